@@ -1,0 +1,54 @@
+"""What can go wrong, sorted by whose fault it is."""
+
+
+class HarnessError(Exception):
+    """The run cannot be made as asked. Never the server's fault; the message says what to do."""
+
+
+class TargetError(HarnessError):
+    """A target file is wrong, or does not fit its server."""
+
+
+class DataError(HarnessError):
+    """A file of rows cannot be read as it stands."""
+
+
+class CannotEncode(HarnessError):
+    """The encoding cannot carry these values unchanged."""
+
+
+class LimitExceeded(HarnessError):
+    """A reply passed one of the target's `[limits]`, so it was not read to its end."""
+
+
+class CallError(Exception):
+    """A call brought no usable answer."""
+
+
+class Unreachable(CallError):
+    """No connection was made, so the server saw nothing."""
+
+
+class TimedOut(CallError):
+    """The deadline passed before the reply was complete."""
+
+
+class Refused(CallError):
+    """The server answered with an error status: an HTTP number or the name of a gRPC code."""
+
+    def __init__(self, status: int | str, detail: str) -> None:
+        super().__init__(status, detail)
+        self.status = status
+        self.detail = detail
+
+    def __str__(self) -> str:
+        kind = "HTTP" if isinstance(self.status, int) else "gRPC"
+        return f"{kind} {self.status}" + (f": {self.detail}" if self.detail else "")
+
+
+class MalformedReply(CallError):
+    """The reply is not what the protocol allows."""
+
+
+class ConnectionLost(MalformedReply):
+    """The connection broke before the reply was complete."""

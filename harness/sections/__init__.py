@@ -1,0 +1,1 @@
+"""The tables of a target file. `harness.target` puts them together."""

@@ -1,0 +1,177 @@
+"""The target file: a model, where it is served, and what it promises."""
+
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from harness.errors import TargetError
+from harness.sections.base import FilePath, Seconds, Section, suggestion
+from harness.sections.data import Data, Missing
+from harness.sections.endpoint import PROTOCOLS, Endpoint
+from harness.sections.model import Accuracy, Latency, Limits, Metrics, Tags, Tolerance
+from harness.sections.probe import Probe
+
+__all__ = ["Data", "Endpoint", "Known", "Target", "load_target"]
+
+
+class Known(Section):
+    """A deviation that the run expects. It fails the run if it no longer happens."""
+
+    check: str
+    reason: str = Field(min_length=1)
+    endpoint: str | None = None
+    case: str | None = None
+    intermittent: bool = False
+
+
+def _keep_names(outputs: Any) -> Any:
+    if isinstance(outputs, list) and all(isinstance(name, str) for name in outputs):
+        return {name: name for name in outputs}
+    return outputs
+
+
+Outputs = Annotated[
+    dict[str, str],
+    BeforeValidator(_keep_names, json_schema_input_type=list[str] | dict[str, str]),
+]
+
+
+class Target(Section):
+    name: str = Field(min_length=1)
+    model: str = ""
+    """The V2 model name."""
+    version: str | None = None
+    """The V2 model version. The server picks, if left out."""
+    server: str | None = None
+    """What serves it, for reports."""
+    endpoints: tuple[Endpoint, ...] = Field(min_length=1)
+    data: tuple[Data, ...] = ()
+    outputs: Outputs = Field(default_factory=dict)
+    """The outputs to judge: a list of names, or a table from your name to the server's."""
+    max_batch: int = Field(default=256, ge=1)
+    """The most rows in one request."""
+    timeout: Seconds = 30.0
+    """The deadline of one call."""
+    deterministic: bool = True
+    rowwise: bool = True
+    """Whether a row's answer is independent of the other rows in its request."""
+    wrapper: bool = False
+    """Whether this is Seldon's Python wrapper, whose documented behaviour then binds it."""
+    tolerance: Tolerance = Tolerance()
+    missing: Missing = Missing()
+    limits: Limits = Limits()
+    accuracy: Accuracy = Accuracy()
+    tags: Tags | None = None
+    metrics: Metrics | None = None
+    latency: Latency | None = None
+    probes: tuple[Probe, ...] = ()
+    known: tuple[Known, ...] = ()
+    pid: int | None = None
+    """The server's top process on this machine, to measure its CPU and memory."""
+    reference: str | None = None
+    """Set on the reference servers: the name that starts this one."""
+    file: FilePath | None = None
+    """Set on loading: the file that this was read from."""
+
+    @property
+    def argument(self) -> str:
+        """What names this target on a command line."""
+        return self.reference or str(self.file or self.name)
+
+    def endpoint(self, name: str | None = None) -> Endpoint:
+        """The endpoint with this name or protocol, or else the first."""
+        if name is None:
+            return self.endpoints[0]
+        by_name = {endpoint.name: endpoint for endpoint in self.endpoints}
+        found = by_name.get(name) or next((e for e in self.endpoints if e.protocol == name), None)
+        if found is None:
+            raise TargetError(f"{self.name} has no endpoint {name!r}; it has {', '.join(by_name)}")
+        return found
+
+    def data_named(self, name: str | None = None) -> Data:
+        """The `[[data]]` with this name, or else the first."""
+        if not self.data:
+            raise TargetError(f'{self.name} has no rows; add [[data]] with file = "rows.csv"')
+        by_name = {data.name: data for data in self.data}
+        if name is not None and name not in by_name:
+            raise TargetError(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
+        return self.data[0] if name is None else by_name[name]
+
+    def probe(self, kind: str) -> "Target | None":
+        """The probe model of this kind, as a target of its own."""
+        probe = next((probe for probe in self.probes if probe.kind == kind), None)
+        if probe is None:
+            return None
+        return Target(
+            name=self.name,
+            model=probe.model,
+            version=probe.version,
+            endpoints=probe.endpoints,
+            metrics=probe.metrics,
+            timeout=self.timeout,
+            limits=self.limits,
+            wrapper=self.wrapper,
+        )
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        for key, tables in (("endpoints", self.endpoints), ("data", self.data)):
+            for name, count in Counter(table.name for table in tables).items():
+                if count > 1:
+                    raise ValueError(f"two [[{key}]] are called {name!r}; give each a `name`")
+        if not self.model and any(endpoint.family == "v2" for endpoint in self.endpoints):
+            raise ValueError('a V2 endpoint needs the model\'s name; add model = "..." at the top')
+        return self
+
+
+def load_target(path: str | Path) -> Target:
+    """Read a target file. Paths in it are relative to the file."""
+    path = Path(path)
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise TargetError(f"cannot read the target file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise TargetError(f"{path} is not UTF-8 text, as a target file must be") from None
+    except tomllib.TOMLDecodeError as error:
+        raise TargetError(f"{path} is not valid TOML: {error}") from None
+    try:
+        target = Target.model_validate(table, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        mistakes = dict.fromkeys(_describe(mistake) for mistake in _causes(error.errors()))
+        raise TargetError("\n".join(f"{path}: {mistake}" for mistake in mistakes)) from None
+    return target.model_copy(update={"file": path})
+
+
+def _causes(mistakes: list[ErrorDetails]) -> list[ErrorDetails]:
+    # A list whose only table is wrong is also reported as too short.
+    parents = {mistake["loc"][:end] for mistake in mistakes for end in range(len(mistake["loc"]))}
+    return [m for m in mistakes if not (m["type"] == "too_short" and m["loc"] in parents)]
+
+
+def _describe(mistake: ErrorDetails) -> str:
+    """The key and the fix. Never the value, which may be a secret put in the wrong place."""
+    steps = mistake["loc"]
+    if "expected" in steps and steps[0] == "data":  # pydantic lists every form that it tried
+        return f"data[{int(steps[1]) + 1}].expected: give a column, a list of them, or a table"
+    key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in steps)
+    match mistake["type"]:
+        case "missing":
+            problem = "this key is missing; add it"
+        case "literal_error" if steps[-1] == "protocol":
+            problem = f"no such protocol; {suggestion(str(mistake['input']), PROTOCOLS)}"
+        case "tuple_type" if isinstance(mistake["input"], dict):
+            problem = f"write [[{steps[-1]}]], with double brackets"
+        case "tuple_type":
+            problem = 'write a list, like ["a", "b"]'
+        case "model_type":
+            problem = "write a table of keys"
+        case "string_pattern_mismatch":
+            problem = "give the name of an environment variable, not its value"
+        case _:
+            problem = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return f"{key[1:]}: {problem}" if key else problem
