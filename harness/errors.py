@@ -1,5 +1,7 @@
 """What can go wrong, sorted by whose fault it is."""
 
+from collections.abc import Sequence
+
 
 class HarnessError(Exception):
     """The run cannot be made as asked. Never the server's fault; the message says what to do."""
@@ -14,7 +16,11 @@ class DataError(HarnessError):
 
 
 class CannotEncode(HarnessError):
-    """The encoding cannot carry these values unchanged."""
+    """The encoding cannot carry these rows unchanged: those at `positions`, or else any of them."""
+
+    def __init__(self, reason: str, positions: Sequence[int] | None = None) -> None:
+        super().__init__(reason)
+        self.positions = positions
 
 
 class LimitExceeded(HarnessError):

@@ -59,6 +59,8 @@ class Target(Section):
     deterministic: bool = True
     rowwise: bool = True
     """Whether a row's answer is independent of the other rows in its request."""
+    named_columns: bool = True
+    """Whether the model finds its columns by name rather than by position."""
     wrapper: bool = False
     """Whether this is Seldon's Python wrapper, whose documented behaviour then binds it."""
     tolerance: Tolerance = Tolerance()

@@ -36,7 +36,9 @@ class Endpoint(Section):
     encodings: tuple[str, ...] = ()
     """What to test. The first that can carry the rows is used where one is enough."""
     reply_path: str | None = None
-    """`dataframe`: dotted path to the answers in the reply. Every top-level key, if left out."""
+    """`dataframe`: dotted path to the answers. If left out, `predictions` or the whole reply."""
+    service: Literal["Seldon", "Model"] = "Seldon"
+    """Seldon: the external API, or a bare component's `Model/Predict` and `/predict`."""
     ready_path: str | None = None
     """A path on this host that gives 200 when ready, in place of the protocol's own."""
     adapter: str | None = None

@@ -1,0 +1,28 @@
+"""One client per protocol, on requests and grpcio, behind one interface."""
+
+from harness.clients.base import Carriable, Client
+from harness.clients.dataframe import DataFrameClient
+from harness.clients.exchange import Request, Response
+from harness.clients.seldon import SeldonGrpcClient, SeldonRestClient
+from harness.clients.v2 import V2GrpcClient, V2RestClient
+from harness.sections.endpoint import Protocol
+from harness.target import Endpoint, Target
+
+__all__ = ["Carriable", "Client", "Request", "Response", "connect"]
+
+_CLIENTS: dict[Protocol, type[Client]] = {
+    "v2-rest": V2RestClient,
+    "v2-grpc": V2GrpcClient,
+    "seldon-rest": SeldonRestClient,
+    "seldon-grpc": SeldonGrpcClient,
+    "dataframe": DataFrameClient,
+}
+
+
+def connect(
+    target: Target, endpoint: Endpoint | str | None = None, *, anonymous: bool = False
+) -> Client:
+    """A client for one endpoint: the given one, the one with that name or protocol, or the first."""
+    if not isinstance(endpoint, Endpoint):
+        endpoint = target.endpoint(endpoint)
+    return _CLIENTS[endpoint.protocol](target, endpoint, anonymous=anonymous)

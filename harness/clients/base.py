@@ -1,0 +1,189 @@
+"""The one interface in front of all five protocols."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import orjson
+
+from harness import outputs, replies, strict_json
+from harness.clients.access import Access
+from harness.clients.exchange import Request, Response
+from harness.clients.rest import RestTransport
+from harness.clients.rpc import GrpcTransport
+from harness.data import Dataset
+from harness.errors import CallError, CannotEncode, Refused
+from harness.payloads import Tags
+from harness.replies import Prediction
+from harness.rows import Rows
+from harness.sections.data import Input
+from harness.target import Endpoint, Target
+from harness.text import shown
+
+_ROWS_PER_TRIAL = 4096
+
+
+@dataclass(frozen=True)
+class Carriable:
+    """The part of a dataset that an encoding can carry."""
+
+    data: Dataset
+    encoding: str
+    skipped: int
+    reason: str
+    """Why the first skipped row was skipped."""
+
+
+class Client(ABC):
+    """Talks to one endpoint. Safe to share between threads.
+
+    A call raises Unreachable, TimedOut, Refused or MalformedReply, and is never retried.
+    """
+
+    def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
+        self.target, self.endpoint = target, endpoint
+        self.access = Access(endpoint, target.timeout, anonymous=anonymous)
+        kind = GrpcTransport if endpoint.is_grpc else RestTransport
+        self.transport: GrpcTransport | RestTransport = kind(
+            self.access, target.timeout, target.limits
+        )
+
+    def predict(
+        self,
+        rows: Rows | Dataset,
+        encoding: str | None = None,
+        *,
+        tags: Tags | None = None,
+        request_id: str | None = None,
+    ) -> Prediction:
+        """Send the rows in one request."""
+        request = self.prepare(rows, encoding, tags=tags, request_id=request_id)
+        return self.read(self.send(request), len(rows))
+
+    def prepare(
+        self,
+        rows: Rows | Dataset,
+        encoding: str | None = None,
+        *,
+        tags: Tags | None = None,
+        request_id: str | None = None,
+    ) -> Request:
+        """Encode a prediction request. Give a Dataset for its `inputs` to count."""
+        inputs: Sequence[Input] = ()
+        if isinstance(rows, Dataset):
+            rows, inputs = rows.rows, rows.inputs
+        if self.target.missing.skip and (incomplete := rows.incomplete()).any():
+            why = "[missing] says to skip rows with a missing value"
+            raise CannotEncode(why, np.flatnonzero(incomplete).tolist())
+        return self._encode(rows, inputs, encoding or self.endpoint.encodings[0], tags, request_id)
+
+    def send(self, request: Request, timeout: float | None = None) -> Response:
+        """The reply, whatever its status."""
+        return self.transport.send(request, timeout)
+
+    def read(self, response: Response, row_count: int) -> Prediction:
+        """The target's outputs, one entry per row. No I/O."""
+        prediction = self.decode(response, row_count)
+        prediction.outputs = outputs.select(
+            prediction, self.target.outputs, row_count, unbatched=self.target.max_batch == 1
+        )
+        return prediction
+
+    def decode(self, response: Response, row_count: int) -> Prediction:
+        """Every output, named and shaped as the server sent it."""
+        return self._decode(self.accepted(response), row_count)
+
+    def carriable(self, data: Dataset, encoding: str | None = None) -> Carriable:
+        """The rows that `encoding` can carry; without one, for the first that carries any."""
+        reason = ""
+        for candidate in [encoding] if encoding else self.endpoint.encodings:
+            kept = []
+            for start in range(0, len(data), _ROWS_PER_TRIAL):
+                fit = np.arange(start, min(start + _ROWS_PER_TRIAL, len(data)))
+                while len(fit):
+                    try:
+                        self.prepare(data.take(fit), candidate)
+                        break
+                    except CannotEncode as error:
+                        reason = reason or str(error)
+                        unfit = slice(None) if error.positions is None else error.positions
+                        fit = np.delete(fit, unfit)
+                kept += fit.tolist()
+            if kept:
+                skipped = len(data) - len(kept)
+                return Carriable(data.take(kept), candidate, skipped, reason if skipped else "")
+        raise CannotEncode(f"{self.endpoint.name} can carry no row of {data.name}: {reason}")
+
+    def max_batch(self, data: Dataset) -> int:
+        """The most of these rows that one request may hold."""
+        return self.target.max_batch
+
+    def sends_names(self, data: Dataset, encoding: str) -> bool:
+        """Whether each of several columns travels with its name."""
+        return len(data.rows.names) > 1
+
+    def ready(self, timeout: float | None = None) -> bool | None:
+        """Whether the server says that it is ready. None where there is no way to ask."""
+        try:
+            if self.endpoint.ready_path:
+                return self.send(Request(self.endpoint.ready_path, method="GET"), timeout).ok
+            return self._ready(timeout)
+        except CallError:
+            return False
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def get(self, route: str) -> Request:
+        """A GET below the endpoint's prefix."""
+        return Request(self.access.prefix + route + self.access.query, method="GET")
+
+    def post(self, route: str, document: Any) -> Request:
+        """A JSON POST below the endpoint's prefix."""
+        path = self.access.prefix + route + self.access.query
+        return Request(path, orjson.dumps(document), {"content-type": "application/json"})
+
+    def call(self, method: str, message: Any, reply_class: Any) -> Request:
+        """A gRPC call of `package.Service/Method`."""
+        body, classes = message.SerializeToString(), (type(message), reply_class)
+        return Request(f"{self.access.prefix}/{method}", body, message_classes=classes)
+
+    def fetch(self, request: Request, timeout: float | None = None) -> Any:
+        """The JSON or protobuf message of a successful reply."""
+        body = self.accepted(self.send(request, timeout)).body
+        if request.message_classes:
+            return replies.parse_proto(request.message_classes[1], body)
+        return strict_json.parse(body, self.target.limits)
+
+    @staticmethod
+    def accepted(response: Response) -> Response:
+        """The response, or Refused if its status is not a success."""
+        if response.ok:
+            return response
+        elsewhere = response.headers.get("location")
+        detail = f"redirects to {elsewhere}" if elsewhere else response.body
+        raise Refused(response.status, shown(detail, 300))
+
+    @abstractmethod
+    def _encode(
+        self,
+        rows: Rows,
+        inputs: Sequence[Input],
+        encoding: str,
+        tags: Tags | None,
+        request_id: str | None,
+    ) -> Request: ...
+
+    @abstractmethod
+    def _decode(self, response: Response, row_count: int) -> Prediction: ...
+
+    @abstractmethod
+    def _ready(self, timeout: float | None) -> bool | None: ...

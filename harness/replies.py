@@ -1,0 +1,322 @@
+"""Replies of every protocol as one Prediction. No I/O. What breaks its protocol is MalformedReply."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
+
+from harness.errors import MalformedReply, Refused
+from harness.protos import tensorflow
+from harness.rows import Answers, Array, as_column
+from harness.strict_json import expect, flatten, optional
+from harness.tensors import DATATYPES, as_text_array, from_raw, shaped
+from harness.text import shown
+
+UNNAMED = "output"
+"""The name given to the one output of a protocol that names none."""
+
+_TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
+_SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_MOST_REPEATS = 2**24
+
+
+@dataclass
+class Prediction:
+    outputs: Answers
+    tags: dict[str, Any] = field(default_factory=dict)
+    model_name: str | None = None
+    model_version: str | None = None
+    id: str | None = None
+    """V2's request id, or Seldon's puid."""
+    column_names: list[str] = field(default_factory=list)
+    """Seldon's `names`, for the second axis of its output."""
+    routing: dict[str, int] = field(default_factory=dict)
+
+
+def parse_proto(message_class: Any, body: bytes) -> Any:
+    try:
+        return message_class.FromString(body)
+    except (DecodeError, UnicodeDecodeError):
+        name = message_class.DESCRIPTOR.name
+        raise MalformedReply(f"the reply is not a {name}: {shown(body, 120)}") from None
+
+
+def v2_json(reply: Any) -> Prediction:
+    reply = expect(reply, dict, "the reply")
+    if reply.get("outputs") is None and "error" in reply:
+        raise MalformedReply(f"an error came with a success status: {shown(str(reply['error']))}")
+    outputs: Answers = {}
+    for output in expect(reply.get("outputs"), list, "`outputs`"):
+        name = expect(expect(output, dict, "an output").get("name"), str, "an output's `name`")
+        what = _new_output(name, outputs)
+        datatype, shape = _datatype(what, output.get("datatype")), _shape(what, output.get("shape"))
+        data = output.get("data")
+        if not shape and data is not None and not isinstance(data, list):
+            data = [data]  # a scalar's natural form
+        flat, _ = flatten(expect(data, list, f"`data` of {what}"), what)
+        outputs[name] = shaped(what, _typed(what, datatype, flat), shape)
+    return Prediction(
+        outputs,
+        optional(reply.get("parameters"), dict, "`parameters`"),
+        reply.get("model_name"),
+        reply.get("model_version"),
+        reply.get("id"),
+    )
+
+
+def v2_proto(reply: Any) -> Prediction:
+    """From a ModelInferResponse, raw or typed."""
+    raw = reply.raw_output_contents
+    if raw and len(raw) != len(reply.outputs):
+        raise MalformedReply(f"{len(reply.outputs)} outputs came with {len(raw)} raw entries")
+    outputs: Answers = {}
+    for position, output in enumerate(reply.outputs):
+        what = _new_output(output.name, outputs)
+        datatype, shape = _datatype(what, output.datatype), _shape(what, list(output.shape))
+        if raw and output.contents.ByteSize():
+            raise MalformedReply(f"{what} has typed contents in a reply with raw contents")
+        if raw:
+            outputs[output.name] = from_raw(what, datatype, shape, raw[position])
+        else:
+            contents = DATATYPES[datatype].contents_field
+            flat = list(getattr(output.contents, contents)) if contents else []
+            outputs[output.name] = shaped(what, _from_field(what, datatype, flat), shape)
+    return Prediction(
+        outputs,
+        read_parameters(reply.parameters),
+        reply.model_name or None,
+        reply.model_version or None,
+        reply.id or None,
+    )
+
+
+def read_parameters(parameters: Any) -> dict[str, Any]:
+    """A V2 `parameters` map as Python values."""
+    return {
+        key: getattr(value, choice) if (choice := value.WhichOneof("parameter_choice")) else None
+        for key, value in parameters.items()
+    }
+
+
+def _new_output(name: str, outputs: Answers) -> str:
+    what = f"output {shown(repr(name), 80)}"
+    if name in outputs:
+        raise MalformedReply(f"{what} is in the reply twice")
+    return what
+
+
+def _datatype(what: str, datatype: Any) -> str:
+    if expect(datatype, str, f"`datatype` of {what}") not in DATATYPES:
+        raise MalformedReply(f"{what} has the unknown datatype {shown(repr(datatype), 40)}")
+    return str(datatype)
+
+
+def _shape(what: str, shape: Any) -> list[int]:
+    sizes = expect(shape, list, f"`shape` of {what}")
+    if len(sizes) > 32 or not all(type(size) is int and size >= 0 for size in sizes):
+        raise MalformedReply(f"{what} has the impossible shape {shown(repr(sizes), 80)}")
+    return sizes
+
+
+def _from_field(what: str, datatype: str, flat: list[Any]) -> Array:
+    return as_text_array(flat) if datatype == "BYTES" else _typed(what, datatype, flat)
+
+
+def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
+    """Elements as their declared datatype, refusing any that would change on the way."""
+    dtype = DATATYPES[datatype].dtype
+    kinds = set(map(type, flat)) - {type(None)}
+    if dtype.kind == "f" and str in kinds:
+        flat = [_SPELLED_FLOATS.get(v, v) if isinstance(v, str) else v for v in flat]
+    elif dtype.kind in "iu" and float in kinds:
+        flat = [int(v) if isinstance(v, float) and v.is_integer() else v for v in flat]
+    elif dtype.kind == "b" and int in kinds:
+        flat = [bool(v) if v in (0, 1) else v for v in flat]
+    allowed = {"f": {int, float}, "b": {bool}, "O": {str}}.get(dtype.kind, {int}) | {type(None)}
+    if not kinds <= allowed:
+        for value in flat:
+            if type(value) not in allowed:
+                raise MalformedReply(f"{what} is {datatype} but holds {shown(repr(value), 60)}")
+    try:
+        if dtype.kind in "fO":
+            with np.errstate(over="raise"):
+                return np.array(flat, dtype=dtype)
+        wide = np.array(
+            [value or 0 for value in flat], np.uint64 if dtype.kind == "u" else np.int64
+        )
+        array = wide.astype(dtype)
+        if (array != wide).any():
+            raise OverflowError
+    except (OverflowError, FloatingPointError):
+        raise MalformedReply(f"{what} holds a number outside the range of {datatype}") from None
+    return np.ma.MaskedArray(array, [value is None for value in flat]) if None in flat else array
+
+
+def seldon_json(reply: Any) -> Prediction:
+    reply = expect(reply, dict, "the reply")
+    status = optional(reply.get("status"), dict, "`status`")
+    if status.get("status") in (1, "FAILURE"):
+        raise MalformedReply(f"an error came with a success status: {shown(str(status))}")
+    data = optional(reply.get("data"), dict, "`data`")
+    if data.get("tensor") is not None:
+        tensor = expect(data["tensor"], dict, "`tensor`")
+        flat = optional(tensor.get("values"), list, "the tensor's `values`")
+        shape = _shape("the tensor", tensor.get("shape", []))
+        outputs = {UNNAMED: _seldon_tensor(_typed("the tensor", "FP64", flat), shape)}
+    elif data.get("ndarray") is not None:
+        outputs = {UNNAMED: _untyped(expect(data["ndarray"], list, "`ndarray`"))}
+    elif data.get("tftensor") is not None:
+        outputs = {UNNAMED: _tf_array(_tf_from_json(expect(data["tftensor"], dict, "`tftensor`")))}
+    else:
+        outputs = _other_payload(reply.get("jsonData"), reply.get("strData"), reply.get("binData"))
+    meta = optional(reply.get("meta"), dict, "`meta`")
+    return Prediction(
+        outputs,
+        optional(meta.get("tags"), dict, "`meta.tags`"),
+        id=meta.get("puid") or None,
+        column_names=optional(data.get("names"), list, "`names`"),
+        routing=optional(meta.get("routing"), dict, "`meta.routing`"),
+    )
+
+
+def seldon_proto(reply: Any) -> Prediction:
+    """From a SeldonMessage. gRPC lets a failure travel in its `status`, which is a refusal."""
+    if reply.status.status == 1:
+        raise Refused("OK", f"status FAILURE {reply.status.code}: {shown(reply.status.info)}")
+    data = reply.data
+    match data.WhichOneof("data_oneof") or reply.WhichOneof("data_oneof"):
+        case "tensor":
+            shape = _shape("the tensor", list(data.tensor.shape))
+            outputs = {UNNAMED: _seldon_tensor(np.array(data.tensor.values, np.float64), shape)}
+        case "ndarray":
+            outputs = {UNNAMED: _untyped([read_value(value) for value in data.ndarray.values])}
+        case "tftensor":
+            outputs = {UNNAMED: _tf_array(data.tftensor)}
+        case "strData":
+            outputs = _other_payload(None, reply.strData, None)
+        case "binData":
+            outputs = {UNNAMED: as_text_array([reply.binData])}
+        case _:
+            outputs = _other_payload(read_value(reply.jsonData), None, None)
+    return Prediction(
+        outputs,
+        {key: read_value(value) for key, value in reply.meta.tags.items()},
+        id=reply.meta.puid or None,
+        column_names=list(data.names),
+        routing=dict(reply.meta.routing),
+    )
+
+
+def read_value(value: Any) -> Any:
+    """A protobuf Value as Python values. Unlike protobuf's own JSON, it keeps NaN."""
+    match kind := value.WhichOneof("kind"):
+        case None | "null_value":
+            return None
+        case "list_value":
+            return [read_value(inner) for inner in value.list_value.values]
+        case "struct_value":
+            return {key: read_value(inner) for key, inner in value.struct_value.fields.items()}
+    return getattr(value, kind)
+
+
+def _seldon_tensor(flat: Array, shape: list[int]) -> Array:
+    return shaped("the tensor", flat, shape or [flat.size])
+
+
+def _other_payload(json_data: Any, text: Any, encoded: Any) -> Answers:
+    if isinstance(json_data, dict):
+        return {key: _untyped(v if isinstance(v, list) else [v]) for key, v in json_data.items()}
+    if isinstance(json_data, list):
+        return {UNNAMED: _untyped(json_data)}
+    if encoded is not None:
+        holder = _tf_from_json({"tensorContent": expect(encoded, str, "`binData`")}, "`binData`")
+        return {UNNAMED: as_text_array([holder.tensor_content])}
+    if json_data is None and text is None:
+        raise MalformedReply("the reply holds no payload")
+    return {UNNAMED: _untyped([text if json_data is None else json_data])}
+
+
+def _tf_from_json(fields: dict[str, Any], what: str = "`tftensor`") -> Any:
+    try:
+        return json_format.ParseDict(fields, tensorflow.TensorProto(), ignore_unknown_fields=True)
+    except (json_format.ParseError, TypeError, ValueError) as error:
+        raise MalformedReply(f"{what} cannot be read: {shown(str(error), 160)}") from None
+
+
+def _tf_array(tensor: Any) -> Array:
+    what = "the tftensor"
+    if tensor.dtype not in _TF_DATATYPES:
+        raise MalformedReply(f"{what} has dtype {tensor.dtype}, which the harness cannot read")
+    datatype = _TF_DATATYPES[tensor.dtype]
+    shape = _shape(what, [dim.size for dim in tensor.tensor_shape.dim])
+    if tensor.tensor_content:
+        return from_raw(what, datatype, shape, tensor.tensor_content)
+    listed = list(getattr(tensor, DATATYPES[datatype].tf_field))
+    if datatype == "FP16":
+        flat: Array = _typed(what, "UINT16", listed).view("<f2")
+    else:
+        flat = _from_field(what, datatype, listed)
+    if 0 < flat.size < math.prod(shape) <= _MOST_REPEATS:  # TensorFlow repeats the last value
+        flat = np.pad(flat, (0, math.prod(shape) - flat.size), mode="edge")
+    return shaped(what, flat, shape)
+
+
+def _untyped(nested: list[Any]) -> Array:
+    """JSON values as an array. Rows of unequal length stay whole, one object each."""
+    try:
+        flat, shape = flatten(nested, "the answer")
+    except MalformedReply:
+        flat, shape = nested, [len(nested)]
+    column = as_column(np.fromiter(flat, dtype=object, count=len(flat)))
+    return shaped("the answer", column, shape)
+
+
+def dataframe_json(reply: Any, labels: Sequence[str], path: str | None = None) -> Prediction:
+    """The answers at `path`: a column, or a frame in any orient, put in the order of `labels`."""
+    if path is None:
+        path = "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
+    name = UNNAMED
+    for name in filter(None, path.split(".")):
+        if not isinstance(reply, dict) or name not in reply:
+            raise MalformedReply(f"the reply has no `{path}`: {shown(repr(reply), 160)}")
+        reply = reply[name]
+    columns = _frame_columns(reply, labels, name)
+    return Prediction({key: _untyped(values) for key, values in columns.items()})
+
+
+def _frame_columns(frame: Any, labels: Sequence[str], name: str) -> dict[str, list[Any]]:
+    if isinstance(frame, dict) and frame.keys() == set(labels):
+        frame = [frame[label] for label in labels]
+    if isinstance(frame, list):
+        if frame and all(isinstance(row, dict) and row.keys() == frame[0].keys() for row in frame):
+            return {key: [row[key] for row in frame] for key in frame[0]}
+        return {name: frame}
+    if isinstance(frame, dict) and {"columns", "data"} <= frame.keys():
+        return _frame_columns(_split_records(frame), labels, name)
+    columns: dict[str, list[Any]] = {}
+    for key, column in expect(frame, dict, "the answers").items():
+        if isinstance(column, dict) and column.keys() == set(labels):
+            columns[key] = [column[label] for label in labels]
+        elif isinstance(column, list) and not key.isdigit():
+            columns[key] = column
+    if not columns:
+        raise MalformedReply(
+            f"the reply has no answer for each of the {len(labels)} row labels sent "
+            f"(`reply_path` says where to look): {shown(repr(frame), 160)}"
+        )
+    return columns
+
+
+def _split_records(frame: dict[str, Any]) -> list[Any] | dict[str, Any]:
+    names = [str(name) for name in expect(frame["columns"], list, "`columns`")]
+    try:
+        records = [dict(zip(names, row, strict=True)) for row in frame["data"]]
+        if "index" not in frame:
+            return records
+        return dict(zip(map(str, frame["index"]), records, strict=True))
+    except (TypeError, ValueError):
+        raise MalformedReply("`index`, `columns` and `data` do not fit together") from None

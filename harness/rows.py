@@ -1,0 +1,161 @@
+"""Rows: named columns of equal length, the common source of every request."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from harness.errors import DataError
+
+Array: TypeAlias = NDArray[Any]
+Positions: TypeAlias = slice | Sequence[int] | Array
+Answers: TypeAlias = dict[str, Array]
+"""Outputs by name, each with one entry per row along its first axis."""
+
+
+def as_column(values: ArrayLike | Sequence[Any]) -> Array:
+    """An array in which a missing value is NaN (floats), None (text) or masked (the rest)."""
+    array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
+    if array.dtype.kind in "US":
+        array = array.astype(object)
+    if isinstance(array, np.ma.MaskedArray):
+        absent = np.ma.getmaskarray(array)
+        if array.dtype.kind in "iub" and absent.any():
+            return array
+        array = np.array(array.data)
+        if absent.any():
+            array[absent] = np.nan if array.dtype.kind == "f" else None
+    return _narrowed(array) if array.dtype == object else array
+
+
+def _narrowed(objects: Array) -> Array:
+    """Python objects as booleans, integers or floats, where that changes none of them."""
+    flat = objects.ravel().tolist()
+    kinds = set(map(type, flat))
+    if any(issubclass(kind, np.generic) for kind in kinds):
+        flat = [value.item() if isinstance(value, np.generic) else value for value in flat]
+        kinds = set(map(type, flat))
+    present = kinds - {type(None)}
+    if present == {float} or (present == {int, float} and all(map(_fits_a_float, flat))):
+        return np.array(flat, dtype=np.float64).reshape(objects.shape)
+    if present in ({int}, {bool}):
+        filled = [value or 0 for value in flat]
+        dtype = bool if present == {bool} else np.int64 if max(filled) < 2**63 else np.uint64
+        try:
+            array = np.array(filled, dtype=dtype).reshape(objects.shape)
+        except OverflowError:
+            return objects
+        if present == kinds:
+            return array
+        return np.ma.MaskedArray(array, mask=np.equal(objects, np.array(None)))
+    if float in present:  # pandas marks missing text with NaN
+        flat = [None if value != value else value for value in flat]
+        return np.fromiter(flat, dtype=object, count=len(flat)).reshape(objects.shape)
+    return objects
+
+
+def _fits_a_float(value: float | None) -> bool:
+    return not isinstance(value, int) or abs(value) <= 2**53
+
+
+def missing(column: Array) -> Array:
+    """Which elements are missing."""
+    if column.dtype.kind == "f":
+        return np.asarray(np.isnan(column))
+    if column.dtype == object:
+        return np.asarray(np.equal(column, np.array(None)))
+    return np.ma.getmaskarray(column)
+
+
+def by_row(flags: Array) -> Array:
+    """For each row, whether any of its elements is flagged."""
+    return np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))
+
+
+def cells(column: Array) -> list[Any]:
+    """Python values, nested for a tensor, with None for what is missing."""
+    if column.dtype.kind == "f" and (absent := missing(column)).any():
+        column = np.ma.MaskedArray(column, mask=absent)
+    values: list[Any] = column.tolist()
+    return values
+
+
+def take(columns: Mapping[str, Array], positions: Positions) -> dict[str, Array]:
+    index = positions if isinstance(positions, slice | np.ndarray) else np.array(positions, np.intp)
+    return {name: column[index] for name, column in columns.items()}
+
+
+def join(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Parts with the same names and row shapes, one after another."""
+    return {name: _join_column([part[name] for part in parts]) for name in parts[0]}
+
+
+def _join_column(pieces: list[Array]) -> Array:
+    if len({piece.dtype for piece in pieces}) > 1:
+        return as_column([row for piece in pieces for row in cells(piece)])
+    if any(isinstance(piece, np.ma.MaskedArray) for piece in pieces):
+        joined: Array = np.ma.concatenate(pieces)
+        return joined
+    return np.concatenate(pieces)
+
+
+class Rows:
+    """Columns by name. A column may hold a tensor per row, such as an image."""
+
+    def __init__(self, columns: Mapping[str, ArrayLike | Sequence[Any]]) -> None:
+        self.columns: dict[str, Array] = {name: as_column(v) for name, v in columns.items()}
+        lengths = {name: column.shape[:1] for name, column in self.columns.items()}
+        if not lengths:
+            raise DataError("rows need at least one input column")
+        if len(set(lengths.values())) > 1 or () in lengths.values():
+            sizes = ", ".join(f"{n} has {s[0] if s else 'no axis'}" for n, s in lengths.items())
+            raise DataError(f"every column needs one entry per row, but {sizes}")
+
+    @classmethod
+    def _of(cls, columns: dict[str, Array]) -> "Rows":
+        rows = cls.__new__(cls)  # the columns are in form already
+        rows.columns = columns
+        return rows
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} rows of {', '.join(self.columns)}>"
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def take(self, positions: Positions) -> "Rows":
+        return self._of(take(self.columns, positions))
+
+    def select(self, names: Iterable[str]) -> "Rows":
+        """These columns, in this order."""
+        return self._of({name: self.columns[name] for name in names})
+
+    def batches(self, size: int) -> Iterator["Rows"]:
+        for start in range(0, len(self), size):
+            yield self.take(slice(start, start + size))
+
+    def record(self, position: int) -> dict[str, Any]:
+        return {name: cells(column)[0] for name, column in self.take([position]).columns.items()}
+
+    def incomplete(self) -> Array:
+        """Which rows have a missing value."""
+        return np.asarray(np.any([by_row(missing(c)) for c in self.columns.values()], axis=0))
+
+
+def plain_name(name: str) -> str:
+    """A column's name without the differences that spreadsheets and people add."""
+    return "_".join(name.casefold().replace("-", " ").split())
+
+
+def find_name(wanted: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that is `wanted`, or else differs only in case and spacing."""
+    names = list(names)
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if plain_name(name) == plain_name(wanted)]
+    return alike[0] if len(alike) == 1 else None
