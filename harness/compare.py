@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harness.errors import TargetError
-from harness.rows import Array, as_column, cells, find_name, missing
+from harness.rows import Array, as_column, by_row, cells, find_name, missing
 from harness.sections.model import Bounds, Tolerance
 from harness.text import shown
 
@@ -72,7 +72,7 @@ def pair_outputs(
     if not any(pairs.values()):
         raise TargetError(
             f"cannot tell which of the outputs {shown(', '.join(received), 200)} answers "
-            f"{shown(', '.join(expected), 200) or 'what'}; name it with `outputs` in the target file"
+            f"{shown(', '.join(expected), 200)}; name it with `outputs` in the target file"
         )
     return pairs
 
@@ -108,7 +108,7 @@ def compare_output(
             mismatches = (f"{name!r} holds {kind_of(received)}, not {kind_of(expected)}",)
     else:
         error, differs = _numbers_apart(expected, received, bounds)
-    return Comparison(differs.any(axis=1), error.max(axis=1, initial=0.0), mismatches)
+    return Comparison(by_row(differs), error.max(axis=1, initial=0.0), mismatches)
 
 
 def _all_differ(count: int, mismatch: str) -> Comparison:

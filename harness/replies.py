@@ -1,4 +1,4 @@
-"""Replies of every protocol as one Prediction. No I/O. What breaks its protocol is MalformedReply."""
+"""Replies of every protocol as one Prediction. No I/O."""
 
 import math
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """Text from users and servers, made safe to show."""
 
 import re
+import traceback
 
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -33,3 +34,10 @@ def shown(text: str | bytes, limit: int | None = 600) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def own_fault(error: BaseException) -> str:
+    """An exception that nothing expected, in one line."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
+    return f"a fault in the harness, not in the server: {error!r} at {where}"

@@ -22,7 +22,7 @@ _CLIENTS: dict[Protocol, type[Client]] = {
 def connect(
     target: Target, endpoint: Endpoint | str | None = None, *, anonymous: bool = False
 ) -> Client:
-    """A client for one endpoint: the given one, the one with that name or protocol, or the first."""
+    """A client for the given endpoint, the one with that name or protocol, or else the first."""
     if not isinstance(endpoint, Endpoint):
         endpoint = target.endpoint(endpoint)
     return _CLIENTS[endpoint.protocol](target, endpoint, anonymous=anonymous)

@@ -73,7 +73,7 @@ class Client(ABC):
         """Encode a prediction request. Give a Dataset for its `inputs` to count."""
         inputs: Sequence[Input] = ()
         if isinstance(rows, Dataset):
-            rows, inputs = rows.rows, rows.inputs
+            inputs, rows = rows.inputs, rows.rows
         if self.target.missing.skip and (incomplete := rows.incomplete()).any():
             why = "[missing] says to skip rows with a missing value"
             raise CannotEncode(why, np.flatnonzero(incomplete).tolist())

@@ -70,6 +70,8 @@ class Metrics(Section):
     """Nobody else is calling, so counts must be exact."""
     wait: Seconds = 15.0
     """How long a change may take to show."""
+    settle: Seconds = 1.0
+    """How long a count must stand still to be taken as complete."""
     bearer_env: EnvironmentName | None = None
     """The variable that holds a bearer token for these pages."""
 

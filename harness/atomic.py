@@ -1,0 +1,26 @@
+"""Files that appear whole or not at all."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.errors import HarnessError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write. It takes the place of `path` only if the block ends normally."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        advice = "free some space" if error.errno == errno.ENOSPC else "check its folder"
+        raise HarnessError(
+            f"cannot write {path}: {error.strerror}; {advice}, or write elsewhere"
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,68 @@
+"""`harness conformance`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import ReportFolder
+
+CONTEXT = {"ignore_unknown_options": True}
+_PYTEST_OPTIONS_WITH_VALUES = ("-k", "-m", "-p", "-o", "-W", "--deselect")
+
+
+def command(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[TARGET]...",
+            help="Target files or reference servers (ray_serve, seldon, mlserver). "
+            "Without one, all three. Unknown options go to pytest.",
+        ),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on recommended rules.")] = False,
+    disruptive: Annotated[
+        bool, typer.Option("--disruptive", help="Also send bad requests and feedback.")
+    ] = False,
+    lifecycle: Annotated[
+        bool, typer.Option("--lifecycle", help="Also overload, stop and restart the server.")
+    ] = False,
+    check: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only these checks, as in 'v2.*'.")
+    ] = None,
+    endpoint: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this endpoint or protocol.")
+    ] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the sampled rows.")] = 0,
+    report_folder: ReportFolder = None,
+) -> None:
+    """Run the checks against model servers."""
+    from harness.reference import open_targets, server_names
+    from harness.report import prepare_folder, write_reports
+    from harness.report.conformance import print_report
+    from harness.report.terminal import console
+    from harness.results.conformance import Settings
+    from harness.suite.run import run_suite
+
+    names, for_pytest = split_arguments(arguments or [], server_names())
+    for option, values in (("check", check), ("endpoint", endpoint), ("case", case)):
+        for_pytest += [f"--harness-{option}={value}" for value in values or ()]
+    settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
+    prepare_folder(report_folder)
+    with open_targets(names or server_names(), probes=True) as targets:
+        report = run_suite(targets, settings, for_pytest)
+    print_report(report, console())
+    write_reports(report, report_folder)
+    raise typer.Exit(report.verdict.exit_code)
+
+
+def split_arguments(words: Sequence[str], servers: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Targets, and what is left for pytest."""
+    targets: list[str] = []
+    rest: list[str] = []
+    for before, word in zip(["", *words], words, strict=False):
+        looks_like_target = word.partition(":")[0] in servers or word.lower().endswith(".toml")
+        is_value = before in _PYTEST_OPTIONS_WITH_VALUES or (bool(rest) and not looks_like_target)
+        (rest if word.startswith("-") or is_value else targets).append(word)
+    return list(dict.fromkeys(targets)), rest

@@ -1,0 +1,75 @@
+"""Reads a target's Prometheus pages."""
+
+from collections.abc import Iterable, Mapping
+
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+
+from harness.clients.access import Access
+from harness.clients.base import Client
+from harness.clients.exchange import Request
+from harness.clients.rest import RestTransport
+from harness.errors import HarnessError, MalformedReply, Unreachable
+from harness.sections.access import Auth
+from harness.sections.model import Metrics
+from harness.target import Endpoint, Target
+from harness.text import shown
+
+
+class Scraper:
+    def __init__(self, target: Target, metrics: Metrics) -> None:
+        self.metrics = metrics
+        auth = Auth(bearer_env=metrics.bearer_env) if metrics.bearer_env else None
+        tls = next((endpoint.tls for endpoint in target.endpoints if endpoint.tls), None)
+        self._pages = []
+        for url in metrics.urls:
+            own_tls = tls if url.startswith("https:") else None
+            page = Endpoint(protocol="dataframe", url=url, auth=auth, tls=own_tls)
+            access = Access(page, target.timeout)
+            request = Request((access.path or "/") + access.query, method="GET")
+            self._pages.append((RestTransport(access, target.timeout, target.limits), request))
+
+    def samples(self, *prefixes: str) -> list[Sample]:
+        """Of all pages. Naming prefixes saves parsing the rest, which can be a megabyte."""
+        samples = []
+        for transport, request in self._pages:
+            try:
+                body = Client.accepted(transport.send(request)).body
+            except Unreachable as error:
+                raise HarnessError(f"{error}; check `urls` in [metrics]") from None
+            finally:
+                transport.close()
+            lines = body.decode(errors="replace").split("\n")
+            text = "\n".join(line for line in lines if line.startswith(prefixes or ""))
+            try:
+                for family in text_string_to_metric_families(text):
+                    samples += family.samples
+            except (ValueError, IndexError) as error:
+                raise MalformedReply(f"the metrics do not parse: {shown(str(error))}") from None
+        return samples
+
+    def total(self, samples: Iterable[Sample], *names: str) -> float | None:
+        """The sum of the series with one of these names and the target's labels, if any exist."""
+        values = series(samples, names, self.metrics.labels)
+        return sum(values) if values else None
+
+    def counts(self) -> dict[str, float | None]:
+        """The declared `counter`, and the count of the declared `timer`."""
+        counter, timer = self.metrics.counter, self.metrics.timer
+        names = {"counter": counter and counter.removesuffix("_total")}
+        names["timer"] = timer and timer.removesuffix("_count")
+        endings = {"counter": ("", "_total"), "timer": ("_count",)}
+        samples = self.samples(*filter(None, names.values()))
+        return {
+            kind: self.total(samples, *(name + ending for ending in endings[kind]))
+            for kind, name in names.items()
+            if name
+        }
+
+
+def series(
+    samples: Iterable[Sample], names: Iterable[str], labels: Mapping[str, str]
+) -> list[float]:
+    """The value of each series that has one of these names and all of these labels."""
+    names = set(names)
+    return [s.value for s in samples if s.name in names and labels.items() <= s.labels.items()]

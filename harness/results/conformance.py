@@ -1,0 +1,147 @@
+"""The results of checks, and the verdict that follows from them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from harness.results.base import Finding, Record, Report, Verdict
+from harness.text import counted
+
+Level = Literal["required", "recommended", "observed"]
+Outcome = Literal["passed", "failed", "warned", "known", "unsupported", "inconclusive", "error"]
+Measure = bool | int | float | str
+
+_VERDICTS: dict[Outcome, Verdict] = {
+    "passed": Verdict.PASS,
+    "failed": Verdict.FAIL,
+    "error": Verdict.ERROR,
+    "inconclusive": Verdict.INCONCLUSIVE,
+}
+
+
+class CheckInfo(Record):
+    level: Level
+    rule: str
+    source: str
+
+
+class Result(Record):
+    """One check, on one endpoint of one target, in one case."""
+
+    check: str
+    target: str
+    protocol: str
+    endpoint: str
+    case: str
+    level: Level
+    outcome: Outcome
+    message: str = ""
+    """What went wrong, why the check did not run, or what was observed."""
+    measured: dict[str, Measure] = Field(default_factory=dict)
+    expected: str = ""
+    received: str = ""
+    request: str = ""
+    """What was sent, trimmed."""
+    reply: str = ""
+    known: str = ""
+    """The reason that the target file gives for this deviation."""
+    adapter: str = ""
+    """Set where the protocol comes from an adapter rather than from the server."""
+    rerun: str = ""
+    seconds: float = 0.0
+
+    @property
+    def place(self) -> str:
+        return " ".join(filter(None, (self.target, self.endpoint, self.case)))
+
+    @property
+    def verified(self) -> bool:
+        return self.outcome == "passed" and self.level != "observed"
+
+
+class TargetInfo(Record):
+    name: str
+    server: str | None = None
+    endpoints: dict[str, str]
+    """The url of each, by name."""
+    notes: list[str] = Field(default_factory=list)
+    """What limits the meaning of its results."""
+
+
+class Settings(Record):
+    seed: int = 0
+    strict: bool = False
+    disruptive: bool = False
+    lifecycle: bool = False
+
+
+class ConformanceReport(Report):
+    kind: Literal["conformance"] = "conformance"
+    partial: bool = False
+    """Whether some checks were unsupported."""
+    settings: Settings = Settings()
+    targets: list[TargetInfo] = Field(default_factory=list)
+    checks: dict[str, CheckInfo] = Field(default_factory=dict)
+    results: list[Result] = Field(default_factory=list)
+
+    def details(self, result: Result) -> list[tuple[str, str]]:
+        """All that a reader needs to understand a result and to repeat it."""
+        check = self.checks.get(result.check)
+        lines = [
+            ("rule", f"{check.rule} ({result.level}; {check.source})" if check else ""),
+            ("known", result.known),
+            ("adapter", result.adapter),
+            ("expected", result.expected),
+            ("received", result.received),
+            ("sent", result.request),
+            ("reply", result.reply),
+            ("repeat", result.rerun),
+        ]
+        return [(label, text) for label, text in lines if text]
+
+    def findings(self) -> list[Finding]:
+        findings = [
+            Finding(
+                f"{result.target}.{result.endpoint}".rstrip("."),
+                f"{result.check}[{result.case}]" if result.case else result.check,
+                _VERDICTS.get(result.outcome),
+                f"{result.outcome}: {result.message}" if result.message else "",
+                "\n".join(f"{label}: {text}" for label, text in self.details(result)),
+                result.seconds,
+                (("check", result.check), ("level", result.level), ("outcome", result.outcome)),
+            )
+            for result in self.results
+        ]
+        shows_verdict = any(finding.verdict == self.verdict for finding in findings)
+        return findings if shows_verdict else findings + super().findings()
+
+
+def judge(
+    results: Sequence[Result], targets: Sequence[str], trouble: str = ""
+) -> tuple[Verdict, str]:
+    """The verdict and its reason. `trouble` says why the run itself is incomplete, if it is."""
+    counts = Counter(result.outcome for result in results)
+    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
+    idle = [name for name in targets if not any(r.verified and r.target == name for r in results)]
+    if counts["failed"]:
+        return Verdict.FAIL, f"{_first_of(results, 'failed')} ({tally})"
+    if trouble:
+        return Verdict.ERROR, trouble
+    if counts["error"]:
+        return Verdict.ERROR, f"{_first_of(results, 'error')} ({tally})"
+    if counts["inconclusive"]:
+        return Verdict.INCONCLUSIVE, f"{_first_of(results, 'inconclusive')} ({tally})"
+    if idle or not targets:
+        where = ", ".join(idle) or "any target"
+        return Verdict.ERROR, f"nothing was verified on {where} ({tally or 'no check ran'})"
+    return Verdict.PASS, tally
+
+
+def _first_of(results: Sequence[Result], outcome: Outcome) -> str:
+    first, *others = [result for result in results if result.outcome == outcome]
+    more = f", and {counted(len(others), 'other result')}" if others else ""
+    if outcome == "failed":
+        return f"{first.check} failed on {first.place}{more}"
+    return f"{first.place}: {first.message.splitlines()[0]}"

@@ -1,0 +1,1 @@
+"""The checks, as pytest tests, and what they are written with."""

@@ -1,0 +1,1 @@
+"""Checks of the model's answers, the same for every protocol and every server."""
