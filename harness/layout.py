@@ -3,10 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from harness.errors import TargetError
-from harness.rows import Array, Rows, find_name
+from harness.rows import Array, Rows, concatenate, find_name
 from harness.sections.data import Input, Missing
 from harness.tensors import Tensor, convert, datatype_of
 
@@ -71,9 +69,7 @@ def matrix(rows: Rows, datatype: str, conventions: Missing | None = None, *, nul
     if len(columns) == 1 and columns[0].ndim > 1:
         return columns[0]
     flat = [column.reshape(len(rows), math.prod(column.shape[1:])) for column in columns]
-    masked = any(isinstance(column, np.ma.MaskedArray) for column in flat)
-    joined: Array = np.ma.concatenate(flat, axis=1) if masked else np.concatenate(flat, axis=1)
-    return joined
+    return concatenate(flat, axis=1)
 
 
 def _fit(spec: Input, values: Array) -> Tensor:

@@ -10,12 +10,11 @@ import pytest
 from harness.clients import Client
 from harness.data import Dataset
 from harness.errors import HarnessError
-from harness.reference import open_targets
 from harness.results.conformance import Settings
 from harness.suite.bench import Bench
-from harness.suite.check import Notes, Subject, Unsupported, declared_by
+from harness.suite.check import NEEDS_DISRUPTIVE, Notes, Subject, Unsupported, declared_by
 from harness.suite.recorder import Recorder
-from harness.target import Endpoint, Target
+from harness.target import Endpoint, Target, load_target
 
 _RECORDER = pytest.StashKey[Recorder]()
 
@@ -38,7 +37,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     stack = ExitStack()
     config.add_cleanup(stack.close)
     try:
-        targets = stack.enter_context(open_targets(option.harness_target))
+        targets = [load_target(file) for file in option.harness_target]
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
     settings = Settings(
@@ -75,7 +74,7 @@ def harness_subject(request: pytest.FixtureRequest) -> Subject:
         if check.probe and subject.hosted is subject.target:
             raise Unsupported(f"needs the {check.probe} probe model")
         if check.disruptive and not (settings.disruptive or subject.target.reference):
-            raise Unsupported("needs --disruptive")
+            raise Unsupported(NEEDS_DISRUPTIVE)
     return subject
 
 

@@ -21,6 +21,7 @@ UNNAMED = "output"
 
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
 _SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "b": {bool}, "O": {str}}
 _MOST_REPEATS = 2**24
 
 
@@ -136,7 +137,7 @@ def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
         flat = [int(v) if isinstance(v, float) and v.is_integer() else v for v in flat]
     elif dtype.kind == "b" and int in kinds:
         flat = [bool(v) if v in (0, 1) else v for v in flat]
-    allowed = {"f": {int, float}, "b": {bool}, "O": {str}}.get(dtype.kind, {int}) | {type(None)}
+    allowed = _JSON_TYPES.get(dtype.kind, {int}) | {type(None)}
     if not kinds <= allowed:
         for value in flat:
             if type(value) not in allowed:

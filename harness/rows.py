@@ -94,10 +94,15 @@ def join(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
 def _join_column(pieces: list[Array]) -> Array:
     if len({piece.dtype for piece in pieces}) > 1:
         return as_column([row for piece in pieces for row in cells(piece)])
-    if any(isinstance(piece, np.ma.MaskedArray) for piece in pieces):
-        joined: Array = np.ma.concatenate(pieces)
+    return concatenate(pieces, axis=0)
+
+
+def concatenate(pieces: Sequence[Array], axis: int) -> Array:
+    """As NumPy's, but what is masked stays masked."""
+    joined = np.concatenate([np.ma.getdata(piece) for piece in pieces], axis)
+    if not any(isinstance(piece, np.ma.MaskedArray) for piece in pieces):
         return joined
-    return np.concatenate(pieces)
+    return np.ma.MaskedArray(joined, np.concatenate([missing(piece) for piece in pieces], axis))
 
 
 class Rows:

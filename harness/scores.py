@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.compare import row_shape
 from harness.errors import TargetError
-from harness.rows import Answers, Array, as_column, cells, missing
+from harness.rows import Answers, Array, as_column, by_row, cells, missing
 from harness.sections.base import suggestion
 from harness.sections.model import Accuracy
 
@@ -39,7 +39,7 @@ def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, floa
             f"the labels are not the classes {classes} that the output scores; "
             "list the labels in the output's order under `classes` in [accuracy]"
         )
-    answered = ~missing(output).reshape(len(output), -1).any(axis=1)
+    answered = ~by_row(missing(output))
     right = [ours == theirs for ours, theirs in zip(truth, predicted, strict=True)]
     scores = {"accuracy": float(np.mean(answered & right))}
     if positive_scores is not None and len(set(truth)) == 2:

@@ -11,9 +11,12 @@ from pydantic_core import ErrorDetails
 from harness.errors import TargetError
 from harness.sections.base import FilePath, Seconds, Section, suggestion
 from harness.sections.data import Data, Missing
+from harness.sections.dataframe import DataFrame
 from harness.sections.endpoint import PROTOCOLS, Endpoint
+from harness.sections.lifecycle import Lifecycle
 from harness.sections.model import Accuracy, Latency, Limits, Metrics, Tags, Tolerance
 from harness.sections.probe import Probe
+from harness.sections.seldon import Seldon
 
 __all__ = ["Data", "Endpoint", "Known", "Target", "load_target"]
 
@@ -70,6 +73,9 @@ class Target(Section):
     tags: Tags | None = None
     metrics: Metrics | None = None
     latency: Latency | None = None
+    seldon: Seldon = Seldon()
+    dataframe: DataFrame = DataFrame()
+    lifecycle: Lifecycle | None = None
     probes: tuple[Probe, ...] = ()
     known: tuple[Known, ...] = ()
     pid: int | None = None

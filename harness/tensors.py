@@ -152,7 +152,8 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Arra
         if len(raw) != math.prod(shape) * dtype.itemsize:
             raise MalformedReply(f"{name} is {datatype} {list(shape)} but has {len(raw)} raw bytes")
         return shaped(name, np.frombuffer(raw, dtype), shape)
-    elements, start, count = [], 0, math.prod(shape)
+    elements: list[bytes] = []
+    start, count = 0, math.prod(shape)
     while start + _LENGTH.size <= len(raw) and len(elements) < count:
         end = start + _LENGTH.size + _LENGTH.unpack_from(raw, start)[0]
         elements.append(raw[start + _LENGTH.size : end])

@@ -52,8 +52,8 @@ def ask(client: Client, data: Dataset, encoding: str, size: int) -> Answers:
 class Answered:
     fit: Carriable
     answers: Answers
-    calls: list[exchange.Exchange | None]
-    """The first call, or the first that brought a wrong answer."""
+    wrong_call: exchange.Exchange | None
+    """The first call that brought a wrong answer."""
 
 
 def all_answers(bench: Bench, client: Client, data: str, encoding: str | None = None) -> Answered:
@@ -61,13 +61,12 @@ def all_answers(bench: Bench, client: Client, data: str, encoding: str | None = 
     fit = carriable(bench, client, data, encoding)
 
     def ask_all() -> Answered:
-        parts, calls = [], list[exchange.Exchange | None]()
+        parts, wrong_call, tolerance = [], None, client.target.tolerance
         for batch in batches(fit.data, batch_limit(client, fit.data)):
             parts.append(client.predict(batch, fit.encoding).outputs)
-            if not calls and batch.expected is not None:
-                if not compare(batch.expected, parts[-1], client.target.tolerance).same:
-                    calls.append(exchange.latest())
-        return Answered(fit, joined(parts), calls)
+            if batch.expected and not compare(batch.expected, parts[-1], tolerance).same:
+                wrong_call = wrong_call or exchange.latest()
+        return Answered(fit, joined(parts), wrong_call)
 
     return bench.kept((all_answers, client, data, fit.encoding), ask_all)
 

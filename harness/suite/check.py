@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 
 CONVENTION = "harness convention"
 """The source of a rule on which every specification is silent."""
+NEEDS_DISRUPTIVE = "needs --disruptive"
 
 
 class Violation(Exception):
@@ -102,7 +103,12 @@ class Subject:
 
     @property
     def id(self) -> str:
-        parts = (self.check and self.check.id, self.target.name, self.endpoint.name, self.case)
+        parts = (
+            self.check.id if self.check else "",
+            self.target.name,
+            self.endpoint.name,
+            self.case,
+        )
         return "/".join(filter(None, parts))
 
     def is_named_by(self, known: Known) -> bool:

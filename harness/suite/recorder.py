@@ -11,7 +11,7 @@ from harness.errors import ConnectionLost, TimedOut, Unreachable
 from harness.results.conformance import Result, Settings
 from harness.suite.bench import Bench
 from harness.suite.catalog import running_order
-from harness.suite.check import Notes, Subject, declared_by
+from harness.suite.check import Check, Notes, Subject, declared_by
 from harness.suite.outcome import result_of
 
 _RESULT = "harness_result"
@@ -20,6 +20,12 @@ _RESULT = "harness_result"
 def _subject(item: pytest.Item) -> Subject | None:
     subject = getattr(getattr(item, "callspec", None), "params", {}).get("harness_subject")
     return subject if isinstance(subject, Subject) else None
+
+
+def _is_like(subject: Subject, check: Check, pattern: str) -> bool:
+    """A pattern of check ids, perhaps followed by `/` and the name of one target."""
+    checks, _, target = pattern.partition("/")
+    return target in ("", subject.target.name) and fnmatchcase(check.id, checks)
 
 
 def _order(item: pytest.Item) -> tuple[bool, int]:
@@ -34,7 +40,7 @@ class Recorder:
         self.bench, self.settings, self._config = bench, settings, config
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        # A check for a protocol that no target speaks has no subject, and is not worth a mention.
+        # A check with no subject, as for a protocol that no target speaks, is not worth a mention.
         items[:] = [
             i for i in items if _subject(i) or not declared_by(getattr(i, "function", None))
         ]
@@ -51,7 +57,7 @@ class Recorder:
         return check is None or (
             (self.settings.lifecycle or not check.is_lifecycle)
             and subject.case in (option.harness_case or [subject.case])
-            and any(fnmatchcase(check.id, pattern) for pattern in option.harness_check or "*")
+            and any(_is_like(subject, check, pattern) for pattern in option.harness_check or ["*"])
         )
 
     @pytest.hookimpl(tryfirst=True)

@@ -22,6 +22,7 @@ from harness.results.conformance import (
 )
 from harness.sections.base import suggestion
 from harness.suite.catalog import FOLDER, all_checks
+from harness.suite.check import NEEDS_DISRUPTIVE
 from harness.target import Known, Target
 
 _TROUBLE: dict[int, str] = {
@@ -110,7 +111,7 @@ def _stale_known(target: Target, results: Sequence[Result]) -> Iterator[Result]:
     idle = {
         (r.check, r.endpoint, r.case)
         for r in results
-        if r.target == target.name and r.outcome == "unsupported" and "--" not in r.message
+        if r.target == target.name and r.outcome == "unsupported" and r.message != NEEDS_DISRUPTIVE
     }
     for known in target.known:
         if known.check not in checks:

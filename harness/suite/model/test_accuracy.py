@@ -50,7 +50,7 @@ def test_every_row_gets_its_answer(
                 raise Unsupported("answers change from call to call; see consistency.repeat")
             answers = take(answers, np.searchsorted(data.positions, alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
-        comparison = require_same(client, data, answers, what, next(iter(answered.calls), None))
+        comparison = require_same(client, data, answers, what, answered.wrong_call)
         errors.append(comparison.max_abs_error)
     measured["max_abs_error"] = max(errors)
 
@@ -114,7 +114,7 @@ def test_endpoints_agree(
         expected = theirs.fit.data.expected
         if expected is not None and not compare(expected, theirs.answers, tolerance).same:
             continue  # that endpoint is wrong, and fails for it itself
-        positions = (answered.fit.data.positions for answered in (ours, theirs))
+        positions = ours.fit.data.positions, theirs.fit.data.positions
         shared, here, there = np.intersect1d(*positions, return_indices=True)
         if len(shared):
             data = replace(ours.fit.data.take(here), expected=take(theirs.answers, there))

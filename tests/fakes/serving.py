@@ -1,0 +1,120 @@
+"""Loopback HTTP and gRPC listeners that hand each call to a function."""
+
+import json
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import grpc
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    headers: dict
+    body: bytes
+
+
+@dataclass
+class Reply:
+    """`status` is a number for HTTP and a code's name for gRPC. An iterable body is chunked."""
+
+    status: int | str
+    body: bytes | Iterable[bytes] = b""
+    headers: dict = field(default_factory=dict)
+
+
+class Hangup(Exception):
+    """Raise in a handler, or in a streamed body, to cut the HTTP connection."""
+
+
+def json_reply(document, status=200, **headers):
+    return Reply(
+        status, json.dumps(document).encode(), {"content-type": "application/json"} | headers
+    )
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        try:
+            self._send(self.server.answer(Call(self.command, self.path, headers, body)))
+        except (Hangup, ConnectionError):
+            self.close_connection = True
+
+    do_GET = do_PUT = do_DELETE = do_POST
+
+    def _send(self, reply):
+        self.send_response(reply.status)
+        is_whole = isinstance(reply.body, bytes)
+        framing = (
+            {"content-length": len(reply.body)} if is_whole else {"transfer-encoding": "chunked"}
+        )
+        for name, value in (framing | reply.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if is_whole:
+            self.wfile.write(reply.body)
+            return
+        for chunk in reply.body:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, *args):
+        pass
+
+
+class _HttpServer(ThreadingHTTPServer):
+    request_queue_size = 256
+    block_on_close = False
+
+
+@contextmanager
+def http_server(answer):
+    """Yields the url at which `answer(Call) -> Reply` is served."""
+    with _HttpServer(("127.0.0.1", 0), _Handler) as server:
+        server.answer = answer
+        threading.Thread(target=server.serve_forever, args=(0.5,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.socket.shutdown(2)  # wakes the loop, which would otherwise sleep out its poll
+            server.shutdown()
+
+
+class _EveryMethod(grpc.GenericRpcHandler):
+    def __init__(self, answer):
+        self.answer = answer
+
+    def service(self, details):
+        def handle(body, context):
+            reply = self.answer(
+                Call("POST", details.method, dict(details.invocation_metadata), body)
+            )
+            context.set_trailing_metadata(tuple(reply.headers.items()))
+            if reply.status != "OK":
+                context.abort(grpc.StatusCode[reply.status], reply.body.decode())
+            return reply.body
+
+        return grpc.unary_unary_rpc_method_handler(handle)
+
+
+@contextmanager
+def grpc_server(answer):
+    """Yields the url at which `answer(Call) -> Reply` is served, for every method."""
+    options = [("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)]
+    server = grpc.server(ThreadPoolExecutor(32), [_EveryMethod(answer)], options=options)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield f"grpc://127.0.0.1:{port}"
+    finally:
+        server.stop(0)
