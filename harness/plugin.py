@@ -10,11 +10,12 @@ import pytest
 from harness.clients import Client
 from harness.data import Dataset
 from harness.errors import HarnessError
+from harness.reference import open_targets
 from harness.results.conformance import Settings
 from harness.suite.bench import Bench
 from harness.suite.check import NEEDS_DISRUPTIVE, Notes, Subject, Unsupported, declared_by
 from harness.suite.recorder import Recorder
-from harness.target import Endpoint, Target, load_target
+from harness.target import Endpoint, Target
 
 _RECORDER = pytest.StashKey[Recorder]()
 
@@ -37,7 +38,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     stack = ExitStack()
     config.add_cleanup(stack.close)
     try:
-        targets = [load_target(file) for file in option.harness_target]
+        targets = stack.enter_context(open_targets(option.harness_target, probes=True))
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
     settings = Settings(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import ReportFolder
+from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
 
 CONTEXT = {"ignore_unknown_options": True}
 _PYTEST_OPTIONS_WITH_VALUES = ("-k", "-m", "-p", "-o", "-W", "--deselect")
@@ -36,12 +36,14 @@ def command(
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Picks the sampled rows.")] = 0,
     report_folder: ReportFolder = None,
+    baseline: Baseline = None,
+    margin: Margin = None,
+    without_rows: WithoutRows = False,
 ) -> None:
     """Run the checks against model servers."""
     from harness.reference import open_targets, server_names
-    from harness.report import prepare_folder, write_reports
+    from harness.report import Delivery
     from harness.report.conformance import print_report
-    from harness.report.terminal import console
     from harness.results.conformance import Settings
     from harness.suite.run import run_suite
 
@@ -49,12 +51,10 @@ def command(
     for option, values in (("check", check), ("endpoint", endpoint), ("case", case)):
         for_pytest += [f"--harness-{option}={value}" for value in values or ()]
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
-    prepare_folder(report_folder)
+    delivery = Delivery(report_folder, baseline, margin, without_rows)
     with open_targets(names or server_names(), probes=True) as targets:
         report = run_suite(targets, settings, for_pytest)
-    print_report(report, console())
-    write_reports(report, report_folder)
-    raise typer.Exit(report.verdict.exit_code)
+    raise typer.Exit(delivery.finish(report, print_report))
 
 
 def split_arguments(words: Sequence[str], servers: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -9,3 +9,16 @@ ReportFolder = Annotated[
     Path | None,
     typer.Option("--report", metavar="DIR", help="Write report.json, junit.xml and report.html."),
 ]
+Baseline = Annotated[
+    Path | None,
+    typer.Option("--baseline", metavar="FILE", help="Show what changed since this report.json."),
+]
+Margin = Annotated[
+    float | None,
+    typer.Option(
+        "--margin", metavar="PERCENT", min=0, help="Fail if this much slower than the baseline."
+    ),
+]
+WithoutRows = Annotated[
+    bool, typer.Option("--without-rows", help="Leave your rows and their answers out of reports.")
+]

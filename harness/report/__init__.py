@@ -1,5 +1,6 @@
 """One result model, drawn for the terminal and written as JSON, JUnit and HTML."""
 
-from harness.report.files import prepare_folder, write_reports
+from harness.report.delivery import Delivery
+from harness.report.files import write_reports
 
-__all__ = ["prepare_folder", "write_reports"]
+__all__ = ["Delivery", "write_reports"]

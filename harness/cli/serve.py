@@ -1,0 +1,43 @@
+"""harness serve"""
+
+import signal
+import time
+from typing import Annotated
+
+import typer
+
+
+def command(
+    servers: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SERVER]...",
+            help="seldon, mlserver, ray_serve, or a variant as SERVER:VARIANT. All, if left out.",
+            show_default=False,
+        ),
+    ] = None,
+    probes: Annotated[bool, typer.Option("--probes", help="Also host the probe models.")] = False,
+) -> None:
+    """Keep reference servers up until Ctrl-C, and print their addresses and target files."""
+    from harness.reference import running, server_names
+
+    with running(servers or server_names(), probes=probes) as started:
+        try:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            for server in started:
+                target = server.target
+                lines = [(endpoint.name, endpoint.url) for endpoint in target.endpoints]
+                lines += [
+                    ("metrics", url) for url in (target.metrics.urls if target.metrics else ())
+                ]
+                lines += [("target file", str(server.target_file)), ("log", str(server.log))]
+                typer.echo(f"\n{server.name}: {target.server}")
+                for label, value in lines:
+                    typer.echo(f"  {label:<12} {value}")
+            typer.echo("\nServing. Press Ctrl-C to stop.")
+            while True:
+                time.sleep(0.5)
+                for server in started:
+                    server.check_alive()
+        except KeyboardInterrupt:
+            typer.echo("Stopping.", err=True)

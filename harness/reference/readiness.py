@@ -1,0 +1,72 @@
+"""Waits until a target predicts on every endpoint: python -m harness.reference.readiness FILE
+
+A program of its own, since the caller may be a Locust process, which must not open a gRPC channel
+before it has forked and switched gRPC to gevent. It prints what it is waiting for.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+import requests
+
+from harness.clients import connect
+from harness.data import Dataset, load_data
+from harness.errors import CallError
+from harness.target import Endpoint, Target, load_target
+
+_POLL_S = 0.2
+
+
+def _predicts(target: Target, endpoint: Endpoint, row: Dataset) -> bool:
+    # A new client each time, as gRPC backs off for longer after each failed connection.
+    with connect(target, endpoint) as client:
+        if client.ready() is False:
+            return False
+        client.predict(row)
+    return True
+
+
+def _says_ready(target: Target, endpoint: Endpoint) -> bool:
+    with connect(target, endpoint) as client:
+        return client.ready() is not False
+
+
+def _exports(url: str, name: str) -> bool:
+    page = requests.get(url, timeout=10)
+    return page.ok and name in page.text
+
+
+def _wait_for(what: str, holds: Callable[[], bool]) -> None:
+    said = None
+    while True:
+        try:
+            if holds():
+                return
+            reason = "not yet"
+        except (CallError, requests.RequestException) as error:
+            reason = str(error)
+        if reason != said:
+            print(f"waiting for {what}: {reason}", flush=True)
+            said = reason
+        time.sleep(_POLL_S)
+
+
+def main(target: Target) -> None:
+    row = load_data(target.data_named()).take([0])
+    for endpoint in target.endpoints:
+        _wait_for(f"a prediction on {endpoint.name}", partial(_predicts, target, endpoint, row))
+    for probe in target.probes:
+        hosted = target.probe(probe.kind)
+        assert hosted
+        for endpoint in probe.endpoints:
+            _wait_for(f"the {probe.kind} probe", partial(_says_ready, hosted, endpoint))
+    # Ray exports late. The requests above must not show up in the middle of someone's count.
+    if metrics := target.metrics:
+        for name in filter(None, (metrics.counter, metrics.timer)):
+            _wait_for(f"the metric {name}", partial(_exports, metrics.urls[0], name))
+
+
+if __name__ == "__main__":
+    main(load_target(sys.argv[1]))

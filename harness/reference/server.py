@@ -1,0 +1,184 @@
+"""One reference server, from its folder to a target that predicts."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING, Self
+
+from harness.errors import HarnessError
+from harness.reference import ports
+from harness.reference.builds import clean_env, damaged, ensure_environment, ensure_model, failure
+from harness.reference.cache import explaining_os_errors, new_log_folder, sha256
+from harness.reference.folders import server_names, shipped
+from harness.reference.process import Supervised, is_loopback, log_end, log_tail
+from harness.reference.recipe import MAIN, read_recipe
+from harness.text import shown
+
+if TYPE_CHECKING:
+    from harness.target import Target
+
+START_TIMEOUT_S = 180.0
+_PORT_TAKEN = "Another program took one of its ports. Run it again to get other ports."
+
+
+class Server:
+    """`seldon`, or a variant such as `mlserver:batching`. It keeps its ports over restarts."""
+
+    def __init__(self, name: str, *, probes: bool = False) -> None:
+        base, colon, variant = name.partition(":")
+        if base not in (names := server_names()):
+            raise HarnessError(f"there is no server {base!r}; choose from {', '.join(names)}")
+        self.name = name
+        self.folder = shipped("servers") / base
+        self._recipe = read_recipe(self.folder, variant if colon else None, probes=probes)
+        self.processes: dict[str, Supervised] = {}
+        """What is running, by its name in server.toml."""
+        reservations = contextlib.ExitStack()
+        weakref.finalize(self, reservations.close)
+        self.ports = {
+            port: ports.reserve(reservations)
+            for process in self._recipe.processes.values()
+            for port in process.ports
+        }
+        self._logs = new_log_folder(name.replace(":", "-"))
+        self.log = self._logs / f"{MAIN}.log"
+        self.target_file = self._logs / "target.toml"
+        """There while the server runs."""
+        self._owner = os.getpid()
+
+    @property
+    def pid(self) -> int:
+        """The main launcher, which also leads a process group and a session. New at each start."""
+        if MAIN not in self.processes:
+            raise HarnessError(f"{self.name} is not running")
+        return self.processes[MAIN].pid
+
+    @property
+    def target(self) -> "Target":
+        from harness.target import load_target
+
+        return load_target(self.target_file)
+
+    def build(self) -> tuple[Path, Path]:
+        """Its Python and its model folder, made now if this is their first use."""
+        return ensure_environment(self.folder / "requirements.txt"), ensure_model()
+
+    def start(self, wait: bool = True) -> None:
+        """Start it afresh, stopping whatever is left of an earlier start."""
+        self.stop()
+        python, model = self.build()
+        self._environment = python.parent.parent
+        for port in self.ports.values():
+            # Checked here because Seldon shares a taken gRPC port, and hangs on a taken REST port.
+            if not ports.is_free(port):
+                raise HarnessError(
+                    f"{self.name} cannot start: port {port} is taken. Stop the program that "
+                    "listens there, or run again to get other ports."
+                )
+        try:
+            with explaining_os_errors():
+                self._launch(python, model)
+            if wait:
+                self.wait_ready()
+        except BaseException:
+            self.stop()
+            raise
+
+    def wait_ready(self, timeout: float = START_TIMEOUT_S) -> None:
+        """Return once it predicts on every endpoint and is seen to listen on loopback alone."""
+        self.target  # noqa: B018  (a mistake in the template is reported here, not as a timeout)
+        deadline = time.monotonic() + timeout
+        command = [sys.executable, "-P", "-m", "harness.reference.readiness", str(self.target_file)]
+        env = {name: v for name, v in os.environ.items() if not name.lower().endswith("_proxy")}
+        with Supervised(command, env, self._logs / "readiness.log") as waiter:
+            while (status := waiter.poll()) is None:
+                self.check_alive()
+                if time.monotonic() > deadline:
+                    last = shown(log_end(waiter.log).strip().rpartition("\n")[2], 400)
+                    raise self._failure(f"was not ready after {timeout:g} s; {last}", self.log)
+                time.sleep(0.05)
+        if status:
+            raise HarnessError(f"cannot tell whether {self.name} is ready\n{log_tail(waiter.log)}")
+        self.check_alive()
+        self._assert_loopback()
+
+    def check_alive(self) -> None:
+        """Raise, with the end of the log, if one of its processes has ended."""
+        for process in self.processes.values():
+            if (status := process.poll()) is not None:
+                raise self._failure(f"ended with exit status {status}", process.log)
+
+    def listeners(self) -> set[tuple[str, int]]:
+        return {address for process in self.processes.values() for address in process.listeners()}
+
+    def stop(self) -> None:
+        """Kill all of it. For a graceful end, signal `pid` or its group first."""
+        if os.getpid() != self._owner:
+            return
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.target_file.unlink, missing_ok=True)
+            while self.processes:
+                stack.callback(self.processes.popitem()[1].stop)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _launch(self, python: Path, model: Path) -> None:
+        values = {
+            "name": self.name,
+            "folder": str(self.folder),
+            "model": str(model),
+            "digest": sha256(model / "model.tflite"),
+        } | {name: str(port) for name, port in self.ports.items()}
+        shared = clean_env(python) | {
+            # Never servers/ itself, where the folder mlserver would pass for the package.
+            "PYTHONPATH": os.pathsep.join([str(self.folder), str(self.folder.with_name("taxi"))]),
+            "TAXI_MODEL": str(model),
+        }
+        for name, process in self._recipe.processes.items():
+            args = [self._fill(argument, values) for argument in process.args]
+            env = shared | {key: self._fill(text, values) for key, text in process.env.items()}
+            self.processes[name] = Supervised(
+                [python, self.folder / "launch.py", *args], env, self._logs / f"{name}.log"
+            )
+        # JSON's escapes are also those of a TOML string.
+        escaped = {key: json.dumps(text, ensure_ascii=False)[1:-1] for key, text in values.items()}
+        target = self._fill(self._recipe.target, escaped | {"pid": str(self.pid)})
+        self.target_file.write_text(target, encoding="utf-8")
+
+    def _fill(self, template: str, values: Mapping[str, str]) -> str:
+        try:
+            return Template(template).substitute(values)
+        except (KeyError, ValueError) as error:
+            raise HarnessError(
+                f"a template in {self.folder} has a bad placeholder: {error}; "
+                f"choose from {', '.join(values)}, and write $$ for a dollar sign"
+            ) from None
+
+    def _assert_loopback(self) -> None:
+        exposed = [
+            f"{host} port {port}" for host, port in self.listeners() if not is_loopback(host)
+        ]
+        if exposed:
+            self.stop()
+            raise HarnessError(
+                f"{self.name} was stopped because it listened beyond loopback, on "
+                f"{', '.join(sorted(exposed))}; fix {self.folder / 'launch.py'}"
+            )
+
+    def _failure(self, what: str, log: Path) -> HarnessError:
+        advice = {
+            "[Aa]ddress already in use": _PORT_TAKEN,
+            "ImportError|ModuleNotFoundError|SyntaxError|bad marshal": damaged(self._environment),
+        }
+        return failure(f"{self.name} {what}", log, advice)

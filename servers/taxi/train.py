@@ -1,0 +1,74 @@
+"""Train the taxi model: python train.py TRIPS_CSV OUTPUT_FOLDER
+
+The trips are the City of Chicago's, as sampled by TensorFlow Extended. The label, the inputs and
+the split follow Ray's tutorial "Tabular data training and serving with Keras and Ray AIR".
+"""
+
+import dataclasses
+import hashlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from numpy.typing import NDArray
+from sklearn.model_selection import train_test_split
+from taxi_features import ENCODED, RAW, TEXT, Columns, Preprocessing
+
+TRIPS_SHA256 = "cdaf0b5931442ef47693f408f25a37af710aca23fccb90a78f00930e89548805"
+SEED = 1113
+
+
+def read_trips(path: Path) -> pd.DataFrame:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != TRIPS_SHA256:
+        sys.exit(f"{path} is not the published table of trips: its SHA-256 differs")
+    table = pd.read_csv(path)
+    integers = [name for name in RAW if name not in (*TEXT, "trip_miles")]
+    trips = table[list(RAW)].astype(dict.fromkeys(integers, "Int64"))
+    return trips.assign(label=(table["tips"] / table["fare"] > 0.2).astype("int64"))
+
+
+def columns_of(trips: pd.DataFrame) -> Columns:
+    return {name: trips[name].to_numpy(object, na_value=None).tolist() for name in RAW}
+
+
+def fit(features: NDArray[np.float32], labels: NDArray[np.int64]) -> Any:
+    keras.utils.set_random_seed(SEED)
+    tf.config.experimental.enable_op_determinism()
+    network = keras.Sequential(
+        [
+            keras.Input((len(ENCODED),)),
+            keras.layers.Dense(50, activation="relu"),
+            keras.layers.Dense(1, activation="sigmoid"),
+        ]
+    )
+    network.compile(optimizer="adam", loss="binary_crossentropy")
+    network.fit(features, labels, epochs=5, batch_size=64, verbose=2)
+    return network
+
+
+def main(trips_file: Path, folder: Path) -> None:
+    trips = read_trips(trips_file)
+    training, held_out = train_test_split(trips, stratify=trips["label"], random_state=SEED)
+    preprocessing = Preprocessing.fit(columns_of(training))
+    training_features, features = (
+        preprocessing.encode(columns_of(part)).astype(np.float32) for part in (training, held_out)
+    )
+    network = fit(training_features, training["label"].to_numpy())
+
+    (folder / "model.tflite").write_bytes(
+        tf.lite.TFLiteConverter.from_keras_model(network).convert()
+    )
+    (folder / "preprocessing.json").write_text(json.dumps(dataclasses.asdict(preprocessing)))
+    answers = {"expected": network(features).numpy().ravel(), "label": held_out["label"].to_numpy()}
+    tables = {"raw": held_out[list(RAW)], "encoded": pd.DataFrame(features, columns=ENCODED)}
+    for name, table in tables.items():
+        table.assign(**answers).to_parquet(folder / f"{name}.parquet", index=False)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
