@@ -34,6 +34,9 @@ class TaxiComponent:
         ]
         return SeldonResponse(probabilities, tags=dict(self._predictor.tags), metrics=metrics)
 
+    def send_feedback(self, *feedback: Any, routing: int | None = None) -> None:
+        """The model learns nothing from it. The wrapper counts the rewards."""
+
     def class_names(self) -> list[str]:
         return ["predict_proba"]
 
