@@ -1,0 +1,148 @@
+"""The reports of `harness diff` and `harness record`."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from harness.results.base import Finding, Record, Report, Verdict
+
+
+class Side(Record):
+    """Where one side's answers came from."""
+
+    name: str
+    protocol: str
+    server: str | None = None
+    recording: str | None = None
+    """The file that held the answers, if the server itself was not asked."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.protocol}" + (", recorded)" if self.recording else ")")
+
+
+class Spread(Record):
+    """How far apart two sets of answers are, in one output."""
+
+    rows: int = 0
+    differing: int = 0
+    max_abs_error: float = 0.0
+    mean_abs_error: float = 0.0
+    rms_error: float = 0.0
+
+
+class OutputDiff(Spread):
+    name: str
+    flipped: int | None = None
+    """Rows whose label changed. None for an output that is neither a label nor a class score."""
+    noise: Spread | None = None
+    """The same figures for OLD against itself."""
+    within_noise: bool = False
+    """Its rows differ, but not clearly more than OLD differs from itself."""
+
+
+class ErrorBin(Record):
+    """The rows whose largest error is in `low <= error < high`. Both are 0 for equal answers."""
+
+    low: float
+    high: float
+    rows: int
+    differing: int
+    """Those of them that are outside the tolerance."""
+
+
+class DifferingRow(Record):
+    row: int
+    """Its place among the file's rows, counted from 1."""
+    problem: Literal["value", "label", "form", "refused by old", "refused by new"]
+    error: float | None = None
+    """None where the difference is not a number."""
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    old: dict[str, Any] = Field(default_factory=dict)
+    """The answer by output, or `refused` and the server's words. Long values are cut short."""
+    new: dict[str, Any] = Field(default_factory=dict)
+
+
+class Flip(Record):
+    output: str
+    old: str
+    new: str
+    rows: int
+
+
+class Pattern(Record):
+    """Something that is true of many differing rows and of few others."""
+
+    column: str
+    condition: str
+    """Such as `is missing` or `>= 12.5`."""
+    share_of_differing: float
+    share_of_others: float
+
+
+class DiffReport(Report):
+    kind: Literal["diff"] = "diff"
+    old: Side
+    new: Side
+    data: str
+    rows: int
+    """Rows that were compared: answered by one side at least, and skipped by neither."""
+    differing: int
+    """Includes the rows that only one side refused."""
+    max_abs_error: float
+    """The largest of the differences that are numbers."""
+    total_rows: int = 0
+    """Rows that the run set out to compare."""
+    flipped: int = 0
+    refused_by_old: int = 0
+    refused_by_new: int = 0
+    refused_by_both: int = 0
+    skipped: int = 0
+    """Rows that one side's encoding cannot carry."""
+    rtol: float = 0.0
+    atol: float = 0.0
+    seconds: float = 0.0
+    stopped: str | None = None
+    """Why the run ended before its last row."""
+    outputs: list[OutputDiff] = Field(default_factory=list)
+    changes: list[str] = Field(default_factory=list)
+    """Outputs that are missing, or of another type or shape."""
+    causes: list[str] = Field(default_factory=list)
+    """Known mistakes that would explain the differences, each with its fix."""
+    notes: list[str] = Field(default_factory=list)
+    histogram: list[ErrorBin] = Field(default_factory=list)
+    """Equal answers, then a bin per power of ten. Only rows whose difference is a number."""
+    worst: list[DifferingRow] = Field(default_factory=list)
+    flips: list[Flip] = Field(default_factory=list)
+    patterns: list[Pattern] = Field(default_factory=list)
+    examples: list[str] = Field(default_factory=list)
+    """The words of the first refusals and skips, which may quote a row."""
+
+    def without_rows(self) -> "DiffReport":
+        """A copy that holds none of the user's values and none of their answers."""
+        bare: dict[str, Any] = {"inputs": {}, "old": {}, "new": {}}
+        return self.model_copy(
+            update={
+                "worst": [row.model_copy(update=bare) for row in self.worst],
+                "flips": [],
+                "patterns": [],
+                "examples": [],
+            }
+        )
+
+    def findings(self) -> list[Finding]:
+        group = f"diff.{self.old.name}.{self.new.name}"
+        detail = "\n".join([*self.changes, *self.causes, *self.notes])
+        figures = {"rows": self.rows, "differing": self.differing}
+        properties = tuple((name, str(value)) for name, value in figures.items())
+        message = "" if self.verdict is Verdict.PASS else self.reason
+        return [Finding(group, self.data, self.verdict, message, detail, self.seconds, properties)]
+
+
+class RecordReport(Report):
+    kind: Literal["record"] = "record"
+    source: Side
+    file: str
+    rows: int
+    answered: int
+    notes: list[str] = Field(default_factory=list)
