@@ -1,0 +1,57 @@
+"""What a search for the highest rate found."""
+
+from typing import Literal
+
+from harness.results.base import Finding, Record, Report, Verdict
+from harness.results.load import LoadReport, Percentiles, Usage
+
+Limit = Literal["server", "generator", "rate cap", "time cap"]
+
+
+class Search(Record):
+    """One target, endpoint and batch size."""
+
+    target: str
+    server: str | None = None
+    protocol: str
+    endpoint: str
+    batch: int
+    verdict: Verdict
+    reason: str
+    capacity_rps: float
+    """The highest rate that met the objectives; 0 if none did."""
+    confirmed: bool
+    """Whether it met them twice."""
+    limit: Limit | None
+    """What kept it from going higher. Unless that was the server, it may hold more."""
+    latency_ms: Percentiles | None = None
+    """At that rate, as is `server_usage`."""
+    server_usage: Usage | None = None
+    steps: list[int]
+    """Positions in the report's `steps`."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.target} {self.endpoint}, batch {self.batch}"
+
+
+class CapacitySettings(Record):
+    objectives: list[str]
+    max_rate: float
+    max_time_s: float
+    step_s: float
+    precision: float
+    seed: int
+
+
+class CapacityReport(Report):
+    kind: Literal["capacity"] = "capacity"
+    settings: CapacitySettings
+    capacity_rps: float
+    """The lowest, if there were several searches."""
+    searches: list[Search]
+    steps: list[LoadReport]
+
+    def findings(self) -> list[Finding]:
+        each = [Finding("capacity", s.label, s.verdict, s.reason) for s in self.searches]
+        return [*super().findings(), *each]

@@ -1,0 +1,160 @@
+"""What a load run measured."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from harness.results.base import Finding, Record, Report, Verdict
+
+
+class Percentiles(Record):
+    """Milliseconds, to three digits."""
+
+    p50: float = 0.0
+    p90: float = 0.0
+    p95: float = 0.0
+    p99: float = 0.0
+    p999: float = 0.0
+    max: float = 0.0
+
+
+class Second(Record):
+    """The requests that were due in one second of the run."""
+
+    second: int
+    """Counted from the end of the warm-up."""
+    requests: int
+    errors: int
+    wrong: int
+    answered: int
+    """Replies that arrived in this second, whenever they were due."""
+    latency_ms: Percentiles
+    histogram: str = ""
+    """Latency in microseconds, in HdrHistogram's compressed form."""
+    ready: bool | None = None
+    """Whether the server said so each time. Asked only around commands."""
+
+
+class ObjectiveResult(Record):
+    objective: str
+    kind: Literal["latency", "errors"]
+    percentile: float
+    bound: float
+    """Milliseconds for latency; a fraction of the requests for errors. So is `measured`."""
+    measured: float
+    verdict: Verdict
+    reason: str
+    limit: Literal["samples", "generator"] | None = None
+    """What made it inconclusive."""
+
+
+class WrongAnswer(Record):
+    row: int
+    """In the data file, counted from 1."""
+    expected: str
+    received: str
+
+
+class ErrorKind(Record):
+    kind: str
+    count: int
+    example: str
+    """May quote a reply."""
+
+
+class Generator(Record):
+    """The health of our own side."""
+
+    lag_ms: Percentiles
+    """How late requests were sent."""
+    workers: int
+    lost_workers: list[str] = Field(default_factory=list)
+    busiest_cpu: float
+    """The share of one core that the busiest worker used."""
+    cpu_us_per_request: float
+    memory_mb: float
+    """Of the largest worker."""
+    unsent: int = 0
+    """Requests that were due but that the generator never got to."""
+    resent: int = 0
+    """Requests sent again because the server closed a connection without taking them."""
+
+
+class Usage(Record):
+    """Of the server's processes, where the target names its `pid`."""
+
+    cpu_cores: float
+    memory_mb: float
+
+
+class CommandRun(Record):
+    """A user's command, run during the load."""
+
+    command: str
+    at_s: float
+    ended_s: float | None = None
+    exit_code: int | None = None
+    output: str = ""
+
+
+class LoadSettings(Record):
+    loop: Literal["open", "closed"]
+    rate: float | None
+    concurrency: int | None
+    arrivals: Literal["even", "poisson"]
+    duration_s: float | None
+    warmup_s: float
+    timeout_s: float
+    batch: int
+    client: Literal["tuned", "stock"]
+    encoding: str
+    data: str
+    rows: int
+    """How many different rows were sent."""
+    skipped_rows: int
+    seed: int
+
+
+class LoadReport(Report):
+    kind: Literal["load"] = "load"
+    target: str
+    server: str | None = None
+    protocol: str
+    endpoint: str
+    adapter: str | None = None
+    settings: LoadSettings
+    checked_against: Literal["expected", "self", "form"]
+    """The data's answers; each row's own answer when sent alone; or only the reply's form."""
+    requests: int
+    errors: int
+    verified: int
+    """Replies that were checked and right."""
+    wrong: int
+    unfinished: int = 0
+    """Still in flight when the run was stopped. They are in `requests` and the percentiles."""
+    measured_s: float
+    achieved_rps: float
+    """Replies a second."""
+    latency_ms: Percentiles
+    """From the scheduled send."""
+    service_ms: Percentiles
+    """From the actual send, so without the generator's lag."""
+    curve: list[tuple[float, float]] = Field(default_factory=list)
+    """Pairs of percentile and latency, denser towards the tail."""
+    histogram: str = ""
+    """Latency in microseconds, in HdrHistogram's compressed form."""
+    seconds: list[Second] = Field(default_factory=list)
+    objectives: list[ObjectiveResult] = Field(default_factory=list)
+    wrong_examples: list[WrongAnswer] = Field(default_factory=list)
+    error_kinds: list[ErrorKind] = Field(default_factory=list)
+    generator: Generator
+    server_usage: Usage | None = None
+    commands: list[CommandRun] = Field(default_factory=list)
+    interrupted: bool = False
+    limit: Literal["samples", "generator"] | None = None
+    """What made the verdict inconclusive."""
+
+    def findings(self) -> list[Finding]:
+        group = f"load.{self.target}.{self.endpoint}"
+        each = [Finding(group, o.objective, o.verdict, o.reason) for o in self.objectives]
+        return [Finding(group, "run", self.verdict, self.reason, seconds=self.measured_s), *each]
