@@ -22,6 +22,7 @@ class Delivery:
     baseline: Path | None = None
     margin: float | None = None
     without_rows: bool = False
+    kind: str | None = None
 
     def __post_init__(self) -> None:
         prepare_folder(self.folder)

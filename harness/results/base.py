@@ -2,11 +2,14 @@
 
 import os
 import platform
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from importlib.metadata import version
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -35,7 +38,9 @@ class Verdict(StrEnum):
 class Record(BaseModel):
     """Part of a report. Unknown keys are kept, so that a later release's reports still open."""
 
-    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="allow", use_attribute_docstrings=True, ser_json_inf_nan="strings"
+    )
 
 
 class Environment(Record):
@@ -44,6 +49,7 @@ class Environment(Record):
     finished: datetime
     versions: dict[str, str]
     system: str
+    processor: str = ""
     cores: int
     memory_mb: int
 
@@ -54,9 +60,55 @@ class Environment(Record):
             versions={"python": platform.python_version()}
             | {package: version(package) for package in _MEASURING_PACKAGES},
             system=f"{platform.system()} {platform.machine()}",
+            processor=_processor(),
             cores=os.cpu_count() or 1,
             memory_mb=psutil.virtual_memory().total // 2**20,
         )
+
+
+def _processor() -> str:
+    with suppress(OSError):  # on Linux, `platform` knows only the architecture
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8")):
+            return found[1]
+    return platform.processor()
+
+
+class Shift(Record):
+    """One figure, in the baseline and now."""
+
+    name: str
+    unit: str
+    before: float
+    after: float
+    worse_percent: float
+    """How much slower, or how much less capacity. Negative for an improvement."""
+    past_margin: bool = False
+
+
+class Changes(Record):
+    """What changed since an earlier run."""
+
+    since: datetime
+    margin_percent: float | None = None
+    new_failures: list[str] = Field(default_factory=list)
+    fixed: list[str] = Field(default_factory=list)
+    no_longer_run: list[str] = Field(default_factory=list)
+    shifts: list[Shift] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    """What limits the comparison."""
+    own_verdict: Verdict
+    """The verdict of this run without the baseline."""
+    own_reason: str
+
+
+class Part(Record):
+    """One of the reports that were merged, or the absence of one."""
+
+    source: str
+    verdict: Verdict
+    reason: str
+    environment: Environment | None = None
+    """Null if the part is missing or broken."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +131,11 @@ class Report(Record):
     reason: str
     """Why the verdict is what it is, in a sentence."""
     environment: Environment = Field(default_factory=Environment.here)
+    without_rows: bool = False
+    """Whether rows, answers and all text that could quote them were left out."""
+    baseline: Changes | None = None
+    parts: list[Part] = Field(default_factory=list)
+    """What `harness report` merged to make this."""
 
     def findings(self) -> list[Finding]:
         """The report as test cases."""
