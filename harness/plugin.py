@@ -14,6 +14,7 @@ from harness.reference import open_targets
 from harness.results.conformance import Settings
 from harness.suite.bench import Bench
 from harness.suite.check import NEEDS_DISRUPTIVE, Notes, Subject, Unsupported, declared_by
+from harness.suite.lifecycle.control import commands_of
 from harness.suite.recorder import Recorder
 from harness.target import Endpoint, Target
 
@@ -35,6 +36,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config, option = session.config, session.config.option
+    if option.harness_lifecycle and getattr(option, "numprocesses", None):
+        raise pytest.UsageError("lifecycle checks must run apart from all others; drop -n")
     stack = ExitStack()
     config.add_cleanup(stack.close)
     try:
@@ -71,11 +74,14 @@ def harness_subject(request: pytest.FixtureRequest) -> Subject:
     """The target, endpoint and case of this run of the test."""
     subject: Subject = request.param
     if check := subject.check:
-        settings = request.config.stash[_RECORDER].settings
+        recorder = request.config.stash[_RECORDER]
+        settings = recorder.settings
         if check.probe and subject.hosted is subject.target:
             raise Unsupported(f"needs the {check.probe} probe model")
         if check.disruptive and not (settings.disruptive or subject.target.reference):
             raise Unsupported(NEEDS_DISRUPTIVE)
+        if settings.lifecycle and (commands := commands_of(recorder.bench, subject.target)):
+            recorder.bench.tried_once(commands.start_for_run, commands.start_for_run)
     return subject
 
 

@@ -1,6 +1,7 @@
 """What the checks of one run share: clients, rows, answers, and which endpoints are gone."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar, cast
 
 from harness.clients import Client, connect
@@ -20,12 +21,23 @@ class Bench:
         self._clients: dict[tuple[str, str, str, str], Client] = {}
         self._reached: set[Client] = set()
         self._gone: dict[Client, str] = {}
+        self._failures: dict[Hashable, Exception] = {}
+        self._closing = ExitStack()
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returns, made once in a run."""
         if key not in self._kept:
             self._kept[key] = make()
         return cast(T, self._kept[key])
+
+    def tried_once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `kept`, but what `make` raised is kept too, and raised again."""
+        if key not in self._failures:
+            try:
+                return self.kept(key, make)
+            except Exception as error:
+                self._failures[key] = error
+        raise self._failures[key]
 
     def data(self, target: Target, name: str | None = None) -> Dataset:
         """The `[[data]]` with this name, or else the first."""
@@ -62,9 +74,20 @@ class Bench:
                     self._gone[client] = f"not run, since the server stopped answering: {error}"
         return client in self._gone
 
-    def close(self) -> None:
+    def reconnect(self, target: Target) -> None:
+        """After a restart, which leaves connections dead and may bring endpoints back."""
         for client in self._clients.values():
             client.close()
+            if client.endpoint in target.endpoints:
+                self._gone.pop(client, None)
+
+    def on_close(self, action: Callable[[], object]) -> None:
+        self._closing.callback(action)
+
+    def close(self) -> None:
+        with self._closing:
+            for client in self._clients.values():
+                client.close()
 
     def _client(self, target: Target, endpoint: Endpoint) -> Client:
         key = (target.name, target.model, endpoint.name, endpoint.url)
