@@ -81,6 +81,8 @@ class ConformanceReport(Report):
     kind: Literal["conformance"] = "conformance"
     partial: bool = False
     """Whether some checks were unsupported."""
+    trouble: str = ""
+    """Why the run is incomplete, if it is."""
     settings: Settings = Settings()
     targets: list[TargetInfo] = Field(default_factory=list)
     checks: dict[str, CheckInfo] = Field(default_factory=dict)

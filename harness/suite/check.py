@@ -86,7 +86,7 @@ class Check:
             endpoints = [endpoint for endpoint in target.endpoints if endpoint.protocol in self.on]
         for endpoint in endpoints[:1] if self.once else endpoints:
             cases = self.cases(hosted, endpoint) if callable(self.cases) else self.cases
-            for case in cases:
+            for case in [""] if self.probe and hosted is target else cases:
                 yield Subject(target, hosted, endpoint, case, self)
 
 

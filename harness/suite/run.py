@@ -25,6 +25,7 @@ from harness.suite.catalog import FOLDER, all_checks
 from harness.suite.check import NEEDS_DISRUPTIVE
 from harness.target import Known, Target
 
+_INTERRUPT_S = 5.0
 _TROUBLE: dict[int, str] = {
     pytest.ExitCode.OK: "",
     pytest.ExitCode.TESTS_FAILED: "",
@@ -51,7 +52,10 @@ def run_suite(
                 f"--harness-seed={settings.seed}",
                 f"--harness-results={path}",
                 *pytest_arguments,
-            ]
+            ],
+            # A server that was stopped has to be started again first.
+            max((t.lifecycle.timeout for t in targets if t.lifecycle), default=0)
+            * settings.lifecycle,
         )
         lines = path.read_bytes().split(b"\n")[:-1]  # without a last line that was cut short
     results = [Result.model_validate_json(line) for line in lines]
@@ -64,7 +68,7 @@ def run_suite(
 _RED = ("failed", "error", "inconclusive")
 
 
-def _run_pytest(arguments: Sequence[str]) -> int:
+def _run_pytest(arguments: Sequence[str], cleanup_s: float) -> int:
     # Nothing of the caller's project may take part: no conftest, ini, plugin or module.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -77,8 +81,8 @@ def _run_pytest(arguments: Sequence[str]) -> int:
         except KeyboardInterrupt:
             process.send_signal(signal.SIGINT)
             try:
-                process.wait(5)
-            except subprocess.TimeoutExpired:
+                process.wait(_INTERRUPT_S + cleanup_s)
+            except (subprocess.TimeoutExpired, KeyboardInterrupt):
                 process.kill()
             return pytest.ExitCode.INTERRUPTED
 
@@ -94,6 +98,7 @@ def report_of(
         verdict=verdict,
         reason=reason,
         partial=any(result.outcome == "unsupported" for result in results),
+        trouble=trouble,
         settings=settings,
         targets=[_describe(target, results) for target in targets],
         checks={
