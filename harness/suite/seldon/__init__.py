@@ -1,0 +1,1 @@
+"""Checks of Seldon Core's v1 protocol."""

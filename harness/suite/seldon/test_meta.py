@@ -1,0 +1,205 @@
+"""What becomes of `meta` on its way through a component?"""
+
+import uuid
+from typing import Any
+
+from harness.clients import Client
+from harness.protos import seldon
+from harness.suite.check import Notes, Violation, check
+from harness.suite.seldon import probes
+from harness.suite.seldon.messages import (
+    BOTH,
+    PROTO,
+    WRAPPER,
+    WRAPPER_DOCS,
+    Json,
+    ask,
+    require_equal,
+    tags_of,
+)
+from harness.suite.seldon.probes import COMPONENT, FORWARDING, IMAGE, METHODS, QUIET, RAW, UNIT
+
+_MODEL_TAGS = {"probe_model": "model", "probe_call": "call"}
+_MODEL_METRICS = [["probe_calls", "COUNTER", 2], ["probe_time", "TIMER", 250]]
+_SENT_METRICS = [["sent_z", "GAUGE", 1.5], ["sent_a", "COUNTER", 3]]
+
+
+def _metrics_meta(metrics: list[list[Any]]) -> Json:
+    return {"metrics": [dict(zip(("key", "type", "value"), m, strict=True)) for m in metrics]}
+
+
+def _metrics_of(message: Any) -> list[list[Any]]:
+    kinds = dict(map(reversed, seldon.Metric.MetricType.items()))
+    return [[m.key, kinds.get(m.type, m.type), m.value] for m in message.meta.metrics]
+
+
+def _call(client: Client, method: str, first: Json, last: Json) -> Any:
+    """An aggregate's first and last inputs each get a meta. Other methods get only `first`."""
+    document = probes.message_for(method, first)
+    if method == "aggregate":
+        document["seldonMessages"][-1]["meta"] = last
+    return ask(client, method, document)
+
+
+def _require_among(wanted: Json, received: Json, problem: str) -> None:
+    require_equal(wanted, {key: received[key] for key in wanted if key in received}, problem)
+
+
+@check(
+    "seldon.meta.model_tags",
+    "required",
+    "Every method's reply carries the model's tags and those of the call.",
+    WRAPPER_DOCS,
+    on=BOTH,
+    cases=METHODS,
+    probe=COMPONENT,
+)
+def test_model_tags(harness_client: Client, harness_case: str) -> None:
+    tags = tags_of(probes.call(harness_client, harness_case))
+    _require_among(_MODEL_TAGS, tags, "the model's tags are missing or changed")
+
+
+@check(
+    "seldon.meta.tag_merging",
+    "required",
+    "The tags of a request, or of all of an aggregate's inputs, join the model's in the reply.",
+    WRAPPER,
+    on=BOTH,
+    cases=FORWARDING,
+    probe=COMPONENT,
+    wrapper=True,
+)
+def test_tags_merge(harness_client: Client, harness_case: str) -> None:
+    first = {"text": "é", "number": 2.5, "flag": True, "nested": {"list": [1, None]}}
+    last = {"last": "input"} if harness_case == "aggregate" else {}
+    reply = _call(harness_client, harness_case, {"tags": first}, {"tags": last})
+    _require_among(first | last | _MODEL_TAGS, tags_of(reply), "tags are missing or changed")
+
+
+@check(
+    "seldon.meta.tag_precedence",
+    "required",
+    "Of tags with one name the later wins: the request's in order, the model's, the call's.",
+    WRAPPER,
+    on=BOTH,
+    cases=FORWARDING,
+    probe=COMPONENT,
+    wrapper=True,
+)
+def test_tag_precedence(harness_client: Client, harness_case: str) -> None:
+    first = dict.fromkeys(("probe_model", "probe_call", "probe_shared", "input"), "first")
+    reply = _call(harness_client, harness_case, {"tags": first}, {"tags": {"input": "last"}})
+    winners = {"probe_shared": "call", "input": "last" if harness_case == "aggregate" else "first"}
+    _require_among(_MODEL_TAGS | winners, tags_of(reply), "the wrong tag won")
+
+
+@check(
+    "seldon.meta.metrics",
+    "required",
+    "A reply lists the request's metrics in order, then the model's, then the call's.",
+    WRAPPER,
+    on=BOTH,
+    cases=FORWARDING,
+    probe=COMPONENT,
+    wrapper=True,
+)
+def test_metrics_pass_through(harness_client: Client, harness_case: str) -> None:
+    last = [["sent_m", "TIMER", 20]] if harness_case == "aggregate" else []
+    reply = _call(harness_client, harness_case, _metrics_meta(_SENT_METRICS), _metrics_meta(last))
+    expected = [*_SENT_METRICS, *last, *_MODEL_METRICS, ["probe_size", "GAUGE", 4]]
+    require_equal(expected, _metrics_of(reply), "metrics are missing, changed or out of order")
+
+
+@check(
+    "seldon.meta.metrics_left_out",
+    "required",
+    "A server set to leave the model's metrics out of its replies does so for every method.",
+    WRAPPER_DOCS,
+    on=BOTH,
+    cases=METHODS,
+    probe=QUIET,
+)
+def test_metrics_are_left_out(harness_client: Client, harness_case: str) -> None:
+    reply = probes.call(harness_client, harness_case)
+    require_equal([], _metrics_of(reply), "the reply has metrics")
+
+
+@check(
+    "seldon.meta.metrics_kept",
+    "required",
+    "A request's metrics pass through even where the model's are left out.",
+    WRAPPER,
+    on=BOTH,
+    probe=QUIET,
+    wrapper=True,
+)
+def test_request_metrics_are_kept(harness_client: Client) -> None:
+    reply = probes.call(harness_client, "predict", _metrics_meta(_SENT_METRICS))
+    kept = [metric for metric in _metrics_of(reply) if metric[0].startswith("sent_")]
+    require_equal(_SENT_METRICS, kept, "the request's metrics are missing or changed")
+
+
+@check(
+    "seldon.meta.puid",
+    "required",
+    "A request's puid comes back, and is not given to the next request.",
+    WRAPPER,
+    on=BOTH,
+    cases=METHODS,
+    probe=COMPONENT,
+    wrapper=True,  # an executor assigns its own
+)
+def test_puid(harness_client: Client, harness_case: str) -> None:
+    puid = f"{uuid.uuid4().hex}-é"
+    reply = _call(harness_client, harness_case, {"puid": puid}, {"puid": "last"})
+    require_equal(puid, reply.meta.puid, "the puid is missing or changed")
+    if probes.call(harness_client, harness_case).meta.puid == puid:
+        raise Violation("the next reply has the same puid", received=puid)
+
+
+@check(
+    "seldon.meta.request_path",
+    "required",
+    "A reply's requestPath names this unit and its image, beside the units already passed.",
+    WRAPPER,
+    on=BOTH,
+    cases=FORWARDING,
+    probe=COMPONENT,
+    wrapper=True,
+)
+def test_request_path(harness_client: Client, harness_case: str) -> None:
+    first, last = {"first": "first:1"}, {"last": "last:1"} if harness_case == "aggregate" else {}
+    reply = _call(harness_client, harness_case, {"requestPath": first}, {"requestPath": last})
+    expected = first | last | {UNIT: IMAGE}
+    require_equal(expected, dict(reply.meta.requestPath), "the requestPath is wrong")
+
+
+@check(
+    "seldon.meta.routing",
+    "required",
+    "The routing that a hook writes reaches the caller, who needs it for feedback.",
+    PROTO,
+    on=BOTH,
+    probe=RAW,
+)
+def test_routing(harness_client: Client) -> None:
+    routing = dict(probes.call(harness_client, "predict").meta.routing)
+    _require_among({UNIT: 1}, routing, "the routing is missing or changed")
+
+
+@check(
+    "seldon.meta.dropped",
+    "observed",
+    "Which parts of a request's meta a method leaves out of its reply.",
+    WRAPPER,
+    on=BOTH,
+    cases=("predict", "route"),
+    probe=COMPONENT,
+)
+def test_what_is_dropped(harness_client: Client, harness_case: str, harness_notes: Notes) -> None:
+    sent = {"tags": {"sent": 1}, "routing": {"sent": 1}, "requestPath": {"sent": "sent:1"}}
+    sent |= _metrics_meta([["sent", "GAUGE", 1]])
+    meta = probes.call(harness_client, harness_case, sent).meta
+    keys = {part: getattr(meta, part) for part in sent} | {"metrics": [m.key for m in meta.metrics]}
+    dropped = [part for part in sent if "sent" not in keys[part]]
+    harness_notes.message = f"drops {', '.join(dropped) or 'nothing'}"

@@ -1,0 +1,130 @@
+"""Do the methods of a graph reach the model by each kind of hook?"""
+
+from typing import get_args
+
+import numpy as np
+from google.protobuf import json_format
+
+from harness.clients import Client
+from harness.sections.seldon import GraphMethod
+from harness.suite.bench import Bench
+from harness.suite.check import Unsupported, Violation, check
+from harness.suite.seldon import probes
+from harness.suite.seldon.messages import (
+    BOTH,
+    GRPC,
+    INTERNAL_API,
+    PROTO,
+    WRAPPER,
+    WRAPPER_DOCS,
+    ask,
+    kind_of,
+    payload_of,
+    require_equal,
+    tags_of,
+)
+from harness.suite.seldon.probes import COMPONENT, LEGACY, METHODS, RAW
+from harness.suite.seldon.rows import first_row
+
+_GRAPH_METHODS: tuple[str, ...] = get_args(GraphMethod)
+_LOWEST_BRANCH = -2  # -1 routes to every child, and -2 to none
+
+
+@check(
+    "seldon.method.declared",
+    "required",
+    "Each declared graph method answers the target's rows, and Route does so with one branch.",
+    INTERNAL_API,
+    on=BOTH,
+    cases=lambda target, _: target.seldon.methods or [""],
+)
+def test_declared_method(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
+    if not harness_case:
+        raise Unsupported("[seldon] declares no `methods`")
+    row = first_row(harness_bench, harness_client)
+    message = row.message
+    if harness_case in ("aggregate", "transform-output"):  # these take a model's replies
+        message = json_format.MessageToDict(ask(harness_client, "predict", message))
+    if harness_case == "aggregate":
+        message = {"seldonMessages": [message, message]}
+    reply = ask(harness_client, harness_case, message)
+    payload = None if kind_of(reply) == "customData" else payload_of(reply)
+    if harness_case != "route":
+        return
+    match np.array(payload, dtype=object).ravel().tolist():
+        case [int(branch) | float(branch)] if branch % 1 == 0 and branch >= _LOWEST_BRANCH:
+            return
+    raise Violation("route named no branch", expected="one whole number", received=payload)
+
+
+@check(
+    "seldon.method.answers",
+    "required",
+    "Route, Aggregate, TransformInput and TransformOutput return what their hook computes.",
+    INTERNAL_API,
+    on=BOTH,
+    cases=_GRAPH_METHODS,
+    probe=COMPONENT,
+)
+def test_graph_method(harness_client: Client, harness_case: str) -> None:
+    probes.require_answer(harness_client, harness_case)
+
+
+@check(
+    "seldon.method.generic",
+    "required",
+    "The graph methods also answer through the `Generic` service.",
+    PROTO,
+    on=GRPC,
+    cases=_GRAPH_METHODS,
+    probe=COMPONENT,
+    wrapper=True,
+)
+def test_generic_service(harness_client: Client, harness_case: str) -> None:
+    probes.require_answer(harness_client, harness_case, "Generic")
+
+
+@check(
+    "seldon.hooks.raw",
+    "required",
+    "A `*_raw` hook is given the whole request, and its reply reaches the caller.",
+    WRAPPER_DOCS,
+    on=BOTH,
+    cases=METHODS,
+    probe=RAW,
+)
+def test_raw_hook(harness_client: Client, harness_case: str) -> None:
+    probes.require_answer(harness_client, harness_case)
+
+
+@check(
+    "seldon.hooks.raw_meta",
+    "required",
+    "Nothing is added to a raw hook's reply: no names, tags, puid or requestPath.",
+    WRAPPER,
+    on=BOTH,
+    probe=RAW,
+    wrapper=True,
+)
+def test_raw_reply_is_left_alone(harness_client: Client) -> None:
+    reply = probes.call(harness_client, "predict", {"puid": "raw", "tags": {"sent": 1}})
+    parts = {
+        "names": list(reply.data.names),
+        "tags": tags_of(reply),
+        "puid": reply.meta.puid,
+        "requestPath": dict(reply.meta.requestPath),
+    }
+    require_equal({}, {name: part for name, part in parts.items() if part}, "something was added")
+
+
+@check(
+    "seldon.hooks.legacy",
+    "required",
+    "The legacy `*_grpc` hooks answer on gRPC, and `predict_rest` on REST.",
+    WRAPPER,
+    on=BOTH,
+    cases=lambda _, endpoint: METHODS if endpoint.is_grpc else ["predict"],
+    probe=LEGACY,
+)
+def test_legacy_hook(harness_client: Client, harness_case: str) -> None:
+    probes.require_answer(harness_client, harness_case)
