@@ -1,0 +1,1 @@
+"""Checks that an ingress enforces the credentials that a target declares."""
