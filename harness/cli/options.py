@@ -7,7 +7,9 @@ import typer
 
 ReportFolder = Annotated[
     Path | None,
-    typer.Option("--report", metavar="DIR", help="Write report.json, junit.xml and report.html."),
+    typer.Option(
+        "--report", metavar="DIR", help="Write report.html, report.json, junit.xml and summary.md."
+    ),
 ]
 Baseline = Annotated[
     Path | None,
@@ -16,7 +18,10 @@ Baseline = Annotated[
 Margin = Annotated[
     float | None,
     typer.Option(
-        "--margin", metavar="PERCENT", min=0, help="Fail if this much slower than the baseline."
+        "--margin",
+        metavar="PERCENT",
+        min=0,
+        help="Fail if more than this much worse than the baseline.",
     ),
 ]
 WithoutRows = Annotated[

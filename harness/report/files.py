@@ -1,13 +1,22 @@
 """The files of `--report DIR`."""
 
+import json
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from harness.atomic import replacing
 from harness.errors import HarnessError
 from harness.report.junit import junit_xml
+from harness.report.markdown import markdown_summary
+from harness.report.page import html_page
+from harness.report.redaction import without_secrets
 from harness.results.base import Report
-from harness.text import masked
+from harness.results.merged import ANY_REPORT, AnyReport
+
+REPORT_JSON = "report.json"
 
 
 def prepare_folder(folder: Path | None) -> None:
@@ -27,7 +36,35 @@ def write_reports(report: Report, folder: Path | None) -> None:
     if folder is None:
         return
     prepare_folder(folder)
-    files = {"report.json": report.model_dump_json(indent=1), "junit.xml": junit_xml(report)}
-    for name, text in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_text(masked(text) + "\n", encoding="utf-8")
+    report = without_secrets(report)
+    files = {
+        REPORT_JSON: report.model_dump_json(indent=1),
+        "junit.xml": junit_xml(report),
+        "summary.md": markdown_summary(report),
+        "report.html": html_page(report),
+    }
+    # All are drafted before any is replaced, so a full disk leaves no mix of two runs.
+    with ExitStack() as drafts:
+        for name, text in files.items():
+            drafts.enter_context(replacing(folder / name)).write_text(text + "\n", "utf-8")
+
+
+def read_report(path: Path) -> AnyReport:
+    """From a report.json, or from the folder that holds one."""
+    path = path / REPORT_JSON if path.is_dir() else path
+    try:
+        table = json.loads(path.read_bytes())
+    except OSError as error:
+        raise HarnessError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise HarnessError(f"{path} is cut short, or is not a report.json: {error}") from None
+    if not isinstance(table, dict) or not {"format", "environment"} <= set(table):
+        raise HarnessError(f"{path} is not a report of the harness; give a report.json")
+    if table["format"] != 1:
+        raise HarnessError(f"{path} has format {table['format']!r}; upgrade the harness to read it")
+    try:
+        return ANY_REPORT.validate_python(table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"][1:])) or "kind"
+        raise HarnessError(f"{path} is damaged: {key}: {first['msg']}") from None

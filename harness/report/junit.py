@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree import ElementTree
 
-from harness.results.base import Report, Verdict
+from harness.results.base import Finding, Report, Verdict
 from harness.text import shown
 
 # JUnit has no word for inconclusive, and showing it as skipped would read as green.
@@ -16,7 +16,7 @@ _ELEMENTS = {
 
 
 def junit_xml(report: Report) -> str:
-    findings = report.findings()
+    findings = _findings(report)
     counts = Counter(_ELEMENTS.get(finding.verdict) for finding in findings)
     root = ElementTree.Element("testsuites")
     suite = _add(
@@ -41,6 +41,14 @@ def junit_xml(report: Report) -> str:
             _add(case, element, message=finding.message).text = shown(finding.detail, None)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def _findings(report: Report) -> list[Finding]:
+    findings = report.findings()
+    findings += [Finding("parts", part.source, part.verdict, part.reason) for part in report.parts]
+    if not any(finding.verdict is report.verdict for finding in findings):
+        findings.append(Finding(report.kind, "verdict", report.verdict, report.reason))
+    return findings
 
 
 def _add(parent: ElementTree.Element, tag: str, /, **attributes: object) -> ElementTree.Element:

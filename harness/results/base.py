@@ -15,6 +15,8 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.text import counted
+
 _MEASURING_PACKAGES = ("serving-harness", "pytest", "requests", "grpcio", "protobuf", "locust")
 
 
@@ -84,6 +86,12 @@ class Shift(Record):
     """How much slower, or how much less capacity. Negative for an improvement."""
     past_margin: bool = False
 
+    @property
+    def in_words(self) -> str:
+        way = "worse" if self.worse_percent > 0 else "better"
+        change = f"{abs(self.worse_percent):.1f}% {way}" if self.worse_percent else "unchanged"
+        return change + ", past the margin" * self.past_margin
+
 
 class Changes(Record):
     """What changed since an earlier run."""
@@ -99,6 +107,11 @@ class Changes(Record):
     own_verdict: Verdict
     """The verdict of this run without the baseline."""
     own_reason: str
+
+    @property
+    def tally(self) -> str:
+        gone = f", {len(self.no_longer_run):,} no longer run" if self.no_longer_run else ""
+        return f"{counted(len(self.new_failures), 'new failure')}, {len(self.fixed):,} fixed{gone}"
 
 
 class Part(Record):
@@ -131,7 +144,7 @@ class Report(Record):
     reason: str
     """Why the verdict is what it is, in a sentence."""
     environment: Environment = Field(default_factory=Environment.here)
-    without_rows: bool = False
+    rows_left_out: bool = False
     """Whether rows, answers and all text that could quote them were left out."""
     baseline: Changes | None = None
     parts: list[Part] = Field(default_factory=list)

@@ -1,0 +1,31 @@
+"""`harness report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+
+
+def command(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="report.json files, or folders to search for them."),
+    ],
+    expect: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="It is an error to find another number.")
+    ] = None,
+    report_folder: ReportFolder = None,
+    baseline: Baseline = None,
+    margin: Margin = None,
+    without_rows: WithoutRows = False,
+) -> None:
+    """Merge the reports of several runs into one, or draw one again."""
+    from harness.report import Delivery
+    from harness.report.merge import gather
+    from harness.report.merged import print_report
+
+    report = gather(paths, expect, report_folder)
+    delivery = Delivery(report_folder, baseline, margin, without_rows, report.kind)
+    raise typer.Exit(delivery.finish(report, print_report))

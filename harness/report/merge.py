@@ -1,0 +1,99 @@
+"""The reports of a CI matrix as one. A part that is missing or broken is an error."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.report.files import REPORT_JSON, read_report
+from harness.results.base import Part, Report, Verdict
+from harness.results.conformance import ConformanceReport, judge
+from harness.results.merged import AnyReport, MergedReport, members
+from harness.text import counted
+
+
+def gather(paths: Sequence[Path], expected: int | None, output: Path | None) -> Report:
+    """One report as it is, or several merged."""
+    files = {file.resolve(): file for path in paths for file in _files_at(path, output)}
+    if len(files) == 1 and expected in (None, 1):
+        return read_report(*files.values())
+    reports: dict[str, AnyReport] = {}
+    parts = []
+    for file in files.values():
+        source = str(file.parent if file.name == REPORT_JSON else file)
+        try:
+            reports[source] = read_report(file)
+            parts.append(_part(source, reports[source]))
+        except HarnessError as error:
+            parts.append(Part(source=source, verdict=Verdict.ERROR, reason=str(error)))
+    if expected is not None and expected != len(files):
+        reason = f"expected {counted(expected, 'report')}, but found {len(reports)}"
+        parts.append(Part(source="--expect", verdict=Verdict.ERROR, reason=reason))
+    return _merged(reports, parts)
+
+
+def _files_at(path: Path, output: Path | None) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    # What an earlier merge wrote must not stand in for a part.
+    written = output.resolve() if output else None
+    below = [f for f in sorted(path.glob(f"*/**/{REPORT_JSON}")) if f.parent.resolve() != written]
+    own = path / REPORT_JSON
+    return [own, *below] if not below or (own.exists() and path.resolve() != written) else below
+
+
+def _part(source: str, report: Report) -> Part:
+    verdict, reason = report.verdict, report.reason
+    if isinstance(report, ConformanceReport) and verdict is Verdict.PASS:
+        verdict, reason = judge(report.results, [target.name for target in report.targets])
+    return Part(source=source, verdict=verdict, reason=reason, environment=report.environment)
+
+
+def _merged(reports: dict[str, AnyReport], parts: list[Part]) -> Report:
+    singles = [(source, one) for source, report in reports.items() for one in members(report)]
+    suites = [(source, one) for source, one in singles if isinstance(one, ConformanceReport)]
+    others = [one for _, one in singles if not isinstance(one, ConformanceReport)]
+    joined = [_joined(suites)] if suites else []
+    verdict = Verdict.worst(part.verdict for part in parts)
+    whole = {"verdict": verdict, "reason": _reason(parts, verdict), "parts": parts}
+    if joined and not others:
+        return joined[0].model_copy(update=whole)
+    return MergedReport.model_validate(whole | {"reports": [*joined, *others]})
+
+
+def _reason(parts: Sequence[Part], verdict: Verdict) -> str:
+    if verdict is Verdict.PASS:
+        return f"all {len(parts)} parts pass"
+    lost = [part.reason for part in parts if part.environment is None]
+    made = [part for part in parts if part.environment is not None]
+    each = [
+        f"{own} in {', '.join(sources)}"
+        for own in (Verdict.FAIL, Verdict.ERROR, Verdict.INCONCLUSIVE)
+        if (sources := [part.source for part in made if part.verdict is own])
+    ]
+    return "; ".join(each + lost)
+
+
+def _joined(suites: Sequence[tuple[str, ConformanceReport]]) -> ConformanceReport:
+    """One matrix. Targets that share a name are told apart by their part."""
+    uses = Counter(target.name for _, suite in suites for target in suite.targets)
+    folders = Counter(Path(source).name for source, _ in suites)
+    joined = ConformanceReport(verdict=Verdict.ERROR, reason="", settings=suites[0][1].settings)
+    for source, suite in suites:
+        part = Path(source).name if folders[Path(source).name] == 1 else source
+        names = {name: f"{name} ({part})" for name, count in uses.items() if count > 1}
+        for target in suite.targets:
+            notes = target.notes
+            if suite.settings != joined.settings:
+                notes = [*notes, "ran with " + ", ".join(f"{k}={v}" for k, v in suite.settings)]
+            update = {"name": names.get(target.name, target.name), "notes": notes}
+            joined.targets.append(target.model_copy(update=update))
+        joined.results += [
+            result.model_copy(update={"target": names.get(result.target, result.target)})
+            for result in suite.results
+        ]
+        joined.checks |= suite.checks
+        joined.partial |= suite.partial
+    joined.rows_left_out = all(suite.rows_left_out for _, suite in suites)
+    joined.verdict, joined.reason = judge(joined.results, [t.name for t in joined.targets])
+    return joined

@@ -1,0 +1,37 @@
+"""JSON Schemas for report.json and the target file: `python -m harness.report.schemas FOLDER`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from harness.results.merged import ANY_REPORT
+from harness.target import Target
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False  # it would only repeat the key
+
+
+def schemas() -> dict[str, str]:
+    """The text of each, by file name."""
+    report = ANY_REPORT.json_schema(schema_generator=_Generator)
+    del report["discriminator"]  # OpenAPI's word, not JSON Schema's
+    for definition in report["$defs"].values():
+        if "format" in definition.get("properties", ()):
+            definition["required"] += ["format", "kind", "environment"]
+    target = Target.model_json_schema(schema_generator=_Generator)
+    dialect = {"$schema": _Generator.schema_dialect}
+    documents = {
+        "report.schema.json": dialect | report | {"title": "serving-harness report, format 1"},
+        "target.schema.json": dialect | target | {"title": "serving-harness target file"},
+    }
+    return {name: json.dumps(schema, indent=1) + "\n" for name, schema in documents.items()}
+
+
+if __name__ == "__main__":
+    for name, text in schemas().items():
+        Path(sys.argv[1], name).write_text(text, "utf-8")

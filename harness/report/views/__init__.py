@@ -1,0 +1,29 @@
+"""A report laid out as tiles, tables and charts: one module for each kind."""
+
+from collections.abc import Callable
+from typing import Any
+
+from harness.report.views import capacity, common, conformance, diff, load
+from harness.report.views.blocks import View
+from harness.results.base import Report
+from harness.results.merged import MergedReport
+from harness.text import counted
+
+_LAYOUTS: dict[str, Callable[[Any], View]] = {
+    "conformance": conformance.view,
+    "load": load.view,
+    "capacity": capacity.view,
+    "diff": diff.view,
+}
+
+
+def views_of(report: Report) -> list[View]:
+    """The report's own view, then that of each report inside it."""
+    if not isinstance(report, MergedReport):
+        return [common.framed(_LAYOUTS[report.kind](report), report)]
+    views = [common.framed(View(f"Merged from {counted(len(report.parts), 'part')}"), report)]
+    for member in report.reports:
+        [view] = views_of(member)
+        view.notes.insert(0, f"{member.verdict.upper()}: {member.reason}")
+        views.append(view)
+    return views

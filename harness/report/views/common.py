@@ -1,0 +1,83 @@
+"""What every kind of report shows: its parts, its changes, and how it was made."""
+
+from collections.abc import Iterator
+
+from harness.report.views.blocks import Block, Cell, Table, Tone, Toned, View, number
+from harness.results.base import Changes, Environment, Report
+
+_TONES: dict[str, Tone] = {
+    "pass": "good",
+    "passed": "good",
+    "exact": "good",
+    "fail": "bad",
+    "failed": "bad",
+    "corrupted": "bad",
+    "error": "odd",
+    "inconclusive": "warn",
+    "warned": "warn",
+    "refused": "warn",
+    "known": "known",
+}
+
+
+def toned(word: str, hint: str = "") -> Toned:
+    """A verdict or an outcome in its colour."""
+    return Toned(str(word), _TONES.get(word, "quiet"), hint)
+
+
+def framed(view: View, report: Report) -> View:
+    if report.rows_left_out:
+        view.notes.append("Rows, answers and the server's own words are left out.")
+    view.blocks[:0] = [*_changes(report.baseline), *_parts(report)]
+    if settings := [[key, str(value)] for key, value in view.settings.items() if value is not None]:
+        view.blocks.append(Table("Settings", (), settings, half=True))
+    # A merged report was not measured where it was merged.
+    made = [(part.source, part.environment) for part in report.parts if part.environment]
+    for source, environment in made if report.parts else [("", report.environment)]:
+        title = f"Environment of {source}" if source else "Environment"
+        view.blocks.append(Table(title, (), _environment(environment), half=True))
+    return view
+
+
+def _environment(environment: Environment) -> list[list[str]]:
+    hardware = f"{environment.cores} cores, {environment.memory_mb / 1024:.1f} GB"
+    return [
+        ["finished", f"{environment.finished:%Y-%m-%d %H:%M:%S %Z}"],
+        ["system", environment.system],
+        ["hardware", ", ".join(filter(None, (environment.processor, hardware)))],
+        ["versions", ", ".join(f"{name} {v}" for name, v in environment.versions.items())],
+    ]
+
+
+def _parts(report: Report) -> Iterator[Block]:
+    rows: list[list[Cell]] = [[p.source, toned(p.verdict), p.reason] for p in report.parts]
+    if rows:
+        yield Table("Parts", ("part", "verdict", "reason"), rows, in_summary=True)
+
+
+def _changes(changes: Changes | None) -> Iterator[Block]:
+    if changes is None:
+        return
+    rows: list[list[Cell]] = [
+        *([Toned("new failure", "bad"), name] for name in changes.new_failures),
+        *([Toned("fixed", "good"), name] for name in changes.fixed),
+        *([Toned("no longer run", "warn"), name] for name in changes.no_longer_run),
+        *([Toned("note", "quiet"), note] for note in changes.notes),
+    ]
+    caption = f"{changes.tally} since {changes.since:%Y-%m-%d %H:%M %Z}."
+    header = ("change", "what") if rows else ()
+    yield Table("Changes since the baseline", header, rows, caption, in_summary=True)
+    rows = [
+        [
+            shift.name,
+            f"{number(shift.before)} {shift.unit}",
+            f"{number(shift.after)} {shift.unit}",
+            Toned(shift.in_words, "bad" if shift.past_margin else "quiet"),
+        ]
+        for shift in sorted(changes.shifts, key=lambda shift: -shift.worse_percent)
+    ]
+    if rows:
+        margin = changes.margin_percent
+        caption = "With no margin, none fails." if margin is None else f"The margin is {margin:g}%."
+        header = ("figure", "baseline", "now", "change")
+        yield Table("Shifts since the baseline", header, rows, caption, in_summary=True)

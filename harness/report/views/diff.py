@@ -1,0 +1,97 @@
+"""A diff report: the spread of the error, what the differing rows share, and the worst of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harness.report.views import charts
+from harness.report.views.blocks import Block, Chart, Table, Tile, View, number
+from harness.results.diff import DiffReport, OutputDiff
+
+
+def view(report: DiffReport) -> View:
+    tiles = [
+        Tile("rows compared", f"{report.rows:,}"),
+        Tile("differing", f"{report.differing:,}", "bad" if report.differing else ""),
+        Tile("largest error", number(report.max_abs_error)),
+        Tile("flipped labels", f"{report.flipped:,}", "bad" if report.flipped else ""),
+    ]
+    rarer = {
+        "refused by old": report.refused_by_old,
+        "refused by new": report.refused_by_new,
+        "refused by both": report.refused_by_both,
+        "skipped": report.skipped,
+    }
+    tiles += [Tile(name, f"{count:,}", "warn") for name, count in rarer.items() if count]
+    notes = [*filter(None, [report.stopped]), *report.notes]
+    blocks = [*_explanations(report), *_spread(report), *_rows(report)]
+    settings: dict[str, object] = {"data": report.data, "rtol": report.rtol, "atol": report.atol}
+    for name, side in (("old", report.old), ("new", report.new)):
+        settings[name] = ", ".join(filter(None, (side.title, side.server, side.recording)))
+    return View(
+        f"Diff of {report.old.title} and {report.new.title}", tiles, notes, blocks, settings
+    )
+
+
+def _explanations(report: DiffReport) -> Iterator[Block]:
+    rows = [["changed", change] for change in report.changes]
+    rows += [["likely cause", cause] for cause in report.causes]
+    if rows:
+        yield Table("What changed", (), rows, in_summary=True)
+
+
+def _spread(report: DiffReport) -> Iterator[Block]:
+    if bins := report.histogram:
+        names = [f"< {one.high:.0e}" if one.high else "equal" for one in bins]
+        traces = [
+            charts.bars("within tolerance", names, [b.rows - b.differing for b in bins], "--good"),
+            charts.bars("differing", names, [b.differing for b in bins], "--bad"),
+        ]
+        for trace in traces:  # a few bad rows among a million have no visible bar
+            trace["x"] = [charts.label(name) for name in names]
+            trace["text"] = [f"{count:,}" if count else "" for count in trace["y"]]
+            trace |= {"textposition": "outside", "cliponaxis": False}
+        x = charts.axis("a row's largest absolute error", type="category")
+        yield Chart("Spread of the error", charts.figure(traces, x, charts.axis("rows")))
+    if report.outputs:
+        header = ("output", "differing", "largest", "mean", "RMS", "old against itself")
+        rows = [
+            [o.name, *map(number, (o.differing, o.max_abs_error, o.mean_abs_error, o.rms_error))]
+            for o in report.outputs
+        ]
+        rows = [[*row, _noise(output)] for row, output in zip(rows, report.outputs, strict=True)]
+        yield Table("Error by output", header, rows, in_summary=True, half=True)
+
+
+def _noise(output: OutputDiff) -> str:
+    if output.noise is None:
+        return "not measured"
+    differing = f"{output.noise.differing:,} of {output.noise.rows:,} differ"
+    return differing + ", as much as new" * output.within_noise
+
+
+def _rows(report: DiffReport) -> Iterator[Block]:
+    patterns = [
+        [f"{p.column} {p.condition}", f"{p.share_of_differing:.0%}", f"{p.share_of_others:.0%}"]
+        for p in report.patterns
+    ]
+    flips = [[flip.output, flip.old, flip.new, f"{flip.rows:,}"] for flip in report.flips]
+    worst = [
+        [f"{r.row:,}", r.problem, number(r.error), _answer(r.old), _answer(r.new), _pairs(r.inputs)]
+        for r in report.worst
+    ]
+    shares = ("condition", "of differing rows", "of the others")
+    tables = [
+        Table("What the differing rows share", shares, patterns, half=True),
+        Table("Flipped labels", ("output", "old", "new", "rows"), flips, half=True),
+        Table("Worst rows", ("row", "problem", "error", "old", "new", "inputs"), worst),
+        Table("Refused or skipped", (), [[example] for example in report.examples]),
+    ]
+    yield from (table for table in tables if table.rows)
+
+
+def _answer(outputs: dict[str, Any]) -> str:
+    return str(*outputs.values()) if len(outputs) == 1 else _pairs(outputs)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {value!r}" for name, value in values.items())
