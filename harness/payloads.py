@@ -4,6 +4,7 @@ What an encoding cannot carry raises CannotEncode. The conventions are in docs/p
 """
 
 import base64
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,16 @@ from harness.layout import common_datatype, is_numeric, matrix
 from harness.protos import inference, seldon
 from harness.rows import Array, Rows, cells, missing
 from harness.sections.model import TagValue
-from harness.tensors import DATATYPES, Tensor, as_bytes, convert, refuse_where, to_raw
+from harness.tensors import (
+    DATATYPES,
+    Tensor,
+    as_bytes,
+    convert,
+    datatype_of,
+    is_text,
+    refuse_where,
+    to_raw,
+)
 
 Json = dict[str, Any]
 Tags = Mapping[str, TagValue]
@@ -39,7 +49,7 @@ def seldon_json(rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = No
             "tensorContent": base64.b64encode(to_raw(tensor)).decode(),
         }
     data = {"names": _seldon_names(rows), encoding: payload}
-    return {"data": data} | ({"meta": {"tags": dict(tags)}} if tags else {})
+    return {"data": data} | ({"meta": {"tags": json_tags(tags)}} if tags else {})
 
 
 def seldon_proto(rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = None) -> Any:
@@ -67,6 +77,19 @@ def seldon_proto(rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = N
         field = {str: "string_value", bool: "bool_value"}.get(type(value), "number_value")
         setattr(message.meta.tags[key], field, value)
     return message
+
+
+def json_tags(tags: Tags) -> Json:
+    for key, value in tags.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise CannotEncode(f"tag {key!r} is {value}, which JSON cannot carry")
+        _refuse_past_64_bits(key, value)
+    return dict(tags)
+
+
+def _refuse_past_64_bits(key: str, value: TagValue) -> None:
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise CannotEncode(f"tag {key!r} is {value}, which does not fit 64 bits")
 
 
 def _is_one_tensor(rows: Rows) -> bool:
@@ -121,13 +144,13 @@ def _refuse_objects(name: str, column: Array, integers_below: int) -> None:
             return abs(value) <= integers_below if isinstance(value, int) else np.isfinite(value)
         if isinstance(value, list):
             return all(map(fits, value))
-        return value is None or isinstance(value, str)
+        return value is None or is_text(value)
 
     if column.dtype == object:
         unfit = ~np.array([fits(value) for value in column.ravel().tolist()], dtype=bool)
         refuse_where(unfit.reshape(column.shape), name, column, "which this encoding cannot carry")
-    elif column.dtype.kind not in "iufb":
-        raise CannotEncode(f"column {name!r} has type {column.dtype}, which no protocol carries")
+    else:
+        datatype_of(column)  # refuses dates, complex numbers and the like
 
 
 def v2_json(
@@ -140,7 +163,7 @@ def v2_json(
     """A V2 inference request for REST, with flat data. `layout.input_tensors` makes the tensors."""
     request: Json = {} if request_id is None else {"id": request_id}
     if tags:
-        request["parameters"] = dict(tags)
+        request["parameters"] = json_tags(tags)
     request["inputs"] = []
     for tensor in tensors:
         data = _json_cells(tensor.name, tensor.values)
@@ -196,6 +219,7 @@ def set_parameters(parameters: Any, values: Tags) -> None:
     """Fill a V2 `parameters` map."""
     fields = {bool: "bool_param", int: "int64_param", float: "double_param", str: "string_param"}
     for key, value in values.items():
+        _refuse_past_64_bits(key, value)
         is_unsigned = isinstance(value, int) and value >= 2**63
         setattr(parameters[key], "uint64_param" if is_unsigned else fields[type(value)], value)
 
@@ -207,6 +231,8 @@ def dataframe_json(
     columns = {name: _json_cells(name, column) for name, column in rows.columns.items()}
     labels = range(len(rows)) if labels is None else labels
     keys = [str(label) for label in labels]
+    if orient in ("dict", "index") and len(set(keys)) < len(keys):
+        raise CannotEncode(f"the orient {orient} would merge rows that share a label")
     if orient == "list":
         return columns
     if orient == "dict":

@@ -14,7 +14,7 @@ from harness.protos import tensorflow
 from harness.rows import Answers, Array, as_column
 from harness.strict_json import expect, flatten, optional
 from harness.tensors import DATATYPES, as_text_array, from_raw, shaped
-from harness.text import shown
+from harness.text import glimpse, shown
 
 UNNAMED = "output"
 """The name given to the one output of a protocol that names none."""
@@ -22,7 +22,8 @@ UNNAMED = "output"
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
 _SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "b": {bool}, "O": {str}}
-_MOST_REPEATS = 2**24
+_MOST_IMPLIED = 2**22
+"""Elements that a shape may stand for without the reply holding them."""
 
 
 @dataclass
@@ -49,7 +50,7 @@ def parse_proto(message_class: Any, body: bytes) -> Any:
 def v2_json(reply: Any) -> Prediction:
     reply = expect(reply, dict, "the reply")
     if reply.get("outputs") is None and "error" in reply:
-        raise MalformedReply(f"an error came with a success status: {shown(str(reply['error']))}")
+        raise MalformedReply(f"an error came with a success status: {glimpse(reply['error'], 300)}")
     outputs: Answers = {}
     for output in expect(reply.get("outputs"), list, "`outputs`"):
         name = expect(expect(output, dict, "an output").get("name"), str, "an output's `name`")
@@ -104,7 +105,7 @@ def read_parameters(parameters: Any) -> dict[str, Any]:
 
 
 def _new_output(name: str, outputs: Answers) -> str:
-    what = f"output {shown(repr(name), 80)}"
+    what = f"output {glimpse(name)}"
     if name in outputs:
         raise MalformedReply(f"{what} is in the reply twice")
     return what
@@ -112,14 +113,16 @@ def _new_output(name: str, outputs: Answers) -> str:
 
 def _datatype(what: str, datatype: Any) -> str:
     if expect(datatype, str, f"`datatype` of {what}") not in DATATYPES:
-        raise MalformedReply(f"{what} has the unknown datatype {shown(repr(datatype), 40)}")
+        raise MalformedReply(f"{what} has the unknown datatype {glimpse(datatype)}")
     return str(datatype)
 
 
 def _shape(what: str, shape: Any) -> list[int]:
     sizes = expect(shape, list, f"`shape` of {what}")
-    if len(sizes) > 32 or not all(type(size) is int and size >= 0 for size in sizes):
-        raise MalformedReply(f"{what} has the impossible shape {shown(repr(sizes), 80)}")
+    is_valid = len(sizes) <= 32 and all(type(size) is int and size >= 0 for size in sizes)
+    # [2000000000, 0] holds no element, yet whoever walks its rows would fill the memory.
+    if not is_valid or (0 in sizes and math.prod(sizes[: sizes.index(0)]) > _MOST_IMPLIED):
+        raise MalformedReply(f"{what} has the impossible shape {glimpse(sizes)}")
     return sizes
 
 
@@ -141,17 +144,17 @@ def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
     if not kinds <= allowed:
         for value in flat:
             if type(value) not in allowed:
-                raise MalformedReply(f"{what} is {datatype} but holds {shown(repr(value), 60)}")
+                raise MalformedReply(f"{what} is {datatype} but holds {glimpse(value)}")
     try:
         if dtype.kind in "fO":
             with np.errstate(over="raise"):
                 return np.array(flat, dtype=dtype)
-        wide = np.array(
-            [value or 0 for value in flat], np.uint64 if dtype.kind == "u" else np.int64
-        )
-        array = wide.astype(dtype)
-        if (array != wide).any():
-            raise OverflowError
+        filled = [value or 0 for value in flat]
+        if filled and dtype.kind != "b":
+            bounds = np.iinfo(dtype)
+            if min(filled) < bounds.min or max(filled) > bounds.max:
+                raise OverflowError
+        array = np.array(filled, dtype)
     except (OverflowError, FloatingPointError):
         raise MalformedReply(f"{what} holds a number outside the range of {datatype}") from None
     return np.ma.MaskedArray(array, [value is None for value in flat]) if None in flat else array
@@ -161,7 +164,7 @@ def seldon_json(reply: Any) -> Prediction:
     reply = expect(reply, dict, "the reply")
     status = optional(reply.get("status"), dict, "`status`")
     if status.get("status") in (1, "FAILURE"):
-        raise MalformedReply(f"an error came with a success status: {shown(str(status))}")
+        raise MalformedReply(f"an error came with a success status: {glimpse(status, 300)}")
     data = optional(reply.get("data"), dict, "`data`")
     if data.get("tensor") is not None:
         tensor = expect(data["tensor"], dict, "`tensor`")
@@ -261,8 +264,11 @@ def _tf_array(tensor: Any) -> Array:
         flat: Array = _typed(what, "UINT16", listed).view("<f2")
     else:
         flat = _from_field(what, datatype, listed)
-    if 0 < flat.size < math.prod(shape) <= _MOST_REPEATS:  # TensorFlow repeats the last value
-        flat = np.pad(flat, (0, math.prod(shape) - flat.size), mode="edge")
+    if flat.size < math.prod(shape) <= _MOST_IMPLIED:  # TensorFlow repeats the last value, or zero
+        last = flat[-1] if flat.size else "" if datatype == "BYTES" else 0
+        whole = np.empty(math.prod(shape), flat.dtype)
+        whole[: flat.size], whole[flat.size :] = flat, last
+        flat = whole
     return shaped(what, flat, shape)
 
 
@@ -283,7 +289,7 @@ def dataframe_json(reply: Any, labels: Sequence[str], path: str | None = None) -
     name = UNNAMED
     for name in filter(None, path.split(".")):
         if not isinstance(reply, dict) or name not in reply:
-            raise MalformedReply(f"the reply has no `{path}`: {shown(repr(reply), 160)}")
+            raise MalformedReply(f"the reply has no `{path}`: {glimpse(reply, 160)}")
         reply = reply[name]
     columns = _frame_columns(reply, labels, name)
     return Prediction({key: _untyped(values) for key, values in columns.items()})
@@ -304,20 +310,28 @@ def _frame_columns(frame: Any, labels: Sequence[str], name: str) -> dict[str, li
             columns[key] = [column[label] for label in labels]
         elif isinstance(column, list) and not key.isdigit():
             columns[key] = column
+        elif isinstance(column, dict) and not column.keys().isdisjoint(labels):
+            raise MalformedReply(f"column {glimpse(key)} has other row labels than those sent")
     if not columns:
         raise MalformedReply(
             f"the reply has no answer for each of the {len(labels)} row labels sent "
-            f"(`reply_path` says where to look): {shown(repr(frame), 160)}"
+            f"(`reply_path` says where to look): {glimpse(frame, 160)}"
         )
     return columns
 
 
 def _split_records(frame: dict[str, Any]) -> list[Any] | dict[str, Any]:
     names = [str(name) for name in expect(frame["columns"], list, "`columns`")]
-    try:
-        records = [dict(zip(names, row, strict=True)) for row in frame["data"]]
-        if "index" not in frame:
-            return records
-        return dict(zip(map(str, frame["index"]), records, strict=True))
-    except (TypeError, ValueError):
-        raise MalformedReply("`index`, `columns` and `data` do not fit together") from None
+    rows = [expect(row, list, "a row of `data`") for row in expect(frame["data"], list, "`data`")]
+    records = [_paired(names, row, "`columns`") for row in rows]
+    if "index" not in frame:
+        return records
+    labels = [str(label) for label in expect(frame["index"], list, "`index`")]
+    return _paired(labels, records, "`index`")
+
+
+def _paired(keys: list[str], values: list[Any], what: str) -> dict[str, Any]:
+    pairs = dict(zip(keys, values, strict=False))
+    if not len(pairs) == len(keys) == len(values):
+        raise MalformedReply(f"{what} repeats a name, or does not fit `data`")
+    return pairs

@@ -1,6 +1,5 @@
 """JSON from a server: parsed strictly, within limits, and checked for shape."""
 
-import re
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,34 +7,39 @@ import orjson
 
 from harness.errors import LimitExceeded, MalformedReply
 from harness.sections.model import Limits
-from harness.text import shown
+from harness.text import glimpse, shown
 
 T = TypeVar("T")
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "an integer"}
 DEFAULT_LIMITS = Limits()
 
 
 def parse(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
-    if body.count(b"[") + body.count(b"{") > limits.nesting:
-        steps = np.frombuffer(_STRING.sub(b"", body).translate(_STEPS, _NOT_BRACKETS), np.int8)
-        if steps.cumsum(dtype=np.int16).max(initial=0) > limits.nesting:
-            raise LimitExceeded(
-                f"the reply nests deeper than {limits.nesting} levels; "
-                "if that is intended, raise `nesting` in [limits]"
-            )
+    if body.count(b"[") + body.count(b"{") > limits.nesting and _depth(body) > limits.nesting:
+        raise LimitExceeded(
+            f"the reply nests deeper than {limits.nesting} levels; "
+            "if that is intended, raise `nesting` in [limits]"
+        )
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise MalformedReply(f"the reply is not JSON ({error.msg}): {shown(body, 120)}") from None
 
 
+def _depth(body: bytes) -> int:
+    """How deep the brackets outside strings go. Past 32,767 the count stops being exact."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    steps = np.frombuffer(unescaped.translate(_STEPS, _NOT_STRUCTURE), np.int8)
+    in_string = np.logical_xor.accumulate(steps == 0)
+    return int(steps[~in_string].cumsum(dtype=np.int16).max(initial=0))
+
+
 def expect(value: Any, kind: type[T], what: str) -> T:
     if type(value) is not kind:
-        found = "missing" if value is None else shown(repr(value), 80)
+        found = "missing" if value is None else glimpse(value)
         raise MalformedReply(f"{what} should be {_KINDS[kind]}, but is {found}")
     return value
 

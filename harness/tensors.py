@@ -1,6 +1,7 @@
 """Typed tensors: the V2 datatypes, conversion without loss, and the raw byte layout."""
 
 import math
+import re
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 from harness.errors import CannotEncode, MalformedReply
 from harness.rows import Array, by_row, cells, missing
 from harness.sections.data import Missing
-from harness.text import shown
+from harness.text import glimpse
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ DATATYPES = {
     "BYTES": TypeInfo(np.dtype(object), "bytes_contents", 7, "string_val"),
 }
 _DATATYPE_OF = {(info.dtype.kind, info.dtype.itemsize): name for name, info in DATATYPES.items()}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _LENGTH = struct.Struct("<I")
 
 
@@ -62,7 +64,7 @@ def refuse_where(unfit: Array, name: str, column: Array, why: str) -> None:
     """Raise for the rows that have an unfit element, quoting the first."""
     if unfit.any():
         example = cells(column[unfit][:1])[0]
-        value = "a missing value" if example is None else shown(repr(example), 60)
+        value = "a missing value" if example is None else glimpse(example, 60)
         positions = np.flatnonzero(by_row(unfit)).tolist()
         raise CannotEncode(f"column {name!r} holds {value}, {why}", positions)
 
@@ -80,20 +82,34 @@ def convert(
     if column.dtype == object and datatype != "BYTES":
         refuse_where(~absent, name, column, f"which is not {datatype}")
         column = np.full(column.shape, np.nan)
-    if not null and dtype.kind != "f" and absent.any():
-        key = "text" if datatype == "BYTES" else "integer"
-        stand_in = getattr(conventions, key)
-        if stand_in is None:
-            why = f"which {datatype} cannot carry here; name a stand-in with `{key}` in [missing]"
-            refuse_where(absent, name, column, why)
-        column = np.where(absent, stand_in, np.ma.getdata(column))
-        absent = np.zeros_like(absent)
     if datatype == "BYTES":
-        texts = [value is None or isinstance(value, str | bytes) for value in cells(column.ravel())]
+        texts = [v is None or isinstance(v, bytes) or is_text(v) for v in cells(column.ravel())]
         why = "which is not text; list the column under `text` in [[data]]"
         refuse_where(~np.array(texts, bool).reshape(column.shape), name, column, why)
-        return column if column.dtype == object else np.full(column.shape, None)
-    return _as_numbers(name, column, datatype, absent)
+        converted = column if column.dtype == object else np.full(column.shape, None)
+    else:
+        converted = _as_numbers(name, column, datatype, absent)
+    if null or dtype.kind == "f" or not absent.any():
+        return converted
+    key = "text" if datatype == "BYTES" else "integer"
+    stand_in = getattr(conventions, key)
+    if stand_in is None:
+        why = f"which {datatype} cannot carry here; name a stand-in with `{key}` in [missing]"
+        refuse_where(absent, name, column, why)
+    if key == "integer" and stand_in not in _integers(dtype):
+        refuse_where(absent, name, column, f"whose stand-in, {stand_in}, does not fit {datatype}")
+    filled = np.array(np.ma.getdata(converted))
+    filled[absent] = stand_in
+    return filled
+
+
+def is_text(value: object) -> bool:
+    """A str that UTF-8 can carry, which one with half a surrogate pair is not."""
+    return isinstance(value, str) and (value.isascii() or not _SURROGATE.search(value))
+
+
+def _integers(dtype: np.dtype[Any]) -> range:
+    return range(2) if dtype.kind == "b" else range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
 def _as_numbers(name: str, column: Array, datatype: str, absent: Array) -> Array:
@@ -151,7 +167,10 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Arra
         dtype = DATATYPES[datatype].dtype
         if len(raw) != math.prod(shape) * dtype.itemsize:
             raise MalformedReply(f"{name} is {datatype} {list(shape)} but has {len(raw)} raw bytes")
-        return shaped(name, np.frombuffer(raw, dtype), shape)
+        flat = (
+            np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, dtype)
+        )
+        return shaped(name, flat, shape)
     elements: list[bytes] = []
     start, count = 0, math.prod(shape)
     while start + _LENGTH.size <= len(raw) and len(elements) < count:
