@@ -2,6 +2,7 @@
 
 import http.client
 import io
+import re
 import socket
 import ssl
 import threading
@@ -17,6 +18,7 @@ from requests.adapters import HTTPAdapter
 
 from harness.clients.access import Access
 from harness.clients.exchange import Exchange, Request, Response, remember
+from harness.clients.mismatch import refuse_if_tls
 from harness.errors import (
     CallError,
     ConnectionLost,
@@ -31,6 +33,8 @@ from harness.text import shown
 # A server may close an idle connection at any moment. Reusing only fresh ones avoids that race
 # without a retry.
 _REUSE_WITHIN_S = 0.5
+_PIECE = 2**16
+_HTTP2_SETTINGS = re.compile(r"\x00\x00.\x04\x00\x00\x00\x00\x00", re.DOTALL)
 _call = threading.local()
 
 
@@ -39,6 +43,12 @@ def too_large(limits: Limits) -> LimitExceeded:
         f"the reply is larger than {limits.reply_mb:g} MB; "
         "if that is intended, raise `reply_mb` in [limits]"
     )
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return left
 
 
 class _DeadlineReader(io.RawIOBase):
@@ -51,9 +61,7 @@ class _DeadlineReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        self._sock.settimeout(left)
+        self._sock.settimeout(_time_left(self._deadline))
         return self._raw.readinto(buffer)
 
     def close(self) -> None:
@@ -67,13 +75,33 @@ class _DeadlineResponse(http.client.HTTPResponse):
         self.fp.close()
         self.fp = io.BufferedReader(_DeadlineReader(sock))
 
+    def _read_status(self) -> tuple[str, int, str]:
+        """Skips every interim reply, such as a CDN's 103. Python itself skips only 100."""
+        while True:
+            line: tuple[str, int, str] = super()._read_status()  # type: ignore[misc]
+            if not 102 <= line[1] < 200:
+                return line
+            http.client.parse_headers(self.fp)
+
 
 class _Plain(urllib3.connection.HTTPConnection):
     response_class = _DeadlineResponse
 
+    def send(self, data: Any) -> None:
+        """In pieces, so that a server that reads slowly meets the same deadline."""
+        if self.sock is None:
+            self.connect()
+        for start in range(0, len(data), _PIECE):
+            self.sock.settimeout(_time_left(_call.deadline))
+            super().send(data[start : start + _PIECE])
 
-class _Secure(urllib3.connection.HTTPSConnection):
-    response_class = _DeadlineResponse
+
+class _Secure(_Plain, urllib3.connection.HTTPSConnection):
+    def connect(self) -> None:
+        try:
+            super().connect()
+        except (TimeoutError, ConnectionError) as error:
+            raise ssl.SSLError(ssl.SSL_ERROR_SSL, f"the handshake broke off: {error}") from None
 
 
 class _Adapter(HTTPAdapter):
@@ -98,11 +126,16 @@ class RestTransport:
             self._tls = {"ssl_context": access.ssl_context(), "server_hostname": access.server_name}
         self._idle: list[tuple[float, _Adapter]] = []
         self._lock = threading.Lock()
+        self._has_answered = False
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
         with self._open(request, timeout) as (exchange, head, chunks):
-            exchange.response = replace(head, body=b"".join(chunks))
+            body = io.BytesIO()
+            body.writelines(chunks)
+            exchange.response = replace(head, body=body.getvalue())
+        if head.status == 400 and b"HTTPS" in exchange.response.body:  # as nginx and Go put it
+            refuse_if_tls(self._access, _call.deadline)
         return exchange.response
 
     @contextmanager
@@ -135,6 +168,7 @@ class RestTransport:
             # The adapter alone follows no redirect, and reads no proxy setting or .netrc.
             with self._failures(timeout):
                 reply = adapter.send(prepared, stream=True, timeout=timeout)
+            self._has_answered = True
             with reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
                 exchange.response = head = Response(reply.status_code, names, b"")
@@ -158,9 +192,11 @@ class RestTransport:
         return _Adapter(self._tls)
 
     def _chunks(self, reply: requests.Response, timeout: float) -> Iterator[bytes]:
+        if (reply.raw.length_remaining or 0) > self._limits.reply_bytes:
+            raise too_large(self._limits)
         size = 0
         with self._failures(timeout):
-            while chunk := reply.raw.read1(2**16, decode_content=True):
+            while chunk := reply.raw.read1(_PIECE, decode_content=True):
                 size += len(chunk)
                 if size > self._limits.reply_bytes:
                     raise too_large(self._limits)
@@ -171,14 +207,24 @@ class RestTransport:
         try:
             yield
         except (OSError, urllib3.exceptions.HTTPError, http.client.HTTPException) as error:
-            raise _explain(error, self._access, timeout) from None
+            failure = _explain(error, self._access, timeout)
+            if isinstance(failure, MalformedReply) and not self._has_answered:
+                refuse_if_tls(self._access, _call.deadline)
+            raise failure from None
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    """Only what is named or wrapped: the context may be what our caller is busy handling."""
+    wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
+    return error.__cause__ or next(wrapped, None)
 
 
 def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
     chain = [error]
-    while inner := chain[-1].__cause__ or chain[-1].__context__:
+    while inner := _cause(chain[-1]):
         chain.append(inner)
-    cause = shown(getattr(chain[-1], "strerror", None) or repr(chain[-1]), 200)
+    root = chain[-1]
+    cause = shown(getattr(root, "strerror", None) or repr(root), 200)
 
     def caused_by(*kinds: type[BaseException]) -> bool:
         return any(isinstance(link, kinds) for link in chain)
@@ -193,6 +239,10 @@ def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
         return Unreachable(f"no TLS session with {access.origin} ({cause}); is it plain http://?")
     if caused_by(urllib3.exceptions.DecodeError):
         return MalformedReply(f"the reply's compression is broken: {cause}")
+    if caused_by(http.client.RemoteDisconnected):
+        return ConnectionLost(f"{access.origin} closed the connection without a reply")
+    if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.line):
+        return Unreachable(f"{access.origin} speaks only HTTP/2; is it the gRPC port?")
     if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
         return ConnectionLost(f"{access.origin} broke the connection: {cause}")
     return MalformedReply(f"{access.origin} did not answer in HTTP/1.1: {cause}")

@@ -2,12 +2,14 @@
 
 import re
 import threading
+import time
 from typing import Any
 
 import grpc
 
 from harness.clients.access import Access
 from harness.clients.exchange import Exchange, Request, Response, remember
+from harness.clients.mismatch import refuse_if_tls
 from harness.clients.rest import too_large
 from harness.errors import ConnectionLost, MalformedReply, TimedOut, Unreachable
 from harness.sections.access import Tls
@@ -20,8 +22,19 @@ _BROKEN_CONNECTION = re.compile(
     r"Socket closed|Stream removed|(recv|send)msg:|Connection reset by peer|Broken pipe"
     r"|Received RST_STREAM|GOAWAY received|Cancelling all calls|End of TCP stream"
 )
-_BROKEN_FRAMES = re.compile(r"Failed parsing HTTP/2|No status received|Unable to decompress")
-_OUR_LIMIT = re.compile(r"^(CLIENT: |Stream removed \(CLIENT: )?Received message larger than max")
+_NOT_GRPC = re.compile(
+    r"(Stream removed \()?(Failed parsing HTTP/2|No status received|Data frame with END_STREAM"
+    r"|Unable to decompress|Decompression failed|received (\w+ )?metadata size exceeds)"
+)
+_OUR_LIMIT = re.compile(r"(Stream removed \()?(CLIENT: )?Received message larger than max")
+_OUR_LIMIT_UNPACKED = "Decompressed message larger than max"
+_HINTS = {
+    "http1": "is it the REST port?",
+    "CERTIFICATE_VERIFY_FAILED|Peer name|Hostname Verification": "see `tls.ca`, `authority`",
+    "WRONG_VERSION_NUMBER|[Hh]andshake": "is it plain grpc://?",
+}
+# A server that enforces our deadline may report it a moment before we would.
+_NEARLY = 0.9
 
 
 class GrpcTransport:
@@ -29,6 +42,7 @@ class GrpcTransport:
         self._access, self._timeout, self._limits = access, timeout, limits
         self._channel: grpc.Channel | None = None
         self._lock = threading.Lock()
+        self._has_answered = False
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
@@ -36,15 +50,19 @@ class GrpcTransport:
         metadata = tuple((self._access.headers() | dict(request.headers)).items())
         remember(exchange := Exchange(self._access.origin, request))
         method: Any = self._connected().unary_unary(request.path)
+        started = time.monotonic()
         try:
             body, call = method.with_call(request.body, timeout=timeout, metadata=metadata)
         except grpc.RpcError as error:
             call = error
-            self._raise_unless_sent_by_server(call, timeout)
+            self._raise_unless_sent_by_server(call, started, timeout)
             body = (call.details() or "").encode(errors="replace")
+        self._has_answered = True
+        if body is None:
+            raise MalformedReply(f"{self._access.origin} sent the status OK but no whole message")
         pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
         headers = {name: value for name, value in pairs if isinstance(value, str)}
-        exchange.response = Response(call.code().name, headers, body or b"")
+        exchange.response = Response(call.code().name, headers, body)
         return exchange.response
 
     def close(self) -> None:
@@ -53,18 +71,24 @@ class GrpcTransport:
         if channel is not None:
             channel.close()
 
-    def _raise_unless_sent_by_server(self, call: Any, timeout: float) -> None:
+    def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
         code, details, origin = call.code().name, call.details() or "", self._access.origin
-        if code == "DEADLINE_EXCEEDED":
+        if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > timeout * _NEARLY:
             raise TimedOut(f"no reply from {origin} within {timeout:g} s") from None
-        if _OUR_LIMIT.search(details) and str(self._limits.reply_bytes) in details:
+        is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
+        if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
+            self._channel = None  # the rest of the flood may be on its way
             raise too_large(self._limits) from None
         if code == "UNAVAILABLE" and _NO_CONNECTION.match(details):
             self._channel = None  # it would refuse calls until its back-off ends
+            if not self._has_answered and "Connection refused" not in details:
+                refuse_if_tls(self._access, started + timeout)
             cause = shown(details.rpartition("last error: ")[2], 240)
-            raise Unreachable(f"cannot connect to {origin}: {cause}") from None
-        if _BROKEN_FRAMES.match(details):
-            raise MalformedReply(f"{origin} broke HTTP/2: {shown(details, 240)}") from None
+            hint = next((f"; {h}" for sign, h in _HINTS.items() if re.search(sign, details)), "")
+            raise Unreachable(f"cannot connect to {origin}: {cause}{hint}") from None
+        if _NOT_GRPC.match(details):
+            cause = shown(details, 160)
+            raise MalformedReply(f"{origin} did not answer in gRPC: {cause}") from None
         if _BROKEN_CONNECTION.match(details):
             raise ConnectionLost(f"{origin} broke the connection: {shown(details, 240)}") from None
 
