@@ -67,7 +67,7 @@ class V2Client(Client):
         null = not self.endpoint.is_grpc
         return layout.input_tensors(rows, inputs, self.target.missing, null=null)
 
-    def _wanted_outputs(self) -> list[str]:
+    def wanted_outputs(self) -> list[str]:
         wanted = wire_names(self.target.outputs)
         for name in wanted:
             if (declared := self.signature.output_names) and name not in declared:
@@ -107,7 +107,7 @@ class V2RestClient(V2Client):
     ) -> Request:
         if encoding != "json":
             raise CannotEncode(f"v2-rest has no encoding {encoding!r}; use json")
-        tensors, outputs = self._tensors(rows, inputs), self._wanted_outputs()
+        tensors, outputs = self._tensors(rows, inputs), self.wanted_outputs()
         document = payloads.v2_json(tensors, outputs=outputs, request_id=request_id, tags=tags)
         return self.post(f"{self.model_route()}/infer", document)
 
@@ -150,7 +150,7 @@ class V2GrpcClient(V2Client):
             self.target.model,
             raw=encoding == "raw",
             version=self.target.version,
-            outputs=self._wanted_outputs(),
+            outputs=self.wanted_outputs(),
             request_id=request_id,
             tags=tags,
         )

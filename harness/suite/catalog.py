@@ -13,7 +13,8 @@ _FAMILIES = ["accuracy", "consistency", "tags", "metrics", "latency"]
 
 def running_order(check: Check) -> tuple[bool, int]:
     family = check.id.partition(".")[0]
-    return check.is_lifecycle, _FAMILIES.index(family) if family in _FAMILIES else len(_FAMILIES)
+    rank = _FAMILIES.index(family) if family in _FAMILIES else len(_FAMILIES) + check.disruptive
+    return check.is_lifecycle, rank
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The Open Inference Protocol, clause by clause."""
