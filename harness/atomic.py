@@ -15,6 +15,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield draft
+        with draft.open("rb+") as written:  # or a power cut could leave the name without the bytes
+            os.fsync(written.fileno())
         draft.replace(path)
     except OSError as error:
         advice = "free some space" if error.errno == errno.ENOSPC else "check its folder"

@@ -92,7 +92,7 @@ def join(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
 
 
 def _join_column(pieces: list[Array]) -> Array:
-    if len({piece.dtype for piece in pieces}) > 1:
+    if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
         return as_column([row for piece in pieces for row in cells(piece)])
     return concatenate(pieces, axis=0)
 

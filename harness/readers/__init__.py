@@ -1,0 +1,44 @@
+"""One reader per file format, each giving a Table."""
+
+from pathlib import Path
+
+from harness.errors import DataError
+from harness.readers.base import Table, reading
+from harness.readers.delimited import DelimitedTable
+from harness.readers.json_lines import JsonLinesTable
+from harness.readers.npz import NpzTable
+from harness.readers.parquet import ParquetTable
+from harness.sections.data import Data
+
+__all__ = ["Table", "is_parquet", "open_table"]
+
+_FORMATS = "use .csv, .tsv, .parquet, .jsonl or .npz"
+_ADVICE = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save the sheet as CSV"),
+    **dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), "unpack it first"),
+    ".npy": "save the array under its input's name, with numpy.savez",
+}
+
+
+def is_parquet(path: Path) -> bool:
+    if path.suffix.lower() == ".parquet":
+        return True
+    if not path.is_file():
+        return False
+    with reading(path), path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def open_table(spec: Data) -> Table:
+    path, ending = spec.file, spec.file.suffix.lower()
+    if not path.is_file():
+        raise DataError(f"there is no data file {path}")
+    if ending in (".csv", ".tsv", ".tab", ".txt"):
+        return DelimitedTable(spec)
+    if ending in (".jsonl", ".ndjson", ".json"):
+        return JsonLinesTable(spec)
+    if ending == ".npz":
+        return NpzTable(path)
+    if is_parquet(path):
+        return ParquetTable(path)
+    raise DataError(f"cannot read {path} by its ending; {_ADVICE.get(ending, _FORMATS)}")

@@ -1,0 +1,62 @@
+"""What the readers of all formats share."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from harness.errors import DataError
+from harness.rows import Array, as_column
+
+T = TypeVar("T")
+
+
+class Table(Protocol):
+    """An opened file. A column has the same type in every chunk."""
+
+    names: list[str]
+    count: int
+
+    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
+        """All rows from the first, `size` at a time."""
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def typed_column(values: Sequence[Any], dtype: str | None) -> Array:
+    """Python values, or lists of them, as `dtype`. Lists of unequal length stay lists."""
+    objects = np.array(values, dtype=object)
+    if dtype is None or list in set(map(type, objects.ravel().tolist())):
+        return as_column(objects)
+    absent = np.equal(objects, np.array(None))
+    objects[absent] = 0
+    return as_column(np.ma.MaskedArray(objects.astype(dtype), absent))
+
+
+def integer_type(low: int, high: int) -> str | None:
+    """The type that holds this range exactly. None leaves Python's integers as they are."""
+    if low >= -(2**63) and high < 2**63:
+        return "int64"
+    return "uint64" if low >= 0 and high < 2**64 else None
+
+
+def typed_columns(
+    records: Sequence[Sequence[Any]], dtypes: Mapping[str, str | None]
+) -> dict[str, Array]:
+    columns = zip(dtypes.items(), zip(*records, strict=True), strict=True)
+    return {name: typed_column(values, dtype) for (name, dtype), values in columns}

@@ -1,0 +1,79 @@
+"""CSV and TSV, as programs and spreadsheets save them."""
+
+import csv
+from collections.abc import Iterator
+from itertools import islice
+
+from harness.errors import DataError
+from harness.readers.base import batched
+from harness.readers.cells import Reading, Survey, decimal_mark, reading_of
+from harness.readers.header import Record, find_header, read_records
+from harness.readers.lines import MOST_CHARACTERS, read_lines
+from harness.readers.roles import roles
+from harness.rows import Array, find_name
+from harness.sections.data import Data
+from harness.text import counted
+
+_TOP_LINES = 200
+_CELLS_AT_ONCE = 100_000
+
+
+class DelimitedTable:
+    """Read twice: once to settle every column's type, so that no late cell can change it."""
+
+    def __init__(self, spec: Data) -> None:
+        self._spec = spec
+        self.count = 0
+        csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
+        try:
+            top = list(islice(read_lines(spec), (spec.header_line or 0) + _TOP_LINES))
+            self._header = find_header(top, spec)
+            self._places = {name: place for place, name in enumerate(self._header.names) if name}
+            self.names = list(self._places)
+            self._readings = self._settle_types()
+        except DataError as error:
+            if str(spec.file) in str(error):
+                raise
+            raise DataError(f"{spec.file}: {error}") from None
+
+    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
+        for records in batched(self._records(), size):
+            yield {
+                name: self._readings[name].column([cells[place] for _, cells in records])
+                for name, place in self._places.items()
+            }
+
+    def _settle_types(self) -> dict[str, Reading]:
+        spec = self._spec
+        as_text = {find_name(name, self.names) for name in spec.text}
+        in_use = roles(spec, self.names).in_use
+        surveys = {name: Survey() for name in self.names if name in in_use - as_text}
+        for records in batched(self._records(), 1 + _CELLS_AT_ONCE // len(self.names)):
+            self.count += len(records)
+            lines = [line for line, _ in records]
+            for name, survey in surveys.items():
+                place = self._places[name]
+                survey.add([cells[place] for _, cells in records], lines)
+        mark = spec.decimal or decimal_mark(surveys, self._header.separator)
+        readings = {name: reading_of(name, survey, mark) for name, survey in surveys.items()}
+        return {name: readings.get(name, Reading()) for name in self.names}
+
+    def _records(self) -> Iterator[Record]:
+        header, width = self._header, len(self._header.names)
+        # The first column may lack a name: pandas and R put row numbers there.
+        unnamed = [place for place, name in enumerate(header.names) if place and not name]
+        records = read_records(read_lines(self._spec), header.separator, header.line)
+        for line, cells in islice(records, 1, None):
+            if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
+                raise DataError(
+                    f"line {line} has {counted(len(cells), 'cell')}, but line {header.line} names "
+                    f"{counted(width, 'column')}; correct it, or set `header_line` or `separator` "
+                    "in [[data]]"
+                )
+            for place in unnamed:
+                if cells[place].strip():
+                    raise DataError(
+                        f"column {place + 1} has a value on line {line}, but no name on line "
+                        f"{header.line}; name it, or set `header_line` in [[data]]"
+                    )
+            yield line, cells

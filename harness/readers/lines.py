@@ -1,0 +1,27 @@
+"""The lines of a text file, in the encoding that `[[data]]` names."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from harness.errors import DataError
+from harness.readers.base import reading
+from harness.sections.data import Data
+
+MOST_CHARACTERS = 2**26
+
+
+def read_lines(spec: Data) -> Iterator[str]:
+    """Each with its line ending as saved."""
+    try:
+        with reading(spec.file), spec.file.open(encoding=spec.encoding, newline="") as file:
+            for line in iter(partial(file.readline, MOST_CHARACTERS), ""):
+                if len(line) == MOST_CHARACTERS:
+                    raise DataError(f"{spec.file} has a line of {len(line):,} characters or more")
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+    except UnicodeError:
+        raise DataError(
+            f"{spec.file} is not {spec.encoding.removesuffix('-sig')} text; name its encoding in "
+            '[[data]], such as encoding = "cp1252" (Excel\'s CSV) or encoding = "utf-16"'
+        ) from None
