@@ -22,6 +22,8 @@ UNNAMED = "output"
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
 _SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "b": {bool}, "O": {str}}
+# Protobuf prints the largest float as the key, and then refuses to parse that as too large.
+_WIDEST_FP32 = {sign * 3.4028235e38: sign * float(np.finfo(np.float32).max) for sign in (1, -1)}
 _MOST_IMPLIED = 2**22
 """Elements that a shape may stand for without the reply holding them."""
 
@@ -245,6 +247,9 @@ def _other_payload(json_data: Any, text: Any, encoded: Any) -> Answers:
 
 
 def _tf_from_json(fields: dict[str, Any], what: str = "`tftensor`") -> Any:
+    if isinstance(floats := fields.get("floatVal"), list):
+        exact = [_WIDEST_FP32.get(v, v) if isinstance(v, float) else v for v in floats]
+        fields = fields | {"floatVal": exact}
     try:
         return json_format.ParseDict(fields, tensorflow.TensorProto(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError) as error:

@@ -241,7 +241,7 @@ def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
         return MalformedReply(f"the reply's compression is broken: {cause}")
     if caused_by(http.client.RemoteDisconnected):
         return ConnectionLost(f"{access.origin} closed the connection without a reply")
-    if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.line):
+    if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.args[0]):
         return Unreachable(f"{access.origin} speaks only HTTP/2; is it the gRPC port?")
     if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
         return ConnectionLost(f"{access.origin} broke the connection: {cause}")

@@ -11,7 +11,7 @@ from harness.clients.access import Access
 from harness.clients.exchange import Exchange, Request, Response, remember
 from harness.clients.mismatch import refuse_if_tls
 from harness.clients.rest import too_large
-from harness.errors import ConnectionLost, MalformedReply, TimedOut, Unreachable
+from harness.errors import ConnectionLost, LimitExceeded, MalformedReply, TimedOut, Unreachable
 from harness.sections.access import Tls
 from harness.sections.model import Limits
 from harness.text import shown
@@ -55,7 +55,12 @@ class GrpcTransport:
             body, call = method.with_call(request.body, timeout=timeout, metadata=metadata)
         except grpc.RpcError as error:
             call = error
-            self._raise_unless_sent_by_server(call, started, timeout)
+            try:
+                self._raise_unless_sent_by_server(call, started, timeout)
+            except (Unreachable, MalformedReply, LimitExceeded):
+                # The old one may wait out a back-off, or put the next call on a dying connection.
+                self._channel = None
+                raise
             body = (call.details() or "").encode(errors="replace")
         self._has_answered = True
         if body is None:
@@ -77,10 +82,8 @@ class GrpcTransport:
             raise TimedOut(f"no reply from {origin} within {timeout:g} s") from None
         is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
         if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
-            self._channel = None  # the rest of the flood may be on its way
             raise too_large(self._limits) from None
         if code == "UNAVAILABLE" and _NO_CONNECTION.match(details):
-            self._channel = None  # it would refuse calls until its back-off ends
             if not self._has_answered and "Connection refused" not in details:
                 refuse_if_tls(self._access, started + timeout)
             cause = shown(details.rpartition("last error: ")[2], 240)

@@ -176,6 +176,10 @@ def test_seldon_forms_read_alike_in_json_and_protobuf(document, expected):
     assert only(replies.seldon_proto(as_seldon_message(document))) == expected
 
 
+def test_the_largest_float_is_read_as_protobuf_prints_it():
+    assert only(replies.seldon_json(tf([1], floatVal=[-3.4028235e38]))) == [-3.4028234663852886e38]
+
+
 def test_seldon_meta_reads_alike_in_json_and_protobuf():
     meta = {"puid": "7", "tags": {"t": [1, {"k": None}]}, "routing": {"ab": 1}}
     document = {"data": {"names": ["p"], "ndarray": [[1]]}, "meta": meta}
