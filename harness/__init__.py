@@ -1,1 +1,81 @@
+"""Conformance, migration and load tests for model servers.
+
+Each name is imported on first use, so `import harness` is quick and changes nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from harness import payloads
+    from harness.clients import Client, connect
+    from harness.compare import Comparison
+    from harness.compare import compare as compare_answers
+    from harness.data import Dataset, load_data
+    from harness.errors import CallError, HarnessError, Refused
+    from harness.load import Plan, run_load
+    from harness.reference import open_targets
+    from harness.replies import Prediction
+    from harness.results.base import Verdict
+    from harness.results.load import LoadReport
+    from harness.rows import Rows
+    from harness.sections.model import Tolerance
+    from harness.target import Endpoint, Target, load_target, make_target
+
+_HOMES = {
+    "clients": ("Client", "connect"),
+    "compare": ("Comparison", "compare_answers"),
+    "data": ("Dataset", "load_data"),
+    "errors": ("CallError", "HarnessError", "Refused"),
+    "load": ("Plan", "run_load"),
+    "reference": ("open_targets",),
+    "replies": ("Prediction",),
+    "results.base": ("Verdict",),
+    "results.load": ("LoadReport",),
+    "rows": ("Rows",),
+    "sections.model": ("Tolerance",),
+    "target": ("Endpoint", "Target", "load_target", "make_target"),
+}
+_RENAMED = {"compare_answers": "compare"}  # `harness.compare` is the module
+
+__all__ = [
+    "CallError",
+    "Client",
+    "Comparison",
+    "Dataset",
+    "Endpoint",
+    "HarnessError",
+    "LoadReport",
+    "Plan",
+    "Prediction",
+    "Refused",
+    "Rows",
+    "Target",
+    "Tolerance",
+    "Verdict",
+    "compare_answers",
+    "connect",
+    "load_data",
+    "load_target",
+    "make_target",
+    "open_targets",
+    "payloads",
+    "run_load",
+]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name at all
+
+    def __getattr__(name: str) -> object:
+        if name == "payloads":
+            return importlib.import_module("harness.payloads")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"harness.{home}"), _RENAMED.get(name, name))
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")

@@ -2,8 +2,9 @@
 
 import tomllib
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -18,7 +19,18 @@ from harness.sections.model import Accuracy, Latency, Limits, Metrics, Tags, Tol
 from harness.sections.probe import Probe
 from harness.sections.seldon import Seldon
 
-__all__ = ["Data", "Endpoint", "Known", "Target", "load_target"]
+__all__ = ["Data", "Endpoint", "Known", "Target", "load_target", "make_target"]
+
+S = TypeVar("S", bound=Section)
+
+_TOML_FIXES = {
+    "Invalid value": '; put text in straight quotes, like "this", and write true or false',
+    "Expected newline": '; put text in quotes, like "30s", and one key on each line',
+    "Cannot overwrite": "; that key or table is already given above",
+    "twice": "; a table that repeats takes double brackets, like [[endpoints]]",
+    "Unescaped": "; write a path with / or in 'single quotes'",
+    "Invalid hex": "; write a path with / or in 'single quotes'",
+}
 
 
 class Known(Section):
@@ -118,7 +130,7 @@ class Target(Section):
             name=self.name,
             model=probe.model,
             version=probe.version,
-            endpoints=probe.endpoints,
+            endpoints=probe.endpoints or self.endpoints,
             metrics=probe.metrics,
             timeout=self.timeout,
             limits=self.limits,
@@ -133,6 +145,10 @@ class Target(Section):
                     raise ValueError(f"two [[{key}]] are called {name!r}; give each a `name`")
         if not self.model and any(endpoint.family == "v2" for endpoint in self.endpoints):
             raise ValueError('a V2 endpoint needs the model\'s name; add model = "..." at the top')
+        if any(e.gateway and e.family == "dataframe" for e in self.endpoints):
+            raise ValueError(
+                "a dataframe endpoint takes no `gateway`; put its whole route in `url`"
+            )
         return self
 
 
@@ -146,13 +162,28 @@ def load_target(path: str | Path) -> Target:
     except UnicodeDecodeError:
         raise TargetError(f"{path} is not UTF-8 text, as a target file must be") from None
     except tomllib.TOMLDecodeError as error:
-        raise TargetError(f"{path} is not valid TOML: {error}") from None
+        advice = next((fix for sign, fix in _TOML_FIXES.items() if sign in str(error)), "")
+        raise TargetError(f"{path} is not valid TOML: {error}{advice}") from None
+    except RecursionError:
+        raise TargetError(f"{path} nests its lists or tables too deeply") from None
+    return make_target(table, path.absolute().parent, str(path)).model_copy(update={"file": path})
+
+
+def make_target(table: Mapping[str, Any], folder: Path = Path(), source: str = "") -> Target:
+    """A target from the keys of a target file. Paths are relative to `folder`."""
+    return validated(Target, table, folder, source)
+
+
+def validated(
+    kind: type[S], table: Mapping[str, Any], folder: Path = Path(), source: str = ""
+) -> S:
+    """One table of a target file, or a TargetError that names each mistake in it."""
     try:
-        target = Target.model_validate(table, context={"folder": path.absolute().parent})
+        return kind.model_validate(dict(table), context={"folder": folder})
     except ValidationError as error:
         mistakes = dict.fromkeys(_describe(mistake) for mistake in _causes(error.errors()))
-        raise TargetError("\n".join(f"{path}: {mistake}" for mistake in mistakes)) from None
-    return target.model_copy(update={"file": path})
+        lead = f"{source}: " if source else ""
+        raise TargetError("\n".join(lead + mistake for mistake in mistakes)) from None
 
 
 def _causes(mistakes: list[ErrorDetails]) -> list[ErrorDetails]:
@@ -168,6 +199,8 @@ def _describe(mistake: ErrorDetails) -> str:
         return f"data[{int(steps[1]) + 1}].expected: give a column, a list of them, or a table"
     key = "".join(f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in steps)
     match mistake["type"]:
+        case "missing" if key == ".endpoints":
+            problem = "add an [[endpoints]] table with a `protocol` and a `url`"
         case "missing":
             problem = "this key is missing; add it"
         case "literal_error" if steps[-1] == "protocol":
@@ -176,7 +209,13 @@ def _describe(mistake: ErrorDetails) -> str:
             problem = f"write [[{steps[-1]}]], with double brackets"
         case "tuple_type":
             problem = 'write a list, like ["a", "b"]'
-        case "model_type":
+        case "string_type" if isinstance(mistake["input"], int | float):
+            problem = "write it as text, in quotes"
+        case "too_short":
+            problem = "give at least one"
+        case "model_type" if isinstance(mistake["input"], list):
+            problem = "write one table, with single brackets"
+        case "model_type" | "dict_type":
             problem = "write a table of keys"
         case "string_pattern_mismatch":
             problem = "give the name of an environment variable, not its value"

@@ -1,6 +1,7 @@
 """`harness conformance`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -35,12 +36,18 @@ def command(
     ] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Picks the sampled rows.")] = 0,
+    accept: Annotated[
+        bool,
+        typer.Option("--accept", help="Write today's failures into the target file as [[known]]."),
+    ] = False,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
     margin: Margin = None,
     without_rows: WithoutRows = False,
 ) -> None:
     """Run the checks against model servers."""
+    from harness.accept import run_accepting
+    from harness.errors import HarnessError
     from harness.reference import open_targets, server_names
     from harness.report import Delivery
     from harness.report.conformance import print_report
@@ -51,9 +58,15 @@ def command(
     for option, values in (("check", check), ("endpoint", endpoint), ("case", case)):
         for_pytest += [f"--harness-{option}={value}" for value in values or ()]
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
-    delivery = Delivery(report_folder, baseline, margin, without_rows)
-    with open_targets(names or server_names(), probes=True) as targets:
-        report = run_suite(targets, settings, for_pytest)
+    delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
+    names = names or list(server_names())
+    if accept and any(name.partition(":")[0] in server_names() for name in names):
+        raise HarnessError(
+            "--accept edits your own target files; name one, and no reference server"
+        )
+    with open_targets(names, probes=True) as targets:
+        run = partial(run_suite, settings=settings, pytest_arguments=for_pytest)
+        report = run_accepting(targets, run, quoting=not without_rows) if accept else run(targets)
     raise typer.Exit(delivery.finish(report, print_report))
 
 

@@ -4,10 +4,10 @@ from harness.clients.base import Client
 from harness.data import Dataset
 from harness.errors import HarnessError, LimitExceeded, MalformedReply, Refused, Unreachable
 
-_CREDENTIALS = "check the endpoint's `auth` and `tls`"
+CREDENTIALS = "check the endpoint's `auth` and `tls`"
 _ADDRESS = "check the endpoint's `url` and `protocol`, and the target's `model` and `version`"
-_ADVICE: dict[int | str, str] = {
-    **dict.fromkeys((401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED"), _CREDENTIALS),
+ADVICE: dict[int | str, str] = {
+    **dict.fromkeys((401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED"), CREDENTIALS),
     **dict.fromkeys((404, 405, "NOT_FOUND", "UNIMPLEMENTED"), _ADDRESS),
     **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed; put that in `url`"),
 }
@@ -28,8 +28,9 @@ def make_contact(client: Client, data: Dataset | None) -> None:
     except Unreachable as error:
         raise HarnessError(str(error)) from error
     except Refused as error:
-        if error.status in _ADVICE:
-            advice = _ADVICE[error.status]
-            raise HarnessError(f"{client.endpoint.url} answered {error}; {advice}") from error
+        if error.status in ADVICE:
+            advice = ADVICE[error.status]
+            url = client.endpoint.url.partition("?")[0]  # a query may hold a key
+            raise HarnessError(f"{url} answered {error}; {advice}") from error
     except (MalformedReply, LimitExceeded):
         pass

@@ -1,9 +1,9 @@
 """What every table of a target file shares: value types, and help with mistyped keys."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -54,5 +54,30 @@ class Section(BaseModel):
         if isinstance(table, dict):
             for key in table:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}; {suggestion(key, cls.model_fields)}")
+                    raise ValueError(f"unknown key {key!r}; {cls._advice(key)}")
         return table
+
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        """A key may be mistyped, or spelled rightly in the wrong table."""
+        from harness.target import Target  # which is made of sections
+
+        advice = suggestion(key, cls.model_fields)
+        places = [place for place, table in tables(Target) if key in table.model_fields]
+        if not places:
+            return advice
+        # TOML puts a key into the table above it, so one added at a file's end goes astray.
+        where = "at the top, above the first table" if "" in places else f"under {places[0]}"
+        return f"it belongs {where}" + (f", or {advice}" if advice.endswith("?") else "")
+
+
+def tables(
+    section: type[Section], name: str = "", header: str = ""
+) -> Iterator[tuple[str, type[Section]]]:
+    """This table and those within it, each with its header in a target file."""
+    yield header, section
+    for key, field in section.model_fields.items():
+        inner, repeats = f"{name}.{key}".lstrip("."), get_origin(field.annotation) is tuple
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from tables(kind, inner, f"[[{inner}]]" if repeats else f"[{inner}]")

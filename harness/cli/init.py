@@ -1,0 +1,116 @@
+"""`harness init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from harness.errors import HarnessError
+from harness.text import shown
+
+Text, Texts, File = str | None, list[str] | None, Path | None
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def command(
+    urls: Annotated[
+        list[str],
+        typer.Argument(metavar="URL...", help="Where the model is served: REST, gRPC or both."),
+    ],
+    out: Annotated[Path, _option("FILE", "The target file to write.")] = Path("target.toml"),
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    model: Annotated[Text, _option("NAME", "The V2 model, if the server hosts several.")] = None,
+    version: Annotated[Text, _option("TEXT", "The V2 model version.")] = None,
+    protocol: Annotated[Text, _option("NAME", "Try only this protocol.")] = None,
+    outputs: Annotated[Texts, _option("NAME", "An output to judge. Repeatable.")] = None,
+    data: Annotated[File, _option("FILE", "Your rows. Without them, some are made up.")] = None,
+    expected: Annotated[Texts, _option("COLUMN", "Holds the right answer. Repeatable.")] = None,
+    label: Annotated[Text, _option("COLUMN", "Holds the truth, for accuracy.")] = None,
+    ignore: Annotated[Texts, _option("COLUMN", "Is not an input. Repeatable.")] = None,
+    encoding: Annotated[Text, _option("NAME", "The data file's text encoding.")] = None,
+    contract: Annotated[File, _option("FILE", "A Seldon contract.json to make rows from.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the made-up rows.")] = 0,
+    bearer_env: Annotated[Text, _option("VAR", "Holds a bearer token.")] = None,
+    api_key_env: Annotated[Text, _option("VAR", "Holds an API key.")] = None,
+    api_key_header: Annotated[Text, _option("NAME", "Carries the key, if not x-api-key.")] = None,
+    oauth_url: Annotated[Text, _option("URL", "Grants OAuth tokens.")] = None,
+    oauth_client: Annotated[Text, _option("ID", "The OAuth client id.")] = None,
+    oauth_secret_env: Annotated[Text, _option("VAR", "Holds the OAuth client secret.")] = None,
+    oauth_scope: Annotated[Text, _option("TEXT", "The OAuth scope.")] = None,
+    header: Annotated[
+        Texts, _option("NAME=VALUE", "A header or gRPC metadata. Repeatable.")
+    ] = None,
+    header_env: Annotated[Texts, _option("NAME=VAR", "A secret header. Repeatable.")] = None,
+    authority: Annotated[Text, _option("HOST", "The Host header and TLS server name.")] = None,
+    ca: Annotated[File, _option("FILE", "A private CA to trust.")] = None,
+    cert: Annotated[File, _option("FILE", "A client certificate, for mutual TLS.")] = None,
+    key: Annotated[File, _option("FILE", "Its private key.")] = None,
+    deployment: Annotated[Text, _option("NAME", "Route to this Seldon deployment.")] = None,
+    namespace: Annotated[Text, _option("NAME", "That deployment's namespace.")] = None,
+    timeout: Annotated[str, _option("TIME", "The deadline of each call made now.")] = "10s",
+) -> None:
+    """Find what is served at an address, and write a target file for it."""
+    from harness.clients.secrets import CREDENTIAL_HEADERS
+    from harness.init.run import Wishes, initialise
+
+    if data and contract:
+        raise HarnessError("--contract makes up rows, and --data gives them; keep one")
+    if not data and (expected or label or ignore or encoding):
+        raise HarnessError("--expected, --label, --ignore and --encoding describe --data; add it")
+    headers = _pairs("--header", header)
+    if secret := sorted(CREDENTIAL_HEADERS & headers.keys()):
+        raise HarnessError(f"--header would write {secret[0]} into the file; use --header-env")
+    oauth = _given(
+        token_url=oauth_url,
+        client_id=oauth_client,
+        client_secret_env=oauth_secret_env,
+        scope=oauth_scope,
+    )
+    auth = _given(
+        bearer_env=bearer_env,
+        api_key_env=api_key_env,
+        api_key_header=api_key_header,
+        headers_env=_pairs("--header-env", header_env),
+        oauth=oauth,
+    )
+    wishes = Wishes(
+        urls=list(dict.fromkeys(urls)),
+        out=out,
+        force=force,
+        protocol=protocol,
+        target=_given(model=model, version=version, outputs=outputs),
+        access=_given(
+            authority=authority,
+            headers=headers,
+            tls=_given(ca=ca, cert=cert, key=key),
+            auth=auth,
+            gateway=_given(deployment=deployment, namespace=namespace),
+        ),
+        data=_given(
+            file=data,
+            expected=expected[0] if expected and len(expected) == 1 else expected,
+            label=label,
+            ignore=ignore,
+            encoding=encoding,
+        ),
+        contract=contract,
+        seed=seed,
+        timeout=timeout,
+    )
+    initialise(wishes, lambda line: typer.echo(shown(line).replace("\n", r"\n")))
+    typer.echo(f"Next: harness conformance {shlex.quote(str(out))}")
+
+
+def _given(**keys: Any) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value}
+
+
+def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
+    pairs = [word.partition("=") for word in words or ()]
+    if not all(name and sign and ":" not in name for name, sign, _ in pairs):
+        raise HarnessError(f"{option} takes a name, an equals sign and the rest, like x-team=risk")
+    return {name.strip().lower(): value.strip() for name, _, value in pairs}

@@ -1,0 +1,1 @@
+"""`harness init`: from an address to a target file that works."""

@@ -1,0 +1,119 @@
+"""What a model takes, as its metadata or a Seldon contract.json describes it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from harness.errors import HarnessError
+from harness.sections.data import Input
+from harness.tensors import DATATYPES
+
+MOST_COLUMNS = 10_000
+MOST_VALUES_IN_A_ROW = 4_000_000
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    datatype: str = "FP64"
+    shape: tuple[int, ...] = ()
+    """Of one row's value. -1 is any length."""
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str | int | float, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(abs, self.shape))
+
+
+def lacks_batch(spec: Input) -> bool:
+    return bool(spec.shape and spec.shape[0] not in (-1, 1))
+
+
+def from_v2(inputs: Sequence[Input]) -> list[Feature]:
+    shapes = [(spec.shape or ())[0 if lacks_batch(spec) else 1 :] for spec in inputs]
+    return [
+        Feature(spec.name, spec.datatype, () if shape == (1,) else shape)
+        for spec, shape in zip(inputs, shapes, strict=True)
+    ]
+
+
+def from_seldon(metadata: dict[str, Any]) -> list[Feature]:
+    """Nothing, where it does not describe an array. Seldon leaves its form largely free."""
+    try:
+        (spec,) = metadata.get("graphinputs") or metadata["inputs"]
+        schema = spec.get("schema") or spec
+        if spec.get("messagetype", "") not in ("", "ndarray", "tensor", "tftensor", "array"):
+            return []
+        if isinstance(names := schema.get("names"), list) and names:
+            return [Feature(str(name)) for name in names]
+        shape = tuple(int(size) for size in schema["shape"])
+        datatype = spec["datatype"] if spec.get("datatype") in DATATYPES else "FP64"
+    except (KeyError, ValueError, TypeError, AttributeError):
+        return []
+    has_batch = len(shape) > 1 and shape[0] in (-1, 1)
+    return [Feature("input", datatype, shape[has_batch:])] if shape else []
+
+
+_Bound = Annotated[float, Field(gt=-1e15, lt=1e15)] | Literal["inf", "-inf"]
+
+
+class _Entry(BaseModel):
+    name: str
+    ftype: Literal["continuous", "categorical"]
+    dtype: str = "FLOAT"
+    range: tuple[_Bound, _Bound] = ("inf", "inf")
+    values: tuple[str | int | float, ...] = ()
+    shape: tuple[Annotated[int, Field(ge=1)], ...] = ()
+    repeat: int | None = Field(default=None, ge=1, le=MOST_COLUMNS)
+
+
+class _Contract(BaseModel):
+    features: list[_Entry] = Field(min_length=1)
+
+
+def from_contract(path: Path) -> list[Feature]:
+    try:
+        contract = _Contract.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise HarnessError(f"cannot read the contract {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise HarnessError(f"{path} is not UTF-8 text, as JSON must be") from None
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        steps = (f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in mistake["loc"][:3])
+        where = "".join(steps).lstrip(".") or "its text"
+        raise HarnessError(f"{path} is not a Seldon contract: {where}: {mistake['msg']}") from None
+    features: list[Feature] = []
+    for entry in contract.features:
+        features += _unfolded(entry, path, alone=len(contract.features) == 1)
+        if len(features) > MOST_COLUMNS:
+            raise HarnessError(f"{path} has over {MOST_COLUMNS:,} columns; give rows with --data")
+    return features
+
+
+def _unfolded(entry: _Entry, path: Path, *, alone: bool) -> Iterator[Feature]:
+    low, high = (None if isinstance(bound, str) else bound for bound in entry.range)
+    datatype = "INT64" if entry.dtype.upper() == "INT" else "FP64"
+    if datatype == "INT64":
+        low, high = low and math.ceil(low), high and math.floor(high)
+    if low is not None and high is not None and low > high:
+        raise HarnessError(f"{path}: the range of {entry.name!r} holds no value")
+    feature = Feature(entry.name, datatype, () if entry.shape == (1,) else entry.shape, low, high)
+    if entry.ftype == "categorical":
+        if not entry.values:
+            raise HarnessError(f"{path}: {entry.name!r} is categorical, so it needs `values`")
+        is_text = any(isinstance(value, str) for value in entry.values)
+        choices = tuple(map(str, entry.values)) if is_text else entry.values
+        feature = Feature(entry.name, "BYTES" if is_text else "FP64", choices=choices)
+    if not entry.repeat and (alone or not feature.shape):
+        yield feature
+        return
+    # A request is one array, so features that share it lie side by side.
+    for number in range(min((entry.repeat or 1) * feature.size, MOST_COLUMNS + 1)):
+        yield replace(feature, name=f"{entry.name}{number + 1}", shape=())

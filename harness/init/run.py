@@ -1,0 +1,202 @@
+"""Survey the addresses, find rows, try them, and write the files."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.atomic import replacing
+from harness.data import DataFile, Dataset
+from harness.errors import CallError, HarnessError, Refused
+from harness.init.address import Table, read_address
+from harness.init.columns import describe_columns
+from harness.init.features import Feature, from_contract, lacks_batch
+from harness.init.seeded import write_rows
+from harness.init.survey import Found, Survey
+from harness.init.template import EXPLANATIONS, render
+from harness.init.trial import Trial, try_rows
+from harness.sections.data import Data
+from harness.target import make_target
+from harness.text import counted
+from harness.toml_text import assignment
+
+_ROWS_TO_CHOOSE_FROM = 256
+
+
+@dataclass
+class Wishes:
+    urls: Sequence[str]
+    out: Path = Path("target.toml")
+    force: bool = False
+    protocol: str | None = None
+    target: Table = field(default_factory=dict)
+    """Top-level keys that the user gave, such as `model`."""
+    access: Table = field(default_factory=dict)
+    """Keys for every endpoint, such as `auth`."""
+    data: Table = field(default_factory=dict)
+    contract: Path | None = None
+    seed: int = 0
+    timeout: str = "10s"
+
+
+def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
+    """Write the target file. If its rows are refused, it is still written, to be edited."""
+    _require_free(wishes.out, wishes.force)
+    contract = from_contract(wishes.contract) if wishes.contract else []
+    table, surveys = dict(wishes.target), []
+    for url in wishes.urls:
+        address = read_address(url, wishes.protocol, wishes.access)
+        named = {"model": address.model, "version": address.version}
+        table = {key: value for key, value in named.items() if value} | table
+        surveys.append(
+            Survey(address, table.get("model", ""), table.get("version"), wishes.timeout)
+        )
+    identified = [survey.identify() for survey in surveys]
+    known = [found for found in identified if found]
+    table = _naming(known, wishes) | table
+    features = contract or next((found.features for found in known if found.features), [])
+
+    with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
+        data, about_rows = _data_table(wishes, features, known, Path(scratch))
+        seeded = None
+        if data and not wishes.data:
+            seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
+            _require_free(seeded, wishes.force)
+        rows = next(DataFile(Data(**data)).chunks(_ROWS_TO_CHOOSE_FROM), None) if data else None
+        table, about_model, problems = _try_endpoints(table, surveys, identified, rows, wishes)
+        wishes.out.parent.mkdir(parents=True, exist_ok=True)
+        if seeded:
+            with replacing(seeded) as draft:
+                shutil.copyfile(data["file"], draft)
+            data["file"] = seeded
+    table |= {"data": [data]} if data else {}
+    make_target(table)
+    with replacing(wishes.out) as draft:
+        text = render(table, wishes.out.parent, about_model, about_rows)
+        draft.write_text(text, encoding="utf-8")
+
+    for line in (*about_model, about_rows, *_choices(table, data, wishes)):
+        tell(line)
+    tell(f"Wrote {wishes.out}" + (f" and {seeded}." if seeded else "."))
+    if problems:
+        advice = "give real rows with --data and --force" if seeded else f"edit {wishes.out}"
+        raise HarnessError(f"{wishes.out} does not work yet: {problems[0]}; {advice}")
+
+
+def _require_free(path: Path, force: bool) -> None:
+    if path.is_dir():
+        raise HarnessError(f"{path} is a folder; give --out the name of a file")
+    if (path.exists() or path.is_symlink()) and not force:
+        raise HarnessError(f"{path} exists; choose another name with --out, or add --force")
+
+
+def _naming(known: Sequence[Found], wishes: Wishes) -> Table:
+    name = next((found.model for found in known if found.model.isprintable() and found.model), "")
+    # Named after its file, two deployments of one model can be checked and compared in one run.
+    table = {"name": name if name and wishes.out.stem == "target" else wishes.out.stem}
+    for found in known:
+        if found.endpoint["protocol"].startswith("v2"):
+            return (
+                table | {"model": found.model} | ({"server": found.server} if found.server else {})
+            )
+    return table
+
+
+def _data_table(
+    wishes: Wishes, features: Sequence[Feature], known: Sequence[Found], scratch: Path
+) -> tuple[Table, str]:
+    """The `[[data]]`, if there can be one, and a sentence about it."""
+    if wishes.data:
+        data = describe_columns(wishes.data, features)
+        about = f"The rows come from {data['file'].name}."
+    elif features:
+        data, count = write_rows(features, scratch, wishes.seed)
+        source = wishes.contract.name if wishes.contract else "the model's metadata"
+        about = (
+            f"No data file was given, so {count} rows were made up from {source} (seed "
+            f"{wishes.seed}). They can show that answers are consistent, not that they are right."
+        )
+    else:
+        return {}, (
+            "The metadata does not describe the inputs, so there are no rows and no answer will "
+            "be checked. Give rows with --data, or a Seldon contract.json with --contract."
+        )
+    inputs = next((found.inputs for found in known if found.inputs), ())
+    if any(map(lacks_batch, inputs)):
+        data["inputs"] = [
+            spec.model_dump(exclude_none=True)
+            | ({"shape": [-1, *(spec.shape or ())]} if lacks_batch(spec) else {})
+            for spec in inputs
+        ]
+    return data, about
+
+
+def _try_endpoints(
+    table: Table,
+    surveys: Sequence[Survey],
+    identified: Sequence[Found | None],
+    rows: Dataset | None,
+    wishes: Wishes,
+) -> tuple[Table, list[str], list[str]]:
+    """The table with its endpoints, sentences about them, and why any refused the rows."""
+    endpoints: list[Table] = []
+    about, problems = [], []
+    for survey, found in zip(surveys, identified, strict=True):
+        trial, patient = None, table | {"timeout": wishes.timeout}
+        if found is None:
+            found, trial = _find_by_predicting(survey, patient, rows)
+        elif rows:
+            try:
+                trial = try_rows(patient, found.endpoint, rows)
+            except (CallError, HarnessError) as error:
+                problems.append(f"{survey.address.url}: {error}")
+        endpoint = found.endpoint | (trial.endpoint_keys if trial else {})
+        if twins := sum(other["protocol"] == endpoint["protocol"] for other in endpoints):
+            endpoint["name"] = f"{endpoint['protocol']}-{twins + 1}"
+        endpoints.append(endpoint)
+        table = table | (trial.target_keys if trial else {})
+        about.append(_sentence(survey, found, trial))
+    return table | {"endpoints": endpoints}, about, problems
+
+
+def _find_by_predicting(survey: Survey, table: Table, rows: Dataset | None) -> tuple[Found, Trial]:
+    if rows is None:
+        raise survey.failure(
+            "; if it takes DataFrame JSON or has no metadata, give its whole route, and rows with "
+            "--data or --contract; if it speaks V2, try --model"
+        )
+    attempts: dict[str, str] = {}
+    for endpoint in survey.candidates():
+        if endpoint["protocol"].startswith("v2") and not table.get("model"):
+            continue
+        try:
+            return Found(endpoint), try_rows(table, endpoint, rows)
+        except (CallError, HarnessError) as error:
+            attempts.setdefault(endpoint["protocol"], str(error))
+            if isinstance(error, Refused):
+                survey.refusals[endpoint["protocol"]] = error
+    listing = "".join(f"\n  as {protocol}: {why}" for protocol, why in attempts.items())
+    raise survey.failure(f" that answers these rows{listing}")
+
+
+def _sentence(survey: Survey, found: Found, trial: Trial | None) -> str:
+    parts = [f"{survey.address.url} speaks {found.endpoint['protocol']}"]
+    parts += [f" ({found.server})"] * bool(found.server)
+    parts += [f", and serves {found.model}"] * bool(found.model)
+    parts += [f" with {counted(len(found.features), 'input')}"] * bool(found.features)
+    if trial:
+        shapes = (f"{name} {list(array.shape[1:]) or ''}" for name, array in trial.answers.items())
+        parts += [f". It answered a trial request with {', '.join(map(str.strip, shapes))}"]
+    return "".join(parts) + "."
+
+
+def _choices(table: Table, data: Table, wishes: Wishes) -> list[str]:
+    """What was decided for the user, and bears on what a run will verify."""
+    chosen = {key: table.get(key) for key in ("outputs", "max_batch", "named_columns")}
+    chosen |= {key: data.get(key) for key in ("expected", "label", "columns", "text")}
+    return [
+        f"Set {assignment(key, value)}. {EXPLANATIONS[key]}"
+        for key, value in chosen.items()
+        if value is not None and key not in wishes.target | wishes.data
+    ]

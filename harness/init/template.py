@@ -1,0 +1,77 @@
+"""The text of a new target file."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.init.address import Table
+from harness.toml_text import assignment, comment
+
+EXPLANATIONS = {
+    "model": "The model's name on the server.",
+    "outputs": "The outputs to judge.",
+    "max_batch": "The most rows in one request, chosen to stay under gRPC's usual 4 MiB.",
+    "named_columns": "The answers changed when the columns were reordered, so their order counts.",
+    "encodings": "The form in which the server took the rows.",
+    "service": "A bare component, without Seldon's external API.",
+    "auth": "Secrets are read from these environment variables.",
+    "expected": "The right answers. They are not sent.",
+    "label": "The truth, for accuracy. It is not sent.",
+    "columns": "The inputs, as the model names and orders them. Other columns are not sent.",
+    "rename": "From a column's name in the file to the model's name for it.",
+    "text": "The model takes these as text, though they look like numbers.",
+    "inputs": "The metadata gives no batch axis, so one is put in front.",
+}
+_TOP_OPTIONS = {
+    "max_batch": "256          # the most rows in one request",
+    "deterministic": "false    # for a model whose answers are random",
+    "rowwise": "false          # for a model whose rows affect each other",
+}
+_DATA_OPTIONS = {
+    "expected": '"expected"    # the column of right answers; without it, only consistency is checked',
+    "label": '"label"          # the column that holds the truth, for accuracy',
+    "ignore": '["id"]          # columns that are not inputs',
+}
+_ENDING = """
+# [tolerance]                # how far an answer may be from the right one
+# rtol = 1e-5
+# atol = 1e-6
+
+# [latency]                  # adds a short load test to the checks
+# objectives = ["p99<100ms"]
+# rate = 20
+"""
+
+
+def render(table: Table, folder: Path, about_model: Sequence[str], about_rows: str) -> str:
+    """Paths in `table` are written relative to `folder`."""
+    top = {key: value for key, value in table.items() if key not in ("endpoints", "data")}
+    lines = ["# Written by `harness init`. Paths are relative to this file."]
+    lines += [line for text in about_model for line in comment(text)]
+    lines += ["", *_keys(top, folder, _TOP_OPTIONS)]
+    for endpoint in table["endpoints"]:
+        lines += ["", "[[endpoints]]", *_keys(endpoint, folder, {})]
+    lines += ["", *comment(about_rows)]
+    for data in table.get("data", ()):
+        lines += ["[[data]]", *_keys(data, folder, _DATA_OPTIONS)]
+    if "data" not in table:
+        lines += ["# [[data]]", '# file = "rows.csv"']
+    return "\n".join(lines) + "\n" + _ENDING
+
+
+def _keys(table: Table, folder: Path, options: dict[str, str]) -> Iterator[str]:
+    for key, value in table.items():
+        yield from comment(EXPLANATIONS.get(key, ""))
+        yield assignment(key, _relative(value, folder))
+    yield from (f"# {key} = {example}" for key, example in options.items() if key not in table)
+
+
+def _relative(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _relative(inner, folder) for key, inner in value.items()}
+    if not isinstance(value, Path):
+        return value
+    if value.is_absolute() and not value.is_relative_to(folder.absolute()):
+        return str(value)
+    return os.path.relpath(value.parent.resolve() / value.name, folder.resolve())

@@ -1,0 +1,89 @@
+"""Sends a few rows, to learn what a target file must say for them to be answered."""
+
+from dataclasses import dataclass, field, replace
+
+from harness import outputs
+from harness.clients import Client, connect
+from harness.compare import compare, pair_outputs
+from harness.data import Dataset
+from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
+from harness.init.address import Table
+from harness.rows import Answers
+from harness.sections.endpoint import ENCODINGS
+from harness.target import make_target
+
+_ROWS = 3
+_REQUEST_BYTES = 3 * 2**20  # gRPC servers take 4 MiB unless told otherwise
+
+
+@dataclass
+class Trial:
+    answers: Answers
+    target_keys: Table = field(default_factory=dict)
+    endpoint_keys: Table = field(default_factory=dict)
+
+
+def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
+    """The first encoding that gets an answer. Otherwise raises what the first one met."""
+    target = make_target(table | {"endpoints": [endpoint]})
+    problems: list[Exception] = []
+    with connect(target) as client:
+        usual, family = client.endpoint.encodings, client.endpoint.family
+        for encoding in ENCODINGS["dataframe"] if family == "dataframe" else usual:
+            try:
+                trial = _try_encoding(client, client.carriable(data, encoding).data, encoding)
+            except (Refused, MalformedReply, CannotEncode) as error:
+                problems.append(error)
+                continue
+            if family == "dataframe" or any(isinstance(p, CallError) for p in problems):
+                trial.endpoint_keys["encodings"] = [encoding]
+            return trial
+    raise next((p for p in problems if isinstance(p, CallError)), problems[0])
+
+
+def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
+    keys: Table = {}
+    count = min(_ROWS, client.max_batch(data), len(data))
+    fitting = max(1, _REQUEST_BYTES // (len(client.prepare(data.take([0]), encoding).body) or 1))
+    if fitting < client.target.max_batch:
+        keys["max_batch"], count = fitting, min(count, fitting)
+    rows = data.take(slice(count))
+    prediction = client.decode(client.send(client.prepare(rows, encoding)), count)
+    wanted = dict(client.target.outputs)
+    per_row = [name for name, array in prediction.outputs.items() if array.shape[:1] == (count,)]
+    if not wanted and 0 < len(per_row) < len(prediction.outputs):
+        keys["outputs"], wanted = per_row, {name: name for name in per_row}
+    answers = outputs.select(prediction, wanted, count, unbatched=client.target.max_batch == 1)
+    if rows.expected and None in pair_outputs(rows.expected, answers).values():
+        keys["outputs"] = [_expected_output(rows.expected, answers)]
+    if client.endpoint.family != "v2" and _goes_by_position(client, rows, encoding):
+        keys["named_columns"] = False
+    return Trial(answers, keys)
+
+
+def _expected_output(expected: Answers, answers: Answers) -> str:
+    for name, array in answers.items():
+        if not compare(expected, {name: array}).differs.any():
+            return name
+    raise HarnessError(
+        f"the model has the outputs {', '.join(answers)}, and none gave the expected answers; "
+        "say which one is meant under `outputs`"
+    )
+
+
+def _goes_by_position(client: Client, rows: Dataset, encoding: str) -> bool:
+    """Whether an answer that is otherwise steady changes when the columns change places."""
+    if not client.sends_names(rows, encoding):
+        return False
+
+    def ask(sent: Dataset) -> Answers:
+        return client.decode(client.send(client.prepare(sent, encoding)), len(sent)).outputs
+
+    try:
+        first = ask(rows)
+        if compare(first, ask(rows)).differs.any():
+            return False
+        turned = replace(rows, rows=rows.rows.select(reversed(rows.rows.names)))
+        return bool(compare(first, ask(turned)).differs.any())
+    except Refused:
+        return False
