@@ -9,7 +9,8 @@ from harness.suite.check import Check
 _INTRODUCTION = """\
 # Checks
 
-Made by `harness checks --markdown`. Run one with `harness conformance TARGET --check ID`.
+This page is the output of `harness checks --markdown`. To run one check, use
+`harness conformance TARGET --check ID`.
 
 | Level | When | If broken |
 |---|---|---|
@@ -18,7 +19,9 @@ Made by `harness checks --markdown`. Run one with `harness conformance TARGET --
 | `observed` | Servers differ legitimately | recorded only |
 
 A check that needs a flag, a probe model or a declaration is `unsupported` without it. One marked
-"wrapper" is only observed unless the target says `wrapper = true`.
+"wrapper" is only observed unless the target says `wrapper = true`. Where a rule has nothing to
+apply to, as with output selection on a model with one output, the result has the level `observed`.
+The source "harness convention" means that no specification has the rule.
 """  # noqa: E501
 
 

@@ -27,6 +27,8 @@ def _answer(tensor, has):
         raise Crash("crashed on request")
     if has("few_types") and (tensor.datatype in ("FP16", "UINT64") or not all(tensor.shape)):
         raise BadInput("not supported")
+    if has("crashes_on_fp16") and tensor.datatype == "FP16":
+        raise Crash("no such dtype")
     if tensor.name == "type":
         return Tensor("type", "BYTES", [1], [type(tensor.values[0]).__name__.encode()])
     if tensor.name == "sum":

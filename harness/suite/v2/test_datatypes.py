@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.errors import MalformedReply
 from harness.suite.check import Notes, Violation, check
+from harness.suite.refusals import error_kind
 from harness.suite.v2.caller import Observed
 from harness.suite.v2.echo import ECHO, Echo, every_encoding, require_output, tensor
 from harness.suite.v2.sources import BOTH, rest
@@ -41,8 +42,15 @@ def _round_trip(echo: Echo, sent: Tensor, encoding: str, notes: Notes) -> None:
     notes.measured |= {"datatype": sent.datatype, "encoding": encoding}
     response = echo.caller.send(echo.infer([sent], encoding))
     if not response.ok:
-        notes.measured["fidelity"] = "refused"
-        raise Observed(f"refused with {response.status}")
+        notes.measured |= {"fidelity": "refused", "status": response.status}
+        if error_kind(response) == "client error":
+            raise Observed(f"refused with {response.status}")
+        raise Violation(
+            "refused, but not cleanly: the status blames the server",
+            expected="the same values, or a status that blames the caller",
+            received=response.status,
+            level="recommended",
+        )
     try:
         require_output(echo.caller.read(response), sent)
     except (Violation, MalformedReply):

@@ -166,6 +166,20 @@ def test_recovery(attempt: Attempt) -> None:
         raise attempt.aftermath
 
 
+@check(
+    "v2.errors.decoding",
+    "recommended",
+    "Data that the server's own codecs cannot decode is the caller's error.",
+    on=BOTH,
+    cases=("wrong_count", "wrong_type"),
+    probe=ECHO,
+    disruptive=True,
+)
+def test_decoding(echo: Echo, harness_case: str) -> None:
+    request = SPOILERS[harness_case](echo.caller, echo.infer([tensor("FP32", [[1, 2]])]))
+    require_blames_client(echo.caller.client.send(request), f"the bad request ({harness_case})")
+
+
 def _provoke(echo: Echo, failure: str) -> Response:
     return echo.caller.send(echo.infer([tensor("INT32", [[1]], failure)]))
 

@@ -6,6 +6,7 @@ from harness.strict_json import expect
 from harness.suite.bench import Bench
 from harness.suite.check import Notes, Violation, check
 from harness.suite.v2.caller import Caller, Infer, Observed, require_200
+from harness.suite.v2.echo import ECHO, Echo, tensor
 from harness.suite.v2.sources import BOTH, REST, rest
 from harness.suite.v2.valid import each_encoding, require_same_answer, row_count, valid_request
 
@@ -169,3 +170,18 @@ def test_only_requested_outputs(caller: Caller, valid: Infer) -> None:
     received = list(caller.ask(valid, outputs=names[-1:]).prediction.outputs)
     if set(received) - {names[-1]}:
         raise Violation("other outputs came too", expected=names[-1:], received=received)
+
+
+@check(
+    "v2.outputs.filtering",
+    "observed",
+    "Whether the server selects the requested outputs itself, or leaves that to each model.",
+    rest("Request Output"),
+    on=BOTH,
+    probe=ECHO,
+)
+def test_filtering(echo: Echo, harness_notes: Notes) -> None:
+    reply = echo.ask([tensor("INT32", [[1]]), tensor("FP32", [[2]])], outputs=["FP32"])
+    harness_notes.message = (
+        f"asked for FP32 alone, it returns {', '.join(reply.prediction.outputs)}"
+    )
