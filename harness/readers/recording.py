@@ -14,7 +14,7 @@ from harness.readers.base import typed_column
 from harness.readers.parquet import ParquetTable
 from harness.results.base import Record
 from harness.results.diff import Side, Spread
-from harness.rows import Answers, Array, as_column
+from harness.rows import Answers, Array, as_column, take
 from harness.sections.model import Tolerance
 
 KEY = "serving-harness"
@@ -53,6 +53,21 @@ class Answered:
     """Places and their answers. More than one where replies differ in shape or type."""
     refused: dict[int, str] = field(default_factory=dict)
     skipped: dict[int, str] = field(default_factory=dict)
+
+    def first(self, count: int) -> "Answered":
+        kept = [(places, answers, places < count) for places, answers in self.parts]
+        return Answered(
+            [(places[keep], take(answers, keep)) for places, answers, keep in kept if keep.any()],
+            {place: reason for place, reason in self.refused.items() if place < count},
+            {place: reason for place, reason in self.skipped.items() if place < count},
+        )
+
+    def locate(self, count: int) -> tuple[Array, Array]:
+        """For each row, the part that holds its answer (-1 for none) and its place there."""
+        part, offset = np.full(count, -1), np.zeros(count, np.intp)
+        for number, (places, _) in enumerate(self.parts):
+            part[places], offset[places] = number, np.arange(len(places))
+        return part, offset
 
 
 @dataclass(frozen=True)

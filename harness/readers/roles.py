@@ -58,9 +58,9 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
 def _by_output(
     expected: str | tuple[str, ...] | Mapping[str, str | tuple[str, ...]] | None,
 ) -> Mapping[str, str | tuple[str, ...]]:
-    if not expected or isinstance(expected, Mapping):
-        return {name: columns for name, columns in dict(expected or {}).items() if columns}
-    return {expected if isinstance(expected, str) else "expected": expected}
+    if isinstance(expected, Mapping):
+        return {name: columns for name, columns in expected.items() if columns}
+    return {expected if isinstance(expected, str) else "expected": expected} if expected else {}
 
 
 def _listed(names: str | list[str]) -> list[str]:

@@ -1,0 +1,65 @@
+"""`harness diff`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import Baseline, ReportFolder, WithoutRows
+
+DataName = Annotated[
+    str | None, typer.Option("--data", metavar="NAME", help="Which [[data]]. The first, if unset.")
+]
+Limit = Annotated[
+    int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N rows.")
+]
+_SIDE = "A target file, a reference server or a recording."
+_ENDPOINT = "endpoint or protocol. Its first, if unset."
+
+
+def command(
+    old: Annotated[str, typer.Argument(metavar="OLD", help=f"{_SIDE} Supplies the rows.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
+    data: DataName = None,
+    old_endpoint: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"OLD's {_ENDPOINT}")
+    ] = None,
+    new_endpoint: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"NEW's {_ENDPOINT}")
+    ] = None,
+    limit: Limit = None,
+    rtol: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Relative tolerance, in place of the target's."),
+    ] = None,
+    atol: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Absolute tolerance, in place of the target's."),
+    ] = None,
+    report_folder: ReportFolder = None,
+    baseline: Baseline = None,
+    without_rows: WithoutRows = False,
+) -> None:
+    """Send the same rows to two servers and compare their answers."""
+    from harness.diff import run_diff
+    from harness.readers import is_parquet
+    from harness.reference import open_targets
+    from harness.report import Delivery
+    from harness.report.diff import print_report, progress_bar
+
+    delivery = Delivery(report_folder, baseline, None, without_rows, kind="diff")
+    served = [word for word in (old, new) if not is_parquet(Path(word))]
+    with open_targets(served) as targets, progress_bar("Comparing") as progress:
+        by_word = dict(zip(served, targets, strict=True))
+        report = run_diff(
+            by_word.get(old, Path(old)),
+            by_word.get(new, Path(new)),
+            data=data,
+            old_endpoint=old_endpoint,
+            new_endpoint=new_endpoint,
+            limit=limit,
+            rtol=rtol,
+            atol=atol,
+            progress=progress,
+        )
+    raise typer.Exit(delivery.finish(report, print_report))

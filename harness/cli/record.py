@@ -1,0 +1,30 @@
+"""`harness record`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli.diff import DataName, Limit
+
+
+def command(
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="A target file or a reference server.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The Parquet file to write.")],
+    data: DataName = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Endpoint or protocol. The first, if unset.")
+    ] = None,
+    limit: Limit = None,
+) -> None:
+    """Save a server's answers with their rows, to compare with later."""
+    from harness.diff import record
+    from harness.reference import open_targets
+    from harness.report import Delivery
+    from harness.report.diff import print_recorded, progress_bar
+
+    with open_targets([target]) as (opened,), progress_bar("Recording") as progress:
+        report = record(opened, out, data=data, endpoint=endpoint, limit=limit, progress=progress)
+    raise typer.Exit(Delivery(None).finish(report, print_recorded))

@@ -1,0 +1,139 @@
+"""Asks a server about many rows, and finds out which of them it refuses."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.clients import Client
+from harness.compare import kind_of
+from harness.data import Dataset
+from harness.errors import (
+    CallError,
+    CannotEncode,
+    ConnectionLost,
+    MalformedReply,
+    Refused,
+    TimedOut,
+    Unreachable,
+)
+from harness.readers.recording import Answered
+from harness.rows import Answers, Array, join
+from harness.text import shown
+
+_PAUSES_S = (0.2, 1.0)
+# These say something about the server or the caller, and nothing about the row.
+_NOT_ABOUT_THE_ROW = {
+    *(401, 403, 408, 429, 502, 503, 504),
+    *("UNAVAILABLE", "UNAUTHENTICATED", "PERMISSION_DENIED", "DEADLINE_EXCEEDED"),
+}
+_REFUSALS_BEFORE_DOUBT = 32
+_REFUSALS_BEFORE_GIVING_UP = 1000
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Asker:
+    """A refused request is halved until the rows at fault stand alone."""
+
+    def __init__(self, client: Client, *, rowwise: bool) -> None:
+        self.client = client
+        self.stopped: str | None = None
+        """Why the server is asked no more."""
+        self.batch = 1
+        self.refused_a_sound_batch = False
+        self._rowwise = rowwise
+        self._encodings = list(client.endpoint.encodings)
+        self._good_row: Dataset | None = None
+        self._refusals_in_a_row: list[int] = []
+        self._refusals = 0
+
+    def ask(self, data: Dataset) -> Answered:
+        """If the server stops answering, the rest of the rows are in no part of the result."""
+        answered = Answered()
+        if self.stopped:
+            return answered
+        try:
+            self.batch = self.client.max_batch(data) if self._rowwise else 1
+            for start in range(0, len(data), self.batch):
+                self._ask(data, np.arange(start, min(start + self.batch, len(data))), answered)
+            self._confirm_refusals()
+        except (_Stopped, CallError) as error:
+            self.stopped = shown(str(error), 300)
+            if self._good_row is not None:  # its last refusals were the start of the outage
+                for place in self._refusals_in_a_row:
+                    del answered.refused[place]
+        self._refusals_in_a_row = []
+        answered.parts = _merged(answered.parts)
+        return answered
+
+    def _ask(self, data: Dataset, places: Array, answered: Answered) -> None:
+        try:
+            answered.parts.append((places, self._predict(data.take(places))))
+        except CannotEncode as error:
+            if error.positions is not None:
+                answered.skipped |= dict.fromkeys(places[error.positions].tolist(), str(error))
+                places = np.delete(places, error.positions)
+            elif len(self._encodings) > 1:
+                del self._encodings[0]
+            else:
+                raise
+            if len(places):
+                self._ask(data, places, answered)
+        except (Refused, MalformedReply) as error:
+            if len(places) == 1:
+                self._refuse(int(places[0]), error, answered)
+                return
+            before = self._refusals
+            for half in np.array_split(places, 2):
+                self._ask(data, half, answered)
+            self.refused_a_sound_batch |= self._refusals == before
+        else:
+            self._good_row, self._refusals_in_a_row = data.take(places[:1]), []
+
+    def _refuse(self, place: int, error: CallError, answered: Answered) -> None:
+        answered.refused[place] = shown(str(error), 300)
+        self._refusals += 1
+        self._refusals_in_a_row.append(place)
+        if self._good_row is None and self._refusals >= _REFUSALS_BEFORE_GIVING_UP:
+            raise _Stopped(f"it refused each of the first {self._refusals:,} rows")
+        if len(self._refusals_in_a_row) >= _REFUSALS_BEFORE_DOUBT:
+            self._confirm_refusals()
+
+    def _confirm_refusals(self) -> None:
+        """Refusals count against rows only while the server still answers a row that it did."""
+        if self._refusals_in_a_row and self._good_row is not None:
+            try:
+                self._predict(self._good_row)
+            except (Refused, MalformedReply):
+                raise _Stopped("it now refuses a row that it answered before") from None
+            self._refusals_in_a_row = []
+
+    def _predict(self, batch: Dataset) -> Answers:
+        for pause in (*_PAUSES_S, None):
+            try:
+                return self.client.predict(batch, self._encodings[0]).outputs
+            except TimedOut as error:
+                raise _Stopped(str(error)) from None
+            except (Unreachable, ConnectionLost) as error:
+                trouble = str(error)
+            except Refused as error:
+                if error.status not in _NOT_ABOUT_THE_ROW:
+                    raise
+                trouble = str(Refused(error.status, ""))
+            time.sleep(pause or 0)
+        raise _Stopped(trouble)
+
+
+def _merged(parts: Sequence[tuple[Array, Answers]]) -> list[tuple[Array, Answers]]:
+    """One part for all the replies that have the same form."""
+    by_form: dict[object, list[tuple[Array, Answers]]] = {}
+    for places, answers in parts:
+        form = frozenset((n, a.shape[1:], kind_of(a)) for n, a in answers.items())
+        by_form.setdefault(form, []).append((places, answers))
+    return [
+        (np.concatenate([places for places, _ in alike]), join([answers for _, answers in alike]))
+        for alike in by_form.values()
+    ]

@@ -1,0 +1,65 @@
+"""The class that an answer stands for."""
+
+import numpy as np
+
+from harness.compare import row_shape
+from harness.rows import Array, by_row, cells, missing
+from harness.sections.model import Accuracy
+
+_SUM_SLACK = 0.01
+
+
+def are_scores(output: Array) -> bool:
+    """Whether each row is one probability, or a probability for each class."""
+    if output.dtype.kind != "f" or len(row_shape(output)) > 1:
+        return False
+    rows = output.reshape(len(output), -1)
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if not rows.size or rows.min() < 0 or rows.max() > 1:
+        return False
+    return rows.shape[1] == 1 or bool(np.allclose(rows.sum(axis=1), 1, atol=_SUM_SLACK))
+
+
+def are_labels(output: Array) -> bool:
+    """Whether each row is one word, boolean or whole number. Some protocols send 2 as 2.0."""
+    if row_shape(output):
+        return False
+    return output.dtype.kind != "f" or bool(np.all((output == np.floor(output)) | missing(output)))
+
+
+def winners(scores: Array, threshold: float) -> Array:
+    """The position of each row's most probable class."""
+    rows = scores.reshape(len(scores), -1)
+    return np.asarray(rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0] > threshold, np.intp)
+
+
+def flips(old: Array, new: Array, accuracy: Accuracy) -> dict[int, tuple[str, str]] | None:
+    """The labels before and after, for each row where they differ. None if these have none."""
+    if are_labels(old) and are_labels(new):
+        before, after = cells(old.ravel()), cells(new.ravel())
+    elif (are_scores(old) and are_scores(new)) or _is_declared(old, new, accuracy):
+        before, after = (_classes(scores, accuracy) for scores in (old, new))
+    else:
+        return None
+    return {
+        place: (_word(ours), _word(theirs))
+        for place, (ours, theirs) in enumerate(zip(before, after, strict=True))
+        if ours != theirs and ours is not None and theirs is not None
+    }
+
+
+def _is_declared(old: Array, new: Array, accuracy: Accuracy) -> bool:
+    """Logits look like any vector, but `classes` says that there is one for each class."""
+    return row_shape(old) == (len(accuracy.classes),) and old.dtype.kind == new.dtype.kind == "f"
+
+
+def _classes(scores: Array, accuracy: Accuracy) -> list[object]:
+    count = max(scores[0].size, 2)
+    names = accuracy.classes if len(accuracy.classes) == count else range(count)
+    unknown = by_row(missing(scores)).tolist()
+    best = winners(scores, accuracy.threshold).tolist()
+    return [None if gap else names[place] for place, gap in zip(best, unknown, strict=True)]
+
+
+def _word(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)[:80]

@@ -1,0 +1,79 @@
+"""How much answers differ, and whether that is more than OLD differs from itself."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.compare import Comparison
+from harness.diff.pairs import pairs
+from harness.readers.recording import Answered
+from harness.results.diff import Spread
+from harness.sections.model import Tolerance
+
+_SIGMAS = 4.0
+_LARGEST_COUNTED = 1e150  # its square must stay a number
+_FAR_BEYOND = 10.0
+
+
+@dataclass
+class Meter:
+    rows: int = 0
+    differing: int = 0
+    largest: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def add(self, comparison: Comparison) -> None:
+        errors = np.minimum(comparison.error[np.isfinite(comparison.error)], _LARGEST_COUNTED)
+        self.rows += len(comparison.differs)
+        self.differing += int(comparison.differs.sum())
+        self.largest = max(self.largest, comparison.max_abs_error)
+        self.total += float(errors.sum())
+        self.squares += float(np.square(errors).sum())
+
+    def spread(self) -> Spread:
+        return Spread(
+            rows=self.rows,
+            differing=self.differing,
+            max_abs_error=self.largest,
+            mean_abs_error=self.total / self.rows,
+            rms_error=math.sqrt(self.squares / self.rows),
+        )
+
+
+class Noise:
+    """A side's answers against its own second answers."""
+
+    def __init__(self, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance
+        self._meters: dict[str, Meter] = defaultdict(Meter)
+        self.trials = 0
+
+    def add(self, first: Answered, second: Answered, count: int) -> None:
+        self.trials += 1
+        for pair in pairs(first, second, count, self._tolerance):
+            self._meters[pair.name].add(pair.comparison)
+
+    def spreads(self) -> dict[str, Spread]:
+        return {name: meter.spread() for name, meter in self._meters.items()}
+
+
+def is_within_noise(change: Spread, noise: Spread | None) -> bool:
+    """False where the rows differ far more, or clearly more often, or clearly more on average."""
+    if noise is None or not noise.differing or not change.differing:
+        return False
+    if change.max_abs_error > _FAR_BEYOND * noise.max_abs_error:
+        return False
+    pooled = (change.differing + noise.differing) / (change.rows + noise.rows)
+    doubt = math.sqrt(pooled * (1 - pooled) * (1 / change.rows + 1 / noise.rows))
+    if change.differing / change.rows - noise.differing / noise.rows > _SIGMAS * doubt:
+        return False
+    doubt = math.sqrt(_variance_of_mean(change) + _variance_of_mean(noise))
+    # Twice as well, since the errors of one batch need not be independent.
+    return change.mean_abs_error <= 2 * noise.mean_abs_error + _SIGMAS * doubt
+
+
+def _variance_of_mean(spread: Spread) -> float:
+    return max(spread.rms_error**2 - spread.mean_abs_error**2, 0.0) / spread.rows

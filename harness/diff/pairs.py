@@ -1,0 +1,69 @@
+"""Two sides' answers to the same rows, output by output."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.compare import Comparison, compare_output, kind_of, pair_outputs, row_shape
+from harness.readers.recording import Answered
+from harness.rows import Array, by_row, missing
+from harness.sections.model import Tolerance
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    new_name: str | None
+    places: Array
+    old: Array
+    new: Array | None
+    comparison: Comparison
+    change: str | None
+    """A difference of type or shape, or the lack of the output."""
+
+
+def pairs(old: Answered, new: Answered, count: int, tolerance: Tolerance) -> Iterator[Pair]:
+    """For the rows that both sides answered."""
+    (old_part, old_offset), (new_part, new_offset) = old.locate(count), new.locate(count)
+    both = (old_part >= 0) & (new_part >= 0)
+    for ours, theirs in sorted(set(zip(old_part[both], new_part[both], strict=True))):
+        places = np.flatnonzero((old_part == ours) & (new_part == theirs))
+        old_answers, new_answers = old.parts[ours][1], new.parts[theirs][1]
+        for name, new_name in pair_outputs(old_answers, new_answers).items():
+            before = old_answers[name][old_offset[places]]
+            after = None if new_name is None else new_answers[new_name][new_offset[places]]
+            change = _change(name, before, after)
+            if after is None or change:
+                comparison = Comparison(np.ones(len(places), bool), np.full(len(places), np.inf))
+            else:
+                comparison = compare_output(before, after, tolerance.of(name, new_name or name))
+            yield Pair(name, new_name, places, before, after, comparison, change)
+
+
+def has_value(output: Array) -> Array:
+    """Which rows hold anything but null and NaN."""
+    return by_row(~missing(output))
+
+
+def _change(name: str, old: Array, new: Array | None) -> str | None:
+    if new is None:
+        return f"output {name!r} is missing from NEW"
+    kinds = _kind(old), _kind(new)
+    if row_shape(old) != row_shape(new) or (all(kinds) and kinds[0] != kinds[1]):
+        return f"output {name!r} changed from {_form(old)} to {_form(new)} per row"
+    return None
+
+
+def _kind(output: Array) -> str | None:
+    """None where the values show no one kind. They are then compared one by one."""
+    if output.dtype != object:
+        return kind_of(output) if has_value(output).any() else None
+    kinds = set(map(type, output.ravel().tolist())) - {type(None)}
+    return "text" if kinds and kinds <= {str, bytes} else None
+
+
+def _form(output: Array) -> str:
+    kind = {"text": "string", None: "value"}.get(_kind(output), _kind(output))
+    shape = row_shape(output)
+    return f"{' x '.join(map(str, shape))} {kind}s" if shape else f"one {kind}"

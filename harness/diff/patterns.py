@@ -1,0 +1,124 @@
+"""What the differing rows have in common, judged on an even sample of them and of the others."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from harness.results.diff import Pattern
+from harness.rows import Array, by_row, cells, join, missing, take
+
+_SAMPLE_ROWS = 2000
+_MOST_FEATURES = 300
+_LONGEST_VECTOR = 64
+_VALUES_TO_TRY = 5
+_MOST_PATTERNS = 3
+# A G statistic. Chance alone passes it about once in 100,000 tries.
+_SIGNIFICANT = 19.5
+
+
+class _Sample:
+    """The rows with the lowest random keys so far, which is an even sample of all."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, Array] = {}
+        self.keys: Array = np.empty(0)
+        self._random = np.random.default_rng(0)
+
+    def add(self, columns: Mapping[str, Array], chosen: Array) -> None:
+        keys = self._random.random(len(chosen))
+        highest = self.keys.max() if len(self.keys) == _SAMPLE_ROWS else 1.0
+        if not (chosen := chosen & (keys < highest)).any():
+            return
+        fresh = take(columns, chosen)
+        if self.columns and fresh.keys() != self.columns.keys():  # vectors changed their length
+            return
+        keys = np.concatenate([self.keys, keys[chosen]])
+        kept = np.argsort(keys)[:_SAMPLE_ROWS]
+        self.columns = take(join([self.columns, fresh]) if self.columns else fresh, kept)
+        self.keys = keys[kept]
+
+
+class Commonalities:
+    def __init__(self) -> None:
+        self._differing, self._others = _Sample(), _Sample()
+
+    def add(self, columns: Mapping[str, Array], differing: Array, same: Array) -> None:
+        features = dict(list(_features(columns))[:_MOST_FEATURES])
+        self._differing.add(features, differing)
+        self._others.add(features, same)
+
+    def patterns(self) -> list[Pattern]:
+        """The strongest first. Each later one speaks of rows that the earlier ones leave out."""
+        samples = [self._differing.columns, self._others.columns]
+        if not all(samples) or samples[0].keys() != samples[1].keys():
+            return []
+        columns = join(samples)
+        differs = np.repeat([True, False], [len(self._differing.keys), len(self._others.keys)])
+        left, found = np.ones(len(differs), bool), list[Pattern]()
+        while len(found) < _MOST_PATTERNS and (differs & left).any():
+            trials = (
+                (_strength(holds[left], differs[left]), name, condition, holds)
+                for name, column in columns.items()
+                for condition, holds in _conditions(column, differs & left)
+            )
+            best = max(trials, key=lambda trial: trial[0], default=None)
+            if best is None or best[0] < _SIGNIFICANT:
+                break
+            _, name, condition, holds = best
+            found.append(
+                Pattern(
+                    column=name,
+                    condition=condition,
+                    share_of_differing=float(holds[differs].mean()),
+                    share_of_others=float(holds[~differs].mean()),
+                )
+            )
+            left &= ~holds
+        return found
+
+
+def _features(columns: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+    for name, column in columns.items():
+        if column.ndim == 1:
+            yield name, column
+        elif column.ndim == 2 and column.shape[1] <= _LONGEST_VECTOR:
+            yield from ((f"{name}[{place}]", column[:, place]) for place in range(column.shape[1]))
+        else:
+            yield f"{name} has a missing value", by_row(missing(column))
+
+
+def _conditions(column: Array, differs: Array) -> Iterator[tuple[str, Array]]:
+    """The plainer first, since the first of equally strong ones is reported."""
+    absent = missing(column)
+    yield "is missing", absent
+    yield "is present", ~absent
+    values = cells(column)
+    theirs = [v for v in cells(column[differs]) if isinstance(v, str | int | float)]
+    if column.dtype == object:
+        texts = [value if isinstance(value, str) else "" for value in values]
+        yield "is not ASCII", np.array([not text.isascii() for text in texts])
+        yield "starts or ends with a space", np.array([text != text.strip() for text in texts])
+    for value, _ in Counter(theirs).most_common(_VALUES_TO_TRY):
+        yield f"is {value!r}"[:80], np.array([other == value for other in values])
+    if column.dtype.kind in "iuf" and theirs:
+        numbers = np.ma.getdata(column)
+        ordered = sorted(theirs)
+        for share in (0.0, 0.02, 0.1, 0.25, 0.5, 0.75):
+            low, high = ordered[int(share * len(ordered))], ordered[-1 - int(share * len(ordered))]
+            yield f">= {low:.7g}", ~absent & (numbers >= low)
+            yield f"<= {high:.7g}", ~absent & (numbers <= high)
+        yield "is not whole", ~absent & (numbers != np.floor(numbers))
+
+
+def _strength(holds: Array, differs: Array) -> float:
+    """How unlikely by chance, if the condition is common here and far rarer in the other rows."""
+    if differs.all() or holds[differs].mean() < max(0.2, 2 * holds[~differs].mean()):
+        return 0.0
+    strength = 0.0
+    for rows in (differs, ~differs):
+        for meets in (holds, ~holds):
+            if seen := int((rows & meets).sum()):
+                strength += 2 * seen * math.log(seen / (rows.sum() * meets.mean()))
+    return strength

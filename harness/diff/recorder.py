@@ -1,0 +1,96 @@
+"""One run of `harness record`."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from harness.atomic import replacing
+from harness.clients import connect
+from harness.diff.noise import Noise
+from harness.diff.run import Progress
+from harness.diff.sides import Served, feed_of
+from harness.diff.spool import Spool
+from harness.errors import HarnessError
+from harness.readers.recording import Header
+from harness.results.base import Verdict
+from harness.results.diff import RecordReport
+from harness.target import Target
+from harness.text import counted
+
+
+def record(
+    target: Target,
+    out: Path,
+    *,
+    data: str | None = None,
+    endpoint: str | None = None,
+    limit: int | None = None,
+    progress: Progress = lambda done, total: None,
+) -> RecordReport:
+    """Save the target's rows with its answers. `out` is written whole or left as it was."""
+    _refuse_own_files(target, out)
+    feed = feed_of(target, data, limit)
+    noise, counts, examples = Noise(target.tolerance), Counter[str](), dict[str, str]()
+    with (
+        replacing(out) as draft,
+        tempfile.NamedTemporaryFile(
+            "w", encoding="ascii", dir=out.parent, prefix=f".{out.name}.", suffix=".partial"
+        ) as file,
+        connect(target, endpoint) as client,
+    ):
+        server, spool = Served(client, feed, rowwise=target.rowwise), Spool(file, feed.label)
+        progress(0, feed.total)
+        for chunk in feed.chunks():
+            if not counts:
+                server.greet(chunk)
+            answered = server.answer(chunk)
+            if not counts:
+                noise.add(answered, server.answer(chunk), len(chunk))
+            for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
+                counts[what] += len(reasons)
+                if reasons:
+                    examples.setdefault(what, reasons[min(reasons)])
+            counts["answered"] += sum(len(places) for places, _ in answered.parts)
+            counts["rows"] += len(chunk)
+            if server.stopped:
+                break
+            spool.add(chunk, answered)
+            progress(counts["rows"], feed.total)
+        if server.stopped or not counts["answered"]:
+            why = f"stopped answering ({server.stopped})" if server.stopped else "answered no row"
+            first = "".join(f"; the first {what} row: {text}" for what, text in examples.items())
+            raise HarnessError(f"{target.name} {why}, so {out} was not written{first}")
+        header = Header(
+            source=server.side,
+            data=feed.name,
+            file=feed.file,
+            renamed=feed.renamed,
+            rowwise=target.rowwise,
+            tolerance=target.tolerance,
+            noise=noise.spreads(),
+        )
+        spool.write(draft, header)
+    notes = [f"{counted(counts[w], 'row')} {w}, the first with: {e}" for w, e in examples.items()]
+    notes += [
+        f"output {name!r} is not repeatable: asked twice, {spread.differing:,} of "
+        f"{counted(spread.rows, 'row')} differ, by up to {spread.max_abs_error:.3g}"
+        for name, spread in header.noise.items()
+        if spread.differing
+    ]
+    return RecordReport(
+        verdict=Verdict.PASS,
+        reason=f"saved {counted(counts['answered'], 'answered row')} to {out}",
+        source=server.side,
+        file=str(out),
+        rows=counts["rows"],
+        answered=counts["answered"],
+        notes=notes,
+    )
+
+
+def _refuse_own_files(target: Target, out: Path) -> None:
+    if out.exists() and not out.is_file():
+        raise HarnessError(f"{out} is not a file; give --out a name such as answers.parquet")
+    for own in filter(None, [target.file, *(spec.file for spec in target.data)]):
+        if out.exists() and own.exists() and out.samefile(own):
+            raise HarnessError(f"{target.name} reads {out}; give --out another name")

@@ -1,0 +1,159 @@
+"""The two kinds of side, a server and a recording, and the rows that either can supply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness.clients import Client
+from harness.clients.contact import make_contact
+from harness.compare import compare_output
+from harness.data import DataFile, Dataset
+from harness.diff.asking import Asker
+from harness.errors import DataError, HarnessError
+from harness.readers.parquet import ParquetTable
+from harness.readers.recording import Answered, read_header, read_recording
+from harness.results.diff import Side
+from harness.rows import Rows, find_name
+from harness.sections.data import Data
+from harness.sections.model import Bounds
+from harness.target import Target
+
+_EXACTLY = Bounds(rtol=0, atol=0)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The rows of a run, under the first side's names."""
+
+    name: str
+    file: str
+    renamed: dict[str, str]
+    """From an input's name to its name in the file."""
+    label: str | None
+    total: int
+    chunk_size: int
+    all_chunks: Iterator[Dataset]
+
+    def chunks(self) -> Iterator[Dataset]:
+        left = self.total
+        for chunk in self.all_chunks:
+            yield chunk.take(slice(left))
+            if (left := left - len(chunk)) <= 0:
+                return
+
+
+def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
+    file = DataFile(target.data_named(data))
+    renamed = {theirs: ours for theirs, ours in file.roles.inputs.items() if theirs != ours}
+    size, total = file.chunk_size(), min(len(file), limit or len(file))
+    spec = file.spec
+    return Feed(
+        spec.name, spec.file.name, renamed, file.roles.label, total, size, file.chunks(size)
+    )
+
+
+class Served:
+    """A side that is asked now."""
+
+    def __init__(self, client: Client, feed: Feed, *, rowwise: bool) -> None:
+        target = client.target
+        self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
+        self.asker = Asker(client, rowwise=rowwise)
+        self._feed = feed
+        namesakes = [spec for spec in target.data if spec.name == feed.name]
+        same_file = [spec for spec in target.data if spec.file.name == feed.file]
+        self._spec = next(iter(namesakes or same_file or target.data), None)
+
+    @property
+    def stopped(self) -> str | None:
+        return self.asker.stopped
+
+    def greet(self, data: Dataset) -> None:
+        make_contact(self.asker.client, self._in_own_terms(data))
+
+    def answer(self, data: Dataset) -> Answered:
+        return self.asker.ask(self._in_own_terms(data))
+
+    def _in_own_terms(self, data: Dataset) -> Dataset:
+        """The rows as this side's own `[[data]]` would name them and lay them out."""
+        if (spec := self._spec) is None:
+            return Dataset(data.name, data.rows)
+        columns = {}
+        for name, column in data.rows.columns.items():
+            in_file = self._feed.renamed.get(name, name)
+            if key := find_name(in_file, spec.rename):
+                columns[spec.rename[key]] = column
+            elif not find_name(in_file, spec.ignore):
+                columns[in_file if spec.file.name == self._feed.file else name] = column
+        if spec.columns:
+            columns = {name: columns[self._column(name, list(columns))] for name in spec.columns}
+        return Dataset(data.name, Rows(columns), inputs=spec.inputs)
+
+    def _column(self, wanted: str, names: list[str]) -> str:
+        if (name := find_name(wanted, names)) is None:
+            raise DataError(
+                f"`columns` of {self.side.name} names {wanted!r}, but the rows have "
+                f"{', '.join(names[:30])}; map a column with `rename`"
+            )
+        return name
+
+
+class Recording:
+    """A side that was asked earlier."""
+
+    stopped: str | None = None
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise DataError(f"there is no recording {path}")
+        self._table = ParquetTable(path)
+        if (header := read_header(self._table)) is None:
+            raise DataError(
+                f"{path} is a Parquet file, but not a recording; make one with `harness record`, "
+                "or name the file under [[data]] in a target file"
+            )
+        self.header = header
+        self.side = header.source.model_copy(update={"recording": path.name})
+
+    def __len__(self) -> int:
+        return self._table.count
+
+    def feed(self, limit: int | None) -> Feed:
+        header, size = self.header, DataFile(Data(file=self._table.path)).chunk_size()
+        chunks = (
+            Dataset(header.data, rows, positions=number * size + np.arange(len(rows)))
+            for number, chunk in enumerate(read_recording(self._table, header, size))
+            for rows in [Rows(chunk.inputs)]
+        )
+        total = min(len(self), limit or len(self))
+        return Feed(header.data, header.file, header.renamed, None, total, size, chunks)
+
+    def follow(self, feed: Feed) -> None:
+        """Get ready to answer the feed's chunks, in their order."""
+        if len(self) < feed.total:
+            raise HarnessError(
+                f"{self._table.path} has {len(self):,} rows, but {feed.file} has more; "
+                f"put the recording first, or give --limit {len(self)}"
+            )
+        self._feed = feed
+        self._chunks = read_recording(self._table, self.header, feed.chunk_size)
+
+    def answer(self, data: Dataset) -> Answered:
+        chunk = next(self._chunks)
+        recorded = {self.header.renamed.get(n, n): c[: len(data)] for n, c in chunk.inputs.items()}
+        for name, column in data.rows.columns.items():
+            own = find_name(self._feed.renamed.get(name, name), recorded)
+            if own is None:
+                raise self._other_rows(f"it has no column {name!r}")
+            if not (comparison := compare_output(recorded[own], column, _EXACTLY)).same:
+                row = data.positions[np.argmax(comparison.differs)] + 1
+                raise self._other_rows(f"row {row:,} differs in column {name!r}")
+        return chunk.answered.first(len(data))
+
+    def _other_rows(self, how: str) -> HarnessError:
+        return HarnessError(
+            f"{self._table.path} was recorded from other rows: {how}; record it again from the "
+            "same rows, or put it first and a server second"
+        )

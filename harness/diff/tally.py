@@ -1,0 +1,192 @@
+"""Everything that a diff keeps of its rows. None of it grows with their number."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from harness.compare import row_shape
+from harness.data import Dataset
+from harness.diff.causes import cause_of
+from harness.diff.labels import flips
+from harness.diff.noise import Meter
+from harness.diff.pairs import Pair, has_value, pairs
+from harness.diff.patterns import Commonalities
+from harness.readers.recording import Answered
+from harness.results.diff import DifferingRow, ErrorBin
+from harness.rows import Array, cells
+from harness.sections.model import Accuracy, Tolerance
+from harness.text import shown
+
+WORST_ROWS = 50
+_MOST_SENTENCES = 10
+_MOST_KINDS_OF_FLIP = 1000
+_MOST_ITEMS = 12
+_MOST_INPUTS = 100
+_EQUAL = -999
+_PROBLEMS = ("value", "label", "form", "refused by old", "refused by new")
+
+
+class Tally:
+    def __init__(self, tolerance: Tolerance, accuracy: Accuracy) -> None:
+        self._tolerance, self._accuracy = tolerance, accuracy
+        self.counts: Counter[str] = Counter()
+        self.meters: dict[str, Meter] = defaultdict(Meter)
+        self.flipped: dict[str, int] = {}
+        self.flips: Counter[tuple[str, str, str]] = Counter()
+        self.changes: list[str] = []
+        self.changed_outputs: set[str] = set()
+        self.causes: dict[str, str | None] = {}
+        self.examples: dict[str, str] = {}
+        self.new_outputs: dict[str, bool] = {}
+        """NEW's outputs, and whether each was compared."""
+        self.datatypes: dict[str, tuple[str, str]] = {}
+        self.worst: list[DifferingRow] = []
+        self.commonalities = Commonalities()
+        self._bins: Counter[tuple[int, bool]] = Counter()
+
+    def add(self, data: Dataset, old: Answered, new: Answered, batch: int) -> bool:
+        """Count one chunk, which NEW took `batch` rows at a time. True if any row differs."""
+        count = len(data)
+        by_old, by_new = old.locate(count)[0] >= 0, new.locate(count)[0] >= 0
+        not_old, not_new = _flags(old.refused, count), _flags(new.refused, count)
+        problem = np.full(count, -1)
+        problem[not_old & by_new] = _PROBLEMS.index("refused by old")
+        problem[by_old & not_new] = _PROBLEMS.index("refused by new")
+        self.counts["refused_by_old"] += int((not_old & by_new).sum())
+        self.counts["refused_by_new"] += int((by_old & not_new).sum())
+        self.counts["refused_by_both"] += int((not_old & not_new).sum())
+        self.counts["skipped"] += len(old.skipped.keys() | new.skipped.keys())
+        self.counts["answered_by_old"] += int(by_old.sum())
+        self._keep_examples(data, old, new)
+        for _, answers in new.parts:
+            self.new_outputs = dict.fromkeys(list(answers)[:_MOST_INPUTS], False) | self.new_outputs
+
+        error, excess = np.zeros(count), np.where(problem >= 0, np.inf, 0.0)
+        flipped, valued = np.zeros(count, bool), np.zeros(count, bool)
+        for pair in pairs(old, new, count, self._tolerance):
+            places, comparison = pair.places, pair.comparison
+            flipped_here = self._add_pair(pair)
+            kind = np.where(comparison.differs, 2 if pair.change else flipped_here.astype(int), -1)
+            problem[places] = np.maximum(problem[places], kind)
+            error[places] = np.maximum(error[places], comparison.error)
+            excess[places] = np.maximum(
+                excess[places], np.where(comparison.differs, comparison.error, 0.0)
+            )
+            flipped[places] |= flipped_here
+            valued[places] |= has_value(pair.old)
+
+        differs, answered = problem >= 0, by_old & by_new
+        self.counts["rows"] += int((answered | differs).sum())
+        self.counts["differing"] += int(differs.sum())
+        self.counts["flipped"] += int(flipped.sum())
+        self.counts["with_a_value"] += int(valued.sum())
+        self._add_to_histogram(error[answered], differs[answered])
+        self._keep_worst(data, old, new, problem, excess)
+        where = {"the row number": data.positions + 1}
+        where |= {"its place in NEW's request": np.arange(count) % batch + 1}
+        self.commonalities.add(data.rows.columns | where, differs, answered & ~differs)
+        return bool(differs.any())
+
+    def histogram(self) -> list[ErrorBin]:
+        powers = {power for power, _ in self._bins} - {_EQUAL}
+        equal = [_EQUAL] if self._bins else []
+        return [
+            ErrorBin(
+                low=0.0 if power == _EQUAL else float(f"1e{power}"),
+                high=0.0 if power == _EQUAL else float(f"1e{power + 1}"),
+                rows=self._bins[power, False] + self._bins[power, True],
+                differing=self._bins[power, True],
+            )
+            for power in [*equal, *range(min(powers, default=0), max(powers, default=-1) + 1)]
+        ]
+
+    def _add_pair(self, pair: Pair) -> Array:
+        """Returns which of its rows have a flipped label."""
+        name = pair.name
+        self.meters[name].add(pair.comparison)
+        if not pair.comparison.same and name not in self.causes:
+            bounds = self._tolerance.of(name, pair.new_name or name)
+            self.causes[name] = cause_of(pair, bounds, self._accuracy.threshold)
+        if pair.new_name is not None:
+            self.new_outputs[pair.new_name] = True
+        if pair.change:
+            self.changed_outputs.add(name)
+            if pair.change not in self.changes and len(self.changes) < _MOST_SENTENCES:
+                self.changes.append(pair.change)
+        if pair.change or pair.new is None:
+            return np.zeros(len(pair.places), bool)
+        self.datatypes.setdefault(name, (str(pair.old.dtype), str(pair.new.dtype)))
+        found = flips(pair.old, pair.new, self._accuracy)
+        if found is not None:
+            self.flipped[name] = self.flipped.get(name, 0) + len(found)
+            for before, after in found.values():
+                if (name, before, after) in self.flips or len(self.flips) < _MOST_KINDS_OF_FLIP:
+                    self.flips[name, before, after] += 1
+        return _flags(found or {}, len(pair.places))
+
+    def _add_to_histogram(self, errors: Array, differs: Array) -> None:
+        errors, differs = errors[np.isfinite(errors)], differs[np.isfinite(errors)]
+        powers = np.floor(np.log10(np.clip(errors, 1e-20, 1e20))).astype(int)
+        powers[errors == 0] = _EQUAL
+        self._bins.update(zip(powers.tolist(), differs.tolist(), strict=True))
+
+    def _keep_examples(self, data: Dataset, old: Answered, new: Answered) -> None:
+        for side, answered in (("OLD", old), ("NEW", new)):
+            for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
+                if reasons:
+                    row, reason = data.positions[min(reasons)] + 1, reasons[min(reasons)]
+                    self.examples.setdefault(side + what, f"{side} {what} row {row:,}: {reason}")
+
+    def _keep_worst(
+        self, data: Dataset, old: Answered, new: Answered, problem: Array, excess: Array
+    ) -> None:
+        bar = _badness(self.worst[-1]) if len(self.worst) == WORST_ROWS else -1.0
+        places = np.flatnonzero((problem >= 0) & (excess > bar))
+        shown_inputs = data.rows.select(data.rows.names[:_MOST_INPUTS])
+        for place in places[np.argsort(-excess[places], kind="stable")][:WORST_ROWS].tolist():
+            row = DifferingRow(
+                row=int(data.positions[place]) + 1,
+                problem=_PROBLEMS[problem[place]],
+                error=float(excess[place]) if np.isfinite(excess[place]) else None,
+                inputs={n: _brief(value) for n, value in shown_inputs.record(place).items()},
+                old=_answer(old, place),
+                new=_answer(new, place),
+            )
+            self.worst.append(row)
+        self.worst = sorted(self.worst, key=_badness, reverse=True)[:WORST_ROWS]
+
+
+def _flags(places: dict[int, Any], count: int) -> Array:
+    flags = np.zeros(count, bool)
+    flags[list(places)] = True
+    return flags
+
+
+def _badness(row: DifferingRow) -> float:
+    return math.inf if row.error is None else row.error
+
+
+def _answer(answered: Answered, place: int) -> dict[str, Any]:
+    for places, answers in answered.parts:
+        if (found := places == place).any():
+            return {
+                name: _brief(cells(output[found].reshape(1, *row_shape(output)))[0])
+                for name, output in answers.items()
+            }
+    return {"refused": answered.refused[place]}
+
+
+def _brief(value: Any, items: int = _MOST_ITEMS) -> Any:
+    """A value that is short and that JSON can hold."""
+    if isinstance(value, list):
+        rest = [f"... {len(value) - items:,} more"] if len(value) > items else []
+        return [_brief(inner, max(1, items // 3)) for inner in value[:items]] + rest
+    if (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
+        return value
+    return shown(value if isinstance(value, str | bytes) else str(value), 200)
