@@ -151,7 +151,7 @@ class V2:
         return not self.has("model_never_ready")
 
     def _find(self, model, version):
-        if model not in ("risk", "echo") and not self.has("any_model"):
+        if model not in ("risk", "echo", "unready") and not self.has("any_model"):
             raise NotFound(f"no model {model}")
         served = ("1", "2") if self.has("versions") and not self.has("lists_lost_version") else ()
         if version and version not in served and not self.has("ignores_version"):

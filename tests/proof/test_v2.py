@@ -2,8 +2,13 @@
 
 import pytest
 
+from harness.clients import connect
+from harness.data import load_data
+from harness.results.conformance import Settings
 from harness.suite.catalog import all_checks
+from harness.suite.run import run_suite
 from harness.tensors import DATATYPES
+from tests.fakes import fake_server
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
 
 REST, GRPC = ("v2-rest",), ("v2-grpc",)
@@ -102,7 +107,17 @@ LEGAL = {
     ),
     "without_rows": Trial((), ("v2.health.*", "v2.metadata.*"), {"protocols": BOTH, "data": None}),
 }
-UNSURE = {"unsure": Trial(("other_model_unready",), ("v2.health.ready",), {"protocols": BOTH})}
+UNSURE = {
+    "unsure": Trial(("other_model_unready",), ("v2.health.ready",), {"protocols": BOTH}),
+    "mistyped_model": Trial(
+        (), ("v2.health.model_ready",), {"protocols": BOTH, "data": None, "model": "risc"}
+    ),
+    "mistyped_probe": Trial(
+        (),
+        ("v2.tensor.several",),
+        {"protocols": GRPC, "probes": [{"kind": "v2-echo", "model": "risc"}]},
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +153,21 @@ def test_only_probes_and_the_extension_are_missed_on_a_minimal_target(results):
 
 def test_an_unready_server_may_have_its_reasons(results):
     assert {result.outcome for result in results["unsure"]} == {"inconclusive"}
+
+
+@pytest.mark.parametrize("name", ["mistyped_model", "mistyped_probe"])
+def test_a_mistyped_name_is_not_the_servers_fault(results, name):
+    assert {result.outcome for result in results[name]} == {"error"}
+    assert "knows no model 'risc'" in results[name][0].message
+
+
+def test_a_default_run_sends_no_bad_request(tmp_path):
+    with fake_server(tmp_path, "poisoned_by_bad_input", *EVERY_PART, protocols=BOTH) as fake:
+        report = run_suite([fake.target], Settings(), ["--harness-check=v2.*"])
+        with connect(fake.target) as client:
+            client.predict(load_data(fake.target.data[0]))
+    assert_all_pass(report.results, allow=["unsupported"])
+    assert report.partial
 
 
 def _cells(results, fidelity):

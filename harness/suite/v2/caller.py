@@ -95,6 +95,14 @@ class Caller:
             raise Unsupported("the server gives metadata only by version; add `version`")
         return self._document(response, "ModelMetadata")
 
+    def lacks_model(self) -> bool:
+        """Whether neither the metadata nor the readiness call knows the target's model."""
+        model, version = self.target.model, self.target.version
+        if self.model_call("ModelMetadata", model, version).status not in (404, "NOT_FOUND"):
+            return False
+        ready = self.model_call("ModelReady", model, version)
+        return ready.status != 503 and not self.says_yes(ready, "ModelReady")
+
     def lists_binary_extension(self) -> bool:
         try:
             return binary.EXTENSION in optional(self.server_metadata().get("extensions"), list, "")

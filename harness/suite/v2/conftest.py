@@ -4,6 +4,7 @@ import pytest
 
 from harness.clients import Client
 from harness.clients.v2 import V2Client
+from harness.errors import HarnessError
 from harness.suite.bench import Bench
 from harness.suite.check import Subject
 from harness.suite.v2.caller import Caller, Infer
@@ -12,9 +13,16 @@ from harness.suite.v2.valid import valid_request
 
 
 @pytest.fixture
-def caller(harness_client: Client) -> Caller:
+def caller(harness_client: Client, harness_bench: Bench) -> Caller:
     assert isinstance(harness_client, V2Client)
-    return Caller(harness_client)
+    caller, target = Caller(harness_client), harness_client.target
+    # With rows, the first prediction has already told a mistyped name from a faulty server.
+    if not target.data and harness_bench.kept((Caller, harness_client), caller.lacks_model):
+        raise HarnessError(
+            f"{harness_client.endpoint.name} knows no model {target.model!r}; "
+            "check `model`, `version` and `url` in the target file"
+        )
+    return caller
 
 
 @pytest.fixture

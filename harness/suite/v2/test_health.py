@@ -117,8 +117,6 @@ def test_unready_model(caller: Caller) -> None:
     probe=UNREADY,
 )
 def test_unready_server(caller: Caller) -> None:
-    if _model_ready(caller).status == 404:
-        raise Observed("the server does not count the unready model as one of its own")
     response = _server_ready(caller)
     if response.ok and not _body_says_no(caller, response):
         raise Violation(
