@@ -1,20 +1,68 @@
 """DataFrame JSON: a frame posted to one route, as the target declares it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import orjson
 
-from harness import payloads, replies, strict_json
+from harness import json_lines, outputs, payloads, replies, strict_json
 from harness.clients.base import Client
 from harness.clients.exchange import Request, Response
+from harness.clients.rest import RestTransport
+from harness.errors import MalformedReply, TargetError
 from harness.payloads import Tags
-from harness.replies import Prediction
+from harness.replies import UNNAMED, Prediction
 from harness.rows import Rows
 from harness.sections.data import Input
 
+Labels = Sequence[str | int]
+
 
 class DataFrameClient(Client):
+    @property
+    def path(self) -> str:
+        """The endpoint's own route."""
+        return self.access.path or "/"
+
+    def frame(
+        self, rows: Rows, orient: str, *, labels: Labels | None = None, path: str | None = None
+    ) -> Request:
+        """A request to the endpoint's route, or to another on its host."""
+        body = orjson.dumps(payloads.dataframe_json(rows, orient, labels=labels))
+        route = (path or self.path) + self.access.query
+        return Request(route, body, {"content-type": "application/json"})
+
+    def read_labelled(self, response: Response, labels: Labels) -> Prediction:
+        """As `read`. The reply may keep the rows' labels, or number the rows from 0."""
+        document = strict_json.parse(self.accepted(response).body, self.target.limits)
+        return self._selected(document, labels, self.endpoint.reply_path)
+
+    def predict_stream(self, rows: Rows, orient: str | None = None) -> Prediction:
+        """Send the rows to the streaming route. A stream that ends early is an error."""
+        if (path := self.target.dataframe.stream_path) is None:
+            raise TargetError("streaming needs `stream_path` in [dataframe]")
+        request = self.frame(rows, orient or self.endpoint.encodings[0], path=path)
+        return self.read_lines(list(self.lines(request)), range(len(rows)))
+
+    def lines(self, request: Request, timeout: float | None = None) -> Iterator[Any]:
+        """Each line of a streamed reply, as it arrives."""
+        assert isinstance(self.transport, RestTransport)
+        with self.transport.stream(request, timeout) as (head, chunks):
+            if not head.ok:
+                self.accepted(replace(head, body=b"".join(chunks)))
+            yield from json_lines.parse(chunks, self.target.limits)
+
+    def read_lines(self, lines: Sequence[Any], labels: Labels) -> Prediction:
+        """The lines of a stream as one reply."""
+        answers = json_lines.join(lines, list(map(str, labels)), self.endpoint.reply_path)
+        return self._selected({self._column_name: answers}, labels, self._column_name)
+
+    @property
+    def _column_name(self) -> str:
+        return (self.endpoint.reply_path or "").rpartition(".")[2] or "predictions"
+
     def _encode(
         self,
         rows: Rows,
@@ -23,25 +71,40 @@ class DataFrameClient(Client):
         tags: Tags | None,
         request_id: str | None,
     ) -> Request:
-        headers = {"content-type": "application/json"}
+        request = self.frame(rows, encoding)
+        headers = dict(request.headers)
         if tags:
             headers["x-tags"] = json.dumps(dict(tags))  # escapes to ASCII, as a header needs
         if request_id:
             headers["x-request-id"] = request_id
-        body = orjson.dumps(payloads.dataframe_json(rows, encoding))
-        return Request((self.access.path or "/") + self.access.query, body, headers)
+        return replace(request, headers=headers)
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
         limits = self.target.limits
-        prediction = replies.dataframe_json(
-            strict_json.parse(response.body, limits),
-            [str(label) for label in range(row_count)],
-            self.endpoint.reply_path,
-        )
+        document = strict_json.parse(response.body, limits)
+        prediction = self._answers(document, range(row_count), self.endpoint.reply_path)
         if tags := response.headers.get("x-tags"):
             document = strict_json.parse(tags.encode("latin-1", "replace"), limits)
             prediction.tags = strict_json.expect(document, dict, "the x-tags header")
         prediction.id = response.headers.get("x-request-id")
+        return prediction
+
+    def _answers(self, document: Any, labels: Labels, path: str | None) -> Prediction:
+        prediction = replies.dataframe_json(document, list(map(str, labels)), path)
+        # A lone column is named after its place in the reply, which `outputs` need not know.
+        name, wanted = self._column_name, outputs.wire_names(self.target.outputs)
+        if prediction.outputs.keys() == {name} and wanted and name not in wanted:
+            prediction.outputs = {UNNAMED: prediction.outputs[name]}
+        return prediction
+
+    def _selected(self, document: Any, labels: Labels, path: str | None) -> Prediction:
+        try:
+            prediction = self._answers(document, labels, path)
+        except MalformedReply:
+            prediction = self._answers(document, range(len(labels)), path)
+        prediction.outputs = outputs.select(
+            prediction, self.target.outputs, len(labels), unbatched=self.target.max_batch == 1
+        )
         return prediction
 
     def _ready(self, timeout: float | None) -> None:

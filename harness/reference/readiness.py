@@ -13,10 +13,13 @@ import requests
 
 from harness.clients import connect
 from harness.data import Dataset, load_data
-from harness.errors import CallError
+from harness.errors import CallError, Refused
 from harness.target import Endpoint, Target, load_target
 
 _POLL_S = 0.2
+# A server that is still starting says so. One that keeps crashing on a request will not recover.
+_CRASHED = (500, "INTERNAL", "UNKNOWN")
+_MOST_CRASHES = 50
 
 
 def _predicts(target: Target, endpoint: Endpoint, row: Dataset) -> bool:
@@ -39,7 +42,7 @@ def _exports(url: str, name: str) -> bool:
 
 
 def _wait_for(what: str, holds: Callable[[], bool]) -> None:
-    said = None
+    said, crashes = None, 0
     while True:
         try:
             if holds():
@@ -47,6 +50,9 @@ def _wait_for(what: str, holds: Callable[[], bool]) -> None:
             reason = "not yet"
         except (CallError, requests.RequestException) as error:
             reason = str(error)
+            crashes += isinstance(error, Refused) and error.status in _CRASHED
+            if crashes > _MOST_CRASHES:
+                sys.exit(f"gave up waiting for {what}: {reason}")
         if reason != said:
             print(f"waiting for {what}: {reason}", flush=True)
             said = reason

@@ -36,6 +36,8 @@ class Recipe:
     processes: dict[str, Process]
     target: str
     """The template of the target file."""
+    key_env: str | None
+    """The user's variable which, when set, holds a key that the server demands."""
 
 
 def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Recipe:
@@ -47,10 +49,8 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
         listed = variants_file.read_text(encoding="utf-8") if variants_file.exists() else ""
         variants = {name: Variant(**keys) for name, keys in tomllib.loads(listed).items()}
         main = processes[MAIN]
-        files = [
-            folder / "target.toml",
-            *([probes_file] if probes and probes_file.exists() else []),
-        ]
+        optional = [folder / "lifecycle.toml", *[probes_file] * probes]
+        files = [folder / "target.toml", *filter(Path.exists, optional)]
         templates = [template.read_text(encoding="utf-8") for template in files]
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise HarnessError(f"{folder} does not describe a server: {error!r}") from None
@@ -62,4 +62,5 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
     return Recipe(
         {name: process for name, process in processes.items() if probes or not process.probe},
         "\n".join([*templates, variant.target]),
+        table.get("key_env"),
     )

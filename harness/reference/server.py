@@ -16,7 +16,7 @@ from harness.reference import ports
 from harness.reference.builds import clean_env, damaged, ensure_environment, ensure_model, failure
 from harness.reference.cache import explaining_os_errors, new_log_folder, sha256
 from harness.reference.folders import server_names, shipped
-from harness.reference.process import Supervised, is_loopback, log_end, log_tail
+from harness.reference.process import Supervised, is_loopback, log_end
 from harness.reference.recipe import MAIN, read_recipe
 from harness.text import shown
 
@@ -100,12 +100,13 @@ class Server:
             while (status := waiter.poll()) is None:
                 self.check_alive()
                 if time.monotonic() > deadline:
-                    last = shown(log_end(waiter.log).strip().rpartition("\n")[2], 400)
-                    raise self._failure(f"was not ready after {timeout:g} s; {last}", self.log)
+                    break
                 time.sleep(0.05)
-        if status:
-            raise HarnessError(f"cannot tell whether {self.name} is ready\n{log_tail(waiter.log)}")
         self.check_alive()
+        if status != 0:
+            what = f"was not ready after {timeout:g} s" if status is None else "is not ready"
+            last = shown(log_end(waiter.log).strip().rpartition("\n")[2], 400)
+            raise self._failure(f"{what}; {last}", self.log)
         self._assert_loopback()
 
     def check_alive(self) -> None:
@@ -137,6 +138,7 @@ class Server:
         values = {
             "name": self.name,
             "folder": str(self.folder),
+            "protos": str(Path(__file__).parent.with_name("protos") / "descriptors.binpb"),
             "model": str(model),
             "digest": sha256(model / "model.tflite"),
         } | {name: str(port) for name, port in self.ports.items()}
@@ -145,6 +147,10 @@ class Server:
             "PYTHONPATH": os.pathsep.join([str(self.folder), str(self.folder.with_name("taxi"))]),
             "TAXI_MODEL": str(model),
         }
+        auth = ""
+        if (variable := self._recipe.key_env) and os.environ.get(variable, "").strip():
+            shared[variable] = os.environ[variable]
+            auth = f'auth = {{ api_key_env = "{variable}", api_key_header = "authorization" }}'
         for name, process in self._recipe.processes.items():
             args = [self._fill(argument, values) for argument in process.args]
             env = shared | {key: self._fill(text, values) for key, text in process.env.items()}
@@ -153,7 +159,7 @@ class Server:
             )
         # JSON's escapes are also those of a TOML string.
         escaped = {key: json.dumps(text, ensure_ascii=False)[1:-1] for key, text in values.items()}
-        target = self._fill(self._recipe.target, escaped | {"pid": str(self.pid)})
+        target = self._fill(self._recipe.target, escaped | {"pid": str(self.pid), "auth": auth})
         self.target_file.write_text(target, encoding="utf-8")
 
     def _fill(self, template: str, values: Mapping[str, str]) -> str:

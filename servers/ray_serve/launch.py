@@ -46,7 +46,14 @@ def run(ports: argparse.Namespace, home: str) -> None:
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     try:
-        serve.start(http_options={"host": "127.0.0.1", "port": ports.http_port})
+        serve.start(
+            http_options={"host": "127.0.0.1", "port": ports.http_port},
+            # This has no `host`. The hook in loopback.py sets it.
+            grpc_options={
+                "port": ports.grpc_port,
+                "grpc_servicer_functions": ["v2_messages.add_service"],
+            },
+        )
         serve.run(Taxi.bind(), name="taxi", route_prefix="/")  # type: ignore[attr-defined]
         stopping.wait()
         serve.shutdown()
@@ -57,6 +64,7 @@ def run(ports: argparse.Namespace, home: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--http-port", type=int, required=True)
+    parser.add_argument("--grpc-port", type=int, required=True)
     parser.add_argument("--metrics-port", type=int, required=True)
     ports = parser.parse_args()
     # Ray keeps sockets below this folder, whose path must therefore fit in 43 bytes.

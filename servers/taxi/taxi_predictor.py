@@ -13,6 +13,8 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 from taxi_features import ENCODED, RAW, BadInput, Columns, Preprocessing
 
+Features = NDArray[np.float32]
+"""What the network takes, shaped [N, 120]."""
 Probabilities = NDArray[np.float32]
 """The chance of a big tip, shaped [N, 1]."""
 
@@ -33,16 +35,22 @@ class Predictor:
         self._lock = threading.Lock()
 
     def predict_columns(self, columns: Columns) -> Probabilities:
-        """The raw columns or the encoded features, by name."""
+        return self.run(self.features_of_columns(columns))
+
+    def predict_table(self, table: NDArray[Any], names: Sequence[str] = ()) -> Probabilities:
+        return self.run(self.features_of_table(table, names))
+
+    def features_of_columns(self, columns: Columns) -> Features:
+        """From the raw columns or the encoded features, by name."""
         schema = _schema(list(columns))
         if len({len(cells) for cells in columns.values()}) > 1:
             raise BadInput("the columns differ in length")
         if schema is RAW:
-            return self._run(self._preprocessing.encode(columns))
-        return self._run(_numbers([columns[name] for name in ENCODED]).T)
+            return _checked(self._preprocessing.encode(columns))
+        return _checked(_numbers([columns[name] for name in ENCODED]).T)
 
-    def predict_table(self, table: NDArray[Any], names: Sequence[str] = ()) -> Probabilities:
-        """Rows of raw columns or encoded features, in the model's order unless they are named."""
+    def features_of_table(self, table: NDArray[Any], names: Sequence[str] = ()) -> Features:
+        """From rows of raw columns or encoded features, in the model's order unless they are named."""
         if table.ndim == 1:  # a lone row, or an empty list of rows
             table = table[np.newaxis] if table.size else table.reshape(0, len(names))
         widths = [len(names)] if names else [len(ENCODED), len(RAW)]
@@ -52,27 +60,32 @@ class Predictor:
         if not names:
             names = RAW if table.shape[1] == len(RAW) else ENCODED
         if _schema(names) is RAW:
-            return self.predict_columns(dict(zip(names, table.T.tolist(), strict=True)))
+            return self.features_of_columns(dict(zip(names, table.T.tolist(), strict=True)))
         places = {name: place for place, name in enumerate(names)}
-        return self._run(_numbers(table[:, [places[name] for name in ENCODED]]))
+        return _checked(_numbers(table[:, [places[name] for name in ENCODED]]))
 
-    def _run(self, features: NDArray[Any]) -> Probabilities:
-        if features.ndim != 2:
-            raise BadInput("each encoded feature must be one number")
+    def run(self, features: Features) -> Probabilities:
+        """Refuses nothing, so the rows of several callers can share a run."""
         if not len(features):
             return np.empty((0, 1), np.float32)
-        # The bound keeps the network's float32 sums finite. NaN fails the comparison too.
-        if not (np.abs(features) < 1e30).all():
-            raise BadInput("a feature is missing, infinite or too large")
         with self._lock:
             if len(features) != self._allocated_rows:
                 self._interpreter.resize_tensor_input(self._input, features.shape)
                 self._interpreter.allocate_tensors()
                 self._allocated_rows = len(features)
-            self._interpreter.set_tensor(self._input, np.ascontiguousarray(features, np.float32))
+            self._interpreter.set_tensor(self._input, features)
             self._interpreter.invoke()
             probabilities: Probabilities = self._interpreter.get_tensor(self._output)
         return probabilities
+
+
+def _checked(features: NDArray[np.float64]) -> Features:
+    if features.ndim != 2:
+        raise BadInput("each encoded feature must be one number")
+    # The bound keeps the network's float32 sums finite. NaN fails the comparison too.
+    if not (np.abs(features) < 1e30).all():
+        raise BadInput("a feature is missing, infinite or too large")
+    return np.ascontiguousarray(features, np.float32)
 
 
 def _schema(names: Sequence[str]) -> tuple[str, ...]:
