@@ -1,0 +1,1 @@
+"""Checks of DataFrame JSON, a contract that the target declares."""

@@ -1,0 +1,10 @@
+import pytest
+
+from harness.clients import Client
+from harness.suite.bench import Bench
+from harness.suite.dataframe.contract import Frames, as_frame_client
+
+
+@pytest.fixture
+def frames(harness_bench: Bench, harness_client: Client) -> Frames:
+    return Frames(harness_bench, as_frame_client(harness_client))
