@@ -20,6 +20,7 @@ UNNAMED = "output"
 """The name given to the one output of a protocol that names none."""
 
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
+_TF_NUMBERS = {"dtype", "floatVal", "float_val", "doubleVal", "double_val"}
 _SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "b": {bool}, "O": {str}}
 # Protobuf prints the largest float as the key, and then refuses to parse that as too large.
@@ -247,6 +248,9 @@ def _other_payload(json_data: Any, text: Any, encoded: Any) -> Answers:
 
 
 def _tf_from_json(fields: dict[str, Any], what: str = "`tftensor`") -> Any:
+    for key in fields.keys() & _TF_NUMBERS:  # protobuf would read true as 1
+        if bool in map(type, fields[key] if isinstance(fields[key], list) else [fields[key]]):
+            raise MalformedReply(f"`{key}` of {what} holds a boolean")
     if isinstance(floats := fields.get("floatVal"), list):
         exact = [_WIDEST_FP32.get(v, v) if isinstance(v, float) else v for v in floats]
         fields = fields | {"floatVal": exact}

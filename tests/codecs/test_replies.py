@@ -207,6 +207,8 @@ def test_a_seldon_failure_is_a_refusal_over_grpc_and_malformed_under_http_200():
         (tf([1], float_val=SCORES), "2 elements"),
         (tf([2**40], float_val=[1]), "1 elements"),
         (tf([1], 8), "dtype 8"),
+        (tf([1], True, floatVal=[1]), "`dtype` of `tftensor` holds a boolean"),
+        (tf([1], floatVal=[True]), "`floatVal` of `tftensor` holds a boolean"),
         ({"strData": "a", "meta": {"tags": []}}, "`meta.tags` should be"),
     ],
 )
