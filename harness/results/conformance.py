@@ -60,6 +60,11 @@ class Result(Record):
     def verified(self) -> bool:
         return self.outcome == "passed" and self.level != "observed"
 
+    @property
+    def standing(self) -> str:
+        """The outcome, except that what was only observed did not pass anything."""
+        return "observed" if self.outcome == "passed" and not self.verified else self.outcome
+
 
 class TargetInfo(Record):
     name: str
@@ -124,7 +129,7 @@ def judge(
     results: Sequence[Result], targets: Sequence[str], trouble: str = ""
 ) -> tuple[Verdict, str]:
     """The verdict and its reason. `trouble` says why the run itself is incomplete, if it is."""
-    counts = Counter(result.outcome for result in results)
+    counts = Counter(result.standing for result in results)
     tally = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
     idle = [name for name in targets if not any(r.verified and r.target == name for r in results)]
     if counts["failed"]:

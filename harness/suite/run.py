@@ -62,6 +62,9 @@ def run_suite(
     trouble = _TROUBLE.get(status, f"pytest ended with status {status}, a fault of the harness")
     if status == pytest.ExitCode.TESTS_FAILED and not any(r.outcome in _RED for r in results):
         trouble = "pytest failed outside any check, as it says above"
+    wants_lifecycle = any("lifecycle" in argument for argument in pytest_arguments)
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED and wants_lifecycle and not settings.lifecycle:
+        trouble = "lifecycle checks overload and restart the server, so they need --lifecycle"
     return report_of(targets, settings, results, trouble)
 
 

@@ -10,6 +10,7 @@ import tomli_w
 from harness.sections.endpoint import PROTOCOLS
 from harness.target import load_target
 from tests.fakes.dataframe import DataFrame
+from tests.fakes.lifecycle import Life, commands
 from tests.fakes.model import TAGS, Model, sample_rows
 from tests.fakes.seldon import Seldon
 from tests.fakes.serving import Reply, grpc_server, http_server
@@ -31,12 +32,21 @@ class Fake:
 
 @contextmanager
 def fake_server(
-    folder, *flags, protocols=PROTOCOLS, name="fake", numeric=False, rows=40, wrap=None, **keys
+    folder,
+    *flags,
+    protocols=PROTOCOLS,
+    name="fake",
+    numeric=False,
+    rows=40,
+    wrap=None,
+    life=None,
+    **keys,
 ):
     """Serves the fake model with these faults or quirks, and writes its target file in `folder`.
 
     `keys` replace the file's top-level keys, and None removes one. `wrap(answer)` may put
-    something in front of each endpoint's handler.
+    something in front of each endpoint's handler. `life` gives the server start and stop
+    commands, and holds keys to change in its [lifecycle].
     """
     model = Model(flags, numeric=numeric)
     families = {f: kind(model) for f, kind in _FAMILIES.items() if any(f in p for p in protocols)}
@@ -47,9 +57,13 @@ def fake_server(
             family, _, transport = protocol.partition("-")
             listen = grpc_server if transport == "grpc" else http_server
             answer = getattr(families[family], transport or "rest")
+            if life is not None:
+                answer = Life(answer, model, protocol, Path(folder), name)
             urls[protocol] = stack.enter_context(listen(wrap(answer)))
         metrics_url = stack.enter_context(http_server(lambda _: Reply(200, model.metrics_page())))
         table = _target_table(name, urls, metrics_url)
+        if life is not None:
+            table["lifecycle"] = {k: v for k, v in (commands(name) | life).items() if v is not None}
         for family in families.values():
             for key, value in family.declares(urls).items():
                 table[key] = table.get(key, []) + value if key == "probes" else value

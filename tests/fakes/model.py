@@ -34,7 +34,7 @@ class Model:
     def __init__(self, flags=(), *, numeric=False):
         self.flags = set(flags)
         self.columns = COLUMNS[:2] if numeric else COLUMNS
-        self.requests = self.timings = self.last_batch = 0
+        self.requests = self.timings = self.last_batch = self._scrapes = 0
         self._lock = threading.Lock()
         self._earlier_tags, self._sizes, self._shared = {}, [], []
 
@@ -101,8 +101,13 @@ class Model:
     def metrics_page(self):
         if self.has("no_metrics"):
             return b""
+        if self.has("garbled_metrics"):
+            return f'risk_requests_total {self.requests}\nqueue{{worker="1\n'.encode()
+        self._scrapes += 1
+        # Of two workers with a page each, the idler has answered nothing.
+        requests = 0 if self.has("page_per_worker") and self._scrapes % 2 else self.requests
         return (
-            f"# TYPE risk_requests_total counter\nrisk_requests_total {self.requests}\n"
+            f"# TYPE risk_requests_total counter\nrisk_requests_total {requests}\n"
             f"# TYPE risk_batch gauge\nrisk_batch {self.last_batch}\n"
             f"# TYPE risk_seconds summary\nrisk_seconds_count {self.timings}\n"
             f"risk_seconds_sum {self.timings / 1000}\n"

@@ -1,8 +1,10 @@
 """Loopback HTTP and gRPC listeners that hand each call to a function."""
 
 import json
+import select
+import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ class Call:
     path: str
     headers: dict
     body: bytes
+    is_cancelled: Callable[[], bool] = lambda: False
 
 
 @dataclass
@@ -46,11 +49,17 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         try:
-            self._send(self.server.answer(Call(self.command, self.path, headers, body)))
+            self._send(
+                self.server.answer(Call(self.command, self.path, headers, body, self._has_left))
+            )
         except (Hangup, ConnectionError):
             self.close_connection = True
 
     do_GET = do_PUT = do_DELETE = do_POST
+
+    def _has_left(self):
+        # A caller who waits for its reply sends nothing, so what can be read is its hanging up.
+        return bool(select.select([self.connection], [], [], 0)[0])
 
     def _send(self, reply):
         self.send_response(reply.status)
@@ -76,6 +85,10 @@ class _HttpServer(ThreadingHTTPServer):
     request_queue_size = 256
     block_on_close = False
 
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
 
 @contextmanager
 def http_server(answer):
@@ -96,8 +109,9 @@ class _EveryMethod(grpc.GenericRpcHandler):
 
     def service(self, details):
         def handle(body, context):
+            headers = dict(details.invocation_metadata)
             reply = self.answer(
-                Call("POST", details.method, dict(details.invocation_metadata), body)
+                Call("POST", details.method, headers, body, lambda: not context.is_active())
             )
             context.set_trailing_metadata(tuple(reply.headers.items()))
             if reply.status != "OK":

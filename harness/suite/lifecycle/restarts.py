@@ -143,6 +143,5 @@ class Restarts:
             began = time.monotonic()
             remark = control.stop()
             seconds = time.monotonic() - began
-            if not control.can_stop:
-                keep_loading()
+            keep_loading()
             return Stop(tallies, seconds, remark)

@@ -8,7 +8,7 @@ from harness.errors import Refused
 from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
 from harness.suite.lifecycle.questions import Tally, attempt, questions_for
-from harness.suite.lifecycle.traffic import Crowd
+from harness.suite.lifecycle.traffic import Crowd, wait_until
 from harness.suite.model.test_metrics import Meter
 
 _SCRAPES = 12
@@ -37,9 +37,10 @@ def test_scrapes_parse_and_never_fall(
     meter = _meter(harness_bench, harness_client)
     questions = questions_for(harness_bench, harness_client)
     first = latest = meter.counts()
-    deadline, scrapes = time.monotonic() + meter.metrics.wait, 0
     with Crowd() as crowd:
         tally = crowd.add_steady_load(harness_client, questions)
+        wait_until(lambda: tally.sent, harness_client.target.timeout)
+        deadline, scrapes = time.monotonic() + meter.metrics.wait, 0
         for number in count():
             # Exports may lag, and a count that stands still cannot be seen to fall.
             has_moved = not first or latest != first

@@ -31,12 +31,16 @@ _MARGIN_BYTES = 1024
 _UNUSED_FIELD = b"\xfa\x7f"  # the key of field 2047, of type bytes
 
 
+def _deadline(client: Client) -> float:
+    return min(client.target.timeout, settings_of(client.target).recover)
+
+
 def _wait_for_recovery(client: Client, questions: Questions, tally: Tally) -> float | Attempt:
     """Seconds until the first of several right answers in a row, or else the last failure."""
     began, patience = time.monotonic(), settings_of(client.target).recover
     streak, seconds = 0, 0.0
     while streak < _RIGHT_IN_A_ROW:
-        made = tally.add(attempt(client, questions[tally.sent]))
+        made = tally.add(attempt(client, questions[tally.sent], _deadline(client)))
         if made.ending == "answered":
             streak, seconds = streak + 1, seconds if streak else time.monotonic() - began
         elif time.monotonic() - began > patience:
@@ -66,9 +70,13 @@ def _recovering(
         limit = settings_of(client.target).recover
         raise recovery.violation(f"it has not recovered {limit:g} s after {what}")
     notes.measured["recovery_s"] = round(recovery, 3)
-    notes.message = f"{during}; right again after {recovery:.2f} s"
+    notes.message = f"{during}; {_recovered(notes)}"
     during.require_none_wrong(f"during {what}")
     after.require_none_wrong(f"after {what}")
+
+
+def _recovered(notes: Notes) -> str:
+    return f"right again after {notes.measured['recovery_s']:.2f} s"
 
 
 def _revive(bench: Bench, client: Client) -> None:
@@ -97,12 +105,12 @@ def test_recovers_from_cancelled_requests(
                 if (number := next(tries)) >= _MOST_TRIES:
                     return
                 began = time.monotonic()
-                tally.add(attempt(client, questions[number]))
+                tally.add(attempt(client, questions[number], _deadline(client)))
                 patience = (time.monotonic() - began) * _PATIENCE[number % len(_PATIENCE)]
                 made = attempt(client, questions[number + 1], patience)
                 if isinstance(made.problem, TimedOut):
                     cancelled.append(made)
-                else:
+                elif made.ending == "wrong":
                     tally.add(made)
 
         with Crowd() as crowd:
@@ -110,9 +118,10 @@ def test_recovers_from_cancelled_requests(
                 crowd.add(harness_client, hang_up_early)
             crowd.wait(_LONGEST_DISTURBANCE_S)
         harness_notes.measured["cancelled"] = len(cancelled)
+    tally.require_all_answered("while other callers hung up")
     if not cancelled:
         raise Inconclusive("every request was answered before it could be cancelled")
-    harness_notes.message = f"{len(cancelled)} cancelled; of the others {harness_notes.message}"
+    harness_notes.message = f"{len(cancelled)} cancelled; {_recovered(harness_notes)}"
 
 
 @check(
@@ -170,5 +179,6 @@ def test_recovers_from_large_messages(
             attempt(harness_client, replace(small, request=_padded(small.request, size)))
         )
         harness_notes.measured["bytes"] = size
+    harness_notes.message = f"{what} was {made.ending}; {_recovered(harness_notes)}"
     if promised and harness_case == "under" and made.ending != "answered":
         raise made.violation(f"{what} is within max_request_mb = {promised:g}, yet got no answer")
