@@ -21,7 +21,7 @@ Margin = Annotated[
         "--margin",
         metavar="PERCENT",
         min=0,
-        help="Fail if more than this much worse than the baseline.",
+        help="Fail past this shift from the baseline.",
     ),
 ]
 WithoutRows = Annotated[

@@ -85,8 +85,8 @@ def _compare_figures(
             continue
         if was.conditions != now.conditions:
             notes.append(f"not compared: the baseline had {was.conditions}, not {now.conditions}")
-        elif not now.is_sound:
-            notes.append(f"not compared: {name}, since the harness may have been the limit")
+        elif not (now.is_sound and was.is_sound):
+            notes.append(f"not compared: {name}, which in one run says too little of the server")
         else:
             rise = round(100 * (now.value / was.value - 1), 6)
             worse, margin = rise if now.unit == "ms" else -rise, changes.margin_percent

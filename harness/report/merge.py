@@ -27,19 +27,24 @@ def gather(paths: Sequence[Path], expected: int | None, output: Path | None) -> 
         except HarnessError as error:
             parts.append(Part(source=source, verdict=Verdict.ERROR, reason=str(error)))
     if expected is not None and expected != len(files):
-        reason = f"expected {counted(expected, 'report')}, but found {len(reports)}"
+        reason = f"expected {counted(expected, 'report')}, but found {len(files)}"
         parts.append(Part(source="--expect", verdict=Verdict.ERROR, reason=reason))
     return _merged(reports, parts)
 
 
 def _files_at(path: Path, output: Path | None) -> list[Path]:
+    """Where reports should be. A folder that holds none is that of a run which died."""
     if not path.is_dir():
         return [path]
     # What an earlier merge wrote must not stand in for a part.
     written = output.resolve() if output else None
-    below = [f for f in sorted(path.glob(f"*/**/{REPORT_JSON}")) if f.parent.resolve() != written]
     own = path / REPORT_JSON
-    return [own, *below] if not below or (own.exists() and path.resolve() != written) else below
+    folders = [f for f in sorted(path.glob("[!.]*")) if f.is_dir() and f.resolve() != written]
+    below = [file for folder in folders for file in _files_at(folder, output)]
+    if not own.exists():
+        return below or [own]
+    below = [file for file in below if file.exists()]
+    return below if below and path.resolve() == written else [own, *below]
 
 
 def _part(source: str, report: Report) -> Part:

@@ -8,6 +8,7 @@ function drawCharts() {
     gridcolor: colour("--line"),
     zerolinecolor: colour("--line"),
     automargin: true,
+    ticklabelstandoff: 4,
     title: { standoff: 8 },
   };
   const layout = {

@@ -20,10 +20,11 @@ _LAYOUTS: dict[str, Callable[[Any], View]] = {
 def views_of(report: Report) -> list[View]:
     """The report's own view, then that of each report inside it."""
     if not isinstance(report, MergedReport):
-        return [common.framed(_LAYOUTS[report.kind](report), report)]
-    views = [common.framed(View(f"Merged from {counted(len(report.parts), 'part')}"), report)]
-    for member in report.reports:
-        [view] = views_of(member)
-        view.notes.insert(0, f"{member.verdict.upper()}: {member.reason}")
-        views.append(view)
+        views = [common.framed(_LAYOUTS[report.kind](report), report)]
+    else:
+        views = [common.framed(View(f"Merged from {counted(len(report.parts), 'part')}"), report)]
+        for member in report.reports:
+            views.append(common.framed(_LAYOUTS[member.kind](member), member))
+            views[-1].notes.insert(0, f"{member.verdict.upper()}: {member.reason}")
+    views[-1].blocks += common.environments(report)
     return views

@@ -1,7 +1,8 @@
 """What a report is laid out in. The page and the Markdown summary both draw these."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, ClassVar, Literal
 
 Tone = Literal["", "good", "bad", "warn", "known", "odd", "quiet"]
@@ -38,6 +39,25 @@ class Table:
     in_summary: bool = False
     half: bool = False
     """Whether it may stand beside another block."""
+
+    def trimmed(self) -> "Table":
+        """Without the columns that no row fills."""
+        filled = [any(column) for column in zip(*self.rows, strict=True)]
+        rows = [list(compress(row, filled)) for row in self.rows]
+        return replace(self, header=list(compress(self.header, filled)), rows=rows)
+
+    @property
+    def is_wordy(self) -> bool:
+        return any(isinstance(cell, str) and len(cell) > 40 for row in self.rows for cell in row)
+
+
+@dataclass(frozen=True)
+class Facts:
+    shape: ClassVar[str] = "facts"
+    half: ClassVar[bool] = True
+    title: str
+    pairs: dict[str, str]
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,7 +107,7 @@ class Matrix:
     outcomes: Sequence[Toned]
 
 
-Block = Table | Chart | Matrix
+Block = Table | Facts | Chart | Matrix
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.report.views.blocks import Block, Cell, Table, Tone, Toned, View, number
+from harness.report.views.blocks import Block, Cell, Facts, Table, Tone, Toned, View, number
 from harness.results.base import Changes, Environment, Report
 
 _TONES: dict[str, Tone] = {
@@ -29,24 +29,34 @@ def framed(view: View, report: Report) -> View:
     if report.rows_left_out:
         view.notes.append("Rows, answers and the server's own words are left out.")
     view.blocks[:0] = [*_changes(report.baseline), *_parts(report)]
-    if settings := [[key, str(value)] for key, value in view.settings.items() if value is not None]:
-        view.blocks.append(Table("Settings", (), settings, half=True))
-    # A merged report was not measured where it was merged.
-    made = [(part.source, part.environment) for part in report.parts if part.environment]
-    for source, environment in made if report.parts else [("", report.environment)]:
-        title = f"Environment of {source}" if source else "Environment"
-        view.blocks.append(Table(title, (), _environment(environment), half=True))
+    view.blocks = [b.trimmed() if isinstance(b, Table) else b for b in view.blocks]
+    if settings := {
+        key: _plain(value) for key, value in view.settings.items() if value is not None
+    }:
+        view.blocks.append(Facts("Settings", settings))
     return view
 
 
-def _environment(environment: Environment) -> list[list[str]]:
-    hardware = f"{environment.cores} cores, {environment.memory_mb / 1024:.1f} GB"
-    return [
-        ["finished", f"{environment.finished:%Y-%m-%d %H:%M:%S %Z}"],
-        ["system", environment.system],
-        ["hardware", ", ".join(filter(None, (environment.processor, hardware)))],
-        ["versions", ", ".join(f"{name} {v}" for name, v in environment.versions.items())],
-    ]
+def environments(report: Report) -> Iterator[Block]:
+    """Where it was measured, which is not where its parts were merged."""
+    made = [(part.source, part.environment) for part in report.parts if part.environment]
+    for source, environment in made if report.parts else [("", report.environment)]:
+        yield Facts("Environment", _environment(environment), source)
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _environment(environment: Environment) -> dict[str, str]:
+    return environment.versions | {
+        "system": environment.system,
+        "processor": environment.processor or "unknown",
+        "cores": str(environment.cores),
+        "memory": f"{environment.memory_mb / 1024:.1f} GB",
+    }
 
 
 def _parts(report: Report) -> Iterator[Block]:
@@ -65,8 +75,7 @@ def _changes(changes: Changes | None) -> Iterator[Block]:
         *([Toned("note", "quiet"), note] for note in changes.notes),
     ]
     caption = f"{changes.tally} since {changes.since:%Y-%m-%d %H:%M %Z}."
-    header = ("change", "what") if rows else ()
-    yield Table("Changes since the baseline", header, rows, caption, in_summary=True)
+    yield Table("Changes since the baseline", ("change", "what"), rows, caption, in_summary=True)
     rows = [
         [
             shift.name,

@@ -24,7 +24,7 @@ from harness.results.conformance import ConformanceReport, Result
 from harness.text import counted
 
 _DATATYPE_CHECK = "v2.datatypes.extremes"
-_MOST_PROBLEMS = 25
+_MOST_PROBLEMS = 12
 
 
 def view(report: ConformanceReport) -> View:
@@ -71,7 +71,7 @@ def _side_by_side(report: ConformanceReport) -> Iterator[Block]:
     ]
     if rows:
         header = ("server", "endpoint", "accuracy", "AUC", "p50 ms", "p99 ms")
-        caption = "The worst of each endpoint's data files."
+        caption = "Where an endpoint has several data files, the worst of them."
         yield Table("Accuracy and latency", header, rows, caption, in_summary=True, half=True)
     if timed := {" ".join(place): own for place, own in figures.items() if "p99_ms" in own}:
         names = [charts.label(name) for name in timed]
@@ -127,7 +127,10 @@ def _entry(report: ConformanceReport, result: Result) -> Entry:
         f"{key} = {value:.6g}" if isinstance(value, float) else f"{key} = {value}"
         for key, value in result.measured.items()
     )
-    details = [("result", result.message), ("measured", measured), *report.details(result)]
+    check = report.checks.get(result.check)
+    level = f"{result.level} here" if check and check.level != result.level else ""
+    details = [("result", result.message), ("level", level), ("measured", measured)]
+    details += report.details(result)
     shown = [(label, text) for label, text in details if text and label != "rule"]
     return Entry(result.case, toned(standing(result)), shown)
 

@@ -41,17 +41,16 @@ def _explanations(report: DiffReport) -> Iterator[Block]:
 
 def _spread(report: DiffReport) -> Iterator[Block]:
     if bins := report.histogram:
-        names = [f"< {one.high:.0e}" if one.high else "equal" for one in bins]
+        names = [charts.label(f"< {one.high:g}") if one.high else "equal" for one in bins]
+        # A few bad rows among a million have no visible bar, so each stack says its count.
+        counts = {"text": [f"{one.rows:,}" for one in bins], "textposition": "outside"}
         traces = [
             charts.bars("within tolerance", names, [b.rows - b.differing for b in bins], "--good"),
-            charts.bars("differing", names, [b.differing for b in bins], "--bad"),
+            charts.bars("differing", names, [b.differing for b in bins], "--bad", **counts),
         ]
-        for trace in traces:  # a few bad rows among a million have no visible bar
-            trace["x"] = [charts.label(name) for name in names]
-            trace["text"] = [f"{count:,}" if count else "" for count in trace["y"]]
-            trace |= {"textposition": "outside", "cliponaxis": False}
-        x = charts.axis("a row's largest absolute error", type="category")
-        yield Chart("Spread of the error", charts.figure(traces, x, charts.axis("rows")))
+        x = charts.axis("the largest absolute error of a row", type="category")
+        y = charts.axis("rows", range=[0, 1.15 * max(one.rows for one in bins)])
+        yield Chart("Spread of the error", charts.figure(traces, x, y, barmode="stack"), half=False)
     if report.outputs:
         header = ("output", "differing", "largest", "mean", "RMS", "old against itself")
         rows = [
@@ -59,7 +58,7 @@ def _spread(report: DiffReport) -> Iterator[Block]:
             for o in report.outputs
         ]
         rows = [[*row, _noise(output)] for row, output in zip(rows, report.outputs, strict=True)]
-        yield Table("Error by output", header, rows, in_summary=True, half=True)
+        yield Table("Error by output", header, rows, in_summary=True)
 
 
 def _noise(output: OutputDiff) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from harness.report.views import charts
-from harness.report.views.blocks import Block, Cell, Chart, Table, Tile, View, number
+from harness.report.views.blocks import Block, Cell, Chart, Facts, Table, Tile, View, number
 from harness.report.views.charts import Piece
 from harness.report.views.common import toned
 from harness.results.load import LoadReport, ObjectiveResult, Percentiles
@@ -56,9 +56,11 @@ def _findings(report: LoadReport) -> Iterator[Block]:
         for c in report.commands
     ]
     tables = [
-        Table("Objectives", ("verdict", "objective", "measured", "why"), objectives, "", True),
-        Table("Wrong answers", ("row", "expected", "received"), wrong),
-        Table("Errors", ("kind", "count", "example"), errors, in_summary=True),
+        Table(
+            "Objectives", ("verdict", "objective", "measured", "why"), objectives, in_summary=True
+        ),
+        Table("Wrong answers", ("row", "expected", "received"), wrong, half=True),
+        Table("Errors", ("kind", "count", "example"), errors, in_summary=True, half=True),
         Table("Commands", ("command", "from second", "to second", "exit", "output"), commands),
     ]
     yield from (table for table in tables if table.rows)
@@ -111,7 +113,9 @@ def _tail(report: LoadReport) -> Iterator[Block]:
     figure = charts.figure(
         traces, charts.axis("percentile", **ticks), charts.axis("ms"), showlegend=True
     )
-    yield Chart("Latency by percentile", figure, "Counted from the scheduled send.")
+    yield Chart(
+        "Latency by percentile", figure, "From the scheduled send. Each step is a further nine."
+    )
 
 
 def _over_time(report: LoadReport) -> Iterator[Block]:
@@ -147,7 +151,8 @@ def _over_time(report: LoadReport) -> Iterator[Block]:
         charts.bars("wrong answers", times, [second.wrong for second in seconds], "--odd"),
     ]
     is_clean = not (report.errors or report.wrong)
-    count = charts.axis("requests", **({"range": [0, 1], "dtick": 1} if is_clean else {}))
+    is_few = all(max(second.errors, second.wrong) < 5 for second in seconds)
+    count = charts.axis("requests", **({"range": [0, 5], "dtick": 1} if is_few else {}))
     caption = "There were none." if is_clean else due
     yield chart("Errors and wrong answers over time", caption, count, faults)
 
@@ -175,13 +180,14 @@ def _health(report: LoadReport) -> Iterator[Block]:
     health = {
         "workers": f"{generator.workers}",
         "lost workers": ", ".join(generator.lost_workers) or "none",
-        "busiest worker": f"{generator.busiest_cpu:.0%} of a core, {generator.memory_mb:.0f} MB",
+        "busiest worker": f"{generator.busiest_cpu:.0%} of a core",
+        "largest worker": f"{generator.memory_mb:.0f} MB",
         "CPU per request": f"{number(generator.cpu_us_per_request)} µs",
-        "never sent, sent again, unfinished": ", ".join(
-            f"{count:,}" for count in (generator.unsent, generator.resent, report.unfinished)
-        ),
+        "never sent": f"{generator.unsent:,}",
+        "sent again": f"{generator.resent:,}",
+        "unfinished": f"{report.unfinished:,}",
     }
     if usage := report.server_usage:
         health["the server used"] = f"{usage.cpu_cores:.2f} cores, {usage.memory_mb:,.0f} MB"
     caption = "It was the limit of this run." if report.limit == "generator" else ""
-    yield Table("The generator's health", (), list(health.items()), caption, half=True)
+    yield Facts("The generator's health", health, caption)
