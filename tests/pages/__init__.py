@@ -21,8 +21,8 @@ These are the rules that stock servers break, as found by the [checks](checks.md
 `required` rule is in the specification, or costs a valid request its answer. A `recommended` one is
 not, but clients depend on it.
 
-Each command reports the deviation as `known`. Add `--report DIR` for the request and the reply.
-`python -m tests.pages` writes this page from the target files.
+Each command shows the deviation as `known`, with the request and the reply. It exits 2 if it ran
+nothing else, since no rule held. `python -m tests.pages` writes this page from the target files.
 """
 _KSERVE_NOTE = """\
 KServe is not a reference server. Start it from a checkout with `python -m tests.kserve.serving`.

@@ -69,7 +69,7 @@ _PLANTED = [
     fault("bare_infinity", "tensor.non_finite", on=REST),
     fault("null_as_text", "tensor.null"),
     fault("integers_via_double", "datatypes.extremes", parts=["flushes_subnormals", "strips_nul"]),
-    fault("crashes_on_fp16", "datatypes.extremes", on=GRPC),
+    fault("crashes_on_fp16", "datatypes.clean_refusal", on=GRPC),
     fault("widens", "datatypes.extremes", on=REST),
     fault("forces_utf8", "datatypes.non_text", parts=["binary"]),
     fault("binary_reversed", "binary.inputs", parts=["binary"]),

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.errors import MalformedReply
 from harness.suite.check import Notes, Violation, check
-from harness.suite.refusals import error_kind
+from harness.suite.refusals import require_blames_client
 from harness.suite.v2.caller import Observed
 from harness.suite.v2.echo import ECHO, Echo, every_encoding, require_output, tensor
 from harness.suite.v2.sources import BOTH, rest
@@ -14,6 +14,7 @@ from harness.target import Endpoint, Target
 from harness.tensors import DATATYPES, Tensor
 
 _SOURCE = rest("Tensor Data Types")
+_NON_TEXT = tensor("BYTES", [[b"\xff", b"\x00\xfe\x80\x00", bytes(range(256))]])
 
 
 def _extremes(datatype: str) -> list[Any]:
@@ -29,12 +30,20 @@ def _extremes(datatype: str) -> list[Any]:
     return ["", "é漢字🚕", "a\0b\0", ' "\\\n', "9", "x" * 70_000]
 
 
+def _extreme_tensor(datatype: str) -> Tensor:
+    values = _extremes(datatype)
+    return tensor(datatype, [values[:3], values[3:]])
+
+
+def _datatypes(encoding: str) -> list[str]:
+    return [name for name, info in DATATYPES.items() if info.contents_field or encoding != "typed"]
+
+
 def _grid(target: Target, endpoint: Endpoint) -> list[str]:
     return [
         f"{datatype}-{encoding}"
         for encoding in every_encoding(target, endpoint)
-        for datatype, info in DATATYPES.items()
-        if info.contents_field or encoding != "typed"
+        for datatype in _datatypes(encoding)
     ]
 
 
@@ -43,14 +52,7 @@ def _round_trip(echo: Echo, sent: Tensor, encoding: str, notes: Notes) -> None:
     response = echo.caller.send(echo.infer([sent], encoding))
     if not response.ok:
         notes.measured |= {"fidelity": "refused", "status": response.status}
-        if error_kind(response) == "client error":
-            raise Observed(f"refused with {response.status}")
-        raise Violation(
-            "refused, but not cleanly: the status blames the server",
-            expected="the same values, or a status that blames the caller",
-            received=response.status,
-            level="recommended",
-        )
+        raise Observed(f"refused with {response.status}")
     try:
         require_output(echo.caller.read(response), sent)
     except (Violation, MalformedReply):
@@ -70,8 +72,7 @@ def _round_trip(echo: Echo, sent: Tensor, encoding: str, notes: Notes) -> None:
 )
 def test_extremes(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
     datatype, encoding = harness_case.split("-")
-    values = _extremes(datatype)
-    _round_trip(echo, tensor(datatype, [values[:3], values[3:]]), encoding, harness_notes)
+    _round_trip(echo, _extreme_tensor(datatype), encoding, harness_notes)
 
 
 @check(
@@ -84,5 +85,22 @@ def test_extremes(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
     probe=ECHO,
 )
 def test_non_text(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    sent = tensor("BYTES", [[b"\xff", b"\x00\xfe\x80\x00", bytes(range(256))]])
-    _round_trip(echo, sent, harness_case, harness_notes)
+    _round_trip(echo, _NON_TEXT, harness_case, harness_notes)
+
+
+@check(
+    "v2.datatypes.clean_refusal",
+    "recommended",
+    "Data that the server cannot carry is refused as the caller's error, not with a crash.",
+    on=BOTH,
+    cases=every_encoding,
+    probe=ECHO,
+)
+def test_clean_refusal(echo: Echo, harness_case: str) -> None:
+    tensors = {datatype: _extreme_tensor(datatype) for datatype in _datatypes(harness_case)}
+    if harness_case != "json":
+        tensors["BYTES that are not UTF-8"] = _NON_TEXT
+    for what, sent in tensors.items():
+        response = echo.caller.send(echo.infer([sent], harness_case))
+        if not response.ok:
+            require_blames_client(response, f"a tensor of {what}")
