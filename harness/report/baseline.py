@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from harness.report.digest import standing
 from harness.results.base import Changes, Report, Shift, Verdict
 from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport
@@ -118,7 +117,7 @@ def _outcomes(whole: Report, alias: str | None) -> Iterator[tuple[str, str]]:
         match report:
             case ConformanceReport():
                 for r in report.results:
-                    yield _name(r.check, "on", alias or r.target, r.endpoint, r.case), standing(r)
+                    yield _name(r.check, "on", alias or r.target, r.endpoint, r.case), r.standing
             case LoadReport():
                 place = _load_name(whole, report, alias)
                 yield f"right answers on {place}", "fail" if report.wrong else "pass"

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.report.digest import TROUBLE, headline_figures, problems, standing, worst_first
+from harness.report.digest import TROUBLE, headline_figures, problems, worst_first
 from harness.report.terminal import print_verdict
 from harness.results.conformance import ConformanceReport, Result
 from harness.text import counted, shown
@@ -109,7 +109,7 @@ def _rows(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 
 def _cell(results: Sequence[Result], width: int) -> Text:
-    counts = Counter(map(standing, worst_first(results)))
+    counts = Counter(r.standing for r in worst_first(results))
     parts = [Text(f"{count} {word}", _STYLES[word]) for word, count in counts.items()]
     line = Text(", ").join(parts)
     return line if len(line) <= width else Text("\n").join(parts)

@@ -13,13 +13,8 @@ STANDINGS = (
 TROUBLE = STANDINGS[:4]
 
 
-def standing(result: Result) -> str:
-    """The outcome, except that what was only observed did not pass anything."""
-    return "observed" if result.outcome == "passed" and not result.verified else result.outcome
-
-
 def worst_first(results: Sequence[Result]) -> list[Result]:
-    return sorted(results, key=lambda result: STANDINGS.index(standing(result)))
+    return sorted(results, key=lambda result: STANDINGS.index(result.standing))
 
 
 def problems(results: Sequence[Result], outcomes: Sequence[str] = TROUBLE) -> list[list[Result]]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from harness.report.digest import STANDINGS, headline_figures, problems, standing, worst_first
+from harness.report.digest import STANDINGS, headline_figures, problems, worst_first
 from harness.report.views import charts
 from harness.report.views.blocks import (
     Block,
@@ -28,7 +28,7 @@ _MOST_PROBLEMS = 12
 
 
 def view(report: ConformanceReport) -> View:
-    counts = Counter(map(standing, report.results))
+    counts = Counter(result.standing for result in report.results)
     tiles = [
         Tile(word, f"{counts[word]:,}", toned(word).tone if counts[word] else "quiet")
         for word in ("passed", *(word for word in STANDINGS if word != "passed"))
@@ -110,7 +110,10 @@ def _matrix(report: ConformanceReport) -> Iterator[Block]:
             "Open a cell for its rule, the exchange and the command that repeats it.",
             {target: names for target, names in columns.items() if names},
             families,
-            [toned(word) for word in dict.fromkeys(map(standing, worst_first(report.results)))],
+            [
+                toned(word)
+                for word in dict.fromkeys(r.standing for r in worst_first(report.results))
+            ],
         )
 
 
@@ -132,7 +135,7 @@ def _entry(report: ConformanceReport, result: Result) -> Entry:
     details = [("result", result.message), ("level", level), ("measured", measured)]
     details += report.details(result)
     shown = [(label, text) for label, text in details if text and label != "rule"]
-    return Entry(result.case, toned(standing(result)), shown)
+    return Entry(result.case, toned(result.standing), shown)
 
 
 def _datatypes(report: ConformanceReport) -> Iterator[Block]:
@@ -160,6 +163,6 @@ def _servers(report: ConformanceReport) -> Block:
     rows = []
     for target in report.targets:
         own = worst_first([result for result in report.results if result.target == target.name])
-        tally = ", ".join(f"{n:,} {word}" for word, n in Counter(map(standing, own)).items())
+        tally = ", ".join(f"{n:,} {word}" for word, n in Counter(r.standing for r in own).items())
         rows.append([target.name, target.server or "", ", ".join(target.endpoints), tally])
     return Table("Servers", ("target", "server", "endpoints", "results"), rows, in_summary=True)

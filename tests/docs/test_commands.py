@@ -1,0 +1,96 @@
+"""Runs each page's commands in order, in a folder of their own, against fake servers."""
+
+import re
+import shlex
+import shutil
+import signal
+from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from harness import reference
+from harness.cli import build_app
+from tests.docs.pages import PAGES, commands
+from tests.fakes import fake_server
+
+PROTOCOLS = {
+    "target": ("v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe"),
+    "old": ("seldon-rest", "seldon-grpc"),
+    "new": ("v2-rest", "v2-grpc"),
+    "seldon": ("seldon-rest", "seldon-grpc"),
+    "mlserver": ("v2-rest", "v2-grpc"),
+    "ray_serve": ("dataframe", "v2-grpc"),
+}
+ADDRESSES = {"http://127.0.0.1:8080": "v2-rest", "grpc://127.0.0.1:8081": "v2-grpc"}
+# The last value of an option wins, so a page's own is still parsed.
+SHORTER = {
+    "load": ["--duration", "1s", "--warmup", "0s"],
+    "capacity": ["--step", "1s", "--max-time", "3s"],
+}
+
+
+@pytest.fixture(scope="module")
+def fakes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fakes")
+    with ExitStack() as stack:
+        yield {
+            name: stack.enter_context(fake_server(folder, name=name, protocols=protocols))
+            for name, protocols in PROTOCOLS.items()
+        }
+
+
+@pytest.fixture
+def workplace(fakes, tmp_path, monkeypatch):
+    """The files that the pages name, and a fake in the place of each reference server."""
+
+    def press_ctrl_c():
+        raise KeyboardInterrupt
+
+    @contextmanager
+    def running(names, **options):
+        stand_ins = {name: fakes[name.partition(":")[0]] for name in names}
+        yield [
+            SimpleNamespace(
+                name=name, target=f.target, target_file=f.file, log="", check_alive=press_ctrl_c
+            )
+            for name, f in stand_ins.items()
+        ]
+
+    shutil.copytree(fakes["target"].file.parent, tmp_path, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "target.csv", tmp_path / "rows.csv")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(reference, "running", running)
+    monkeypatch.setattr(reference.targets, "running", running)
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
+
+
+def arguments_of(line, fakes):
+    for address, protocol in ADDRESSES.items():
+        line = line.replace(address, fakes["new"].urls[protocol])
+    words = shlex.split(line, comments=True)
+    words = list(takewhile(lambda w: w not in (">", ">>", "|", "&"), words))
+    words = words[words.index("harness") + 1 :]
+    if words[0] == "conformance" and "--check" not in words:
+        words += ["--check", "accuracy.rows"]
+    return words + SHORTER.get(words[0], [])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+@pytest.mark.usefixtures("workplace")
+def test_the_commands_of_a_page_work(page, fakes):
+    app = build_app()
+    for line in commands(page):
+        words = arguments_of(line, fakes)
+        if words[0] == "init":
+            Path("target.toml").unlink(missing_ok=True)
+        secrets = dict.fromkeys(re.findall(r"\b[A-Z]+_[A-Z_]+\b", line), "a-made-up-secret")
+        run = CliRunner().invoke(app, words, env=secrets, catch_exceptions=False)
+        # A second of load on a busy machine may miss an objective, or be too short to judge.
+        is_timed = words[0] in (*SHORTER, "report")
+        assert run.exit_code in ((0, 1, 3) if is_timed else (0,)), f"{line}\n{run.output}"
