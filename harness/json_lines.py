@@ -29,11 +29,11 @@ def is_error(line: Any) -> bool:
 
 def join(lines: Sequence[Any], labels: Sequence[str], path: str | None) -> list[Any]:
     """One answer for each of `labels`, in their order."""
-    parts = [_answers_in(line, path) for line in lines]
+    known = set(labels)
+    parts = [_by_row(_answers_in(line, path), known) for line in lines]
     by_label = {
         label: answer for part in parts if isinstance(part, dict) for label, answer in part.items()
     }
-    known = set(labels)
     answers = [answer for part in parts for answer in _rows_of(part, known)]
     if len(answers) != len(labels) == len(parts) and not any(isinstance(p, dict) for p in parts):
         return parts  # each line is one row's list of values
@@ -57,9 +57,29 @@ def _answers_in(line: Any, path: str | None) -> Any:
     return line
 
 
+def _is_labelled(part: Any, labels: set[str]) -> bool:
+    return isinstance(part, dict) and all(key in labels or key.isdecimal() for key in part)
+
+
+def _by_row(part: Any, labels: set[str]) -> Any:
+    """A frame in the orient `dict` or `split` as one record per row. Anything else as it is."""
+    if not isinstance(part, dict) or _is_labelled(part, labels):
+        return part
+    try:
+        if {"columns", "data"} <= part.keys():
+            rows = [dict(zip(part["columns"], row, strict=True)) for row in part["data"]]
+            return dict(zip(map(str, part.get("index", range(len(rows)))), rows, strict=True))
+        if all(_is_labelled(column, labels) for column in part.values()):
+            first = next(iter(part.values()))
+            return {label: {name: part[name][label] for name in part} for label in first}
+    except (TypeError, ValueError, KeyError):
+        raise MalformedReply(f"a line holds an uneven frame: {shown(repr(part), 160)}") from None
+    return part
+
+
 def _rows_of(part: Any, labels: set[str]) -> list[Any]:
     """Answers by label or by number, a list of answers, or else one row's answer."""
-    if isinstance(part, dict) and all(key in labels or key.isdecimal() for key in part):
+    if _is_labelled(part, labels):
         numbered = [str(row) for row in range(len(part))]
         return [part[key] for key in (numbered if part.keys() == set(numbered) else part)]
     return part if isinstance(part, list) else [part]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from harness.clients import Client, Request
+from harness.clients import Client, Request, Response
 from harness.clients.dataframe import DataFrameClient, Labels
 from harness.data import Dataset
+from harness.errors import MalformedReply
 from harness.rows import Answers, Rows
 from harness.suite.answers import batch_limit, carriable, require_same, sample
 from harness.suite.bench import Bench
@@ -79,6 +80,15 @@ class Frames:
         if path and path == client.target.dataframe.stream_path:
             return client.read_lines(list(client.lines(request)), labels).outputs
         return client.read_labelled(client.send(request), labels).outputs
+
+    def is_empty(self, response: Response) -> bool:
+        """Whether this is the reply to a frame without rows."""
+        try:
+            return not any(
+                output.size for output in self.client.decode(response, 0).outputs.values()
+            )
+        except MalformedReply:
+            return False
 
     def require_answers(
         self, data: Dataset, orient: str, path: str, what: str, labels: Labels | None = None

@@ -106,13 +106,14 @@ def test_errors_have_an_error_status(frames: Frames) -> None:
 
 def _holds_answers(frames: Frames, response: Response) -> bool:
     """A lenient server may take a bad body for one row, or for none."""
-    for row_count in (1, 0):
-        try:
-            frames.client.read(response, row_count)
-            return True
-        except MalformedReply:
-            continue
-    return False
+    try:
+        names = frames.client.read(response, 1).outputs.keys()
+    except MalformedReply:
+        return frames.is_empty(response)
+    bad_call = exchange.latest()
+    usual = frames.ask(_row(frames), frames.orient).keys()
+    exchange.remember(bad_call)
+    return names == usual
 
 
 @frame_check(

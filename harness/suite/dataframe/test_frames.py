@@ -4,10 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness import strict_json
-from harness.clients import Response
 from harness.data import Dataset
-from harness.errors import MalformedReply
 from harness.rows import Rows, by_row, cells, missing
 from harness.sections.endpoint import ENCODINGS
 from harness.suite.answers import ask, require_same
@@ -26,10 +23,6 @@ def _labelled_orients(target: Target, endpoint: Endpoint) -> list[str]:
 
 def _other_orients(target: Target, endpoint: Endpoint) -> list[str]:
     return [orient for orient in ENCODINGS["dataframe"] if orient not in endpoint.encodings]
-
-
-def _require_repeatable(frames: Frames) -> None:
-    frames.known()
 
 
 @frame_check(
@@ -124,7 +117,7 @@ def test_nulls_in_the_data(frames: Frames, harness_case: str) -> None:
     positions = list(dict.fromkeys(int(np.argmax(gap)) for gap in gaps if gap.any()))
     if not positions:
         raise Unsupported("the rows hold no null")
-    _require_repeatable(frames)
+    frames.known()  # stops here if answers are not repeatable
     complete = np.flatnonzero(~data.rows.incomplete())[:1].tolist()
     for position in positions[:_MOST_COLUMNS]:
         pair = frames.one_batch(data.take([position, *complete]))
@@ -165,18 +158,6 @@ def test_null_in_any_column(frames: Frames, harness_notes: Notes) -> None:
     harness_notes.message = f"refused in {', '.join(refused)}" if refused else "accepted"
 
 
-def _require_no_answers(frames: Frames, response: Response) -> None:
-    try:
-        frames.client.read(response, 0)
-    except MalformedReply:
-        document = strict_json.parse(response.body, frames.client.target.limits)
-        raise Violation(
-            "an empty frame got a success status, but not an empty list of answers",
-            expected="no answers, or a 4xx status",
-            received=shown(repr(document), 200),
-        ) from None
-
-
 @frame_check(
     "dataframe.empty",
     "recommended",
@@ -187,8 +168,12 @@ def _require_no_answers(frames: Frames, response: Response) -> None:
 def test_empty_frame(frames: Frames, harness_case: str, harness_notes: Notes) -> None:
     for request in frames.requests(frames.data.rows.take(slice(0)), harness_case):
         response = send_bad(frames.bench, frames.client, request)
-        if response.ok:
-            _require_no_answers(frames, response)
-        else:
+        if not response.ok:
             require_blames_client(response, "an empty frame")
+        elif not frames.is_empty(response):
+            raise Violation(
+                "an empty frame got a success status, but not an empty list of answers",
+                expected="no answers, or a 4xx status",
+                received=shown(response.body, 200),
+            )
         harness_notes.message = "answered" if response.ok else f"refused with {response.status}"
