@@ -26,7 +26,10 @@ def command(
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             for server in started:
                 target = server.target
-                lines = [(endpoint.name, endpoint.url) for endpoint in target.endpoints]
+                lines = [
+                    (e.name, e.url + (f" ({e.adapter})" if e.adapter else ""))
+                    for e in target.endpoints
+                ]
                 lines += [
                     ("metrics", url) for url in (target.metrics.urls if target.metrics else ())
                 ]

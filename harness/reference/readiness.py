@@ -19,7 +19,7 @@ from harness.target import Endpoint, Target, load_target
 _POLL_S = 0.2
 # A server that is still starting says so. One that keeps crashing on a request will not recover.
 _CRASHED = (500, "INTERNAL", "UNKNOWN")
-_MOST_CRASHES = 50
+_MOST_CRASHES = 10
 
 
 def _predicts(target: Target, endpoint: Endpoint, row: Dataset) -> bool:

@@ -14,6 +14,7 @@ from v2_models import EchoModel, Model, TaxiModel
 from v2_tensors import read_inputs, write_outputs
 
 _VERSION = "1"
+_UNREADY = "unready"  # a probe model that never loads
 
 
 class _Refusal(Exception):
@@ -64,8 +65,7 @@ class V2Adapter:
 
     @_rpc
     async def ModelReady(self, request: Any, reply: Any) -> None:
-        self._model(request.name, request.version)
-        reply.ready = True
+        reply.ready = request.name != _UNREADY and bool(self._model(request.name, request.version))
 
     @_rpc
     async def ServerMetadata(self, request: Any, reply: Any) -> None:
@@ -91,6 +91,8 @@ class V2Adapter:
         write_outputs(reply, outputs, raw=bool(request.raw_input_contents))
 
     def _model(self, name: str, version: str) -> Model:
+        if name == _UNREADY:
+            raise _Refusal(grpc.StatusCode.UNAVAILABLE, f"{name} is not ready")
         if name not in self._models:
             raise _Refusal(grpc.StatusCode.NOT_FOUND, f"there is no model {name!a:.80}")
         if version not in ("", _VERSION):

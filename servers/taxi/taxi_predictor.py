@@ -50,7 +50,7 @@ class Predictor:
         return _checked(_numbers([columns[name] for name in ENCODED]).T)
 
     def features_of_table(self, table: NDArray[Any], names: Sequence[str] = ()) -> Features:
-        """From rows of raw columns or encoded features, in the model's order unless they are named."""
+        """From rows of raw columns or encoded features, in the model's order unless named."""
         if table.ndim == 1:  # a lone row, or an empty list of rows
             table = table[np.newaxis] if table.size else table.reshape(0, len(names))
         widths = [len(names)] if names else [len(ENCODED), len(RAW)]
