@@ -14,14 +14,22 @@ T = TypeVar("T")
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "an integer"}
+_VALUE_BYTES, _CONTAINER_BYTES = 8, 32
 DEFAULT_LIMITS = Limits()
 
 
 def parse(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
-    if body.count(b"[") + body.count(b"{") > limits.nesting and _depth(body) > limits.nesting:
+    containers = body.count(b"[") + body.count(b"{")
+    if containers > limits.nesting and _depth(body) > limits.nesting:
         raise LimitExceeded(
             f"the reply nests deeper than {limits.nesting} levels; "
             "if that is intended, raise `nesting` in [limits]"
+        )
+    # Three bytes of `[],` become a hundred in memory, so the length alone bounds too little.
+    if containers * _CONTAINER_BYTES + body.count(b",") * _VALUE_BYTES > limits.reply_bytes:
+        raise LimitExceeded(
+            f"the reply holds more values than fit in {limits.reply_mb:g} MB; "
+            "if that is intended, raise `reply_mb` in [limits]"
         )
     try:
         return orjson.loads(body)

@@ -130,8 +130,8 @@ class RestTransport:
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
-        with self._open(request, timeout) as (exchange, head, chunks):
-            body = io.BytesIO()
+        # Closing the buffer frees a flood at once. The error's traceback would keep it alive.
+        with self._open(request, timeout) as (exchange, head, chunks), io.BytesIO() as body:
             body.writelines(chunks)
             exchange.response = replace(head, body=body.getvalue())
         if head.status == 400 and b"HTTPS" in exchange.response.body:  # as nginx and Go put it

@@ -31,6 +31,16 @@ def test_many_shallow_lists_are_within_the_limit():
     assert len(strict_json.parse(json.dumps([[1]] * 70_000).encode())) == 70_000
 
 
+@pytest.mark.parametrize(("element", "most"), [(b"0", 2**17), (b"[]", 2**20 // 40)])
+def test_a_short_reply_of_very_many_values_is_past_the_size_limit(element, most):
+    def parse(count):
+        return strict_json.parse(b"[%s]" % b",".join([element] * count), Limits(reply_mb=1))
+
+    assert len(parse(most - 4)) == most - 4
+    with pytest.raises(LimitExceeded, match="more values than fit in 1 MB"):
+        parse(most + 1)
+
+
 def test_the_highest_limit_can_be_reached():
     assert strict_json.parse(b"[" * 512 + b"]" * 512, Limits(nesting=512))
 

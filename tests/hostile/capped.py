@@ -6,14 +6,19 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 CAP_MB = 1500
 """Of writable memory, which counts every thread's stack, touched or not. Children inherit it."""
 HANG_S = 120
-_CAPPED = f'ulimit -d {CAP_MB * 1024} && exec "$@"'
+# A process starts with its parent's peak size, so a small one stands between pytest and it.
+_LAUNCHER = f"""
+import resource, subprocess, sys
+resource.setrlimit(resource.RLIMIT_DATA, [{CAP_MB} * 2**20] * 2)
+status = subprocess.call([sys.executable, *sys.argv[1:]], stdout=sys.stderr)
+print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -25,29 +30,22 @@ class Ended:
 
 
 def run_capped(*arguments):
-    command = ["sh", "-c", _CAPPED, "sh", sys.executable, *map(str, arguments)]
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "COLUMNS": "200"}
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = subprocess.Popen(
-            command,
-            stdout=log,
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        subprocess.Popen(
+            [sys.executable, "-S", "-c", _LAUNCHER, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=log,
-            env=env,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "COLUMNS": "200"},
             cwd=Path(__file__).parents[2],
             start_new_session=True,
-        )
-        watchdog = threading.Timer(HANG_S, _end_group, [process.pid])
-        watchdog.start()
+        ) as launcher,
+    ):
         try:
-            _, status, usage = os.wait4(process.pid, 0)
+            status, peak_kb = map(int, launcher.communicate(timeout=HANG_S)[0].split())
         finally:
-            watchdog.cancel()
-            _end_group(process.pid)
-        process.returncode = os.waitstatus_to_exitcode(status)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(launcher.pid, signal.SIGKILL)
         log.seek(0)
-        return Ended(process.returncode, log.read(), usage.ru_maxrss / 1024)
-
-
-def _end_group(pid):
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(pid, signal.SIGKILL)
+        return Ended(status, log.read(), peak_kb / 1024)

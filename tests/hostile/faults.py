@@ -126,6 +126,17 @@ def double_compression_bomb(peer, family):
     peer.answer(Reply(200, gzip.compress(bomb()), {"content-encoding": "gzip, gzip"}))
 
 
+@functools.cache
+def _empty_lists():
+    return gzip.compress(b"[" + b"[]," * 20_000_000 + b"[]]", 1)
+
+
+@rest
+def value_bomb(peer, family):
+    """Valid JSON under the size limit, which would take two gigabytes once parsed."""
+    peer.answer(Reply(200, _empty_lists(), {"content-encoding": "gzip"}))
+
+
 @rest
 def broken_compression_rest(peer, family):
     peer.answer(Reply(200, b"{}", {"content-encoding": "gzip"}))
