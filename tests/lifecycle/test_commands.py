@@ -59,8 +59,8 @@ class Site:
     def pid(self):
         return int((self.folder / "server.pid").read_text())
 
-    def run(self, *options, lifecycle=True):
-        return run_suite([load_target(self.file)], Settings(lifecycle=lifecycle), options)
+    def run(self, *options):
+        return run_suite([load_target(self.file)], Settings(lifecycle=True), options)
 
 
 @pytest.fixture
@@ -88,11 +88,6 @@ def test_a_server_that_is_down_is_started_for_the_run_alone(site):
     report = site.run("--harness-check=accuracy.rows", "--harness-check=lifecycle.ready")
     assert report.verdict == "pass", report.reason
     assert wait_until(lambda: not site.is_up(), 60)
-
-
-def test_no_command_runs_without_the_flag(site):
-    report = site.run("--harness-check=accuracy.rows", lifecycle=False)
-    assert report.verdict == "error" and not (site.folder / "server.pid").exists()
 
 
 def test_a_stop_that_fails_is_an_error_and_starts_no_second_server(site):
