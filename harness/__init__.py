@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from harness.compare import Comparison
     from harness.compare import compare as compare_answers
     from harness.data import Dataset, load_data
+    from harness.diff import record, run_diff
     from harness.errors import CallError, HarnessError, Refused
     from harness.load import Plan, run_load
     from harness.reference import open_targets
     from harness.replies import Prediction
     from harness.results.base import Verdict
+    from harness.results.diff import DiffReport
     from harness.results.load import LoadReport
     from harness.rows import Rows
     from harness.sections.model import Tolerance
@@ -28,11 +30,13 @@ _HOMES = {
     "clients": ("Client", "connect"),
     "compare": ("Comparison", "compare_answers"),
     "data": ("Dataset", "load_data"),
+    "diff": ("record", "run_diff"),
     "errors": ("CallError", "HarnessError", "Refused"),
     "load": ("Plan", "run_load"),
     "reference": ("open_targets",),
     "replies": ("Prediction",),
     "results.base": ("Verdict",),
+    "results.diff": ("DiffReport",),
     "results.load": ("LoadReport",),
     "rows": ("Rows",),
     "sections.model": ("Tolerance",),
@@ -45,6 +49,7 @@ __all__ = [
     "Client",
     "Comparison",
     "Dataset",
+    "DiffReport",
     "Endpoint",
     "HarnessError",
     "LoadReport",
@@ -62,6 +67,8 @@ __all__ = [
     "make_target",
     "open_targets",
     "payloads",
+    "record",
+    "run_diff",
     "run_load",
 ]
 

@@ -37,7 +37,7 @@ def comment(text: str) -> list[str]:
 
 
 def statements(document: str) -> Iterator[str]:
-    """A valid document in pieces: each a header, a key with its whole value, or a line of neither."""
+    """A valid document in pieces: a header, a key with its whole value, or a line of neither."""
     piece = ""
     for line in re.findall(r"[^\n]*\n|[^\n]+", document):
         piece += line

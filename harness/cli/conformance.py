@@ -61,9 +61,7 @@ def command(
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
     names = names or list(server_names())
     if accept and any(name.partition(":")[0] in server_names() for name in names):
-        raise HarnessError(
-            "--accept edits your own target files; name one, and no reference server"
-        )
+        raise HarnessError("--accept edits your own target files; give no reference server")
     with open_targets(names, probes=True) as targets:
         run = partial(run_suite, settings=settings, pytest_arguments=for_pytest)
         report = run_accepting(targets, run, quoting=not without_rows) if accept else run(targets)

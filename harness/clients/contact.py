@@ -1,17 +1,30 @@
 """The first call of a run, which tells a wrong address or credential from a faulty server."""
 
+import re
+
 from harness.clients.base import Client
 from harness.data import Dataset
-from harness.errors import HarnessError, LimitExceeded, MalformedReply, Refused, Unreachable
+from harness.errors import CallError, HarnessError, LimitExceeded, Refused, TimedOut, Unreachable
 
-CREDENTIALS = "check the endpoint's `auth` and `tls`"
+_CREDENTIALS = "check the endpoint's `auth` and `tls`"
 _ADDRESS = "check the endpoint's `url` and `protocol`, and the target's `model` and `version`"
-ADVICE: dict[int | str, str] = {
-    **dict.fromkeys((401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED"), CREDENTIALS),
+_ADVICE: dict[int | str, str] = {
+    **dict.fromkeys((401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED"), _CREDENTIALS),
     **dict.fromkeys((404, 405, "NOT_FOUND", "UNIMPLEMENTED"), _ADDRESS),
     **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed; put that in `url`"),
 }
+# A proxy that wants a client certificate ends the TLS session, or answers 400. Over gRPC only that
+# status is left of its answer. A redirect there is a login page.
+_TURNED_AWAY = re.compile(
+    r"(?i)(ssl|client) certificate|certificate.(required|unknown)|(bad.certificate|unknown.ca)\b"
+    r"|http2 header with status: (30\d|400)"
+)
 _ROWS_TO_TRY = 256
+
+
+def wants_credentials(error: CallError) -> bool:
+    by_status = isinstance(error, Refused) and _ADVICE.get(error.status) == _CREDENTIALS
+    return by_status or bool(_TURNED_AWAY.search(str(error)))
 
 
 def make_contact(client: Client, data: Dataset | None) -> None:
@@ -25,12 +38,15 @@ def make_contact(client: Client, data: Dataset | None) -> None:
         else:
             fit = client.carriable(data.take(slice(_ROWS_TO_TRY)))
             client.accepted(client.send(client.prepare(fit.data.take([0]), fit.encoding)))
-    except Unreachable as error:
-        raise HarnessError(str(error)) from error
-    except Refused as error:
-        if error.status in ADVICE:
-            advice = ADVICE[error.status]
+    except TimedOut:
+        raise
+    except CallError as error:
+        advice = _ADVICE.get(error.status) if isinstance(error, Refused) else None
+        advice = _CREDENTIALS if wants_credentials(error) else advice
+        if isinstance(error, Unreachable):
+            raise HarnessError(f"{error}; {advice}" if advice else str(error)) from error
+        if advice:
             url = client.endpoint.url.partition("?")[0]  # a query may hold a key
             raise HarnessError(f"{url} answered {error}; {advice}") from error
-    except (MalformedReply, LimitExceeded):
+    except LimitExceeded:
         pass

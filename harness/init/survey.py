@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from harness.clients import Client, Request, connect
-from harness.clients.contact import ADVICE, CREDENTIALS
+from harness.clients.contact import wants_credentials
 from harness.clients.seldon import SeldonClient
 from harness.clients.v2 import V2Client, V2GrpcClient, V2RestClient
 from harness.errors import CallError, HarnessError, MalformedReply, Refused, TimedOut, Unreachable
@@ -72,8 +72,8 @@ class Survey:
 
     def failure(self, otherwise: str) -> HarnessError:
         """The likeliest reason that no protocol was found."""
-        for refusal in self.refusals.values():
-            if ADVICE.get(refusal.status) == CREDENTIALS or "certificate" in refusal.detail:
+        for refusal in (*self.refusals.values(), *self._silent.values()):
+            if wants_credentials(refusal):
                 return HarnessError(f"{self.address.url} answered {refusal}; {_GIVE_CREDENTIALS}")
         first = self._silent.get(_is_grpc(self.address.candidates[0]))
         if first and not self.refusals:
@@ -91,8 +91,9 @@ class Survey:
             return client.fetch(request)
         except Refused as refusal:
             self.refusals[request.path] = refusal
-        except MalformedReply:
-            pass
+        except MalformedReply as error:
+            if wants_credentials(error):
+                self._silent[client.endpoint.is_grpc] = error
         return None
 
     def _ask(self, client: Client, request: Request) -> dict[str, Any]:

@@ -29,7 +29,7 @@ _TOP_OPTIONS = {
     "rowwise": "false          # for a model whose rows affect each other",
 }
 _DATA_OPTIONS = {
-    "expected": '"expected"    # the column of right answers; without it, only consistency is checked',
+    "expected": '"expected"    # the right answers; without them, only consistency is checked',
     "label": '"label"          # the column that holds the truth, for accuracy',
     "ignore": '["id"]          # columns that are not inputs',
 }

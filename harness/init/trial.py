@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from harness import outputs
 from harness.clients import Client, connect
-from harness.compare import compare, pair_outputs
+from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
 from harness.init.address import Table
-from harness.rows import Answers
+from harness.rows import Answers, find_name
 from harness.sections.endpoint import ENCODINGS
 from harness.target import make_target
 
@@ -54,11 +54,15 @@ def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
     if not wanted and 0 < len(per_row) < len(prediction.outputs):
         keys["outputs"], wanted = per_row, {name: name for name in per_row}
     answers = outputs.select(prediction, wanted, count, unbatched=client.target.max_batch == 1)
-    if rows.expected and None in pair_outputs(rows.expected, answers).values():
-        keys["outputs"] = [_expected_output(rows.expected, answers)]
+    if not client.target.outputs and _is_ambiguous(rows.expected or {}, answers):
+        keys["outputs"] = [_expected_output(rows.expected or {}, answers)]
     if client.endpoint.family != "v2" and _goes_by_position(client, rows, encoding):
         keys["named_columns"] = False
     return Trial(answers, keys)
+
+
+def _is_ambiguous(expected: Answers, answers: Answers) -> bool:
+    return len(expected) == 1 < len(answers) and find_name(next(iter(expected)), answers) is None
 
 
 def _expected_output(expected: Answers, answers: Answers) -> str:
