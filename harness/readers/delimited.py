@@ -1,6 +1,7 @@
 """CSV and TSV, as programs and spreadsheets save them."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,6 +17,7 @@ from harness.text import counted
 
 _TOP_LINES = 200
 _CELLS_AT_ONCE = 100_000
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 class DelimitedTable:
@@ -48,12 +50,19 @@ class DelimitedTable:
         as_text = {find_name(name, self.names) for name in spec.text}
         in_use = roles(spec, self.names).in_use
         surveys = {name: Survey() for name in self.names if name in in_use - as_text}
+        totals: list[int] = []
         for records in batched(self._records(), 1 + _CELLS_AT_ONCE // len(self.names)):
             self.count += len(records)
+            totals += [line for line, cells in records if _TOTAL.fullmatch(cells[0])][:2]
             lines = [line for line, _ in records]
             for name, survey in surveys.items():
                 place = self._places[name]
                 survey.add([cells[place] for _, cells in records], lines)
+        if self.count > 1 and totals == lines[-1:] and self.names[0] not in as_text:
+            raise DataError(
+                f"line {lines[-1]} looks like a row of totals; delete it, or list "
+                f"{self.names[0]!r} under `text` in [[data]] to keep it"
+            )
         mark = spec.decimal or decimal_mark(surveys, self._header.separator)
         readings = {name: reading_of(name, survey, mark) for name, survey in surveys.items()}
         return {name: readings.get(name, Reading()) for name in self.names}
@@ -62,7 +71,8 @@ class DelimitedTable:
         header, width = self._header, len(self._header.names)
         # The first column may lack a name: pandas and R put row numbers there.
         unnamed = [place for place, name in enumerate(header.names) if place and not name]
-        records = read_records(read_lines(self._spec), header.separator, header.line)
+        lines = read_lines(self._spec)
+        records = read_records(lines, header.separator, header.line, spaced=header.spaced)
         for line, cells in islice(records, 1, None):
             if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
                 raise DataError(

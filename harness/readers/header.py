@@ -27,11 +27,16 @@ class Header:
     line: int
     names: list[str]
     """Empty for a column that has no name."""
+    spaced: bool
+    """A space follows each separator, and is no part of the cell."""
 
 
-def read_records(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[Record]:
+def read_records(
+    lines: Iterable[str], separator: str, start: int, *, spaced: bool = False
+) -> Iterator[Record]:
     """The rows from line `start` on, without the empty ones."""
-    reader = csv.reader(islice(lines, start - 1, None), delimiter=separator, strict=True)
+    lines = islice(lines, start - 1, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     line = start
     try:
         for cells in reader:
@@ -58,6 +63,8 @@ def find_header(top: Sequence[str], spec: Data) -> Header:
         next(read_records(top, separator, start), None)  # raises, if quotes are the cause
         raise DataError("it has no rows")
     line, cells = records[0 if spec.header_line else _header_place(records)]
+    spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+    _, cells = next(read_records(top, separator, line, spaced=spaced))
     names = [cell.strip() for cell in cells]
     while not names[-1]:
         names.pop()
@@ -68,7 +75,7 @@ def find_header(top: Sequence[str], spec: Data) -> Header:
         )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise DataError(f"line {line} names two columns {twice[0]!r}; rename one, or {_SETTINGS}")
-    return Header(separator, line, names)
+    return Header(separator, line, names, spaced)
 
 
 def _sample(top: Sequence[str], separator: str, start: int) -> list[Record]:

@@ -8,6 +8,10 @@ from harness.readers.base import reading
 from harness.sections.data import Data
 
 MOST_CHARACTERS = 2**26
+_ADVICE = (
+    'name its encoding in [[data]], such as encoding = "cp1252" (Excel\'s CSV) '
+    'or encoding = "utf-16"'
+)
 
 
 def read_lines(spec: Data) -> Iterator[str]:
@@ -18,10 +22,8 @@ def read_lines(spec: Data) -> Iterator[str]:
                 if len(line) == MOST_CHARACTERS:
                     raise DataError(f"{spec.file} has a line of {len(line):,} characters or more")
                 if "\0" in line:
-                    raise UnicodeError
+                    raise DataError(f"{spec.file} holds a NUL character; remove it, or {_ADVICE}")
                 yield line
     except UnicodeError:
-        raise DataError(
-            f"{spec.file} is not {spec.encoding.removesuffix('-sig')} text; name its encoding in "
-            '[[data]], such as encoding = "cp1252" (Excel\'s CSV) or encoding = "utf-16"'
-        ) from None
+        encoding = spec.encoding.removesuffix("-sig")
+        raise DataError(f"{spec.file} is not {encoding} text; {_ADVICE}") from None

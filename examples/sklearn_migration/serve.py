@@ -1,0 +1,102 @@
+"""Serves one scikit-learn model from Seldon and from MLServer: python serve.py FOLDER
+
+Writes rows.csv, old.toml and new.toml into the folder, and runs until Ctrl-C.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import tomli_w
+
+from harness.clients import connect
+from harness.reference import ensure_environment, ports, shipped
+from harness.reference.builds import clean_env
+from harness.reference.process import Supervised, is_loopback, log_tail
+from harness.target import load_target
+
+HERE = Path(__file__).absolute().parent
+START_TIMEOUT_S = 180
+
+
+@contextmanager
+def both_servers(folder: Path) -> Iterator[None]:
+    folder = folder.absolute()
+    (model := folder / "iris").mkdir(parents=True, exist_ok=True)
+    seldon, mlserver = (
+        ensure_environment(HERE / f"sklearn-{name}.txt", precompile=False)
+        for name in ("seldon", "mlserver")
+    )
+    subprocess.run([seldon, HERE / "train.py", model], env=clean_env(seldon), check=True)
+    (model / "rows.csv").replace(folder / "rows.csv")
+    with ExitStack() as stack:
+        old = _start_seldon(seldon, model, stack)
+        new = _start_mlserver(mlserver, model, stack)
+        _wait_until_ready(old, folder / "old.toml")
+        _wait_until_ready(new, folder / "new.toml")
+        yield
+
+
+def _start_seldon(python: Path, model: Path, stack: ExitStack) -> Supervised:
+    http, grpc, metrics = (ports.reserve(stack) for _ in range(3))
+    _write_target(model.with_name("old.toml"), "seldon", "seldon-rest", http)
+    options = [f"--http-port={http}", f"--grpc-port={grpc}", f"--metrics-port={metrics}"]
+    env = {"PYTHONPATH": str(HERE), "IRIS_MODEL": str(model / "model.joblib")}
+    return _launch("seldon", python, ["iris_component.Iris", *options], env, model, stack)
+
+
+def _start_mlserver(python: Path, model: Path, stack: ExitStack) -> Supervised:
+    numbers = {kind: ports.reserve(stack) for kind in ("HTTP", "GRPC", "METRICS")}
+    _write_target(model.with_name("new.toml"), "mlserver", "v2-rest", numbers["HTTP"])
+    settings = {
+        "name": "iris",
+        "implementation": "mlserver_sklearn.SKLearnModel",
+        "parameters": {"uri": "./model.joblib"},
+    }
+    (model / "model-settings.json").write_text(json.dumps(settings), encoding="utf-8")
+    env = {f"MLSERVER_{kind}_PORT": str(port) for kind, port in numbers.items()}
+    env["MLSERVER_PARALLEL_WORKERS"] = "0"
+    return _launch("mlserver", python, ["start", str(model)], env, model, stack)
+
+
+def _launch(
+    name: str, python: Path, args: list[str], env: dict[str, str], model: Path, stack: ExitStack
+) -> Supervised:
+    """Through the reference server's launcher, whose only change is to bind loopback."""
+    command = [str(python), str(shipped("servers") / name / "launch.py"), *args]
+    log = model.with_name(f"{name}.log")
+    return stack.enter_context(Supervised(command, clean_env(python) | env, log))
+
+
+def _write_target(path: Path, name: str, protocol: str, port: int) -> None:
+    target = {
+        "name": name,
+        "model": "iris",
+        "endpoints": [{"protocol": protocol, "url": f"http://127.0.0.1:{port}"}],
+        "data": [{"file": "rows.csv"}],
+    }
+    path.write_text(tomli_w.dumps(target), encoding="utf-8")
+
+
+def _wait_until_ready(server: Supervised, target_file: Path) -> None:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    with connect(load_target(target_file)) as client:
+        while not client.ready():
+            if server.poll() is not None or time.monotonic() > deadline:
+                sys.exit(f"{client.target.name} did not start\n{log_tail(server.log)}")
+            time.sleep(0.2)
+    if not all(is_loopback(host) for host, _ in server.listeners()):
+        sys.exit(f"{client.target.name} listens beyond loopback")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    with suppress(KeyboardInterrupt), both_servers(Path(sys.argv[1])):
+        print(f"Ready. In {sys.argv[1]}, run: harness diff old.toml new.toml", flush=True)
+        while True:
+            time.sleep(60)
