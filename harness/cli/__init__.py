@@ -18,6 +18,7 @@ _COMMANDS = [
     "serve",
     "load",
     "capacity",
+    "worker",
     "diff",
     "record",
     "init",
@@ -54,8 +55,6 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in _COMMANDS:
-        if not Path(__file__).with_name(f"{name}.py").exists():
-            continue
         module = importlib.import_module(f"harness.cli.{name}")
         app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
     return app

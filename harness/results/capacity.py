@@ -37,6 +37,7 @@ class Search(Record):
 
 class CapacitySettings(Record):
     objectives: list[str]
+    start_rate: float = 50.0
     max_rate: float
     max_time_s: float
     step_s: float

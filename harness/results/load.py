@@ -97,6 +97,17 @@ class CommandRun(Record):
     output: str = ""
 
 
+class FeedbackCounts(Record):
+    """Seldon feedback, sent by the locustfiles after each answer."""
+
+    accepted: int = 0
+    rewarded: int = 0
+    failed: int = 0
+    skipped: int = 0
+    """Left out because too many were still in flight."""
+    example: str = ""
+
+
 class LoadSettings(Record):
     loop: Literal["open", "closed"]
     rate: float | None
@@ -130,6 +141,7 @@ class LoadReport(Report):
     verified: int
     """Replies that were checked and right."""
     wrong: int
+    wrong_in_warmup: int = 0
     unfinished: int = 0
     """Still in flight when the run was stopped. They are in `requests` and the percentiles."""
     measured_s: float
@@ -150,6 +162,7 @@ class LoadReport(Report):
     generator: Generator
     server_usage: Usage | None = None
     commands: list[CommandRun] = Field(default_factory=list)
+    feedback: FeedbackCounts | None = None
     interrupted: bool = False
     limit: Literal["samples", "generator"] | None = None
     """What made the verdict inconclusive."""

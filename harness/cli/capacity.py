@@ -1,0 +1,93 @@
+"""`harness capacity`."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli import load_options as shared
+from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+
+if TYPE_CHECKING:
+    from harness.target import Target
+
+
+def command(
+    targets: Annotated[
+        list[str],
+        typer.Argument(metavar="TARGET...", help="Target files, or reference servers' names."),
+    ],
+    slo: shared.Objectives = None,
+    batch: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Rows in each request. Repeat to compare.")
+    ] = None,
+    start_rate: Annotated[float, typer.Option(metavar="N", help="The first rate to try.")] = 50,
+    max_rate: Annotated[float, typer.Option(metavar="N", help="Never offer more.")] = 10_000,
+    max_time: Annotated[str, typer.Option(metavar="TIME", help="For each search.")] = "5m",
+    step: Annotated[
+        str, typer.Option("--step", "--duration", metavar="TIME", help="The shortest step.")
+    ] = "5s",
+    precision: Annotated[
+        float, typer.Option(metavar="PERCENT", help="How closely to narrow the rate down.")
+    ] = 10,
+    warmup: shared.Warmup = "1s",
+    protocol: shared.Protocol = None,
+    encoding: shared.Encoding = None,
+    data: shared.Data = None,
+    arrivals: shared.Arrivals = "even",
+    seed: shared.Seed = 0,
+    client: shared.ClientKind = "tuned",
+    connections: shared.Connections = None,
+    timeout: shared.Timeout = None,
+    processes: shared.Processes = None,
+    workers: shared.Workers = 0,
+    listen: shared.Listen = shared.LISTEN,
+    report_folder: ReportFolder = None,
+    baseline: Baseline = None,
+    margin: Margin = None,
+    without_rows: WithoutRows = False,
+) -> None:
+    """Find the highest rate that meets the objectives."""
+    from harness.load import Bounds, Fleet, Plan, find_capacity
+    from harness.report import Delivery
+    from harness.report.capacity import print_report
+
+    plan = Plan(
+        rate=start_rate,
+        warmup_s=shared.seconds("--warmup", warmup),
+        objectives=tuple(slo or ()),
+        protocol=protocol,
+        encoding=encoding,
+        data=data,
+        arrivals=arrivals,
+        seed=seed,
+        client=client,
+        connections=connections,
+        timeout_s=shared.seconds("--timeout", timeout) if timeout else None,
+    )
+    bounds = Bounds(
+        start_rate=start_rate,
+        max_rate=max_rate,
+        max_time_s=shared.seconds("--max-time", max_time),
+        step_s=shared.seconds("--step", step),
+        precision=precision / 100,
+    )
+    fleet = Fleet(processes, workers, listen)
+    delivery = Delivery(report_folder, baseline, margin, without_rows, kind="capacity")
+    with closing(_one_at_a_time(targets, protocol)) as opened, shared.live_progress(fleet) as watch:
+        report = find_capacity(opened, plan, bounds, batches=batch or (), fleet=fleet, watch=watch)
+    raise typer.Exit(delivery.finish(report, print_report))
+
+
+def _one_at_a_time(words: list[str], protocol: str | None) -> Generator["Target", None, None]:
+    """So that an idle server takes nothing from the one being measured."""
+    from harness.reference import open_targets, server_names
+
+    files = [word for word in words if word.partition(":")[0] not in server_names()]
+    with open_targets(files) as loaded:  # a mistake in the last should not wait for the first
+        for target in loaded:
+            target.endpoint(protocol)
+    for word in words:
+        with open_targets([word]) as [target]:
+            yield target

@@ -1,0 +1,72 @@
+"""What `load` and `capacity` share: options, and the line that shows progress."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from harness.errors import HarnessError
+from harness.units import parse_duration
+
+if TYPE_CHECKING:
+    from harness.load.engine import Fleet
+    from harness.load.ledger import Ledger
+    from harness.load.plan import Plan
+    from harness.load.run import Watch
+
+Objectives = Annotated[
+    list[str] | None,
+    typer.Option("--slo", metavar="OBJECTIVE", help="Such as 'p99<50ms' or 'errors<0.1%'."),
+]
+Warmup = Annotated[str, typer.Option(metavar="TIME", help="Sent first, and left out of results.")]
+Protocol = Annotated[
+    str | None, typer.Option(metavar="P", help="Which endpoint. Default: the first.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="E", help="Such as raw or tensor.")]
+Data = Annotated[str | None, typer.Option(metavar="NAME", help="Which [[data]].")]
+Arrivals = Annotated[Literal["even", "poisson"], typer.Option(help="How requests are spaced.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Picks the rows and the Poisson times.")]
+ClientKind = Annotated[
+    Literal["tuned", "stock"], typer.Option(help="stock is grpcio and requests, as a cross-check.")
+]
+Connections = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The most for each worker. Default: 1000 HTTP, 1 gRPC."),
+]
+Timeout = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Of one request. Default: the target's.")
+]
+Processes = Annotated[int | None, typer.Option(metavar="N", help="Workers on this machine.")]
+Workers = Annotated[int, typer.Option(metavar="N", help="Wait for this many `harness worker`s.")]
+Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where those workers connect.")]
+LISTEN = "127.0.0.1:5557"
+
+
+def seconds(option: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise HarnessError(f"{option}: {error}") from None
+
+
+@contextmanager
+def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
+    from harness.report.load import number, status_line
+    from harness.text import counted
+
+    def describe(plan: "Plan", ledger: "Ledger") -> str:
+        load = f"{plan.rate:,g}/s" if plan.rate else counted(plan.concurrency or 0, "caller")
+        if not ledger.measured_s:
+            return f"{load}: warming up"
+        p50, p99 = map(number, ledger.latency.at([50, 99]))
+        return (
+            f"{load}: {ledger.measured_s:.0f} of {plan.duration_s:g} s, "
+            f"{counted(ledger.requests, 'request')}, {counted(ledger.errors, 'error')}, "
+            f"{ledger.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms"
+        )
+
+    if fleet.workers:
+        typer.echo(f"Waiting for {fleet.workers} of: harness worker {fleet.listen}", err=True)
+    with status_line() as show:
+        yield lambda plan, ledger: show(lambda: describe(plan, ledger))

@@ -1,0 +1,24 @@
+"""Load and capacity. Locust runs in a subprocess, so importing this patches nothing."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.load.capacity import Bounds, find_capacity
+    from harness.load.engine import Fleet
+    from harness.load.plan import Plan
+    from harness.load.run import run_load
+
+__all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
+
+_MODULES = {"Bounds": "capacity", "find_capacity": "capacity", "Fleet": "engine"} | {
+    "Plan": "plan",
+    "run_load": "run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, because inside Locust nothing that uses sockets may be imported before it patches them.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,175 @@
+"""The highest rate that meets the objectives."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from harness.clients import Client, connect
+from harness.errors import CallError, HarnessError
+from harness.load.confidence import samples_needed
+from harness.load.engine import Engine, Fleet
+from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
+from harness.load.run import Watch, measure
+from harness.load.search import LOWEST_RATE, RateSearch
+from harness.load.workload import build_workload
+from harness.results.base import Verdict
+from harness.results.capacity import CapacityReport, CapacitySettings, Limit, Search
+from harness.results.load import LoadReport
+from harness.target import Target
+
+_LONGER = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """Of each search."""
+
+    start_rate: float = 50.0
+    max_rate: float = 10_000.0
+    max_time_s: float = 300.0
+    step_s: float = 5.0
+    """The shortest step. One lasts longer where the objectives need more samples."""
+    precision: float = 0.1
+    """Stop once the rate that met them and the rate that missed are this close."""
+
+    def __post_init__(self) -> None:
+        require_within("--start-rate", self.start_rate, LOWEST_RATE, MOST_RATE)
+        require_within("--max-rate", self.max_rate, LOWEST_RATE, MOST_RATE)
+        require_within("--max-time", self.max_time_s, 1, LONGEST_S, " s")
+        require_within("--step", self.step_s, 0.1, self.max_time_s, " s")
+        require_within("--precision", self.precision * 100, 1, 100, "%")
+
+
+def find_capacity(
+    targets: Iterable[Target],
+    plan: Plan,
+    bounds: Bounds | None = None,
+    *,
+    batches: Sequence[int] = (),
+    fleet: Fleet | None = None,
+    watch: Watch | None = None,
+) -> CapacityReport:
+    """One search for each target and batch size. It sets the plan's rate and duration itself."""
+    bounds = bounds or Bounds()
+    if not plan.objectives:
+        raise HarnessError("capacity needs an objective to hold to, such as --slo 'p99<50ms'")
+    plans = [replace(plan, rate=bounds.max_rate, batch=batch) for batch in batches or [plan.batch]]
+    searches: list[Search] = []
+    steps: list[LoadReport] = []
+    with Engine(fleet or Fleet()) as engine:
+        for searcher in _searchers(targets, plans, bounds):
+            searcher.run(engine, watch)
+            searches.append(searcher.result(first_step=len(steps)))
+            steps += searcher.steps
+            if searcher.interrupted:
+                break
+    verdict = Verdict.worst(search.verdict for search in searches)
+    deciding = [search for search in searches if search.verdict == verdict]
+    labelled = [s.reason if len(searches) == 1 else f"{s.label}: {s.reason}" for s in deciding]
+    if len(searches) > 1 and verdict == Verdict.PASS:
+        labelled = [f"all {len(searches)} capacities were confirmed by a second run"]
+    return CapacityReport(
+        verdict=verdict,
+        reason="; ".join(labelled) or "there was no target",
+        settings=CapacitySettings(objectives=list(plan.objectives), seed=plan.seed, **vars(bounds)),
+        capacity_rps=min((search.capacity_rps for search in searches), default=0),
+        searches=searches,
+        steps=steps,
+    )
+
+
+def _searchers(
+    targets: Iterable[Target], plans: list[Plan], bounds: Bounds
+) -> Iterator["_Searcher"]:
+    for target in targets:
+        for plan in plans:
+            with connect(target, plan.protocol) as client:
+                yield _Searcher(client, plan, bounds)
+
+
+class _Searcher:
+    def __init__(self, client: Client, plan: Plan, bounds: Bounds) -> None:
+        self._client, self._plan, self._bounds = client, plan, bounds
+        objectives = plan.parsed_objectives()
+        shares = [o.bound if o.kind == "errors" else 1 - o.percentile / 100 for o in objectives]
+        # Enough that one stray request does not leave a step inconclusive.
+        self._samples = max((samples_needed(1, share) for share in shares if share), default=1)
+        self._rates = RateSearch(bounds.start_rate, bounds.max_rate, bounds.precision)
+        self.steps: list[LoadReport] = []
+        self.interrupted = self._out_of_time = False
+        self._ended_by: tuple[Verdict, str] | None = None
+
+    def run(self, engine: Engine, watch: Watch | None) -> None:
+        try:
+            self._search(engine, watch)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        except HarnessError as error:  # the searches before this one are still worth a report
+            self._ended_by = Verdict.ERROR, str(error)
+
+    def _search(self, engine: Engine, watch: Watch | None) -> None:
+        deadline = time.monotonic() + self._bounds.max_time_s
+        workload, origin = build_workload(self._client, self._plan)
+        stretch = 1
+        while (rate := self._rates.next_rate()) is not None:
+            duration_s = round(max(self._bounds.step_s, self._samples / rate) * stretch, 2)
+            if time.monotonic() + self._plan.warmup_s + duration_s > deadline:
+                self._out_of_time = True
+                return
+            plan = replace(self._plan, rate=rate, duration_s=duration_s)
+            self.steps.append(step := measure(engine, self._client, plan, workload, origin, watch))
+            self.interrupted = step.interrupted
+            if step.wrong or step.wrong_in_warmup or step.verdict == Verdict.ERROR:
+                self._ended_by = step.verdict, f"at {rate:,g} requests a second, {step.reason}"
+            if self._ended_by or self.interrupted:
+                return
+            # Too few samples, or one hiccup of the generator, says nothing yet about this rate.
+            stretch = _LONGER if step.verdict == Verdict.INCONCLUSIVE and stretch == 1 else 1
+            if stretch == 1:
+                self._rates.note(rate, step.verdict == Verdict.PASS)
+            with suppress(CallError):  # its answer shows that the server has cleared its queue
+                self._client.send(workload.requests[0], max(0.1, deadline - time.monotonic()))
+
+    def result(self, first_step: int) -> Search:
+        best, target, endpoint = self._rates.best, self._client.target, self._client.endpoint
+        at_best = self._last_at(best)
+        verdict, limit, reason = self._judge()
+        return Search(
+            target=target.name,
+            server=target.server,
+            protocol=endpoint.protocol,
+            endpoint=endpoint.name,
+            batch=self._plan.batch,
+            verdict=verdict,
+            reason=reason,
+            capacity_rps=best,
+            confirmed=self._rates.confirmed,
+            limit=limit,
+            latency_ms=at_best and at_best.latency_ms,
+            server_usage=at_best and at_best.server_usage,
+            steps=list(range(first_step, first_step + len(self.steps))),
+        )
+
+    def _last_at(self, rate: float) -> LoadReport | None:
+        return next((step for step in reversed(self.steps) if step.settings.rate == rate), None)
+
+    def _judge(self) -> tuple[Verdict, Limit | None, str]:
+        if self._ended_by:
+            return self._ended_by[0], None, self._ended_by[1]
+        best, ceiling = self._rates.best, self._rates.ceiling
+        held = f"{best:,g} requests a second" if best else "no rate tried"
+        held += " met the objectives" + (" twice" if self._rates.confirmed else "")
+        if self.interrupted:
+            return Verdict.INCONCLUSIVE, None, f"the search was stopped; so far, {held}"
+        if missed := self._last_at(ceiling):
+            held += f"; at {ceiling:,g}, {missed.reason}"
+        if not best and missed and missed.verdict == Verdict.FAIL:
+            return Verdict.FAIL, "server", held
+        if self._out_of_time:
+            return Verdict.INCONCLUSIVE, "time cap", f"time ran out, so raise --max-time; {held}"
+        if missed is None:
+            return Verdict.PASS, "rate cap", f"{held}, and --max-rate allows no more"
+        if missed.limit == "generator":
+            return Verdict.INCONCLUSIVE, "generator", f"the server may hold more: {held}"
+        return (Verdict.PASS, "server", held) if best else (Verdict.INCONCLUSIVE, None, held)

@@ -1,0 +1,71 @@
+"""The user's commands during a run, and the server's readiness around them."""
+
+import math
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+
+from harness.clients import Client
+from harness.errors import HarnessError
+from harness.results.load import CommandRun
+from harness.text import shown
+
+_POLL_S = 0.2
+_LINGER_S = 60.0
+_OUTPUT_BYTES = 2000
+
+
+class Commands:
+    def __init__(self, client: Client, commands: Sequence[tuple[float, str]], zero: float) -> None:
+        """Starts the clock. `zero` is the end of the warm-up, on time.monotonic."""
+        self._client, self._zero = client, zero
+        self._over = threading.Event()
+        self.runs: list[CommandRun] = []
+        self.ready: dict[int, bool] = {}
+        """For each second, whether the server said ready every time that it was asked."""
+        self._threads = [threading.Thread(target=self._run, args=c, daemon=True) for c in commands]
+        self._threads.append(threading.Thread(target=self._watch_readiness, daemon=True))
+        for thread in self._threads:
+            thread.start()
+
+    def finish(self, *, wait: bool) -> list[str]:
+        """What went wrong with the commands. One still running is left alone, not killed."""
+        self._over.set()
+        deadline = time.monotonic() + (_LINGER_S if wait else 1)
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        return [
+            f"the command at {run.at_s:.0f} s "
+            + ("is still running" if run.exit_code is None else f"exited with {run.exit_code}")
+            for run in self.runs
+            if run.exit_code != 0
+        ]
+
+    def _clock(self) -> float:
+        return round(time.monotonic() - self._zero, 3)
+
+    def _run(self, second: float, command: str) -> None:
+        if self._over.wait(second - self._clock()):
+            return
+        self.runs.append(run := CommandRun(command=shown(command), at_s=self._clock()))
+        # A file, since a server that the command starts would hold a pipe open.
+        with tempfile.TemporaryFile() as output:
+            run.exit_code = subprocess.call(
+                command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+            run.ended_s = self._clock()
+            output.seek(max(0, output.tell() - _OUTPUT_BYTES))
+            run.output = shown(output.read(_OUTPUT_BYTES).strip(), None)
+
+    def _watch_readiness(self) -> None:
+        while not self._over.wait(_POLL_S):
+            second = math.floor(self._clock())
+            try:
+                ready = self._client.ready(timeout=1)
+            except HarnessError:
+                ready = False
+            if ready is None:
+                return
+            self.ready[second] = ready and self.ready.get(second, True)

@@ -1,0 +1,72 @@
+"""One worker's account of its calls since it last reported."""
+
+import numpy as np
+
+from harness.errors import CallError, ConnectionLost, MalformedReply, Refused, TimedOut, Unreachable
+from harness.load.checker import Checker
+from harness.load.generator.calls import Call
+from harness.load.messages import (
+    MALFORMED,
+    MOST_EXAMPLES,
+    PROTOCOL_ERROR,
+    SAMPLE,
+    Outcome,
+    Progress,
+)
+from harness.load.wire.base import NotTaken, ProtocolError, Result
+from harness.text import shown
+
+_KINDS: list[tuple[type[CallError], str, Outcome]] = [
+    (TimedOut, "timed out", Outcome.UNANSWERED),
+    (Unreachable, "unreachable", Outcome.UNANSWERED),
+    (NotTaken, "turned away", Outcome.UNANSWERED),
+    (ConnectionLost, "connection lost", Outcome.UNANSWERED),
+    (ProtocolError, PROTOCOL_ERROR, Outcome.UNANSWERED),
+    (MalformedReply, MALFORMED, Outcome.REFUSED),
+]
+
+
+class Tally:
+    def __init__(self, worker: str, checker: Checker) -> None:
+        self._worker, self._checker = worker, checker
+        self._progress = Progress(worker)
+        self.samples: list[float] = []
+        """The fields of SAMPLE, one call after another, with the clock's own times."""
+
+    def judge(self, call: Call, result: Result, measured: bool) -> Outcome:
+        """Raises whatever is not the server's doing."""
+        try:
+            if isinstance(result, Exception):
+                if not isinstance(result, CallError):
+                    raise result
+                return self._count_error(call, result, measured)
+            mistake = self._checker.mistake(call.request, result)
+        except CallError as error:
+            return self._count_error(call, error, measured)
+        if mistake is None:
+            return Outcome.RIGHT
+        if len(self._progress.wrong) < MOST_EXAMPLES:
+            self._progress.wrong.append(mistake)
+        return Outcome.WRONG
+
+    def take(self, zero: float) -> Progress:
+        progress, self._progress = self._progress, Progress(self._worker)
+        samples = np.array(self.samples, "<f8").reshape(-1, len(SAMPLE))
+        self.samples.clear()
+        samples[:, :3] -= zero
+        progress.samples = samples.tobytes()
+        return progress
+
+    def _count_error(self, call: Call, error: CallError, measured: bool) -> Outcome:
+        if isinstance(error, Refused):
+            protocol = "HTTP" if isinstance(error.status, int) else "gRPC"
+            kind, outcome = f"{protocol} {error.status}", Outcome.REFUSED
+        else:
+            kind, outcome = next(rest for cls, *rest in _KINDS if isinstance(error, cls))  # type: ignore[assignment]
+        if measured:
+            errors, suspects = self._progress.errors, self._progress.suspects
+            count, example = errors.get(kind) or (0, shown(str(error), 300))
+            errors[kind] = count + 1, example
+            if kind in (PROTOCOL_ERROR, MALFORMED) and len(suspects) < MOST_EXAMPLES:
+                suspects.append(call.request)
+        return outcome

@@ -1,0 +1,80 @@
+"""The Locust user behind the locustfiles, and the events that join it to the engine."""
+
+import os
+import signal
+import sys
+from typing import Any, ClassVar
+
+import gevent
+from gevent.event import Event
+from locust import User, events, task
+from locust.env import Environment
+from locust.runners import MasterRunner, WorkerRunner
+
+from harness.errors import HarnessError
+from harness.load.generator.agent import Agent
+from harness.load.generator.options import add_options
+from harness.results.base import Verdict
+from harness.text import shown
+
+
+class ModelUser(User):
+    """One caller of a closed loop. With --rate, the schedule sends and users do not matter."""
+
+    abstract = True
+    is_grpc: ClassVar[bool]
+    agent: ClassVar[Agent]
+
+    @task
+    def call(self) -> None:
+        self.agent.add_users(1)
+        try:
+            Event().wait()
+        finally:
+            self.agent.add_users(-1)
+
+
+def _attach(environment: Environment, **_: Any) -> None:
+    # Raised where the main greenlet waits, Ctrl-C cannot tear a request's bookkeeping.
+    main = gevent.getcurrent()
+    gevent.signal_handler(signal.SIGINT, main.throw, KeyboardInterrupt)
+    if not isinstance(environment.runner, MasterRunner):
+        ModelUser.agent = Agent(environment)
+    if isinstance(environment.runner, WorkerRunner):
+        _attach_worker(environment, ModelUser.agent)
+        return
+    try:
+        _attach_leader(environment)
+    except HarnessError as error:
+        print(f"error: {shown(str(error), None)}", file=sys.stderr)
+        if environment.runner:
+            environment.runner.quit()
+        sys.exit(Verdict.ERROR.exit_code)
+
+
+def _attach_worker(environment: Environment, agent: Agent) -> None:
+    def finish(wait: bool) -> None:
+        agent.stop(wait=wait)
+        agent.join()
+
+    hooks: Any = environment.events
+    hooks.test_stopping.add_listener(lambda **_: finish(wait=True))
+    hooks.quitting.add_listener(lambda **_: finish(wait=False))
+
+
+def _attach_leader(environment: Environment) -> None:
+    from harness.load.generator.session import Session  # workers need none of what this imports
+
+    kinds = {user.is_grpc for user in environment.user_classes if issubclass(user, ModelUser)}
+    if len(kinds) != 1:
+        raise HarnessError("give one locustfile, either grpc.py or rest.py")
+    session = Session(environment, kinds.pop())
+    hooks: Any = environment.events
+    hooks.test_start.add_listener(lambda **_: session.begin())
+    hooks.test_stopping.add_listener(lambda **_: session.end(wait=True))
+    hooks.quitting.add_listener(lambda **_: session.end(wait=False))
+
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+events.init_command_line_parser.add_listener(add_options)  # type: ignore[no-untyped-call]
+events.init.add_listener(_attach)  # type: ignore[no-untyped-call]

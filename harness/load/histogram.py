@@ -1,0 +1,61 @@
+"""HDR histograms of microseconds, to three digits, filled a batch at a time."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from hdrh.histogram import HdrHistogram
+
+from harness.results.load import Percentiles
+from harness.rows import Array
+
+_HIGHEST_US = 2**37
+_DIGITS = 3
+_BUCKET_BITS = 11  # what HdrHistogram keeps of a value, for three digits
+
+
+def bucketed(seconds: Array) -> tuple[list[int], list[int]]:
+    """The microseconds that stand for these times' buckets, and how many fall in each."""
+    micros = np.clip(np.rint(seconds * 1e6), 0, _HIGHEST_US).astype(np.int64)
+    shift = np.maximum(np.frexp(micros)[1] - _BUCKET_BITS, 0)
+    values, counts = np.unique(micros >> shift << shift, return_counts=True)
+    return values.tolist(), counts.tolist()
+
+
+class Histogram:
+    def __init__(self, encoded: str = "") -> None:
+        self._hdr = HdrHistogram(1, _HIGHEST_US, _DIGITS)
+        if encoded:
+            self._hdr.decode_and_add(encoded.encode())
+
+    def record(self, seconds: Array) -> None:
+        for value, count in zip(*bucketed(seconds), strict=True):
+            self._hdr.record_value(value, count)
+
+    def encoded(self) -> str:
+        return str(self._hdr.encode().decode())
+
+    def at(self, percentiles: Sequence[float]) -> list[float]:
+        """Milliseconds by nearest rank, from the top of each bucket so as never to flatter."""
+        total = self._hdr.total_count
+        if not total:
+            return [0.0] * len(percentiles)
+        running = np.frombuffer(self._hdr.counts, np.uint64).cumsum()
+        indexes = running.searchsorted([rank(percentile, total) for percentile in percentiles])
+        values = map(self._hdr.get_value_from_index, indexes.tolist())
+        return [self._hdr.get_highest_equivalent_value(value) / 1000 for value in values]
+
+    def percentiles(self) -> Percentiles:
+        p50, p90, p95, p99, p999, highest = self.at([50, 90, 95, 99, 99.9, 100])
+        return Percentiles(p50=p50, p90=p90, p95=p95, p99=p99, p999=p999, max=highest)
+
+    def curve(self) -> list[tuple[float, float]]:
+        """Eight points to each further nine, as far as there are samples."""
+        steps = math.ceil(8 * math.log10(max(self._hdr.total_count, 1)))
+        percentiles = [round(100 - 100 * 10 ** (-step / 8), 7) for step in range(steps + 1)]
+        return list(zip(percentiles, self.at(percentiles), strict=True))
+
+
+def rank(percentile: float, count: int) -> int:
+    """Which of `count` sorted samples is this percentile, counted from 1."""
+    return max(1, math.ceil(round(percentile * count / 100, 6)))

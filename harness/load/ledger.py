@@ -1,0 +1,120 @@
+"""Adds up what the workers report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.load.histogram import Histogram
+from harness.load.messages import MOST_EXAMPLES, SAMPLE, Outcome, Progress
+from harness.objectives import Objective
+from harness.results.load import ErrorKind, Second, WrongAnswer
+from harness.rows import Array
+
+
+@dataclass
+class Misses:
+    """Requests over one objective's bound, counted from exact times."""
+
+    counted: int = 0
+    unexcused: int = 0
+    """Those that would be over it even without the generator's lag."""
+
+
+@dataclass
+class _Second:
+    requests: int = 0
+    errors: int = 0
+    wrong: int = 0
+    histogram: str = ""  # compressed, so that a long run stays small
+
+
+class Ledger:
+    def __init__(self, objectives: Sequence[Objective]) -> None:
+        self.latency, self.service, self.lag = Histogram(), Histogram(), Histogram()
+        self.misses = {o: Misses() for o in objectives if o.kind == "latency"}
+        self.outcomes: Counter[int] = Counter()
+        self.warmup_requests = self.warmup_wrong = 0
+        self.error_kinds: dict[str, ErrorKind] = {}
+        self.wrong_examples: list[WrongAnswer] = []
+        self.suspects: list[int] = []
+        self.workers: dict[str, Progress] = {}
+        """The latest from each. One that never sent its final report was lost."""
+        self.replies_in_time = 0
+        self._replies: Counter[int] = Counter()
+        self._seconds: dict[int, _Second] = {}
+
+    @property
+    def requests(self) -> int:
+        return self.outcomes.total()
+
+    @property
+    def errors(self) -> int:
+        return self.outcomes[Outcome.REFUSED] + self.outcomes[Outcome.UNANSWERED]
+
+    @property
+    def wrong(self) -> int:
+        return self.outcomes[Outcome.WRONG]
+
+    @property
+    def measured_s(self) -> float:
+        return max((worker.measured_s for worker in self.workers.values()), default=0.0)
+
+    def add(self, progress: Progress) -> None:
+        self.workers[progress.worker] = progress
+        for kind, (count, example) in progress.errors.items():
+            entry = ErrorKind(kind=kind, count=0, example=example)
+            self.error_kinds.setdefault(kind, entry).count += count
+        for row, expected, received in progress.wrong[: MOST_EXAMPLES - len(self.wrong_examples)]:
+            self.wrong_examples.append(WrongAnswer(row=row, expected=expected, received=received))
+        self.suspects += progress.suspects[: MOST_EXAMPLES - len(self.suspects)]
+        samples = np.frombuffer(progress.samples, SAMPLE)
+        replied = samples["done"][(samples["outcome"] <= Outcome.REFUSED) & (samples["done"] >= 0)]
+        self.replies_in_time += int((replied <= progress.measured_s).sum())
+        self._replies.update(_tally(replied))
+        warming = samples["due"] < 0
+        self.warmup_requests += int(warming.sum())
+        self.warmup_wrong += int((samples["outcome"][warming] == Outcome.WRONG).sum())
+        if not warming.all():
+            self._add_measured(samples[~warming])
+
+    def _add_measured(self, samples: Array) -> None:
+        latency, lag = samples["done"] - samples["due"], samples["sent"] - samples["due"]
+        self.latency.record(latency)
+        self.service.record(latency - lag)
+        self.lag.record(lag)
+        self.outcomes.update(_tally(samples["outcome"]))
+        unexcused = latency - np.maximum(lag, samples["excuse"])
+        for objective, misses in self.misses.items():
+            over = np.greater if objective.inclusive else np.greater_equal
+            misses.counted += int(over(latency * 1000, objective.bound).sum())
+            misses.unexcused += int(over(unexcused * 1000, objective.bound).sum())
+        numbers = samples["due"].astype(np.int64)
+        for number in np.unique(numbers).tolist():
+            second, within = self._seconds.setdefault(number, _Second()), numbers == number
+            outcomes = _tally(samples["outcome"][within])
+            second.requests += outcomes.total()
+            second.errors += outcomes[Outcome.REFUSED] + outcomes[Outcome.UNANSWERED]
+            second.wrong += outcomes[Outcome.WRONG]
+            histogram = Histogram(second.histogram)
+            histogram.record(latency[within])
+            second.histogram = histogram.encoded()
+
+    def seconds(self) -> list[Second]:
+        last = max([*self._seconds, int(self.measured_s - 0.001)]) if self._seconds else -1
+        return [self._second(number) for number in range(last + 1)]
+
+    def _second(self, number: int) -> Second:
+        second = self._seconds.get(number, _Second())
+        return Second(
+            second=number,
+            answered=self._replies[number],
+            latency_ms=Histogram(second.histogram).percentiles(),
+            **vars(second),
+        )
+
+
+def _tally(numbers: Array) -> Counter[int]:
+    values, counts = np.unique(numbers.astype(np.int64), return_counts=True)
+    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))

@@ -1,0 +1,119 @@
+"""What travels between the command, Locust's master and its workers, as msgpack takes it."""
+
+from dataclasses import asdict, dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.clients import Request
+from harness.load.plan import Plan
+from harness.load.workload import Workload
+from harness.rows import Array, as_column, cells
+from harness.target import Endpoint, Target
+
+_TARGET_KEYS = {"name", "model", "version", "outputs", "max_batch", "timeout"} | {
+    "tolerance",
+    "limits",
+    "accuracy",
+}
+PROTOCOL_ERROR, MALFORMED = "protocol error", "malformed reply"
+MOST_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs but the secrets, which it takes from its own environment."""
+
+    target: Target
+    plan: Plan
+    workload: Workload
+    feedback: bool = False
+
+    @staticmethod
+    def pack(
+        target: Target, endpoint: Endpoint, plan: Plan, workload: Workload, feedback: bool = False
+    ) -> dict[str, Any]:
+        ca = endpoint.tls and endpoint.tls.ca
+        return {
+            "target": target.model_dump(mode="json", include=_TARGET_KEYS),
+            "endpoint": endpoint.model_dump(mode="json"),
+            "ca": ca.read_bytes() if ca else None,
+            "plan": asdict(plan) | {"commands": [(second, "") for second, _ in plan.commands]},
+            "requests": [(r.path, r.body, dict(r.headers)) for r in workload.requests],
+            "expected": {name: _pack(a) for name, a in (workload.expected or {}).items()},
+            "labels": _pack(workload.labels) if feedback and workload.labels is not None else None,
+            "positions": workload.positions.tolist(),
+            "feedback": feedback,
+        }
+
+    @staticmethod
+    def unpack(packed: dict[str, Any], scratch: Path) -> "Job":
+        endpoint = packed["endpoint"]
+        if packed["ca"]:
+            (scratch / "ca.pem").write_bytes(packed["ca"])
+            endpoint = endpoint | {"tls": endpoint["tls"] | {"ca": str(scratch / "ca.pem")}}
+        plan = Plan(**packed["plan"])
+        workload = Workload(
+            [Request(*request) for request in packed["requests"]],
+            plan.batch,
+            {name: _unpack(*array) for name, array in packed["expected"].items()} or None,
+            packed["labels"] and _unpack(*packed["labels"]),
+            np.array(packed["positions"]),
+        )
+        target = Target.model_validate(packed["target"] | {"endpoints": [endpoint]})
+        return Job(target, plan, workload, packed["feedback"])
+
+
+def _pack(array: Array) -> tuple[list[Any], tuple[int, ...]]:
+    return cells(array.ravel()), array.shape
+
+
+def _unpack(flat: list[Any], shape: list[int]) -> Array:
+    return as_column(np.fromiter(flat, dtype=object, count=len(flat))).reshape(shape)
+
+
+class Outcome(IntEnum):
+    RIGHT = 0
+    WRONG = 1
+    REFUSED = 2
+    """A reply came, but no answer."""
+    UNANSWERED = 3
+    UNFINISHED = 4
+
+
+SAMPLE = np.dtype([(name, "<f8") for name in ("due", "sent", "done", "excuse", "outcome")])
+"""One request. Times are seconds from the end of the warm-up; `excuse` is how much of its latency
+a stall of the generator could account for."""
+
+
+@dataclass
+class Progress:
+    """What one worker has seen since it last reported. Totals are marked as such."""
+
+    worker: str
+    samples: bytes = b""
+    errors: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """A count and an example for each kind."""
+    wrong: list[tuple[int, str, str]] = field(default_factory=list)
+    """Row, expected and received."""
+    suspects: list[int] = field(default_factory=list)
+    """Requests that met a protocol error or a malformed reply."""
+    clock_s: float = 0.0
+    measured_s: float = 0.0
+    """Total, as are the four that follow."""
+    busy_s: float = 0.0
+    wall_s: float = 0.0
+    unsent: int = 0
+    resent: int = 0
+    memory_mb: float = 0.0
+    feedback: dict[str, Any] | None = None
+    silent_s: float = 0.0
+    """Set if it gave up on a server that had not answered for this long."""
+    fault: str = ""
+    """Why it could not go on, when the server is not to blame."""
+    final: bool = False
+
+    def pack(self) -> dict[str, Any]:
+        return vars(self)

@@ -1,0 +1,44 @@
+"""One load run."""
+
+from collections.abc import Callable
+
+from harness.clients import Client, connect
+from harness.load.account import Account
+from harness.load.engine import Engine, Fleet
+from harness.load.ledger import Ledger
+from harness.load.messages import Job, Progress
+from harness.load.plan import Plan
+from harness.load.workload import Provenance, Workload, build_workload
+from harness.results.load import LoadReport
+from harness.target import Target
+
+Watch = Callable[[Plan, Ledger], None]
+"""Called a few times a second while a run lasts, on another thread."""
+
+
+def run_load(
+    target: Target, plan: Plan, fleet: Fleet | None = None, watch: Watch | None = None
+) -> LoadReport:
+    """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
+    plan.require_loop()
+    with connect(target, plan.protocol) as client, Engine(fleet or Fleet()) as engine:
+        return measure(engine, client, plan, *build_workload(client, plan), watch)
+
+
+def measure(
+    engine: Engine,
+    client: Client,
+    plan: Plan,
+    workload: Workload,
+    origin: Provenance,
+    watch: Watch | None,
+) -> LoadReport:
+    account = Account(client, plan, workload, origin)
+
+    def receive(progress: Progress) -> None:
+        account.add(progress)
+        if watch:
+            watch(plan, account.ledger)
+
+    interrupted = engine.run(Job.pack(client.target, client.endpoint, plan, workload), receive)
+    return account.report(interrupted=interrupted)

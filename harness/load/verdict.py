@@ -1,0 +1,115 @@
+"""From what was measured to pass, fail, error or inconclusive."""
+
+from typing import Literal
+
+from harness.load.confidence import samples_needed, supports
+from harness.load.histogram import rank
+from harness.load.ledger import Ledger
+from harness.objectives import Objective
+from harness.results.base import Verdict
+from harness.results.load import LoadReport, ObjectiveResult
+from harness.text import counted
+
+_MORE_GENERATOR = "lower the rate, add --processes or --workers, or free the machine"
+Limit = Literal["samples", "generator"] | None
+
+
+def judge_objective(objective: Objective, ledger: Ledger, errors: int) -> ObjectiveResult:
+    """`errors` are those that count against the server."""
+    count = ledger.requests
+    if objective.kind == "errors":
+        measured, share = errors / max(count, 1), objective.bound
+        bad, missed, missed_anyway = errors, not objective.met_by(measured), True
+        seen = f"errors were {measured:.3%} ({errors:,} of {count:,})"
+    else:
+        misses, share = ledger.misses[objective], 1 - objective.percentile / 100
+        measured, bad = ledger.latency.at([objective.percentile])[0], misses.counted
+        allowed = max(count - rank(objective.percentile, count), 0)
+        missed, missed_anyway = bad > allowed, misses.unexcused > allowed
+        seen = f"{objective.text.partition('<')[0]} was {milliseconds(measured)}"
+    limit: Limit = None
+    if missed and missed_anyway:
+        verdict, reason = Verdict.FAIL, f"{seen}, which misses {objective.text}"
+    elif missed:
+        verdict, limit = Verdict.INCONCLUSIVE, "generator"
+        lag = milliseconds(ledger.lag.at([100])[0])
+        reason = (
+            f"{seen}, but {objective.text} would be met without the generator's own lag "
+            f"(sends were up to {lag} late); {_MORE_GENERATOR}"
+        )
+    elif not count or (share and not supports(bad, count, share)):
+        verdict, limit = Verdict.INCONCLUSIVE, "samples"
+        reason = (
+            f"{seen}, but {counted(count, 'request')} with {bad:,} over the bound cannot support "
+            f"{objective.text}, which takes at least {samples_needed(bad, share or 1):,}; "
+            "raise --duration"
+        )
+    else:
+        verdict, reason = Verdict.PASS, f"{seen}, which meets {objective.text}"
+    return ObjectiveResult(
+        objective=objective.text,
+        kind=objective.kind,
+        percentile=objective.percentile,
+        bound=objective.bound,
+        measured=measured,
+        verdict=verdict,
+        reason=reason,
+        limit=limit,
+    )
+
+
+def judge_run(report: LoadReport, ledger: Ledger, errors: int, faults: list[str]) -> LoadReport:
+    """The report with its verdict. `faults` are those that are not the server's."""
+    findings = [(Verdict.FAIL, reason, None) for reason in _failures(report, ledger, errors)]
+    findings += [(Verdict.ERROR, reason, None) for reason in faults]
+    ranked: list[tuple[Verdict, str, Limit]] = [*findings, *_doubts(report)]
+    ranked += [(o.verdict, o.reason, o.limit) for o in report.objectives]
+    if not report.verified and Verdict.worst([Verdict.PASS, *(v for v, _, _ in ranked)]) == "pass":
+        ranked.append((Verdict.ERROR, "no reply was verified, so nothing is known", None))
+    checked = {
+        "expected": "right",
+        "self": "self-consistent only, as the data has no `expected`",
+        "form": "well-formed only, as the target says deterministic = false",
+    }[report.checked_against]
+    ranked.insert(0, (Verdict.PASS, f"{report.verified:,} replies were {checked}", None))
+    verdict = Verdict.worst(verdict for verdict, _, _ in ranked)
+    deciding = [(reason, limit) for v, reason, limit in ranked if v == verdict]
+    reason = "; ".join(dict.fromkeys(reason for reason, _ in deciding))
+    limit = next((limit for _, limit in deciding if limit), None)
+    return report.model_copy(update={"verdict": verdict, "reason": reason, "limit": limit})
+
+
+def _failures(report: LoadReport, ledger: Ledger, errors: int) -> list[str]:
+    reasons = []
+    if report.wrong:
+        reasons.append(f"{report.wrong:,} of {report.requests:,} requests got a wrong answer")
+    if report.wrong_in_warmup:
+        reasons.append(f"{counted(report.wrong_in_warmup, 'wrong answer')} came in the warm-up")
+    if silent_s := max((worker.silent_s for worker in ledger.workers.values()), default=0):
+        reasons.append(f"the server answered nothing for {silent_s:.0f} s, so the run ended early")
+    if report.feedback and report.feedback.failed:
+        reasons.append(f"{counted(report.feedback.failed, 'feedback call')} failed")
+    if errors and not any(objective.kind == "errors" for objective in report.objectives):
+        kinds = ", ".join(f"{kind.count:,} {kind.kind}" for kind in report.error_kinds[:3])
+        reasons.append(f"{errors:,} of {report.requests:,} requests failed ({kinds})")
+    return reasons
+
+
+def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
+    doubts: list[tuple[str, Limit]] = []
+    generator = report.generator
+    if lost := generator.lost_workers:
+        reason = f"{len(lost)} of {generator.workers} workers were lost, and their share of the "
+        doubts.append((f"{reason}load with them ({', '.join(lost)}); run again", "generator"))
+    if generator.unsent:
+        reason = f"the generator fell behind and left {counted(generator.unsent, 'request')} unsent"
+        doubts.append((f"{reason}; {_MORE_GENERATOR}", "generator"))
+    if report.interrupted:
+        doubts.append((f"the run was stopped after {report.measured_s:.1f} s", "samples"))
+    elif not report.requests:
+        doubts.append(("no request was due in the measured time; raise --duration", "samples"))
+    return [(Verdict.INCONCLUSIVE, reason, limit) for reason, limit in doubts]
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"

@@ -1,0 +1,80 @@
+"""What the two wire protocols share."""
+
+import zlib
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from harness.errors import CallError, LimitExceeded, MalformedReply
+
+C = TypeVar("C")
+Result: TypeAlias = bytes | Exception
+"""The body of a successful reply, or why there is none."""
+
+
+class ProtocolError(MalformedReply):
+    """Our own HTTP code found fault, so the stock client must agree before a server is blamed."""
+
+
+class NotTaken(CallError):
+    """The server turned a request away unread, as it may. It is safe to send again."""
+
+
+class Wire(ABC, Generic[C]):
+    """One connection's state. A call is any object; it comes back in `ended` exactly once."""
+
+    def __init__(self, reply_bytes: int) -> None:
+        self.reply_bytes = reply_bytes
+        self.ended: list[tuple[C, Result]] = []
+        self.room = 0
+        """How many more calls it can take now."""
+        self.greeted = False
+        """Whether the protocol's opening is over."""
+        self.closing = False
+        """Whether it will never take another call."""
+
+    @abstractmethod
+    def start(self, call: C, message: Any) -> None:
+        """Begin a call, with a message from the protocol's `encode`."""
+
+    @abstractmethod
+    def take(self) -> bytes:
+        """The next bytes to send, if any."""
+
+    @abstractmethod
+    def feed(self, data: bytes) -> None:
+        """Read bytes, split anywhere. Raises if the whole connection is no longer usable."""
+
+    @abstractmethod
+    def close(self, error: Exception, *, clean: bool = False) -> None:
+        """End every call with `error`. `clean` says that the server ended its data in order."""
+
+    @abstractmethod
+    def calls(self) -> list[C]:
+        """Those in flight."""
+
+    @abstractmethod
+    def cancel(self, calls: set[C], error: Exception) -> None:
+        """End these calls with `error`."""
+
+    @abstractmethod
+    def held_bytes(self) -> int:
+        """The size of the replies that are not complete yet."""
+
+
+def too_large(reply_bytes: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"the reply is larger than {reply_bytes / 2**20:g} MB; "
+        "if that is intended, raise `reply_mb` in [limits]"
+    )
+
+
+def inflate(data: bytes, reply_bytes: int) -> Result:
+    """A gzip or deflate body."""
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    try:
+        body = inflater.decompress(data, reply_bytes + 1)
+    except zlib.error as error:
+        return ProtocolError(f"the reply's compression is broken: {error}")
+    if len(body) > reply_bytes:
+        return too_large(reply_bytes)
+    return body if inflater.eof else ProtocolError("the reply's compressed data is cut short")

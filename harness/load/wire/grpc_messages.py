@@ -1,0 +1,64 @@
+"""gRPC's own layer: a request's headers and framing, and the meaning of a reply."""
+
+import struct
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import unquote_to_bytes
+
+from jh2.hpack import Encoder, NeverIndexedHeaderTuple
+
+from harness.errors import Refused
+from harness.load.wire.base import ProtocolError, Result, inflate
+from harness.text import shown
+
+_PREFIX = struct.Struct(">BI")
+_CODES = (
+    "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND",
+    "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED",
+    "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED",
+)  # fmt: skip
+_CODE_NAMES = {b"%d" % number: name for number, name in enumerate(_CODES)}
+
+
+def encode(
+    scheme: str, authority: str, path: str, metadata: Mapping[str, str], body: bytes
+) -> tuple[bytes, bytes]:
+    """A header block and a framed message, which any stream of any connection can send."""
+    fields = {":method": "POST", ":scheme": scheme, ":path": path, ":authority": authority}
+    fields |= {"content-type": "application/grpc", "te": "trailers", **metadata}
+    return _header_block(tuple(fields.items())), _PREFIX.pack(0, len(body)) + body
+
+
+@lru_cache(maxsize=4)
+def _header_block(fields: tuple[tuple[str, str], ...]) -> bytes:
+    # Without a dynamic table the block depends on no earlier one, nor on the server's settings.
+    encoder = Encoder()  # type: ignore[no-untyped-call]
+    encoder.header_table_size = 0
+    literals = [NeverIndexedHeaderTuple(*field) for field in fields]  # type: ignore[no-untyped-call]
+    return bytes(encoder.encode(literals, huffman=False))  # type: ignore[no-untyped-call]
+
+
+def read(
+    head: Mapping[bytes, bytes], data: bytearray, trailers: Mapping[bytes, bytes], reply_bytes: int
+) -> Result:
+    """The one message of a finished stream."""
+    status = trailers.get(b"grpc-status")
+    if status != b"0":
+        return _failure(head.get(b":status", b""), data, status, trailers)
+    if len(data) >= 5:
+        compressed, size = _PREFIX.unpack_from(data)
+        if size == len(data) - 5 and compressed < 2:
+            del data[:5]
+            return inflate(bytes(data), reply_bytes) if compressed else bytes(data)
+    return ProtocolError(f"the reply is not one gRPC message: {shown(bytes(data[:80]))}")
+
+
+def _failure(
+    http_status: bytes, data: bytearray, status: bytes | None, trailers: Mapping[bytes, bytes]
+) -> Exception:
+    if status is not None:
+        detail = unquote_to_bytes(trailers.get(b"grpc-message", b"")[:1000])
+        return Refused(_CODE_NAMES.get(status, "UNKNOWN"), shown(detail, 200))
+    if len(http_status) == 3 and http_status.isdigit() and http_status != b"200":
+        return Refused(int(http_status), shown(bytes(data[:1000]), 200))
+    return ProtocolError(f"the reply has no grpc-status: {shown(bytes(data[:80]))}")

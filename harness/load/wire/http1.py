@@ -1,0 +1,113 @@
+"""HTTP/1.1, one call at a time, parsed by httptools."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import httptools
+
+from harness.errors import Refused
+from harness.load.wire.base import C, ProtocolError, Result, Wire, inflate, too_large
+from harness.text import shown
+
+_HEAD_BYTES = 2**20
+_NOTED = {b"content-length", b"transfer-encoding", b"content-encoding"}
+_NOTED_LENGTHS = {len(name) for name in _NOTED}
+
+
+def encode(authority: str, path: str, headers: Mapping[str, str], body: bytes) -> bytes:
+    fields = {"host": authority, "accept-encoding": "identity", **headers}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"POST {path} HTTP/1.1\r\n{lines}content-length: {len(body)}\r\n\r\n".encode() + body
+
+
+class Http1(Wire[C]):
+    def __init__(self, reply_bytes: int) -> None:
+        super().__init__(reply_bytes)
+        self.room, self.greeted = 1, True
+        self.served = 0
+        """Complete replies so far."""
+        self.received = 0
+        """Bytes of the current reply."""
+        self._call: C | None = None
+        self._out = b""
+        self._body = bytearray()
+        self.on_body = self._body.extend
+        self._fields: dict[bytes, bytes] = {}
+        self._in_body = False
+        self._parser: Any = httptools.HttpResponseParser(self)  # looks up the on_ methods now
+
+    def start(self, call: C, message: bytes) -> None:
+        self._call, self._out, self.room, self.received = call, message, 0, 0
+
+    def take(self) -> bytes:
+        out, self._out = self._out, b""
+        return out
+
+    def feed(self, data: bytes) -> None:
+        self.received += len(data)
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            raise ProtocolError(f"the reply is not HTTP/1.1 ({error}): {shown(data, 80)}") from None
+        if self._call is not None:
+            if len(self._body) > self.reply_bytes:
+                raise too_large(self.reply_bytes)
+            # Chunk sizes, trailers and interim replies count too, or they could go on for ever.
+            if self.received > _HEAD_BYTES + 8 * len(self._body):
+                raise ProtocolError("the reply's headers are larger than 1 MB")
+
+    def close(self, error: Exception, *, clean: bool = False) -> None:
+        fields = self._fields
+        chunked = b"chunked" in fields.get(b"transfer-encoding", b"").lower()
+        if clean and self._in_body and not chunked and b"content-length" not in fields:
+            self.on_message_complete()
+        self.room, self.closing = 0, True
+        if self._call is not None:
+            self.ended.append((self._call, error))
+            self._call = None
+        # The parser refers back to this object, so the body would wait for the collector.
+        self._body.clear()
+
+    def calls(self) -> list[C]:
+        return [] if self._call is None else [self._call]
+
+    def cancel(self, calls: set[C], error: Exception) -> None:
+        if self._call in calls:
+            self.close(error)
+
+    def held_bytes(self) -> int:
+        return len(self._body)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if len(name) in _NOTED_LENGTHS and (name := name.lower()) in _NOTED:
+            self._fields[name] = value
+
+    def on_headers_complete(self) -> None:
+        self._in_body = True
+
+    def on_message_complete(self) -> None:
+        status, call, body = self._parser.get_status_code(), self._call, bytes(self._body)
+        coding = self._fields.get(b"content-encoding")
+        self._body.clear()
+        self._fields.clear()
+        self._in_body = False
+        if status < 200:
+            return
+        if call is None:  # such as a 408 before an idle connection is closed
+            self.room, self.closing = 0, True
+            return
+        result: Result = body
+        if len(body) > self.reply_bytes:
+            result = too_large(self.reply_bytes)
+        elif coding and coding.strip().lower() != b"identity":
+            result = inflate(body, self.reply_bytes)
+        if status >= 300:
+            result = Refused(status, shown(result[:1000], 200) if type(result) is bytes else "")
+        self._call = None
+        self.served += 1
+        self.ended.append((call, result))
+        # Servers often close after an error without saying so.
+        if status < 300 and self._parser.should_keep_alive():
+            self.room = 1
+        else:
+            self.closing = True

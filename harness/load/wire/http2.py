@@ -1,0 +1,290 @@
+"""The client side of HTTP/2 (RFC 9113), as far as unary gRPC needs it."""
+
+import struct
+from typing import Generic
+
+from jh2.connection import Decoder, HPACKError  # type: ignore[attr-defined]
+
+from harness.errors import ConnectionLost
+from harness.load.wire import grpc_messages
+from harness.load.wire.base import C, NotTaken, ProtocolError, Result, Wire, too_large
+from harness.text import shown
+
+DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE = range(6)
+PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(6, 10)
+END_STREAM, ACK, END_HEADERS, PADDED, HAS_PRIORITY = 1, 1, 4, 8, 32
+ENABLE_PUSH, MAX_STREAMS, INITIAL_WINDOW, MAX_FRAME = 2, 3, 4, 5
+REFUSED_STREAM, CANCEL = 7, 8
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+LARGEST = 2**31 - 1
+MOST_STREAMS = 4096
+
+_HEAD = struct.Struct(">IBI")  # the length and the type share the first word
+_SETTING, _WORD = struct.Struct(">HI"), struct.Struct(">I")
+_DEFAULT_WINDOW, _DEFAULT_FRAME = 65_535, 16_384
+_HEADER_BYTES = _SEND_BYTES = 2**20
+_MOST_UNSENT_FRAMES = 100_000
+_FIXED_SIZES = {PRIORITY: 5, RST_STREAM: 4, PING: 8, WINDOW_UPDATE: 4}
+_ACCUSATIONS = {1: "PROTOCOL_ERROR", 3: "FLOW_CONTROL_ERROR", 5: "STREAM_CLOSED"} | {
+    6: "FRAME_SIZE_ERROR",
+    9: "COMPRESSION_ERROR",
+}
+
+
+def frame(kind: int, flags: int, stream_id: int, payload: bytes | memoryview = b"") -> bytes:
+    return _HEAD.pack(len(payload) << 8 | kind, flags, stream_id) + payload
+
+
+class _Stream(Generic[C]):
+    __slots__ = ("call", "data", "head", "unsent", "window")
+    unsent: memoryview
+    window: int
+
+    def __init__(self, call: C) -> None:
+        self.call = call
+        self.data = bytearray()
+        self.head: dict[bytes, bytes] | None = None
+
+
+class Http2(Wire[C]):
+    def __init__(self, reply_bytes: int) -> None:
+        super().__init__(reply_bytes)
+        # No reply may be as large as these windows, so only the connection's needs topping up.
+        settings = _SETTING.pack(ENABLE_PUSH, 0) + _SETTING.pack(INITIAL_WINDOW, LARGEST)
+        self._out = [PREFACE, frame(SETTINGS, 0, 0, settings)]
+        self._out.append(frame(WINDOW_UPDATE, 0, 0, _WORD.pack(LARGEST - _DEFAULT_WINDOW)))
+        self.unacknowledged_bytes = 0
+        self.next_id = 1
+        self._streams: dict[int, _Stream[C]] = {}
+        self._sending: dict[int, _Stream[C]] = {}
+        self._window = self._initial_window = _DEFAULT_WINDOW
+        self._frame_bytes, self._most_streams = _DEFAULT_FRAME, MOST_STREAMS
+        self._rest = b""
+        self._decoder = Decoder(_HEADER_BYTES)
+        self._open_block: tuple[int, int, bytearray] | None = None
+        self._farewell: Exception | None = None
+
+    def start(self, call: C, message: tuple[bytes, bytes]) -> None:
+        block, body = message
+        stream_id, size, limit = self.next_id, len(body), self._frame_bytes
+        self._streams[stream_id] = stream = _Stream(call)
+        self.next_id += 2
+        self.room -= 1
+        if self.next_id > LARGEST:
+            self.room, self.closing = 0, True
+        if len(block) <= limit:
+            self._out += _HEAD.pack(len(block) << 8 | HEADERS, END_HEADERS, stream_id), block
+        else:
+            for at in range(0, len(block), limit):
+                kind, flags = CONTINUATION if at else HEADERS, at + limit >= len(block)
+                self._out.append(frame(kind, flags * END_HEADERS, stream_id, block[at:][:limit]))
+        if size <= min(limit, self._window, self._initial_window) and not self._sending:
+            self._window -= size
+            self._out += _HEAD.pack(size << 8, END_STREAM, stream_id), body
+        else:
+            stream.unsent, stream.window = memoryview(body), self._initial_window
+            self._sending[stream_id] = stream
+
+    def take(self) -> bytes:
+        if self._sending and self._window > 0:
+            self._frame_unsent_data()
+        out = b"".join(self._out)
+        self._out.clear()
+        return out
+
+    def _frame_unsent_data(self) -> None:
+        budget = _SEND_BYTES
+        for stream_id, stream in list(self._sending.items()):
+            while (size := min(self._frame_bytes, self._window, stream.window, budget)) > 0:
+                piece, stream.unsent = stream.unsent[:size], stream.unsent[size:]
+                self._out.append(frame(DATA, 0 if stream.unsent else END_STREAM, stream_id, piece))
+                self._window -= len(piece)
+                stream.window -= len(piece)
+                budget -= len(piece)
+                if not stream.unsent:
+                    del self._sending[stream_id]
+                    break
+
+    def feed(self, data: bytes) -> None:
+        data = self._rest + data
+        at, end, unpack = 0, len(data), _HEAD.unpack_from
+        while end - at >= 9:
+            word, flags, stream_id = unpack(data, at)
+            kind, after = word & 0xFF, at + 9 + (word >> 8)
+            if not self.greeted and (kind != SETTINGS or flags & ACK):
+                raise ProtocolError(f"the server does not speak HTTP/2: {shown(data[:80])}")
+            if word >> 8 > _DEFAULT_FRAME:
+                raise ProtocolError(f"an HTTP/2 frame of {word >> 8:,} bytes is over the limit")
+            if after > end:
+                break
+            payload, at = data[at + 9 : after], after
+            stream_id &= LARGEST
+            if self._open_block is not None or kind == CONTINUATION:
+                self._on_continuation(kind, flags, stream_id, payload)
+            elif kind == HEADERS:
+                self._on_headers(flags, stream_id, payload)
+            elif kind == DATA:
+                self._on_data(flags, stream_id, payload)
+            else:
+                self._on_control(kind, flags, stream_id, payload)
+        self._rest = data[at:]
+        if len(self._out) > _MOST_UNSENT_FRAMES:
+            raise ProtocolError("the server floods the connection with frames and reads no answer")
+        self._count_room()
+
+    def close(self, error: Exception, *, clean: bool = False) -> None:
+        self.ended += [(stream.call, self._farewell or error) for stream in self._streams.values()]
+        self._streams.clear()
+        self._sending.clear()
+        self.room, self.closing = 0, True
+
+    def calls(self) -> list[C]:
+        return [stream.call for stream in self._streams.values()]
+
+    def cancel(self, calls: set[C], error: Exception) -> None:
+        for stream_id, stream in list(self._streams.items()):
+            if stream.call in calls:
+                self._end(stream_id, error, reset=True)
+        self._count_room()
+
+    def held_bytes(self) -> int:
+        return sum(len(stream.data) for stream in self._streams.values())
+
+    def _count_room(self) -> None:
+        is_open = self.greeted and not self.closing
+        self.room = max(0, self._most_streams - len(self._streams)) if is_open else 0
+
+    def _end(self, stream_id: int, result: Result, *, reset: bool = False) -> None:
+        self.ended.append((self._streams.pop(stream_id).call, result))
+        if (self._sending and self._sending.pop(stream_id, None)) or reset:
+            self._out.append(frame(RST_STREAM, 0, stream_id, _WORD.pack(CANCEL)))
+
+    def _require_known(self, stream_id: int) -> None:
+        """Frames may still arrive for a stream that has ended, but not for one never opened."""
+        if stream_id >= self.next_id or not stream_id & 1:
+            raise ProtocolError(f"the server used stream {stream_id}, which was never opened")
+
+    def _on_data(self, flags: int, stream_id: int, payload: bytes) -> None:
+        self.unacknowledged_bytes += len(payload)
+        if self.unacknowledged_bytes > LARGEST // 2:
+            self._out.append(frame(WINDOW_UPDATE, 0, 0, _WORD.pack(self.unacknowledged_bytes)))
+            self.unacknowledged_bytes = 0
+        stream = self._streams.get(stream_id)
+        if stream is None:
+            return self._require_known(stream_id)
+        if stream.head is None:
+            raise ProtocolError("a reply's data came before its headers")
+        stream.data += _unpadded(payload) if flags & PADDED else payload
+        if len(stream.data) > self.reply_bytes + 5:
+            self._end(stream_id, too_large(self.reply_bytes), reset=True)
+        elif flags & END_STREAM:
+            self._end(stream_id, grpc_messages.read(stream.head, stream.data, {}, 0))
+        return None
+
+    def _on_headers(self, flags: int, stream_id: int, payload: bytes) -> None:
+        if flags & PADDED:
+            payload = _unpadded(payload)
+        if flags & HAS_PRIORITY:
+            payload = payload[5:]
+        if flags & END_HEADERS:
+            self._on_block(flags, stream_id, payload)
+        else:
+            self._open_block = flags, stream_id, bytearray(payload)
+
+    def _on_continuation(self, kind: int, flags: int, stream_id: int, payload: bytes) -> None:
+        if self._open_block is None or kind != CONTINUATION or stream_id != self._open_block[1]:
+            raise ProtocolError("a header block and its CONTINUATION frames do not fit together")
+        first_flags, _, block = self._open_block
+        block += payload
+        if len(block) > _HEADER_BYTES:
+            raise ProtocolError("the reply's headers are larger than 1 MB")
+        if flags & END_HEADERS:
+            self._open_block = None
+            self._on_block(first_flags, stream_id, bytes(block))
+
+    def _on_block(self, flags: int, stream_id: int, block: bytes) -> None:
+        try:  # even for a stream that has ended, since every block may change the table
+            fields: dict[bytes, bytes] = {f[0]: f[1] for f in self._decoder.decode(block, True)}  # type: ignore[misc]
+        except HPACKError as error:
+            raise ProtocolError(f"the reply's headers cannot be decoded: {error}") from None
+        stream = self._streams.get(stream_id)
+        if stream is None:
+            self._require_known(stream_id)
+        elif flags & END_STREAM:
+            head = stream.head or fields  # a failure may come as trailers alone
+            self._end(stream_id, grpc_messages.read(head, stream.data, fields, self.reply_bytes))
+        else:
+            stream.head = fields
+
+    def _on_control(self, kind: int, flags: int, stream_id: int, payload: bytes) -> None:
+        misplaced = stream_id and kind in (SETTINGS, PING, GOAWAY)
+        if (
+            misplaced
+            or kind == PUSH_PROMISE
+            or len(payload) != _FIXED_SIZES.get(kind, len(payload))
+        ):
+            raise ProtocolError(f"an HTTP/2 frame of type {kind} is malformed or out of place")
+        if kind == WINDOW_UPDATE:
+            self._on_window_update(stream_id, _WORD.unpack(payload)[0] & LARGEST)
+        elif kind == PING and not flags & ACK:
+            self._out.append(frame(PING, ACK, 0, payload))
+        elif kind == SETTINGS and not flags & ACK:
+            self._on_settings(payload)
+        elif kind == GOAWAY:
+            self._on_goaway(payload)
+        elif kind == RST_STREAM:
+            self._require_known(stream_id)
+            if stream_id in self._streams:
+                self._sending.pop(stream_id, None)
+                self._end(stream_id, _ended_by("RST_STREAM", _WORD.unpack(payload)[0]))
+
+    def _on_window_update(self, stream_id: int, increment: int) -> None:
+        if not stream_id:
+            self._window += increment
+        elif stream_id in self._sending:
+            self._sending[stream_id].window += increment
+        if not increment or self._window > LARGEST:
+            raise ProtocolError(f"the server sent the impossible window update {increment}")
+
+    def _on_settings(self, payload: bytes) -> None:
+        if len(payload) % _SETTING.size:
+            raise ProtocolError("a SETTINGS frame is cut short")
+        for key, value in _SETTING.iter_unpack(payload):
+            if key == MAX_STREAMS:
+                self._most_streams = min(value, MOST_STREAMS)
+            elif key == INITIAL_WINDOW and value <= LARGEST:
+                for stream in self._sending.values():
+                    stream.window += value - self._initial_window
+                self._initial_window = value
+            elif key == MAX_FRAME and _DEFAULT_FRAME <= value < 2**24:
+                self._frame_bytes = value
+            elif key in (INITIAL_WINDOW, MAX_FRAME):
+                raise ProtocolError(f"the server's setting {key} has the impossible value {value}")
+        self._out.append(frame(SETTINGS, ACK, 0))
+        self.greeted = True
+
+    def _on_goaway(self, payload: bytes) -> None:
+        if len(payload) < 8:
+            raise ProtocolError("a GOAWAY frame is cut short")
+        last_taken, code = struct.unpack_from(">II", payload)
+        self.closing = True
+        if code:
+            self._farewell = _ended_by(f"GOAWAY {shown(payload[8:], 80)}".strip(), code)
+        accused = isinstance(self._farewell, ProtocolError)
+        for stream_id in [n for n in self._streams if n > last_taken & LARGEST and not accused]:
+            self._sending.pop(stream_id, None)
+            self._end(stream_id, NotTaken("the server keeps closing connections with GOAWAY"))
+
+
+def _unpadded(payload: bytes) -> bytes:
+    if not payload or payload[0] >= len(payload):
+        raise ProtocolError("an HTTP/2 frame has more padding than room for it")
+    return payload[1 : len(payload) - payload[0]]
+
+
+def _ended_by(what: str, code: int) -> Exception:
+    if code in _ACCUSATIONS:
+        return ProtocolError(f"the server sent {what} with {_ACCUSATIONS[code]}")
+    if code == REFUSED_STREAM and what == "RST_STREAM":
+        return NotTaken("the server keeps refusing the stream")
+    return ConnectionLost(f"the server sent {what} with code {code}")

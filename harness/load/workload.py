@@ -1,0 +1,126 @@
+"""The requests of a run, each encoded once, with the answers that they must bring."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from harness.clients import Client, Request
+from harness.clients.contact import make_contact
+from harness.compare import compare, pair_outputs, row_shape
+from harness.data import Dataset, load_sample
+from harness.errors import CallError, HarnessError
+from harness.load.plan import Plan
+from harness.rows import Answers, Array, join, missing
+
+MOST_REQUESTS = 4096
+_MOST_ROWS = 65_536
+_ROW_BYTES = 4 * 2**20
+_MOST_ASKED_ALONE = 256
+_ASKED_TWICE = 8
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Request `n` holds rows `n * batch` and onwards of `expected`, `labels` and `positions`."""
+
+    requests: list[Request]
+    batch: int
+    expected: Answers | None
+    labels: Array | None
+    positions: Array
+
+    def rows_of(self, request: int) -> slice:
+        return slice(request * self.batch, (request + 1) * self.batch)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a workload came from, for the report."""
+
+    data: str
+    encoding: str
+    rows: int
+    skipped_rows: int
+    checked_against: Literal["expected", "self", "form"]
+
+
+def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
+    """Raises HarnessError unless the endpoint is there and its answers can be judged."""
+    target = client.target
+    data = load_sample(target.data_named(plan.data), _wanted_rows(plan), plan.seed)
+    try:
+        make_contact(client, data)
+        return _build(client, plan, data)
+    except CallError as error:
+        raise HarnessError(
+            f"no load was sent, since a single request to {client.endpoint.url} fails: {error}"
+        ) from None
+
+
+def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provenance]:
+    target, batch = client.target, plan.batch
+    if batch > (most := client.max_batch(data)):
+        raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
+    trusted = data.expected is not None and (target.rowwise or batch == 1)
+    asks = target.deterministic and not trusted
+    fit = client.carriable(data.sample(_row_count(data, plan, asks), plan.seed), plan.encoding)
+    count = math.ceil(len(fit.data) / batch)
+    rows = fit.data.take(np.arange(count * batch) % len(fit.data))
+    requests = [
+        client.prepare(rows.take(slice(at, at + batch)), fit.encoding)
+        for at in range(0, len(rows), batch)
+    ]
+    basis: Literal["expected", "self", "form"] = "expected"
+    if not target.deterministic:
+        rows, basis = replace(rows, expected=None), "form"
+    elif asks:
+        size = 1 if target.rowwise else batch
+        rows, basis = replace(rows, expected=_own_answers(client, rows, fit.encoding, size)), "self"
+    else:
+        _require_pairing(client, rows, requests[0], batch)
+    return (
+        Workload(requests, batch, rows.expected, rows.labels, rows.positions),
+        Provenance(data.name, fit.encoding, len(fit.data), fit.skipped, basis),
+    )
+
+
+def _wanted_rows(plan: Plan) -> int:
+    rows = math.ceil(min(MOST_REQUESTS, plan.expected_requests)) * plan.batch
+    # A short run needs few rows, but an encoding may be unable to carry the first few.
+    return max(plan.batch, min(max(rows, 64), _MOST_ROWS))
+
+
+def _row_count(data: Dataset, plan: Plan, asks: bool) -> int:
+    row_bytes = sum(column[:1].nbytes for column in data.rows.columns.values())
+    fitting = _ROW_BYTES // max(row_bytes, 1)
+    return max(plan.batch, min(fitting, _MOST_ASKED_ALONE if asks else _MOST_ROWS))
+
+
+def _own_answers(client: Client, rows: Dataset, encoding: str, size: int) -> Answers:
+    def ask(at: int) -> Answers:
+        outputs = client.predict(rows.take(slice(at, at + size)), encoding).outputs
+        return {name: array.reshape(size, *row_shape(array)) for name, array in outputs.items()}
+
+    parts = [ask(at) for at in range(0, len(rows), size)]
+    for number, part in enumerate(parts[:_ASKED_TWICE]):
+        if not compare(part, ask(number * size), client.target.tolerance).same:
+            raise HarnessError(
+                f"{client.target.name} answers the same row differently each time, so replies "
+                "cannot be checked; if that is intended, say deterministic = false in the target"
+            )
+    if len({tuple((name, a.shape) for name, a in part.items()) for part in parts}) > 1:
+        raise HarnessError("the outputs change name or shape from row to row; list `outputs`")
+    answers = join(parts)
+    if all(missing(output).all() for output in answers.values()):
+        raise HarnessError("every answer is null or NaN, so there is nothing to check replies by")
+    return answers
+
+
+def _require_pairing(client: Client, rows: Dataset, request: Request, batch: int) -> None:
+    """A target that does not say which output to judge is better told so before the run."""
+    try:
+        pair_outputs(rows.expected or {}, client.read(client.send(request), batch).outputs)
+    except CallError:
+        return  # the run will count it against the server

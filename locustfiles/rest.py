@@ -1,0 +1,7 @@
+"""Real rows over HTTP, with every answer checked. See `locust -f rest.py --help`."""
+
+from harness.load.generator.users import ModelUser
+
+
+class RestUser(ModelUser):
+    is_grpc = False
