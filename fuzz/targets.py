@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fuzz import replies
+from fuzz import replies, wire
 
 
 class Target(NamedTuple):
@@ -16,4 +16,7 @@ TARGETS = {
     "json-replies": Target(replies.json_replies, replies.EDIT_SEEDS),
     "proto-replies": Target(replies.proto_replies, replies.PROTO_SEEDS),
     "raw-tensors": Target(replies.raw_tensors, replies.RAW_SEEDS),
+    "http1": Target(wire.http1_replies, wire.HTTP1_SEEDS),
+    "http2": Target(wire.http2_frames, wire.HTTP2_SEEDS),
+    "hpack": Target(wire.header_blocks, wire.HEADER_SEEDS),
 }

@@ -27,6 +27,13 @@ class LimitExceeded(HarnessError):
     """A reply passed one of the target's `[limits]`, so it was not read to its end."""
 
 
+def too_large(reply_bytes: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"the reply is larger than {round(reply_bytes / 2**20, 4):g} MB; "
+        "if that is intended, raise `reply_mb` in [limits]"
+    )
+
+
 class CallError(Exception):
     """A call brought no usable answer."""
 

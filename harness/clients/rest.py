@@ -22,10 +22,10 @@ from harness.clients.mismatch import refuse_if_tls
 from harness.errors import (
     CallError,
     ConnectionLost,
-    LimitExceeded,
     MalformedReply,
     TimedOut,
     Unreachable,
+    too_large,
 )
 from harness.sections.model import Limits
 from harness.text import shown
@@ -36,13 +36,6 @@ _REUSE_WITHIN_S = 0.5
 _PIECE = 2**16
 _HTTP2_SETTINGS = re.compile(r"\x00\x00.\x04\x00\x00\x00\x00\x00", re.DOTALL)
 _call = threading.local()
-
-
-def too_large(limits: Limits) -> LimitExceeded:
-    return LimitExceeded(
-        f"the reply is larger than {limits.reply_mb:g} MB; "
-        "if that is intended, raise `reply_mb` in [limits]"
-    )
 
 
 def _time_left(deadline: float) -> float:
@@ -193,13 +186,13 @@ class RestTransport:
 
     def _chunks(self, reply: requests.Response, timeout: float) -> Iterator[bytes]:
         if (reply.raw.length_remaining or 0) > self._limits.reply_bytes:
-            raise too_large(self._limits)
+            raise too_large(self._limits.reply_bytes)
         size = 0
         with self._failures(timeout):
             while chunk := reply.raw.read1(_PIECE, decode_content=True):
                 size += len(chunk)
                 if size > self._limits.reply_bytes:
-                    raise too_large(self._limits)
+                    raise too_large(self._limits.reply_bytes)
                 yield chunk
 
     @contextmanager

@@ -10,8 +10,14 @@ import grpc
 from harness.clients.access import Access
 from harness.clients.exchange import Exchange, Request, Response, remember
 from harness.clients.mismatch import refuse_if_tls
-from harness.clients.rest import too_large
-from harness.errors import ConnectionLost, LimitExceeded, MalformedReply, TimedOut, Unreachable
+from harness.errors import (
+    ConnectionLost,
+    LimitExceeded,
+    MalformedReply,
+    TimedOut,
+    Unreachable,
+    too_large,
+)
 from harness.sections.access import Tls
 from harness.sections.model import Limits
 from harness.text import shown
@@ -82,7 +88,7 @@ class GrpcTransport:
             raise TimedOut(f"no reply from {origin} within {timeout:g} s") from None
         is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
         if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
-            raise too_large(self._limits) from None
+            raise too_large(self._limits.reply_bytes) from None
         if code == "UNAVAILABLE" and _NO_CONNECTION.match(details):
             if not self._has_answered and "Connection refused" not in details:
                 refuse_if_tls(self._access, started + timeout)

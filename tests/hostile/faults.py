@@ -314,5 +314,10 @@ def broken_header_block(peer, family):
 
 
 @grpc
+def cut_header_block(peer, family):
+    peer.write(frame(1, 4, peer.stream, b"\x88\x40"))  # fuzzing found that this panics a decoder
+
+
+@grpc
 def oversized_frame(peer, family):
     peer.write(b"\xff" * 64)
