@@ -20,6 +20,8 @@ class Lifecycle(Section):
     """As `start`, but with a model file that cannot be loaded."""
     timeout: Seconds = 180.0
     """How long a start, stop or restart may take."""
+    linger: Seconds = 10.0
+    """How long to wait after `stop` for the ports to close. Those of a proxy never do."""
     recover: Seconds = 60.0
     """How long the server may take to answer again after it was disturbed."""
     drains: bool = False

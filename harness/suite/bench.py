@@ -7,11 +7,20 @@ from typing import Any, TypeVar, cast
 from harness.clients import Client, connect
 from harness.clients.contact import make_contact
 from harness.data import Dataset, load_data
-from harness.errors import CallError, CannotEncode, HarnessError, TimedOut, Unreachable
+from harness.errors import (
+    CallError,
+    CannotEncode,
+    HarnessError,
+    LimitExceeded,
+    TimedOut,
+    Unreachable,
+)
 from harness.suite.check import Unsupported
 from harness.target import Endpoint, Target
 
 T = TypeVar("T")
+
+_MOST_FLOODS = 3
 
 
 class Bench:
@@ -22,6 +31,7 @@ class Bench:
         self._reached: set[Client] = set()
         self._gone: dict[Client, str] = {}
         self._failures: dict[Hashable, Exception] = {}
+        self._floods: dict[Hashable, int] = {}
         self._closing = ExitStack()
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -73,6 +83,15 @@ class Bench:
                 if isinstance(error.__cause__ or error, TimedOut | Unreachable):
                     self._gone[client] = f"not run, since the server stopped answering: {error}"
         return client in self._gone
+
+    def note_flood(self, target: Target, endpoint: Endpoint, error: LimitExceeded | None) -> None:
+        """Reading up to the limit is slow, so give up on an endpoint that keeps passing it."""
+        key = (target.name, target.model, endpoint.name, endpoint.url)
+        self._floods[key] = self._floods.get(key, 0) + 1 if error else 0
+        if self._floods[key] >= _MOST_FLOODS:
+            self._gone[self._client(target, endpoint)] = (
+                f"not run, since replies keep passing the limits: {error}"
+            )
 
     def reconnect(self, target: Target) -> None:
         """After a restart, which leaves connections dead and may bring endpoints back."""

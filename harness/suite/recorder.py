@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.clients import exchange
-from harness.errors import ConnectionLost, TimedOut, Unreachable
+from harness.errors import ConnectionLost, LimitExceeded, TimedOut, Unreachable
 from harness.results.conformance import Result, Settings
 from harness.suite.bench import Bench
 from harness.suite.catalog import running_order
@@ -76,6 +76,8 @@ class Recorder:
         got_no_reply = isinstance((error and error.__cause__) or error, _NO_REPLY)
         if got_no_reply and self.bench.has_stopped_answering(subject.hosted, subject.endpoint):
             notes.level = "required"
+        if error is None or isinstance(error, LimitExceeded):
+            self.bench.note_flood(subject.hosted, subject.endpoint, error)
         result = result_of(subject.check, subject, self.settings, notes, error, last_call)
         result.seconds = round(call.duration, 4)
         report.user_properties += [("check", result.check), (_RESULT, result.model_dump_json())]

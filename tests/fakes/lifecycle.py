@@ -26,7 +26,7 @@ _PREDICT_CALLS = ("/infer", "Infer", "/predictions", "/Predict")
 
 def commands(name):
     words = {"start": "start", "stop": "stop", "start_broken": "broken"}
-    return {key: f"echo {word} >> {name}.state" for key, word in words.items()}
+    return {key: f"echo {word} >> {name}.state" for key, word in words.items()} | {"linger": 0.01}
 
 
 def history(folder, name):

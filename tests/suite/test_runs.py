@@ -17,7 +17,7 @@ from harness.suite.lifecycle.traffic import wait_until
 from harness.suite.run import run_suite
 from tests.fakes import fake_server
 from tests.fakes.lifecycle import history
-from tests.fakes.serving import Hangup
+from tests.fakes.serving import Hangup, Reply
 
 REST = ("v2-rest",)
 
@@ -86,6 +86,20 @@ def test_a_server_that_stops_answering_ends_the_run_early(tmp_path, stall):
     assert [result.outcome for result in report.results].count("failed") == 1
     assert sum("stopped answering" in result.message for result in report.results) > 10
     assert stall.stalled <= 4  # twice for the model, and twice for its probe
+
+
+def test_a_server_that_floods_every_reply_ends_the_run_early(tmp_path):
+    calls = []
+
+    def flood(call):
+        calls.append(call)
+        return Reply(200, b" " * 2**15)
+
+    options = {"wrap": lambda _: flood, "limits": {"reply_mb": 0.01}, "probes": None}
+    with fake_server(tmp_path, protocols=REST, **options) as fake:
+        report = run_suite([fake.target], Settings())
+    assert report.verdict == "error" and "reply_mb" in report.reason
+    assert len(calls) < 10 < sum("keep passing" in result.message for result in report.results)
 
 
 def test_a_selection_of_nothing_is_an_error(tmp_path):

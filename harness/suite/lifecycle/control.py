@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
@@ -11,7 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.clients import connect
-from harness.errors import CallError, CannotEncode, HarnessError, TargetError, Unreachable
+from harness.clients.access import Access
+from harness.errors import CallError, CannotEncode, HarnessError, TargetError
 from harness.reference import Server
 from harness.reference.cache import new_log_folder
 from harness.reference.process import log_tail
@@ -96,9 +98,6 @@ class Control(ABC):
     def is_down(self, timeout: float | None = None) -> bool:
         return all(self._why_no_answer(endpoint, timeout) for endpoint in self._endpoints())
 
-    def is_absent(self) -> bool:
-        return all(isinstance(self._why_no_answer(e), Unreachable) for e in self._endpoints())
-
     def _failure(self, message: str) -> HarnessError:
         return HarnessError(message)
 
@@ -132,6 +131,9 @@ class Commands(Control):
         self._owes_start = False
 
     def start(self) -> None:
+        if self._owes_start:
+            # `kill` returns at once, and a server may refuse requests for a while before it ends.
+            wait_until(self._ports_are_closed, self.settings.linger, _POLL_S)
         self._owes_start = False
         self._starter = self._launch(self.settings.start or self.settings.restart)
 
@@ -153,6 +155,18 @@ class Commands(Control):
                 f"{self.target.name} still answers {self.settings.timeout:g} s after `stop`"
             )
         return ""
+
+    def _ports_are_closed(self) -> bool:
+        for endpoint in self.target.endpoints:
+            address = Access(endpoint, self.target.timeout, anonymous=True)
+            try:
+                socket.create_connection((address.host, address.port), _LINGER_S).close()
+            except ConnectionRefusedError:
+                continue
+            except OSError:  # says nothing about the server
+                pass
+            return False
+        return True
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -190,7 +204,7 @@ class Commands(Control):
 
     def start_for_run(self) -> None:
         """Start a server that is not there, and stop it again when the run ends."""
-        if self.settings.start and self.can_stop and self.target.data and self.is_absent():
+        if self.settings.start and self.can_stop and self.target.data and self._ports_are_closed():
             self.bench.on_close(self._stop_after_run)
             self.start()
             self.wait_up()
