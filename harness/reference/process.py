@@ -75,7 +75,7 @@ class Supervised:
 
         from harness.reference.supervisor import session_members
 
-        addresses = set()
+        addresses: set[tuple[str, int]] = set()
         for member in session_members(self.pid):
             with contextlib.suppress(psutil.NoSuchProcess):
                 for link in member.net_connections():

@@ -28,25 +28,27 @@ print(json.dumps({orient: frame.to_dict(orient) for orient in sys.argv[2:]}))
 """
 
 
+@pytest.fixture(scope="class")
+def served():
+    with serving("--probes", TAXI_API_KEY=KEY) as served:
+        yield served
+
+
+@pytest.fixture(scope="class")
+def frames():
+    """Held-out rows 7, 3 and 12, from pandas itself, with NaN for what is missing."""
+    python = ensure_environment(shipped("servers") / "taxi/requirements.txt", precompile=False)
+    command = [python, "-I", "-c", PANDAS_FRAMES, ensure_model() / "raw.parquet", *ORIENTS]
+    return json.loads(subprocess.check_output(command))
+
+
+def post(served, route, document, authorization=KEY):
+    url = served.targets["ray_serve"].endpoint().url.replace("/Model", route)
+    headers = {"authorization": authorization}
+    return requests.post(url, json.dumps(document), headers=headers, timeout=60)
+
+
 class TestWhileServing:
-    @pytest.fixture(scope="class")
-    def served(self):
-        with serving("--probes", TAXI_API_KEY=KEY) as served:
-            yield served
-
-    @pytest.fixture(scope="class")
-    def frames(self):
-        """Held-out rows 7, 3 and 12, from pandas itself, with NaN for what is missing."""
-        python = ensure_environment(shipped("servers") / "taxi/requirements.txt", precompile=False)
-        command = [python, "-I", "-c", PANDAS_FRAMES, ensure_model() / "raw.parquet", *ORIENTS]
-        return json.loads(subprocess.check_output(command))
-
-    @staticmethod
-    def post(served, route, document, authorization=KEY):
-        url = served.targets["ray_serve"].endpoint().url.replace("/Model", route)
-        headers = {"authorization": authorization}
-        return requests.post(url, json.dumps(document), headers=headers, timeout=60)
-
     def test_every_address_is_printed(self, served):
         assert sorted(served.targets) == server_names() == ["mlserver", "ray_serve", "seldon"]
         for target in served.targets.values():
@@ -70,9 +72,9 @@ class TestWhileServing:
         labelled = dict(zip(["7", "3", "12"], answers, strict=True))
         kept = numbered if orient in ("list", "records") else labelled
 
-        assert self.post(served, "/Model", frames[orient]).json() == {"predictions": numbered}
-        assert self.post(served, "/predict", frames[orient]).json() == {"predictions": kept}
-        lines = self.post(served, "/predict_stream", frames[orient]).text.splitlines()
+        assert post(served, "/Model", frames[orient]).json() == {"predictions": numbered}
+        assert post(served, "/predict", frames[orient]).json() == {"predictions": kept}
+        lines = post(served, "/predict_stream", frames[orient]).text.splitlines()
         assert list(map(json.loads, lines)) == [{"predictions": {k: v}} for k, v in kept.items()]
 
     @pytest.mark.parametrize(
@@ -90,13 +92,13 @@ class TestWhileServing:
         ],
     )
     def test_ray_says_what_is_wrong_with_a_frame(self, served, document, reason):
-        reply = self.post(served, "/predict", document)
+        reply = post(served, "/predict", document)
         assert reply.status_code == 400
         assert reason in reply.json()["error"]
 
     def test_ray_takes_its_key_bare_or_as_a_bearer_token(self, served, frames):
         shown = [KEY, f"Bearer {KEY}", KEY[:-1], "é", ""]
-        replies = [self.post(served, "/Model", frames["dict"], key) for key in shown]
+        replies = [post(served, "/Model", frames["dict"], key) for key in shown]
         assert [reply.status_code for reply in replies] == [200, 200, 401, 401, 401]
 
     def test_ray_enforces_its_key_and_nothing_records_it(self, served, monkeypatch):

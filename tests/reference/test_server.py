@@ -61,6 +61,20 @@ def test_serve_leaves_no_process_however_it_ends(ending):
         assert "Traceback" not in served.process.stdout.read()
 
 
+def test_ctrl_c_during_a_start_leaves_no_process(monkeypatch):
+    members = []
+
+    def interrupt(server):
+        members.extend(session_members(server.pid))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Server, "check_alive", interrupt)
+    with pytest.raises(KeyboardInterrupt), running(["toy:never_ready"]):
+        pass
+    assert members
+    assert survivors(members, patience_s=0) == []
+
+
 def test_serve_says_so_when_a_server_dies():
     with serving("toy", module="tests.reference.toy") as served:
         started = served.started()
