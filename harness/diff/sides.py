@@ -1,7 +1,8 @@
 """The two kinds of side, a server and a recording, and the rows that either can supply."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from harness.clients.contact import make_contact
 from harness.compare import compare_output
 from harness.data import DataFile, Dataset
 from harness.diff.asking import Asker
-from harness.errors import DataError, HarnessError
+from harness.errors import CallError, DataError, HarnessError
 from harness.readers.parquet import ParquetTable
 from harness.readers.recording import Answered, read_header, read_recording
 from harness.results.diff import Side
@@ -46,6 +47,8 @@ class Feed:
 
 def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
     file = DataFile(target.data_named(data))
+    if file.recording:  # all its rows, since those that were refused may be answered now
+        return replace(Recording(file.spec.file).feed(limit), name=file.spec.name)
     renamed = {theirs: ours for theirs, ours in file.roles.inputs.items() if theirs != ours}
     size, total = file.chunk_size(), min(len(file), limit or len(file))
     spec = file.spec
@@ -71,10 +74,19 @@ class Served:
         return self.asker.stopped
 
     def greet(self, data: Dataset) -> None:
-        make_contact(self.asker.client, self._in_own_terms(data))
+        with self._naming_the_target():
+            make_contact(self.asker.client, self._in_own_terms(data))
 
     def answer(self, data: Dataset) -> Answered:
-        return self.asker.ask(self._in_own_terms(data))
+        with self._naming_the_target():
+            return self.asker.ask(self._in_own_terms(data))
+
+    @contextmanager
+    def _naming_the_target(self) -> Iterator[None]:
+        try:
+            yield
+        except (HarnessError, CallError) as error:
+            raise HarnessError(f"{self.asker.client.target.argument}: {error}") from error
 
     def _in_own_terms(self, data: Dataset) -> Dataset:
         """The rows as this side's own `[[data]]` would name them and lay them out."""
@@ -94,7 +106,7 @@ class Served:
     def _column(self, wanted: str, names: list[str]) -> str:
         if (name := find_name(wanted, names)) is None:
             raise DataError(
-                f"`columns` of {self.side.name} names {wanted!r}, but the rows have "
+                f"`columns` names {wanted!r}, but the rows have "
                 f"{', '.join(names[:30])}; map a column with `rename`"
             )
         return name
@@ -123,12 +135,13 @@ class Recording:
     def feed(self, limit: int | None) -> Feed:
         header, size = self.header, DataFile(Data(file=self._table.path)).chunk_size()
         chunks = (
-            Dataset(header.data, rows, positions=number * size + np.arange(len(rows)))
+            Dataset(header.data, rows, None, chunk.labels, (), number * size + np.arange(len(rows)))
             for number, chunk in enumerate(read_recording(self._table, header, size))
             for rows in [Rows(chunk.inputs)]
         )
         total = min(len(self), limit or len(self))
-        return Feed(header.data, header.file, header.renamed, None, total, size, chunks)
+        label = next((column.name for column in header.columns if column.role == "label"), None)
+        return Feed(header.data, header.file, header.renamed, label, total, size, chunks)
 
     def follow(self, feed: Feed) -> None:
         """Get ready to answer the feed's chunks, in their order."""

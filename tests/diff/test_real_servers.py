@@ -26,7 +26,8 @@ def test_the_example_fails_for_labels_and_passes_once_outputs_are_mapped(tmp_pat
         assert (run.returncode, report["differing"]) == (1, 150)
         assert "OLD answers with probabilities and NEW with labels" in run.stdout
         assert "each label is the most probable class" in run.stdout
-        assert (fix := 'outputs = ["predict_proba"]') in run.stdout
+        fix = 'outputs = ["predict_proba"]'
+        assert fix in run.stdout
 
         new = tmp_path / "new.toml"
         new.write_text(f"{fix}\n{new.read_text()}")
