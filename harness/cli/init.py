@@ -9,7 +9,9 @@ import typer
 from harness.errors import HarnessError
 from harness.text import shown
 
-Text, Texts, File = str | None, list[str] | None, Path | None
+Text = str | None
+Texts = list[str] | None
+File = Path | None
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -61,6 +63,8 @@ def command(
         raise HarnessError("--contract makes up rows, and --data gives them; keep one")
     if not data and (expected or label or ignore or encoding):
         raise HarnessError("--expected, --label, --ignore and --encoding describe --data; add it")
+    if out.resolve() in (path.resolve() for path in (data, contract, ca, cert, key) if path):
+        raise HarnessError(f"{out} is one of the files to read; give --out another name")
     headers = _pairs("--header", header)
     if secret := sorted(CREDENTIAL_HEADERS & headers.keys()):
         raise HarnessError(f"--header would write {secret[0]} into the file; use --header-env")
@@ -70,6 +74,8 @@ def command(
         client_secret_env=oauth_secret_env,
         scope=oauth_scope,
     )
+    if oauth and not (oauth_url and oauth_client and oauth_secret_env):
+        raise HarnessError("OAuth needs --oauth-url, --oauth-client and --oauth-secret-env")
     auth = _given(
         bearer_env=bearer_env,
         api_key_env=api_key_env,

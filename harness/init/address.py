@@ -34,11 +34,10 @@ def read_address(text: str, protocol: str | None, access: Mapping[str, Any]) -> 
         raise HarnessError(f"--protocol: there is no such one; {suggestion(protocol, PROTOCOLS)}")
     try:
         url = urlsplit(text if "://" in text else f"http{'s' * ('tls' in access)}://{text}")
-        is_valid = url.scheme in ("http", "https", "grpc", "grpcs") and url.hostname
-        is_valid = is_valid and url.port != 0
+        is_valid = url.scheme in ("http", "https", "grpc", "grpcs") and url.port != 0
     except ValueError:
         is_valid = False
-    if not is_valid:
+    if not (is_valid and url.hostname):
         raise HarnessError("write the address like http://host:8080 or grpc://host:8081")
     if "@" in url.netloc:
         raise HarnessError("keep credentials out of the address; see --bearer-env and --header-env")

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.atomic import replacing
+from harness.clients.contact import wants_credentials
 from harness.data import DataFile, Dataset
 from harness.errors import CallError, HarnessError, Refused
 from harness.init.address import Table, read_address
 from harness.init.columns import describe_columns
 from harness.init.features import Feature, from_contract, lacks_batch
 from harness.init.seeded import write_rows
-from harness.init.survey import Found, Survey
+from harness.init.survey import GIVE_CREDENTIALS, Found, Survey
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
 from harness.sections.data import Data
@@ -150,6 +151,9 @@ def _try_endpoints(
             try:
                 trial = try_rows(patient, found.endpoint, rows)
             except (CallError, HarnessError) as error:
+                if isinstance(error, CallError) and wants_credentials(error):
+                    url = survey.address.url  # whose metadata may be open to all
+                    raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
                 problems.append(f"{survey.address.url}: {error}")
         endpoint = found.endpoint | (trial.endpoint_keys if trial else {})
         if twins := sum(other["protocol"] == endpoint["protocol"] for other in endpoints):

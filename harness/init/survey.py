@@ -23,7 +23,7 @@ from harness.target import make_target
 from harness.text import shown
 
 _SELDON_METADATA = {"inputs", "graphinputs", "platform", "versions"}
-_GIVE_CREDENTIALS = (
+GIVE_CREDENTIALS = (
     "it wants credentials, or other ones; see --bearer-env, --api-key-env, --oauth-url and --cert"
 )
 
@@ -74,7 +74,7 @@ class Survey:
         """The likeliest reason that no protocol was found."""
         for refusal in (*self.refusals.values(), *self._silent.values()):
             if wants_credentials(refusal):
-                return HarnessError(f"{self.address.url} answered {refusal}; {_GIVE_CREDENTIALS}")
+                return HarnessError(f"{self.address.url} answered {refusal}; {GIVE_CREDENTIALS}")
         first = self._silent.get(_is_grpc(self.address.candidates[0]))
         if first and not self.refusals:
             return HarnessError(f"{first}".replace("`tls.ca`, `authority`", "--ca, --authority"))
@@ -148,7 +148,7 @@ class Survey:
                 method = "inference.GRPCInferenceService/RepositoryIndex"
                 index = self._fetch(client, client.call(method, empty_pb2.Empty(), empty_pb2.Empty))
                 # An entry of the index starts with a name and a version, as this message does.
-                entries = () if index is None else UnknownFieldSet(index)
+                entries: Any = () if index is None else UnknownFieldSet(index)
                 names = [inference.ModelReadyRequest.FromString(e.data).name for e in entries]
             elif index := self._fetch(client, client.post("/v2/repository/index", {})):
                 names = [entry["name"] for entry in index]

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from harness.cli import build_app
 from harness.errors import CallError, HarnessError
+from harness.text import shown
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Ended:
 def harness(*words):
     result = CliRunner().invoke(build_app(), list(map(str, words)))
     if isinstance(result.exception, HarnessError | CallError):
-        return Ended(2, f"{result.output}error: {result.exception}")
+        return Ended(2, f"{result.output}error: {shown(str(result.exception), None)}")
     if isinstance(result.exception, Exception):
         raise result.exception
     return Ended(result.exit_code, result.output)

@@ -169,9 +169,20 @@ def test_bad_access_is_named_before_anything_is_sent(keys, message):
         connect(target_at("https://127.0.0.1:1", **keys))
 
 
-def test_a_server_that_echoes_secrets_gets_none_into_a_report(tmp_path, capfd):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "conformance FILE --check a*",
+        "diff FILE FILE",
+        "load FILE --rate 10 --duration 0.3s --warmup 0s",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_a_server_that_echoes_secrets_gets_none_into_a_report(tmp_path, capfd, command):
     def echo(call):
         token = call.headers.get("authorization", "")
+        if call.path.startswith("/health"):
+            return Reply(200)
         return Reply(500, f"{token} {json.dumps(token)} {quote(token)} {call.path}".encode())
 
     (tmp_path / "rows.csv").write_text("a\n1\n")
@@ -181,7 +192,7 @@ def test_a_server_that_echoes_secrets_gets_none_into_a_report(tmp_path, capfd):
         endpoint["auth"] = {"bearer_env": "TOKEN"}
         table = {"name": "t", "endpoints": [endpoint], "data": [{"file": "rows.csv"}]}
         file.write_text(tomli_w.dumps(table))
-        ended = harness("conformance", file, "--check", "a*", "--report", out)
+        ended = harness(*(file if w == "FILE" else w for w in command.split()), "--report", out)
     everything = "".join([ended.text, *capfd.readouterr(), *map(Path.read_text, out.iterdir())])
-    assert ended.code == 1 and "HTTP 500: ***" in ended.text
+    assert ended.code != 0 and "***" in ended.text
     assert "tok/en" not in everything and "in-the-query" not in everything

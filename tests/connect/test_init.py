@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import compare_answers, connect, load_data, load_target
+from harness import compare_answers, connect, load_data, load_target, open_targets
 from harness.sections.endpoint import PROTOCOLS
 from harness.toml_text import assignment, comment
 from tests.connect.command import harness
@@ -257,9 +257,14 @@ def test_asks_no_other_address():
     assert not calls
 
 
-def test_credentials_are_asked_for_and_kept_out_of_the_file(tmp_path, monkeypatch):
+@pytest.mark.parametrize("open_to_all", ["GET", None])
+def test_credentials_are_asked_for_and_kept_out_of_the_file(tmp_path, monkeypatch, open_to_all):
     def guarded(answer):
-        return lambda c: answer(c) if c.headers.get("x-key") == "k-93718264" else Reply(401)
+        def guard(call):
+            is_welcome = call.method == open_to_all or call.headers.get("x-key") == "k-93718264"
+            return answer(call) if is_welcome else Reply(401)
+
+        return guard
 
     monkeypatch.setenv("RISK_KEY", "k-93718264")
     with fake_server(tmp_path, protocols=["v2-rest"], wrap=guarded) as served:
@@ -282,6 +287,8 @@ def test_credentials_are_asked_for_and_kept_out_of_the_file(tmp_path, monkeypatc
         (["{url}", "--protocol", "v2rest"], "did you mean 'v2-rest'"),
         (["{url}", "--model", "absent"], "has no model 'absent'"),
         (["{url}", "--model", "risk", "--data", "absent.csv"], "absent.csv"),
+        (["{url}", "--oauth-client", "me"], "OAuth needs --oauth-url"),
+        (["{url}", "--data", "a.csv", "--out", "a.csv", "--force"], "one of the files to read"),
         (["{url}", "--label", "y"], "describe --data"),
         (["{url}", "--timeout", "soon"], "timeout"),
     ],
@@ -289,3 +296,16 @@ def test_credentials_are_asked_for_and_kept_out_of_the_file(tmp_path, monkeypatc
 def test_bad_arguments(fake, words, message):
     said = refused(*(word.format(url=fake.urls["v2-rest"]) for word in words))
     assert message in said and "hunter2" not in said
+
+
+@pytest.mark.reference
+def test_works_on_the_real_mlserver_and_seldon():
+    with open_targets(["mlserver", "seldon"]) as servers:
+        for server in servers:
+            urls = [endpoint.url.partition("//")[2] for endpoint in server.endpoints]
+            init(*urls, "--model", "taxi", "--out", f"{server.name}.toml")
+            target, data, _ = answered(f"{server.name}.toml")
+            assert [e.protocol for e in target.endpoints] == [e.protocol for e in server.endpoints]
+            assert set(data.rows.names) == set(load_data(server.data[0]).rows.names)
+        for endpoint in servers[0].endpoints:  # MLServer lists its models
+            assert "did you mean 'taxi'" in refused(endpoint.url, "--model", "taxy")
