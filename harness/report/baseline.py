@@ -15,6 +15,8 @@ R = TypeVar("R", bound=Report)
 _BROKEN = ("fail", "failed", "warned", "error")
 _HELD = ("pass", "passed")
 _NOT_RUN = (None, "unsupported")
+# With fewer, a percentile rests on under five requests, and its shift is mostly chance.
+_FEWEST_REPLIES = {"p50": 10, "p99": 500}
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class _Figure:
     conditions: str = ""
     """What must be the same for two runs' figures to be comparable."""
     is_sound: bool = True
-    """False where the harness, rather than the server, may have set it."""
+    """False where chance or the harness, rather than the server, may have set it."""
 
 
 def against(report: R, earlier: Report, margin_percent: float | None) -> R:
@@ -85,7 +87,7 @@ def _compare_figures(
         if was.conditions != now.conditions:
             notes.append(f"not compared: the baseline had {was.conditions}, not {now.conditions}")
         elif not (now.is_sound and was.is_sound):
-            notes.append(f"not compared: {name}, which in one run says too little of the server")
+            notes.append(f"not compared: {name}, as a run was too short or hit the harness's limit")
         else:
             rise = round(100 * (now.value / was.value - 1), 6)
             worse, margin = rise if now.unit == "ms" else -rise, changes.margin_percent
@@ -120,7 +122,10 @@ def _outcomes(whole: Report, alias: str | None) -> Iterator[tuple[str, str]]:
                     yield _name(r.check, "on", alias or r.target, r.endpoint, r.case), r.standing
             case LoadReport():
                 place = _load_name(whole, report, alias)
-                yield f"right answers on {place}", "fail" if report.wrong else "pass"
+                is_wrong = report.wrong or report.wrong_in_warmup
+                yield f"right answers on {place}", "fail" if is_wrong else "pass"
+                if not any(objective.kind == "errors" for objective in report.objectives):
+                    yield f"no errors on {place}", "fail" if report.errors else "pass"
                 for objective in report.objectives:
                     yield f"{objective.objective} on {place}", objective.verdict
             case CapacityReport():
@@ -142,8 +147,8 @@ def _figures(whole: Report, alias: str | None) -> Iterator[tuple[str, _Figure]]:
                             figure = _Figure(value, "ms", is_sound=r.outcome != "inconclusive")
                             yield f"{key} of {r.check} on {place}", figure
             case LoadReport():
-                is_sound = report.limit is None and report.verified > 0
-                for key in ("p50", "p99"):
+                for key, fewest in _FEWEST_REPLIES.items():
+                    is_sound = report.limit != "generator" and report.verified >= fewest
                     figure = _Figure(getattr(report.latency_ms, key), "ms", _load(report), is_sound)
                     yield f"{key} on {_load_name(whole, report, alias)}", figure
             case CapacityReport():

@@ -62,6 +62,8 @@ def _strip(report: Report) -> None:
                 kind.example = ""
             for command in report.commands:
                 command.output = ""
+            if report.feedback:
+                report.feedback.example = ""
         case CapacityReport():
             report.steps = [without_rows(step) for step in report.steps]
         case MergedReport():

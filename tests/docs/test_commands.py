@@ -4,8 +4,12 @@ import re
 import shlex
 import shutil
 import signal
+import socket
+import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
+from fnmatch import fnmatchcase
+from itertools import filterfalse, takewhile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +18,7 @@ from typer.testing import CliRunner
 
 from harness import reference
 from harness.cli import build_app
+from harness.suite.catalog import all_checks
 from tests.docs.pages import PAGES, commands
 from tests.fakes import fake_server
 
@@ -29,7 +34,32 @@ ADDRESSES = {"http://127.0.0.1:8080": "v2-rest", "grpc://127.0.0.1:8081": "v2-gr
 # The last value of an option wins, so a page's own is still parsed.
 SHORTER = {
     "load": ["--duration", "1s", "--warmup", "0s"],
-    "capacity": ["--step", "1s", "--max-time", "3s"],
+    "capacity": [
+        "--step",
+        "0.5s",
+        "--warmup",
+        "0s",
+        "--start-rate",
+        "40",
+        "--max-rate",
+        "40",
+        "--max-time",
+        "3s",
+    ],
+}
+WORKER = re.compile(r"harness worker \S+")
+
+
+def one_check(pattern):
+    """The first that matches, to save time. A pattern that matches none stays, and fails."""
+    ids = (check.id for check in all_checks() if check.level != "observed" and not check.wrapper)
+    return next((id for id in ids if fnmatchcase(id, pattern)), pattern)
+
+
+STAND_INS = {
+    "--check": one_check,
+    "--rate": lambda rate: str(min(float(rate), 100)),
+    "--run-at": lambda command: "0.2s:true",
 }
 
 
@@ -73,24 +103,48 @@ def workplace(fakes, tmp_path, monkeypatch):
 def arguments_of(line, fakes):
     for address, protocol in ADDRESSES.items():
         line = line.replace(address, fakes["new"].urls[protocol])
+    assert not re.search(r"://(?!127\.0\.0\.1:)", line), f"use one of {list(ADDRESSES)} in: {line}"
     words = shlex.split(line, comments=True)
     words = list(takewhile(lambda w: w not in (">", ">>", "|", "&"), words))
     words = words[words.index("harness") + 1 :]
+    words = [
+        STAND_INS[option](word) if option in STAND_INS else word
+        for option, word in zip(["", *words], words, strict=False)
+    ]
     if words[0] == "conformance" and "--check" not in words:
         words += ["--check", "accuracy.rows"]
     return words + SHORTER.get(words[0], [])
 
 
+@contextmanager
+def worker_for(words, lines):
+    """The page's `harness worker`, on loopback, while the command that waits for it runs."""
+    if "--workers" not in words:
+        yield words
+        return
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    line = next(line for line in lines if WORKER.search(line))
+    own = shlex.split(WORKER.sub(f"harness worker {address}", line), comments=True)
+    with subprocess.Popen([sys.executable, "-m", *own[own.index("harness") :]]) as worker:
+        try:
+            yield [*words, "--workers", "1", "--listen", address]
+            assert worker.wait(60) == 0, line
+        finally:
+            worker.terminate()
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 @pytest.mark.usefixtures("workplace")
 def test_the_commands_of_a_page_work(page, fakes):
-    app = build_app()
-    for line in commands(page):
+    app, lines = build_app(), commands(page)
+    for line in filterfalse(WORKER.search, lines):
         words = arguments_of(line, fakes)
-        if words[0] == "init":
-            Path("target.toml").unlink(missing_ok=True)
+        if words[0] == "init" and "--out" not in words:
+            Path("target.toml").unlink()
         secrets = dict.fromkeys(re.findall(r"\b[A-Z]+_[A-Z_]+\b", line), "a-made-up-secret")
-        run = CliRunner().invoke(app, words, env=secrets, catch_exceptions=False)
+        with worker_for(words, lines) as words:
+            run = CliRunner().invoke(app, words, env=secrets, catch_exceptions=False)
         # A second of load on a busy machine may miss an objective, or be too short to judge.
         is_timed = words[0] in (*SHORTER, "report")
         assert run.exit_code in ((0, 1, 3) if is_timed else (0,)), f"{line}\n{run.output}"

@@ -104,6 +104,7 @@ def load(said="", name="alpha", p99=20.0, rate=100.0, **more):
         "wrong_examples": [{"row": 3, "expected": said, "received": said}] * faults,
         "error_kinds": [{"kind": "HTTP 500", "count": 1, "example": said}] * faults,
         "commands": [{"command": "./roll-out", "at_s": 4, "output": said}] * faults,
+        "feedback": {"failed": 1, "example": said} if faults else None,
         "generator": generator | {"lag_ms": _spread(0.1, 0.4)},
     }
     return LoadReport(**keys | more)

@@ -40,6 +40,7 @@ def test_new_failures_fixes_and_checks_that_stopped_running():
         (load(rate=100), load(rate=200), 10, "error"),
         (load(), load(p99=40, verdict="inconclusive", limit="generator"), 10, "inconclusive"),
         (load(verdict="inconclusive", limit="generator"), load(), 10, "error"),
+        (load(p99=20, rate=10), load(p99=40, rate=10), 10, "pass"),
         (suite(timed(2, 8)), suite(timed(3, 8)), 20, "fail"),
         (suite(result()), suite(timed(3, 8)), 20, "error"),
         (capacity(rps=200), capacity(rps=150), 20, "fail"),
@@ -50,6 +51,13 @@ def test_new_failures_fixes_and_checks_that_stopped_running():
 )
 def test_verdict_against_a_baseline(before, after, margin, verdict):
     assert against(after, before, margin).verdict == verdict
+
+
+def test_errors_and_wrong_answers_under_load_are_new_failures():
+    assert against(load("wrong"), load(), None).baseline.new_failures == [
+        "right answers on alpha v2-rest: pass, now fail",
+        "no errors on alpha v2-rest: pass, now fail",
+    ]
 
 
 def test_a_shift_past_the_margin_shows_everywhere_and_can_be_judged_again(harness):

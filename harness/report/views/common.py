@@ -68,12 +68,13 @@ def _parts(report: Report) -> Iterator[Block]:
 def _changes(changes: Changes | None) -> Iterator[Block]:
     if changes is None:
         return
-    rows: list[list[Cell]] = [
-        *([Toned("new failure", "bad"), name] for name in changes.new_failures),
-        *([Toned("fixed", "good"), name] for name in changes.fixed),
-        *([Toned("no longer run", "warn"), name] for name in changes.no_longer_run),
-        *([Toned("note", "quiet"), note] for note in changes.notes),
-    ]
+    kinds = {
+        Toned("new failure", "bad"): changes.new_failures,
+        Toned("fixed", "good"): changes.fixed,
+        Toned("no longer run", "warn"): changes.no_longer_run,
+        Toned("note", "quiet"): changes.notes,
+    }
+    rows: list[list[Cell]] = [[kind, text] for kind, texts in kinds.items() for text in texts]
     caption = f"{changes.tally} since {changes.since:%Y-%m-%d %H:%M %Z}."
     yield Table("Changes since the baseline", ("change", "what"), rows, caption, in_summary=True)
     rows = [

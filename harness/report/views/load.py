@@ -39,6 +39,10 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield _CAVEATS[report.checked_against]
     if report.adapter:
         yield f"{report.endpoint} is {report.adapter}"
+    if report.wrong_in_warmup:
+        yield f"Wrong answers in the warm-up: {report.wrong_in_warmup:,}."
+    if feedback := report.feedback:
+        yield f"Feedback calls: {feedback.accepted:,} accepted, {feedback.failed:,} failed."
     if report.interrupted:
         yield "The run was stopped early."
     if report.settings.skipped_rows:
