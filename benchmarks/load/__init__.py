@@ -1,0 +1,1 @@
+"""Benchmarks of the load generator. Run `python -m benchmarks.load --help`. Linux only."""

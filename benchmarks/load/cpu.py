@@ -1,0 +1,162 @@
+"""CPU per request of each generator, side by side.
+
+While a tool runs, we read its process tree's CPU time and nginx's request count twice. So no tool
+is taken at its word, and neither its start nor its final report is charged to it.
+"""
+
+import os
+import re
+import shutil
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .null_server import ANSWER, GRPC, HTTP, PATHS, PROTOCOLS, SCRIPTS, NullServer, null_server
+from .tables import judged, median_and_range, print_table
+from .tools import Failed, Run, harness, locust, start
+
+ROUNDS = 3
+IN_FLIGHT = 16
+_SETTLE_S, _WINDOW_S, _RUN_S = 0.5, 2.0, 4
+
+
+@dataclass
+class Tool:
+    name: str
+    command: Callable[[NullServer, str], list[object]]
+    checks: str
+    """What it checks of each reply."""
+    confirm: Callable[[Run], object] = Run.finish
+    """Raises unless the run was free of errors."""
+    least_ratio: float | None = None
+    unique_replies: bool = False
+    costs_us: list[float] = field(default_factory=list)
+    failure: str = ""
+
+
+def tools(protocol: str) -> list[Tool]:
+    """The first is the one that the others are compared with."""
+    ours = [
+        Tool("`harness load`", _tuned, "answer", Run.report),
+        Tool("`harness load`, no two replies alike", _tuned, "answer", Run.report, None, True),
+        Tool("`harness load --client stock`", _stock, "answer", Run.report),
+    ]
+    peers = {
+        GRPC: [
+            Tool("Locust with grpcio", _locust, "status", least_ratio=6),
+            Tool("k6", _k6, "status", least_ratio=6),
+            Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=1.5),
+        ],
+        HTTP: [
+            Tool("Locust `FastHttpUser`", _locust, "status", least_ratio=5),
+            Tool("k6", _k6, "answer", least_ratio=4),
+        ],
+    }
+    floor = Tool("h2load, the floor", _h2load, "HTTP status", _confirm_h2load)
+    return [*ours, *peers[protocol], floor]
+
+
+def _tuned(server: NullServer, protocol: str) -> list[object]:
+    return harness(protocol, "--concurrency", IN_FLIGHT, "--warmup", 0, "--duration", _RUN_S)
+
+
+def _stock(server: NullServer, protocol: str) -> list[object]:
+    return [*_tuned(server, protocol), "--client", "stock"]
+
+
+def _locust(server: NullServer, protocol: str) -> list[object]:
+    if protocol == GRPC:
+        return locust("locust_grpc.py", server.address(GRPC), IN_FLIGHT, _RUN_S)
+    return locust("locust_http.py", f"http://{server.address(HTTP)}", IN_FLIGHT, _RUN_S)
+
+
+def _k6(server: NullServer, protocol: str) -> list[object]:
+    return [
+        *("k6", "run", "--no-usage-report", "--address=", "--quiet"),
+        *("--vus", IN_FLIGHT, "--duration", f"{_RUN_S}s", "-e", f"ANSWER={ANSWER}"),
+        *("-e", f"ADDRESS={server.address(protocol)}", "-e", f"FOLDER={server.folder}"),
+        SCRIPTS / ("k6_grpc.js" if protocol == GRPC else "k6_http.js"),
+    ]
+
+
+def _perf_analyzer(server: NullServer, protocol: str) -> list[object]:
+    # It has no duration: it stops after three windows that it finds stable.
+    return [
+        *("perf_analyzer", "-m", "null", "-i", "grpc", "-u", server.address(protocol), "--async"),
+        *("--concurrency-range", IN_FLIGHT, "--measurement-interval", _RUN_S * 1000 // 3),
+        *("--stability-percentage", 999, "--max-trials", 3),
+    ]
+
+
+def _h2load(server: NullServer, protocol: str) -> list[object]:
+    if protocol == GRPC:
+        options = ["-m", IN_FLIGHT, "-d", "request.grpc", "-H", "content-type: application/grpc"]
+        options += ["-H", "te: trailers"]
+    else:
+        options = ["--h1", "-c", IN_FLIGHT, "-d", "request.json"]
+        options += ["-H", "content-type: application/json"]
+    return ["h2load", "-D", _RUN_S, *options, f"http://{server.address(protocol)}{PATHS[protocol]}"]
+
+
+def _confirm_h2load(run: Run) -> None:
+    if not re.search(r" 0 failed, 0 errored.*\n.* 0 3xx, 0 4xx, 0 5xx", run.finish()):
+        raise Failed("some of its requests failed")
+
+
+def _cpu_s(run: Run) -> float:
+    """User and system time, with that of children which have ended."""
+    return float(sum(sum(process.cpu_times()[:4]) for process in run.tree()))
+
+
+def measure(tool: Tool, protocol: str) -> float:
+    tool_core, server_core, *_ = sorted(os.sched_getaffinity(0))
+    with null_server(unique_replies=tool.unique_replies) as server:
+        os.sched_setaffinity(server.pid, {server_core})
+        command = tool.command(server, protocol)
+        if not shutil.which(str(command[0])):
+            raise Failed("it is not installed")
+        with start(server, ["taskset", "-c", tool_core, *command]) as run:
+            run.await_load()
+            time.sleep(_SETTLE_S)
+            requests_before, cpu_before = server.requests(), _cpu_s(run)
+            time.sleep(_WINDOW_S)
+            requests_after, cpu_after = server.requests(), _cpu_s(run)
+            tool.confirm(run)
+            if server.requests() - requests_after <= IN_FLIGHT:
+                raise Failed("its load ended before the measurement did")
+    return (cpu_after - cpu_before) / (requests_after - requests_before) * 1e6
+
+
+def _print_results(protocol: str, lineup: list[Tool]) -> bool:
+    rows, all_met, ours = [], True, lineup[0]
+    for tool in lineup:
+        if tool.failure or ours.failure:
+            reason = tool.failure or "there is nothing to compare it with"
+            rows.append([tool.name, tool.checks, "", "", "", f"**not measured**: {reason}"])
+            all_met = False
+            continue
+        ratio, verdict = statistics.median(tool.costs_us) / statistics.median(ours.costs_us), ""
+        if tool.least_ratio:
+            all_met &= (met := ratio >= tool.least_ratio)
+            verdict = judged(f"at least {tool.least_ratio:g}x", met)
+        costs = median_and_range(tool.costs_us, 1)
+        rows.append([tool.name, tool.checks, *costs, f"{ratio:.2f}x", verdict])
+    heads = ["Generator", "Checks", "µs a request", "Range", "Against ours", "Target"]
+    print_table(f"CPU per {PROTOCOLS[protocol]} request", heads, rows)
+    return all_met
+
+
+def run() -> bool:
+    all_met = True
+    for protocol in PROTOCOLS:
+        lineup = tools(protocol)
+        # Round by round, so that a change in the machine's speed touches all alike.
+        for tool in lineup * ROUNDS:
+            try:
+                if not tool.failure:
+                    tool.costs_us.append(measure(tool, protocol))
+            except Failed as error:
+                tool.failure = str(error)
+        all_met &= _print_results(protocol, lineup)
+    return all_met
