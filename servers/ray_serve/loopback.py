@@ -14,4 +14,5 @@ def _add_loopback_port(server: Any, address: str) -> Any:
 
 
 def install() -> None:
-    Server.add_insecure_port = _add_loopback_port
+    server_class: Any = Server
+    server_class.add_insecure_port = _add_loopback_port

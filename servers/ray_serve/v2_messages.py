@@ -26,6 +26,8 @@ def message_class(name: str) -> Any:
 
 def add_service(servicer: Any, server: Any) -> None:
     """Requests stay bytes, since the proxy pickles them and cannot pickle these classes."""
-    handlers = {name: grpc.unary_unary_rpc_method_handler(lambda *_: None) for name in METHODS}
+    handlers: dict[str, Any] = {
+        name: grpc.unary_unary_rpc_method_handler(lambda *_: None) for name in METHODS
+    }
     service = grpc.method_handlers_generic_handler("inference.GRPCInferenceService", handlers)
     server.add_generic_rpc_handlers((service,))
