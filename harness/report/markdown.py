@@ -13,7 +13,8 @@ _MOST_ROWS = 20
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
 # No markup, link, mention, emoji or reference to an issue can be spelled with these.
 _INERT = re.compile(
-    r"(?!.*www\.)([a-z0-9 .,;'%/()+=-]|(?<=[a-z0-9])_(?=[a-z0-9])|<(?=\d)|:(?= ))*", re.I | re.A
+    r"(?!.*www\.)([a-z0-9 .,;'%/()+=-]|(?<=[a-z0-9])_(?=[a-z0-9])|<(?=\d)|:(?= |\d\d ))*",
+    re.IGNORECASE | re.ASCII,
 )
 
 

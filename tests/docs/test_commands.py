@@ -18,7 +18,6 @@ from typer.testing import CliRunner
 
 from harness import reference
 from harness.cli import build_app
-from harness.suite.catalog import all_checks
 from tests.docs.pages import PAGES, commands
 from tests.fakes import fake_server
 
@@ -48,16 +47,16 @@ SHORTER = {
     ],
 }
 WORKER = re.compile(r"harness worker \S+")
-
-
-def one_check(pattern):
-    """The first that matches, to save time. A pattern that matches none stays, and fails."""
-    ids = (check.id for check in all_checks() if check.level != "observed" and not check.wrapper)
-    return next((id for id in ids if fnmatchcase(id, pattern)), pattern)
-
-
+# To save time, a pattern runs only one of these, if it covers one.
+QUICK_CHECKS = (
+    "accuracy.rows",
+    "v2.health.live",
+    "seldon.method.declared",
+    "dataframe.authorization",
+    "lifecycle.batch_rows",
+)
 STAND_INS = {
-    "--check": one_check,
+    "--check": lambda like: next((id for id in QUICK_CHECKS if fnmatchcase(id, like)), like),
     "--rate": lambda rate: str(min(float(rate), 100)),
     "--run-at": lambda command: "0.2s:true",
 }

@@ -66,11 +66,11 @@ def _curves(report: CapacityReport) -> Block:
         traces.append(
             charts.line(
                 search.label,
-                [step.achieved_rps for step in steps],
+                [step.settings.rate for step in steps],
                 [getattr(step.latency_ms, key) for step in steps],
                 charts.colour(index),
                 marker={"size": 8, "symbol": symbols},
-                text=[f"{number(step.settings.rate)}/s offered: {step.verdict}" for step in steps],
+                text=[f"{number(step.achieved_rps)}/s answered: {step.verdict}" for step in steps],
             )
         )
         if search.capacity_rps:
@@ -78,7 +78,12 @@ def _curves(report: CapacityReport) -> Block:
             rules.append(charts.rule(name, charts.colour(index), x=search.capacity_rps))
     y = charts.axis(f"{key} ms", type="log", dtick="D2", tickformat=",~r")
     figure = charts.figure(
-        traces, charts.axis("replies a second"), y, shapes=rules, showlegend=True, height=420
+        traces,
+        charts.axis("requests a second, as offered"),
+        y,
+        shapes=rules,
+        showlegend=True,
+        height=420,
     )
     caption = "An upright line marks each limit, and a cross a step that did not pass."
     return Chart("Latency against throughput", figure, caption, half=False)

@@ -35,14 +35,14 @@ def axis(title: str, **more: Any) -> Piece:
 def rule(name: str, color: str, *, x: float | None = None, y: float | None = None) -> Piece:
     """A labelled, dashed line across the plot."""
     ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
-    place = {"xanchor": "left", "yanchor": "top", "textangle": 0}
+    place = {"xanchor": "left", "yanchor": "bottom", "textangle": 0}
     if x is None:
-        place = {"xanchor": "right", "yanchor": "top"}
+        place = {"xanchor": "left", "yanchor": "top"}
         ends = {"y0": y, "y1": y, "x0": 0, "x1": 1, "xref": "paper"}
     return ends | {
         "type": "line",
         "line": {"color": color, "width": 1.5, "dash": "dash"},
-        "label": {"text": label(f" {name}"), "textposition": "end", "font": {"color": color}}
+        "label": {"text": label(f" {name}"), "textposition": "start", "font": {"color": color}}
         | place,
     }
 

@@ -89,8 +89,12 @@ def _rows(report: DiffReport) -> Iterator[Block]:
 
 
 def _answer(outputs: dict[str, Any]) -> str:
-    return str(*outputs.values()) if len(outputs) == 1 else _pairs(outputs)
+    return _value(*outputs.values()) if len(outputs) == 1 else _pairs(outputs)
 
 
 def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(f"{name} = {value!r}" for name, value in values.items())
+    return ", ".join(f"{name} = {_value(value)}" for name, value in values.items())
+
+
+def _value(value: object) -> str:
+    return f"{value:.9g}" if isinstance(value, float) else repr(value)
