@@ -51,8 +51,8 @@ WORKER = re.compile(r"harness worker \S+")
 QUICK_CHECKS = (
     "accuracy.rows",
     "v2.health.live",
-    "seldon.method.declared",
-    "dataframe.authorization",
+    "seldon.reply.message",
+    "dataframe.reply",
     "lifecycle.batch_rows",
 )
 STAND_INS = {
