@@ -4,7 +4,6 @@ import importlib
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer

@@ -11,8 +11,11 @@ if TYPE_CHECKING:
 
 __all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
 
-_MODULES = {"Bounds": "capacity", "find_capacity": "capacity", "Fleet": "engine"} | {
+_MODULES = {
+    "Bounds": "capacity",
+    "Fleet": "engine",
     "Plan": "plan",
+    "find_capacity": "capacity",
     "run_load": "run",
 }
 

@@ -13,11 +13,10 @@ from harness.load.workload import Workload
 from harness.rows import Array, as_column, cells
 from harness.target import Endpoint, Target
 
-_TARGET_KEYS = {"name", "model", "version", "outputs", "max_batch", "timeout"} | {
-    "tolerance",
-    "limits",
+_TARGET_KEYS = {
+    "name", "model", "version", "outputs", "max_batch", "timeout", "tolerance", "limits",
     "accuracy",
-}
+}  # fmt: skip
 PROTOCOL_ERROR, MALFORMED = "protocol error", "malformed reply"
 MOST_EXAMPLES = 5
 

@@ -66,12 +66,13 @@ def judge_run(report: LoadReport, ledger: Ledger, errors: int, faults: list[str]
     ranked += [(o.verdict, o.reason, o.limit) for o in report.objectives]
     if not report.verified and Verdict.worst([Verdict.PASS, *(v for v, _, _ in ranked)]) == "pass":
         ranked.append((Verdict.ERROR, "no reply was verified, so nothing is known", None))
+    replies = "1 reply was" if report.verified == 1 else f"{report.verified:,} replies were"
     checked = {
         "expected": "right",
         "self": "self-consistent only, as the data has no `expected`",
         "form": "well-formed only, as the target says deterministic = false",
     }[report.checked_against]
-    ranked.insert(0, (Verdict.PASS, f"{report.verified:,} replies were {checked}", None))
+    ranked.insert(0, (Verdict.PASS, f"{replies} {checked}", None))
     verdict = Verdict.worst(verdict for verdict, _, _ in ranked)
     deciding = [(reason, limit) for v, reason, limit in ranked if v == verdict]
     reason = "; ".join(dict.fromkeys(reason for reason, _ in deciding))

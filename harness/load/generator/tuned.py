@@ -10,7 +10,7 @@ from typing import Any
 import gevent
 
 from harness.clients import Client
-from harness.errors import ConnectionLost, HarnessError, Unreachable
+from harness.errors import ConnectionLost, HarnessError, Unreachable, too_large
 from harness.load.generator.calls import (
     MOST_HTTP_CONNECTIONS,
     Call,
@@ -21,7 +21,7 @@ from harness.load.generator.calls import (
 from harness.load.generator.connection import Connection
 from harness.load.messages import Job
 from harness.load.wire import grpc_messages, http1
-from harness.load.wire.base import NotTaken, too_large
+from harness.load.wire.base import NotTaken
 from harness.load.wire.http1 import Http1
 from harness.load.wire.http2 import Http2
 

@@ -4,7 +4,7 @@ import zlib
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from harness.errors import CallError, LimitExceeded, MalformedReply
+from harness.errors import CallError, MalformedReply, too_large
 
 C = TypeVar("C")
 Result: TypeAlias = bytes | Exception
@@ -59,13 +59,6 @@ class Wire(ABC, Generic[C]):
     @abstractmethod
     def held_bytes(self) -> int:
         """The size of the replies that are not complete yet."""
-
-
-def too_large(reply_bytes: int) -> LimitExceeded:
-    return LimitExceeded(
-        f"the reply is larger than {reply_bytes / 2**20:g} MB; "
-        "if that is intended, raise `reply_mb` in [limits]"
-    )
 
 
 def inflate(data: bytes, reply_bytes: int) -> Result:

@@ -2,13 +2,11 @@
 
 import struct
 from collections.abc import Mapping
-from functools import lru_cache
 from urllib.parse import unquote_to_bytes
-
-from jh2.hpack import Encoder, NeverIndexedHeaderTuple
 
 from harness.errors import Refused
 from harness.load.wire.base import ProtocolError, Result, inflate
+from harness.load.wire.header_blocks import header_block
 from harness.text import shown
 
 _PREFIX = struct.Struct(">BI")
@@ -26,16 +24,7 @@ def encode(
     """A header block and a framed message, which any stream of any connection can send."""
     fields = {":method": "POST", ":scheme": scheme, ":path": path, ":authority": authority}
     fields |= {"content-type": "application/grpc", "te": "trailers", **metadata}
-    return _header_block(tuple(fields.items())), _PREFIX.pack(0, len(body)) + body
-
-
-@lru_cache(maxsize=4)
-def _header_block(fields: tuple[tuple[str, str], ...]) -> bytes:
-    # Without a dynamic table the block depends on no earlier one, nor on the server's settings.
-    encoder = Encoder()  # type: ignore[no-untyped-call]
-    encoder.header_table_size = 0
-    literals = [NeverIndexedHeaderTuple(*field) for field in fields]  # type: ignore[no-untyped-call]
-    return bytes(encoder.encode(literals, huffman=False))  # type: ignore[no-untyped-call]
+    return header_block(tuple(fields.items())), _PREFIX.pack(0, len(body)) + body
 
 
 def read(

@@ -5,8 +5,8 @@ from typing import Any
 
 import httptools
 
-from harness.errors import Refused
-from harness.load.wire.base import C, ProtocolError, Result, Wire, inflate, too_large
+from harness.errors import Refused, too_large
+from harness.load.wire.base import C, ProtocolError, Result, Wire, inflate
 from harness.text import shown
 
 _HEAD_BYTES = 2**20

@@ -3,17 +3,16 @@
 import struct
 from typing import Generic
 
-from jh2.connection import Decoder, HPACKError  # type: ignore[attr-defined]
-
-from harness.errors import ConnectionLost
+from harness.errors import ConnectionLost, too_large
 from harness.load.wire import grpc_messages
-from harness.load.wire.base import C, NotTaken, ProtocolError, Result, Wire, too_large
+from harness.load.wire.base import C, NotTaken, ProtocolError, Result, Wire
+from harness.load.wire.header_blocks import MOST_HEADER_BYTES, HeaderReader
 from harness.text import shown
 
 DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE = range(6)
 PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(6, 10)
 END_STREAM, ACK, END_HEADERS, PADDED, HAS_PRIORITY = 1, 1, 4, 8, 32
-ENABLE_PUSH, MAX_STREAMS, INITIAL_WINDOW, MAX_FRAME = 2, 3, 4, 5
+TABLE_SIZE, ENABLE_PUSH, MAX_STREAMS, INITIAL_WINDOW, MAX_FRAME = range(1, 6)
 REFUSED_STREAM, CANCEL = 7, 8
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 LARGEST = 2**31 - 1
@@ -22,10 +21,13 @@ MOST_STREAMS = 4096
 _HEAD = struct.Struct(">IBI")  # the length and the type share the first word
 _SETTING, _WORD = struct.Struct(">HI"), struct.Struct(">I")
 _DEFAULT_WINDOW, _DEFAULT_FRAME = 65_535, 16_384
-_HEADER_BYTES = _SEND_BYTES = 2**20
+_SEND_BYTES = 2**20
 _MOST_UNSENT_FRAMES = 100_000
 _FIXED_SIZES = {PRIORITY: 5, RST_STREAM: 4, PING: 8, WINDOW_UPDATE: 4}
-_ACCUSATIONS = {1: "PROTOCOL_ERROR", 3: "FLOW_CONTROL_ERROR", 5: "STREAM_CLOSED"} | {
+_ACCUSATIONS = {
+    1: "PROTOCOL_ERROR",
+    3: "FLOW_CONTROL_ERROR",
+    5: "STREAM_CLOSED",
     6: "FRAME_SIZE_ERROR",
     9: "COMPRESSION_ERROR",
 }
@@ -50,7 +52,8 @@ class Http2(Wire[C]):
     def __init__(self, reply_bytes: int) -> None:
         super().__init__(reply_bytes)
         # No reply may be as large as these windows, so only the connection's needs topping up.
-        settings = _SETTING.pack(ENABLE_PUSH, 0) + _SETTING.pack(INITIAL_WINDOW, LARGEST)
+        ours = (TABLE_SIZE, 0), (ENABLE_PUSH, 0), (INITIAL_WINDOW, LARGEST)
+        settings = b"".join(_SETTING.pack(*setting) for setting in ours)
         self._out = [PREFACE, frame(SETTINGS, 0, 0, settings)]
         self._out.append(frame(WINDOW_UPDATE, 0, 0, _WORD.pack(LARGEST - _DEFAULT_WINDOW)))
         self.unacknowledged_bytes = 0
@@ -60,7 +63,7 @@ class Http2(Wire[C]):
         self._window = self._initial_window = _DEFAULT_WINDOW
         self._frame_bytes, self._most_streams = _DEFAULT_FRAME, MOST_STREAMS
         self._rest = b""
-        self._decoder = Decoder(_HEADER_BYTES)
+        self._headers = HeaderReader()
         self._open_block: tuple[int, int, bytearray] | None = None
         self._farewell: Exception | None = None
 
@@ -196,17 +199,14 @@ class Http2(Wire[C]):
             raise ProtocolError("a header block and its CONTINUATION frames do not fit together")
         first_flags, _, block = self._open_block
         block += payload
-        if len(block) > _HEADER_BYTES:
+        if len(block) > MOST_HEADER_BYTES:
             raise ProtocolError("the reply's headers are larger than 1 MB")
         if flags & END_HEADERS:
             self._open_block = None
             self._on_block(first_flags, stream_id, bytes(block))
 
     def _on_block(self, flags: int, stream_id: int, block: bytes) -> None:
-        try:  # even for a stream that has ended, since every block may change the table
-            fields: dict[bytes, bytes] = {f[0]: f[1] for f in self._decoder.decode(block, True)}  # type: ignore[misc]
-        except HPACKError as error:
-            raise ProtocolError(f"the reply's headers cannot be decoded: {error}") from None
+        fields = self._headers.read(block)  # even if the stream has ended: it may change the table
         stream = self._streams.get(stream_id)
         if stream is None:
             self._require_known(stream_id)
