@@ -9,7 +9,7 @@ from rich.console import Console
 
 from harness.diff import run_diff
 from harness.errors import HarnessError
-from harness.report.diff import print_report
+from harness.report.diff import print_report, progress_bar
 from harness.sections.endpoint import PROTOCOLS
 from tests.diff.conftest import Refusal, seeded_rows
 from tests.fakes import fake_server
@@ -220,3 +220,15 @@ def test_a_servers_words_cannot_drive_the_terminal(serve):
     report = run_diff(serve("old", lambda row: "a"), serve("new", lambda row: "\x1b[2J[red]b"))
     assert "\x1b" not in drawn(report)
     assert "[red]b" in drawn(report)
+
+
+@pytest.mark.parametrize(
+    ("terminal", "shows"), [("1", "100000/100000"), ("0", "50,000 of 100,000")]
+)
+def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(monkeypatch, capsys, terminal, shows):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bar("Comparing") as progress:
+        progress(50_000, 100_000)
+        progress(100_000, 100_000)
+    assert shows in capsys.readouterr().err

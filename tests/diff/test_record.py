@@ -187,6 +187,9 @@ def test_the_commands_record_then_hold_another_server_to_it(tmp_path, monkeypatc
             new.model.flags = flags
             assert harness("diff answers.parquet new.toml --report reports") == code
             assert harness("conformance new.toml --check accuracy.*") == code
+        assert harness("load new.toml --rate 10 --duration 1s --warmup 0s --report load") == 1
+    report = json.loads((tmp_path / "load" / "report.json").read_text())
+    assert report["wrong"] == report["requests"] > 0
     report = json.loads((tmp_path / "reports" / "report.json").read_text())
     assert (report["kind"], report["rows"], report["differing"]) == ("diff", 40, 40)
     assert report["max_abs_error"] == pytest.approx(1e-4)
