@@ -82,7 +82,7 @@ class Gate:
 def ingress(folder, target, gate, **keys):
     """Puts each of the target's endpoints behind `gate`, and yields a target file that passes it.
 
-    The file keeps the model and its data. `keys` add to it.
+    The file keeps the model and its first data. `keys` add to it.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -92,7 +92,7 @@ def ingress(folder, target, gate, **keys):
     kept = ("model", "version", "outputs", "max_batch", "missing", "tags", "data")
     table = {"name": "ingress"} | {key: original[key] for key in kept if key in original}
     table["data"] = [
-        data | {"file": str(target.file.parent / data["file"])} for data in table["data"]
+        data | {"file": str(target.file.parent / data["file"])} for data in table["data"][:1]
     ]
     with ExitStack() as stack:
         listening = [(endpoint, ports.reserve(stack)) for endpoint in target.endpoints]
