@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from harness.results.base import Changes, Report, Shift, Verdict
 from harness.results.capacity import CapacityReport
-from harness.results.conformance import ConformanceReport
+from harness.results.conformance import ConformanceReport, Result
 from harness.results.load import LoadReport
 from harness.results.merged import members
 from harness.text import counted
@@ -79,7 +79,7 @@ def _compare_outcomes(changes: Changes, before: dict[str, str], after: dict[str,
 def _compare_figures(
     changes: Changes, before: dict[str, _Figure], after: dict[str, _Figure]
 ) -> None:
-    notes = []
+    notes, unsound = [], []
     for name, now in after.items():
         was = before.get(name)
         if was is None or not was.value:
@@ -87,7 +87,7 @@ def _compare_figures(
         if was.conditions != now.conditions:
             notes.append(f"not compared: the baseline had {was.conditions}, not {now.conditions}")
         elif not (now.is_sound and was.is_sound):
-            notes.append(f"not compared: {name}, as a run was too short or hit the harness's limit")
+            unsound.append(name)
         else:
             rise = round(100 * (now.value / was.value - 1), 6)
             worse, margin = rise if now.unit == "ms" else -rise, changes.margin_percent
@@ -96,6 +96,9 @@ def _compare_figures(
             )
             shift.past_margin = margin is not None and worse > margin
             changes.shifts.append(shift)
+    if unsound:
+        why = "too few replies, or a limit other than the server"
+        notes.append(f"not compared, for {why}: {'; '.join(unsound)}")
     changes.notes += dict.fromkeys(notes)
 
 
@@ -141,11 +144,7 @@ def _figures(whole: Report, alias: str | None) -> Iterator[tuple[str, _Figure]]:
         match report:
             case ConformanceReport():
                 for r in report.results:
-                    place = _name(alias or r.target, r.endpoint, r.case)
-                    for key in ("p50", "p99"):
-                        if isinstance(value := r.measured.get(f"{key}_ms"), int | float):
-                            figure = _Figure(value, "ms", is_sound=r.outcome != "inconclusive")
-                            yield f"{key} of {r.check} on {place}", figure
+                    yield from _latencies(r, _name(alias or r.target, r.endpoint, r.case))
             case LoadReport():
                 for key, fewest in _FEWEST_REPLIES.items():
                     is_sound = report.limit != "generator" and report.verified >= fewest
@@ -156,6 +155,15 @@ def _figures(whole: Report, alias: str | None) -> Iterator[tuple[str, _Figure]]:
                 for s in report.searches:
                     figure = _Figure(s.capacity_rps, "requests/s", objectives, s.limit == "server")
                     yield f"capacity of {alias or s.target} {s.endpoint}, batch {s.batch}", figure
+
+
+def _latencies(result: Result, place: str) -> Iterator[tuple[str, _Figure]]:
+    numbers = {key: v for key, v in result.measured.items() if not isinstance(v, str)}
+    rate = f"rate {numbers.get('rate', 0):g}"
+    for key, fewest in _FEWEST_REPLIES.items():
+        if f"{key}_ms" in numbers:
+            is_sound = result.outcome != "inconclusive" and numbers.get("requests", 0) >= fewest
+            yield f"{key} on {place}", _Figure(numbers[f"{key}_ms"], "ms", rate, is_sound)
 
 
 def _load(report: LoadReport) -> str:

@@ -86,6 +86,7 @@ def _strip_conformance(report: ConformanceReport) -> None:
 def _strip_result(result: Result) -> None:
     is_ours = result.outcome in ("error", "inconclusive", "unsupported")
     result.message = _lead_in(result.message) if is_ours else ""
+    result.known = ""  # --accept words a reason from the failure's message
     result.expected = result.received = result.request = result.reply = ""
     result.measured = {
         key: value

@@ -22,7 +22,8 @@ def result(check="accuracy.rows", outcome="passed", target="alpha", endpoint="v2
 
 
 def timed(p50, p99, **more):
-    return result("latency.objectives", measured={"p50_ms": p50, "p99_ms": p99}, **more)
+    measured = {"p50_ms": p50, "p99_ms": p99, "rate": 20, "requests": 100}
+    return result("latency.objectives", measured=measured, **more)
 
 
 def suite(*results):
@@ -48,7 +49,7 @@ def conformance(said="too busy", name="alpha"):
         measured = {"fidelity": fidelity}
         return result("v2.datatypes.extremes", outcome, name, case=case, measured=measured)
 
-    words = dict.fromkeys(("message", "expected", "received", "request", "reply"), said)
+    words = dict.fromkeys(("message", "expected", "received", "request", "reply", "known"), said)
     return suite(
         result(target=name, measured={"accuracy": 0.9123, "auc": 0.95, "why": said}),
         result("tags.model", "failed", name, rerun="harness conformance a.toml", **words),

@@ -42,6 +42,7 @@ def test_new_failures_fixes_and_checks_that_stopped_running():
         (load(verdict="inconclusive", limit="generator"), load(), 10, "error"),
         (load(p99=20, rate=10), load(p99=40, rate=10), 10, "pass"),
         (suite(timed(2, 8)), suite(timed(3, 8)), 20, "fail"),
+        (suite(timed(2, 8)), suite(timed(2, 80)), 20, "pass"),
         (suite(result()), suite(timed(3, 8)), 20, "error"),
         (capacity(rps=200), capacity(rps=150), 20, "fail"),
         (capacity(rps=200), capacity(rps=400), 20, "pass"),
