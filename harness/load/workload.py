@@ -55,7 +55,7 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
         return _build(client, plan, data)
     except CallError as error:
         raise HarnessError(
-            f"no load was sent, since a single request to {client.endpoint.url} fails: {error}"
+            f"no load was sent, since a single request to {client.endpoint.name} fails: {error}"
         ) from None
 
 

@@ -15,7 +15,7 @@ from mlserver.types import (
 )
 
 
-class Echo(MLModel):  # type: ignore[misc]
+class Echo(MLModel):
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
         return InferenceResponse(
             model_name=self.name,
@@ -24,7 +24,7 @@ class Echo(MLModel):  # type: ignore[misc]
         )
 
 
-class Unready(MLModel):  # type: ignore[misc]
+class Unready(MLModel):
     async def load(self) -> bool:
         return False
 

@@ -18,7 +18,7 @@ _OUTPUTS = ("predict_proba", "predict")
 _NOT_TAGS = {"content_type", "headers"}  # MLServer's own use of `parameters`
 
 
-class TaxiRuntime(MLModel):  # type: ignore[misc]
+class TaxiRuntime(MLModel):
     async def load(self) -> bool:
         self._predictor = Predictor()
         # Plain Prometheus metrics: those of mlserver.register need inference workers to show.

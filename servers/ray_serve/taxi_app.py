@@ -62,14 +62,14 @@ class Taxi(V2Adapter):
         self._taxi = TaxiService()
         V2Adapter.__init__(self, self._taxi)
 
-    @api.post("/Model")  # type: ignore[untyped-decorator]
+    @api.post("/Model")
     async def model(self, request: Request) -> Response:
         """Numbers its answers from 0, whatever the rows' labels."""
         _, features, headers = await self._read(request)
         answers = (await self._taxi.predict(features)).tolist()
         return _json({"predictions": dict(enumerate(answers))}, headers=headers)
 
-    @api.post("/predict")  # type: ignore[untyped-decorator]
+    @api.post("/predict")
     async def predict(self, request: Request) -> Response:
         """Keeps the rows' labels."""
         frame, features, headers = await self._read(request)
@@ -77,7 +77,7 @@ class Taxi(V2Adapter):
         labelled = dict(zip(frame.labels, answers, strict=True))
         return _json({"predictions": labelled}, headers=headers)
 
-    @api.post("/predict_stream")  # type: ignore[untyped-decorator]
+    @api.post("/predict_stream")
     async def predict_stream(self, request: Request) -> Response:
         # Read first: once the stream has begun, an error can only cut the connection.
         frame, features, headers = await self._read(request)
@@ -89,12 +89,12 @@ class Taxi(V2Adapter):
 
         return _json_lines(answers(), headers=headers)
 
-    @api.post("/probe/echo")  # type: ignore[untyped-decorator]
+    @api.post("/probe/echo")
     async def probe_echo(self, request: Request) -> Response:
         answers = frame_probes.echoed(frame_probes.read_probe_frame(await request.body()))
         return _json({"predictions": {label: value async for label, value in answers}})
 
-    @api.post("/probe/stream")  # type: ignore[untyped-decorator]
+    @api.post("/probe/stream")
     async def probe_stream(self, request: Request) -> Response:
         return _json_lines(frame_probes.echoed(frame_probes.read_probe_frame(await request.body())))
 

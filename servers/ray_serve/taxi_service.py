@@ -33,7 +33,7 @@ class TaxiService:
         self._seconds.observe(time.perf_counter() - started)
         return probabilities
 
-    @serve.batch(max_batch_size=BATCH_SIZE, batch_wait_timeout_s=_BATCH_WAIT_S)  # type: ignore[untyped-decorator]
+    @serve.batch(max_batch_size=BATCH_SIZE, batch_wait_timeout_s=_BATCH_WAIT_S)
     async def _run_together(self, requests: list[Features]) -> list[Probabilities]:
         ends = np.cumsum([len(features) for features in requests])
         return np.split(self.predictor.run(np.concatenate(requests)), ends[:-1])

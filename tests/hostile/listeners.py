@@ -6,10 +6,10 @@ import struct
 import threading
 
 import grpc
-from jh2 import events
-from jh2.config import H2Configuration
-from jh2.connection import H2Connection
-from jh2.exceptions import H2Error
+from h2 import events
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.exceptions import H2Error
 
 from tests.fakes.serving import Call
 

@@ -22,7 +22,8 @@ _OPEN_FILES = 16_384
 
 class Agent:
     def __init__(self, environment: Environment) -> None:
-        self._runner: Any = environment.runner
+        runner: Any = environment.runner
+        self._runner = runner
         self._driver: Driver | None = None
         self._running: gevent.Greenlet[..., None] | None = None
         self._stopping: bool | None = None

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import gevent
 
@@ -19,8 +20,8 @@ class Alarm:
     """
 
     def __init__(self, ring: Callable[[], None]) -> None:
-        self._ring, self._loop = ring, gevent.get_hub().loop
-        self._descriptor = -1
+        loop: Any = gevent.get_hub().loop
+        self._ring, self._loop, self._descriptor = ring, loop, -1
         self._watcher = self._loop.timer(0)
         if sys.platform == "linux":
             libc = ctypes.PyDLL(None, use_errno=True)

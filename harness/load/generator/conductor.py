@@ -16,7 +16,8 @@ _LOST_AFTER_S = 10.0
 
 class Conductor:
     def __init__(self, environment: Environment, receive: Callable[[Progress], None]) -> None:
-        self._runner: Any = environment.runner
+        runner: Any = environment.runner
+        self._runner = runner
         self._receive = receive
         self._heard_at: dict[str, float] = {}
         """For each worker that has not finished."""

@@ -34,8 +34,8 @@ class Session:
     def __init__(self, environment: Environment, is_grpc: bool) -> None:
         """Starts the server if it is one of ours, and prepares the requests."""
         self._environment = environment
-        self._options: Any = environment.parsed_options
-        options, plan = self._options, plan_from(self._options)
+        options: Any = environment.parsed_options
+        self._options, plan = options, plan_from(options)
         self._delivery = Delivery(report_folder(options), kind="load")
         if environment.host and not options.target:
             raise HarnessError("--host needs --target, a file that names the model and its rows")

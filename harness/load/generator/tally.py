@@ -51,7 +51,7 @@ class Tally:
 
     def take(self, zero: float) -> Progress:
         progress, self._progress = self._progress, Progress(self._worker)
-        samples = np.array(self.samples, "<f8").reshape(-1, len(SAMPLE))
+        samples = np.array(self.samples, "<f8").reshape(-1, SAMPLE.itemsize // 8)
         self.samples.clear()
         samples[:, :3] -= zero
         progress.samples = samples.tobytes()
@@ -62,7 +62,7 @@ class Tally:
             protocol = "HTTP" if isinstance(error.status, int) else "gRPC"
             kind, outcome = f"{protocol} {error.status}", Outcome.REFUSED
         else:
-            kind, outcome = next(rest for cls, *rest in _KINDS if isinstance(error, cls))  # type: ignore[assignment]
+            kind, outcome = next((k, o) for cls, k, o in _KINDS if isinstance(error, cls))
         if measured:
             errors, suspects = self._progress.errors, self._progress.suspects
             count, example = errors.get(kind) or (0, shown(str(error), 300))

@@ -45,6 +45,8 @@ def _attach(environment: Environment, **_: Any) -> None:
         return
     try:
         _attach_leader(environment)
+        # The loop's clock stood still meanwhile, and Locust is about to time --run-time by it.
+        gevent.get_hub().loop.update_now()
     except HarnessError as error:
         print(f"error: {shown(str(error), None)}", file=sys.stderr)
         if environment.runner:

@@ -29,7 +29,7 @@ class HeaderReader:
         if (fields := self._known.get(block)) is not None:
             return fields
         try:
-            fields = {name: value for name, value in self._decoder.decode(block, raw=True)}
+            fields = {f[0]: f[1] for f in self._decoder.decode(block, raw=True)}
         except (HPACKError, ValueError) as error:
             raise ProtocolError(f"the reply's headers cannot be decoded: {error}"[:200]) from None
         if self._decoder.header_table_size or len(self._known) >= _REMEMBERED_BLOCKS:

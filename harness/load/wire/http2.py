@@ -159,7 +159,7 @@ class Http2(Wire[C]):
 
     def _end(self, stream_id: int, result: Result, *, reset: bool = False) -> None:
         self.ended.append((self._streams.pop(stream_id).call, result))
-        if (self._sending and self._sending.pop(stream_id, None)) or reset:
+        if self._sending.pop(stream_id, None) is not None or reset:
             self._out.append(frame(RST_STREAM, 0, stream_id, _WORD.pack(CANCEL)))
 
     def _require_known(self, stream_id: int) -> None:
