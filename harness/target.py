@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from harness.errors import TargetError
-from harness.sections.base import FilePath, Seconds, Section, suggestion
+from harness.sections.base import FilePath, Seconds, Section, UnknownKey, suggestion, tables
 from harness.sections.data import Data, Missing
 from harness.sections.dataframe import DataFrame
 from harness.sections.endpoint import PROTOCOLS, Endpoint
@@ -139,8 +139,8 @@ class Target(Section):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        for key, tables in (("endpoints", self.endpoints), ("data", self.data)):
-            for name, count in Counter(table.name for table in tables).items():
+        for key, entries in (("endpoints", self.endpoints), ("data", self.data)):
+            for name, count in Counter(entry.name for entry in entries).items():
                 if count > 1:
                     raise ValueError(f"two [[{key}]] are called {name!r}; give each a `name`")
         if not self.model and any(endpoint.family == "v2" for endpoint in self.endpoints):
@@ -219,6 +219,18 @@ def _describe(mistake: ErrorDetails) -> str:
             problem = "write a table of keys"
         case "string_pattern_mismatch":
             problem = "give the name of an environment variable, not its value"
+        case "value_error" if isinstance(unknown := mistake["ctx"]["error"], UnknownKey):
+            problem = _misplaced(unknown) or str(unknown)
         case _:
             problem = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
     return f"{key[1:]}: {problem}" if key else problem
+
+
+def _misplaced(unknown: UnknownKey) -> str | None:
+    """TOML puts a key into the table above it, so one added at a file's end goes astray."""
+    places = [place for place, table in tables(Target) if unknown.key in table.model_fields]
+    if not places:
+        return None
+    where = "at the top, above the first table" if "" in places else f"under {places[0]}"
+    otherwise = f", or {unknown.advice}" if unknown.advice.endswith("?") else ""
+    return f"unknown key {unknown.key!r}; it belongs {where}{otherwise}"

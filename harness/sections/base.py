@@ -45,6 +45,12 @@ Seconds = Annotated[
 EnvironmentName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
+class UnknownKey(ValueError):
+    def __init__(self, key: str, choices: Iterable[str]) -> None:
+        self.key, self.advice = key, suggestion(key, choices)
+        super().__init__(f"unknown key {key!r}; {self.advice}")
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
@@ -54,21 +60,8 @@ class Section(BaseModel):
         if isinstance(table, dict):
             for key in table:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}; {cls._advice(key)}")
+                    raise UnknownKey(key, cls.model_fields)
         return table
-
-    @classmethod
-    def _advice(cls, key: str) -> str:
-        """A key may be mistyped, or spelled rightly in the wrong table."""
-        from harness.target import Target  # which is made of sections
-
-        advice = suggestion(key, cls.model_fields)
-        places = [place for place, table in tables(Target) if key in table.model_fields]
-        if not places:
-            return advice
-        # TOML puts a key into the table above it, so one added at a file's end goes astray.
-        where = "at the top, above the first table" if "" in places else f"under {places[0]}"
-        return f"it belongs {where}" + (f", or {advice}" if advice.endswith("?") else "")
 
 
 def tables(
