@@ -17,7 +17,7 @@ def chromium():
     assert program, "no Chromium on PATH; install it, as with `apt-get install chromium`"
     offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=offline)
+        yield playwright.chromium.launch(executable_path=program, args=[*offline, "--disable-gpu"])
 
 
 if __name__ == "__main__":

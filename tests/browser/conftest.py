@@ -5,25 +5,24 @@ from tests.browser.chromium import chromium
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with chromium() as launched:
-        yield launched
+def context():
+    with chromium() as browser:
+        yield browser.new_context()
 
 
 @pytest.fixture
-def open_report(browser, tmp_path):
+def open_report(context, tmp_path):
     """Opens a report's page. The test fails if the page logs an error or asks for anything."""
-    context, file, complaints = browser.new_context(), tmp_path / "report.html", []
-    context.on("request", lambda r: r.url == file.as_uri() or complaints.append(r.url))
-    context.on("console", lambda said: said.type == "error" and complaints.append(said.text))
-    context.on("weberror", lambda error: complaints.append(error.error))
+    page, file, complaints = context.new_page(), tmp_path / "report.html", []
+    page.on("request", lambda r: r.url == file.as_uri() or complaints.append(r.url))
+    page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
+    page.on("pageerror", lambda error: complaints.append(error))
 
     def open_page(report):
         write_reports(report, tmp_path)
-        page = context.new_page()
         page.goto(file.as_uri())
         return page
 
     yield open_page
-    context.close()
+    page.close()
     assert not complaints

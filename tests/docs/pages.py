@@ -19,7 +19,7 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").replace(" && ", "\n").splitlines()
     return [line.strip() for line in lines if _COMMAND.match(line.strip())]
 
 

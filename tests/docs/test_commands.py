@@ -57,6 +57,7 @@ QUICK_CHECKS = (
 )
 STAND_INS = {
     "--check": lambda like: next((id for id in QUICK_CHECKS if fnmatchcase(id, like)), like),
+    "--listen": lambda address: "127.0.0.1:5557",
     "--rate": lambda rate: str(min(float(rate), 100)),
     "--run-at": lambda command: "0.2s:true",
 }
