@@ -225,7 +225,7 @@ def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
     if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also a refusal and an unknown host
         return Unreachable(f"cannot connect to {access.origin}: {cause}")
     if caused_by(TimeoutError, urllib3.exceptions.TimeoutError):
-        return TimedOut(f"no complete reply from {access.origin} within {timeout:g} s")
+        return TimedOut(f"no complete reply from {access.origin} within {round(timeout, 2):g} s")
     if caused_by(ssl.SSLCertVerificationError):
         return Unreachable(f"{access.origin} is not trusted ({cause}); see `tls.ca`, `authority`")
     if isinstance(error, requests.exceptions.SSLError):

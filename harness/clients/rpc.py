@@ -85,7 +85,7 @@ class GrpcTransport:
     def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
         code, details, origin = call.code().name, call.details() or "", self._access.origin
         if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > timeout * _NEARLY:
-            raise TimedOut(f"no reply from {origin} within {timeout:g} s") from None
+            raise TimedOut(f"no reply from {origin} within {round(timeout, 2):g} s") from None
         is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
         if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
             raise too_large(self._limits.reply_bytes) from None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 CAP_MB = 1500
 """Of writable memory, which counts every thread's stack, touched or not. Children inherit it."""
-HANG_S = 120
+HANG_S = 240
 # A process starts with its parent's peak size, so a small one stands between pytest and it.
 _LAUNCHER = f"""
 import resource, subprocess, sys

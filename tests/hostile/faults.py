@@ -121,9 +121,14 @@ def compression_bomb_rest(peer, family):
     peer.answer(Reply(200, bomb(), {"content-encoding": "gzip"}))
 
 
+@functools.cache
+def _bomb_in_gzip():
+    return gzip.compress(bomb())
+
+
 @rest
 def double_compression_bomb(peer, family):
-    peer.answer(Reply(200, gzip.compress(bomb()), {"content-encoding": "gzip, gzip"}))
+    peer.answer(Reply(200, _bomb_in_gzip(), {"content-encoding": "gzip, gzip"}))
 
 
 @functools.cache
