@@ -3,8 +3,18 @@
 import re
 
 from harness.clients.base import Client
+from harness.clients.misfit import blame_spelling, read_as_numbers
 from harness.data import Dataset
-from harness.errors import CallError, HarnessError, LimitExceeded, Refused, TimedOut, Unreachable
+from harness.errors import (
+    CallError,
+    DataError,
+    HarnessError,
+    LimitExceeded,
+    Refused,
+    TimedOut,
+    Unreachable,
+)
+from harness.readers import is_delimited
 
 _CREDENTIALS = "check the endpoint's `auth` and `tls`"
 _ADDRESS = "check the endpoint's `url` and `protocol`, and the target's `model` and `version`"
@@ -37,7 +47,7 @@ def make_contact(client: Client, data: Dataset | None) -> None:
             client.send(client.get("/"))  # any status shows that something listens
         else:
             fit = client.carriable(data.take(slice(_ROWS_TO_TRY)))
-            client.accepted(client.send(client.prepare(fit.data.take([0]), fit.encoding)))
+            _send_row(client, fit.data.take([0]), fit.encoding)
     except TimedOut:
         raise
     except CallError as error:
@@ -50,3 +60,26 @@ def make_contact(client: Client, data: Dataset | None) -> None:
             raise HarnessError(f"{url} answered {error}; {advice}") from error
     except LimitExceeded:
         pass
+
+
+def _send_row(client: Client, row: Dataset, encoding: str) -> None:
+    response = client.send(client.prepare(row, encoding))
+    try:
+        client.accepted(response)
+    except Refused as refusal:
+        if refusal.status not in _ADVICE:
+            blame_spelling(client, row, encoding)
+        raise
+    # Other formats say which columns are text, so there the server's answer is the wrong one.
+    if row.expected and any(
+        d.name == row.name and is_delimited(d.file) for d in client.target.data
+    ):
+        try:
+            labels = read_as_numbers(row.expected, client.read(response, 1).outputs)
+        except HarnessError:
+            return
+        if labels:
+            raise DataError(
+                f"the model answers with text, but the expected {labels[0]!r} of {row.name} reads "
+                "as numbers or booleans; if text is right, list its column under `text` in [[data]]"
+            )

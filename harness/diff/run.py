@@ -75,7 +75,7 @@ def run_diff(
         }
     )
     report.verdict, report.reason = verdict.judge(report, tally)
-    report.notes = [*verdict.notes(report, tally), *_notes(first, sides, data)]
+    report.notes = [*verdict.notes(report, tally), *_notes(first, sides, data, report.verdict)]
     return report
 
 
@@ -137,11 +137,16 @@ def _tolerance(
 
 
 def _notes(
-    old: Target | Recording, sides: dict[str, Served | Recording], data: str | None
+    old: Target | Recording,
+    sides: dict[str, Served | Recording],
+    data: str | None,
+    outcome: Verdict,
 ) -> Iterator[str]:
     for name, side in sides.items():
         if isinstance(side, Served) and side.asker.refused_a_sound_batch:
             yield f"{name} refused a batch but took its rows in halves; check its `max_batch`"
+        if isinstance(side, Served) and side.spelling_advice and outcome != Verdict.PASS:
+            yield f"{name} may not have found its columns{side.spelling_advice}"
     if isinstance(old, Target) and len(old.data) > 1 and data is None:
         names = ", ".join(spec.name for spec in old.data)
         yield f"OLD has several sets of rows ({names}); --data picks another"

@@ -1,7 +1,7 @@
 """The two kinds of side, a server and a recording, and the rows that either can supply."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from harness.clients import Client
 from harness.clients.contact import make_contact
+from harness.clients.misfit import spelling_advice
 from harness.compare import compare_output
 from harness.data import DataFile, Dataset
 from harness.diff.asking import Asker
-from harness.errors import CallError, DataError, HarnessError
+from harness.errors import CallError, CannotEncode, DataError, HarnessError
 from harness.readers.parquet import ParquetTable
 from harness.readers.recording import Answered, read_header, read_recording
 from harness.results.diff import Side
@@ -64,6 +65,7 @@ class Served:
         target = client.target
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
         self.asker = Asker(client, rowwise=rowwise)
+        self.spelling_advice = ""
         self._feed = feed
         namesakes = [spec for spec in target.data if spec.name == feed.name]
         same_file = [spec for spec in target.data if spec.file.name == feed.file]
@@ -74,8 +76,13 @@ class Served:
         return self.asker.stopped
 
     def greet(self, data: Dataset) -> None:
+        client = self.asker.client
         with self._naming_the_target():
-            make_contact(self.asker.client, self._in_own_terms(data))
+            own = self._in_own_terms(data)
+            make_contact(client, own)
+            with suppress(CannotEncode, CallError):  # which the run itself reports
+                fit = client.carriable(own)
+                self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)
 
     def answer(self, data: Dataset) -> Answered:
         with self._naming_the_target():

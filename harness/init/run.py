@@ -17,6 +17,7 @@ from harness.init.seeded import write_rows
 from harness.init.survey import GIVE_CREDENTIALS, Found, Survey
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
+from harness.readers import is_delimited
 from harness.sections.data import Data
 from harness.target import make_target
 from harness.text import counted
@@ -65,7 +66,11 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
             seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
             _require_free(seeded, wishes.force)
         rows = next(DataFile(Data(**data)).chunks(_ROWS_TO_CHOOSE_FROM), None) if data else None
-        table, about_model, problems = _try_endpoints(table, surveys, identified, rows, wishes)
+        table, about_model, problems, trials = _try_endpoints(
+            table, surveys, identified, rows, wishes
+        )
+        for trial in trials:
+            data = _as_tried(data, trial)
         wishes.out.parent.mkdir(parents=True, exist_ok=True)
         if seeded:
             with replacing(seeded) as draft:
@@ -133,16 +138,23 @@ def _data_table(
     return data, about
 
 
+def _as_tried(data: Table, trial: Trial) -> Table:
+    learned: Table = {"columns": list(trial.columns)} if trial.columns else {}
+    if trial.text and isinstance(data.get("expected"), str) and is_delimited(data["file"]):
+        learned["text"] = list(dict.fromkeys([*data.get("text", ()), *trial.text]))
+    return data | learned
+
+
 def _try_endpoints(
     table: Table,
     surveys: Sequence[Survey],
     identified: Sequence[Found | None],
     rows: Dataset | None,
     wishes: Wishes,
-) -> tuple[Table, list[str], list[str]]:
-    """The table with its endpoints, sentences about them, and why any refused the rows."""
+) -> tuple[Table, list[str], list[str], list[Trial]]:
+    """The table with its endpoints, sentences about them, their refusals, and their answers."""
     endpoints: list[Table] = []
-    about, problems = [], []
+    about, problems, trials = [], [], []
     for survey, found in zip(surveys, identified, strict=True):
         trial, patient = None, table | {"timeout": wishes.timeout}
         if found is None:
@@ -161,7 +173,8 @@ def _try_endpoints(
         endpoints.append(endpoint)
         table = table | (trial.target_keys if trial else {})
         about.append(_sentence(survey, found, trial))
-    return table | {"endpoints": endpoints}, about, problems
+        trials += [trial] if trial else []
+    return table | {"endpoints": endpoints}, about, problems, trials
 
 
 def _find_by_predicting(survey: Survey, table: Table, rows: Dataset | None) -> tuple[Found, Trial]:
@@ -192,6 +205,7 @@ def _sentence(survey: Survey, found: Found, trial: Trial | None) -> str:
     if trial:
         shapes = (f"{name} {list(array.shape[1:]) or ''}" for name, array in trial.answers.items())
         parts += [f". It answered a trial request with {', '.join(map(str.strip, shapes))}"]
+        parts += [", but not with the expected answers"] * trial.is_wrong
     return "".join(parts) + "."
 
 

@@ -11,7 +11,7 @@ from harness.toml_text import assignment, comment
 EXPLANATIONS = {
     "model": "The model's name on the server.",
     "outputs": "The outputs to judge.",
-    "max_batch": "The most rows in one request, chosen to stay under gRPC's usual 4 MiB.",
+    "max_batch": "The most rows in one request: the server refused more, or more would pass 4 MiB.",
     "named_columns": "The answers changed when the columns were reordered, so their order counts.",
     "encodings": "The form in which the server took the rows.",
     "service": "A bare component, without Seldon's external API.",
@@ -20,7 +20,7 @@ EXPLANATIONS = {
     "label": "The truth, for accuracy. It is not sent.",
     "columns": "The inputs, as the model names and orders them. Other columns are not sent.",
     "rename": "From a column's name in the file to the model's name for it.",
-    "text": "The model takes these as text, though they look like numbers.",
+    "text": "To the model these are text, though they look like numbers.",
     "inputs": "The metadata gives no batch axis, so one is put in front.",
 }
 _TOP_OPTIONS = {

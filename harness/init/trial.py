@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from harness import outputs
 from harness.clients import Client, connect
+from harness.clients.misfit import batch_limit, read_as_numbers, respelled
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
@@ -12,7 +13,7 @@ from harness.rows import Answers, find_name
 from harness.sections.endpoint import ENCODINGS
 from harness.target import make_target
 
-_ROWS = 3
+_ROWS = 24
 _REQUEST_BYTES = 3 * 2**20  # gRPC servers take 4 MiB unless told otherwise
 
 
@@ -21,6 +22,11 @@ class Trial:
     answers: Answers
     target_keys: Table = field(default_factory=dict)
     endpoint_keys: Table = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+    """The names that the model took, if they are not the file's."""
+    text: tuple[str, ...] = ()
+    """Expected columns that look like numbers, which the model gives as text."""
+    is_wrong: bool = False
 
 
 def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
@@ -31,7 +37,7 @@ def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
         usual, family = client.endpoint.encodings, client.endpoint.family
         for encoding in ENCODINGS["dataframe"] if family == "dataframe" else usual:
             try:
-                trial = _try_encoding(client, client.carriable(data, encoding).data, encoding)
+                trial = _try_spellings(client, client.carriable(data, encoding).data, encoding)
             except (Refused, MalformedReply, CannotEncode) as error:
                 problems.append(error)
                 continue
@@ -41,12 +47,36 @@ def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
     raise next((p for p in problems if isinstance(p, CallError)), problems[0])
 
 
+def _try_spellings(client: Client, data: Dataset, encoding: str) -> Trial:
+    """The file's names, or else `trip_miles` for `Trip Miles` if the model does better on it."""
+    try:
+        trial = _try_encoding(client, data, encoding)
+    except (Refused, MalformedReply):
+        if plain := _try_respelled(client, data, encoding):
+            return plain
+        raise
+    plain = _try_respelled(client, data, encoding) if trial.is_wrong else None
+    return plain if plain and not plain.is_wrong else trial
+
+
+def _try_respelled(client: Client, data: Dataset, encoding: str) -> Trial | None:
+    if (plain := respelled(client, data, encoding)) is None:
+        return None
+    try:
+        return replace(_try_encoding(client, plain, encoding), columns=tuple(plain.rows.names))
+    except (Refused, MalformedReply):
+        return None
+
+
 def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
     keys: Table = {}
     count = min(_ROWS, client.max_batch(data), len(data))
     fitting = max(1, _REQUEST_BYTES // (len(client.prepare(data.take([0]), encoding).body) or 1))
     if fitting < client.target.max_batch:
         keys["max_batch"], count = fitting, min(count, fitting)
+    client.accepted(client.send(client.prepare(data.take([0]), encoding)))
+    if most := batch_limit(client, data, encoding, min(fitting, client.max_batch(data))):
+        keys["max_batch"], count = most, min(count, most)
     rows = data.take(slice(count))
     prediction = client.decode(client.send(client.prepare(rows, encoding)), count)
     wanted = dict(client.target.outputs)
@@ -55,10 +85,17 @@ def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
         keys["outputs"], wanted = per_row, {name: name for name in per_row}
     answers = outputs.select(prediction, wanted, count, unbatched=client.target.max_batch == 1)
     if not client.target.outputs and _is_ambiguous(rows.expected or {}, answers):
-        keys["outputs"] = [_expected_output(rows.expected or {}, answers)]
+        meant = _expected_output(rows.expected or {}, answers)
+        keys["outputs"], answers_meant = [meant], {meant: answers[meant]}
+    else:
+        answers_meant = answers
     if client.endpoint.family != "v2" and _goes_by_position(client, rows, encoding):
         keys["named_columns"] = False
-    return Trial(answers, keys)
+    if not rows.expected:
+        return Trial(answers, keys)
+    text = tuple(read_as_numbers(rows.expected, answers_meant))
+    is_right = text or compare(rows.expected, answers_meant).same
+    return Trial(answers, keys, text=text, is_wrong=not is_right)
 
 
 def _is_ambiguous(expected: Answers, answers: Answers) -> bool:
@@ -67,7 +104,7 @@ def _is_ambiguous(expected: Answers, answers: Answers) -> bool:
 
 def _expected_output(expected: Answers, answers: Answers) -> str:
     for name, array in answers.items():
-        if not compare(expected, {name: array}).differs.any():
+        if compare(expected, {name: array}).same or read_as_numbers(expected, {name: array}):
             return name
     raise HarnessError(
         f"the model has the outputs {', '.join(answers)}, and none gave the expected answers; "

@@ -10,7 +10,7 @@ from harness.readers.npz import NpzTable
 from harness.readers.parquet import ParquetTable
 from harness.sections.data import Data
 
-__all__ = ["Table", "is_parquet", "open_table"]
+__all__ = ["Table", "is_delimited", "is_parquet", "open_table"]
 
 _FORMATS = "use .csv, .tsv, .parquet, .jsonl or .npz"
 _ADVICE = {
@@ -18,6 +18,10 @@ _ADVICE = {
     **dict.fromkeys((".gz", ".zip", ".bz2", ".xz", ".zst"), "unpack it first"),
     ".npy": "save the array under its input's name, with numpy.savez",
 }
+
+
+def is_delimited(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".tab", ".txt")
 
 
 def is_parquet(path: Path) -> bool:
@@ -33,7 +37,7 @@ def open_table(spec: Data) -> Table:
     path, ending = spec.file, spec.file.suffix.lower()
     if not path.is_file():
         raise DataError(f"there is no data file {path}")
-    if ending in (".csv", ".tsv", ".tab", ".txt"):
+    if is_delimited(path):
         return DelimitedTable(spec)
     if ending in (".jsonl", ".ndjson", ".json"):
         return JsonLinesTable(spec)
