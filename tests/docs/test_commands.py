@@ -20,6 +20,7 @@ from harness import reference
 from harness.cli import build_app
 from tests.docs.pages import PAGES, commands
 from tests.fakes import fake_server
+from tests.fakes.serving import json_reply
 
 PROTOCOLS = {
     "target": ("v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe"),
@@ -63,12 +64,20 @@ STAND_INS = {
 }
 
 
+def listing_its_model(answer):
+    """As most V2 servers do, though the protocol does not ask it."""
+    listing = json_reply({"models": ["risk"]})
+    return lambda call: listing if call.path == "/v2/models" else answer(call)
+
+
 @pytest.fixture(scope="module")
 def fakes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fakes")
     with ExitStack() as stack:
         yield {
-            name: stack.enter_context(fake_server(folder, name=name, protocols=protocols))
+            name: stack.enter_context(
+                fake_server(folder, name=name, protocols=protocols, wrap=listing_its_model)
+            )
             for name, protocols in PROTOCOLS.items()
         }
 
