@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import select
 import socketserver
 import threading
 import time
@@ -148,12 +149,23 @@ def test_a_request_that_the_server_read_and_dropped_is_an_error(load, tmp_path):
     assert (report.errors, report.verified, report.generator.resent) == (3, 27, 0)
 
 
-@pytest.mark.parametrize("head", [b"Content-Length: %d\r\n", b"X-Unframed: %d\r\n"])
-def test_a_server_that_closes_after_each_reply_unannounced_is_not_blamed(load, tmp_path, head):
+@pytest.mark.parametrize(
+    ("head", "replies"),
+    [(b"Content-Length: %d\r\n", 1), (b"X-Unframed: %d\r\n", 1), (b"Content-Length: %d\r\n", 3)],
+)
+def test_a_server_that_closes_unannounced_is_not_blamed(load, tmp_path, head, replies):
     front = Front()
 
-    class OneReply(socketserver.StreamRequestHandler):
+    class FewReplies(socketserver.StreamRequestHandler):
         def handle(self):
+            for _ in range(replies):
+                self._reply()
+            if replies > 1:  # the next request arrives, and is never read
+                select.select([self.connection], [], [], 0.1)
+                self.rfile.close()
+                self.connection.close()
+
+        def _reply(self):
             if lines := [line.decode().split() for line in iter(self._line, b"")]:
                 size = next((int(v[1]) for v in lines if v[0].lower() == "content-length:"), 0)
                 body = front.answer(Call(*lines[0][:2], {}, self.rfile.read(size))).body
@@ -164,7 +176,7 @@ def test_a_server_that_closes_after_each_reply_unannounced_is_not_blamed(load, t
 
     with (
         fake_server(tmp_path, protocols=["v2-rest"], wrap=front) as fake,
-        socketserver.ThreadingTCPServer(("127.0.0.1", 0), OneReply) as server,
+        socketserver.ThreadingTCPServer(("127.0.0.1", 0), FewReplies) as server,
     ):
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         url = f"http://127.0.0.1:{server.server_address[1]}"

@@ -37,6 +37,8 @@ class Connection:
         self.error: Exception | None = None
         self.unread = False
         """Whether the server closed its end before our last bytes reached it."""
+        self.reset = False
+        """Whether it ended as TCP does when the server closes with bytes still unread."""
         self.active_at = monotonic()
         self.idle_s = 0.0
         """How long it had been idle when its latest call began."""
@@ -82,6 +84,7 @@ class Connection:
         except BlockingIOError:
             sent = 0
         except OSError:
+            self.reset = True
             return True  # reading will tell more: the server may have answered before it closed
         if sent < len(data):
             self.unsent = memoryview(data)[sent:]
@@ -98,6 +101,7 @@ class Connection:
             except (BlockingIOError, ssl.SSLWantReadError):
                 pass
             except OSError as error:
+                self.reset = isinstance(error, ConnectionError)
                 self._on_broken(error.strerror or repr(error))
             self._changed(self, now)
         except Exception as error:

@@ -59,7 +59,9 @@ class TunedSender(Sender):
         self._opening: set[Connection] = set()
         self._draining: set[Connection] = set()
         self._free: list[Connection] = []
-        self._keeps_alive: bool | None = None
+        self._most_served = 0
+        self._lifetime = math.inf
+        """After how many replies the server closes a connection without saying so."""
         self._encode(self._access.headers())
         self._renewal = gevent.spawn(self._follow_credentials)
 
@@ -142,15 +144,16 @@ class TunedSender(Sender):
         call, result = ended[0]
         if type(result) is ConnectionLost and wire.served and not wire.received:
             at_once = now - connection.active_at < _IDLE_RACE_S
-            never_reuses = at_once and wire.served == 1 and not self._keeps_alive
-            if connection.unread or never_reuses or (at_once and connection.idle_s > _IDLE_RACE_S):
+            crossed = wire.served == 1 or connection.unread or connection.reset
+            spent = at_once and crossed and wire.served >= self._most_served
+            if connection.unread or spent or (at_once and connection.idle_s > _IDLE_RACE_S):
                 ended[0] = call, NotTaken(str(result))
-            if never_reuses and connection.idle_s <= _IDLE_RACE_S:
-                self._keeps_alive = False
-        elif wire.served > 1:
-            self._keeps_alive = True
+            if spent and connection.idle_s <= _IDLE_RACE_S:
+                self._lifetime = wire.served
+        elif wire.served > self._most_served:
+            self._most_served = wire.served
         # A reply that overtakes its request leaves the rest of that request in the way.
-        if self._keeps_alive is False or connection.unsent:
+        if wire.served >= self._lifetime or connection.unsent:
             wire.room, wire.closing = 0, True
         connection.active_at = now
 
@@ -177,7 +180,7 @@ class TunedSender(Sender):
         kept: Ended = []
         for call, result in reversed(ended):
             if type(result) is NotTaken and call.turned_away < _MOST_TURNED_AWAY:
-                call.turned_away += 1
+                call.turned_away += not result.took_others
                 self.resent += 1
                 self.waiting.appendleft(call)
             else:

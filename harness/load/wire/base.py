@@ -18,6 +18,9 @@ class ProtocolError(MalformedReply):
 class NotTaken(CallError):
     """The server turned a request away unread, as it may. It is safe to send again."""
 
+    took_others = False
+    """Whether it took earlier requests on that connection, so that this one's turn will come."""
+
 
 class Wire(ABC, Generic[C]):
     """One connection's state. A call is any object; it comes back in `ended` exactly once."""

@@ -271,9 +271,11 @@ class Http2(Wire[C]):
         if code:
             self._farewell = _ended_by(f"GOAWAY {shown(payload[8:], 80)}".strip(), code)
         accused = isinstance(self._farewell, ProtocolError)
+        not_taken = NotTaken("the server keeps closing connections with GOAWAY")
+        not_taken.took_others = bool(last_taken & LARGEST)
         for stream_id in [n for n in self._streams if n > last_taken & LARGEST and not accused]:
             self._sending.pop(stream_id, None)
-            self._end(stream_id, NotTaken("the server keeps closing connections with GOAWAY"))
+            self._end(stream_id, not_taken)
 
 
 def _unpadded(payload: bytes) -> bytes:
