@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from harness.clients import Client
 from harness.errors import HarnessError
@@ -34,8 +35,9 @@ class Commands:
         """What went wrong with the commands. One still running is left alone, not killed."""
         self._over.set()
         deadline = time.monotonic() + (_LINGER_S if wait else 1)
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
+        with suppress(KeyboardInterrupt):  # it ends the wait, and the run still gets its report
+            for thread in self._threads:
+                thread.join(max(0.0, deadline - time.monotonic()))
         return [
             f"the command at {run.at_s:.0f} s "
             + ("is still running" if run.exit_code is None else f"exited with {run.exit_code}")

@@ -1,5 +1,7 @@
 """From what was measured to pass, fail, error or inconclusive."""
 
+import itertools
+import statistics
 from typing import Literal
 
 from harness.load.confidence import samples_needed, supports
@@ -10,7 +12,9 @@ from harness.results.base import Verdict
 from harness.results.load import LoadReport, ObjectiveResult
 from harness.text import counted
 
-_MORE_GENERATOR = "lower the rate, add --processes or --workers, or free the machine"
+_MORE_GENERATOR = "lower the load, add --processes or --workers, or free the machine"
+_NOTHING_MEASURED = "no request was sent in the measured time"
+_KEEPING_UP, _GROWING_MS = 0.95, 50
 Limit = Literal["samples", "generator"] | None
 
 
@@ -32,16 +36,19 @@ def judge_objective(objective: Objective, ledger: Ledger, errors: int) -> Object
         verdict, reason = Verdict.FAIL, f"{seen}, which misses {objective.text}"
     elif missed:
         verdict, limit = Verdict.INCONCLUSIVE, "generator"
-        lag = milliseconds(ledger.lag.at([100])[0])
+        lag = ledger.lag.at([100])[0]
+        how = f"sends were up to {milliseconds(lag)} late" if lag else "replies waited to be read"
         reason = (
             f"{seen}, but {objective.text} would be met without the generator's own lag "
-            f"(sends were up to {lag} late); {_MORE_GENERATOR}"
+            f"({how}); {_MORE_GENERATOR}"
         )
-    elif not count or (share and not supports(bad, count, share)):
+    elif not count:
+        verdict, limit, reason = Verdict.INCONCLUSIVE, "samples", _NOTHING_MEASURED
+    elif share and not supports(bad, count, share):
         verdict, limit = Verdict.INCONCLUSIVE, "samples"
         reason = (
             f"{seen}, but {counted(count, 'request')} with {bad:,} over the bound cannot support "
-            f"{objective.text}, which takes at least {samples_needed(bad, share or 1):,}; "
+            f"{objective.text}, which takes at least {samples_needed(bad, share):,}; "
             "raise --duration"
         )
     else:
@@ -63,7 +70,7 @@ def judge_run(report: LoadReport, ledger: Ledger, errors: int, faults: list[str]
     findings = [(Verdict.FAIL, reason, None) for reason in _failures(report, ledger, errors)]
     findings += [(Verdict.ERROR, reason, None) for reason in faults]
     ranked: list[tuple[Verdict, str, Limit]] = [*findings, *_doubts(report)]
-    ranked += [(o.verdict, o.reason, o.limit) for o in report.objectives]
+    ranked += [(o.verdict, o.reason, o.limit) for o in report.objectives if report.requests]
     if not report.verified and Verdict.worst([Verdict.PASS, *(v for v, _, _ in ranked)]) == "pass":
         ranked.append((Verdict.ERROR, "no reply was verified, so nothing is known", None))
     replies = "1 reply was" if report.verified == 1 else f"{report.verified:,} replies were"
@@ -73,11 +80,29 @@ def judge_run(report: LoadReport, ledger: Ledger, errors: int, faults: list[str]
         "form": "well-formed only, as the target says deterministic = false",
     }[report.checked_against]
     ranked.insert(0, (Verdict.PASS, f"{replies} {checked}", None))
+    if behind := falling_behind(report):
+        ranked.append((Verdict.PASS, f"but {behind}, so a longer run would not pass", None))
     verdict = Verdict.worst(verdict for verdict, _, _ in ranked)
     deciding = [(reason, limit) for v, reason, limit in ranked if v == verdict]
     reason = "; ".join(dict.fromkeys(reason for reason, _ in deciding))
     limit = next((limit for _, limit in deciding if limit), None)
     return report.model_copy(update={"verdict": verdict, "reason": reason, "limit": limit})
+
+
+def falling_behind(report: LoadReport) -> str | None:
+    """Says so if the server's queue grew all through the run, which a loose objective allows."""
+    medians = [second.latency_ms.p50 for second in report.seconds if second.requests]
+    if report.settings.rate is None or len(medians) < 3:
+        return None
+    offered = report.requests / (report.measured_s or 1)
+    growth_ms = statistics.median_low(b - a for a, b in itertools.pairwise(medians))
+    is_ours = report.generator.lag_ms.p90 > report.service_ms.p90
+    if is_ours or report.achieved_rps >= _KEEPING_UP * offered or growth_ms < _GROWING_MS:
+        return None
+    return (
+        f"the server answered only {report.achieved_rps:,.1f} of {offered:,.0f} requests a second, "
+        f"and its latency grew by {milliseconds(growth_ms)} each second"
+    )
 
 
 def _failures(report: LoadReport, ledger: Ledger, errors: int) -> list[str]:
@@ -86,7 +111,8 @@ def _failures(report: LoadReport, ledger: Ledger, errors: int) -> list[str]:
         reasons.append(f"{report.wrong:,} of {report.requests:,} requests got a wrong answer")
     if report.wrong_in_warmup:
         reasons.append(f"{counted(report.wrong_in_warmup, 'wrong answer')} came in the warm-up")
-    if silent_s := max((worker.silent_s for worker in ledger.workers.values()), default=0):
+    silent_s = max((worker.silent_s for worker in ledger.workers.values()), default=0)
+    if silent_s and (errors or not ledger.errors):  # not if it was we who could not read it
         reasons.append(f"the server answered nothing for {silent_s:.0f} s, so the run ended early")
     if report.feedback and report.feedback.failed:
         reasons.append(f"{counted(report.feedback.failed, 'feedback call')} failed")
@@ -98,16 +124,19 @@ def _failures(report: LoadReport, ledger: Ledger, errors: int) -> list[str]:
 
 def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
     doubts: list[tuple[str, Limit]] = []
-    generator = report.generator
+    generator, stopped = report.generator, report.interrupted
     if lost := generator.lost_workers:
         reason = f"{len(lost)} of {generator.workers} workers were lost, and their share of the "
         doubts.append((f"{reason}load with them ({', '.join(lost)}); run again", "generator"))
     if generator.unsent:
         reason = f"the generator fell behind and left {counted(generator.unsent, 'request')} unsent"
         doubts.append((f"{reason}; {_MORE_GENERATOR}", "generator"))
-    if report.interrupted:
+    if report.unfinished and report.verified and report.settings.duration_s and not stopped:
+        reason = f"the generator was too busy to see {counted(report.unfinished, 'request')} end"
+        doubts.append((f"{reason}; {_MORE_GENERATOR}", "generator"))
+    if stopped:
         doubts.append((f"the run was stopped after {report.measured_s:.1f} s", "samples"))
-    elif not report.requests:
+    elif not (report.requests or doubts):
         doubts.append(("no request was due in the measured time; raise --duration", "samples"))
     return [(Verdict.INCONCLUSIVE, reason, limit) for reason, limit in doubts]
 

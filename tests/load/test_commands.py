@@ -174,3 +174,19 @@ def test_capacity_stops_at_a_wrong_answer_and_at_its_time_cap(fake, tmp_path):
     assert (report.verdict, len(report.steps), report.capacity_rps) == ("fail", 1, 0)
     report = find_capacity([fake.target], QUICK, Bounds(start_rate=1, step_s=1, max_time_s=2))
     assert (report.verdict, report.searches[0].limit) == ("inconclusive", "time cap")
+
+
+def test_a_generator_that_never_rests_owns_up_to_the_wait():
+    script = """
+import socket, gevent
+from harness.load.generator.saturation import Saturation
+saturation, (ours, theirs) = Saturation(0), socket.socketpair()
+def look(now, ended):
+    gevent.sleep(0.01)
+    return saturation.delay_s(now, ended, 100)
+rested = look(0, 0), look(1, 1000)
+theirs.send(b"never read")
+(busy := gevent.get_hub().loop.io(ours.fileno(), 1)).start(lambda: None)
+print(*rested, look(2, 2000))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == b"0.0 0.0 0.2".split()

@@ -71,6 +71,8 @@ P99 = ["p99<50ms"]
         (P99, worker(calls(500), unsent=7), "inconclusive", "7 requests unsent"),
         (P99, worker(calls(500), fault="no token"), "error", "no token"),
         (P99, worker(calls(500, 80), fault="no token"), "fail", "misses"),
+        (P99, worker(unsent=7), "inconclusive", "7 requests unsent"),
+        ([], worker(calls(9), calls(3, outcome=Outcome.UNFINISHED)), "inconclusive", "too busy"),
         ([], worker(), "inconclusive", "no request was due"),
         ([], worker(calls(3, outcome=Outcome.UNFINISHED)), "error", "no reply was verified"),
     ],
@@ -120,3 +122,19 @@ def test_a_run_that_was_stopped_does_not_pass(judged):
 def test_the_stock_client_must_agree_before_blame(judged, kind, right, stock_fails, verdict):
     progress = worker(calls(right), FAILED, errors={kind: (2, "bad")}, suspects=[0])
     assert judged([], progress, stock_fails=stock_fails).verdict == verdict
+
+
+@pytest.mark.parametrize(("stock_fails", "verdict"), [(False, "error"), (True, "fail")])
+def test_replies_that_only_we_cannot_read_are_not_silence(judged, stock_fails, verdict):
+    unread = calls(2, outcome=Outcome.UNANSWERED)
+    progress = worker(unread, errors={PROTOCOL_ERROR: (2, "bad")}, suspects=[0], silent_s=10)
+    assert judged([], progress, stock_fails=stock_fails).verdict == verdict
+
+
+@pytest.mark.parametrize(("slope", "delay_s", "behind"), [(1.25, 0, True), (1, 2, False)])
+def test_a_growing_queue_is_told_from_a_steady_delay(judged, slope, delay_s, behind):
+    due = np.arange(500) / 100
+    samples = np.column_stack([due, due, due * slope + delay_s, 0 * due, 0 * due])
+    report = judged(["p50<9s"], worker(samples, measured_s=5))
+    assert ("answered only 80.2 of 100" in report.reason, report.verdict) == (behind, "pass")
+    assert ("answered only" in report.reason) == behind

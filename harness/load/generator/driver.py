@@ -10,11 +10,12 @@ import psutil
 from gevent.event import Event
 
 from harness.clients import Client
-from harness.errors import HarnessError
+from harness.errors import HarnessError, TimedOut
 from harness.load.checker import Checker
 from harness.load.generator.alarm import Alarm
 from harness.load.generator.calls import Call, Ended, OutOfSockets, Sender
 from harness.load.generator.feedback import Feedback
+from harness.load.generator.saturation import Saturation
 from harness.load.generator.stock import StockSender
 from harness.load.generator.tally import Tally
 from harness.load.generator.tuned import TunedSender
@@ -51,7 +52,7 @@ class Driver:
         self._requests = itertools.cycle([*range(first, count), *range(first)])
         self.callers = len(range(worker, plan.concurrency or 0, workers))
         """Of a closed loop. May be changed while it runs."""
-        self._in_flight = self._unsent = 0
+        self._ended = self._in_flight = self._unsent = 0
         self._excuse = self._excuse_until = self._silent_s = self._replied_at = 0.0
         self._unanswered_since = self._abandon_at = self._next_due = self._end = math.inf
         self._last_chance = math.inf
@@ -68,7 +69,7 @@ class Driver:
             # From zero, so that rounding puts no request on the wrong side of it or of the end.
             self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
             self._next_due = next(self._due_times)
-        self._alarm = Alarm(self._ring)
+        self._alarm, self._saturation = Alarm(self._ring), Saturation(self._start)
         try:
             report(self._progress())
             self._alarm.set(self._start)
@@ -76,6 +77,7 @@ class Driver:
                 report(self._progress())
         finally:
             self._alarm.close()
+            self._saturation.close()
             now = monotonic()
             for call in self._sender.close():
                 self._tally.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
@@ -102,11 +104,17 @@ class Driver:
                 self._release(now)
             if now >= self._next_tick:
                 self._next_tick = now + _TICK_S
+                self._excuse_saturation(now)
                 gevent.get_hub().loop.run_callback(self._tick)
             due = self._next_due if self._next_due < self._end else math.inf
             self._alarm.set(min(due, self._next_tick))
         except Exception as error:
             self._give_up(error)
+
+    def _excuse_saturation(self, now: float) -> None:
+        if delay_s := self._saturation.delay_s(now, self._ended, self._in_flight):
+            self._excuse = max(self._excuse, delay_s)
+            self._excuse_until = max(self._excuse_until, now + _TICK_S)
 
     def _release(self, now: float) -> None:
         waiting, due, end = self._sender.waiting, self._next_due, self._end
@@ -134,13 +142,17 @@ class Driver:
 
     def _settle(self, ended: Ended, now: float) -> None:
         samples, right_replies = self._tally.samples, self._right_replies
-        self._in_flight -= len(ended)
+        self._in_flight -= (count := len(ended))
+        self._ended += count
         replied = False
         for call, result in ended:
             outcome = _RIGHT
             if result != right_replies[call.request]:
                 try:
-                    outcome = self._tally.judge(call, result, call.due >= self._zero)
+                    if type(result) is TimedOut and self._used_up_deadline(call, now):
+                        outcome = Outcome.UNFINISHED
+                    else:
+                        outcome = self._tally.judge(call, result, call.due >= self._zero)
                 except OutOfSockets:
                     self._unsent += call.due >= self._zero
                     continue
@@ -160,6 +172,10 @@ class Driver:
             self._unanswered_since, self._replied_at = math.inf, now
             if self.callers:
                 self._fill()
+
+    def _used_up_deadline(self, call: Call, now: float) -> bool:
+        """The stock clients time out by their own clocks, even while it is we who are slow."""
+        return self._excuse > self._timeout / 2 and now - call.sent - self._excuse < self._timeout
 
     def _tick(self) -> None:
         try:
