@@ -12,6 +12,7 @@ from harness.load.engine import Engine, Fleet
 from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
 from harness.load.run import Watch, measure
 from harness.load.search import LOWEST_RATE, RateSearch
+from harness.load.verdict import falling_behind
 from harness.load.workload import build_workload
 from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, CapacitySettings, Limit, Search
@@ -19,6 +20,7 @@ from harness.results.load import LoadReport
 from harness.target import Target
 
 _LONGER = 3
+_SCOUTING_SHARE = 0.05  # of the time cap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,18 +59,27 @@ def find_capacity(
     plans = [replace(plan, rate=bounds.max_rate, batch=batch) for batch in batches or [plan.batch]]
     searches: list[Search] = []
     steps: list[LoadReport] = []
-    with Engine(fleet or Fleet()) as engine:
-        for searcher in _searchers(targets, plans, bounds):
-            searcher.run(engine, watch)
-            searches.append(searcher.result(first_step=len(steps)))
-            steps += searcher.steps
-            if searcher.interrupted:
-                break
-    verdict = Verdict.worst(search.verdict for search in searches)
+    cut_short: dict[Verdict, str] = {}
+    try:
+        with Engine(fleet or Fleet()) as engine:
+            for searcher in _searchers(targets, plans, bounds):
+                searcher.run(engine, watch)
+                searches.append(searcher.result(first_step=len(steps)))
+                steps += searcher.steps
+                if searcher.interrupted:
+                    break
+    except (KeyboardInterrupt, HarnessError) as error:
+        if not searches:  # else they are still worth a report
+            raise
+        cut_short = {Verdict.INCONCLUSIVE: "the run was stopped between two searches"}
+        if isinstance(error, HarnessError):
+            cut_short = {Verdict.ERROR: f"the next search could not begin: {error}"}
+    verdict = Verdict.worst([*(search.verdict for search in searches), *cut_short])
     deciding = [search for search in searches if search.verdict == verdict]
     labelled = [s.reason if len(searches) == 1 else f"{s.label}: {s.reason}" for s in deciding]
     if len(searches) > 1 and verdict == Verdict.PASS:
         labelled = [f"all {len(searches)} capacities were confirmed by a second run"]
+    labelled += cut_short.values()
     return CapacityReport(
         verdict=verdict,
         reason="; ".join(labelled) or "there was no target",
@@ -86,6 +97,11 @@ def _searchers(
         for plan in plans:
             with connect(target, plan.protocol) as client:
                 yield _Searcher(client, plan, bounds)
+
+
+def _lacks_only_samples(step: LoadReport) -> bool:
+    limits = {step.limit, *(objective.limit for objective in step.objectives)}
+    return step.verdict == Verdict.INCONCLUSIVE and "generator" not in limits
 
 
 class _Searcher:
@@ -113,21 +129,31 @@ class _Searcher:
         workload, origin = build_workload(self._client, self._plan)
         stretch = 1
         while (rate := self._rates.next_rate()) is not None:
-            duration_s = round(max(self._bounds.step_s, self._samples / rate) * stretch, 2)
+            full_s = max(self._bounds.step_s, self._samples / rate)
+            # Only the confirming run must have the samples, which can take minutes at a low rate.
+            scout_s = max(self._bounds.step_s, self._bounds.max_time_s * _SCOUTING_SHARE)
+            is_scouting = rate != self._rates.best and scout_s < full_s
+            duration_s = round((scout_s if is_scouting else full_s) * stretch, 2)
             if time.monotonic() + self._plan.warmup_s + duration_s > deadline:
                 self._out_of_time = True
                 return
             plan = replace(self._plan, rate=rate, duration_s=duration_s)
-            self.steps.append(step := measure(engine, self._client, plan, workload, origin, watch))
+            step = measure(engine, self._client, plan, workload, origin, watch)
+            if step.verdict != Verdict.ERROR and (behind := falling_behind(step)):
+                step.reason = step.reason if step.verdict == Verdict.FAIL else behind
+                step.verdict, step.limit = Verdict.FAIL, None
+            self.steps.append(step)
             self.interrupted = step.interrupted
             if step.wrong or step.wrong_in_warmup or step.verdict == Verdict.ERROR:
                 self._ended_by = step.verdict, f"at {rate:,g} requests a second, {step.reason}"
             if self._ended_by or self.interrupted:
                 return
             # Too few samples, or one hiccup of the generator, says nothing yet about this rate.
-            stretch = _LONGER if step.verdict == Verdict.INCONCLUSIVE and stretch == 1 else 1
+            held = step.verdict == Verdict.PASS or (is_scouting and _lacks_only_samples(step))
+            is_open = step.verdict == Verdict.INCONCLUSIVE and not held
+            stretch = _LONGER if is_open and stretch == 1 else 1
             if stretch == 1:
-                self._rates.note(rate, step.verdict == Verdict.PASS)
+                self._rates.note(rate, held)
             with suppress(CallError):  # its answer shows that the server has cleared its queue
                 self._client.send(workload.requests[0], max(0.1, deadline - time.monotonic()))
 
