@@ -157,7 +157,9 @@ def reading_of(name: str, survey: Survey, mark: str) -> Reading:
     counted = {kind: survey.counts[kind] for kind in kinds}
     share = sum(counted.get(kind, 0) for kind in _ANY_NUMBER) / (sum(counted.values()) or 1)
     has_fractions = bool(kinds & {"dot", "comma"})
-    if share > _MOSTLY and (has_fractions or "code" not in kinds):
+    strays = sum(counted[kind] for kind in kinds - _ANY_NUMBER)
+    is_mostly = share > (0.5 if has_fractions or strays == 1 else _MOSTLY)
+    if is_mostly and (has_fractions or "code" not in kinds):
         raise DataError(
             f"column {name!r} holds numbers, but also {survey.example(kinds - numbers)}; correct "
             "or empty that cell, or list the column under `text` in [[data]]"

@@ -104,6 +104,11 @@ def _header_place(records: Sequence[Record]) -> int:
     """Titles and notes fill fewer cells than the names below them, which hold no numbers."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
     numeric = [any(map(is_number, cells)) for _, cells in records]
+    for place, (_, cells) in enumerate(records[:-1]):
+        # pandas and R leave the column of row labels unnamed. A title in cell B1 looks alike.
+        is_full = len(cells) > 1 and filled[place] == len(cells) - 1 and not cells[0].strip()
+        if is_full and (len(cells) > 2 or numeric[place + 1] or not any(numeric)):
+            filled[place] += filled[place + 1] == len(cells)
     usual = max(Counter(filled).items(), key=lambda item: item[::-1])[0]
     place = next(place for place, count in enumerate(filled) if 2 * count > usual)
     first_data = numeric.index(True, place + 1) if any(numeric[place + 1 :]) else place + 1
