@@ -3,7 +3,8 @@
 import re
 
 from harness.clients.base import Client
-from harness.clients.misfit import blame_spelling, read_as_numbers
+from harness.clients.exchange import Response
+from harness.clients.misfit import blame_spelling, read_as_numbers, saved_as_text
 from harness.data import Dataset
 from harness.errors import (
     CallError,
@@ -71,15 +72,25 @@ def _send_row(client: Client, row: Dataset, encoding: str) -> None:
             blame_spelling(client, row, encoding)
         raise
     # Other formats say which columns are text, so there the server's answer is the wrong one.
-    if row.expected and any(
-        d.name == row.name and is_delimited(d.file) for d in client.target.data
-    ):
-        try:
-            labels = read_as_numbers(row.expected, client.read(response, 1).outputs)
-        except HarnessError:
-            return
-        if labels:
-            raise DataError(
-                f"the model answers with text, but the expected {labels[0]!r} of {row.name} reads "
-                "as numbers or booleans; if text is right, list its column under `text` in [[data]]"
-            )
+    if any(spec.name == row.name and is_delimited(spec.file) for spec in client.target.data):
+        _require_expected_types(client, row, response)
+
+
+def _require_expected_types(client: Client, row: Dataset, response: Response) -> None:
+    if not row.expected:
+        return
+    try:
+        answers = client.read(response, 1).outputs
+        labels = read_as_numbers(row.expected, answers)
+    except HarnessError:
+        return
+    if labels:
+        raise DataError(
+            f"the model answers with text, but the expected {labels[0]!r} of {row.name} reads "
+            "as numbers or booleans; if text is right, list its column under `text` in [[data]]"
+        )
+    if numbers := saved_as_text(row.expected, answers):
+        raise DataError(
+            f"the model answers with numbers, but the expected {numbers[0]!r} of {row.name} is "
+            "text; save one plain number in each column, and list the columns under `expected`"
+        )

@@ -1,16 +1,20 @@
 """Tells a target or a file that does not fit its model from a server that is at fault."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from harness.clients.base import Client
-from harness.compare import kind_of, pair_outputs
+from harness.compare import compare, kind_of, pair_outputs
 from harness.data import Dataset
 from harness.errors import CallError, Refused, TargetError
 from harness.rows import Answers, Array, Rows, cells, plain_name
+from harness.sections.model import Tolerance
+from harness.text import counted
 from harness.toml_text import assignment
 
+_NUMBERS_AS_TEXT = re.compile(r"\[[-+.,0-9e\s\[\]]+\]|[-.,0-9]+\s?%")
 _TOO_MUCH = (400, 413, 422, "INVALID_ARGUMENT", "OUT_OF_RANGE", "RESOURCE_EXHAUSTED")
 
 
@@ -97,6 +101,33 @@ def read_as_numbers(expected: Answers, answers: Answers) -> list[str]:
         and kind_of(answers[theirs]) == "text"
         and _words(expected[ours].ravel()) == _words(answers[theirs].ravel())
     ]
+
+
+def saved_as_text(expected: Answers, answers: Answers) -> list[str]:
+    """The expected outputs whose numbers a CSV file holds as text, like `[0.2, 0.8]` or `80%`."""
+    return [
+        ours
+        for ours, theirs in pair_outputs(expected, answers).items()
+        if theirs
+        and kind_of(answers[theirs]) == "number"
+        and any(map(_NUMBERS_AS_TEXT.fullmatch, _words(expected[ours].ravel())))
+    ]
+
+
+def rounding_advice(expected: Answers | None, answers: Answers, tolerance: Tolerance) -> str:
+    """The end of a message about wrong answers, if rounding the expected ones explains them."""
+    if not expected or (comparison := compare(expected, answers, tolerance)).same:
+        return ""
+    floats = [output for output in expected.values() if output.dtype.kind == "f"]
+    for digits in range(1, 7) if floats else ():
+        if all(np.array_equal(output.round(digits), output, equal_nan=True) for output in floats):
+            if comparison.error.max() > 0.501 * 10**-digits:
+                break
+            return (
+                f"; if the expected answers were rounded to {counted(digits, 'decimal')}, "
+                f"set atol = {10**-digits:g} in [tolerance]"
+            )
+    return ""
 
 
 def _words(values: Array) -> list[str]:

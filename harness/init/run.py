@@ -205,7 +205,7 @@ def _sentence(survey: Survey, found: Found, trial: Trial | None) -> str:
     if trial:
         shapes = (f"{name} {list(array.shape[1:]) or ''}" for name, array in trial.answers.items())
         parts += [f". It answered a trial request with {', '.join(map(str.strip, shapes))}"]
-        parts += [", but not with the expected answers"] * trial.is_wrong
+        parts += [f", but not with the expected answers{trial.advice}"] * trial.is_wrong
     return "".join(parts) + "."
 
 

@@ -4,16 +4,18 @@ from dataclasses import dataclass, field, replace
 
 from harness import outputs
 from harness.clients import Client, connect
-from harness.clients.misfit import batch_limit, read_as_numbers, respelled
+from harness.clients.misfit import batch_limit, read_as_numbers, respelled, rounding_advice
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
 from harness.init.address import Table
+from harness.replies import Prediction
 from harness.rows import Answers, find_name
 from harness.sections.endpoint import ENCODINGS
 from harness.target import make_target
 
 _ROWS = 24
+_COLUMNS_TO_TRY = 100
 _REQUEST_BYTES = 3 * 2**20  # gRPC servers take 4 MiB unless told otherwise
 
 
@@ -27,6 +29,8 @@ class Trial:
     text: tuple[str, ...] = ()
     """Expected columns that look like numbers, which the model gives as text."""
     is_wrong: bool = False
+    advice: str = ""
+    """The end of a sentence about wrong answers."""
 
 
 def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
@@ -84,28 +88,35 @@ def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
     if not wanted and 0 < len(per_row) < len(prediction.outputs):
         keys["outputs"], wanted = per_row, {name: name for name in per_row}
     answers = outputs.select(prediction, wanted, count, unbatched=client.target.max_batch == 1)
-    if not client.target.outputs and _is_ambiguous(rows.expected or {}, answers):
-        meant = _expected_output(rows.expected or {}, answers)
-        keys["outputs"], answers_meant = [meant], {meant: answers[meant]}
-    else:
-        answers_meant = answers
+    answers_meant = answers
+    if not client.target.outputs and rows.expected and (meant := _meant(rows.expected, answers)):
+        keys["outputs"] = [meant]
+        answers_meant = outputs.select(Prediction(dict(answers)), {meant: meant}, count)
     if client.endpoint.family != "v2" and _goes_by_position(client, rows, encoding):
         keys["named_columns"] = False
     if not rows.expected:
         return Trial(answers, keys)
     text = tuple(read_as_numbers(rows.expected, answers_meant))
     is_right = text or compare(rows.expected, answers_meant).same
-    return Trial(answers, keys, text=text, is_wrong=not is_right)
+    advice = rounding_advice(rows.expected, answers_meant, client.target.tolerance)
+    return Trial(answers, keys, text=text, is_wrong=not is_right, advice=advice)
 
 
-def _is_ambiguous(expected: Answers, answers: Answers) -> bool:
-    return len(expected) == 1 < len(answers) and find_name(next(iter(expected)), answers) is None
-
-
-def _expected_output(expected: Answers, answers: Answers) -> str:
-    for name, array in answers.items():
+def _meant(expected: Answers, answers: Answers) -> str | None:
+    """The output, or the column of one, that a lone expected column holds, if that is in doubt."""
+    if len(expected) > 1 or (len(answers) > 1 and find_name(next(iter(expected)), answers)):
+        return None
+    columns = {
+        f"{name}[{place}]": array[:, place]
+        for name, array in answers.items()
+        if array.ndim == 2 and array.shape[1] > 1
+        for place in range(min(array.shape[1], _COLUMNS_TO_TRY))
+    }
+    for name, array in {**answers, **columns}.items():
         if compare(expected, {name: array}).same or read_as_numbers(expected, {name: array}):
-            return name
+            return None if list(answers) == [name] else name
+    if len(answers) == 1:
+        return None
     raise HarnessError(
         f"the model has the outputs {', '.join(answers)}, and none gave the expected answers; "
         "say which one is meant under `outputs`"

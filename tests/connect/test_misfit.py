@@ -5,7 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import HarnessError, Verdict, connect, load_data, load_target, make_target, run_diff
+from harness import (
+    HarnessError,
+    Verdict,
+    compare_answers,
+    connect,
+    load_data,
+    load_target,
+    make_target,
+    run_diff,
+)
 from harness.clients.contact import make_contact
 from harness.clients.misfit import answers_to
 from harness.errors import Refused
@@ -103,3 +112,29 @@ def test_text_labels_that_look_like_numbers():
         with connect(target) as client, pytest.raises(HarnessError, match="under `text`"):
             make_contact(client, load_data(target.data[0]))
         assert load_data(initialised(url, "clean.csv").data[0]).expected["Expected"][0] == "1"
+
+
+@pytest.mark.parametrize("cell", ['"[0.25, 0.75]"', "75%"])
+def test_expected_numbers_that_were_saved_as_text(cell):
+    Path("text.csv").write_text(f"trip_miles,expected\n1.5,{cell}\n")
+    with doubler() as url:
+        target = target_of(url, "text.csv")
+        with connect(target) as client, pytest.raises(HarnessError, match="one plain number"):
+            make_contact(client, load_data(target.data[0]))
+
+
+def test_init_finds_the_expected_column_of_a_vector():
+    with doubler(answer=lambda value: [-value, value]) as url:
+        target = initialised(url, "clean.csv")
+        data = load_data(target.data[0])
+        with connect(target) as client:
+            assert compare_answers(data.expected, client.predict(data).outputs).same
+
+
+@pytest.mark.parametrize(("off", "advised"), [(0.334, True), (0.35, False)])
+def test_init_says_when_rounding_explains_wrong_answers(off, advised):
+    Path("round.csv").write_text("trip_miles,expected\n1.5,3.33\n2.5,5.33\n")
+    with doubler(answer=lambda value: value + off) as url:
+        said = " ".join(harness("init", f"{url}/score", "--data", "round.csv").text.split())
+    assert "not with the expected answers" in said
+    assert ("atol = 0.01 " in said) == advised
