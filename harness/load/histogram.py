@@ -1,6 +1,7 @@
 """HDR histograms of microseconds, to three digits, filled a batch at a time."""
 
 import math
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,9 +25,12 @@ def bucketed(seconds: Array) -> tuple[list[int], list[int]]:
 
 class Histogram:
     def __init__(self, encoded: str = "") -> None:
-        self._hdr = HdrHistogram(1, _HIGHEST_US, _DIGITS)
         if encoded:
-            self._hdr.decode_and_add(encoded.encode())
+            self._hdr = HdrHistogram.decode(encoded.encode())
+        else:
+            self._hdr = HdrHistogram(1, _HIGHEST_US, _DIGITS)
+        # Its encoder refers back to it, so each would hold 230 KB until a full collection.
+        self._hdr.encoder.histogram = weakref.proxy(self._hdr)
 
     def record(self, seconds: Array) -> None:
         for value, count in zip(*bucketed(seconds), strict=True):

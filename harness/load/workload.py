@@ -17,6 +17,8 @@ from harness.rows import Answers, Array, join, missing
 MOST_REQUESTS = 4096
 _MOST_ROWS = 65_536
 _ROW_BYTES = 4 * 2**20
+_ENCODED_COLUMNS = 50_000  # encoding takes time for each column of each request
+_FEWEST_REQUESTS = 64
 _MOST_ASKED_ALONE = 256
 _ASKED_TWICE = 8
 
@@ -95,6 +97,8 @@ def _wanted_rows(plan: Plan) -> int:
 def _row_count(data: Dataset, plan: Plan, asks: bool) -> int:
     row_bytes = sum(column[:1].nbytes for column in data.rows.columns.values())
     fitting = _ROW_BYTES // max(row_bytes, 1)
+    requests = max(_FEWEST_REQUESTS, _ENCODED_COLUMNS // len(data.rows.columns))
+    fitting = min(fitting, requests * plan.batch)
     return max(plan.batch, min(fitting, _MOST_ASKED_ALONE if asks else _MOST_ROWS))
 
 

@@ -1,6 +1,7 @@
 """Schedules, histograms, sample sizes and the search, none of which needs a server."""
 
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -124,3 +125,10 @@ def test_objectives_are_read_as_people_write_them(text, percentile, bound):
 def test_bad_settings_are_named(make, cause):
     with pytest.raises(HarnessError, match=cause):
         make()
+
+
+def test_a_histogram_is_freed_without_the_collector():
+    histogram = Histogram(Histogram().encoded())
+    inside = weakref.ref(histogram._hdr)
+    del histogram
+    assert inside() is None
