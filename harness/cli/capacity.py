@@ -53,6 +53,13 @@ def command(
     from harness.report import Delivery
     from harness.report.capacity import print_report
 
+    bounds = Bounds(
+        start_rate=start_rate,
+        max_rate=max_rate,
+        max_time_s=shared.seconds("--max-time", max_time),
+        step_s=shared.seconds("--step", step),
+        precision=precision / 100,
+    )
     plan = Plan(
         rate=start_rate,
         warmup_s=shared.seconds("--warmup", warmup),
@@ -65,13 +72,6 @@ def command(
         client=client,
         connections=connections,
         timeout_s=shared.seconds("--timeout", timeout) if timeout else None,
-    )
-    bounds = Bounds(
-        start_rate=start_rate,
-        max_rate=max_rate,
-        max_time_s=shared.seconds("--max-time", max_time),
-        step_s=shared.seconds("--step", step),
-        precision=precision / 100,
     )
     fleet = Fleet(processes, workers, listen)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="capacity")

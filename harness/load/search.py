@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-LOWEST_RATE = 1.0
+LOWEST_RATE = 1
 
 
 @dataclass

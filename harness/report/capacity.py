@@ -5,8 +5,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.report.load import number
+from harness.report.load import examples, number
 from harness.report.terminal import STYLES, print_verdict
+from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, Search
 from harness.results.load import LoadReport
 from harness.text import shown
@@ -17,6 +18,9 @@ def print_report(report: CapacityReport, out: Console) -> None:
         if search.steps:
             out.print(f"\n{shown(search.label)}", style="bold")
             out.print(_curve([report.steps[position] for position in search.steps]))
+            if troubled := [n for n in search.steps if report.steps[n].verdict == Verdict.FAIL]:
+                for line in examples(report.steps[troubled[-1]]):
+                    out.print(shown(line, None), soft_wrap=True)
     out.print(f"Capacity at {', '.join(report.settings.objectives)}", style="bold")
     out.print(_comparison(report.searches))
     print_verdict(report, out)

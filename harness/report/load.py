@@ -102,6 +102,11 @@ def _notes(report: LoadReport) -> Iterator[str]:
             f"Feedback: {feedback.accepted:,} accepted ({feedback.rewarded:,} with reward 1), "
             f"{feedback.failed:,} failed, {feedback.skipped:,} skipped. {feedback.example}"
         )
+    yield from examples(report)
+
+
+def examples(report: LoadReport) -> Iterator[str]:
+    """Of its errors and wrong answers."""
     for kind in report.error_kinds:
         yield f"{kind.count:,} {kind.kind}, such as: {' '.join(kind.example.split())}"
     for wrong in report.wrong_examples:

@@ -8,6 +8,9 @@ import pytest
 from harness.errors import HarnessError
 from harness.load import Bounds, Plan, capacity, find_capacity
 from harness.load.messages import Progress
+from harness.report.capacity import print_report
+from harness.report.terminal import console
+from harness.results.load import ErrorKind
 from tests.fakes import fake_server
 
 SERVED = 130
@@ -61,3 +64,11 @@ def test_finished_searches_survive_a_target_that_does_not_start(target, error, v
 
     report = find_capacity(targets(), Plan(objectives=("p50<1s",)), Bounds(max_rate=50))
     assert (report.verdict, report.capacity_rps) == (verdict, 50)
+
+
+def test_the_terminal_names_the_cause_of_a_miss(target, capsys):
+    report = find_capacity([target], Plan(objectives=("p50<1s",)))
+    for step in report.steps:
+        step.error_kinds = [ErrorKind(kind="HTTP 503", count=3, example="queue full")]
+    print_report(report, console())
+    assert capsys.readouterr().out.count("3 HTTP 503, such as: queue full") == 1

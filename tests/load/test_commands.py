@@ -125,6 +125,7 @@ def test_a_frozen_generator_is_not_blamed_on_the_server(fake):
         (["load", "--rate=5", "--batch=999"], "--batch 999 is more than the 256"),
         (["load", "--rate=5", "--encoding=raw"], "no encoding 'raw'"),
         (["capacity"], "needs an objective"),
+        (["capacity", "--start-rate=0"], "--start-rate must be from 1"),
     ],
 )
 def test_bad_arguments_exit_with_2(fake, arguments, cause):

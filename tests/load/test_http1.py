@@ -105,3 +105,10 @@ def test_limits_hold():
 def test_other_protocols_are_a_protocol_error():
     with pytest.raises(ProtocolError, match=r"not HTTP/1.1"):
         asked(b"\x15\x03\x01\x00\x02\x02\x50")
+
+
+def test_a_reply_announced_as_too_large_is_refused_before_it_arrives():
+    wire = Http1(1000)
+    wire.start("call", b"")
+    with pytest.raises(LimitExceeded):
+        wire.feed(b"HTTP/1.1 200 OK\r\nContent-Length: 1001\r\n\r\n{")

@@ -50,7 +50,7 @@ class Http1(Wire[C]):
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise ProtocolError(f"the reply is not HTTP/1.1 ({error}): {shown(data, 80)}") from None
         if self._call is not None:
-            if len(self._body) > self.reply_bytes:
+            if max(len(self._body), self._announced_bytes()) > self.reply_bytes:
                 raise too_large(self.reply_bytes)
             # Chunk sizes, trailers and interim replies count too, or they could go on for ever.
             if self.received > _HEAD_BYTES + 8 * len(self._body):
@@ -77,6 +77,10 @@ class Http1(Wire[C]):
 
     def held_bytes(self) -> int:
         return len(self._body)
+
+    def _announced_bytes(self) -> int:
+        digits = self._fields.get(b"content-length", b"").strip().lstrip(b"0")
+        return int(digits) if self._in_body and digits.isdigit() else 0
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if len(name) in _NOTED_LENGTHS and (name := name.lower()) in _NOTED:
