@@ -85,6 +85,8 @@ def judge_run(report: LoadReport, ledger: Ledger, errors: int, faults: list[str]
     verdict = Verdict.worst(verdict for verdict, _, _ in ranked)
     deciding = [(reason, limit) for v, reason, limit in ranked if v == verdict]
     reason = "; ".join(dict.fromkeys(reason for reason, _ in deciding))
+    advice = f"; {_MORE_GENERATOR}"
+    reason = reason.replace(advice, "", reason.count(advice) - 1)  # once, at the end, is enough
     limit = next((limit for _, limit in deciding if limit), None)
     return report.model_copy(update={"verdict": verdict, "reason": reason, "limit": limit})
 

@@ -71,6 +71,7 @@ P99 = ["p99<50ms"]
         (P99, worker(calls(500), unsent=7), "inconclusive", "7 requests unsent"),
         (P99, worker(calls(500), fault="no token"), "error", "no token"),
         (P99, worker(calls(500, 80), fault="no token"), "fail", "misses"),
+        (P99, worker(calls(9, 80, lag_ms=60), unsent=7), "inconclusive", "unsent; p99 was"),
         (P99, worker(unsent=7), "inconclusive", "7 requests unsent"),
         ([], worker(calls(9), calls(3, outcome=Outcome.UNFINISHED)), "inconclusive", "too busy"),
         ([], worker(), "inconclusive", "no request was due"),

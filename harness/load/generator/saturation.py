@@ -11,15 +11,16 @@ class Saturation:
     def __init__(self, now: float) -> None:
         loop: Any = gevent.get_hub().loop
         self._rest = loop.idle()
-        self._busy_since, self._ended_before = now, 0
+        self._busy_since, self._ended_before, self._most_in_flight = now, 0, 1
 
     def delay_s(self, now: float, ended: int, in_flight: int) -> float:
         """The most that a call can have waited on us. 0 if the loop rested since the last look."""
         if not self._rest.active:
-            self._busy_since, self._ended_before = now, ended
+            self._busy_since, self._ended_before, self._most_in_flight = now, ended, 1
             self._rest.start(self._rest.stop)
+        self._most_in_flight = max(self._most_in_flight, in_flight)
         # A reply that just misses its turn in one round of the calls may be the last of the next.
-        rounds = max(ended - self._ended_before, 1) / max(in_flight, 1)
+        rounds = max(ended - self._ended_before, 1) / self._most_in_flight
         return (now - self._busy_since) * min(1.0, 2 / rounds)
 
     def close(self) -> None:
