@@ -1,5 +1,6 @@
 """Unary gRPC on grpcio, bytes in and bytes out, with a deadline and no retries."""
 
+import queue
 import re
 import threading
 import time
@@ -41,6 +42,27 @@ _HINTS = {
 }
 # A server that enforces our deadline may report it a moment before we would.
 _NEARLY = 0.9
+_GRACE_S = 1.0
+
+
+def _call_within(method: Any, body: bytes, metadata: Any, timeout: float) -> Any:
+    """The reply and its call. Raises queue.Empty if grpcio misses the deadline.
+
+    grpcio reads on the calling thread, and endless header frames hold that thread for good.
+    """
+    outcomes: queue.Queue[Any] = queue.Queue()
+
+    def run() -> None:
+        try:
+            outcomes.put(method.with_call(body, timeout=timeout, metadata=metadata))
+        except Exception as error:
+            outcomes.put(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome = outcomes.get(timeout=timeout + _GRACE_S)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 class GrpcTransport:
@@ -58,7 +80,10 @@ class GrpcTransport:
         method: Any = self._connected().unary_unary(request.path)
         started = time.monotonic()
         try:
-            body, call = method.with_call(request.body, timeout=timeout, metadata=metadata)
+            body, call = _call_within(method, request.body, metadata, timeout)
+        except queue.Empty:
+            self._channel = None  # closing it would wait for the call
+            raise self._timed_out(timeout) from None
         except grpc.RpcError as error:
             call = error
             try:
@@ -82,10 +107,13 @@ class GrpcTransport:
         if channel is not None:
             channel.close()
 
+    def _timed_out(self, timeout: float) -> TimedOut:
+        return TimedOut(f"no reply from {self._access.origin} within {round(timeout, 2):g} s")
+
     def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
         code, details, origin = call.code().name, call.details() or "", self._access.origin
         if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > timeout * _NEARLY:
-            raise TimedOut(f"no reply from {origin} within {round(timeout, 2):g} s") from None
+            raise self._timed_out(timeout) from None
         is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
         if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
             raise too_large(self._limits.reply_bytes) from None

@@ -28,10 +28,11 @@ CASES = {
     "html": ("dataframe", "html_page", "not JSON"),
     "protobuf": ("seldon-grpc", "broken_protobuf", "not a SeldonMessage|malformed reply"),
     "frames": ("v2-grpc", "cut_header_block", "not answer in gRPC|cannot be decoded"),
+    "headers": ("v2-grpc", "endless_head", r"metadata size|within [\d.]+ s"),
     "tls": ("v2-rest", None, "speaks TLS"),
     "plain": ("seldon-grpc", None, "is it plain grpc://"),
 }
-_STALLS = ("silent", "drips")
+_STALLS = ("silent", "drips", "headers")
 _OUR_SIDE = {"endless", "bomb", "deep", "tls", "plain"}
 """A limit of ours or a wrong url, which is never the server's failure."""
 
@@ -86,14 +87,15 @@ def _capacity(server, good, folder):
     return ["capacity", server.file, *options, "--step", "0.5s", "--warmup", "0s"]
 
 
+_MOST = [case for case in CASES if case != "headers"]  # it needs many calls at once
 # Its arguments, how many predictions go well first, and its cases.
 COMMANDS = {
-    "conformance": (_conformance, 2, [case for case in CASES if case not in ("deep", "protobuf")]),
-    "init": (_init, None, list(CASES)),
-    "diff": (_diff, 1, list(CASES)),
-    "record": (_record, 1, list(CASES)),
+    "conformance": (_conformance, 2, ["silent", "dies", "bomb", "deep", "billions", "html", "tls"]),
+    "init": (_init, None, _MOST),
+    "diff": (_diff, 1, _MOST),
+    "record": (_record, 1, _MOST),
     "load-tuned": (_load("tuned"), 4, ["drips", "deep", "bomb", "frames", "tls"]),
-    "load-stock": (_load("stock"), 4, ["silent", "resets", "endless", "plain"]),
+    "load-stock": (_load("stock"), 4, ["headers", "resets", "endless", "plain"]),
     "capacity": (_capacity, 4, ["dies", "protobuf"]),
 }
 
