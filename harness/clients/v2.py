@@ -1,5 +1,6 @@
 """The Open Inference Protocol, over REST and gRPC."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,11 @@ from harness.sections.data import Input
 from harness.tensors import Tensor
 from harness.text import shown
 
+_WANTS_VERSION = re.compile(
+    rb"(?i)version\W+(is |was )?(required|missing|needed|must be|not (given|specified))"
+    rb"|\b(name|give|specify|provide|missing|needs?|requires?) (a |the )?(model.)?version"
+)
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -36,11 +42,13 @@ class V2Client(Client):
     def signature(self) -> Signature:
         """Fetched once. Faults in the metadata are for the protocol checks to report."""
         try:
-            return self._signature()
+            signature = self._signature()
         except ConnectionLost:
             raise
         except (Refused, MalformedReply, ValueError, TypeError, KeyError, AttributeError):
             return Signature()
+        is_sound = all(size >= -1 for spec in signature.inputs for size in spec.shape or ())
+        return signature if is_sound else Signature()
 
     def tensors(self, data: Dataset) -> list[Tensor]:
         """The rows as the model's input tensors."""
@@ -87,6 +95,21 @@ class V2RestClient(V2Client):
         route = f"/v2/models/{quote(model, safe='')}"
         return f"{route}/versions/{quote(version, safe='')}" if version else route
 
+    def send(self, request: Request, timeout: float | None = None) -> Response:
+        """REST may refuse a prediction that names no version, so that is the target's fault."""
+        response = super().send(request, timeout)
+        if (
+            response.status in (400, 422)
+            and not self.target.version
+            and request.path == self.get(f"{self.model_route()}/infer").path
+            and _WANTS_VERSION.search(response.body)
+        ):
+            raise TargetError(
+                f"the server wants a model version ({shown(response.body, 120)}); "
+                "add `version` to the target file"
+            )
+        return response
+
     def _signature(self) -> Signature:
         metadata = self.fetch(self.get(self.model_route()))
         return Signature(
@@ -115,7 +138,18 @@ class V2RestClient(V2Client):
         return replies.v2_json(strict_json.parse(response.body, self.target.limits))
 
     def _ready(self, timeout: float | None) -> bool:
-        return self.send(self.get(f"{self.model_route()}/ready"), timeout).ok
+        return self.says_yes(self.send(self.get(f"{self.model_route()}/ready"), timeout), "ready")
+
+    def says_yes(self, response: Response, key: str) -> bool:
+        """The answer to a health call. No status is laid down for "no", so 200 may carry it."""
+        if not response.ok:
+            return False
+        try:
+            body = strict_json.parse(response.body, self.target.limits)
+        except MalformedReply:
+            return True
+        # The specification's prose gives the ready reply the key `live`.
+        return not isinstance(body, dict) or body.get(key, body.get("live")) is not False
 
 
 class V2GrpcClient(V2Client):

@@ -5,6 +5,7 @@ The model's flags plant faults, switch on unusual but legal habits, and add part
 """
 
 import math
+import random
 import re
 import struct
 import uuid
@@ -75,6 +76,8 @@ class V2:
         if not (match := _ROUTE.fullmatch(path)):
             raise NotFound("no such route")
         model, version, action = match.groups()
+        if version and self.has("no_version_routes"):
+            return Reply(404, b"404 page not found")
         if action == "/ready":
             return self._health("ready", self._model_is_ready(model, version))
         if action is None:
@@ -88,11 +91,11 @@ class V2:
     def _health(self, key, value):
         if self.has("health_bodies"):
             return json_reply({key: value}, 200 if value else 503)
-        if self.has("health_by_body"):
+        if self.has("health_by_body") or self.has("unready_by_body"):
             return json_reply({key: value})
         if self.has("health_body_lies"):
             return json_reply({key: not value}, 200 if value else 503)
-        return Reply(200 if value else 400)
+        return Reply(200 if value else 500 if self.has("unready_as_500") else 400)
 
     def grpc(self, call):
         try:
@@ -145,7 +148,7 @@ class V2:
     def _model_is_ready(self, model, version):
         if self.has("always_ready"):
             return True
-        if model == "unready":
+        if model == "unready" or (self.has("health_by_body") and model not in ("risk", "echo")):
             return False
         self._find(model, version)
         return not self.has("model_never_ready")
@@ -158,7 +161,7 @@ class V2:
             raise NotFound(f"no version {version}")
 
     def _server_metadata(self):
-        metadata = {"name": "fake", "version": "1"}
+        metadata = {"name": "" if self.has("nameless") else "fake", "version": "1"}
         extensions = ["binary_tensor_data"] if self.has("binary") else []
         return metadata if self.has("no_extensions") else metadata | {"extensions": extensions}
 
@@ -167,6 +170,7 @@ class V2:
         has = self.has
         kinds = {"size": "FP64", "age": "FP64", "city": "BYTES"}
         shape = [-1, 1] if has("columns") else [-1]
+        shape = [-2] if has("impossible_input") else shape
         datatype = "FLOAT" if has("unknown_datatype") else "FP32" if has("lying_type") else "FP64"
         score = {"name": "score", "datatype": datatype, "shape": [-1, 1][: 2 - has("lying_rank")]}
         label = {"name": "label", "datatype": "BOOL", "shape": [-1]}
@@ -221,6 +225,10 @@ class V2:
         tensors = [Tensor("score", "FP64", [rows, 1], scores)]
         if has("two_outputs"):
             tensors.append(Tensor("label", "BOOL", [len(scores)], [s > 0.5 for s in scores]))
+        if has("timing_output"):
+            tensors.append(Tensor("took", "FP64", [1], [random.random()]))
+        if has("returns_inputs"):
+            tensors = request.tensors
         sent = {k: v for k, v in request.parameters.items() if k != "binary_data_output"}
         tags = self.model.tags(sent) | ({"nested": {"a": 1}} if has("nested_parameter") else {})
         name = "" if has("nameless") else "risk_7" if has("routed_name") else "risk"

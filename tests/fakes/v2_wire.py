@@ -146,6 +146,8 @@ def write_rest(reply, request, has):
         else:
             flat = [_to_json(element, has) for element in tensor.values]
             entry["data"] = _nested(flat, tensor.shape) if has("nested_replies") else flat
+            if has("nests_by_column"):
+                entry["data"] = _nested(flat, tensor.shape[::-1])
         outputs.append(entry | ({"parameters": parameters} if parameters else {}))
     optional = {"model_version": reply.version, "id": reply.id, "parameters": reply.parameters}
     given = {key: value for key, value in optional.items() if value or has("null_fields")}

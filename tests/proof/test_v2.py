@@ -24,15 +24,18 @@ def fault(name, *checks, parts=(), on=BOTH, **keys):
     return {name: Trial(flags, tuple(f"v2.{check}" for check in checks), {"protocols": on} | keys)}
 
 
+_UNWELL = ("never_live", "model_never_ready")
 _PLANTED = [
     fault("never_live", "health.live"),
+    fault("health_by_body", "health.live", "health.model_ready", parts=_UNWELL, on=REST),
     fault("no_ready_call", "health.ready"),
     fault("model_never_ready", "health.model_ready"),
     fault("health_body_lies", "health.body"),
     fault("always_ready", "health.unknown_model", "health.unready_model", "health.unready_server"),
     fault("no_extensions", "metadata.server"),
-    fault("nameless", "metadata.model", "infer.model_name"),
+    fault("nameless", "metadata.server", "metadata.model", "infer.model_name"),
     fault("unknown_datatype", "metadata.tensors"),
+    fault("impossible_input", "metadata.tensors"),
     fault("no_signature", "metadata.signature"),
     fault("lying_type", "metadata.replies"),
     fault("lying_rank", "metadata.replies"),
@@ -60,6 +63,7 @@ _PLANTED = [
     fault("nested_parameter", "parameters.reply", on=REST),
     fault("parameters_as_text", "parameters.echo"),
     fault("flat_only", "tensor.nested", "tensor.row_major", parts=["columns"], on=REST),
+    fault("nests_by_column", "tensor.reply_nesting"),
     fault("misreads_columns", "tensor.column"),
     fault("column_major", "tensor.row_major"),
     fault("big_endian", "tensor.row_major", parts=["binary"]),
@@ -96,7 +100,7 @@ _MORE_HABITS = ("few_types", "adds_axis", "spelled_infinity", "odd_codes", "slas
 LEGAL = {
     "correct": _whole(*EVERY_PART, "health_bodies", version="1"),
     "unusual": _whole(*EVERY_PART, *_HABITS, *_MORE_HABITS, "health_by_body"),
-    "minimal": _whole("typed_replies", max_batch=1),
+    "minimal": _whole("typed_replies", "no_version_routes", max_batch=1),
     "versioned": Trial(
         ("versions", "needs_version"), ("v2.versions.*",), {"protocols": REST, "version": "2"}
     ),
@@ -109,8 +113,15 @@ LEGAL = {
 }
 UNSURE = {
     "unsure": Trial(("other_model_unready",), ("v2.health.ready",), {"protocols": BOTH}),
+    **{
+        habit: Trial(("other_model_unready", habit), ("v2.health.ready",), {"protocols": REST})
+        for habit in ("unready_as_500", "unready_by_body")
+    },
     "mistyped_model": Trial(
         (), ("v2.health.model_ready",), {"protocols": BOTH, "data": None, "model": "risc"}
+    ),
+    "version_left_out": Trial(
+        ("versions", "needs_version"), ("v2.infer.reply",), {"protocols": REST}
     ),
     "mistyped_probe": Trial(
         (),
@@ -151,14 +162,20 @@ def test_only_probes_and_the_extension_are_missed_on_a_minimal_target(results):
     assert missed == {id for id in optional if id.startswith("v2.")}
 
 
-def test_an_unready_server_may_have_its_reasons(results):
-    assert {result.outcome for result in results["unsure"]} == {"inconclusive"}
+@pytest.mark.parametrize("name", ["unsure", "unready_as_500", "unready_by_body"])
+def test_an_unready_server_may_have_its_reasons(results, name):
+    assert {result.outcome for result in results[name]} == {"inconclusive"}
 
 
 @pytest.mark.parametrize("name", ["mistyped_model", "mistyped_probe"])
 def test_a_mistyped_name_is_not_the_servers_fault(results, name):
     assert {result.outcome for result in results[name]} == {"error"}
     assert "knows no model 'risc'" in results[name][0].message
+
+
+def test_a_server_that_wants_a_version_is_not_blamed(results):
+    assert {result.outcome for result in results["version_left_out"]} == {"error"}
+    assert "add `version`" in results["version_left_out"][0].message
 
 
 def test_a_default_run_sends_no_bad_request(tmp_path):

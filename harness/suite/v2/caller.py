@@ -75,10 +75,11 @@ class Caller:
 
     def says_yes(self, response: Response, method: str) -> bool:
         """The answer to a health call."""
-        if self.is_rest or not response.ok:
-            return response.ok
-        reply = replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
-        return bool(reply.live if method == "ServerLive" else reply.ready)
+        key = "live" if method == "ServerLive" else "ready"
+        if isinstance(self.client, V2RestClient):
+            return self.client.says_yes(response, key)
+        reply_class = getattr(inference, f"{method}Response")
+        return response.ok and bool(getattr(replies.parse_proto(reply_class, response.body), key))
 
     def server_metadata(self) -> dict[str, Any]:
         response = self.server_call("/v2", "ServerMetadata")

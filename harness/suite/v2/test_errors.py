@@ -130,10 +130,14 @@ def test_status(attempt: Attempt, caller: Caller, harness_case: str) -> None:
     cases=each_bad_request,
     disruptive=True,
 )
-def test_body(attempt: Attempt, caller: Caller) -> None:
-    if attempt.response.ok:
+def test_body(attempt: Attempt, caller: Caller, harness_case: str) -> None:
+    response = attempt.response
+    if response.ok:
         raise Observed("the request was not refused")
-    caller.require_error_body(attempt.response)
+    may_lack_route = harness_case == "unknown_version" and response.status in (404, 405, 501)
+    if may_lack_route and not (caller.target.version or caller.listed_versions()):
+        raise Observed("a server without versions need not have the route")
+    caller.require_error_body(response)
 
 
 @check(

@@ -7,6 +7,8 @@ from harness.suite.v2.echo import UNREADY
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _DEFINITIONS = rest("API Definitions")
+_NOT_AN_ANSWER = (*range(300, 400), 401, 403, 404, 405, 501)
+"""Statuses that say the call is absent or barred. Any other may mean "not ready"."""
 
 
 def _server_live(caller: Caller) -> Response:
@@ -28,7 +30,8 @@ def _require_yes(caller: Caller, response: Response, method: str, problem: str) 
     require_200(response)
     if not caller.says_yes(response, method):
         received = "false" if response.ok else response.status
-        raise Violation(problem, expected="200" if caller.is_rest else "true", received=received)
+        expected = "200" if caller.is_rest and not response.ok else "true"
+        raise Violation(problem, expected=expected, received=received)
 
 
 @check("v2.health.live", "required", "A running server says it is live.", _DEFINITIONS, on=BOTH)
@@ -45,8 +48,8 @@ def test_live(caller: Caller) -> None:
 )
 def test_ready(caller: Caller) -> None:
     response = _server_ready(caller)
-    says_no = response.status in (400, 503, "OK") and not caller.says_yes(response, "ServerReady")
-    if says_no:
+    is_answer = response.status not in _NOT_AN_ANSWER if caller.is_rest else response.ok
+    if is_answer and not caller.says_yes(response, "ServerReady"):
         raise Inconclusive(
             "the server says it is not ready, which is right only if one of its models is not"
         )
@@ -103,8 +106,7 @@ def test_unknown_model(caller: Caller) -> None:
     probe=UNREADY,
 )
 def test_unready_model(caller: Caller) -> None:
-    response = _model_ready(caller)
-    if caller.says_yes(response, "ModelReady") and not _body_says_no(caller, response):
+    if caller.says_yes(_model_ready(caller), "ModelReady"):
         raise Violation("a model that never became ready is reported ready")
 
 
@@ -118,15 +120,9 @@ def test_unready_model(caller: Caller) -> None:
 )
 def test_unready_server(caller: Caller) -> None:
     response = _server_ready(caller)
-    if response.ok and not _body_says_no(caller, response):
+    if caller.says_yes(response, "ServerReady"):
         raise Violation(
             f"the server says it is ready, though its model {caller.target.model!r} is not",
             expected="an error status",
             received=response.status,
         )
-
-
-def _body_says_no(caller: Caller, response: Response) -> bool:
-    """The specification names no status for "not ready", so a 200 that says false is legal."""
-    body = caller.json_object(response) or {}
-    return body.get("ready", body.get("live")) is False

@@ -56,6 +56,8 @@ def test_server(caller: Caller, harness_notes: Notes) -> None:
     metadata = caller.server_metadata()
     for key in ("name", "version"):
         harness_notes.measured[key] = expect(metadata.get(key), str, f"`{key}`")
+    if not metadata["name"]:  # over gRPC, an absent name reads as empty
+        raise Violation("the metadata names no server")
     _require_strings(expect(metadata.get("extensions"), list, "`extensions`"), "`extensions`")
     harness_notes.measured["extensions"] = ", ".join(metadata["extensions"])
 

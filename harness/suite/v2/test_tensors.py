@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.strict_json import flatten
 from harness.suite.check import Notes, Violation, check
 from harness.suite.v2.caller import Caller, Infer, Observed, Reply
 from harness.suite.v2.echo import ECHO, Echo, every_encoding, output, require_output, tensor
@@ -48,6 +49,27 @@ def test_nested(caller: Caller, valid: Infer) -> None:
         raise Observed("every input has one axis, so flat and nested data are the same")
     outputs = caller.ask(valid, edit=_nest).prediction.outputs
     require_same_answer(caller, valid, outputs, "nesting the data")
+
+
+@check(
+    "v2.tensor.reply_nesting",
+    "required",
+    "A reply's data is flat, or nested as its shape says.",
+    _DATA,
+    on=REST,
+)
+def test_reply_nesting(caller: Caller, valid: Infer) -> None:
+    for entry in caller.ask(valid).message["outputs"]:
+        if not isinstance(entry["data"], list):  # a scalar
+            continue
+        nesting = flatten(entry["data"], "`data`")[1]
+        outer = nesting[:-1]  # the innermost lists may hold several axes, flat
+        if outer != entry["shape"][: len(outer)]:
+            raise Violation(
+                f"output {entry['name']!r} is nested against its shape",
+                expected=entry["shape"],
+                received=nesting,
+            )
 
 
 @check(
