@@ -6,7 +6,7 @@ from harness.clients import Client, Request, Response, exchange
 from harness.errors import CallError
 from harness.suite.answers import carriable, require_same
 from harness.suite.bench import Bench
-from harness.suite.check import Unsupported, Violation
+from harness.suite.check import Inconclusive, Unsupported, Violation
 from harness.text import shown
 
 ErrorKind = Literal["accepted", "client error", "server error"]
@@ -35,12 +35,22 @@ def error_kind(response: Response) -> ErrorKind:
 
 def send_bad(bench: Bench, client: Client, request: Request) -> Response:
     """The reply to a bad request, after seeing that a good one still works."""
+    bench.tried_once((send_bad, client), lambda: _require_works_at_first(bench, client))
     try:
         return client.send(request)
     finally:
         bad_call = exchange.latest()
         require_still_works(bench, client)
         exchange.remember(bad_call)
+
+
+def _require_works_at_first(bench: Bench, client: Client) -> None:
+    """Otherwise every bad request would be blamed for a fault that was there before it."""
+    try:
+        require_still_works(bench, client)
+    except Violation as violation:
+        cause = violation.__cause__
+        raise Inconclusive(f"not sent, since a good request fails already: {cause}") from None
 
 
 def require_still_works(bench: Bench, client: Client) -> None:

@@ -57,11 +57,18 @@ DECLARED = {
     "declared_positional": Trial(("columns_by_position",), MODEL_CHECKS, {"named_columns": False}),
     "one_row_at_a_time": Trial(("batch_dependent",), MODEL_CHECKS, {"max_batch": 1}),
 }
+UNSURE = {
+    "echo": Trial(
+        ("returns_inputs",), ("accuracy.rows",), {"protocols": ["v2-rest"]} | _unlabelled("echo")
+    ),
+    "timed": Trial(("timing_output",), ("consistency.repeat",), {"protocols": ["v2-rest"]}),
+    "wrong_already": Trial(("inverted",), ("seldon.errors.recovery", "dataframe.refusal")),
+}
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    return run_trials(tmp_path_factory.mktemp("model"), SOUND | DECLARED | FAULTS)
+    return run_trials(tmp_path_factory.mktemp("model"), SOUND | DECLARED | UNSURE | FAULTS)
 
 
 @pytest.mark.parametrize("name", SOUND)
@@ -78,6 +85,20 @@ def test_declared_behaviour_is_not_blamed(results, name):
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_caught(results, name, protocol):
     assert_caught([r for r in results[name] if r.protocol == protocol], FAULTS[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "advice"),
+    [
+        ("echo", "inconclusive", "the rows themselves"),
+        ("timed", "error", "under `outputs`"),
+        ("wrong_already", "inconclusive", "fails already"),
+    ],
+)
+def test_neither_a_pass_nor_blame_without_evidence(results, name, outcome, advice):
+    judged = [result for result in results[name] if result.outcome != "unsupported"]
+    assert {result.outcome for result in judged} == {outcome}
+    assert all(advice in result.message for result in judged)
 
 
 def test_every_check_has_a_fault():

@@ -1,14 +1,15 @@
 """Does the endpoint give the right answers?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from harness.clients import Client
 from harness.compare import compare
+from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
-from harness.rows import take
+from harness.rows import Array, cells, take
 from harness.scores import score
 from harness.suite.answers import (
     Answered,
@@ -18,7 +19,7 @@ from harness.suite.answers import (
     sample,
 )
 from harness.suite.bench import Bench
-from harness.suite.check import Notes, Unsupported, Violation, check
+from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
 from harness.target import Target
 
 
@@ -48,11 +49,27 @@ def test_every_row_gets_its_answer(
             alone = sample(bench, client, harness_case, encoding)
             if not alone.repeatable:
                 raise Unsupported("answers change from call to call; see consistency.repeat")
+            if _is_echo(alone.data):
+                raise Inconclusive(
+                    "the answers are the rows themselves, as from an echo service; "
+                    "check `url`, or add `expected` if the model is meant to do that"
+                )
             answers = take(answers, np.searchsorted(data.positions, alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
         comparison = require_same(client, data, answers, what, answered.wrong_call)
         errors.append(comparison.max_abs_error)
     measured["max_abs_error"] = max(errors)
+
+
+def _is_echo(data: Dataset) -> bool:
+    """Whether each row's answer holds just the values that were sent."""
+    assert data.expected is not None
+
+    def values(table: Mapping[str, Array], row: int) -> list[object]:
+        return [cell for array in table.values() for cell in cells(array[row : row + 1].ravel())]
+
+    rows = range(len(data))
+    return all(values(data.rows.columns, row) == values(data.expected, row) for row in rows)
 
 
 def _every_encoding(bench: Bench, client: Client, data: str) -> dict[str, Answered]:

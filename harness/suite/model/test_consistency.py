@@ -48,6 +48,11 @@ def _cycled(data: Dataset, count: int, start: int = 0) -> Dataset:
 def test_a_row_sent_again(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
     rows = sample(harness_bench, harness_client, harness_case)
     how = "again; if the model is random, set deterministic = false"
+    if not rows.repeatable and len(rows.data.expected or ()) > 1:
+        how += "; if one output is, list the others under `outputs`"
+        # An output that is not per row, such as a timing, shows in a batch as the target's gap.
+        pair = _cycled(rows.data, min(2, batch_limit(harness_client, rows.data)))
+        harness_client.predict(pair, rows.encoding)
     for row in batches(rows.data.take(slice(4) if rows.repeatable else slice(None)), 1):
         _send(harness_client, row, rows.encoding, how)
     if not rows.repeatable:
