@@ -10,8 +10,10 @@ from harness.diff.noise import Noise
 from harness.diff.run import Progress
 from harness.diff.sides import Served, feed_of
 from harness.diff.spool import Spool
-from harness.errors import HarnessError
-from harness.readers.recording import Header
+from harness.errors import DataError, HarnessError
+from harness.readers import is_delimited, is_parquet
+from harness.readers.parquet import ParquetTable
+from harness.readers.recording import Header, read_header
 from harness.results.base import Verdict
 from harness.results.diff import RecordReport
 from harness.target import Target
@@ -29,6 +31,7 @@ def record(
 ) -> RecordReport:
     """Save the target's rows with its answers. `out` is written whole or left as it was."""
     _refuse_own_files(target, out)
+    _refuse_other_files(out)
     feed = feed_of(target, data, limit)
     noise, counts, examples = Noise(target.tolerance), Counter[str](), dict[str, str]()
     with (
@@ -94,3 +97,18 @@ def _refuse_own_files(target: Target, out: Path) -> None:
     for own in filter(None, [target.file, *(spec.file for spec in target.data)]):
         if out.exists() and own.exists() and out.samefile(own):
             raise HarnessError(f"{target.name} reads {out}; give --out another name")
+
+
+def _refuse_other_files(out: Path) -> None:
+    """Only a recording is replaced. Anything else there is somebody's rows or settings."""
+    if out.is_file() and out.stat().st_size and not _may_be_recording(out):
+        raise HarnessError(f"{out} exists, and is not a recording; give --out another name")
+    if is_delimited(out):
+        raise HarnessError(f"a recording is Parquet; give --out {out.with_suffix('.parquet')}")
+
+
+def _may_be_recording(path: Path) -> bool:
+    try:
+        return is_parquet(path) and read_header(ParquetTable(path)) is not None
+    except DataError:  # a damaged one is worth recording again
+        return path.suffix.lower() == ".parquet"

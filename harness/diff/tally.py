@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.compare import row_shape
+from harness.compare import compare_output, row_shape
 from harness.data import Dataset
 from harness.diff.causes import cause_of
 from harness.diff.labels import flips
@@ -42,6 +42,9 @@ class Tally:
         self.new_outputs: dict[str, bool] = {}
         """NEW's outputs, and whether each was compared."""
         self.datatypes: dict[str, tuple[str, str]] = {}
+        self.has_varied = False
+        """Whether OLD gave any two rows different answers."""
+        self._first_answers: dict[str, Array] = {}
         self.worst: list[DifferingRow] = []
         self.commonalities = Commonalities()
         self._bins: Counter[tuple[int, bool]] = Counter()
@@ -106,6 +109,9 @@ class Tally:
         """Returns which of its rows have a flipped label."""
         name = pair.name
         self.meters[name].add(pair.comparison)
+        if not self.has_varied and len(pair.old):
+            first = self._first_answers.setdefault(name, pair.old[:1].copy())
+            self.has_varied = not compare_output(first.repeat(len(pair.old), 0), pair.old).same
         if not pair.comparison.same and name not in self.causes:
             bounds = self._tolerance.of(name, pair.new_name or name)
             self.causes[name] = cause_of(pair, bounds, self._accuracy.threshold)

@@ -76,6 +76,11 @@ def notes(report: DiffReport, tally: Tally) -> Iterator[str]:
         for name, (old, new) in tally.datatypes.items():
             if old != new:
                 yield f"output {name!r} changed its datatype from {old} to {new}"
+    if report.verdict == Verdict.PASS and report.rows > 1 and not tally.has_varied:
+        yield (
+            "every row got one and the same answer, which proves little; check that the columns "
+            "reach the models under the names that they know"
+        )
     if report.flipped and not report.differing:
         yield f"{counted(report.flipped, 'label')} flipped although the scores are within tolerance"
 

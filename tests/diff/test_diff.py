@@ -232,3 +232,9 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(monkeypatch, capsys,
         progress(50_000, 100_000)
         progress(100_000, 100_000)
     assert shows in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("model", "noted"), [(lambda _: 0, True), (lambda row: row["x"], False)])
+def test_a_pass_on_one_constant_answer_says_so(serve, model, noted):
+    report = run_diff(serve("old", model), serve("new", model))
+    assert any("one and the same answer" in note for note in report.notes) == noted

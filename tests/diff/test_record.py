@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -133,6 +134,18 @@ def test_other_parquet_files_are_told_apart(tmp_path, option, message):
 def test_recording_never_overwrites_its_own_rows(serve, tmp_path):
     with pytest.raises(HarnessError, match="another name"):
         record(serve("old", score), tmp_path / "rows.jsonl")
+
+
+@pytest.mark.parametrize("name", ["other.csv", "new.toml", "other.parquet"])
+def test_recording_overwrites_no_other_rows_or_settings(serve, tmp_path, name):
+    other = tmp_path / name
+    duckdb.sql("select 1 as x").write_parquet(str(other))
+    if other.suffix != ".parquet":
+        other.write_text("x = 1")
+    before = other.read_bytes()
+    with pytest.raises(HarnessError, match="is not a recording"):
+        record(serve("old", score), other)
+    assert other.read_bytes() == before
 
 
 @pytest.mark.parametrize("first_refused", [0, 3])
