@@ -66,7 +66,7 @@ def find_capacity(
                 searcher.run(engine, watch)
                 searches.append(searcher.result(first_step=len(steps)))
                 steps += searcher.steps
-                if searcher.interrupted:
+                if searcher.interrupted or (steps and steps[-1].generator.lost_workers):
                     break
     except (KeyboardInterrupt, HarnessError) as error:
         if not searches:  # else they are still worth a report
@@ -144,7 +144,8 @@ class _Searcher:
                 step.verdict, step.limit = Verdict.FAIL, None
             self.steps.append(step)
             self.interrupted = step.interrupted
-            if step.wrong or step.wrong_in_warmup or step.verdict == Verdict.ERROR:
+            is_broken = step.verdict == Verdict.ERROR or step.generator.lost_workers
+            if step.wrong or step.wrong_in_warmup or is_broken:
                 self._ended_by = step.verdict, f"at {rate:,g} requests a second, {step.reason}"
             if self._ended_by or self.interrupted:
                 return
@@ -186,6 +187,8 @@ class _Searcher:
         best, ceiling = self._rates.best, self._rates.ceiling
         held = f"{best:,g} requests a second" if best else "no rate tried"
         held += " met the objectives" + (" twice" if self._rates.confirmed else "")
+        if self.interrupted and not best:
+            return Verdict.INCONCLUSIVE, None, "the search was stopped before a rate had held"
         if self.interrupted:
             return Verdict.INCONCLUSIVE, None, f"the search was stopped; so far, {held}"
         if missed := self._last_at(ceiling):

@@ -72,3 +72,13 @@ def test_the_terminal_names_the_cause_of_a_miss(target, capsys):
         step.error_kinds = [ErrorKind(kind="HTTP 503", count=3, example="queue full")]
     print_report(report, console())
     assert capsys.readouterr().out.count("3 HTTP 503, such as: queue full") == 1
+
+
+def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):
+    run = OneAtATime.run
+    monkeypatch.setattr(
+        OneAtATime, "run", lambda self, job, hear: hear(Progress("two")) or run(self, job, hear)
+    )
+    report = find_capacity([target], Plan(objectives=("p50<1s",)), batches=[1, 2])
+    assert (report.verdict, len(report.steps)) == ("inconclusive", 1)
+    assert "1 of 2 workers were lost" in report.reason

@@ -175,7 +175,8 @@ class Driver:
 
     def _used_up_deadline(self, call: Call, now: float) -> bool:
         """The stock clients time out by their own clocks, even while it is we who are slow."""
-        return self._excuse > self._timeout / 2 and now - call.sent - self._excuse < self._timeout
+        was_slow = self._plan.client == "stock" and self._excuse > self._timeout / 2
+        return was_slow and now - call.sent - self._excuse < self._timeout
 
     def _tick(self) -> None:
         try:
