@@ -84,7 +84,10 @@ def v2_proto(reply: Any) -> Prediction:
         datatype, shape = _datatype(what, output.datatype), _shape(what, list(output.shape))
         if raw and output.contents.ByteSize():
             raise MalformedReply(f"{what} has typed contents in a reply with raw contents")
-        if raw:
+        if raw and output.datatype == "BF16":  # the upper half of an FP32
+            halves = from_raw(what, "UINT16", shape, raw[position])
+            outputs[output.name] = np.asarray(halves.astype("<u4") << 16, "<u4").view("<f4")
+        elif raw:
             outputs[output.name] = from_raw(what, datatype, shape, raw[position])
         else:
             contents = DATATYPES[datatype].contents_field
@@ -115,6 +118,8 @@ def _new_output(name: str, outputs: Answers) -> str:
 
 
 def _datatype(what: str, datatype: Any) -> str:
+    if datatype == "BF16":  # NumPy lacks it, and FP32 holds each of its values
+        return "FP32"
     if expect(datatype, str, f"`datatype` of {what}") not in DATATYPES:
         raise MalformedReply(f"{what} has the unknown datatype {glimpse(datatype)}")
     return str(datatype)

@@ -33,6 +33,8 @@ from harness.text import shown
 # A server may close an idle connection at any moment. Reusing only fresh ones avoids that race
 # without a retry.
 _REUSE_WITHIN_S = 0.5
+# Some close after every reply without saying so. None is reused until one has stayed open so long.
+_PROOF_OF_KEEP_ALIVE_S = 0.1
 _PIECE = 2**16
 _HTTP2_SETTINGS = re.compile(r"\x00\x00.\x04\x00\x00\x00\x00\x00", re.DOTALL)
 _call = threading.local()
@@ -100,6 +102,7 @@ class _Secure(_Plain, urllib3.connection.HTTPSConnection):
 class _Adapter(HTTPAdapter):
     def __init__(self, tls: dict[str, Any]) -> None:
         super().__init__()
+        self.last_connection: Any = None
         self.init_poolmanager(1, 1, **tls)
 
     def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
@@ -119,7 +122,7 @@ class RestTransport:
             self._tls = {"ssl_context": access.ssl_context(), "server_hostname": access.server_name}
         self._idle: list[tuple[float, _Adapter]] = []
         self._lock = threading.Lock()
-        self._has_answered = False
+        self._has_answered = self._keeps_alive = False
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
@@ -161,7 +164,7 @@ class RestTransport:
             # The adapter alone follows no redirect, and reads no proxy setting or .netrc.
             with self._failures(timeout):
                 reply = adapter.send(prepared, stream=True, timeout=timeout)
-            self._has_answered = True
+            self._has_answered, adapter.last_connection = True, reply.raw.connection
             with reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
                 exchange.response = head = Response(reply.status_code, names, b"")
@@ -177,12 +180,22 @@ class RestTransport:
 
     def _borrow(self) -> _Adapter:
         with self._lock:
-            while self._idle:
+            self._look_for_keep_alive()
+            while self._keeps_alive and self._idle:
                 since, adapter = self._idle.pop()
                 if time.monotonic() - since < _REUSE_WITHIN_S:
                     return adapter
                 adapter.close()
         return _Adapter(self._tls)
+
+    def _look_for_keep_alive(self) -> None:
+        while self._idle and not self._keeps_alive:
+            since, oldest = self._idle[0]
+            if time.monotonic() - since < _PROOF_OF_KEEP_ALIVE_S:
+                return
+            self._keeps_alive = bool(oldest.last_connection and oldest.last_connection.is_connected)
+            if not self._keeps_alive:
+                self._idle.pop(0)[1].close()
 
     def _chunks(self, reply: requests.Response, timeout: float) -> Iterator[bytes]:
         if (reply.raw.length_remaining or 0) > self._limits.reply_bytes:

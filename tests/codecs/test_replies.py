@@ -81,6 +81,12 @@ def test_v2_json_as_servers_write_it(datatype, shape, data, expected):
     assert only(replies.v2_json(v2(datatype, shape, data))) == expected
 
 
+@pytest.mark.parametrize(("shape", "expected"), [([], -1.5), ([1, 1], [[-1.5]])])
+def test_bf16_is_read_as_fp32(shape, expected):
+    assert only(replies.v2_proto(v2_message("BF16", shape, [b"\xc0\xbf"]))) == expected
+    assert only(replies.v2_json(v2("BF16", shape, [-1.5]))) == expected
+
+
 def test_v2_optional_fields_may_be_null_or_absent():
     nulls = dict.fromkeys(("model_version", "parameters", "id", "error"))
     for prediction in (
