@@ -38,7 +38,7 @@ class Seldon:
     def __init__(self, model):
         self.model = model
         self.probes = {kind: Probe(kind, self.has) for kind in KINDS}
-        self._is_stuck = False
+        self._stuck = set()  # as in the wrapper, each transport has a worker of its own
 
     def has(self, flag):
         return self.model.has(f"seldon_{flag}")
@@ -67,14 +67,15 @@ class Seldon:
         _, first, rest = [*path.split("/", 2), "", ""][:3]
         return (self.probes[first], f"/{rest}") if first in self.probes else (None, path)
 
-    def _answer(self, probe, method, read):
+    def _answer(self, transport, probe, method, read):
         """A SeldonMessage as JSON, whose `status` holds any failure."""
         try:
-            if self._is_stuck:
+            if transport in self._stuck:
                 raise RuntimeError("an earlier request broke the worker")
             return probe.answer(method, read()) if probe else self._own_answer(method, read())
         except (BadInput, json.JSONDecodeError, UnicodeDecodeError) as error:
-            self._is_stuck = self.has("stuck_after_error")
+            if self.has("stuck_after_error"):
+                self._stuck.add(transport)
             code, info = 500 if self.has("blames_itself") else 400, str(error)
         except RuntimeError as error:
             code, info = 500, str(error)
@@ -137,7 +138,9 @@ class Seldon:
             has("no_model_service") and path in ("/predict", "/send-feedback")
         ):
             return Reply(500 if has("unknown_is_internal") else 404)
-        return self._as_http(self._answer(probe, _ROUTES[path], lambda: self._read(call, query)))
+        return self._as_http(
+            self._answer("rest", probe, _ROUTES[path], lambda: self._read(call, query))
+        )
 
     def _read(self, call, query):
         content_type = call.headers.get("content-type", "")
@@ -193,7 +196,7 @@ class Seldon:
             request = getattr(seldon, request_name).FromString(call.body)
         except DecodeError:
             return Reply("INTERNAL", b"the request does not parse")
-        return self._as_grpc(self._answer(probe, method, lambda: _as_json(request)))
+        return self._as_grpc(self._answer("grpc", probe, method, lambda: _as_json(request)))
 
     def _as_grpc(self, message):
         if "status" not in message or self.has("failure_in_message"):
