@@ -106,6 +106,16 @@ def test_the_web_page_is_on_loopback_and_agrees_with_the_report(tmp_path):
     assert row["max_response_time"] == pytest.approx(report["latency_ms"]["max"], rel=0.002, abs=1)
 
 
+def test_a_timed_run_that_is_cut_short_does_not_pass(tmp_path):
+    with fake_server(tmp_path, protocols=["v2-rest"]) as fake:
+        options = ["--headless", "-t", "600", "--target", fake.file, "--rate=50"]
+        with locust("rest.py", *options, folder=tmp_path) as process:
+            until(lambda: fake.model.requests > 20)
+            process.send_signal(signal.SIGINT)
+            output = process.communicate()[0]
+    assert (process.returncode, "the run was stopped" in output) == (3, True), output
+
+
 def test_a_target_that_does_not_fit_is_an_error(tmp_path):
     with fake_server(tmp_path, protocols=["v2-rest"]) as fake:
         status, output, _ = headless("grpc.py", "--target", fake.file, folder=tmp_path)

@@ -78,7 +78,8 @@ class Session:
             if self._account:
                 self._conductor.join()
                 account, self._account = self._account, None
-                report = account.report()
+                # Without --run-time, Ctrl-C is how a run is meant to end.
+                report = account.report(interrupted=not wait and bool(self._options.run_time))
                 if report.settings.loop == "closed":
                     report.settings.concurrency = self._most_users
                 self._environment.process_exit_code = self._delivery.finish(report, print_report)
