@@ -66,9 +66,10 @@ def _stock(server: NullServer, protocol: str) -> list[object]:
 
 
 def _locust(server: NullServer, protocol: str) -> list[object]:
+    seconds = _RUN_S + 1  # its clock starts before its users do
     if protocol == GRPC:
-        return locust("locust_grpc.py", server.address(GRPC), IN_FLIGHT, _RUN_S)
-    return locust("locust_http.py", f"http://{server.address(HTTP)}", IN_FLIGHT, _RUN_S)
+        return locust("locust_grpc.py", server.address(GRPC), IN_FLIGHT, seconds)
+    return locust("locust_http.py", f"http://{server.address(HTTP)}", IN_FLIGHT, seconds)
 
 
 def _k6(server: NullServer, protocol: str) -> list[object]:
@@ -81,9 +82,10 @@ def _k6(server: NullServer, protocol: str) -> list[object]:
 
 
 def _perf_analyzer(server: NullServer, protocol: str) -> list[object]:
-    # It has no duration: it stops after three windows that it finds stable.
+    # It has no duration: it stops after three windows that it finds stable. With --async it counts
+    # only replies that echo the request's id, which nginx cannot do.
     return [
-        *("perf_analyzer", "-m", "null", "-i", "grpc", "-u", server.address(protocol), "--async"),
+        *("perf_analyzer", "-m", "null", "-i", "grpc", "-u", server.address(protocol)),
         *("--concurrency-range", IN_FLIGHT, "--measurement-interval", _RUN_S * 1000 // 3),
         *("--stability-percentage", 999, "--max-trials", 3),
     ]

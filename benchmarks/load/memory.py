@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import psutil
 
-from harness.load.workload import MOST_REQUESTS
 from harness.results.base import Verdict
 
 from .null_server import PROTOCOLS, null_server
@@ -15,6 +14,7 @@ from .tools import Failed, Run, harness, start
 
 MOST_MB = 200
 MOST_GROWTH = 0.10
+_ROWS = 256
 _SHORT_S = 3
 _RATE, _TIMEOUT_S, _SILENT_S = 2000, 5, 15
 _SAMPLE_S = 0.05
@@ -45,7 +45,7 @@ def _watch(run: Run) -> tuple[float, float]:
 
 def measure(protocol: str, *options: object, silent: bool = False) -> Peak:
     with ExitStack() as stack:
-        server = stack.enter_context(null_server(rows=MOST_REQUESTS))
+        server = stack.enter_context(null_server(rows=_ROWS))
         run = stack.enter_context(start(server, harness(protocol, *options)))
         if silent:
             run.await_load()
@@ -65,10 +65,11 @@ def run() -> bool:
         paced = "--rate", _RATE, "--timeout", _TIMEOUT_S, "--duration", _SILENT_S
         silent = measure(protocol, *paced, silent=True)
         growth, small = long.rss_mb / short.rss_mb - 1, f"under {MOST_MB} MB"
-        flat = f"within {MOST_GROWTH:.0%} ({growth:+.1%})"
+        flat = f"{small}, and within {MOST_GROWTH:.0%} ({growth:+.1%})"
+        stays = long.rss_mb < MOST_MB and abs(growth) <= MOST_GROWTH
         for what, peak, target, met in (
             (f"{_SHORT_S} s at full speed", short, small, short.rss_mb < MOST_MB),
-            (f"{10 * _SHORT_S} s at full speed", long, flat, abs(growth) <= MOST_GROWTH),
+            (f"{10 * _SHORT_S} s at full speed", long, flat, stays),
             ("The server stops answering", silent, small, silent.rss_mb < MOST_MB),
         ):
             rows.append([name, what, *peak.cells(), judged(target, met)])

@@ -15,4 +15,4 @@ class Caller(FastHttpUser):
 
     @task
     def infer(self) -> None:
-        self.client.post("/v2/models/null/infer", data=BODY, headers=HEADERS)
+        self.client.post("/v2/models/null/infer", data=BODY, headers=HEADERS)  # type: ignore[arg-type]
