@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.clients import Carriable, Client, exchange
+from harness.clients.misfit import answers_to
 from harness.compare import Comparison, compare, pair_outputs, row_shape
 from harness.data import Dataset
 from harness.errors import MalformedReply
@@ -63,7 +64,7 @@ def all_answers(bench: Bench, client: Client, data: str, encoding: str | None = 
     def ask_all() -> Answered:
         parts, wrong_call, tolerance = [], None, client.target.tolerance
         for batch in batches(fit.data, batch_limit(client, fit.data)):
-            parts.append(client.predict(batch, fit.encoding).outputs)
+            parts.append(answers_to(client, batch, fit.encoding))
             if batch.expected and not compare(batch.expected, parts[-1], tolerance).same:
                 wrong_call = wrong_call or exchange.latest()
         return Answered(fit, joined(parts), wrong_call)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.clients import Client
+from harness.clients.misfit import rounding_advice, spelling_advice
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
@@ -44,6 +45,9 @@ def test_every_row_gets_its_answer(
     errors = []
     for encoding, answered in answered_by.items():
         data, answers, what = answered.fit.data, answered.answers, f"are wrong as {encoding}"
+        what += rounding_advice(data.expected, answers, client.target.tolerance) or spelling_advice(
+            client, data, encoding
+        )
         if data.expected is None:
             measured["reference"], harness_notes.message = "self", "self-consistent only"
             alone = sample(bench, client, harness_case, encoding)

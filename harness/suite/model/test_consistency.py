@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from harness.clients import Client, connect, exchange
+from harness.clients.misfit import answers_to
 from harness.data import Dataset
 from harness.errors import CallError, Refused
 from harness.suite.answers import Sample, batch_limit, batches, each_data, require_same, sample
@@ -28,7 +29,7 @@ def alone(harness_bench: Bench, harness_client: Client, harness_case: str) -> Sa
 
 
 def _send(client: Client, data: Dataset, encoding: str, how: str) -> None:
-    answers = client.predict(data, encoding).outputs
+    answers = answers_to(client, data, encoding)
     require_same(client, data, answers, f"differ from their answer alone when sent {how}")
 
 
