@@ -172,6 +172,7 @@ class V2:
         shape = [-1, 1] if has("columns") else [-1]
         shape = [-2] if has("impossible_input") else shape
         datatype = "FLOAT" if has("unknown_datatype") else "FP32" if has("lying_type") else "FP64"
+        datatype = "BF16" if has("bf16") else datatype
         score = {"name": "score", "datatype": datatype, "shape": [-1, 1][: 2 - has("lying_rank")]}
         label = {"name": "label", "datatype": "BOOL", "shape": [-1]}
         metadata = {"name": "" if has("nameless") else model, "platform": "fake"}
@@ -222,7 +223,7 @@ class V2:
         if has("output_depends_on_request") and len(request.wanted) == 1:
             scores = [round(score) * 1.0 for score in scores]
         rows = -1 if has("negative_shape") else len(scores) + has("miscounts")
-        tensors = [Tensor("score", "FP64", [rows, 1], scores)]
+        tensors = [Tensor("score", "BF16" if has("bf16") else "FP64", [rows, 1], scores)]
         if has("two_outputs"):
             tensors.append(Tensor("label", "BOOL", [len(scores)], [s > 0.5 for s in scores]))
         if has("timing_output"):

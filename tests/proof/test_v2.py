@@ -109,6 +109,7 @@ LEGAL = {
         ("v2.outputs.*", "v2.parameters.accepted", "v2.tensor.nested"),
         {"protocols": REST},
     ),
+    "bf16": Trial(("bf16",), ("v2.metadata.replies",), {"protocols": REST}),
     "without_rows": Trial((), ("v2.health.*", "v2.metadata.*"), {"protocols": BOTH, "data": None}),
 }
 UNSURE = {

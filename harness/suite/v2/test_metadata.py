@@ -10,7 +10,7 @@ from harness.suite.check import Notes, Violation, check
 from harness.suite.refusals import other_transport, require_blames_client
 from harness.suite.v2.caller import UNKNOWN, Caller, Infer, Observed
 from harness.suite.v2.sources import BOTH, REST, rest
-from harness.tensors import DATATYPES, datatype_of
+from harness.tensors import DATATYPES
 
 _MODEL = rest("Model Metadata Response JSON Object")
 _SIDES = ("inputs", "outputs")
@@ -128,18 +128,24 @@ def test_replies_agree(caller: Caller, valid: Infer) -> None:
     declared = _declared(caller.metadata(), "outputs")
     if not declared:
         raise Observed("the metadata declares no output")
-    for name, values in caller.ask(valid).prediction.outputs.items():
+    reply = caller.ask(valid)
+    # From the message, since BF16 values are read as FP32.
+    if caller.is_rest:
+        datatypes = {output["name"]: output["datatype"] for output in reply.message["outputs"]}
+    else:
+        datatypes = {output.name: output.datatype for output in reply.message.outputs}
+    for name, values in reply.prediction.outputs.items():
         if name not in declared:
             raise Violation("an output is not declared", expected=list(declared), received=name)
         datatype, shape = declared[name]
         fits = len(shape) == values.ndim and all(
             size in (-1, actual) for size, actual in zip(shape, values.shape, strict=True)
         )
-        if not fits or datatype != datatype_of(values):
+        if not fits or datatype != datatypes[name]:
             raise Violation(
                 f"output {name!r} is not as declared",
                 expected=f"{datatype} {shape}",
-                received=f"{datatype_of(values)} {list(values.shape)}",
+                received=f"{datatypes[name]} {list(values.shape)}",
             )
 
 
