@@ -113,6 +113,7 @@ class SeldonGrpcClient(SeldonClient):
     def _decode(self, response: Response, row_count: int) -> Prediction:
         return replies.seldon_proto(replies.parse_proto(seldon.SeldonMessage, response.body))
 
-    def _ready(self, timeout: float | None) -> bool:
+    def _ready(self, timeout: float | None) -> bool | None:
         # There is no health call, and metadata is the cheapest that reaches the model.
-        return self.send(self.metadata_request(), timeout).ok
+        response = self.send(self.metadata_request(), timeout)
+        return None if response.status == "UNIMPLEMENTED" else response.ok

@@ -11,6 +11,7 @@ from harness.results.conformance import Settings
 from harness.suite.catalog import all_checks
 from harness.suite.run import run_suite
 from tests.fakes import fake_server
+from tests.fakes.serving import Reply
 from tests.proof.runner import (
     Trial,
     assert_all_pass,
@@ -192,3 +193,14 @@ def test_a_default_run_sends_no_feedback_and_nothing_that_is_refused(tmp_path):
     assert report.verdict == "pass"
     assert not [path for path, _ in calls if "feedback" in path.lower()]
     assert {status for _, status in calls} <= {200, "OK", 404, "UNIMPLEMENTED"}
+
+
+def test_readiness_is_unknown_without_the_metadata_call(tmp_path):
+    def without_metadata(answer):
+        return lambda call: Reply("UNIMPLEMENTED") if "Metadata" in call.path else answer(call)
+
+    with (
+        fake_server(tmp_path, protocols=["seldon-grpc"], wrap=without_metadata) as fake,
+        connect(fake.target) as client,
+    ):
+        assert client.ready() is None
