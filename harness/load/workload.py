@@ -1,6 +1,7 @@
 """The requests of a run, each encoded once, with the answers that they must bring."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from harness.clients import Client, Request
 from harness.clients.contact import make_contact
+from harness.clients.misfit import answers_to
 from harness.compare import compare, pair_outputs, row_shape
 from harness.data import Dataset, load_sample
 from harness.errors import CallError, HarnessError
@@ -74,14 +76,13 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
         client.prepare(rows.take(slice(at, at + batch)), fit.encoding)
         for at in range(0, len(rows), batch)
     ]
+    _require_fit(client, rows.take(slice(batch)), fit.encoding)
     basis: Literal["expected", "self", "form"] = "expected"
     if not target.deterministic:
         rows, basis = replace(rows, expected=None), "form"
     elif asks:
         size = 1 if target.rowwise else batch
         rows, basis = replace(rows, expected=_own_answers(client, rows, fit.encoding, size)), "self"
-    else:
-        _require_pairing(client, rows, requests[0], batch)
     return (
         Workload(requests, batch, rows.expected, rows.labels, rows.positions),
         Provenance(data.name, fit.encoding, len(fit.data), fit.skipped, basis),
@@ -122,9 +123,10 @@ def _own_answers(client: Client, rows: Dataset, encoding: str, size: int) -> Ans
     return answers
 
 
-def _require_pairing(client: Client, rows: Dataset, request: Request, batch: int) -> None:
-    """A target that does not say which output to judge is better told so before the run."""
-    try:
-        pair_outputs(rows.expected or {}, client.read(client.send(request), batch).outputs)
-    except CallError:
-        return  # the run will count it against the server
+def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:
+    """An undeclared limit on batches, or doubt about which output to judge, is told before the
+    run. Any other fault is for the run to count against the server."""
+    with suppress(CallError):
+        answers = answers_to(client, batch, encoding)
+        if batch.expected and client.target.deterministic:
+            pair_outputs(batch.expected, answers)

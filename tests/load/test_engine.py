@@ -208,6 +208,16 @@ def test_messages_of_several_megabytes_travel_both_ways(load, tmp_path, protocol
     assert min(sizes) > 3 * 2**20
 
 
+def test_an_undeclared_limit_on_batches_is_named_and_not_blamed(load, tmp_path):
+    front = Front()
+    front.instead = lambda call: Reply(400) if b'"shape":[5' in call.body else front.answer(call)
+    with (
+        fake_server(tmp_path, protocols=["v2-rest"], wrap=front) as fake,
+        pytest.raises(HarnessError, match="max_batch = 4"),
+    ):
+        load(fake.target, batch=5)
+
+
 def without_expected(fake, **keys):
     data = fake.target.data[0].model_copy(update={"expected": None, "ignore": ("expected",)})
     return fake.target.model_copy(update={"data": (data,)} | keys)
