@@ -32,8 +32,11 @@ def axis(title: str, **more: Any) -> Piece:
     return {"title": {"text": label(title)}, "rangemode": "tozero"} | more
 
 
-def rule(name: str, color: str, *, x: float | None = None, y: float | None = None) -> Piece:
-    """A labelled, dashed line across the plot."""
+def rule(
+    name: str, color: str, *, x: float | None = None, y: float | None = None, lift: int = 0
+) -> Piece:
+    """A labelled, dashed line across the plot. `lift` raises the label clear of its neighbours."""
+    text = label(f" {name}") + "<br> " * lift
     ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
     place = {"xanchor": "left", "yanchor": "bottom", "textangle": 0}
     if x is None:
@@ -42,8 +45,7 @@ def rule(name: str, color: str, *, x: float | None = None, y: float | None = Non
     return ends | {
         "type": "line",
         "line": {"color": color, "width": 1.5, "dash": "dash"},
-        "label": {"text": label(f" {name}"), "textposition": "start", "font": {"color": color}}
-        | place,
+        "label": {"text": text, "textposition": "start", "font": {"color": color}} | place,
     }
 
 
