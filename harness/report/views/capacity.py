@@ -75,8 +75,8 @@ def _curves(report: CapacityReport) -> Block:
         )
         if search.capacity_rps:
             name = f"{number(search.capacity_rps)}/s"
-            lift = sum(other.capacity_rps < search.capacity_rps for other in report.searches) % 3
-            rules.append(charts.rule(name, charts.colour(index), x=search.capacity_rps, lift=lift))
+            row = sum(other.capacity_rps < search.capacity_rps for other in report.searches) % 3
+            rules.append(charts.rule(name, charts.colour(index), x=search.capacity_rps, row=row))
     y = charts.axis(f"{key} ms", type="log", dtick="D2", tickformat=",~r")
     figure = charts.figure(
         traces,

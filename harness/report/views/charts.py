@@ -33,12 +33,12 @@ def axis(title: str, **more: Any) -> Piece:
 
 
 def rule(
-    name: str, color: str, *, x: float | None = None, y: float | None = None, lift: int = 0
+    name: str, color: str, *, x: float | None = None, y: float | None = None, row: int = 0
 ) -> Piece:
-    """A labelled, dashed line across the plot. `lift` raises the label clear of its neighbours."""
-    text = label(f" {name}") + "<br> " * lift
+    """A labelled, dashed line across the plot. A later `row` puts the label below its neighbours."""
+    text = " <br>" * row + label(f" {name}")
     ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
-    place = {"xanchor": "left", "yanchor": "bottom", "textangle": 0}
+    place = {"xanchor": "left", "yanchor": "top", "textangle": 0, "textposition": "end"}
     if x is None:
         place = {"xanchor": "left", "yanchor": "top"}
         ends = {"y0": y, "y1": y, "x0": 0, "x1": 1, "xref": "paper"}

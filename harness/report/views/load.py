@@ -13,6 +13,7 @@ _CAVEATS = {
     "self": "Self-consistent only: each reply was compared with its row's answer when sent alone.",
     "form": "Only the form of each reply was checked, not its values.",
 }
+_WIDE_SPREAD = 20
 _TICKS = (0, 50, 90, 99, 99.9, 99.99, 99.999, 99.9999)
 
 
@@ -115,11 +116,19 @@ def _tail(report: LoadReport) -> Iterator[Block]:
         "ticktext": [f"p{tick}" for tick in _TICKS],
     }
     figure = charts.figure(
-        traces, charts.axis("percentile", **ticks), charts.axis("ms"), showlegend=True
+        traces, charts.axis("percentile", **ticks), _latency_axis(report), showlegend=True
     )
     yield Chart(
         "Latency by percentile", figure, "From the scheduled send. Each step is a further nine."
     )
+
+
+def _latency_axis(report: LoadReport) -> Piece:
+    """Logarithmic where a stall or a distant objective would press most replies flat."""
+    bounds = [goal.bound for goal in report.objectives if goal.kind == "latency"]
+    if max([report.latency_ms.max, *bounds]) > _WIDE_SPREAD * report.latency_ms.p50 > 0:
+        return charts.axis("ms", type="log", dtick="D2", tickformat=",~r")
+    return charts.axis("ms")
 
 
 def _over_time(report: LoadReport) -> Iterator[Block]:
@@ -143,7 +152,7 @@ def _over_time(report: LoadReport) -> Iterator[Block]:
     goals = [o for o in report.objectives if o.kind == "latency"]
     rules = [charts.rule(goal.objective, "--bad", y=goal.bound) for goal in goals]
     due = "Of the requests due in each second."
-    yield chart("Latency over time", due, charts.axis("ms"), latencies, *rules)
+    yield chart("Latency over time", due, _latency_axis(report), latencies, *rules)
     rates = [
         line("due", [second.requests for second in seconds], 5),
         line("answered", [second.answered for second in seconds], 2),
