@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.text import shown
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,6 +28,10 @@ class Response:
     """With lower-case names. Includes gRPC's trailing metadata."""
     body: bytes
     """For a failed gRPC call, its details."""
+
+    def __repr__(self) -> str:
+        # pytest prints a failing call's arguments, and a server may echo a credential.
+        return f"<Response {self.status}: {shown(self.body, 200)}>"
 
     @property
     def ok(self) -> bool:

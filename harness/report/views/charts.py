@@ -35,7 +35,7 @@ def axis(title: str, **more: Any) -> Piece:
 def rule(
     name: str, color: str, *, x: float | None = None, y: float | None = None, row: int = 0
 ) -> Piece:
-    """A labelled, dashed line across the plot. A later `row` puts the label below its neighbours."""
+    """A labelled, dashed line across the plot. A later `row` lowers the label."""
     text = " <br>" * row + label(f" {name}")
     ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
     place = {"xanchor": "left", "yanchor": "top", "textangle": 0, "textposition": "end"}
