@@ -82,6 +82,22 @@ def row_shape(output: Array) -> tuple[int, ...]:
     return () if output.shape[1:] == (1,) else output.shape[1:]
 
 
+def per_row(output: Array) -> Array:
+    """The output with `[N, 1]` as `[N]`."""
+    return output.reshape(len(output), *row_shape(output))
+
+
+def answer_at(answers: Mapping[str, Array], row: int) -> object:
+    """One row's answer as Python values: bare if there is one output, and else by name."""
+    values = {name: cells(per_row(output[row : row + 1]))[0] for name, output in answers.items()}
+    return next(iter(values.values())) if len(values) == 1 else values
+
+
+def answering(expected: Mapping[str, Array], received: Mapping[str, Array]) -> dict[str, Array]:
+    """The received outputs that answer an expected one."""
+    return {name: received[name] for name in pair_outputs(expected, received).values() if name}
+
+
 def kind_of(output: Array) -> str:
     """`number`, `boolean` or `text`. JSON cannot tell an integer from a float, so nor does this."""
     return {"O": "text", "U": "text", "S": "text", "b": "boolean"}.get(output.dtype.kind, "number")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.compare import row_shape
+from harness.compare import per_row
 from harness.errors import TargetError
 from harness.rows import Answers, Array, as_column, by_row, cells, missing
 from harness.sections.base import suggestion
@@ -17,7 +17,7 @@ def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, floa
     output = _predicting_output(answers, settings)
     labelled = ~missing(labels)
     output, truth = output[labelled], cells(labels[labelled])
-    output = output.reshape(len(output), *row_shape(output))
+    output = per_row(output)
     if not truth:
         raise TargetError("the `label` column is empty")
     positive_scores: Array | None = None

@@ -8,6 +8,7 @@ import typer
 
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.load.plan import option_seconds
 
 if TYPE_CHECKING:
     from harness.target import Target
@@ -56,13 +57,13 @@ def command(
     bounds = Bounds(
         start_rate=start_rate,
         max_rate=max_rate,
-        max_time_s=shared.seconds("--max-time", max_time),
-        step_s=shared.seconds("--step", step),
+        max_time_s=option_seconds("--max-time", max_time),
+        step_s=option_seconds("--step", step),
         precision=precision / 100,
     )
     plan = Plan(
         rate=start_rate,
-        warmup_s=shared.seconds("--warmup", warmup),
+        warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
         protocol=protocol,
         encoding=encoding,
@@ -71,7 +72,7 @@ def command(
         seed=seed,
         client=client,
         connections=connections,
-        timeout_s=shared.seconds("--timeout", timeout) if timeout else None,
+        timeout_s=option_seconds("--timeout", timeout) if timeout else None,
     )
     fleet = Fleet(processes, workers, listen)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="capacity")

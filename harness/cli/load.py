@@ -7,6 +7,7 @@ import typer
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
 from harness.errors import HarnessError
+from harness.load.plan import option_seconds
 
 
 def command(
@@ -52,8 +53,8 @@ def command(
     plan = Plan(
         rate=rate,
         concurrency=concurrency,
-        duration_s=shared.seconds("--duration", duration),
-        warmup_s=shared.seconds("--warmup", warmup),
+        duration_s=option_seconds("--duration", duration),
+        warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
         protocol=protocol,
         encoding=encoding,
@@ -63,7 +64,7 @@ def command(
         seed=seed,
         client=client,
         connections=connections,
-        timeout_s=shared.seconds("--timeout", timeout) if timeout else None,
+        timeout_s=option_seconds("--timeout", timeout) if timeout else None,
         commands=tuple(map(_timed_command, run_at or ())),
     )
     plan.require_loop()
@@ -78,4 +79,4 @@ def _timed_command(text: str) -> tuple[float, str]:
     when, _, shell_command = text.partition(":")
     if not shell_command.strip():
         raise HarnessError("--run-at takes a time and a command, like '10s:./rollout.sh'")
-    return shared.seconds("--run-at", when), shell_command.strip()
+    return option_seconds("--run-at", when), shell_command.strip()

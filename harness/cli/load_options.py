@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from harness.errors import HarnessError
-from harness.units import parse_duration
-
 if TYPE_CHECKING:
     from harness.load.engine import Fleet
     from harness.load.ledger import Ledger
@@ -41,13 +38,6 @@ Processes = Annotated[int | None, typer.Option(metavar="N", help="Workers on thi
 Workers = Annotated[int, typer.Option(metavar="N", help="Wait for this many `harness worker`s.")]
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where those workers connect.")]
 LISTEN = "127.0.0.1:5557"
-
-
-def seconds(option: str, text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise HarnessError(f"{option}: {error}") from None
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from harness.clients import Client, Response
-from harness.compare import compare, pair_outputs, row_shape
+from harness.compare import answer_at, answering, compare
 from harness.load.workload import Workload
-from harness.rows import Answers, cells, take
+from harness.rows import Answers, take
 from harness.text import shown
 
 _REMEMBERED_BYTES = 16 * 2**20
@@ -37,10 +37,10 @@ class Checker:
             comparison = compare(expected, outputs, self._client.target.tolerance)
             if not comparison.same:
                 row = int(np.argmax(comparison.differs))
-                answering = {n: outputs[n] for n in pair_outputs(expected, outputs).values() if n}
-                received = "; ".join(comparison.mismatches) or _answer(answering, row)
+                answer = repr(answer_at(answering(expected, outputs), row))
+                received = "; ".join(comparison.mismatches) or answer
                 number = int(workload.positions[rows][row]) + 1
-                return number, shown(_answer(expected, row), 200), shown(received, 200)
+                return number, shown(repr(answer_at(expected, row)), 200), shown(received, 200)
         if len(body) <= self._most_bytes:
             self.right_replies[request], self._right_outputs[request] = body, digest
         return None
@@ -50,8 +50,3 @@ def _exact_contents(outputs: Answers) -> list[Any] | None:
     if any(type(a) is not np.ndarray or a.dtype.hasobject for a in outputs.values()):
         return None
     return [(name, a.dtype, a.shape, a.tobytes()) for name, a in outputs.items()]
-
-
-def _answer(answers: Answers, row: int) -> str:
-    values = {n: cells(a[row : row + 1].reshape(1, *row_shape(a)))[0] for n, a in answers.items()}
-    return repr(next(iter(values.values())) if len(values) == 1 else values)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from harness.errors import HarnessError
 from harness.objectives import Objective, parse_objective
+from harness.units import parse_duration
 
 MOST_RATE = 1_000_000
 MOST_CALLERS = 10_000
@@ -75,6 +76,13 @@ class Plan:
         if self.rate is None or self.duration_s is None:
             return math.inf
         return self.rate * (self.warmup_s + self.duration_s)
+
+
+def option_seconds(name: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise HarnessError(f"{name}: {error}") from None
 
 
 def require_within(name: str, value: float | None, low: float, high: float, unit: str = "") -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from harness.clients import Client, Request
 from harness.clients.contact import make_contact
 from harness.clients.misfit import answers_to
-from harness.compare import compare, pair_outputs, row_shape
+from harness.compare import compare, pair_outputs, per_row
 from harness.data import Dataset, load_sample
 from harness.errors import CallError, HarnessError
 from harness.load.plan import Plan
@@ -106,7 +106,7 @@ def _row_count(data: Dataset, plan: Plan, asks: bool) -> int:
 def _own_answers(client: Client, rows: Dataset, encoding: str, size: int) -> Answers:
     def ask(at: int) -> Answers:
         outputs = client.predict(rows.take(slice(at, at + size)), encoding).outputs
-        return {name: array.reshape(size, *row_shape(array)) for name, array in outputs.items()}
+        return {name: per_row(array) for name, array in outputs.items()}
 
     parts = [ask(at) for at in range(0, len(rows), size)]
     for number, part in enumerate(parts[:_ASKED_TWICE]):

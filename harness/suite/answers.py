@@ -7,10 +7,17 @@ import numpy as np
 
 from harness.clients import Carriable, Client, exchange
 from harness.clients.misfit import answers_to
-from harness.compare import Comparison, compare, pair_outputs, row_shape
+from harness.compare import (
+    Comparison,
+    answer_at,
+    answering,
+    compare,
+    per_row,
+    row_shape,
+)
 from harness.data import Dataset
 from harness.errors import MalformedReply
-from harness.rows import Answers, cells, join, missing
+from harness.rows import Answers, join, missing
 from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Unsupported, Violation
 from harness.target import Endpoint, Target
@@ -42,7 +49,7 @@ def joined(parts: list[Answers]) -> Answers:
     forms = {tuple(sorted((name, row_shape(a)) for name, a in part.items())) for part in parts}
     if len(forms) > 1:
         raise MalformedReply(f"outputs change name or shape between replies: {sorted(forms)[:2]}")
-    return join([{n: a.reshape(len(a), *row_shape(a)) for n, a in p.items()} for p in parts])
+    return join([{n: per_row(a) for n, a in p.items()} for p in parts])
 
 
 def ask(client: Client, data: Dataset, encoding: str, size: int) -> Answers:
@@ -113,19 +120,10 @@ def require_same(
     how = "; ".join(comparison.mismatches)
     if not how and comparison.max_abs_error:
         how = f"largest error {comparison.max_abs_error:.3g}"
-    answering = {n: received[n] for n in pair_outputs(data.expected, received).values() if n}
     raise Violation(
         f"{comparison.differs.sum():,} of {len(data):,} rows {what}" + (f" ({how})" if how else ""),
-        expected=f"{_answer(data.expected, row)} for row {data.positions[row] + 1} of {data.name}: "
-        f"{data.rows.record(row)}",
-        received=_answer(answering, row),
+        expected=f"{answer_at(data.expected, row)} for row {data.positions[row] + 1} "
+        f"of {data.name}: {data.rows.record(row)}",
+        received=answer_at(answering(data.expected, received), row),
         exchange=call,
     )
-
-
-def _answer(answers: Answers, row: int) -> object:
-    values = {
-        name: cells(output[row : row + 1].reshape(1, *row_shape(output)))[0]
-        for name, output in answers.items()
-    }
-    return next(iter(values.values())) if len(values) == 1 else values

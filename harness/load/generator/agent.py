@@ -11,10 +11,10 @@ import gevent
 from locust.env import Environment
 
 from harness.clients import connect
-from harness.errors import HarnessError
+from harness.load.generator.calls import explained
 from harness.load.generator.driver import Driver
 from harness.load.messages import Job, Progress
-from harness.text import own_fault, shown
+from harness.text import shown
 
 JOB, STOP, PROGRESS = "harness.job", "harness.stop", "harness.progress"
 _OPEN_FILES = 16_384
@@ -68,9 +68,8 @@ class Agent:
                     gc.freeze()  # a full collection would show as lag
                     self._driver.run(self._report)
         except Exception as error:
-            why = str(error) if isinstance(error, HarnessError) else own_fault(error)
-            whose = f"worker {name}: " if share[1] > 1 or name != "local" else ""
-            self._report(Progress(name, fault=shown(whose + why), final=True))
+            whose = f"worker {name}: " if name != "local" else ""
+            self._report(Progress(name, fault=shown(whose + explained(error)), final=True))
         finally:
             self._driver = None
             gc.unfreeze()

@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeAlias
 
-from harness.errors import TimedOut
+from harness.errors import HarnessError, TimedOut
 from harness.load.wire.base import Result
+from harness.text import own_fault
 
 MOST_HTTP_CONNECTIONS = 1000
 _MOST_WAITING = 200_000
@@ -27,6 +28,11 @@ Ended: TypeAlias = list[tuple[Call, Result]]
 
 class OutOfSockets(Exception):
     """This machine could not open another connection, so the server never saw the request."""
+
+
+def explained(error: Exception) -> str:
+    """Why a worker cannot go on."""
+    return str(error) if isinstance(error, HarnessError) else own_fault(error)
 
 
 class Sender(ABC):

@@ -10,10 +10,10 @@ import psutil
 from gevent.event import Event
 
 from harness.clients import Client
-from harness.errors import HarnessError, TimedOut
+from harness.errors import TimedOut
 from harness.load.checker import Checker
 from harness.load.generator.alarm import Alarm
-from harness.load.generator.calls import Call, Ended, OutOfSockets, Sender
+from harness.load.generator.calls import Call, Ended, OutOfSockets, Sender, explained
 from harness.load.generator.feedback import Feedback
 from harness.load.generator.saturation import Saturation
 from harness.load.generator.stock import StockSender
@@ -21,7 +21,7 @@ from harness.load.generator.tally import Tally
 from harness.load.generator.tuned import TunedSender
 from harness.load.messages import Job, Outcome, Progress
 from harness.load.schedule import due_times
-from harness.text import own_fault, shown
+from harness.text import shown
 
 _TICK_S = 0.05
 _REPORT_S = 0.25
@@ -196,8 +196,7 @@ class Driver:
             self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        is_explained = isinstance(error, HarnessError)
-        self._fault = self._fault or shown(str(error) if is_explained else own_fault(error))
+        self._fault = self._fault or shown(explained(error))
         self.stop(wait=False)
         self._over.set()
 

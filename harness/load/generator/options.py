@@ -4,9 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import HarnessError
-from harness.load.plan import Plan
-from harness.units import parse_duration
+from harness.load.plan import Plan, option_seconds
 
 DEFAULT_TARGET = "seldon"
 
@@ -44,15 +42,11 @@ def report_folder(options: Namespace) -> Path | None:
 
 
 def plan_from(options: Namespace) -> Plan:
-    try:
-        warmup_s = parse_duration(options.warmup)
-    except ValueError as error:
-        raise HarnessError(f"--warmup: {error}") from None
     same_name = ("encoding", "data", "batch", "arrivals", "seed", "client", "connections")
     return Plan(
         rate=options.rate or None,
         duration_s=None,  # Locust decides when to stop
-        warmup_s=warmup_s,
+        warmup_s=option_seconds("--warmup", options.warmup),
         objectives=tuple(options.slo),
         **{name: getattr(options, name) for name in same_name},
     )
