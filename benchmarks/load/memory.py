@@ -43,9 +43,9 @@ def _watch(run: Run) -> tuple[float, float]:
     return rss / 2**20, pss / 2**20
 
 
-def measure(protocol: str, *options: object, silent: bool = False) -> Peak:
+def measure(protocol: str, *options: object, silent: bool = False, parquet: bool = False) -> Peak:
     with ExitStack() as stack:
-        server = stack.enter_context(null_server(rows=_ROWS))
+        server = stack.enter_context(null_server(rows=_ROWS, parquet=parquet))
         run = stack.enter_context(start(server, harness(protocol, *options)))
         if silent:
             run.await_load()
@@ -62,6 +62,7 @@ def run() -> bool:
     for protocol, name in PROTOCOLS.items():
         short = measure(protocol, "--concurrency", 16, "--duration", _SHORT_S)
         long = measure(protocol, "--concurrency", 16, "--duration", 10 * _SHORT_S)
+        parquet = measure(protocol, "--concurrency", 16, "--duration", _SHORT_S, parquet=True)
         paced = "--rate", _RATE, "--timeout", _TIMEOUT_S, "--duration", _SILENT_S
         silent = measure(protocol, *paced, silent=True)
         growth, small = long.rss_mb / short.rss_mb - 1, f"under {MOST_MB} MB"
@@ -70,6 +71,7 @@ def run() -> bool:
         for what, peak, target, met in (
             (f"{_SHORT_S} s at full speed", short, small, short.rss_mb < MOST_MB),
             (f"{10 * _SHORT_S} s at full speed", long, flat, stays),
+            (f"{_SHORT_S} s, rows from Parquet", parquet, small, parquet.rss_mb < MOST_MB),
             ("The server stops answering", silent, small, silent.rss_mb < MOST_MB),
         ):
             rows.append([name, what, *peak.cells(), judged(target, met)])

@@ -22,6 +22,7 @@ from google.protobuf import json_format
 from harness.clients import connect
 from harness.data import load_sample
 from harness.protos import inference
+from harness.readers.parquet import database
 from harness.target import load_target
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -60,12 +61,14 @@ class NullServer:
 
 
 @contextmanager
-def null_server(*, rows: int = 1, unique_replies: bool = False) -> Iterator[NullServer]:
+def null_server(
+    *, rows: int = 1, unique_replies: bool = False, parquet: bool = False
+) -> Iterator[NullServer]:
     with tempfile.TemporaryDirectory() as name:
         folder, ports = Path(name), _free_ports()
         _write_replies(folder, unique_replies)
         _write_config(folder, ports, unique_replies)
-        _write_target(folder, ports, rows)
+        _write_target(folder, ports, _write_rows(folder, rows, parquet))
         with subprocess.Popen(["nginx", "-p", name, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
             try:
                 server = NullServer(folder, ports, nginx.pid)
@@ -132,15 +135,23 @@ def _write_config(folder: Path, ports: dict[str, int], unique: bool) -> None:
     (folder / "nginx.conf").write_text(config)
 
 
-def _write_target(folder: Path, ports: dict[str, int], rows: int) -> None:
+def _write_rows(folder: Path, rows: int, parquet: bool) -> str:
     rng = random.Random(0)
     lines = [[*(f"x{n}" for n in range(_FLOATS)), "y"]]
     lines += [[*(f"{rng.random():.6f}" for _ in range(_FLOATS)), str(ANSWER)] for _ in range(rows)]
     (folder / "rows.csv").write_text("".join(",".join(line) + "\n" for line in lines))
+    if not parquet:
+        return "rows.csv"
+    with database() as connection:
+        connection.read_csv(str(folder / "rows.csv")).to_parquet(str(folder / "rows.parquet"))
+    return "rows.parquet"
+
+
+def _write_target(folder: Path, ports: dict[str, int], rows_file: str) -> None:
     (folder / "target.toml").write_text(
         f"""name = "null"
 model = "null"
-data = [{{ file = "rows.csv", expected = "y" }}]
+data = [{{ file = "{rows_file}", expected = "y" }}]
 endpoints = [
     {{ protocol = "{HTTP}", url = "http://127.0.0.1:{ports[HTTP]}" }},
     {{ protocol = "{GRPC}", url = "grpc://127.0.0.1:{ports[GRPC]}", encodings = ["raw"] }},

@@ -21,8 +21,10 @@ def run_load(
 ) -> LoadReport:
     """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
     plan.require_loop()
-    with connect(target, plan.protocol) as client, Engine(fleet or Fleet()) as engine:
-        return measure(engine, client, plan, *build_workload(client, plan), watch)
+    with connect(target, plan.protocol) as client:
+        workload, origin = build_workload(client, plan)  # first, so a reader's memory is free again
+        with Engine(fleet or Fleet()) as engine:
+            return measure(engine, client, plan, workload, origin, watch)
 
 
 def measure(

@@ -11,9 +11,10 @@ from harness.clients import Client, Request
 from harness.clients.contact import make_contact
 from harness.clients.misfit import answers_to
 from harness.compare import compare, pair_outputs, per_row
-from harness.data import Dataset, load_sample
+from harness.data import Dataset
 from harness.errors import CallError, HarnessError
 from harness.load.plan import Plan
+from harness.load.sample import sample_rows
 from harness.rows import Answers, Array, join, missing
 
 MOST_REQUESTS = 4096
@@ -53,7 +54,7 @@ class Provenance:
 def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     """Raises HarnessError unless the endpoint is there and its answers can be judged."""
     target = client.target
-    data = load_sample(target.data_named(plan.data), _wanted_rows(plan), plan.seed)
+    data = sample_rows(target.data_named(plan.data), _wanted_rows(plan), plan.seed)
     try:
         make_contact(client, data)
         return _build(client, plan, data)
@@ -73,7 +74,7 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
     count = math.ceil(len(fit.data) / batch)
     rows = fit.data.take(np.arange(count * batch) % len(fit.data))
     requests = [
-        client.prepare(rows.take(slice(at, at + batch)), fit.encoding)
+        _trimmed(client.prepare(rows.take(slice(at, at + batch)), fit.encoding))
         for at in range(0, len(rows), batch)
     ]
     _require_fit(client, rows.take(slice(batch)), fit.encoding)
@@ -87,6 +88,11 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
         Workload(requests, batch, rows.expected, rows.labels, rows.positions),
         Provenance(data.name, fit.encoding, len(fit.data), fit.skipped, basis),
     )
+
+
+def _trimmed(request: Request) -> Request:
+    """orjson leaves spare room behind a body, several times its size, which a copy drops."""
+    return replace(request, body=bytes(memoryview(request.body)))
 
 
 def _wanted_rows(plan: Plan) -> int:
