@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -20,10 +19,9 @@ from harness.errors import DataError, HarnessError
 from harness.readers.parquet import database
 from harness.rows import cells
 from harness.sections.data import Data
+from tests import released
 from tests.diff.conftest import Refusal
 from tests.fakes import fake_server
-
-FORMAT_1 = Path(__file__).with_name("format-1.parquet")
 
 
 @pytest.fixture
@@ -106,12 +104,12 @@ def test_noise_tolerance_and_column_names_are_recorded(serve, out):
 
 
 def test_a_recording_of_format_1_stays_readable():
-    data = load_data(Data(file=FORMAT_1))
+    data = load_data(Data(file=released.RECORDING))
     assert data.positions.tolist() == [0, 2]
     assert values(data.rows.columns) == {"size": [0.25, 0.75], "code": ["007", None]}
     assert values(data.expected) == {"scores": [[0.75, 0.25], [0.25, 0.75]], "class": ["no", "yes"]}
     assert data.labels.tolist() == [0, 1]
-    report = run_diff(FORMAT_1, FORMAT_1)
+    report = run_diff(released.RECORDING, released.RECORDING)
     assert (report.verdict, report.rows, report.refused_by_both) == ("pass", 2, 1)
 
 

@@ -6,10 +6,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from harness.report.schemas import schemas
+from tests import released
 
 ROOT = Path(__file__).parents[2]
-# Written by real runs when format 1 was new. Never regenerate them: they prove that it still opens.
-FORMAT_1 = Path(__file__).with_name("format1")
 KINDS = ("conformance", "load", "capacity", "diff")
 
 
@@ -27,7 +26,7 @@ def test_published_schemas_are_current():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_format_1_report_validates_opens_and_serves_as_a_baseline(harness, validators, kind):
-    file = FORMAT_1 / f"{kind}.json"
+    file = released.REPORTS / f"{kind}.json"
     table = json.loads(file.read_bytes())
     validators["report"].validate(table)
     harness(f"report {file} --baseline {file} --report out")
@@ -38,7 +37,7 @@ def test_a_format_1_report_validates_opens_and_serves_as_a_baseline(harness, val
 
 
 def test_a_merged_report_validates(harness, validators):
-    harness(f"report {' '.join(map(str, FORMAT_1.iterdir()))} absent --report out")
+    harness(f"report {' '.join(map(str, released.REPORTS.iterdir()))} absent --report out")
     validators["report"].validate(json.loads(Path("out/report.json").read_bytes()))
 
 
