@@ -10,10 +10,11 @@ import orjson
 from google.protobuf import json_format
 
 from fuzz import documents
-from harness import outputs, replies, strict_json, tensors
+from harness import replies
+from harness.codecs import outputs, strict_json, tensors
 from harness.errors import LimitExceeded, MalformedReply, Refused, TargetError
 from harness.protos import inference, seldon
-from harness.sections.model import Limits
+from harness.target.model import Limits
 
 _SHALLOW = Limits(nesting=8)
 _JSON_READERS: list[tuple[list[Any], Callable[[Any], replies.Prediction]]] = [

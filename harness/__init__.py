@@ -1,16 +1,21 @@
 """Conformance, migration and load tests for model servers.
 
-Each name is imported on first use, so `import harness` is quick and changes nothing.
+Each name is imported on first use, so `import harness` is quick.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
+from harness import _moved
+
 __version__ = "0.1.0"
+
+_moved.install()
 
 if TYPE_CHECKING:
     from harness import payloads
     from harness.clients import Client, connect
+    from harness.codecs.outputs import Prediction
     from harness.compare import Comparison
     from harness.compare import compare as compare_answers
     from harness.data import Dataset, load_data
@@ -18,13 +23,12 @@ if TYPE_CHECKING:
     from harness.errors import CallError, HarnessError, Refused
     from harness.load import Plan, run_load
     from harness.reference import open_targets
-    from harness.replies import Prediction
     from harness.results.base import Verdict
     from harness.results.diff import DiffReport
     from harness.results.load import LoadReport
     from harness.rows import Rows
-    from harness.sections.model import Tolerance
     from harness.target import Endpoint, Target, load_target, make_target
+    from harness.target.model import Tolerance
 
 _HOMES = {
     "clients": ("Client", "connect"),
@@ -34,12 +38,12 @@ _HOMES = {
     "errors": ("CallError", "HarnessError", "Refused"),
     "load": ("Plan", "run_load"),
     "reference": ("open_targets",),
-    "replies": ("Prediction",),
+    "codecs.outputs": ("Prediction",),
     "results.base": ("Verdict",),
     "results.diff": ("DiffReport",),
     "results.load": ("LoadReport",),
     "rows": ("Rows",),
-    "sections.model": ("Tolerance",),
+    "target.model": ("Tolerance",),
     "target": ("Endpoint", "Target", "load_target", "make_target"),
 }
 _RENAMED = {"compare_answers": "compare"}  # `harness.compare` is the module

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from harness._util.text import shown
 from harness.errors import TargetError
 from harness.rows import Array, as_column, by_row, cells, find_name, missing
-from harness.sections.model import Bounds, Tolerance
-from harness.text import shown
+from harness.target.model import Bounds, Tolerance
 
 DEFAULT_TOLERANCE = Tolerance()
 

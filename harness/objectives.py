@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.units import parse_duration
+from harness._util.units import parse_duration
 
 _OBJECTIVE = re.compile(
     r"(?:errors|p(?P<digits>\d+(?:\.\d+)?)|max)(?P<sign><=?)(?P<number>\d+\.?\d*|\.\d+)(?P<unit>%|us|ms|s)"

@@ -10,12 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.errors import CannotEncode
-from harness.layout import common_datatype, is_numeric, matrix
-from harness.protos import inference, seldon
-from harness.rows import Array, Rows, cells, missing
-from harness.sections.model import TagValue
-from harness.tensors import (
+from harness.codecs.layout import common_datatype, is_numeric, matrix
+from harness.codecs.tensors import (
     DATATYPES,
     Tensor,
     as_bytes,
@@ -25,6 +21,10 @@ from harness.tensors import (
     refuse_where,
     to_raw,
 )
+from harness.errors import CannotEncode
+from harness.protos import inference, seldon
+from harness.rows import Array, Rows, cells, missing
+from harness.target.model import TagValue
 
 Json = dict[str, Any]
 Tags = Mapping[str, TagValue]

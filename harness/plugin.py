@@ -12,10 +12,10 @@ from harness.data import Dataset
 from harness.errors import HarnessError
 from harness.reference import open_targets
 from harness.results.conformance import Settings
-from harness.suite.bench import Bench
 from harness.suite.check import NEEDS_DISRUPTIVE, Notes, Subject, Unsupported, declared_by
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control import commands_of
-from harness.suite.recorder import Recorder
+from harness.suite.runner.recorder import Recorder
 from harness.target import Endpoint, Target
 
 _RECORDER = pytest.StashKey[Recorder]()

@@ -2,22 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
+from harness._util.text import glimpse, shown
+from harness.codecs.outputs import UNNAMED, Prediction
+from harness.codecs.strict_json import expect, flatten, optional
+from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
 from harness.errors import MalformedReply, Refused
 from harness.protos import tensorflow
 from harness.rows import Answers, Array, as_column
-from harness.strict_json import expect, flatten, optional
-from harness.tensors import DATATYPES, as_text_array, from_raw, shaped
-from harness.text import glimpse, shown
-
-UNNAMED = "output"
-"""The name given to the one output of a protocol that names none."""
 
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
 _TF_NUMBERS = {"dtype", "floatVal", "float_val", "doubleVal", "double_val"}
@@ -27,19 +24,6 @@ _JSON_TYPES: dict[str, set[type]] = {"f": {int, float}, "b": {bool}, "O": {str}}
 _WIDEST_FP32 = {sign * 3.4028235e38: sign * float(np.finfo(np.float32).max) for sign in (1, -1)}
 _MOST_IMPLIED = 2**22
 """Elements that a shape may stand for without the reply holding them."""
-
-
-@dataclass
-class Prediction:
-    outputs: Answers
-    tags: dict[str, Any] = field(default_factory=dict)
-    model_name: str | None = None
-    model_version: str | None = None
-    id: str | None = None
-    """V2's request id, or Seldon's puid."""
-    column_names: list[str] = field(default_factory=list)
-    """Seldon's `names`, for the second axis of its output."""
-    routing: dict[str, int] = field(default_factory=dict)
 
 
 def parse_proto(message_class: Any, body: bytes) -> Any:

@@ -5,8 +5,8 @@ import numpy as np
 from harness.compare import per_row
 from harness.errors import TargetError
 from harness.rows import Answers, Array, as_column, by_row, cells, missing
-from harness.sections.base import suggestion
-from harness.sections.model import Accuracy
+from harness.target.base import suggestion
+from harness.target.model import Accuracy
 
 
 def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, float]:

@@ -21,8 +21,8 @@ from google.protobuf import json_format
 
 from harness.clients import connect
 from harness.data import load_sample
+from harness.data.formats.parquet import database
 from harness.protos import inference
-from harness.readers.parquet import database
 from harness.target import load_target
 
 SCRIPTS = Path(__file__).with_name("scripts")

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from harness import __version__
+from harness._util.text import own_fault, shown
 from harness.errors import CallError, HarnessError
-from harness.text import own_fault, shown
 
 _COMMANDS = [
     "conformance",

@@ -13,9 +13,9 @@ def command(
     from fnmatch import fnmatchcase
 
     from harness.errors import HarnessError
-    from harness.sections.base import suggestion
-    from harness.suite.catalog import all_checks
-    from harness.suite.listing import as_markdown, as_text
+    from harness.suite.runner.catalog import all_checks
+    from harness.suite.runner.listing import as_markdown, as_text
+    from harness.target.base import suggestion
 
     checks = [check for check in all_checks() if fnmatchcase(check.id, pattern)]
     if not checks:

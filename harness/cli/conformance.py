@@ -46,13 +46,13 @@ def command(
     without_rows: WithoutRows = False,
 ) -> None:
     """Run the checks against model servers."""
-    from harness.accept import run_accepting
     from harness.errors import HarnessError
     from harness.reference import open_targets, server_names
     from harness.report import Delivery
     from harness.report.conformance import print_report
     from harness.results.conformance import Settings
-    from harness.suite.run import run_suite
+    from harness.suite.runner.accept import run_accepting
+    from harness.suite.runner.launcher import run_suite
 
     names, for_pytest = split_arguments(arguments or [], server_names())
     for option, values in (("check", check), ("endpoint", endpoint), ("case", case)):

@@ -41,8 +41,8 @@ def command(
     without_rows: WithoutRows = False,
 ) -> None:
     """Send the same rows to two servers and compare their answers."""
+    from harness.data.formats import is_parquet
     from harness.diff import run_diff
-    from harness.readers import is_parquet
     from harness.reference import open_targets
     from harness.report import Delivery
     from harness.report.diff import print_report, progress_bar

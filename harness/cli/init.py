@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from harness._util.text import shown
 from harness.errors import HarnessError
-from harness.text import shown
 
 Text = str | None
 Texts = list[str] | None
@@ -56,7 +56,7 @@ def command(
     timeout: Annotated[str, _option("TIME", "The deadline of each call made now.")] = "10s",
 ) -> None:
     """Find what is served at an address, and write a target file for it."""
-    from harness.clients.secrets import CREDENTIAL_HEADERS
+    from harness.clients.transport.secrets import CREDENTIAL_HEADERS
     from harness.init.run import Wishes, initialise
 
     if data and contract:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from harness.load.engine import Fleet
-    from harness.load.ledger import Ledger
+    from harness.load.launcher import Fleet
     from harness.load.plan import Plan
     from harness.load.run import Watch
+    from harness.load.totals import Ledger
 
 Objectives = Annotated[
     list[str] | None,
@@ -42,8 +42,8 @@ LISTEN = "127.0.0.1:5557"
 
 @contextmanager
 def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
+    from harness._util.text import counted
     from harness.report.load import number, status_line
-    from harness.text import counted
 
     def describe(plan: "Plan", ledger: "Ledger") -> str:
         load = f"{plan.rate:,g}/s" if plan.rate else counted(plan.concurrency or 0, "caller")

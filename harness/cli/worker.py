@@ -14,7 +14,7 @@ def command(
 ) -> None:
     """Generate load for a `load` or `capacity` run on another machine."""
     from harness.errors import HarnessError
-    from harness.load.engine import generator_command, host_and_port
+    from harness.load.launcher import generator_command, host_and_port
 
     address = host_and_port(master)
     typer.echo(f"Working for {master}, until its run ends", err=True)

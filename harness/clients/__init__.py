@@ -2,11 +2,11 @@
 
 from harness.clients.base import Carriable, Client
 from harness.clients.dataframe import DataFrameClient
-from harness.clients.exchange import Request, Response
 from harness.clients.seldon import SeldonGrpcClient, SeldonRestClient
+from harness.clients.transport.exchange import Request, Response
 from harness.clients.v2 import V2GrpcClient, V2RestClient
-from harness.sections.endpoint import Protocol
 from harness.target import Endpoint, Target
+from harness.target.endpoint import Protocol
 
 __all__ = ["Carriable", "Client", "Request", "Response", "connect"]
 

@@ -8,19 +8,20 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from harness import outputs, replies, strict_json
-from harness.clients.access import Access
-from harness.clients.exchange import Request, Response
-from harness.clients.rest import RestTransport
-from harness.clients.rpc import GrpcTransport
+from harness import replies
+from harness._util.text import shown
+from harness.clients.transport.address import Access
+from harness.clients.transport.exchange import Request, Response
+from harness.clients.transport.grpc import GrpcTransport
+from harness.clients.transport.http import RestTransport
+from harness.codecs import outputs, strict_json
+from harness.codecs.outputs import Prediction
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, Refused
 from harness.payloads import Tags
-from harness.replies import Prediction
 from harness.rows import Rows
-from harness.sections.data import Input
 from harness.target import Endpoint, Target
-from harness.text import shown
+from harness.target.data import Input
 
 _ROWS_PER_TRIAL = 4096
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import orjson
 
-from harness import json_lines, outputs, payloads, replies, strict_json
+from harness import payloads, replies
 from harness.clients.base import Client
-from harness.clients.exchange import Request, Response
-from harness.clients.rest import RestTransport
+from harness.clients.transport.exchange import Request, Response
+from harness.clients.transport.http import RestTransport
+from harness.codecs import json_lines, outputs, strict_json
+from harness.codecs.outputs import UNNAMED, Prediction
 from harness.errors import MalformedReply, TargetError
 from harness.payloads import Tags
-from harness.replies import UNNAMED, Prediction
 from harness.rows import Rows
-from harness.sections.data import Input
+from harness.target.data import Input
 
 Labels = Sequence[str | int]
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from harness.clients.access import Access
+from harness._util.text import shown
 from harness.clients.base import Client
-from harness.clients.exchange import Request
-from harness.clients.rest import RestTransport
+from harness.clients.transport.address import Access
+from harness.clients.transport.exchange import Request
+from harness.clients.transport.http import RestTransport
 from harness.errors import HarnessError, MalformedReply, Unreachable
-from harness.sections.access import Auth
-from harness.sections.model import Metrics
 from harness.target import Endpoint, Target
-from harness.text import shown
+from harness.target.access import Auth
+from harness.target.model import Metrics
 
 
 class Scraper:

@@ -6,14 +6,15 @@ from typing import Any
 import orjson
 from google.protobuf import json_format
 
-from harness import payloads, replies, strict_json
+from harness import payloads, replies
 from harness.clients.base import Client
-from harness.clients.exchange import Request, Response
+from harness.clients.transport.exchange import Request, Response
+from harness.codecs import strict_json
+from harness.codecs.outputs import Prediction
 from harness.payloads import Tags
 from harness.protos import seldon
-from harness.replies import Prediction
 from harness.rows import Rows
-from harness.sections.data import Input
+from harness.target.data import Input
 
 # A method is known by its route in the internal API. These are its gRPC service and name.
 _INTERNAL = {

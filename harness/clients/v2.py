@@ -8,20 +8,20 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from harness import layout, payloads, replies, strict_json
+from harness import payloads, replies
+from harness._util.text import shown
 from harness.clients.base import Client
-from harness.clients.exchange import Request, Response
+from harness.clients.transport.exchange import Request, Response
+from harness.codecs import layout, strict_json
+from harness.codecs.outputs import Prediction, wire_names
+from harness.codecs.tensors import Tensor
 from harness.data import Dataset
 from harness.errors import CannotEncode, ConnectionLost, MalformedReply, Refused, TargetError
-from harness.outputs import wire_names
 from harness.payloads import Tags
 from harness.protos import inference
-from harness.replies import Prediction
 from harness.rows import Rows
-from harness.sections.base import suggestion
-from harness.sections.data import Input
-from harness.tensors import Tensor
-from harness.text import shown
+from harness.target.base import suggestion
+from harness.target.data import Input
 
 _WANTS_VERSION = re.compile(
     rb"(?i)version\W+(is |was )?(required|missing|needed|must be|not (given|specified))"

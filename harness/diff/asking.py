@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from harness._util.text import shown
 from harness.clients import Client
 from harness.compare import kind_of
 from harness.data import Dataset
+from harness.data.recording import Answered
 from harness.errors import (
     CallError,
     CannotEncode,
@@ -17,9 +19,7 @@ from harness.errors import (
     TimedOut,
     Unreachable,
 )
-from harness.readers.recording import Answered
 from harness.rows import Answers, Array, join
-from harness.text import shown
 
 _PAUSES_S = (0.2, 1.0)
 # These say something about the server or the caller, and nothing about the row.

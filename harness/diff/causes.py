@@ -8,7 +8,7 @@ from harness.compare import compare_output, kind_of, row_shape
 from harness.diff.labels import are_labels, are_scores, winners
 from harness.diff.pairs import Pair
 from harness.rows import Array, cells, missing
-from harness.sections.model import Bounds
+from harness.target.model import Bounds
 
 _FEWEST_ROWS = 4
 _ROUNDING = 2e-3  # half precision

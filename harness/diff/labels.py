@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.compare import row_shape
 from harness.rows import Array, by_row, cells, missing
-from harness.sections.model import Accuracy
+from harness.target.model import Accuracy
 
 _SUM_SLACK = 0.01
 

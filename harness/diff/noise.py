@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.compare import Comparison
+from harness.data.recording import Answered
 from harness.diff.pairs import pairs
-from harness.readers.recording import Answered
 from harness.results.diff import Spread
-from harness.sections.model import Tolerance
+from harness.target.model import Tolerance
 
 _SIGMAS = 4.0
 _LARGEST_COUNTED = 1e150  # its square must stay a number

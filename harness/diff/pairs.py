@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.compare import Comparison, compare_output, kind_of, pair_outputs, row_shape
-from harness.readers.recording import Answered
+from harness.data.recording import Answered
 from harness.rows import Array, by_row, missing
-from harness.sections.model import Tolerance
+from harness.target.model import Tolerance
 
 
 @dataclass(frozen=True)

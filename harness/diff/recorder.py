@@ -4,20 +4,20 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from harness.atomic import replacing
+from harness._util.atomic import replacing
+from harness._util.text import counted
 from harness.clients import connect
+from harness.data.formats import is_delimited, is_parquet
+from harness.data.formats.parquet import ParquetTable
+from harness.data.recording import Header, read_header
 from harness.diff.noise import Noise
 from harness.diff.run import Progress
 from harness.diff.sides import Served, feed_of
 from harness.diff.spool import Spool
 from harness.errors import DataError, HarnessError
-from harness.readers import is_delimited, is_parquet
-from harness.readers.parquet import ParquetTable
-from harness.readers.recording import Header, read_header
 from harness.results.base import Verdict
 from harness.results.diff import RecordReport
 from harness.target import Target
-from harness.text import counted
 
 
 def record(

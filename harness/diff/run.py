@@ -13,8 +13,8 @@ from harness.diff.tally import Tally
 from harness.errors import HarnessError
 from harness.results.base import Verdict
 from harness.results.diff import DiffReport
-from harness.sections.model import Accuracy, Tolerance
 from harness.target import Target
+from harness.target.model import Accuracy, Tolerance
 
 Progress = Callable[[int, int], None]
 """Is told the rows done and the rows in all."""

@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from harness.clients import Client
-from harness.clients.contact import make_contact
-from harness.clients.misfit import spelling_advice
+from harness.clients.advice import spelling_advice
+from harness.clients.preflight import make_contact
 from harness.compare import compare_output
 from harness.data import DataFile, Dataset
+from harness.data.formats.parquet import ParquetTable
+from harness.data.recording import Answered, read_header, read_recording
 from harness.diff.asking import Asker
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
-from harness.readers.parquet import ParquetTable
-from harness.readers.recording import Answered, read_header, read_recording
 from harness.results.diff import Side
 from harness.rows import Rows, find_name
-from harness.sections.data import Data
-from harness.sections.model import Bounds
 from harness.target import Target
+from harness.target.data import Data
+from harness.target.model import Bounds
 
 _EXACTLY = Bounds(rtol=0, atol=0)
 

@@ -10,9 +10,9 @@ from typing import IO, Any, Literal
 import numpy as np
 
 from harness.data import Dataset
+from harness.data.formats.parquet import SQL_TYPES, database, literal_path, quoted
+from harness.data.recording import BYTES_KEY, KEY, Answered, Column, Header
 from harness.errors import HarnessError
-from harness.readers.parquet import SQL_TYPES, database, literal_path, quoted
-from harness.readers.recording import BYTES_KEY, KEY, Answered, Column, Header
 from harness.rows import Array, cells, missing
 
 Role = Literal["input", "label", "output"]

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from harness._util.text import shown
 from harness.compare import compare_output, row_shape
 from harness.data import Dataset
+from harness.data.recording import Answered
 from harness.diff.causes import cause_of
 from harness.diff.labels import flips
 from harness.diff.noise import Meter
 from harness.diff.pairs import Pair, has_value, pairs
 from harness.diff.patterns import Commonalities
-from harness.readers.recording import Answered
 from harness.results.diff import DifferingRow, ErrorBin
 from harness.rows import Array, cells
-from harness.sections.model import Accuracy, Tolerance
-from harness.text import shown
+from harness.target.model import Accuracy, Tolerance
 
 WORST_ROWS = 50
 _MOST_SENTENCES = 10

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from harness._util.text import counted
 from harness.diff.noise import is_within_noise
 from harness.diff.tally import Tally
 from harness.results.base import Verdict
 from harness.results.diff import DiffReport, Flip, OutputDiff, Spread
-from harness.text import counted
 
 _FLIPS_SHOWN = 10
 

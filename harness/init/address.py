@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from harness.errors import HarnessError
-from harness.sections.base import suggestion
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.base import suggestion
+from harness.target.endpoint import PROTOCOLS
 
 Table = dict[str, Any]
 """Keys and values, as in a target file."""

@@ -6,8 +6,8 @@ from harness.data import DataFile
 from harness.init.address import Table
 from harness.init.features import Feature
 from harness.rows import find_name
-from harness.sections.data import Data
 from harness.target import validated
+from harness.target.data import Data
 
 
 def describe_columns(given: Table, features: Sequence[Feature]) -> Table:

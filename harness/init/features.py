@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from harness.codecs.tensors import DATATYPES
 from harness.errors import HarnessError
-from harness.sections.data import Input
-from harness.tensors import DATATYPES
+from harness.target.data import Input
 
 MOST_COLUMNS = 10_000
 MOST_VALUES_IN_A_ROW = 4_000_000

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.atomic import replacing
-from harness.clients.contact import wants_credentials
+from harness._util.atomic import replacing
+from harness._util.text import counted
+from harness._util.toml_text import assignment
+from harness.clients.preflight import wants_credentials
 from harness.data import DataFile, Dataset
+from harness.data.formats import is_delimited
 from harness.errors import CallError, HarnessError, Refused
 from harness.init.address import Table, read_address
 from harness.init.columns import describe_columns
@@ -17,11 +20,8 @@ from harness.init.seeded import write_rows
 from harness.init.survey import GIVE_CREDENTIALS, Found, Survey
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
-from harness.readers import is_delimited
-from harness.sections.data import Data
 from harness.target import make_target
-from harness.text import counted
-from harness.toml_text import assignment
+from harness.target.data import Data
 
 _ROWS_TO_CHOOSE_FROM = 256
 

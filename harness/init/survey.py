@@ -9,18 +9,18 @@ from google.protobuf import empty_pb2, json_format
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from harness._util.text import shown
 from harness.clients import Client, Request, connect
-from harness.clients.contact import wants_credentials
+from harness.clients.preflight import wants_credentials
 from harness.clients.seldon import SeldonClient
 from harness.clients.v2 import V2Client, V2GrpcClient, V2RestClient
 from harness.errors import CallError, HarnessError, MalformedReply, Refused, TimedOut, Unreachable
 from harness.init.address import Address, Table
 from harness.init.features import Feature, from_seldon, from_v2
 from harness.protos import inference
-from harness.sections.base import suggestion
-from harness.sections.data import Input
 from harness.target import make_target
-from harness.text import shown
+from harness.target.base import suggestion
+from harness.target.data import Input
 
 _SELDON_METADATA = {"inputs", "graphinputs", "platform", "versions"}
 GIVE_CREDENTIALS = (

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from harness._util.toml_text import assignment, comment
 from harness.init.address import Table
-from harness.toml_text import assignment, comment
 
 EXPLANATIONS = {
     "model": "The model's name on the server.",

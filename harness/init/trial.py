@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 
-from harness import outputs
 from harness.clients import Client, connect
-from harness.clients.misfit import batch_limit, read_as_numbers, respelled, rounding_advice
+from harness.clients.advice import batch_limit, read_as_numbers, respelled, rounding_advice
+from harness.codecs import outputs
+from harness.codecs.outputs import Prediction
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
 from harness.init.address import Table
-from harness.replies import Prediction
 from harness.rows import Answers, find_name
-from harness.sections.endpoint import ENCODINGS
 from harness.target import make_target
+from harness.target.endpoint import ENCODINGS
 
 _ROWS = 24
 _COLUMNS_TO_TRY = 100

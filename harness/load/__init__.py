@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.load.capacity import Bounds, find_capacity
-    from harness.load.engine import Fleet
+    from harness.load.launcher import Fleet
     from harness.load.plan import Plan
     from harness.load.run import run_load
 

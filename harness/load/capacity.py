@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from harness.clients import Client, connect
 from harness.errors import CallError, HarnessError
 from harness.load.confidence import samples_needed
-from harness.load.engine import Engine, Fleet
+from harness.load.launcher import Engine, Fleet
 from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
 from harness.load.run import Watch, measure
 from harness.load.search import LOWEST_RATE, RateSearch

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from harness._util.text import shown
 from harness.clients import Client, Response
 from harness.compare import answer_at, answering, compare
 from harness.load.workload import Workload
 from harness.rows import Answers, take
-from harness.text import shown
 
 _REMEMBERED_BYTES = 16 * 2**20
 

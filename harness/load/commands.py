@@ -8,10 +8,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from harness._util.text import shown
 from harness.clients import Client
 from harness.errors import HarnessError
 from harness.results.load import CommandRun
-from harness.text import shown
 
 _POLL_S = 0.2
 _LINGER_S = 60.0

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from harness._util.units import parse_duration
 from harness.errors import HarnessError
 from harness.objectives import Objective, parse_objective
-from harness.units import parse_duration
 
 MOST_RATE = 1_000_000
 MOST_CALLERS = 10_000

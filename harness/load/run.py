@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from harness.clients import Client, connect
-from harness.load.account import Account
-from harness.load.engine import Engine, Fleet
-from harness.load.ledger import Ledger
+from harness.load.launcher import Engine, Fleet
+from harness.load.measurement import Account
 from harness.load.messages import Job, Progress
 from harness.load.plan import Plan
+from harness.load.totals import Ledger
 from harness.load.workload import Provenance, Workload, build_workload
 from harness.results.load import LoadReport
 from harness.target import Target

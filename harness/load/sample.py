@@ -4,11 +4,11 @@ import pickle
 import subprocess
 import sys
 
+from harness._util.text import shown
 from harness.data import Dataset, load_sample
+from harness.data.formats import is_parquet
 from harness.errors import HarnessError
-from harness.readers import is_parquet
-from harness.sections.data import Data
-from harness.text import shown
+from harness.target.data import Data
 
 
 def sample_rows(spec: Data, count: int, seed: int) -> Dataset:

@@ -4,13 +4,13 @@ import itertools
 import statistics
 from typing import Literal
 
+from harness._util.text import counted
 from harness.load.confidence import samples_needed, supports
 from harness.load.histogram import rank
-from harness.load.ledger import Ledger
+from harness.load.totals import Ledger
 from harness.objectives import Objective
 from harness.results.base import Verdict
 from harness.results.load import LoadReport, ObjectiveResult
-from harness.text import counted
 
 _MORE_GENERATOR = "lower the load, add --processes or --workers, or free the machine"
 _NOTHING_MEASURED = "no request was sent in the measured time"

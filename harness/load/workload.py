@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from harness.clients import Client, Request
-from harness.clients.contact import make_contact
-from harness.clients.misfit import answers_to
+from harness.clients.advice import answers_to
+from harness.clients.preflight import make_contact
 from harness.compare import compare, pair_outputs, per_row
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError

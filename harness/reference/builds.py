@@ -9,11 +9,11 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from harness._util.text import shown
 from harness.errors import HarnessError
 from harness.reference.cache import DISK_FULL, cache_folder, cached, new_log_folder, progress
 from harness.reference.folders import shipped
 from harness.reference.process import Supervised, log_end, log_tail
-from harness.text import shown
 
 # Seldon needs NumPy 1, which has no wheels for 3.13, and MLServer declares no later Python.
 _PYTHONS = ("3.11", "3.12")

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from harness._util.text import shown
 from harness.errors import HarnessError
-from harness.text import shown
 
 _TAIL_BYTES = 16_384
 _TAIL_LINES = 25

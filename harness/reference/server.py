@@ -11,6 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Self
 
+from harness._util.text import shown
 from harness.errors import HarnessError
 from harness.reference import ports
 from harness.reference.builds import clean_env, damaged, ensure_environment, ensure_model, failure
@@ -18,7 +19,6 @@ from harness.reference.cache import explaining_os_errors, new_log_folder, sha256
 from harness.reference.folders import server_names, shipped
 from harness.reference.process import Supervised, is_loopback, log_end
 from harness.reference.recipe import MAIN, read_recipe
-from harness.text import shown
 
 if TYPE_CHECKING:
     from harness.target import Target

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from harness._util.text import counted
 from harness.results.base import Changes, Report, Shift, Verdict
 from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport, Result
 from harness.results.load import LoadReport
 from harness.results.merged import members
-from harness.text import counted
 
 R = TypeVar("R", bound=Report)
 _BROKEN = ("fail", "failed", "warned", "error")

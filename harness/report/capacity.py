@@ -5,12 +5,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness._util.text import shown
+from harness.report.formats.terminal import STYLES, print_verdict
 from harness.report.load import examples, number
-from harness.report.terminal import STYLES, print_verdict
 from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, Search
 from harness.results.load import LoadReport
-from harness.text import shown
 
 
 def print_report(report: CapacityReport, out: Console) -> None:

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness._util.text import counted, shown
 from harness.report.digest import TROUBLE, headline_figures, problems, worst_first
-from harness.report.terminal import print_verdict
+from harness.report.formats.terminal import print_verdict
 from harness.results.conformance import ConformanceReport, Result
-from harness.text import counted, shown
 
 _STYLES = {
     "failed": "bold red",

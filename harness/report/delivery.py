@@ -11,8 +11,8 @@ from rich.console import Console
 from harness.errors import HarnessError
 from harness.report.baseline import against
 from harness.report.files import prepare_folder, read_report, write_reports
+from harness.report.formats.terminal import console, print_changes
 from harness.report.redaction import without_rows, without_secrets
-from harness.report.terminal import console, print_changes
 from harness.results.base import Report
 
 R = TypeVar("R", bound=Report)

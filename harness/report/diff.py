@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from harness.report.terminal import console, print_verdict
+from harness._util.text import counted, shown
+from harness.report.formats.terminal import console, print_verdict
 from harness.results.diff import DifferingRow, DiffReport, OutputDiff, RecordReport
-from harness.text import counted, shown
 
 if TYPE_CHECKING:
     from harness.diff.run import Progress

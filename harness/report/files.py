@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.atomic import replacing
+from harness._util.atomic import replacing
 from harness.errors import HarnessError
-from harness.report.junit import junit_xml
-from harness.report.markdown import markdown_summary
-from harness.report.page import html_page
+from harness.report.formats.html import html_page
+from harness.report.formats.junit import junit_xml
+from harness.report.formats.markdown import markdown_summary
 from harness.report.redaction import without_secrets
 from harness.results.base import Report
 from harness.results.merged import ANY_REPORT, AnyReport

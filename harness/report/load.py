@@ -10,9 +10,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from harness.report.terminal import STYLES, console, print_verdict
+from harness._util.text import counted, shown
+from harness.report.formats.terminal import STYLES, console, print_verdict
 from harness.results.load import CommandRun, LoadReport
-from harness.text import counted, shown
 
 _LOG_EVERY_S = 5.0
 _SECONDS_AROUND = 3

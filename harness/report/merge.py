@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness._util.text import counted
 from harness.errors import HarnessError
 from harness.report.files import REPORT_JSON, read_report
 from harness.results.base import Part, Report, Verdict
 from harness.results.conformance import ConformanceReport, judge
 from harness.results.merged import AnyReport, MergedReport, members
-from harness.text import counted
 
 
 def gather(paths: Sequence[Path], expected: int | None, output: Path | None) -> Report:

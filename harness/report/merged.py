@@ -4,7 +4,7 @@ from importlib import import_module
 
 from rich.console import Console
 
-from harness.report.terminal import print_parts, print_verdict
+from harness.report.formats.terminal import print_parts, print_verdict
 from harness.results.base import Report
 from harness.results.merged import members
 

@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeVar, cast, get_origin
 
 from pydantic import BaseModel
 
+from harness._util.text import shown
 from harness.results.base import Report
 from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport, Result
 from harness.results.diff import DiffReport
 from harness.results.load import LoadReport
 from harness.results.merged import MergedReport
-from harness.text import shown
 
 R = TypeVar("R", bound=Report)
 # Our messages quote a value or a server only after a colon, a quote or a bracket.

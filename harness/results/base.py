@@ -15,7 +15,7 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.text import counted
+from harness._util.text import counted
 
 _MEASURING_PACKAGES = ("serving-harness", "pytest", "requests", "grpcio", "protobuf", "locust")
 

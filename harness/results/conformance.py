@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from harness._util.text import counted
 from harness.results.base import Finding, Record, Report, Verdict
-from harness.text import counted
 
 Level = Literal["required", "recommended", "observed"]
 Outcome = Literal["passed", "failed", "warned", "known", "unsupported", "inconclusive", "error"]

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import pytest
 
-from harness.clients.exchange import Exchange
+from harness.clients.transport.exchange import Exchange
 from harness.results.conformance import Level, Measure
-from harness.sections.endpoint import PROTOCOLS, Protocol
 from harness.target import Endpoint, Known, Target
+from harness.target.endpoint import PROTOCOLS, Protocol
 
 Cases = Sequence[str] | Callable[[Target, Endpoint], Iterable[str]]
 Function = TypeVar("Function", bound=Callable[..., None])

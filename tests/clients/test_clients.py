@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.clients import connect
-from harness.clients.exchange import latest
+from harness.clients.transport.exchange import latest
 from harness.data import Dataset
 from harness.errors import CannotEncode, Refused, Unreachable
 from harness.rows import Rows
-from harness.sections.endpoint import DEFAULT_ENCODINGS, PROTOCOLS
 from harness.target import Target
+from harness.target.endpoint import DEFAULT_ENCODINGS, PROTOCOLS
 from tests.fakes import fake_server
 from tests.fakes.model import TAGS, score
 from tests.fakes.serving import Reply

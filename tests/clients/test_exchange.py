@@ -1,5 +1,5 @@
+from harness._util.text import keep_secret
 from harness.clients import Response
-from harness.text import keep_secret
 
 
 def test_a_printed_response_hides_an_echoed_secret():

@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness.clients import Request, connect, rest
+from harness.clients import Request, connect
+from harness.clients.transport import http
 from harness.errors import LimitExceeded, Refused, TimedOut, Unreachable
 from harness.target import Target
 from tests.fakes.serving import Reply, grpc_server, http_server
@@ -68,8 +69,8 @@ def test_a_compressed_reply_is_read():
 
 @pytest.mark.parametrize(("reuse_within", "connections"), [(60, 1), (0, 3)])
 def test_only_a_fresh_connection_is_used_again(monkeypatch, reuse_within, connections):
-    monkeypatch.setattr(rest, "_REUSE_WITHIN_S", reuse_within)
-    monkeypatch.setattr(rest, "_PROOF_OF_KEEP_ALIVE_S", 0)
+    monkeypatch.setattr(http, "_REUSE_WITHIN_S", reuse_within)
+    monkeypatch.setattr(http, "_PROOF_OF_KEEP_ALIVE_S", 0)
     with scripted(Http1, lambda peer, _: peer.answer(Reply(200, b"1"))) as (client, listener):
         assert [client.fetch(CALL) for _ in range(3)] == [1, 1, 1]
         assert listener.connections == connections
@@ -81,7 +82,7 @@ def test_a_server_may_close_after_each_reply_without_saying_so(monkeypatch):
         peer.pause()  # so the next call would always be on its way already
         peer.hang_up()
 
-    monkeypatch.setattr(rest, "_PROOF_OF_KEEP_ALIVE_S", 10)  # for a busy machine
+    monkeypatch.setattr(http, "_PROOF_OF_KEEP_ALIVE_S", 10)  # for a busy machine
     with scripted(Http1, handle) as (client, listener):
         assert [client.fetch(CALL) for _ in range(5)] == [1] * 5
         assert listener.connections == 5

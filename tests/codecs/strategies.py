@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from harness.codecs.tensors import DATATYPES
 from harness.rows import Rows
-from harness.tensors import DATATYPES
 
 quick = settings(
     max_examples=40,

@@ -9,12 +9,13 @@ import orjson
 import pytest
 from hypothesis import given
 
-from harness import layout, payloads
+from harness import payloads
+from harness.codecs import layout
 from harness.errors import CannotEncode
 from harness.protos import inference, seldon
 from harness.rows import Rows
-from harness.sections.data import Input
-from harness.sections.endpoint import ENCODINGS
+from harness.target.data import Input
+from harness.target.endpoint import ENCODINGS
 from tests.codecs.strategies import plain, quick, tables
 
 _STRUCT = {"BOOL": "?", "FP16": "e", "FP32": "f", "FP64": "d"}

@@ -10,10 +10,11 @@ from google.protobuf import json_format
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import outputs, replies, strict_json
+from harness import replies
+from harness.codecs import outputs, strict_json
+from harness.codecs.tensors import DATATYPES, Tensor, as_bytes, to_raw
 from harness.errors import MalformedReply, Refused
 from harness.protos import inference, seldon
-from harness.tensors import DATATYPES, Tensor, as_bytes, to_raw
 from tests.codecs.strategies import arrays, plain, quick
 
 SCORES = [0.25, 0.75]

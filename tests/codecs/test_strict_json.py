@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import strict_json
+from harness.codecs import strict_json
 from harness.errors import LimitExceeded, MalformedReply
-from harness.sections.model import Limits
+from harness.target.model import Limits
 from tests.codecs.strategies import quick
 
 SHALLOW = Limits(nesting=8)

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.codecs.tensors import DATATYPES, Tensor, convert, from_raw, to_raw
 from harness.errors import CannotEncode, MalformedReply
 from harness.rows import as_column
-from harness.sections.data import Missing
-from harness.tensors import DATATYPES, Tensor, convert, from_raw, to_raw
+from harness.target.data import Missing
 from tests.codecs.strategies import arrays, columns, plain, quick
 
 

@@ -2,8 +2,8 @@ import tracemalloc
 
 import pytest
 
-from harness import text
-from harness.text import glimpse, keep_secret, own_fault, shown
+from harness._util import text
+from harness._util.text import glimpse, keep_secret, own_fault, shown
 
 SECRET = "hunter2-hunter2\\é"
 

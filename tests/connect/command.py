@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from typer.testing import CliRunner
 
+from harness._util.text import shown
 from harness.cli import build_app
 from harness.errors import CallError, HarnessError
-from harness.text import shown
 
 
 @dataclass

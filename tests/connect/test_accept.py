@@ -4,9 +4,9 @@ import codecs
 
 import pytest
 
-from harness.accept import revise, rewrite, run_accepting
 from harness.results.conformance import Result, Settings
-from harness.suite.run import report_of
+from harness.suite.runner.accept import revise, rewrite, run_accepting
+from harness.suite.runner.launcher import report_of
 from harness.target import Known, load_target
 from tests.connect.command import harness
 from tests.fakes import fake_server

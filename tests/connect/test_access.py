@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 from harness import HarnessError, Refused, Rows, connect, make_target
-from harness.clients.access import Access
+from harness.clients.transport.address import Access
 from tests.connect.command import harness
 from tests.fakes.serving import Reply, grpc_server, http_server, json_reply
 from tests.ingress.issuer import CLIENT_SECRET, Issuer, oauth
@@ -30,7 +30,7 @@ def secrets(monkeypatch):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr("harness.clients.oauth.time", clock)
+    monkeypatch.setattr("harness.clients.transport.oauth.time", clock)
     return clock
 
 

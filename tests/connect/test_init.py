@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import compare_answers, connect, load_data, load_target, open_targets
-from harness.sections.endpoint import PROTOCOLS
-from harness.toml_text import assignment, comment
+from harness._util.toml_text import assignment, comment
+from harness.target.endpoint import PROTOCOLS
 from tests.connect.command import harness
 from tests.fakes import fake_server
 from tests.fakes.serving import Reply, http_server, json_reply

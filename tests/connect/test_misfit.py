@@ -15,10 +15,10 @@ from harness import (
     make_target,
     run_diff,
 )
-from harness.clients.contact import make_contact
-from harness.clients.misfit import answers_to
+from harness.clients.advice import answers_to
+from harness.clients.preflight import make_contact
 from harness.errors import Refused
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.endpoint import PROTOCOLS
 from tests.connect.command import harness
 from tests.fakes import fake_server
 from tests.fakes.serving import Reply, http_server, json_reply

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness.errors import TargetError
-from harness.sections.base import tables
 from harness.target import Target, load_target
+from harness.target.base import tables
 
 TOP = 'name = "risk"\nmodel = "risk"\n'
 ENDPOINT = '[[endpoints]]\nprotocol = "v2-rest"\nurl = "http://127.0.0.1:8080"\n'

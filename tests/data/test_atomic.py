@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.atomic import replacing
+from harness._util.atomic import replacing
 from harness.errors import HarnessError
 
 

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
+from harness.codecs.outputs import Prediction, select
 from harness.compare import compare
 from harness.errors import MalformedReply, TargetError
-from harness.outputs import select
-from harness.replies import Prediction
 from harness.rows import as_column
-from harness.sections.model import Tolerance
+from harness.target.model import Tolerance
 
 INF = float("inf")
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness.data import DataFile, load_data
 from harness.errors import DataError
 from harness.rows import cells
-from harness.sections.data import Data
+from harness.target.data import Data
 
 CLEAN = {"size": [1.5, -0.25], "age": [31, 45], "city": ["Zürich", "Lima, Peru"]}
 

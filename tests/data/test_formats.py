@@ -5,10 +5,10 @@ import pytest
 from pydantic import ValidationError
 
 from harness.data import DataFile, load_data, load_sample
+from harness.data.formats.parquet import database
 from harness.errors import DataError
-from harness.readers.parquet import database
 from harness.rows import cells
-from harness.sections.data import Data
+from harness.target.data import Data
 
 
 def values(columns):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from harness.codecs.layout import input_tensors
 from harness.errors import DataError, TargetError
-from harness.layout import input_tensors
 from harness.rows import Rows, cells, join
-from harness.sections.data import Input
+from harness.target.data import Input
 
 
 def laid_out(columns, *inputs):

@@ -5,7 +5,7 @@ import pytest
 from harness.data import load_data
 from harness.errors import DataError
 from harness.rows import cells
-from harness.sections.data import Data
+from harness.target.data import Data
 
 
 def columns(folder, text):

@@ -10,7 +10,7 @@ from rich.console import Console
 from harness.diff import run_diff
 from harness.errors import HarnessError
 from harness.report.diff import print_report, progress_bar
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.endpoint import PROTOCOLS
 from tests.diff.conftest import Refusal, seeded_rows
 from tests.fakes import fake_server
 

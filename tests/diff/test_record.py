@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 
 from harness.cli import build_app
 from harness.data import load_data
+from harness.data.formats.parquet import database
 from harness.diff import record, run_diff
 from harness.errors import DataError, HarnessError
-from harness.readers.parquet import database
 from harness.rows import cells
-from harness.sections.data import Data
+from harness.target.data import Data
 from tests import released
 from tests.diff.conftest import Refusal
 from tests.fakes import fake_server

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import tomli_w
 
-from harness.sections.endpoint import PROTOCOLS
 from harness.target import load_target
+from harness.target.endpoint import PROTOCOLS
 from tests.fakes.dataframe import DataFrame
 from tests.fakes.lifecycle import Life, commands
 from tests.fakes.model import TAGS, Model, sample_rows

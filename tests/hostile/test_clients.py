@@ -8,7 +8,7 @@ import pytest
 from harness.clients import connect
 from harness.errors import ConnectionLost, LimitExceeded, MalformedReply, TimedOut, Unreachable
 from harness.rows import Rows
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.endpoint import PROTOCOLS
 from tests.fakes.serving import Reply
 from tests.hostile.capped import run_capped
 from tests.hostile.servers import faults_of, hostile

@@ -5,8 +5,8 @@ import tomllib
 import pytest
 
 from harness import HarnessError, connect, load_data, make_target
-from harness.clients.contact import make_contact
-from harness.sections.access import Tls
+from harness.clients.preflight import make_contact
+from harness.target.access import Tls
 from tests.connect.command import harness
 from tests.fakes.serving import http_server
 from tests.ingress.issuer import Issuer, oauth

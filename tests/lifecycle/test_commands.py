@@ -15,8 +15,8 @@ from harness.clients import connect
 from harness.errors import TargetError
 from harness.reference import ports
 from harness.results.conformance import Settings
-from harness.suite.lifecycle.traffic import wait_until
-from harness.suite.run import run_suite
+from harness.suite.kit.callers import wait_until
+from harness.suite.runner.launcher import run_suite
 from harness.target import load_target
 
 RESTARTS = [f"--harness-check=lifecycle.{c}" for c in ("ready", "shutdown", "broken_model")]

@@ -2,7 +2,7 @@ import pytest
 
 from harness.clients import connect
 from harness.load import Fleet, Plan
-from harness.load.engine import Engine
+from harness.load.launcher import Engine
 from harness.load.run import measure
 from harness.load.workload import build_workload
 

@@ -9,7 +9,7 @@ from harness.errors import HarnessError
 from harness.load import Bounds, Plan, capacity, find_capacity
 from harness.load.messages import Progress
 from harness.report.capacity import print_report
-from harness.report.terminal import console
+from harness.report.formats.terminal import console
 from harness.results.load import ErrorKind
 from tests.fakes import fake_server
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness.errors import HarnessError
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.endpoint import PROTOCOLS
 from tests.fakes import Reply, fake_server
 from tests.fakes.serving import Call, Hangup
 

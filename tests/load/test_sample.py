@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from harness.data import load_sample
+from harness.data.formats.parquet import database
 from harness.errors import DataError, HarnessError
 from harness.load.sample import sample_rows
-from harness.readers.parquet import database
 from harness.rows import cells
-from harness.sections.data import Data
+from harness.target.data import Data
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from harness.clients import connect
 from harness.load import Plan
-from harness.load.account import Account
+from harness.load.measurement import Account
 from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
 from harness.load.workload import build_workload
 from tests.fakes import Reply, fake_server

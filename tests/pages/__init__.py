@@ -8,8 +8,8 @@ from string import Template
 
 from harness.reference import server_names, shipped
 from harness.reference.recipe import read_recipe
-from harness.suite.catalog import all_checks
-from harness.suite.listing import as_markdown
+from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.listing import as_markdown
 
 ROOT = Path(__file__).parents[2]
 _KSERVE = "tests/kserve/target.toml"

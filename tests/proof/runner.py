@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from harness.results.conformance import Settings
-from harness.suite.catalog import all_checks
-from harness.suite.run import run_suite
+from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.launcher import run_suite
 from tests.fakes import fake_server
 
 

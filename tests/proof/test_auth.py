@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 
 from harness.results.conformance import Settings
-from harness.suite.run import run_suite
+from harness.suite.runner.launcher import run_suite
 from harness.target import load_target
 from tests.fakes import fake_server
 from tests.fakes.serving import Reply

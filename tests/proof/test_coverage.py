@@ -7,7 +7,7 @@ is a Trial, a check's id or a tuple of ids.
 import importlib
 from pathlib import Path
 
-from harness.suite.catalog import all_checks
+from harness.suite.runner.catalog import all_checks
 
 
 def _checks_with_a_fault():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.endpoint import PROTOCOLS
 from tests.fakes.lifecycle import LIMIT_MB, history
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.sections.endpoint import PROTOCOLS
+from harness.target.endpoint import PROTOCOLS
 from tests.proof.runner import (
     Trial,
     assert_all_pass,

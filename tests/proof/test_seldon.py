@@ -8,8 +8,8 @@ from google.protobuf.json_format import MessageToDict
 from harness.clients import connect
 from harness.protos import seldon
 from harness.results.conformance import Settings
-from harness.suite.catalog import all_checks
-from harness.suite.run import run_suite
+from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.launcher import run_suite
 from tests.fakes import fake_server
 from tests.fakes.serving import Reply
 from tests.proof.runner import (

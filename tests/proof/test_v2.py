@@ -3,11 +3,11 @@
 import pytest
 
 from harness.clients import connect
+from harness.codecs.tensors import DATATYPES
 from harness.data import load_data
 from harness.results.conformance import Settings
-from harness.suite.catalog import all_checks
-from harness.suite.run import run_suite
-from harness.tensors import DATATYPES
+from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.launcher import run_suite
 from tests.fakes import fake_server
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
 

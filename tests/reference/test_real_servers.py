@@ -13,7 +13,7 @@ from harness.data import load_data
 from harness.reference import ensure_environment, ensure_model, server_names, shipped
 from harness.reference.process import is_loopback
 from harness.results.conformance import Settings
-from harness.suite.run import run_suite
+from harness.suite.runner.launcher import run_suite
 from tests.reference.serving import serving, survivors
 
 pytestmark = pytest.mark.reference

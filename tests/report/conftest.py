@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from harness import text
+from harness._util import text
 from harness.cli import build_app
 
 

@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from harness._util.text import keep_secret
 from harness.errors import HarnessError
 from harness.report import Delivery, write_reports
 from harness.report.files import read_report
-from harness.report.markdown import markdown_summary
-from harness.text import keep_secret
+from harness.report.formats.markdown import markdown_summary
 from tests.fakes import fake_server
 from tests.report.samples import HOSTILE, KINDS, load, result, save, suite, written
 

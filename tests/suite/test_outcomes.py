@@ -4,7 +4,6 @@ import pytest
 
 from harness.errors import CannotEncode, DataError, LimitExceeded, Refused, TimedOut
 from harness.results.conformance import Settings
-from harness.suite.catalog import all_checks
 from harness.suite.check import (
     NEEDS_DISRUPTIVE,
     Check,
@@ -14,8 +13,9 @@ from harness.suite.check import (
     Unsupported,
     Violation,
 )
-from harness.suite.outcome import result_of
-from harness.suite.run import report_of
+from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.launcher import report_of
+from harness.suite.runner.outcome import result_of
 from harness.target import Target
 
 BROKEN = Violation("it broke the rule")

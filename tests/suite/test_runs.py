@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from harness.results.conformance import Settings
-from harness.suite.catalog import all_checks
 from harness.suite.check import NEEDS_DISRUPTIVE
-from harness.suite.lifecycle.traffic import wait_until
-from harness.suite.run import run_suite
+from harness.suite.kit.callers import wait_until
+from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.launcher import run_suite
 from tests.fakes import fake_server
 from tests.fakes.lifecycle import history
 from tests.fakes.serving import Hangup, Reply

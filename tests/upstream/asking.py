@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool
 
+from harness.codecs.tensors import DATATYPES
 from harness.reference import ensure_environment, shipped
 from harness.reference.builds import clean_env
-from harness.tensors import DATATYPES
 
 
 def ask(server, script, questions):

@@ -3,9 +3,10 @@
 import orjson
 import pytest
 
-from harness import payloads, replies, strict_json
+from harness import payloads, replies
+from harness.codecs import strict_json
 from harness.rows import Rows
-from harness.sections.endpoint import ENCODINGS
+from harness.target.endpoint import ENCODINGS
 from tests.codecs.strategies import plain
 from tests.upstream.asking import ask
 

@@ -4,10 +4,11 @@ import numpy as np
 import orjson
 import pytest
 
-from harness import payloads, replies, strict_json
+from harness import payloads, replies
+from harness.codecs import strict_json
+from harness.codecs.tensors import DATATYPES
 from harness.protos import seldon
 from harness.rows import Rows
-from harness.tensors import DATATYPES
 from tests.codecs.strategies import plain
 from tests.upstream.asking import ask, differences, extremes, pool_of
 

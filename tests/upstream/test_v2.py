@@ -3,10 +3,11 @@
 import orjson
 import pytest
 
-from harness import layout, payloads, replies, strict_json
+from harness import payloads, replies
+from harness.codecs import layout, strict_json
+from harness.codecs.tensors import DATATYPES, Tensor
 from harness.protos import inference
 from harness.rows import Rows
-from harness.tensors import DATATYPES, Tensor
 from tests.codecs.strategies import plain
 from tests.upstream.asking import ask, differences, extremes, pool_of
 

@@ -20,9 +20,9 @@ from locust.env import Environment
 from locust.exception import RPCError
 from locust.runners import MasterRunner
 
-from harness.load.engine import generator_command
-from harness.load.generator.agent import Agent
-from harness.load.generator.conductor import Conductor
+from harness.load.generator.master import Conductor
+from harness.load.generator.worker import Agent
+from harness.load.launcher import generator_command
 
 _JOIN_WITHIN_S = 300.0
 _writing = Semaphore()

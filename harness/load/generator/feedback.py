@@ -5,15 +5,15 @@ from time import monotonic
 from gevent.pool import Pool
 from locust import events
 
+from harness._util.text import shown
 from harness.clients import Client, Response
 from harness.clients.seldon import SeldonClient
 from harness.errors import CallError, HarnessError
-from harness.load.generator.stock import let_grpc_yield
+from harness.load.generator.senders.stock import let_grpc_yield
 from harness.load.workload import Workload
 from harness.results.load import FeedbackCounts
 from harness.rows import missing
 from harness.scores import score
-from harness.text import shown
 
 _MOST_IN_FLIGHT = 256
 

@@ -11,13 +11,14 @@ from gevent.lock import Semaphore
 from locust.env import Environment
 from pydantic import ValidationError
 
+from harness._util.text import shown
 from harness.clients import connect
 from harness.errors import HarnessError
-from harness.load.account import Account
-from harness.load.generator.conductor import Conductor
+from harness.load.generator.master import Conductor
 from harness.load.generator.mirror import mirror
 from harness.load.generator.options import DEFAULT_TARGET, plan_from, report_folder
-from harness.load.generator.stock import let_grpc_yield
+from harness.load.generator.senders.stock import let_grpc_yield
+from harness.load.measurement import Account
 from harness.load.messages import Job, Progress
 from harness.load.workload import build_workload
 from harness.reference import open_targets
@@ -25,7 +26,6 @@ from harness.report import Delivery
 from harness.report.load import print_report
 from harness.results.base import Verdict
 from harness.target import Endpoint, Target
-from harness.text import shown
 
 logger = logging.getLogger("harness")
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from harness._util.text import shown
 from harness.errors import CallError, ConnectionLost, MalformedReply, Refused, TimedOut, Unreachable
 from harness.load.checker import Checker
-from harness.load.generator.calls import Call
+from harness.load.generator.senders.base import Call
 from harness.load.messages import (
     MALFORMED,
     MOST_EXAMPLES,
@@ -14,7 +15,6 @@ from harness.load.messages import (
     Progress,
 )
 from harness.load.wire.base import NotTaken, ProtocolError, Result
-from harness.text import shown
 
 _KINDS: list[tuple[type[CallError], str, Outcome]] = [
     (TimedOut, "timed out", Outcome.UNANSWERED),

@@ -11,11 +11,11 @@ from locust import User, events, task
 from locust.env import Environment
 from locust.runners import MasterRunner, WorkerRunner
 
+from harness._util.text import shown
 from harness.errors import HarnessError
-from harness.load.generator.agent import Agent
 from harness.load.generator.options import add_options
+from harness.load.generator.worker import Agent
 from harness.results.base import Verdict
-from harness.text import shown
 
 
 class ModelUser(User):

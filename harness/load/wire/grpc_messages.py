@@ -4,10 +4,10 @@ import struct
 from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 
+from harness._util.text import shown
 from harness.errors import Refused
 from harness.load.wire.base import ProtocolError, Result, inflate
 from harness.load.wire.header_blocks import header_block
-from harness.text import shown
 
 _PREFIX = struct.Struct(">BI")
 _CODES = (

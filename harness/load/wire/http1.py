@@ -5,9 +5,9 @@ from typing import Any
 
 import httptools
 
+from harness._util.text import shown
 from harness.errors import Refused, too_large
 from harness.load.wire.base import C, ProtocolError, Result, Wire, inflate
-from harness.text import shown
 
 _HEAD_BYTES = 2**20
 _NOTED = {b"content-length", b"transfer-encoding", b"content-encoding"}

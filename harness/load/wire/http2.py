@@ -3,11 +3,11 @@
 import struct
 from typing import Generic
 
+from harness._util.text import shown
 from harness.errors import ConnectionLost, too_large
 from harness.load.wire import grpc_messages
 from harness.load.wire.base import C, NotTaken, ProtocolError, Result, Wire
 from harness.load.wire.header_blocks import MOST_HEADER_BYTES, HeaderReader
-from harness.text import shown
 
 DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE = range(6)
 PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(6, 10)

@@ -3,14 +3,14 @@
 import uuid
 
 from harness.clients import Client, connect
-from harness.clients.access import Access
-from harness.clients.secrets import CREDENTIAL_HEADERS
+from harness.clients.transport.address import Access
+from harness.clients.transport.secrets import CREDENTIAL_HEADERS
 from harness.errors import ConnectionLost, MalformedReply, Refused, Unreachable
-from harness.sections.access import Tls
-from harness.suite.answers import carriable
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Violation, check
+from harness.suite.kit.answers import carriable
+from harness.suite.kit.session import Bench
 from harness.target import Endpoint, Target
+from harness.target.access import Tls
 
 # These say that the server is busy or away, and nothing of what it thinks of the caller.
 _NO_JUDGEMENT = (408, 429, 502, 503, 504, "UNAVAILABLE", "RESOURCE_EXHAUSTED")

@@ -1,8 +1,8 @@
 import pytest
 
 from harness.clients import Client
-from harness.suite.bench import Bench
 from harness.suite.dataframe.contract import Frames, as_frame_client
+from harness.suite.kit.session import Bench
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from harness.clients.dataframe import DataFrameClient, Labels
 from harness.data import Dataset
 from harness.errors import MalformedReply
 from harness.rows import Answers, Rows
-from harness.suite.answers import batch_limit, carriable, require_same, sample
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, check
+from harness.suite.kit.answers import batch_limit, carriable, require_same, sample
+from harness.suite.kit.session import Bench
 from harness.target import Endpoint, Target
 
 CONTRACT = "the DataFrame JSON contract"

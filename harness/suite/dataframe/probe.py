@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.clients import Request
 from harness.clients.dataframe import DataFrameClient
-from harness.replies import Prediction
+from harness.codecs.outputs import Prediction
 from harness.rows import Rows, cells
 from harness.suite.check import Violation
 

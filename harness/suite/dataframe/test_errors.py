@@ -6,17 +6,18 @@ from typing import Any
 
 import orjson
 
-from harness import layout
-from harness.clients import Request, Response, connect, exchange
+from harness._util.text import shown
+from harness.clients import Request, Response, connect
+from harness.clients.transport import exchange
+from harness.codecs import layout
+from harness.codecs.layout import is_numeric
 from harness.errors import CallError, ConnectionLost, MalformedReply, Unreachable
-from harness.layout import is_numeric
 from harness.rows import Rows
-from harness.suite.answers import carriable
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation
 from harness.suite.dataframe.contract import Frames, frame_check
-from harness.suite.refusals import require_blames_client, require_same_kind, send_bad
+from harness.suite.kit.answers import carriable
+from harness.suite.kit.bad_requests import require_blames_client, require_same_kind, send_bad
 from harness.target import Endpoint, Target
-from harness.text import shown
 
 
 def _row(frames: Frames) -> Rows:

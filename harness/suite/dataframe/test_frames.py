@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness._util.text import shown
 from harness.data import Dataset
 from harness.rows import Rows, by_row, cells, missing
-from harness.sections.endpoint import ENCODINGS
-from harness.suite.answers import ask, require_same
 from harness.suite.check import Notes, Unsupported, Violation
 from harness.suite.dataframe.contract import LABELLED_ORIENTS, Frames, each_orient, frame_check
-from harness.suite.refusals import require_blames_client, send_bad
+from harness.suite.kit.answers import ask, require_same
+from harness.suite.kit.bad_requests import require_blames_client, send_bad
 from harness.target import Endpoint, Target
-from harness.text import shown
+from harness.target.endpoint import ENCODINGS
 
 _MOST_COLUMNS = 12
 

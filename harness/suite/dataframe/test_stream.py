@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from harness import json_lines
 from harness.clients import Client
+from harness.codecs import json_lines
 from harness.errors import ConnectionLost, Refused
 from harness.suite.check import Notes, Unsupported, Violation
 from harness.suite.dataframe.contract import Frames, as_frame_client, each_orient, frame_check

@@ -7,7 +7,7 @@ import orjson
 from harness.clients import Request
 from harness.rows import Rows
 from harness.suite.check import Unsupported
-from harness.suite.lifecycle.questions import Questions
+from harness.suite.kit.attempts import Questions
 from harness.target import Endpoint, Target
 
 

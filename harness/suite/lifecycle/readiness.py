@@ -8,7 +8,7 @@ from harness.clients import Client
 from harness.clients.v2 import V2GrpcClient
 from harness.errors import CallError, Refused
 from harness.protos import inference
-from harness.suite.lifecycle.questions import Attempt, Questions, attempt
+from harness.suite.kit.attempts import Attempt, Questions, attempt
 from harness.target import Endpoint, Target
 
 _POLL_S = 0.01

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from harness.clients import Client, connect
 from harness.errors import CallError, HarnessError
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Unsupported
+from harness.suite.kit.attempts import Questions, Tally, attempt, questions_for
+from harness.suite.kit.callers import Crowd, wait_until
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control import control_of
-from harness.suite.lifecycle.questions import Questions, Tally, attempt, questions_for
 from harness.suite.lifecycle.readiness import Watch, says_ready, signals
-from harness.suite.lifecycle.traffic import Crowd, wait_until
 from harness.target import Target
 
 T = TypeVar("T")

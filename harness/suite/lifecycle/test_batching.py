@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from harness.clients import Client, Request, exchange
+from harness.clients import Client, Request
+from harness.clients.transport import exchange
 from harness.errors import CallError
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
+from harness.suite.kit.attempts import Questions, Tally, attempt, questions_for
+from harness.suite.kit.callers import Crowd
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.bad_requests import bad_pair, kinds
-from harness.suite.lifecycle.questions import Questions, Tally, attempt, questions_for
-from harness.suite.lifecycle.traffic import Crowd
 
 Caller = Callable[[Client, int], object]
 """Makes one call, given the number of the round."""

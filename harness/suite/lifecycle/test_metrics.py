@@ -5,10 +5,10 @@ from itertools import count
 
 from harness.clients import Client
 from harness.errors import Refused
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
-from harness.suite.lifecycle.questions import Tally, attempt, questions_for
-from harness.suite.lifecycle.traffic import Crowd, wait_until
+from harness.suite.kit.attempts import Tally, attempt, questions_for
+from harness.suite.kit.callers import Crowd, wait_until
+from harness.suite.kit.session import Bench
 from harness.suite.model.test_metrics import Meter
 
 _SCRAPES = 12

@@ -10,11 +10,11 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from harness.clients import Client, Request
 from harness.errors import HarnessError, TimedOut
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, check
+from harness.suite.kit.attempts import Attempt, Questions, Tally, attempt, questions_for
+from harness.suite.kit.callers import Crowd
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control import commands_of, settings_of
-from harness.suite.lifecycle.questions import Attempt, Questions, Tally, attempt, questions_for
-from harness.suite.lifecycle.traffic import Crowd
 
 _RIGHT_IN_A_ROW = 5
 _RETRY_S = 0.05

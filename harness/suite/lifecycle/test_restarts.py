@@ -4,10 +4,10 @@ import pytest
 
 from harness.clients import Client
 from harness.errors import HarnessError
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, check
+from harness.suite.kit.attempts import Tally, questions_for
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control import control_of, settings_of
-from harness.suite.lifecycle.questions import Tally, questions_for
 from harness.suite.lifecycle.readiness import signals
 from harness.suite.lifecycle.restarts import Restarts
 from harness.target import Endpoint, Target

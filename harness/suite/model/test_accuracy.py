@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from harness.clients import Client
-from harness.clients.misfit import rounding_advice, spelling_advice
+from harness.clients.advice import rounding_advice, spelling_advice
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.rows import Array, cells, take
 from harness.scores import score
-from harness.suite.answers import (
+from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
+from harness.suite.kit.answers import (
     Answered,
     all_answers,
     each_data,
     require_same,
     sample,
 )
-from harness.suite.bench import Bench
-from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
+from harness.suite.kit.session import Bench
 from harness.target import Target
 
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.clients import Client, connect, exchange
-from harness.clients.misfit import answers_to
+from harness.clients import Client, connect
+from harness.clients.advice import answers_to
+from harness.clients.transport import exchange
 from harness.data import Dataset
 from harness.errors import CallError, Refused
-from harness.suite.answers import Sample, batch_limit, batches, each_data, require_same, sample
-from harness.suite.bench import Bench
 from harness.suite.check import Notes, Unsupported, Violation, check
+from harness.suite.kit.answers import Sample, batch_limit, batches, each_data, require_same, sample
+from harness.suite.kit.session import Bench
 
 _CALLERS = 6
 _CALLS_EACH = 8

@@ -4,8 +4,8 @@ from harness.clients import Client
 from harness.errors import HarnessError
 from harness.load import Plan, run_load
 from harness.results.base import Verdict
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
+from harness.suite.kit.session import Bench
 from harness.target import Target
 
 

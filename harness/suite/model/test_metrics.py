@@ -8,12 +8,12 @@ import pytest
 
 from harness.clients import Client
 from harness.clients.prometheus import Scraper, series
-from harness.sections.base import suggestion
-from harness.sections.model import Metrics
-from harness.suite.answers import carriable
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
+from harness.suite.kit.answers import carriable
+from harness.suite.kit.session import Bench
 from harness.target import Target
+from harness.target.base import suggestion
+from harness.target.model import Metrics
 
 _REQUESTS = 11
 _ROUNDS = 3

@@ -7,11 +7,11 @@ from typing import Any
 import pytest
 
 from harness.clients import Client
-from harness.sections.model import Tags, TagValue
-from harness.suite.answers import carriable
-from harness.suite.bench import Bench
 from harness.suite.check import Unsupported, Violation, check
+from harness.suite.kit.answers import carriable
+from harness.suite.kit.session import Bench
 from harness.target import Target
+from harness.target.model import Tags, TagValue
 
 Ask = Callable[[Mapping[str, TagValue]], dict[str, Any]]
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from harness.clients import Client, Request, Response
-from harness.suite.bench import Bench
 from harness.suite.check import Unsupported
-from harness.suite.refusals import send_bad
+from harness.suite.kit.bad_requests import send_bad
+from harness.suite.kit.session import Bench
 from harness.suite.seldon.messages import Json, speaking, with_true_status
 from harness.suite.seldon.rows import first_row
 

@@ -9,14 +9,16 @@ import orjson
 from google.protobuf import json_format
 from urllib3 import encode_multipart_formdata
 
-from harness import replies, strict_json
+from harness import replies
+from harness._util.text import shown
 from harness.clients import Client, Request, Response
 from harness.clients.seldon import SeldonClient
+from harness.codecs import strict_json
+from harness.codecs.outputs import UNNAMED
 from harness.errors import MalformedReply
 from harness.protos import seldon
-from harness.sections.endpoint import Protocol
 from harness.suite.check import Violation
-from harness.text import shown
+from harness.target.endpoint import Protocol
 
 Json = dict[str, Any]
 
@@ -135,7 +137,7 @@ def payload_of(message: Any) -> Any:
     """Nested lists for any kind of array, or else the text, the bytes or the JSON value."""
     match kind := kind_of(message):
         case "tensor" | "tftensor":
-            return replies.seldon_proto(message).outputs[replies.UNNAMED].tolist()
+            return replies.seldon_proto(message).outputs[UNNAMED].tolist()
         case "ndarray":
             return [replies.read_value(value) for value in message.data.ndarray.values]
         case "jsonData":

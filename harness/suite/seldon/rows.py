@@ -6,9 +6,9 @@ from harness import payloads
 from harness.clients import Client, Request
 from harness.data import Dataset
 from harness.errors import CannotEncode
-from harness.suite.answers import carriable, each_data, require_same, sample
-from harness.suite.bench import Bench
 from harness.suite.check import Unsupported
+from harness.suite.kit.answers import carriable, each_data, require_same, sample
+from harness.suite.kit.session import Bench
 from harness.suite.seldon.messages import Json
 
 

@@ -2,18 +2,20 @@
 
 from contextlib import suppress
 
-from harness.clients import Client, Response, exchange
+from harness._util.text import shown
+from harness.clients import Client, Response
+from harness.clients.transport import exchange
 from harness.errors import CallError, ConnectionLost
 from harness.protos import seldon
-from harness.suite.bench import Bench
 from harness.suite.check import Notes, Unsupported, Violation, check
-from harness.suite.refusals import (
+from harness.suite.kit.bad_requests import (
     other_transport,
     require_blames_client,
     require_refused,
     require_same_kind,
     send_bad,
 )
+from harness.suite.kit.session import Bench
 from harness.suite.seldon import probes
 from harness.suite.seldon.bad_requests import CASES, MALFORMED, bad_request, reply_to_bad
 from harness.suite.seldon.messages import (
@@ -31,7 +33,6 @@ from harness.suite.seldon.messages import (
     with_true_status,
 )
 from harness.suite.seldon.probes import COMPONENT, RAW
-from harness.text import shown
 
 # gRPC itself answers bytes that do not parse, and its own rule for that is INTERNAL.
 _PARSABLE = tuple(case for case in CASES if case != "cut-short")

@@ -1,8 +1,8 @@
 """Is feedback accepted, and does all of it reach the model?"""
 
 from harness.clients import Client
-from harness.suite.bench import Bench
 from harness.suite.check import Unsupported, check
+from harness.suite.kit.session import Bench
 from harness.suite.seldon import probes
 from harness.suite.seldon.messages import (
     BOTH,

@@ -6,9 +6,9 @@ from google.protobuf import json_format
 
 from harness.clients import Client
 from harness.protos import seldon
-from harness.suite.bench import Bench
 from harness.suite.check import Notes, Violation, check
-from harness.suite.refusals import other_transport
+from harness.suite.kit.bad_requests import other_transport
+from harness.suite.kit.session import Bench
 from harness.suite.seldon.messages import (
     BOTH,
     GRPC,

@@ -6,9 +6,8 @@ import numpy as np
 from google.protobuf import json_format
 
 from harness.clients import Client
-from harness.sections.seldon import GraphMethod
-from harness.suite.bench import Bench
 from harness.suite.check import Unsupported, Violation, check
+from harness.suite.kit.session import Bench
 from harness.suite.seldon import probes
 from harness.suite.seldon.messages import (
     BOTH,
@@ -25,6 +24,7 @@ from harness.suite.seldon.messages import (
 )
 from harness.suite.seldon.probes import COMPONENT, LEGACY, METHODS, RAW
 from harness.suite.seldon.rows import first_row
+from harness.target.seldon import GraphMethod
 
 _GRAPH_METHODS: tuple[str, ...] = get_args(GraphMethod)
 _LOWEST_BRANCH = -2  # -1 routes to every child, and -2 to none

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from harness import strict_json
 from harness.clients import Client
+from harness.codecs import strict_json
 from harness.errors import Refused
 from harness.suite.check import Notes, Unsupported, Violation, check
 from harness.suite.seldon.messages import (

@@ -3,8 +3,8 @@
 import numpy as np
 
 from harness.clients import Client
-from harness.suite.bench import Bench
 from harness.suite.check import Notes, Unsupported, Violation, check
+from harness.suite.kit.session import Bench
 from harness.suite.seldon.messages import (
     BOTH,
     INTERNAL_API,

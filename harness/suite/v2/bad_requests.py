@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from harness.clients import Request
+from harness.codecs.tensors import Tensor
 from harness.suite.v2.caller import UNKNOWN, Caller, Infer, Observed
 from harness.target import Endpoint, Target
-from harness.tensors import Tensor
 
 Spoiler = Callable[[Caller, Infer], Request]
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import orjson
 
-from harness import replies, strict_json
+from harness import replies
 from harness.clients import Request, Response
+from harness.codecs import strict_json
+from harness.codecs.outputs import Prediction
+from harness.codecs.strict_json import expect, optional
+from harness.codecs.tensors import DATATYPES, Tensor, from_raw, to_raw
 from harness.errors import MalformedReply
-from harness.replies import Prediction
-from harness.sections.model import Limits
-from harness.strict_json import expect, optional
-from harness.tensors import DATATYPES, Tensor, from_raw, to_raw
+from harness.target.model import Limits
 
 EXTENSION = "binary_tensor_data"
 HEAD_LENGTH = "inference-header-content-length"

@@ -4,17 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harness import payloads, replies, strict_json
+from harness import payloads, replies
 from harness.clients import Request, Response
 from harness.clients.v2 import V2Client, V2GrpcClient, V2RestClient
+from harness.codecs import strict_json
+from harness.codecs.outputs import Prediction
+from harness.codecs.strict_json import expect, optional
+from harness.codecs.tensors import Tensor
 from harness.errors import CallError, MalformedReply, Refused
 from harness.payloads import Tags
 from harness.protos import inference
-from harness.replies import Prediction, read_parameters
-from harness.strict_json import expect, optional
+from harness.replies import read_parameters
 from harness.suite.check import Unsupported, Violation
 from harness.suite.v2 import binary
-from harness.tensors import Tensor
 
 UNKNOWN = "harness-no-such-name"
 

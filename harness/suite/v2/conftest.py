@@ -5,8 +5,8 @@ import pytest
 from harness.clients import Client
 from harness.clients.v2 import V2Client
 from harness.errors import HarnessError
-from harness.suite.bench import Bench
 from harness.suite.check import Subject
+from harness.suite.kit.session import Bench
 from harness.suite.v2.caller import Caller, Infer
 from harness.suite.v2.echo import Echo
 from harness.suite.v2.valid import valid_request

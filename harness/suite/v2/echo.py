@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from harness.codecs.tensors import DATATYPES, Tensor, datatype_of
 from harness.rows import Array
 from harness.suite.check import Subject, Unsupported, Violation
 from harness.suite.v2 import binary
 from harness.suite.v2.caller import Caller, Infer, Reply
 from harness.target import Endpoint, Target
-from harness.tensors import DATATYPES, Tensor, datatype_of
 
 ECHO = "v2-echo"
 UNREADY = "v2-unready"

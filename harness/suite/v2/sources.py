@@ -1,6 +1,6 @@
 """Where each rule comes from, and the protocols that it can apply to."""
 
-from harness.sections.endpoint import Protocol
+from harness.target.endpoint import Protocol
 
 REST: tuple[Protocol, ...] = ("v2-rest",)
 GRPC: tuple[Protocol, ...] = ("v2-grpc",)

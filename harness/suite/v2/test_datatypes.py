@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from harness.codecs.tensors import DATATYPES, Tensor
 from harness.errors import MalformedReply
 from harness.suite.check import Notes, Violation, check
-from harness.suite.refusals import require_blames_client
+from harness.suite.kit.bad_requests import require_blames_client
 from harness.suite.v2.caller import Observed
 from harness.suite.v2.echo import ECHO, Echo, every_encoding, require_output, tensor
 from harness.suite.v2.sources import BOTH, rest
 from harness.target import Endpoint, Target
-from harness.tensors import DATATYPES, Tensor
 
 _SOURCE = rest("Tensor Data Types")
 _NON_TEXT = tensor("BYTES", [[b"\xff", b"\x00\xfe\x80\x00", bytes(range(256))]])

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness.clients import Response, exchange
+from harness.clients import Response
+from harness.clients.transport import exchange
 from harness.clients.v2 import V2Client
 from harness.errors import CallError
 from harness.protos import inference
 from harness.replies import parse_proto
-from harness.suite.bench import Bench
 from harness.suite.check import Inconclusive, Violation, check
-from harness.suite.refusals import (
+from harness.suite.kit.bad_requests import (
     error_kind,
     other_transport,
     require_blames_client,
@@ -19,6 +19,7 @@ from harness.suite.refusals import (
     require_same_kind,
     require_still_works,
 )
+from harness.suite.kit.session import Bench
 from harness.suite.v2.bad_requests import COMMON, SPOILERS, each_bad_request
 from harness.suite.v2.caller import Caller, Observed
 from harness.suite.v2.echo import ECHO, Echo, require_output, tensor

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from harness.strict_json import expect
-from harness.suite.bench import Bench
+from harness.codecs.strict_json import expect
 from harness.suite.check import Notes, Violation, check
+from harness.suite.kit.session import Bench
 from harness.suite.v2.caller import Caller, Infer, Observed, require_200
 from harness.suite.v2.echo import ECHO, Echo, tensor
 from harness.suite.v2.sources import BOTH, REST, rest

@@ -3,14 +3,14 @@
 from typing import Any
 
 from harness.clients.v2 import V2Client
+from harness.codecs.strict_json import expect, optional
+from harness.codecs.tensors import DATATYPES
 from harness.errors import MalformedReply
-from harness.strict_json import expect, optional
-from harness.suite.bench import Bench
 from harness.suite.check import Notes, Violation, check
-from harness.suite.refusals import other_transport, require_blames_client
+from harness.suite.kit.bad_requests import other_transport, require_blames_client
+from harness.suite.kit.session import Bench
 from harness.suite.v2.caller import UNKNOWN, Caller, Infer, Observed
 from harness.suite.v2.sources import BOTH, REST, rest
-from harness.tensors import DATATYPES
 
 _MODEL = rest("Model Metadata Response JSON Object")
 _SIDES = ("inputs", "outputs")

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from harness.sections.model import TagValue
 from harness.suite.check import Notes, Violation, check
 from harness.suite.v2.caller import Caller, Infer, Observed
 from harness.suite.v2.echo import ECHO, Echo, tensor
 from harness.suite.v2.sources import BOTH, REST, rest
 from harness.suite.v2.valid import require_same_answer
+from harness.target.model import TagValue
 
 _SOURCE = rest("Parameters")
 _FIELDS = {"request": "parameters", "input": "input_parameters", "output": "output_parameters"}

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from harness.strict_json import flatten
+from harness.codecs.strict_json import flatten
+from harness.codecs.tensors import Tensor
 from harness.suite.check import Notes, Violation, check
 from harness.suite.v2.caller import Caller, Infer, Observed, Reply
 from harness.suite.v2.echo import ECHO, Echo, every_encoding, output, require_output, tensor
 from harness.suite.v2.sources import BOTH, REST, grpc, rest
 from harness.suite.v2.valid import each_encoding, require_same_answer
 from harness.target import Endpoint, Target
-from harness.tensors import Tensor
 
 _DATA = rest("Tensor Data")
 _SHAPES = {"scalar": (), "vector": (3,), "rank_4": (2, 3, 1, 2), "empty": (0,), "no_rows": (0, 3)}

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from harness.clients import exchange
+from harness.clients.transport import exchange
 from harness.compare import compare
 from harness.rows import Array
-from harness.suite.answers import batch_limit, carriable
-from harness.suite.bench import Bench
 from harness.suite.check import Violation
+from harness.suite.kit.answers import batch_limit, carriable
+from harness.suite.kit.session import Bench
 from harness.suite.v2.caller import Caller, Infer
 from harness.target import Endpoint, Target
 

@@ -1,7 +1,7 @@
 """Starting and stopping a target's server: by its own commands, or as a reference server."""
 
-from harness.suite.bench import Bench
 from harness.suite.check import Unsupported
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control.base import Control, settings_of
 from harness.suite.lifecycle.control.commands import Commands
 from harness.suite.lifecycle.control.second_copy import SecondCopy

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 
 from harness.clients import connect
 from harness.errors import CallError, CannotEncode, HarnessError, TargetError
-from harness.sections.lifecycle import Lifecycle
-from harness.suite.bench import Bench
-from harness.suite.lifecycle.traffic import wait_until
+from harness.suite.kit.callers import wait_until
+from harness.suite.kit.session import Bench
 from harness.target import Endpoint, Target
+from harness.target.lifecycle import Lifecycle
 
 POLL_S = 0.05
 LINGER_S = 3.0

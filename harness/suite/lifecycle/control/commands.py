@@ -6,13 +6,13 @@ import socket
 import subprocess
 from collections.abc import Iterator
 
-from harness.clients.access import Access
+from harness.clients.transport.address import Access
 from harness.errors import HarnessError
 from harness.reference.cache import new_log_folder
 from harness.reference.process import log_tail
-from harness.suite.bench import Bench
+from harness.suite.kit.callers import wait_until
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control.base import LINGER_S, POLL_S, Control
-from harness.suite.lifecycle.traffic import wait_until
 from harness.target import Target
 
 _SHELL_CANNOT_RUN = (126, 127)

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.reference import Server
-from harness.suite.bench import Bench
+from harness.suite.kit.callers import wait_until
+from harness.suite.kit.session import Bench
 from harness.suite.lifecycle.control.base import LINGER_S, Control
-from harness.suite.lifecycle.traffic import wait_until
 from harness.target import Target
 
 

@@ -1,0 +1,134 @@
+"""Tells a target or a file that does not fit its model from a server that is at fault."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from harness._util.text import counted
+from harness._util.toml_text import assignment
+from harness.clients.base import Client
+from harness.compare import compare, kind_of, pair_outputs
+from harness.data import Dataset
+from harness.errors import CallError, Refused, TargetError
+from harness.rows import Answers, Array, Rows, cells, plain_name
+from harness.target.model import Tolerance
+
+_NUMBERS_AS_TEXT = re.compile(r"\[[-+.,0-9e\s\[\]]+\]|[-.,0-9]+\s?%")
+_TOO_MUCH = (400, 413, 422, "INVALID_ARGUMENT", "OUT_OF_RANGE", "RESOURCE_EXHAUSTED")
+
+
+def respelled(client: Client, data: Dataset, encoding: str) -> Dataset | None:
+    """The rows under names like `trip_miles`, unless the server would see no difference."""
+    columns = {plain_name(name): column for name, column in data.rows.columns.items()}
+    if list(columns) == list(data.rows.names) or len(columns) < len(data.rows.names):
+        return None
+    plain = replace(data, rows=Rows(columns))
+    before, after = (client.prepare(rows.take([0]), encoding).body for rows in (data, plain))
+    return None if before == after else plain
+
+
+def spelling_advice(client: Client, data: Dataset, encoding: str) -> str:
+    """The end of a message about wrong answers, if the file's header may be their cause."""
+    if (plain := respelled(client, data, encoding)) is None:
+        return ""
+    name = next(name for name in data.rows.names if name not in plain.rows.names)
+    return (
+        f"; columns are sent as the file spells them, so if the model knows {name!r} as "
+        f"{plain_name(name)!r}, list its names under `columns` in [[data]]"
+    )
+
+
+def blame_spelling(client: Client, row: Dataset, encoding: str) -> None:
+    """After this row was refused: raise TargetError if its header was the cause."""
+    if (plain := respelled(client, row, encoding)) is None:
+        return
+    try:
+        client.decode(client.send(client.prepare(plain, encoding)), len(row))
+    except CallError:
+        return
+    name = next(name for name in row.rows.names if name not in plain.rows.names)
+    raise TargetError(
+        f"the model refuses the column name {name!r} of {row.name}, but takes "
+        f"{plain_name(name)!r}; add {assignment('columns', list(plain.rows.names))} to [[data]]"
+    )
+
+
+def batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) -> int | None:
+    """The most rows that the server takes, if it turns down `wanted` of them for their number.
+
+    One row is repeated, so that no refusal is about another row's values.
+    """
+
+    def takes(count: int) -> bool:
+        response = client.send(client.prepare(data.take(np.zeros(count, np.intp)), encoding))
+        return response.status not in _TOO_MUCH and client.accepted(response).ok
+
+    try:
+        if wanted == 1 or takes(wanted) or not takes(1):
+            return None
+        taken, refused = 1, wanted
+        while refused - taken > 1:
+            middle = (taken + refused) // 2
+            taken, refused = (middle, refused) if takes(middle) else (taken, middle)
+    except CallError:
+        return None
+    return taken
+
+
+def answers_to(client: Client, data: Dataset, encoding: str) -> Answers:
+    """As `predict`, but a limit on batches that the target never spoke of is a TargetError."""
+    try:
+        return client.predict(data, encoding).outputs
+    except Refused as refusal:
+        if refusal.status not in _TOO_MUCH or "max_batch" in client.target.model_fields_set:
+            raise
+        if (most := batch_limit(client, data, encoding, len(data))) is None:
+            raise
+        raise TargetError(
+            f"the server refuses {most + 1} rows in one request ({refusal}); if that is "
+            f"intended, put max_batch = {most} at the top of the target file"
+        ) from None
+
+
+def read_as_numbers(expected: Answers, answers: Answers) -> list[str]:
+    """The expected outputs whose labels, such as `1` or `true`, the model gives as text."""
+    return [
+        ours
+        for ours, theirs in pair_outputs(expected, answers).items()
+        if theirs
+        and expected[ours].dtype.kind in "iub"
+        and kind_of(answers[theirs]) == "text"
+        and _words(expected[ours].ravel()) == _words(answers[theirs].ravel())
+    ]
+
+
+def saved_as_text(expected: Answers, answers: Answers) -> list[str]:
+    """The expected outputs whose numbers a CSV file holds as text, like `[0.2, 0.8]` or `80%`."""
+    return [
+        ours
+        for ours, theirs in pair_outputs(expected, answers).items()
+        if theirs
+        and kind_of(answers[theirs]) == "number"
+        and any(map(_NUMBERS_AS_TEXT.fullmatch, _words(expected[ours].ravel())))
+    ]
+
+
+def rounding_advice(expected: Answers | None, answers: Answers, tolerance: Tolerance) -> str:
+    """The end of a message about wrong answers, if rounding the expected ones explains them."""
+    if not expected or (comparison := compare(expected, answers, tolerance)).same:
+        return ""
+    floats = [output for output in expected.values() if output.dtype.kind == "f"]
+    for digits in range(1, 7) if floats else ():
+        if all(np.array_equal(output.round(digits), output, equal_nan=True) for output in floats):
+            if comparison.error.max() > 0.501 * 10**-digits:
+                break
+            return (
+                f"; if the expected answers were rounded to {counted(digits, 'decimal')}, "
+                f"set atol = {10**-digits:g} in [tolerance]"
+            )
+    return ""
+
+
+def _words(values: Array) -> list[str]:
+    return [str(value).lower() for value in cells(values)]

@@ -1,0 +1,58 @@
+"""A request and its reply as they travel, and the memory of the latest pair."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness._util.text import shown
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    """The whole path: prefix and route, or prefix and gRPC method."""
+    body: bytes = b""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Those of this request alone. The endpoint's and the credentials are added on sending."""
+    method: str = "POST"
+    message_classes: tuple[Any, Any] | None = None
+    """gRPC: the request's and the reply's, so that a failure can show them as text."""
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int | str
+    """The HTTP status, or the name of the gRPC code."""
+    headers: Mapping[str, str]
+    """With lower-case names. Includes gRPC's trailing metadata."""
+    body: bytes
+    """For a failed gRPC call, its details."""
+
+    def __repr__(self) -> str:
+        # pytest prints a failing call's arguments, and a server may echo a credential.
+        return f"<Response {self.status}: {shown(self.body, 200)}>"
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "OK" if isinstance(self.status, str) else 200 <= self.status < 300
+
+
+@dataclass
+class Exchange:
+    origin: str
+    request: Request
+    response: Response | None = None
+
+
+_latest = threading.local()
+
+
+def latest() -> Exchange | None:
+    """This thread's last call."""
+    exchange: Exchange | None = getattr(_latest, "exchange", None)
+    return exchange
+
+
+def remember(exchange: Exchange | None) -> None:
+    _latest.exchange = exchange

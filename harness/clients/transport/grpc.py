@@ -1,0 +1,158 @@
+"""Unary gRPC on grpcio, bytes in and bytes out, with a deadline and no retries."""
+
+import queue
+import re
+import threading
+import time
+from typing import Any
+
+import grpc
+
+from harness._util.text import shown
+from harness.clients.transport.address import Access
+from harness.clients.transport.exchange import Exchange, Request, Response, remember
+from harness.clients.transport.tls import refuse_if_tls
+from harness.errors import (
+    ConnectionLost,
+    LimitExceeded,
+    MalformedReply,
+    TimedOut,
+    Unreachable,
+    too_large,
+)
+from harness.target.access import Tls
+from harness.target.model import Limits
+
+# grpcio reports its own troubles with the same codes as the server's. Only the text differs.
+_NO_CONNECTION = re.compile(r"failed to connect to all addresses|errors resolving|DNS resolution")
+_BROKEN_CONNECTION = re.compile(
+    r"Socket closed|Stream removed|(recv|send)msg:|Connection reset by peer|Broken pipe"
+    r"|Received RST_STREAM|GOAWAY received|Cancelling all calls|End of TCP stream"
+)
+_NOT_GRPC = re.compile(
+    r"(Stream removed \()?(Failed parsing HTTP/2|No status received|Data frame with END_STREAM"
+    r"|Unable to decompress|Decompression failed|received (\w+ )?metadata size exceeds)"
+)
+_OUR_LIMIT = re.compile(r"(Stream removed \()?(CLIENT: )?Received message larger than max")
+_OUR_LIMIT_UNPACKED = "Decompressed message larger than max"
+_HINTS = {
+    "http1": "is it the REST port?",
+    "CERTIFICATE_VERIFY_FAILED|Peer name|Hostname Verification": "see `tls.ca`, `authority`",
+    "WRONG_VERSION_NUMBER|[Hh]andshake": "is it plain grpc://?",
+}
+# A server that enforces our deadline may report it a moment before we would.
+_NEARLY = 0.9
+_GRACE_S = 1.0
+
+
+def _call_within(method: Any, body: bytes, metadata: Any, timeout: float) -> Any:
+    """The reply and its call. Raises queue.Empty if grpcio misses the deadline.
+
+    grpcio reads on the calling thread, and endless header frames hold that thread for good.
+    """
+    outcomes: queue.Queue[Any] = queue.Queue()
+
+    def run() -> None:
+        try:
+            outcomes.put(method.with_call(body, timeout=timeout, metadata=metadata))
+        except Exception as error:
+            outcomes.put(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome = outcomes.get(timeout=timeout + _GRACE_S)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+class GrpcTransport:
+    def __init__(self, access: Access, timeout: float, limits: Limits) -> None:
+        self._access, self._timeout, self._limits = access, timeout, limits
+        self._channel: grpc.Channel | None = None
+        self._lock = threading.Lock()
+        self._has_answered = False
+
+    def send(self, request: Request, timeout: float | None = None) -> Response:
+        """The reply, whatever its status."""
+        timeout = timeout or self._timeout
+        metadata = tuple((self._access.headers() | dict(request.headers)).items())
+        remember(exchange := Exchange(self._access.origin, request))
+        method: Any = self._connected().unary_unary(request.path)
+        started = time.monotonic()
+        try:
+            body, call = _call_within(method, request.body, metadata, timeout)
+        except queue.Empty:
+            self._channel = None  # closing it would wait for the call
+            raise self._timed_out(timeout) from None
+        except grpc.RpcError as error:
+            call = error
+            try:
+                self._raise_unless_sent_by_server(call, started, timeout)
+            except (Unreachable, MalformedReply, LimitExceeded):
+                # The old one may wait out a back-off, or put the next call on a dying connection.
+                self._channel = None
+                raise
+            body = (call.details() or "").encode(errors="replace")
+        self._has_answered = True
+        if body is None:
+            raise MalformedReply(f"{self._access.origin} sent the status OK but no whole message")
+        pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
+        headers = {name: value for name, value in pairs if isinstance(value, str)}
+        exchange.response = Response(call.code().name, headers, body)
+        return exchange.response
+
+    def close(self) -> None:
+        with self._lock:
+            channel, self._channel = self._channel, None
+        if channel is not None:
+            channel.close()
+
+    def _timed_out(self, timeout: float) -> TimedOut:
+        return TimedOut(f"no reply from {self._access.origin} within {round(timeout, 2):g} s")
+
+    def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
+        code, details, origin = call.code().name, call.details() or "", self._access.origin
+        if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > timeout * _NEARLY:
+            raise self._timed_out(timeout) from None
+        is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
+        if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
+            raise too_large(self._limits.reply_bytes) from None
+        if code == "UNAVAILABLE" and _NO_CONNECTION.match(details):
+            if not self._has_answered and "Connection refused" not in details:
+                refuse_if_tls(self._access, started + timeout)
+            cause = shown(details.rpartition("last error: ")[2], 240)
+            hint = next((f"; {h}" for sign, h in _HINTS.items() if re.search(sign, details)), "")
+            raise Unreachable(f"cannot connect to {origin}: {cause}{hint}") from None
+        if _NOT_GRPC.match(details):
+            cause = shown(details, 160)
+            raise MalformedReply(f"{origin} did not answer in gRPC: {cause}") from None
+        if _BROKEN_CONNECTION.match(details):
+            raise ConnectionLost(f"{origin} broke the connection: {shown(details, 240)}") from None
+
+    def _connected(self) -> grpc.Channel:
+        with self._lock:
+            if self._channel is None:
+                self._channel = self._new_channel()
+            return self._channel
+
+    def _new_channel(self) -> grpc.Channel:
+        access = self._access
+        host = f"[{access.host}]" if ":" in access.host else access.host
+        options: list[tuple[str, Any]] = [
+            ("grpc.enable_retries", 0),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.service_config_disable_resolution", 1),
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.default_authority", access.authority),
+            ("grpc.max_receive_message_length", self._limits.reply_bytes),
+            ("grpc.max_metadata_size", 2**20),
+        ]
+        if not access.secure:
+            return grpc.insecure_channel(f"{host}:{access.port}", options)
+        access.ssl_context()  # names the cause of a bad file, which grpcio would only log
+        tls = access.endpoint.tls or Tls()
+        files = (None, None) if access.anonymous else (tls.key or tls.cert, tls.cert)
+        pems = (path.read_bytes() if path else None for path in (tls.ca, *files))
+        options.append(("grpc.ssl_target_name_override", access.server_name))
+        credentials = grpc.ssl_channel_credentials(*pems)
+        return grpc.secure_channel(f"{host}:{access.port}", credentials, options)

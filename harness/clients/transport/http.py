@@ -1,0 +1,254 @@
+"""HTTP on requests, with one deadline for the whole call, a size limit and no retries."""
+
+import http.client
+import io
+import re
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from harness._util.text import shown
+from harness.clients.transport.address import Access
+from harness.clients.transport.exchange import Exchange, Request, Response, remember
+from harness.clients.transport.tls import refuse_if_tls
+from harness.errors import (
+    CallError,
+    ConnectionLost,
+    MalformedReply,
+    TimedOut,
+    Unreachable,
+    too_large,
+)
+from harness.target.model import Limits
+
+# A server may close an idle connection at any moment. Reusing only fresh ones avoids that race
+# without a retry.
+_REUSE_WITHIN_S = 0.5
+# Some close after every reply without saying so. None is reused until one has stayed open so long.
+_PROOF_OF_KEEP_ALIVE_S = 0.1
+_PIECE = 2**16
+_HTTP2_SETTINGS = re.compile(r"\x00\x00.\x04\x00\x00\x00\x00\x00", re.DOTALL)
+_call = threading.local()
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return left
+
+
+class _DeadlineReader(io.RawIOBase):
+    """A socket's timeout restarts with every byte, so a dripping reply would never hit it."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._sock, self._raw, self._deadline = sock, sock.makefile("rb", 0), _call.deadline
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        self._sock.settimeout(_time_left(self._deadline))
+        return self._raw.readinto(buffer)
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
+
+class _DeadlineResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp.close()
+        self.fp = io.BufferedReader(_DeadlineReader(sock))
+
+    def _read_status(self) -> tuple[str, int, str]:
+        """Skips every interim reply, such as a CDN's 103. Python itself skips only 100."""
+        while True:
+            line: tuple[str, int, str] = super()._read_status()  # type: ignore[misc]
+            if not 102 <= line[1] < 200:
+                return line
+            http.client.parse_headers(self.fp)
+
+
+class _Plain(urllib3.connection.HTTPConnection):
+    response_class = _DeadlineResponse
+
+    def send(self, data: Any) -> None:
+        """In pieces, so that a server that reads slowly meets the same deadline."""
+        if self.sock is None:
+            self.connect()
+        for start in range(0, len(data), _PIECE):
+            self.sock.settimeout(_time_left(_call.deadline))
+            super().send(data[start : start + _PIECE])
+
+
+class _Secure(_Plain, urllib3.connection.HTTPSConnection):
+    def connect(self) -> None:
+        try:
+            super().connect()
+        except (TimeoutError, ConnectionError) as error:
+            raise ssl.SSLError(ssl.SSL_ERROR_SSL, f"the handshake broke off: {error}") from None
+
+
+class _Adapter(HTTPAdapter):
+    def __init__(self, tls: dict[str, Any]) -> None:
+        super().__init__()
+        self.last_connection: Any = None
+        self.init_poolmanager(1, 1, **tls)
+
+    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
+        pool.ConnectionCls = _Secure if pool.scheme == "https" else _Plain
+        return pool
+
+    def cert_verify(self, *args: Any, **kwargs: Any) -> None:
+        """The SSL context verifies. Left alone, requests would add its own CAs to it."""
+
+
+class RestTransport:
+    def __init__(self, access: Access, timeout: float, limits: Limits) -> None:
+        self._access, self._timeout, self._limits = access, timeout, limits
+        self._tls: dict[str, Any] = {}
+        if access.secure:
+            self._tls = {"ssl_context": access.ssl_context(), "server_hostname": access.server_name}
+        self._idle: list[tuple[float, _Adapter]] = []
+        self._lock = threading.Lock()
+        self._has_answered = self._keeps_alive = False
+
+    def send(self, request: Request, timeout: float | None = None) -> Response:
+        """The reply, whatever its status."""
+        # Closing the buffer frees a flood at once. The error's traceback would keep it alive.
+        with self._open(request, timeout) as (exchange, head, chunks), io.BytesIO() as body:
+            body.writelines(chunks)
+            exchange.response = replace(head, body=body.getvalue())
+        if head.status == 400 and b"HTTPS" in exchange.response.body:  # as nginx and Go put it
+            refuse_if_tls(self._access, _call.deadline)
+        return exchange.response
+
+    @contextmanager
+    def stream(
+        self, request: Request, timeout: float | None = None
+    ) -> Iterator[tuple[Response, Iterator[bytes]]]:
+        """The reply without its body, and the body's pieces as they arrive."""
+        with self._open(request, timeout) as (_, head, chunks):
+            yield head, chunks
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()
+
+    @contextmanager
+    def _open(
+        self, request: Request, timeout: float | None
+    ) -> Iterator[tuple[Exchange, Response, Iterator[bytes]]]:
+        access, timeout = self._access, timeout or self._timeout
+        headers = {"host": access.authority, "accept-encoding": "gzip"} | access.headers()
+        prepared = requests.Request(
+            request.method, access.origin + request.path, headers | dict(request.headers)
+        ).prepare()
+        prepared.prepare_body(request.body or None, None)
+        remember(exchange := Exchange(access.origin, request))
+        adapter = self._borrow()
+        _call.deadline = time.monotonic() + timeout
+        try:
+            # The adapter alone follows no redirect, and reads no proxy setting or .netrc.
+            with self._failures(timeout):
+                reply = adapter.send(prepared, stream=True, timeout=timeout)
+            self._has_answered, adapter.last_connection = True, reply.raw.connection
+            with reply:
+                names = {name.lower(): value for name, value in reply.headers.items()}
+                exchange.response = head = Response(reply.status_code, names, b"")
+                yield exchange, head, self._chunks(reply, timeout)
+        except BaseException:
+            adapter.close()
+            raise
+        if head.ok:
+            with self._lock:
+                self._idle.append((time.monotonic(), adapter))
+        else:  # servers often close after an error, without saying so
+            adapter.close()
+
+    def _borrow(self) -> _Adapter:
+        with self._lock:
+            self._look_for_keep_alive()
+            while self._keeps_alive and self._idle:
+                since, adapter = self._idle.pop()
+                if time.monotonic() - since < _REUSE_WITHIN_S:
+                    return adapter
+                adapter.close()
+        return _Adapter(self._tls)
+
+    def _look_for_keep_alive(self) -> None:
+        while self._idle and not self._keeps_alive:
+            since, oldest = self._idle[0]
+            if time.monotonic() - since < _PROOF_OF_KEEP_ALIVE_S:
+                return
+            self._keeps_alive = bool(oldest.last_connection and oldest.last_connection.is_connected)
+            if not self._keeps_alive:
+                self._idle.pop(0)[1].close()
+
+    def _chunks(self, reply: requests.Response, timeout: float) -> Iterator[bytes]:
+        if (reply.raw.length_remaining or 0) > self._limits.reply_bytes:
+            raise too_large(self._limits.reply_bytes)
+        size = 0
+        with self._failures(timeout):
+            while chunk := reply.raw.read1(_PIECE, decode_content=True):
+                size += len(chunk)
+                if size > self._limits.reply_bytes:
+                    raise too_large(self._limits.reply_bytes)
+                yield chunk
+
+    @contextmanager
+    def _failures(self, timeout: float) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, urllib3.exceptions.HTTPError, http.client.HTTPException) as error:
+            failure = _explain(error, self._access, timeout)
+            if isinstance(failure, MalformedReply) and not self._has_answered:
+                refuse_if_tls(self._access, _call.deadline)
+            raise failure from None
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    """Only what is named or wrapped: the context may be what our caller is busy handling."""
+    wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
+    return error.__cause__ or next(wrapped, None)
+
+
+def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
+    chain = [error]
+    while inner := _cause(chain[-1]):
+        chain.append(inner)
+    root = chain[-1]
+    cause = shown(getattr(root, "strerror", None) or repr(root), 200)
+
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(link, kinds) for link in chain)
+
+    if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also a refusal and an unknown host
+        return Unreachable(f"cannot connect to {access.origin}: {cause}")
+    if caused_by(TimeoutError, urllib3.exceptions.TimeoutError):
+        return TimedOut(f"no complete reply from {access.origin} within {round(timeout, 2):g} s")
+    if caused_by(ssl.SSLCertVerificationError):
+        return Unreachable(f"{access.origin} is not trusted ({cause}); see `tls.ca`, `authority`")
+    if isinstance(error, requests.exceptions.SSLError):
+        return Unreachable(f"no TLS session with {access.origin} ({cause}); is it plain http://?")
+    if caused_by(urllib3.exceptions.DecodeError):
+        return MalformedReply(f"the reply's compression is broken: {cause}")
+    if caused_by(http.client.RemoteDisconnected):
+        return ConnectionLost(f"{access.origin} closed the connection without a reply")
+    if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.args[0]):
+        return Unreachable(f"{access.origin} speaks only HTTP/2; is it the gRPC port?")
+    if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
+        return ConnectionLost(f"{access.origin} broke the connection: {cause}")
+    return MalformedReply(f"{access.origin} did not answer in HTTP/1.1: {cause}")

@@ -1,0 +1,45 @@
+"""Secrets come from the environment, and are masked in whatever is shown afterwards."""
+
+import json
+import os
+import re
+from urllib.parse import quote, quote_plus
+
+from harness._util.text import keep_secret
+from harness.errors import TargetError
+
+CREDENTIAL_HEADERS = frozenset(
+    {"authorization", "cookie", "x-api-key", "api-key", "apikey", "x-auth-token", "oauth_token"}
+)
+_SECRET_NAME = re.compile("auth|cookie|token|secret|password|key|sig", re.IGNORECASE)
+# Masking `x-routing-key = "eu"` would blot those letters out of every message.
+_SHORTEST_GUESSED_SECRET = 8
+
+
+def hide(secret: str) -> str:
+    """Mask it, also in the forms in which a server's JSON or redirect would echo it."""
+    escaped = json.dumps(secret)[1:-1]
+    forms = (escaped, escaped.replace("/", "\\/"), quote(secret), quote_plus(secret))
+    for form in forms:
+        keep_secret(form)
+    return keep_secret(secret)
+
+
+def hide_if_secret(name: str, value: str) -> None:
+    """For a header or query parameter that is written in the target file."""
+    for part in (value, value.rpartition(" ")[2]):  # with and without a scheme, such as Bearer
+        if _SECRET_NAME.search(name) and len(part) >= _SHORTEST_GUESSED_SECRET:
+            hide(part)
+
+
+def secret_from(variable: str, key: str) -> str:
+    """The value of the variable that the target's `key` names."""
+    if secret := os.environ.get(variable, "").strip():
+        return hide(secret)
+    # What is not spelled like a variable may be the secret itself, put there by mistake.
+    is_name = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z0-9]{1,15})*|[a-z]{1,12}(_[a-z]+)*", variable)
+    raise TargetError(
+        f"`{key}` names the environment variable {variable}, which is not set; export it"
+        if is_name
+        else f"`{key}` names an environment variable that is not set; give its name, not its value"
+    )

@@ -1,0 +1,33 @@
+"""Tells a url with the wrong scheme from a broken server, once a first call has failed."""
+
+import socket
+import ssl
+import time
+
+from harness.clients.transport.address import Access
+from harness.errors import Unreachable
+
+_HANDSHAKE_S = 2.0
+
+
+def refuse_if_tls(access: Access, deadline: float) -> None:
+    """Raise Unreachable if the url is plain but its port answers a TLS handshake.
+
+    Only the handshake is sent, so nothing rests on the certificate.
+    """
+    patience = min(deadline - time.monotonic(), _HANDSHAKE_S) / 2
+    if access.secure or patience <= 0:
+        return
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    try:
+        with socket.create_connection((access.host, access.port), patience) as sock:
+            context.wrap_socket(sock, server_hostname=access.server_name).close()
+    except ssl.SSLError as error:
+        if "ALERT" not in (error.reason or ""):  # an alert, say for a client certificate, is TLS
+            return
+    except OSError:
+        return
+    secure = access.origin.replace("://", "s://", 1)
+    raise Unreachable(f"{access.origin} speaks TLS; write {secure} in `url`") from None

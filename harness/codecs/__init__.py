@@ -1,0 +1,1 @@
+"""The parts that payloads and replies are built from. Nothing here does I/O."""

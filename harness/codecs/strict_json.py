@@ -1,0 +1,68 @@
+"""JSON from a server: parsed strictly, within limits, and checked for shape."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+
+from harness._util.text import glimpse, shown
+from harness.errors import LimitExceeded, MalformedReply
+from harness.target.model import Limits
+
+T = TypeVar("T")
+
+_STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
+_KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "an integer"}
+_VALUE_BYTES, _CONTAINER_BYTES = 8, 32
+DEFAULT_LIMITS = Limits()
+
+
+def parse(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
+    containers = body.count(b"[") + body.count(b"{")
+    if containers > limits.nesting and _depth(body) > limits.nesting:
+        raise LimitExceeded(
+            f"the reply nests deeper than {limits.nesting} levels; "
+            "if that is intended, raise `nesting` in [limits]"
+        )
+    # Three bytes of `[],` become a hundred in memory, so the length alone bounds too little.
+    if containers * _CONTAINER_BYTES + body.count(b",") * _VALUE_BYTES > limits.reply_bytes:
+        raise LimitExceeded(
+            f"the reply holds more values than fit in {limits.reply_mb:g} MB; "
+            "if that is intended, raise `reply_mb` in [limits]"
+        )
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise MalformedReply(f"the reply is not JSON ({error.msg}): {shown(body, 120)}") from None
+
+
+def _depth(body: bytes) -> int:
+    """How deep the brackets outside strings go. Past 32,767 the count stops being exact."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    steps = np.frombuffer(unescaped.translate(_STEPS, _NOT_STRUCTURE), np.int8)
+    in_string = np.logical_xor.accumulate(steps == 0)
+    return int(steps[~in_string].cumsum(dtype=np.int16).max(initial=0))
+
+
+def expect(value: Any, kind: type[T], what: str) -> T:
+    if type(value) is not kind:
+        found = "missing" if value is None else glimpse(value)
+        raise MalformedReply(f"{what} should be {_KINDS[kind]}, but is {found}")
+    return value
+
+
+def optional(value: Any, kind: type[T], what: str) -> T:
+    """As `expect`, but absent or null reads as empty."""
+    return kind() if value is None else expect(value, kind, what)
+
+
+def flatten(nested: list[Any], what: str) -> tuple[list[Any], list[int]]:
+    """The elements and shape of evenly nested lists."""
+    shape = [len(nested)]
+    while list in (kinds := set(map(type, nested))):
+        if len(kinds) > 1 or len(set(map(len, nested))) > 1:
+            raise MalformedReply(f"{what} is nested unevenly")
+        shape.append(len(nested[0]))
+        nested = [element for inner in nested for element in inner]
+    return nested, shape

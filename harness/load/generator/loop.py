@@ -1,0 +1,214 @@
+"""One worker's share of a run: what is sent when, and when to stop."""
+
+import itertools
+import math
+from collections.abc import Callable
+from time import monotonic, process_time
+
+import gevent
+import psutil
+from gevent.event import Event
+
+from harness._util.text import shown
+from harness.clients import Client
+from harness.errors import TimedOut
+from harness.load.checker import Checker
+from harness.load.generator.alarm import Alarm
+from harness.load.generator.feedback import Feedback
+from harness.load.generator.saturation import Saturation
+from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sender, explained
+from harness.load.generator.senders.stock import StockSender
+from harness.load.generator.senders.tuned import TunedSender
+from harness.load.generator.tally import Tally
+from harness.load.messages import Job, Outcome, Progress
+from harness.load.schedule import due_times
+
+_TICK_S = 0.05
+_REPORT_S = 0.25
+# Replies are read between bursts, so a generator that falls behind shows lag, not a queue.
+_BURST = 64
+_CATCH_UP_S = 0.1
+_GRACE_S = 1.0
+_LEAST_SILENCE_S = 10.0
+_RIGHT, _REFUSED = int(Outcome.RIGHT), int(Outcome.REFUSED)  # an enum is slow to look up
+
+
+class Driver:
+    def __init__(self, name: str, client: Client, job: Job, share: tuple[int, int]) -> None:
+        """`share` is this worker's number and the count of workers."""
+        self._plan = plan = job.plan
+        self._share = worker, workers = share
+        self._timeout = plan.timeout_s or job.target.timeout
+        # A rollout may be meant to take the server away for a while.
+        self._patience = math.inf if plan.commands else max(self._timeout, _LEAST_SILENCE_S)
+        checker = Checker(client, job.workload)
+        self._right_replies = checker.right_replies
+        self._tally = Tally(name, checker)
+        self._feedback = Feedback(client, job.workload) if job.feedback else None
+        kind = TunedSender if plan.client == "tuned" else StockSender
+        self._sender: Sender = kind(client, job, self._timeout, self._settle, self._give_up)
+        count = len(job.workload.requests)
+        first = worker * count // workers
+        self._requests = itertools.cycle([*range(first, count), *range(first)])
+        self.callers = len(range(worker, plan.concurrency or 0, workers))
+        """Of a closed loop. May be changed while it runs."""
+        self._ended = self._in_flight = self._unsent = 0
+        self._excuse = self._excuse_until = self._silent_s = self._replied_at = 0.0
+        self._unanswered_since = self._abandon_at = self._next_due = self._end = math.inf
+        self._last_chance = math.inf
+        self._fault = ""
+        self._over = Event()
+
+    def run(self, report: Callable[[Progress], None]) -> None:
+        plan = self._plan
+        self._start = self._next_tick = monotonic()
+        self._zero, self._busy_before = self._start + plan.warmup_s, process_time()
+        self._end = min(self._end, self._zero + (plan.duration_s or math.inf))
+        if plan.rate is not None:
+            times = due_times(plan.rate, plan.arrivals, plan.seed, *self._share)
+            # From zero, so that rounding puts no request on the wrong side of it or of the end.
+            self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
+            self._next_due = next(self._due_times)
+        self._alarm, self._saturation = Alarm(self._ring), Saturation(self._start)
+        try:
+            report(self._progress())
+            self._alarm.set(self._start)
+            while not self._over.wait(_REPORT_S):
+                report(self._progress())
+        finally:
+            self._alarm.close()
+            self._saturation.close()
+            now = monotonic()
+            for call in self._sender.close():
+                self._tally.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
+        if self._feedback:
+            self._feedback.finish(self._timeout)
+        report(self._progress(final=True))
+
+    def stop(self, *, wait: bool) -> None:
+        """Send no more. Calls in flight get their whole deadline if `wait`, and else a second."""
+        self._end = min(self._end, now := monotonic())
+        if not wait:
+            self._abandon_at = min(self._abandon_at, now + _GRACE_S)
+
+    def _ring(self) -> None:
+        try:
+            now = monotonic()
+            due = self._next_due if self._next_due < self._end else math.inf
+            late = now - min(due, self._next_tick)
+            if late > self._excuse or now > self._excuse_until:
+                # A stall of ours delays the replies in flight, and ends in a burst that takes the
+                # server a while to clear.
+                self._excuse, self._excuse_until = max(late, 0.0), now + 2 * late
+            if due <= now:
+                self._release(now)
+            if now >= self._next_tick:
+                self._next_tick = now + _TICK_S
+                self._excuse_saturation(now)
+                gevent.get_hub().loop.run_callback(self._tick)
+            due = self._next_due if self._next_due < self._end else math.inf
+            self._alarm.set(min(due, self._next_tick))
+        except Exception as error:
+            self._give_up(error)
+
+    def _excuse_saturation(self, now: float) -> None:
+        if delay_s := self._saturation.delay_s(now, self._ended, self._in_flight):
+            self._excuse = max(self._excuse, delay_s)
+            self._excuse_until = max(self._excuse_until, now + _TICK_S)
+
+    def _release(self, now: float) -> None:
+        waiting, due, end = self._sender.waiting, self._next_due, self._end
+        for _ in range(_BURST):
+            waiting.append(Call(next(self._requests), due, now))
+            self._in_flight += 1
+            due = next(self._due_times)
+            if due > now or due >= end:
+                break
+        self._next_due = due
+        self._sender.dispatch()
+        if now > end:
+            self._last_chance = min(self._last_chance, now + _CATCH_UP_S)
+        if due < end and now > self._last_chance:
+            behind_s = end - max(due, self._zero)
+            self._unsent += math.ceil(behind_s * (self._plan.rate or 0) / self._share[1])
+            self._next_due = math.inf
+
+    def _fill(self) -> None:
+        now = monotonic()
+        if now < self._end:
+            for _ in range(self.callers - self._in_flight):
+                self._sender.waiting.append(Call(next(self._requests), now, now))
+                self._in_flight += 1
+
+    def _settle(self, ended: Ended, now: float) -> None:
+        samples, right_replies = self._tally.samples, self._right_replies
+        self._in_flight -= (count := len(ended))
+        self._ended += count
+        replied = False
+        for call, result in ended:
+            outcome = _RIGHT
+            if result != right_replies[call.request]:
+                try:
+                    if type(result) is TimedOut and self._used_up_deadline(call, now):
+                        outcome = Outcome.UNFINISHED
+                    else:
+                        outcome = self._tally.judge(call, result, call.due >= self._zero)
+                except OutOfSockets:
+                    self._unsent += call.due >= self._zero
+                    continue
+                except Exception as error:
+                    self._give_up(error)
+                    outcome = Outcome.UNFINISHED
+            excuse = self._excuse if call.due < self._excuse_until else 0.0
+            samples += call.due, call.sent, now, excuse, outcome
+            if outcome <= _REFUSED:
+                replied = True
+                if self._feedback and outcome < _REFUSED and type(result) is bytes:
+                    self._feedback.send(call.request, result)
+            elif not replied:
+                self._unanswered_since = min(self._unanswered_since, call.sent)
+        # After a failure without a reply, a closed loop waits for the next tick rather than spin.
+        if replied:
+            self._unanswered_since, self._replied_at = math.inf, now
+            if self.callers:
+                self._fill()
+
+    def _used_up_deadline(self, call: Call, now: float) -> bool:
+        """The stock clients time out by their own clocks, even while it is we who are slow."""
+        was_slow = self._plan.client == "stock" and self._excuse > self._timeout / 2
+        return was_slow and now - call.sent - self._excuse < self._timeout
+
+    def _tick(self) -> None:
+        try:
+            now = monotonic()
+            self._sender.expire(now - self._timeout - self._excuse, now)
+            silent_s = now - max(self._unanswered_since, self._replied_at)
+            if silent_s > self._patience and now < self._end:
+                self._silent_s = silent_s
+                self.stop(wait=True)
+            if self.callers:
+                self._fill()
+            self._sender.dispatch()
+            all_sent = now >= self._end and self._next_due >= self._end
+            if (all_sent and not self._in_flight) or now >= self._abandon_at:
+                self._over.set()
+        except Exception as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self._fault = self._fault or shown(explained(error))
+        self.stop(wait=False)
+        self._over.set()
+
+    def _progress(self, *, final: bool = False) -> Progress:
+        progress, now = self._tally.take(self._zero), monotonic()
+        progress.clock_s = now - self._zero
+        progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)
+        progress.busy_s, progress.wall_s = process_time() - self._busy_before, now - self._start
+        progress.unsent, progress.resent = self._unsent, self._sender.resent
+        progress.silent_s, progress.fault, progress.final = self._silent_s, self._fault, final
+        if self._feedback:
+            progress.feedback = self._feedback.counts.model_dump()
+        if final:
+            progress.memory_mb = psutil.Process().memory_info().rss / 2**20
+        return progress

@@ -1,0 +1,1 @@
+"""The two clients that can send load: our tuned one, and requests with grpcio."""

@@ -1,0 +1,69 @@
+"""The stock sender: requests and grpcio, a greenlet to each call in flight."""
+
+from collections.abc import Callable
+from functools import cache
+from time import monotonic
+
+import gevent
+from gevent.pool import Group
+
+from harness.clients import Client
+from harness.load.generator.senders.base import MOST_HTTP_CONNECTIONS, Call, Ended, Sender
+from harness.load.messages import Job
+from harness.load.wire.base import Result
+
+
+@cache
+def let_grpc_yield() -> None:
+    """Without this, grpcio runs one call at a time, and its latencies still look normal."""
+    from grpc.experimental import gevent as grpc_gevent
+
+    grpc_gevent.init_gevent()
+
+
+class StockSender(Sender):
+    def __init__(
+        self,
+        client: Client,
+        job: Job,
+        timeout: float,
+        settle: Callable[[Ended, float], None],
+        give_up: Callable[[Exception], None],
+    ) -> None:
+        super().__init__(timeout, settle, give_up)
+        self._client, self._requests = client, job.workload.requests
+        self._most = max(MOST_HTTP_CONNECTIONS, job.plan.concurrency or 0)
+        if client.endpoint.is_grpc:
+            let_grpc_yield()
+        else:
+            self._most = job.plan.connections or self._most
+        self._in_flight: set[Call] = set()
+        self._greenlets = Group()
+
+    def dispatch(self) -> None:
+        while self.waiting and len(self._in_flight) < self._most:
+            self._in_flight.add(call := self.waiting.popleft())
+            self._greenlets.spawn(self._send, call, monotonic())
+
+    def close(self) -> list[Call]:
+        unfinished = [*self.waiting, *self._in_flight]
+        self.waiting.clear()
+        self._in_flight.clear()
+        self._greenlets.kill(timeout=1)
+        return unfinished
+
+    def _send(self, call: Call, spawned_at: float) -> None:
+        call.sent += monotonic() - spawned_at  # the wait for this greenlet's turn was our own
+        result: Result
+        try:
+            left = max(call.sent + self.timeout - monotonic(), 0.001)
+            response = self._client.send(self._requests[call.request], left)
+            result = self._client.accepted(response).body
+        except gevent.GreenletExit:
+            return
+        except Exception as error:
+            result = error
+        if call in self._in_flight:
+            self._in_flight.remove(call)
+            self.settle([(call, result)], monotonic())
+            self.dispatch()

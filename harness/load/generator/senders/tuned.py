@@ -1,0 +1,241 @@
+"""The tuned sender: a pool of our own connections."""
+
+import errno
+import math
+import socket
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+import gevent
+
+from harness.clients import Client
+from harness.errors import ConnectionLost, HarnessError, Unreachable, too_large
+from harness.load.generator.senders.base import (
+    MOST_HTTP_CONNECTIONS,
+    Call,
+    Ended,
+    OutOfSockets,
+    Sender,
+)
+from harness.load.generator.senders.connection import Connection
+from harness.load.messages import Job
+from harness.load.wire import grpc_messages, http1
+from harness.load.wire.base import NotTaken
+from harness.load.wire.http1 import Http1
+from harness.load.wire.http2 import Http2
+
+_MOST_OPENING = 64
+_MOST_TURNED_AWAY = 20
+_UNUSED_S = 0.1  # a server with blocking workers stalls on a connection that brings no request
+_IDLE_RACE_S = 0.5
+_REPLIES_HELD = 2  # times the limit on one reply, for all unfinished replies together
+_OUR_ERRORS = {errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM}
+_DONE = ConnectionLost("closed by the generator")
+
+
+class TunedSender(Sender):
+    def __init__(
+        self,
+        client: Client,
+        job: Job,
+        timeout: float,
+        settle: Callable[[Ended, float], None],
+        give_up: Callable[[Exception], None],
+    ) -> None:
+        super().__init__(timeout, settle, give_up)
+        self._access, self._requests = client.access, job.workload.requests
+        self._is_grpc = client.endpoint.is_grpc
+        self._reply_bytes = client.target.limits.reply_bytes
+        http_most = max(MOST_HTTP_CONNECTIONS, job.plan.concurrency or 0)
+        self._most = job.plan.connections or (1 if self._is_grpc else http_most)
+        self._family, self._address = self._find_address()
+        self._tls = None
+        if self._access.secure:
+            context = self._access.ssl_context()
+            context.set_alpn_protocols(["h2" if self._is_grpc else "http/1.1"])
+            self._tls = context, self._access.server_name
+        self._connections: set[Connection] = set()
+        self._opening: set[Connection] = set()
+        self._draining: set[Connection] = set()
+        self._free: list[Connection] = []
+        self._most_served = 0
+        self._lifetime = math.inf
+        """After how many replies the server closes a connection without saying so."""
+        self._encode(self._access.headers())
+        self._renewal = gevent.spawn(self._follow_credentials)
+
+    def dispatch(self) -> None:
+        waiting, free, messages = self.waiting, self._free, self._messages
+        while waiting and free:
+            connection = free.pop()
+            wire = connection.wire
+            if wire.room and not connection.unsent:
+                share = 1 if wire.room == 1 else math.ceil(len(waiting) / (len(free) + 1))
+                for _ in range(min(wire.room, share)):
+                    call = waiting.popleft()
+                    wire.start(call, messages[call.request])
+                connection.flush()
+                now = monotonic()
+                connection.idle_s, connection.active_at = now - connection.active_at, now
+            if wire.room and not connection.unsent:
+                free.insert(0, connection)
+            else:
+                connection.listed = False
+        if waiting:
+            self._open_more()
+
+    def expire(self, sent_before: float, now: float) -> None:
+        super().expire(sent_before, now)
+        held = 0
+        for connection in list(self._connections):
+            wire = connection.wire
+            held += wire.held_bytes()
+            calls = wire.calls()
+            unused = isinstance(wire, Http1) and connection.usable and not (calls or wire.served)
+            if late := {call for call in calls if call.sent < sent_before}:
+                wire.cancel(late, self.timed_out)
+            elif not connection.usable and connection.active_at < sent_before:
+                connection.close(self.timed_out)
+            elif unused and now - connection.active_at > _UNUSED_S:
+                connection.close(_DONE)
+            if late or connection.error:
+                self._on_change(connection, now)
+        if held > _REPLIES_HELD * self._reply_bytes:
+            raise too_large(self._reply_bytes)
+
+    def close(self) -> list[Call]:
+        self._renewal.kill(block=False)
+        unfinished = list(self.waiting)
+        self.waiting.clear()
+        while self._connections:
+            connection = self._connections.pop()
+            unfinished += connection.wire.calls()
+            connection.close(_DONE)
+        return unfinished
+
+    def _on_change(self, connection: Connection, now: float) -> None:
+        wire = connection.wire
+        if self._is_grpc:
+            connection.flush()
+        ended, wire.ended = wire.ended, []
+        if not connection.usable and connection.connected and wire.greeted:
+            connection.usable, connection.active_at = True, now
+            self._opening.discard(connection)
+        if isinstance(wire, Http1) and ended:
+            self._note_reuse(connection, wire, ended, now)
+        if wire.closing:
+            self._retire(connection, ended)
+        elif wire.room and connection.usable and not connection.listed:
+            connection.listed = True
+            self._free.append(connection)
+        for _, result in ended:
+            if type(result) is NotTaken:
+                ended = self._requeue(ended)
+                break
+        if ended:
+            self.settle(ended, now)
+        self.dispatch()
+
+    def _note_reuse(
+        self, connection: Connection, wire: Http1[Call], ended: Ended, now: float
+    ) -> None:
+        """HTTP/1.1 lets a server close between requests, which can cross with our next one."""
+        call, result = ended[0]
+        if type(result) is ConnectionLost and wire.served and not wire.received:
+            at_once = now - connection.active_at < _IDLE_RACE_S
+            crossed = wire.served == 1 or connection.unread or connection.reset
+            spent = at_once and crossed and wire.served >= self._most_served
+            if connection.unread or spent or (at_once and connection.idle_s > _IDLE_RACE_S):
+                ended[0] = call, NotTaken(str(result))
+            if spent and connection.idle_s <= _IDLE_RACE_S:
+                self._lifetime = wire.served
+        elif wire.served > self._most_served:
+            self._most_served = wire.served
+        # A reply that overtakes its request leaves the rest of that request in the way.
+        if wire.served >= self._lifetime or connection.unsent:
+            wire.room, wire.closing = 0, True
+        connection.active_at = now
+
+    def _retire(self, connection: Connection, ended: Ended) -> None:
+        if connection.wire.calls():
+            self._draining.add(connection)
+            return
+        connection.close(_DONE)
+        for group in (self._connections, self._opening, self._draining):
+            group.discard(connection)
+        if connection.listed:
+            connection.listed = False
+            self._free.remove(connection)
+        if not connection.usable and connection.error is not self.timed_out:
+            assert connection.error is not None
+            ended += self._fail_waiting(connection.error)
+
+    def _fail_waiting(self, error: Exception) -> Ended:
+        """One failed connection is one failed HTTP request, but gRPC calls share theirs."""
+        count = len(self.waiting) if self._is_grpc and not self._free else min(1, len(self.waiting))
+        return [(self.waiting.popleft(), error) for _ in range(count)]
+
+    def _requeue(self, ended: Ended) -> Ended:
+        kept: Ended = []
+        for call, result in reversed(ended):
+            if type(result) is NotTaken and call.turned_away < _MOST_TURNED_AWAY:
+                call.turned_away += not result.took_others
+                self.resent += 1
+                self.waiting.appendleft(call)
+            else:
+                kept.append((call, result))
+        return kept
+
+    def _open_more(self) -> None:
+        wanted = self._most if self._is_grpc else min(len(self.waiting), _MOST_OPENING)
+        allowed = self._most - len(self._connections) + len(self._draining)
+        for _ in range(min(wanted - len(self._opening), allowed)):
+            wire = (
+                Http2[Call](self._reply_bytes) if self._is_grpc else Http1[Call](self._reply_bytes)
+            )
+            try:
+                connection = Connection(
+                    self._family, self._address, self._tls, wire, self._on_change, self.give_up
+                )
+            except OSError as error:
+                kind = OutOfSockets if error.errno in _OUR_ERRORS else Unreachable
+                failed = self._fail_waiting(kind(f"cannot connect: {error.strerror}"))
+                self.settle(failed, monotonic())
+            else:
+                self._connections.add(connection)
+                self._opening.add(connection)
+
+    def _find_address(self) -> tuple[int, Any]:
+        """The first of the host's addresses that takes a connection."""
+        access = self._access
+        try:
+            with socket.create_connection((access.host, access.port), self.timeout) as trial:
+                return trial.family, trial.getpeername()
+        except OSError as error:
+            raise HarnessError(f"cannot connect to {access.origin}: {error}") from None
+
+    def _encode(self, headers: dict[str, str]) -> None:
+        access, self._headers = self._access, headers
+        self._messages: list[Any]
+        if self._is_grpc:
+            scheme = "https" if access.secure else "http"
+            metadata = {"grpc-timeout": f"{math.ceil(self.timeout)}S"} | headers
+            self._messages = [
+                grpc_messages.encode(scheme, access.authority, r.path, metadata, r.body)
+                for r in self._requests
+            ]
+        else:
+            self._messages = [
+                http1.encode(access.authority, r.path, headers | dict(r.headers), r.body)
+                for r in self._requests
+            ]
+
+    def _follow_credentials(self) -> None:
+        try:
+            while True:
+                gevent.sleep(0.1)
+                if (headers := self._access.headers()) != self._headers:
+                    self._encode(headers)
+        except Exception as error:
+            self.give_up(error)

@@ -1,0 +1,78 @@
+"""A Locust worker's side: takes jobs from the master and reports back."""
+
+import gc
+import resource
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import gevent
+from locust.env import Environment
+
+from harness._util.text import shown
+from harness.clients import connect
+from harness.load.generator.loop import Driver
+from harness.load.generator.senders.base import explained
+from harness.load.messages import Job, Progress
+
+JOB, STOP, PROGRESS = "harness.job", "harness.stop", "harness.progress"
+_OPEN_FILES = 16_384
+
+
+class Agent:
+    def __init__(self, environment: Environment) -> None:
+        runner: Any = environment.runner
+        self._runner = runner
+        self._driver: Driver | None = None
+        self._running: gevent.Greenlet[..., None] | None = None
+        self._stopping: bool | None = None
+        self._users = 0
+        self._follows_users = False
+        self._runner.register_message(JOB, lambda msg, **_: self._begin(msg.data))
+        self._runner.register_message(STOP, lambda msg, **_: self.stop(wait=msg.data["wait"]))
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+    def add_users(self, count: int) -> None:
+        """Where the plan gives neither a rate nor a concurrency, each Locust user is one caller."""
+        self._users += count
+        if self._driver and self._follows_users:
+            self._driver.callers = self._users
+
+    def stop(self, *, wait: bool) -> None:
+        self._stopping = wait
+        if self._driver:
+            self._driver.stop(wait=wait)
+
+    def join(self) -> None:
+        if self._running is not None:
+            self._running.join()
+
+    def _begin(self, order: dict[str, Any]) -> None:
+        self._stopping = None
+        self._running = gevent.spawn(self._run, order["name"], order["job"], tuple(order["share"]))
+
+    def _run(self, name: str, packed: dict[str, Any], share: tuple[int, int]) -> None:
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                job = Job.unpack(packed, Path(scratch))
+                with connect(job.target) as client:
+                    self._follows_users = job.plan.rate is None and job.plan.concurrency is None
+                    self._driver = Driver(name, client, job, share)
+                    self.add_users(0)
+                    if self._stopping is not None:
+                        self._driver.stop(wait=self._stopping)
+                    gc.freeze()  # a full collection would show as lag
+                    self._driver.run(self._report)
+        except Exception as error:
+            whose = f"worker {name}: " if name != "local" else ""
+            self._report(Progress(name, fault=shown(whose + explained(error)), final=True))
+        finally:
+            self._driver = None
+            gc.unfreeze()
+
+    def _report(self, progress: Progress) -> None:
+        self._runner.send_message(PROGRESS, progress.pack())

@@ -1,0 +1,137 @@
+"""The Locust subprocess, seen from outside."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import msgpack
+
+from harness._util.text import shown
+from harness.errors import HarnessError
+from harness.load.messages import Progress
+from harness.load.plan import require_within
+
+MASTER_PORT = 5557
+_MOST_WORKERS = 256
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The processes that generate load."""
+
+    processes: int | None = None
+    """On this machine: 1 if left out, or 0 when there are `workers`."""
+    workers: int = 0
+    """How many `harness worker` processes to wait for."""
+    listen: str = f"127.0.0.1:{MASTER_PORT}"
+    """Where those find the master."""
+
+    def __post_init__(self) -> None:
+        require_within("--workers", self.workers, 0, _MOST_WORKERS)
+        require_within("--processes", self.processes, 0 if self.workers else 1, _MOST_WORKERS)
+        host_and_port(self.listen)
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and not parts.path:
+            return parts.hostname, parts.port or MASTER_PORT
+    raise HarnessError(f"{address!r} is not an address; write it like 10.0.0.5:{MASTER_PORT}")
+
+
+def generator_command(*arguments: object) -> list[str]:
+    return [sys.executable, "-P", "-m", "harness.load.generator", *map(str, arguments)]
+
+
+class Engine:
+    """Runs one job after another. It ends when its stdin closes, so also when we are killed."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        processes = (0 if fleet.workers else 1) if fleet.processes is None else fleet.processes
+        host, port = host_and_port(fleet.listen) if fleet.workers else ("127.0.0.1", 0)
+        role = ["master", host, port, processes, fleet.workers]
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            generator_command(*(["alone"] if processes == 1 and not fleet.workers else role)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            # Idle BLAS threads would spin on the cores that the load needs.
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE"},
+            start_new_session=True,  # Ctrl-C is ours to pass on
+        )
+        assert self._process.stdout
+        self._replies = msgpack.Unpacker(self._process.stdout.raw, max_buffer_size=0)  # type: ignore[attr-defined]
+
+    def run(self, job: dict[str, Any], receive: Callable[[Progress], None]) -> bool:
+        """Hand each report to `receive`, on another thread. Returns whether Ctrl-C cut it short."""
+        failures: list[BaseException] = []
+        over, begun = threading.Event(), threading.Event()
+
+        def listen() -> None:
+            try:
+                for kind, content in self._replies:
+                    if kind == "done":
+                        return
+                    if kind == "error":
+                        raise HarnessError(content)
+                    begun.set()
+                    receive(Progress(**content))
+                raise HarnessError(f"the load generator ended unexpectedly{self._last_words()}")
+            except BaseException as error:
+                failures.append(error)
+            finally:
+                over.set()
+
+        threading.Thread(target=listen, daemon=True).start()
+        interrupted = False
+        try:
+            self._tell("job", job)
+            over.wait()
+        except KeyboardInterrupt:
+            if not begun.is_set():
+                raise
+            interrupted = True
+            self._tell("stop", None)
+            over.wait()
+        if failures:
+            raise failures[0]
+        return interrupted
+
+    def close(self) -> None:
+        assert self._process.stdin and self._process.stdout
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._process.stdout.close()
+        self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _tell(self, kind: str, content: object) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # the listener will say why
+            self._process.stdin.write(msgpack.packb((kind, content)))
+            self._process.stdin.flush()
+
+    def _last_words(self) -> str:
+        status = self._process.wait()
+        self._log.seek(0)
+        last_line = self._log.read().strip().rpartition(b"\n")[2]
+        return f" with status {status}" + (f": {shown(last_line, 300)}" if last_line else "")

@@ -1,0 +1,158 @@
+"""One run, from its workers' reports to a LoadReport."""
+
+import time
+from collections import Counter
+
+from harness.clients import Client
+from harness.errors import CallError, HarnessError
+from harness.load.commands import Commands
+from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
+from harness.load.plan import Plan
+from harness.load.totals import Ledger
+from harness.load.usage import UsageMeter
+from harness.load.verdict import judge_objective, judge_run
+from harness.load.workload import Provenance, Workload
+from harness.results.base import Verdict
+from harness.results.load import FeedbackCounts, Generator, LoadReport, LoadSettings, Usage
+
+_REPEATS = 100
+_REPEATING_S = 3.0
+
+
+class Account:
+    def __init__(self, client: Client, plan: Plan, workload: Workload, origin: Provenance) -> None:
+        self._client, self._plan, self._workload, self._origin = client, plan, workload, origin
+        self.ledger = Ledger(plan.parsed_objectives())
+        self._commands: Commands | None = None
+        self._meter: UsageMeter | None = None
+        self._usage: Usage | None = None
+
+    def add(self, progress: Progress) -> None:
+        self.ledger.add(progress)
+        if not progress.wall_s:  # it has not begun
+            return
+        if self._plan.commands and self._commands is None:
+            zero = time.monotonic() - progress.clock_s
+            self._commands = Commands(self._client, self._plan.commands, zero)
+        if self._meter is None and self._client.target.pid and progress.clock_s >= 0:
+            self._meter = UsageMeter(self._client.target.pid)
+        is_over = progress.final or progress.clock_s > progress.measured_s + 0.01
+        if self._meter and self._usage is None and is_over:
+            self._usage = self._meter.read()
+
+    def report(self, *, interrupted: bool = False) -> LoadReport:
+        ledger, errors = self.ledger, self.ledger.errors
+        faults = [worker.fault for worker in ledger.workers.values() if worker.fault]
+        if self._commands:
+            faults += self._commands.finish(wait=not interrupted)
+        if (doubted := self._doubtful_errors()) and not self._stock_client_fails_too():
+            errors -= doubted
+            faults.append(
+                f"the tuned client met {doubted:,} protocol errors that the stock client does not, "
+                "so the fault may be ours; run again with --client stock"
+            )
+        report = self._measurements(interrupted)
+        report.objectives = [
+            judge_objective(objective, ledger, errors)
+            for objective in self._plan.parsed_objectives()
+        ]
+        return judge_run(report, ledger, errors, faults)
+
+    def _doubtful_errors(self) -> int:
+        """Those that a fault in the tuned client could explain. Once it has read one reply well,
+        a body that makes no sense is the server's."""
+        kinds = [PROTOCOL_ERROR] + ([] if self.ledger.outcomes[Outcome.RIGHT] else [MALFORMED])
+        seen = self.ledger.error_kinds if self._plan.client == "tuned" else {}
+        return sum(seen[kind].count for kind in kinds if kind in seen)
+
+    def _stock_client_fails_too(self) -> bool:
+        """Many times over, since the server's fault may come and go."""
+        client, suspects = self._client, self.ledger.suspects
+        deadline = time.monotonic() + _REPEATING_S
+        for turn in range(_REPEATS):
+            request = self._workload.requests[suspects[turn % len(suspects)]]
+            try:
+                client.read(client.send(request, self._plan.timeout_s), self._workload.batch)
+            except CallError:
+                return True
+            except HarnessError:
+                break
+            if time.monotonic() > deadline:
+                break
+        return False
+
+    def _measurements(self, interrupted: bool) -> LoadReport:
+        ledger, target, endpoint = self.ledger, self._client.target, self._client.endpoint
+        seconds = ledger.seconds()
+        for second in seconds:
+            second.ready = self._commands.ready.get(second.second) if self._commands else None
+        return LoadReport(
+            verdict=Verdict.ERROR,
+            reason="",
+            target=target.name,
+            server=target.server,
+            protocol=endpoint.protocol,
+            endpoint=endpoint.name,
+            adapter=endpoint.adapter,
+            settings=self._settings(),
+            checked_against=self._origin.checked_against,
+            requests=ledger.requests,
+            errors=ledger.errors,
+            verified=ledger.outcomes[Outcome.RIGHT],
+            wrong=ledger.wrong,
+            wrong_in_warmup=ledger.warmup_wrong,
+            unfinished=ledger.outcomes[Outcome.UNFINISHED],
+            measured_s=ledger.measured_s,
+            achieved_rps=round(ledger.replies_in_time / (ledger.measured_s or 1), 2),
+            latency_ms=ledger.latency.percentiles(),
+            service_ms=ledger.service.percentiles(),
+            curve=ledger.latency.curve(),
+            histogram=ledger.latency.encoded(),
+            seconds=seconds,
+            wrong_examples=ledger.wrong_examples,
+            error_kinds=sorted(ledger.error_kinds.values(), key=lambda kind: -kind.count),
+            generator=self._generator(),
+            server_usage=self._usage,
+            commands=self._commands.runs if self._commands else [],
+            feedback=self._feedback(),
+            interrupted=interrupted,
+        )
+
+    def _settings(self) -> LoadSettings:
+        plan, origin = self._plan, self._origin
+        return LoadSettings(
+            loop="closed" if plan.rate is None else "open",
+            rate=plan.rate,
+            concurrency=plan.concurrency,
+            arrivals=plan.arrivals,
+            duration_s=plan.duration_s,
+            warmup_s=plan.warmup_s,
+            timeout_s=plan.timeout_s or self._client.target.timeout,
+            batch=plan.batch,
+            client=plan.client,
+            encoding=origin.encoding,
+            data=origin.data,
+            rows=origin.rows,
+            skipped_rows=origin.skipped_rows,
+            seed=plan.seed,
+        )
+
+    def _generator(self) -> Generator:
+        ledger, workers = self.ledger, self.ledger.workers.values()
+        busy_s, sent = sum(w.busy_s for w in workers), ledger.requests + ledger.warmup_requests
+        return Generator(
+            lag_ms=ledger.lag.percentiles(),
+            workers=len(workers),
+            lost_workers=[w.worker for w in workers if not w.final],
+            busiest_cpu=round(max((w.busy_s / (w.wall_s or 1) for w in workers), default=0), 3),
+            cpu_us_per_request=round(busy_s * 1e6 / (sent or 1), 1),
+            memory_mb=round(max((w.memory_mb for w in workers), default=0), 1),
+            unsent=sum(w.unsent for w in workers),
+            resent=sum(w.resent for w in workers),
+        )
+
+    def _feedback(self) -> FeedbackCounts | None:
+        parts = [dict(w.feedback) for w in self.ledger.workers.values() if w.feedback]
+        example = max([part.pop("example") for part in parts], default="")
+        total = sum(map(Counter, parts), Counter[str]())
+        return FeedbackCounts(example=example, **total) if parts else None

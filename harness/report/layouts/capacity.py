@@ -1,0 +1,105 @@
+"""A capacity report: each search's limit, and latency against throughput."""
+
+from harness.objectives import parse_objective
+from harness.report.layouts import charts
+from harness.report.layouts.blocks import Block, Cell, Chart, Table, Tile, View, number
+from harness.report.layouts.common import toned
+from harness.results.capacity import CapacityReport, Search
+from harness.results.load import LoadReport
+
+_PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
+
+
+def view(report: CapacityReport) -> View:
+    tiles = [Tile(s.label, f"{number(s.capacity_rps)} requests/s") for s in report.searches[:4]]
+    notes = [
+        f"{search.label} may hold more: the limit was the {search.limit}."
+        for search in report.searches
+        if search.limit not in ("server", None)
+    ]
+    blocks = [_comparison(report), *([_curves(report), _steps(report)] if report.steps else [])]
+    settings = dict(report.settings) | {"objectives": ", ".join(report.settings.objectives)}
+    settings |= {search.target: search.server for search in report.searches}
+    names = ", ".join(dict.fromkeys(search.target for search in report.searches))
+    return View(
+        f"Capacity of {names}", tiles if len(report.searches) <= 4 else [], notes, blocks, settings
+    )
+
+
+def _comparison(report: CapacityReport) -> Block:
+    header = ("search", "verdict", "requests/s", "rows/s", "limit", "p50 ms", "p99 ms")
+    rows: list[list[Cell]] = []
+    for search in report.searches:
+        latency, usage = search.latency_ms, search.server_usage
+        rows.append(
+            [
+                search.label,
+                toned(search.verdict, search.reason),
+                number(search.capacity_rps) + ("" if search.confirmed else " (unconfirmed)"),
+                number(search.capacity_rps * search.batch),
+                search.limit or "",
+                *([number(latency.p50), number(latency.p99)] if latency else ["", ""]),
+                *([f"{usage.cpu_cores:.2f}", number(usage.memory_mb)] if usage else ["", ""]),
+            ]
+        )
+    caption = f"The highest rate that met {' and '.join(report.settings.objectives)}."
+    return Table("Capacity", (*header, "server cores", "server MB"), rows, caption, in_summary=True)
+
+
+def _steps_of(report: CapacityReport, search: Search) -> list[LoadReport]:
+    return [report.steps[position] for position in search.steps]
+
+
+def _curves(report: CapacityReport) -> Block:
+    goals = [parse_objective(text) for text in report.settings.objectives]
+    goals = [goal for goal in goals if goal.kind == "latency"]
+    key = next((_PERCENTILES[g.percentile] for g in goals if g.percentile in _PERCENTILES), "p99")
+    traces = []
+    rules = [
+        charts.rule(goal.text, "--bad", y=goal.bound)
+        for goal in goals
+        if _PERCENTILES.get(goal.percentile) == key
+    ]
+    for index, search in enumerate(report.searches):
+        steps = sorted(_steps_of(report, search), key=lambda step: step.settings.rate or 0)
+        symbols = ["circle" if step.verdict == "pass" else "x" for step in steps]
+        traces.append(
+            charts.line(
+                search.label,
+                [step.settings.rate for step in steps],
+                [getattr(step.latency_ms, key) for step in steps],
+                charts.colour(index),
+                marker={"size": 8, "symbol": symbols},
+                text=[f"{number(step.achieved_rps)}/s answered: {step.verdict}" for step in steps],
+            )
+        )
+        if search.capacity_rps:
+            name = f"{number(search.capacity_rps)}/s"
+            row = sum(other.capacity_rps < search.capacity_rps for other in report.searches) % 3
+            rules.append(charts.rule(name, charts.colour(index), x=search.capacity_rps, row=row))
+    y = charts.axis(f"{key} ms", type="log", dtick="D2", tickformat=",~r")
+    figure = charts.figure(
+        traces,
+        charts.axis("requests a second, as offered"),
+        y,
+        shapes=rules,
+        showlegend=True,
+        height=420,
+    )
+    caption = "An upright line marks each limit, and a cross a step that did not pass."
+    return Chart("Latency against throughput", figure, caption, half=False)
+
+
+def _steps(report: CapacityReport) -> Block:
+    header = ("search", "offered/s", "replies/s", "p50 ms", "p99 ms", "errors", "wrong", "verdict")
+    rows: list[list[Cell]] = [
+        [
+            search.label,
+            *map(number, (step.settings.rate, step.achieved_rps)),
+            *map(number, (step.latency_ms.p50, step.latency_ms.p99, step.errors, step.wrong)),
+            toned(step.verdict, step.reason),
+        ]
+        for search in report.searches
+        for step in _steps_of(report, search)
+    ]
+    return Table("Steps", header, rows, "In the order in which they ran.")

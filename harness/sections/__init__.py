@@ -1,1 +1,0 @@
-"""The tables of a target file. `harness.target` puts them together."""

@@ -1,0 +1,85 @@
+"""Callers in threads, bounded in number and in time."""
+
+import threading
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import Self
+
+from harness.clients import Client, connect
+from harness.suite.kit.attempts import Questions, Tally, attempt
+
+_LINE_UP_S = 5.0
+_STEADY_CALLERS = 4
+_STEADY_PAUSE_S = 0.01
+
+
+def wait_until(holds: Callable[[], object], seconds: float, pause: float = 0.02) -> bool:
+    deadline = time.monotonic() + seconds
+    while not holds():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+    return True
+
+
+class Crowd:
+    """Leaving the block asks the callers to stop, waits for them, and raises what they raised."""
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._errors: list[Exception] = []
+        self._lined_up, self._all_there = count(1), threading.Event()
+
+    def add(self, like: Client, work: Callable[[Client], object]) -> None:
+        """Run `work` with a connection of its own to the same endpoint."""
+
+        def run() -> None:
+            try:
+                with connect(like.target, like.endpoint) as client:
+                    work(client)
+            except Exception as error:
+                self._errors.append(error)
+                self.stopping.set()
+
+        # A daemon, so that Ctrl-C does not wait for a call to time out.
+        self._threads.append(thread := threading.Thread(target=run, daemon=True))
+        thread.start()
+
+    def add_steady_load(self, like: Client, questions: Questions) -> Tally:
+        """A few callers who keep asking until the crowd stops."""
+        tally, numbers = Tally(), count()
+
+        def keep_asking(client: Client) -> None:
+            while not self.stopping.wait(_STEADY_PAUSE_S):
+                tally.add(attempt(client, questions[next(numbers)]))
+
+        for _ in range(_STEADY_CALLERS):
+            self.add(like, keep_asking)
+        return tally
+
+    def line_up(self, callers: int) -> None:
+        """For a caller: wait until so many are there, to set out together."""
+        if next(self._lined_up) == callers:
+            self._all_there.set()
+        self._all_there.wait(_LINE_UP_S)
+
+    @property
+    def is_done(self) -> bool:
+        return not any(thread.is_alive() for thread in self._threads)
+
+    def wait(self, seconds: float) -> None:
+        """Let the callers finish by themselves, for so long."""
+        wait_until(lambda: self.is_done or self._errors, seconds, pause=0.005)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        self.stopping.set()
+        if kind is None or issubclass(kind, Exception):
+            for thread in self._threads:
+                thread.join()
+        if self._errors and kind is None:
+            raise self._errors[0]

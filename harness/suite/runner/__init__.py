@@ -1,0 +1,1 @@
+"""Launches pytest on the checks, and turns how each one ended into a result."""

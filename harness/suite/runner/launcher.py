@@ -1,0 +1,171 @@
+"""Runs the suite in a pytest process of its own, and makes a report of what it found."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pytest
+
+from harness.errors import TargetError
+from harness.results.conformance import (
+    CheckInfo,
+    ConformanceReport,
+    Result,
+    Settings,
+    TargetInfo,
+    judge,
+)
+from harness.suite.check import NEEDS_DISRUPTIVE
+from harness.suite.runner.catalog import FOLDER, all_checks
+from harness.target import Known, Target
+from harness.target.base import suggestion
+
+_INTERRUPT_S = 5.0
+_TROUBLE: dict[int, str] = {
+    pytest.ExitCode.OK: "",
+    pytest.ExitCode.TESTS_FAILED: "",
+    pytest.ExitCode.INTERRUPTED: "the run was interrupted",
+    pytest.ExitCode.USAGE_ERROR: "pytest refused its options, as it says above",
+    pytest.ExitCode.NO_TESTS_COLLECTED: "no check matches the selection; see `harness checks`",
+}
+
+
+def run_suite(
+    targets: Sequence[Target], settings: Settings, pytest_arguments: Sequence[str] = ()
+) -> ConformanceReport:
+    """The targets must have been loaded from files, and their servers must be up."""
+    for name, count in Counter(target.name for target in targets).items():
+        if count > 1:
+            raise TargetError(f"two targets are called {name!r}; give each its own `name`")
+    with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
+        path = Path(scratch, "results.jsonl")
+        path.touch()
+        status = _run_pytest(
+            [
+                *(f"--harness-target={target.file}" for target in targets),
+                *(f"--harness-{key}" for key, value in settings if value is True),
+                f"--harness-seed={settings.seed}",
+                f"--harness-results={path}",
+                *pytest_arguments,
+            ],
+            # A server that was stopped has to be started again first.
+            max((t.lifecycle.timeout for t in targets if t.lifecycle), default=0)
+            * settings.lifecycle,
+        )
+        lines = path.read_bytes().split(b"\n")[:-1]  # without a last line that was cut short
+    results = [Result.model_validate_json(line) for line in lines]
+    trouble = _TROUBLE.get(status, f"pytest ended with status {status}, a fault of the harness")
+    if status == pytest.ExitCode.TESTS_FAILED and not any(r.outcome in _RED for r in results):
+        trouble = "pytest failed outside any check, as it says above"
+    wants_lifecycle = any("lifecycle" in argument for argument in pytest_arguments)
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED and wants_lifecycle and not settings.lifecycle:
+        trouble = "lifecycle checks overload and restart the server, so they need --lifecycle"
+    return report_of(targets, settings, results, trouble)
+
+
+_RED = ("failed", "error", "inconclusive")
+
+
+def _run_pytest(arguments: Sequence[str], cleanup_s: float) -> int:
+    # Nothing of the caller's project may take part: no conftest, ini, plugin or module.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-P", "-m", "harness.suite.runner", str(FOLDER)]
+    command += ["-c", str(FOLDER / "pytest.ini"), f"--rootdir={FOLDER}", f"--confcutdir={FOLDER}"]
+    command += ["-q", "--tb=no", "-rN", *arguments]
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            return process.wait()
+        except KeyboardInterrupt:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(_INTERRUPT_S + cleanup_s)
+            except (subprocess.TimeoutExpired, KeyboardInterrupt):
+                process.kill()
+            return pytest.ExitCode.INTERRUPTED
+
+
+def report_of(
+    targets: Sequence[Target], settings: Settings, results: Sequence[Result], trouble: str = ""
+) -> ConformanceReport:
+    if results:
+        results = [*results, *(r for target in targets for r in _stale_known(target, results))]
+    verdict, reason = judge(results, [target.name for target in targets], trouble)
+    ran = {result.check for result in results}
+    return ConformanceReport(
+        verdict=verdict,
+        reason=reason,
+        partial=any(result.outcome == "unsupported" for result in results),
+        trouble=trouble,
+        settings=settings,
+        targets=[_describe(target, results) for target in targets],
+        checks={
+            check.id: CheckInfo(level=check.level, rule=check.rule, source=check.source)
+            for check in all_checks()
+            if check.id in ran
+        },
+        results=list(results),
+    )
+
+
+def _stale_known(target: Target, results: Sequence[Result]) -> Iterator[Result]:
+    """A failure for each known deviation that names nothing which can run."""
+    checks = {check.id: check for check in all_checks()}
+    idle = {
+        (r.check, r.endpoint, r.case)
+        for r in results
+        if r.target == target.name and r.outcome == "unsupported" and r.message != NEEDS_DISRUPTIVE
+    }
+    for known in target.known:
+        if known.check not in checks:
+            yield _stale(
+                target, known, f"there is no such check; {suggestion(known.check, checks)}"
+            )
+            continue
+        subjects = [s for s in checks[known.check].subjects(target) if s.is_named_by(known)]
+        if not subjects and not known.intermittent:
+            yield _stale(target, known, "the check has no such endpoint or case")
+        elif not known.intermittent and all(
+            (known.check, s.endpoint.name, s.case) in idle for s in subjects
+        ):
+            yield _stale(target, known, "the check is unsupported there")
+
+
+def _stale(target: Target, known: Known, why: str) -> Result:
+    return Result(
+        check=known.check,
+        target=target.name,
+        protocol=next((e.protocol for e in target.endpoints if e.name == known.endpoint), ""),
+        endpoint=known.endpoint or "",
+        case=known.case or "",
+        level="required",
+        outcome="failed",
+        message=f"this [[known]] matches nothing: {why}",
+        known=known.reason,
+    )
+
+
+def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
+    notes = [f"{e.name} is {e.adapter}" for e in target.endpoints if e.adapter]
+    if not target.data:
+        notes.append("has no [[data]], so no answer was checked")
+    own = [result for result in results if result.target == target.name]
+    if any(result.measured.get("reference") == "self" for result in own):
+        notes.append("self-consistent only: without `expected`, answers were compared with its own")
+    notes += [
+        f"{result.endpoint} {result.case}: {result.measured['skipped']:,} rows skipped, "
+        f"since {result.measured['skipped_because']}"
+        for result in own
+        if result.measured.get("skipped") and "skipped_because" in result.measured
+    ]
+    return TargetInfo(
+        name=target.name,
+        server=target.server,
+        endpoints={e.name: e.url.partition("?")[0] for e in target.endpoints},
+        notes=notes,
+    )

@@ -1,0 +1,116 @@
+"""From the way a check ended to its result."""
+
+import shlex
+from typing import Any
+
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+
+from harness._util.text import own_fault, shown
+from harness.clients.transport.exchange import Exchange
+from harness.errors import CallError, CannotEncode, HarnessError
+from harness.results.conformance import Level, Outcome, Result, Settings
+from harness.suite.check import Check, Inconclusive, Notes, Subject, Unsupported, Violation
+
+_BODY_CHARACTERS = 500
+_READABLE_BYTES = 2**20
+
+
+def result_of(
+    check: Check,
+    subject: Subject,
+    settings: Settings,
+    notes: Notes,
+    error: BaseException | None,
+    exchange: Exchange | None,
+) -> Result:
+    level: Level = notes.level or check.level
+    if isinstance(error, Violation):
+        level, exchange = error.level or level, error.exchange or exchange
+    if check.wrapper and not subject.target.wrapper and notes.level is None:
+        level = "observed"
+    outcome, message = _outcome(error, level, settings.strict)
+    result = Result(
+        check=check.id,
+        target=subject.target.name,
+        protocol=subject.endpoint.protocol,
+        endpoint=subject.endpoint.name,
+        case=subject.case,
+        level=level,
+        outcome=outcome,
+        message=shown(message or notes.message, 2000),
+        measured={k: shown(v) if isinstance(v, str) else v for k, v in notes.measured.items()},
+        adapter=subject.endpoint.adapter or "",
+        rerun=_rerun(check, subject, settings),
+    )
+    if isinstance(error, Violation):
+        result.expected, result.received = shown(str(error.expected)), shown(str(error.received))
+    if exchange and (error is None or isinstance(error, Violation | CallError)):
+        result.request, result.reply = transcript(exchange)
+    _apply_known(result, subject)
+    return result
+
+
+def _outcome(error: BaseException | None, level: Level, strict: bool) -> tuple[Outcome, str]:
+    if error is None:
+        return "passed", ""
+    if isinstance(error, Violation | CallError):
+        if level == "observed":
+            return "passed", str(error)
+        return ("failed" if level == "required" or strict else "warned"), str(error)
+    if isinstance(error, Unsupported | CannotEncode):
+        return "unsupported", str(error)
+    if isinstance(error, Inconclusive):
+        return "inconclusive", str(error)
+    if isinstance(error, HarnessError):
+        return "error", str(error)
+    return "error", own_fault(error)
+
+
+def _apply_known(result: Result, subject: Subject) -> None:
+    known = next((known for known in subject.target.known if subject.is_named_by(known)), None)
+    if known is None:
+        return
+    if result.outcome in ("failed", "warned"):
+        result.outcome, result.known = "known", known.reason
+    elif result.verified and not known.intermittent:
+        result.outcome, result.known = "failed", known.reason
+        result.message = "this known deviation no longer happens; remove or narrow its [[known]]"
+
+
+def _rerun(check: Check, subject: Subject, settings: Settings) -> str:
+    words = ["harness", "conformance", subject.target.argument, "--check", check.id]
+    words += ["--endpoint", subject.endpoint.name]
+    words += ["--case", subject.case] * bool(subject.case)
+    words += ["--seed", str(settings.seed)] * bool(settings.seed)
+    words += ["--strict"] * settings.strict
+    words += ["--disruptive"] * (check.disruptive and not subject.target.reference)
+    words += ["--lifecycle"] * check.is_lifecycle
+    return shlex.join(words)
+
+
+def transcript(exchange: Exchange) -> tuple[str, str]:
+    """The request and the reply as trimmed text, without the endpoint's headers."""
+    request, response = exchange.request, exchange.response
+    sent_class, reply_class = request.message_classes or (None, None)
+    path = request.path.partition("?")[0]  # a query may hold a key
+    verb = "gRPC" if request.message_classes else request.method
+    headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
+    sent = f"{verb} {exchange.origin}{path} {headers}{_readable(request.body, sent_class)}"
+    if response is None:
+        return shown(sent.strip(), None), "none"
+    reply = f"{response.status} {_readable(response.body, reply_class if response.ok else None)}"
+    return shown(sent.strip(), None), reply.strip()
+
+
+def _readable(body: bytes, message_class: Any) -> str:
+    if message_class is not None and len(body) < _READABLE_BYTES:
+        try:
+            message = message_class.FromString(body)
+        except (DecodeError, UnicodeDecodeError):
+            return shown(body, _BODY_CHARACTERS)
+        text = text_format.MessageToString(
+            message, as_one_line=True, as_utf8=True, use_short_repeated_primitives=True
+        )
+        return shown(text, _BODY_CHARACTERS)
+    return shown(body, _BODY_CHARACTERS)

@@ -1,0 +1,71 @@
+"""How to get through an ingress. Secrets are named by environment variable, never written."""
+
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from harness.target.base import EnvironmentName, FilePath, Section
+
+
+class Tls(Section):
+    ca: FilePath | None = None
+    """Trust this CA bundle instead of the system's."""
+    cert: FilePath | None = None
+    """The client certificate, for mutual TLS."""
+    key: FilePath | None = None
+    """Its private key, unless `cert` holds it too."""
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key and not self.cert:
+            raise ValueError("`key` needs its certificate; add `cert`")
+        return self
+
+
+class OAuth(Section):
+    token_url: str
+    client_id: str
+    client_secret_env: EnvironmentName
+    """The variable that holds the client secret."""
+    scope: str | None = None
+    audience: str | None = None
+    send_as: Literal["basic", "form"] = "basic"
+    """Whether the id and the secret travel as Basic authentication or in the form."""
+
+    @field_validator("token_url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise ValueError("keep credentials out of the url; use client_id and client_secret_env")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write it like https://host/oauth/token")
+        return url
+
+
+class Auth(Section):
+    bearer_env: EnvironmentName | None = None
+    """The variable that holds a bearer token."""
+    api_key_env: EnvironmentName | None = None
+    """The variable that holds an API key."""
+    api_key_header: str = "x-api-key"
+    headers_env: dict[str, EnvironmentName] = Field(default_factory=dict)
+    """Any other secret headers, each with the variable that holds its whole value."""
+    oauth: OAuth | None = None
+    """OAuth client credentials."""
+
+    @model_validator(mode="after")
+    def _names_one_credential(self) -> Self:
+        if not (self.bearer_env or self.api_key_env or self.headers_env or self.oauth):
+            raise ValueError("name bearer_env, api_key_env, headers_env or oauth")
+        if self.bearer_env and self.oauth:
+            raise ValueError("bearer_env and oauth both set the authorization header; keep one")
+        return self
+
+
+class Gateway(Section):
+    """Seldon's gateway routing."""
+
+    deployment: str = Field(min_length=1)
+    namespace: str | None = None

@@ -1,0 +1,76 @@
+"""What every table of a target file shares: value types, and help with mistyped keys."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from harness._util.units import parse_duration
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about `word`: the nearest choice, or else some of them."""
+    names = list(choices)
+    nearest = difflib.get_close_matches(word.lower(), names, n=1)
+    if nearest:
+        return f"did you mean {nearest[0]!r}?"
+    return f"choose from {', '.join(names[:30])}" + (", ..." if len(names) > 30 else "")
+
+
+def _beside_target_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+def _seconds(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+FilePath = Annotated[Path, AfterValidator(_beside_target_file)]
+Seconds = Annotated[
+    float,
+    Field(gt=0, le=7 * 86400),
+    BeforeValidator(_seconds, json_schema_input_type=float | str),
+]
+EnvironmentName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, choices: Iterable[str]) -> None:
+        self.key, self.advice = key, suggestion(key, choices)
+        super().__init__(f"unknown key {key!r}; {self.advice}")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict):
+            for key in table:
+                if key not in cls.model_fields:
+                    raise UnknownKey(key, cls.model_fields)
+        return table
+
+
+def tables(
+    section: type[Section], name: str = "", header: str = ""
+) -> Iterator[tuple[str, type[Section]]]:
+    """This table and those within it, each with its header in a target file."""
+    yield header, section
+    for key, field in section.model_fields.items():
+        inner, repeats = f"{name}.{key}".lstrip("."), get_origin(field.annotation) is tuple
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from tables(kind, inner, f"[[{inner}]]" if repeats else f"[{inner}]")

@@ -1,0 +1,85 @@
+"""Where the rows are, and how they become a request."""
+
+import codecs
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from harness.target.base import FilePath, Section
+
+Datatype = Literal[
+    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
+    "FP16", "FP32", "FP64", "BYTES",
+]  # fmt: skip
+
+
+class Input(Section):
+    """One V2 input tensor."""
+
+    name: str
+    datatype: Datatype
+    shape: tuple[int, ...] | None = None
+    """With -1 for the batch, as in model metadata. The rows' own shape, if left out."""
+
+
+class Missing(Section):
+    """What to send for a missing value."""
+
+    text: str | None = None
+    """Stands for missing text where an encoding has no null."""
+    integer: int | None = None
+    """Stands for a missing integer where an encoding has neither null nor NaN."""
+    skip: bool = False
+    """Leave out every row that has a missing value, for a model that takes none."""
+
+
+class Data(Section):
+    file: FilePath
+    name: str = ""
+    """The file's name without its ending, if left out."""
+    expected: str | tuple[str, ...] | dict[str, str | tuple[str, ...]] | None = None
+    """The right answer: a column, the columns of one vector, or either for each output."""
+    label: str | None = None
+    """The column that holds the truth, for accuracy."""
+    columns: tuple[str, ...] = ()
+    """The inputs, as the model names and orders them. If left out, all that no key names."""
+    ignore: tuple[str, ...] = ()
+    """Columns that are not inputs, such as an id."""
+    rename: dict[str, str] = Field(default_factory=dict)
+    """From a column's name in the file to the name that the model knows."""
+    inputs: tuple[Input, ...] = ()
+    """The V2 tensors for these rows, in place of the model's metadata."""
+    text: tuple[str, ...] = ()
+    """Columns to read as text even where they look like numbers."""
+    encoding: str = "utf-8-sig"
+    """The text encoding of a CSV, TSV or JSON Lines file. UTF-8 may have a byte-order mark."""
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    """What stands between a CSV file's cells. Found from the file, if left out."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Found from the file's numbers, if left out."""
+    header_line: int | None = Field(default=None, ge=1)
+    """The line that holds the column names, counted from 1."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError('no such text encoding; try "cp1252" or "utf-16"') from None
+        return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _can_separate(cls, separator: str | None) -> str | None:
+        if separator in ('"', "\n", "\r"):
+            raise ValueError("a quote or a line ending cannot separate cells")
+        return separator
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_after_file(cls, table: Any) -> Any:
+        if isinstance(table, dict) and not table.get("name") and "file" in table:
+            return table | {"name": Path(str(table["file"])).stem}
+        return table

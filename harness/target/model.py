@@ -1,0 +1,109 @@
+"""What a target promises of its model, whatever the protocol."""
+
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from harness.objectives import parse_objective
+from harness.target.base import EnvironmentName, Seconds, Section
+
+TagValue = str | bool | int | float
+
+
+class Bounds(Section):
+    """A number matches when |received - expected| <= atol + rtol * |expected|."""
+
+    rtol: float = Field(default=1e-5, ge=0, allow_inf_nan=False)
+    atol: float = Field(default=1e-6, ge=0, allow_inf_nan=False)
+
+
+class OutputBounds(Section):
+    rtol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class Tolerance(Bounds):
+    outputs: dict[str, OutputBounds] = Field(default_factory=dict)
+    """Other bounds for single outputs."""
+
+    def of(self, *names: str) -> Bounds:
+        """The bounds for an output that goes by any of these names."""
+        own = next((self.outputs[name] for name in names if name in self.outputs), None)
+        if own is None:
+            return self
+        return Bounds(
+            rtol=self.rtol if own.rtol is None else own.rtol,
+            atol=self.atol if own.atol is None else own.atol,
+        )
+
+
+class Accuracy(Section):
+    min_accuracy: float | None = Field(default=None, gt=0, le=1)
+    min_auc: float | None = Field(default=None, gt=0, le=1)
+    threshold: float = 0.5
+    """A single score above this predicts the positive class."""
+    output: str | None = None
+    """Which of several outputs predicts the label."""
+    classes: tuple[str | int, ...] = ()
+    """The label of each score in a vector. 0, 1, 2 and so on, if left out."""
+
+
+class Tags(Section):
+    expected: dict[str, TagValue] = Field(default_factory=dict)
+    """Tags that every reply carries."""
+    pass_through: bool = True
+    """Whether a request's tags come back in its reply."""
+
+
+class Metrics(Section):
+    urls: tuple[str, ...] = Field(min_length=1)
+    """Prometheus pages. Series are summed over all of them."""
+    counter: str | None = None
+    """Counts requests."""
+    gauge: str | None = None
+    """Holds the number of rows in the last request."""
+    timer: str | None = None
+    """A histogram or summary with one observation per request."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """Only series with these labels count."""
+    exclusive: bool = False
+    """Nobody else is calling, so counts must be exact."""
+    wait: Seconds = 15.0
+    """How long a change may take to show."""
+    settle: Seconds = 1.0
+    """How long a count must stand still to be taken as complete."""
+    bearer_env: EnvironmentName | None = None
+    """The variable that holds a bearer token for these pages."""
+
+    @model_validator(mode="after")
+    def _names_a_metric(self) -> Self:
+        if not (self.counter or self.gauge or self.timer):
+            raise ValueError("name a counter, a gauge or a timer")
+        return self
+
+
+class Latency(Section):
+    objectives: tuple[str, ...] = Field(min_length=1)
+    """Such as `p99<50ms` and `errors<0.1%`."""
+    rate: float = Field(default=50.0, gt=0, allow_inf_nan=False)
+    """Requests a second."""
+    duration: Seconds = 10.0
+    warmup: Seconds = 0.5
+
+    @field_validator("objectives")
+    @classmethod
+    def _parse(cls, objectives: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(parse_objective(text).text for text in objectives)
+
+
+class Limits(Section):
+    """How much of a reply the harness will hold."""
+
+    reply_mb: float = Field(default=64.0, gt=0, le=2000)
+    """Megabytes in one reply, after decompression."""
+    nesting: int = Field(default=64, ge=8, le=512)
+    """Levels of lists and objects in a JSON reply."""
+
+    @property
+    def reply_bytes(self) -> int:
+        return int(self.reply_mb * 2**20)

@@ -1,0 +1,31 @@
+"""A probe model: one with a known behaviour, hosted beside the real one."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from harness.target.base import Section
+from harness.target.endpoint import Endpoint
+from harness.target.model import Metrics
+
+
+class Probe(Section):
+    kind: str
+    """Which of the documented probe models this is."""
+    model: str = ""
+    """Its V2 model name."""
+    version: str | None = None
+    endpoints: tuple[Endpoint, ...] = ()
+    """Where it is served. A V2 probe with none is on the target's own endpoints."""
+    metrics: Metrics | None = None
+    binary: bool = False
+    """V2: the server takes binary tensor data, although its metadata does not list that."""
+
+    @model_validator(mode="after")
+    def _can_be_addressed(self) -> Self:
+        is_v2 = self.kind.startswith("v2-") or any(e.family == "v2" for e in self.endpoints)
+        if is_v2 and not self.model:
+            raise ValueError('a V2 probe needs its model\'s name; add model = "..."')
+        if not is_v2 and not self.endpoints:
+            raise ValueError("say where this probe is served, in [[probes.endpoints]]")
+        return self
