@@ -13,7 +13,7 @@ __all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
 
 _MODULES = {
     "Bounds": "capacity",
-    "Fleet": "engine",
+    "Fleet": "launcher",
     "Plan": "plan",
     "find_capacity": "capacity",
     "run_load": "run",

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from harness.results.conformance import Settings
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.launcher import run_suite
-from tests.fakes import fake_server
+from tests.support.fakes import fake_server
 
 
 @dataclass

@@ -9,10 +9,10 @@ import tomli_w
 from harness.results.conformance import Settings
 from harness.suite.runner.launcher import run_suite
 from harness.target import load_target
-from tests.fakes import fake_server
-from tests.fakes.serving import Reply
-from tests.ingress.nginx import Gate, ingress
 from tests.proof.runner import Trial, assert_all_pass, assert_caught
+from tests.support.fakes import fake_server
+from tests.support.fakes.serving import Reply
+from tests.support.nginx import Gate, ingress
 
 KEY = "the-right-key"
 AUTH = {"api_key_env": "RISK_KEY"}

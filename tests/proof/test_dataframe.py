@@ -5,9 +5,6 @@ import pytest
 from harness.clients import connect
 from harness.data import load_data
 from harness.errors import ConnectionLost, MalformedReply, Refused, TargetError
-from tests.fakes import fake_server
-from tests.fakes.dataframe import KEY
-from tests.fakes.model import score
 from tests.proof.runner import (
     Trial,
     assert_all_pass,
@@ -15,6 +12,9 @@ from tests.proof.runner import (
     checks_without_fault,
     run_trials,
 )
+from tests.support.fakes import fake_server
+from tests.support.fakes.dataframe import KEY
+from tests.support.fakes.model import score
 
 
 def trial(flags, checks="*", **options):

@@ -3,8 +3,8 @@
 import pytest
 
 from harness.target.endpoint import PROTOCOLS
-from tests.fakes.lifecycle import LIMIT_MB, history
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
+from tests.support.fakes.lifecycle import LIMIT_MB, history
 
 LIFE = {"burst": 8, "max_request_mb": LIMIT_MB}
 BOTH_TRANSPORTS = ("seldon-rest", "v2-grpc")

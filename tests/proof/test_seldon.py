@@ -10,8 +10,6 @@ from harness.protos import seldon
 from harness.results.conformance import Settings
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.launcher import run_suite
-from tests.fakes import fake_server
-from tests.fakes.serving import Reply
 from tests.proof.runner import (
     Trial,
     assert_all_pass,
@@ -19,6 +17,8 @@ from tests.proof.runner import (
     checks_without_fault,
     run_trials,
 )
+from tests.support.fakes import fake_server
+from tests.support.fakes.serving import Reply
 
 PROTOCOLS = ("seldon-rest", "seldon-grpc")
 DECLARED = {

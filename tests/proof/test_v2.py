@@ -8,8 +8,8 @@ from harness.data import load_data
 from harness.results.conformance import Settings
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.launcher import run_suite
-from tests.fakes import fake_server
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
+from tests.support.fakes import fake_server
 
 REST, GRPC = ("v2-rest",), ("v2-grpc",)
 BOTH = REST + GRPC

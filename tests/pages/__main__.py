@@ -1,5 +1,0 @@
-from tests.pages import PAGES, ROOT
-
-for name, make in PAGES.items():
-    (ROOT / name).write_text(make(), encoding="utf-8")
-    print(f"wrote {name}")

@@ -1,0 +1,63 @@
+"""`harness serve` in a process of its own, and what it leaves behind."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from harness.reference.supervisor import session_members
+from harness.target import load_target
+from tests.support import ROOT
+
+
+@dataclass
+class Serving:
+    process: subprocess.Popen
+    output: str
+    targets: dict
+
+    def started(self):
+        """Its descendants, and the orphans among its servers' processes."""
+        members = {member for t in self.targets.values() for member in session_members(t.pid)}
+        return members | set(psutil.Process(self.process.pid).children(recursive=True))
+
+
+@contextlib.contextmanager
+def serving(*arguments, module="harness", **variables):
+    with subprocess.Popen(
+        [sys.executable, "-m", module, "serve", *arguments],
+        cwd=ROOT,
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        process_group=0,  # as a shell would, so that Ctrl-C can go to the whole group
+    ) as process:
+        try:
+            output = ""
+            while "Press Ctrl-C" not in output:
+                line = process.stdout.readline()
+                assert line, output
+                output += line
+            targets = map(load_target, re.findall("target file +(.+)", output))
+            yield Serving(process, output, {target.name: target for target in targets})
+        finally:
+            process.terminate()
+
+
+def survivors(processes, patience_s=30):
+    """Those that have not ended. An orphan stays a zombie where no init collects it."""
+
+    def is_alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + patience_s
+    while (alive := list(filter(is_alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return alive

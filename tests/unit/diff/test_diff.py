@@ -1,0 +1,240 @@
+"""diff against models with planted differences."""
+
+import io
+import random
+from itertools import count
+
+import pytest
+from rich.console import Console
+
+from harness.diff import run_diff
+from harness.errors import HarnessError
+from harness.report.diff import print_report, progress_bar
+from harness.target.endpoint import PROTOCOLS
+from tests.support.fakes import fake_server
+from tests.unit.diff.conftest import Refusal, seeded_rows
+
+
+def score(row):
+    return row["x"]
+
+
+def scores(row):
+    return [1 - row["x"], row["x"]]
+
+
+def refusing(rule, status=400):
+    def model(row):
+        if rule(row):
+            raise Refusal(status)
+        return row["x"]
+
+    return model
+
+
+def drawn(report):
+    print_report(report, Console(file=(text := io.StringIO()), width=160, markup=False))
+    return text.getvalue()
+
+
+def test_every_protocol_agrees_with_every_other(tmp_path):
+    with fake_server(tmp_path) as fake:
+        for old, new in zip(PROTOCOLS, [*PROTOCOLS[1:], PROTOCOLS[0]], strict=True):
+            report = run_diff(fake.target, fake.target, old_endpoint=old, new_endpoint=new)
+            assert (report.verdict, report.rows, report.new.protocol) == ("pass", 40, new)
+
+
+def test_differing_rows_are_counted_ranked_and_explained_across_chunks(serve):
+    old = serve("old", score, rows=9000)
+    report = run_diff(old, serve("new", lambda r: r["x"] + (r["city"] == "Lima") * (1 + r["n"])))
+    lima = [row["n"] + 1 for row in seeded_rows(9000) if row["city"] == "Lima"]
+    assert (report.verdict, report.rows, report.differing) == ("fail", 9000, len(lima))
+    assert report.max_abs_error == pytest.approx(lima[-1])
+    assert [row.row for row in report.worst] == lima[:-51:-1]
+    assert [(p.column, p.condition, p.share_of_others) for p in report.patterns] == [
+        ("city", "is 'Lima'", 0)
+    ]
+    assert (report.histogram[0].high, report.histogram[0].rows) == (0, 9000 - len(lima))
+    assert sum(step.differing for step in report.histogram) == len(lima)
+    assert "Lima" in drawn(report)
+    assert "Lima" not in report.without_rows().model_dump_json()
+
+
+def test_a_threshold_and_a_missing_value_are_both_found(serve):
+    rows = [row | {"city": None} if row["n"] % 5 == 0 else row for row in seeded_rows(600)]
+    old = serve("old", lambda row: 5.0, rows=rows)
+    new = serve("new", lambda row: 5.0 + (row["city"] is None or row["x"] > 0.8))
+    found = {p.column: p.condition for p in run_diff(old, new).patterns}
+    assert found.keys() == {"city", "x"}
+    assert found["city"] == "is missing"
+    assert found["x"].startswith(">= 0.8")
+
+
+def test_rows_that_differ_by_chance_have_nothing_in_common(serve):
+    rng = random.Random(7)
+    report = run_diff(serve("old", score), serve("new", lambda r: r["x"] + (rng.random() < 0.2)))
+    assert report.differing
+    assert not report.patterns
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change", "cause"),
+    [
+        (scores, lambda r: int(r["x"] > 0.5), "2 numbers to one number", "NEW with labels"),
+        (lambda r: "ab"[r["x"] > 0.5], scores, "one string to 2 numbers", "OLD with labels"),
+        (scores, score, "2 numbers to one number", 'score = "predictions[1]"'),
+        (score, lambda r: [r["x"]] * 2, "one number to 2 numbers", "column 0"),
+        (lambda r: r["n"] % 2, lambda r: str(r["n"] % 2), "to one string", "name the classes"),
+        (lambda r: r["n"] % 2, lambda r: r["n"] % 2 == 1, "to one boolean", "name the classes"),
+        (lambda r: {"a": 1, "b": 2}, lambda r: {"a": 1}, "'b' is missing", None),
+        (score, lambda r: 1 - r["x"], None, "1 - p"),
+        (lambda r: [r["x"], 3], lambda r: [3, r["x"]], None, "order of columns"),
+        (lambda r: r["n"] + 0.5, lambda r: 199.5 - r["n"], None, "to other rows"),
+        (lambda r: 1 + r["x"], lambda r: 1.001 + r["x"], None, "lower precision"),
+        (score, lambda r: 2.5, None, "every row the same"),
+        (score, lambda r: r["x"] * 2 + 1, None, None),
+    ],
+)
+def test_changes_and_their_causes_are_named(serve, old, new, change, cause):
+    report = run_diff(serve("old", old), serve("new", new))
+    assert (report.verdict, report.differing) == ("fail", 200)
+    assert [change in text for text in report.changes] == [True] * bool(change)
+    assert [cause in text for text in report.causes] == [True] * bool(cause)
+
+
+def test_flipped_labels_are_counted_for_labels_and_for_scores(serve):
+    def model(cut):
+        return lambda r: {"word": "yes" if r["n"] >= cut else "no", "p": 0.4 + (r["n"] >= cut) / 5}
+
+    report = run_diff(serve("old", model(100)), serve("new", model(103)))
+    assert report.flipped == 3
+    flips = {(flip.output, flip.old, flip.new, flip.rows) for flip in report.flips}
+    assert flips == {("word", "yes", "no", 3), ("p", "1", "0", 3)}
+
+
+def test_columns_and_outputs_are_mapped_by_name_on_each_side(serve):
+    old = serve("old", lambda r: {"p": r["size"], "n": r["n"]}, data={"rename": {"x": "size"}})
+    new = serve(
+        "new",
+        lambda r: {"scores": scores(r), "count": r["N"]},
+        data={"rename": {"n": "N"}},
+        outputs={"p": "scores[1]", "n": "count"},
+    )
+    assert run_diff(old, new).verdict == "pass"
+
+
+def test_tolerance_comes_from_either_target_or_from_the_caller(serve):
+    def near(row):
+        return row["x"] + 0.01
+
+    old, loose = serve("old", score), serve("new", near, tolerance={"atol": 0.02})
+    assert run_diff(old, loose).verdict == "pass"
+    assert run_diff(old, loose, atol=0.001).verdict == "fail"
+    with pytest.raises(HarnessError, match="finite"):
+        run_diff(old, loose, atol=float("nan"))
+
+
+def test_a_refused_batch_is_narrowed_to_its_rows(serve):
+    old = serve("old", refusing(lambda row: row["n"] in (3, 50)))
+    report = run_diff(old, serve("new", refusing(lambda row: row["n"] in (50, 77, 78), 500)))
+    assert (report.refused_by_old, report.refused_by_new, report.refused_by_both) == (1, 2, 1)
+    assert (report.verdict, report.rows, report.differing) == ("fail", 199, 3)
+    assert [row.row for row in report.worst] == [4, 78, 79]
+    assert "HTTP 500: will not" in drawn(report)
+
+
+def test_rows_that_cannot_be_sent_are_skipped_and_counted(serve):
+    old = serve("old", score, rows=[{"x": 0.5}, {"x": float("inf")}])
+    report = run_diff(old, old)
+    assert (report.verdict, report.rows, report.skipped) == ("pass", 1, 1)
+    assert "1 more could not be compared" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (refusing(bool), refusing(bool), "error"),
+        (refusing(bool), score, "error"),
+        (score, refusing(bool), "fail"),
+        (lambda row: None, lambda row: None, "inconclusive"),
+    ],
+)
+def test_nothing_compared_is_never_a_pass(serve, old, new, verdict):
+    assert run_diff(serve("old", old, rows=4), serve("new", new)).verdict == verdict
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_a_server_that_stops_answering_ends_the_run_early(serve, status):
+    calls = count()
+    dying = serve("new", refusing(lambda row: next(calls) > 512, status), rows=9000)
+    report = run_diff(serve("old", score), dying)
+    assert (report.verdict, report.rows, report.differing) == ("error", 512, 0)
+    assert "NEW stopped answering" in report.reason
+    assert next(calls) < 700
+
+
+def test_an_error_names_the_target_file_to_edit(serve):
+    small = serve("new", lambda row: "x" * 5000, limits={"reply_mb": 0.001})
+    with pytest.raises(HarnessError, match=r"new\.toml: .*reply_mb"):
+        run_diff(serve("old", score), small)
+
+
+def test_a_passing_outage_is_not_held_against_the_rows(serve):
+    calls = count()
+    busy = serve("new", refusing(lambda row: next(calls) == 5, 503))
+    assert run_diff(serve("old", score), busy).verdict == "pass"
+
+
+def test_each_side_gets_batches_of_its_own_size(tmp_path):
+    only = {"protocols": ["v2-rest"]}
+    with (
+        fake_server(tmp_path, name="old", **only) as old,
+        fake_server(tmp_path, name="new", max_batch=8, **only) as new,
+    ):
+        assert run_diff(old.target, new.target).verdict == "pass"
+        assert (old.model.last_batch, new.model.last_batch) == (40, 8)
+        old.model.flags.add("batch_dependent")
+        alone = new.target.model_copy(update={"rowwise": False})
+        assert run_diff(old.target, alone).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("shift", "steady", "verdict"), [(0, 1, "inconclusive"), (0.03, 1, "fail"), (0, 2, "fail")]
+)
+def test_noise_is_told_from_change_in_each_output(serve, shift, steady, verdict):
+    rng = random.Random(1)
+    old = serve("old", lambda r: {"noisy": rng.random() / 100, "steady": 1})
+    new = serve("new", lambda r: {"noisy": rng.random() / 100 + shift, "steady": steady})
+    report = run_diff(old, new)
+    assert report.verdict == verdict
+    assert [bool(output.noise.differing) for output in report.outputs] == [True, False]
+
+
+def test_noise_that_starts_late_in_the_file_is_still_found(serve):
+    rng = random.Random(1)
+    old = serve("old", lambda row: 2 + (row["n"] > 4100) * rng.random(), rows=4500)
+    assert run_diff(old, old).verdict == "inconclusive"
+
+
+def test_a_servers_words_cannot_drive_the_terminal(serve):
+    report = run_diff(serve("old", lambda row: "a"), serve("new", lambda row: "\x1b[2J[red]b"))
+    assert "\x1b" not in drawn(report)
+    assert "[red]b" in drawn(report)
+
+
+@pytest.mark.parametrize(
+    ("terminal", "shows"), [("1", "100000/100000"), ("0", "50,000 of 100,000")]
+)
+def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(monkeypatch, capsys, terminal, shows):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bar("Comparing") as progress:
+        progress(50_000, 100_000)
+        progress(100_000, 100_000)
+    assert shows in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("model", "noted"), [(lambda _: 0, True), (lambda row: row["x"], False)])
+def test_a_pass_on_one_constant_answer_says_so(serve, model, noted):
+    report = run_diff(serve("old", model), serve("new", model))
+    assert any("one and the same answer" in note for note in report.notes) == noted

@@ -1,0 +1,84 @@
+"""The search, on steps whose samples are made up, so that no clock is involved."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+from harness.errors import HarnessError
+from harness.load import Bounds, Plan, capacity, find_capacity
+from harness.load.messages import Progress
+from harness.report.capacity import print_report
+from harness.report.formats.terminal import console
+from harness.results.load import ErrorKind
+from tests.support.fakes import fake_server
+
+SERVED = 130
+
+
+class OneAtATime:
+    """Stands in for the engine, before a server that takes SERVED requests a second."""
+
+    def run(self, job, receive):
+        rate, duration_s = job["plan"]["rate"], job["plan"]["duration_s"]
+        due = np.arange(int(rate * duration_s)) / rate
+        done = due * max(1, rate / SERVED) + 1 / SERVED
+        samples = np.column_stack([due, due, done, 0 * due, 0 * due]).tobytes()
+        receive(Progress("one", samples, measured_s=duration_s, final=True))
+        return False
+
+
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
+    with fake_server(tmp_path_factory.mktemp("capacity"), protocols=["v2-rest"]) as fake:
+        yield fake.target
+
+
+@pytest.fixture(autouse=True)
+def made_up_steps(monkeypatch):
+    monkeypatch.setattr(capacity, "Engine", lambda fleet: nullcontext(OneAtATime()))
+
+
+def test_a_rate_at_which_the_queue_grows_is_not_held(target):
+    report = find_capacity([target], Plan(objectives=("p99<10s",)))
+    assert (report.verdict, report.searches[0].limit) == ("pass", "server")
+    assert report.capacity_rps == pytest.approx(SERVED, rel=0.1)
+    assert "answered only" in report.reason
+
+
+def test_only_the_confirming_run_waits_for_all_the_samples(target):
+    report = find_capacity([target], Plan(objectives=("p99<50ms", "errors<0.1%")))
+    *scouts, last = report.steps
+    assert (report.verdict, last.verdict, last.requests > 2995) == ("pass", "pass", True)
+    assert last.settings.rate == report.capacity_rps == pytest.approx(SERVED, rel=0.1)
+    assert max(step.measured_s for step in scouts) == 15
+
+
+@pytest.mark.parametrize(
+    ("error", "verdict"), [(KeyboardInterrupt(), "inconclusive"), (HarnessError("no"), "error")]
+)
+def test_finished_searches_survive_a_target_that_does_not_start(target, error, verdict):
+    def targets():
+        yield target
+        raise error
+
+    report = find_capacity(targets(), Plan(objectives=("p50<1s",)), Bounds(max_rate=50))
+    assert (report.verdict, report.capacity_rps) == (verdict, 50)
+
+
+def test_the_terminal_names_the_cause_of_a_miss(target, capsys):
+    report = find_capacity([target], Plan(objectives=("p50<1s",)))
+    for step in report.steps:
+        step.error_kinds = [ErrorKind(kind="HTTP 503", count=3, example="queue full")]
+    print_report(report, console())
+    assert capsys.readouterr().out.count("3 HTTP 503, such as: queue full") == 1
+
+
+def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):
+    run = OneAtATime.run
+    monkeypatch.setattr(
+        OneAtATime, "run", lambda self, job, hear: hear(Progress("two")) or run(self, job, hear)
+    )
+    report = find_capacity([target], Plan(objectives=("p50<1s",)), batches=[1, 2])
+    assert (report.verdict, len(report.steps)) == ("inconclusive", 1)
+    assert "1 of 2 workers were lost" in report.reason

@@ -1,0 +1,141 @@
+"""Verdicts on made-up samples, so that no clock is involved."""
+
+import numpy as np
+import pytest
+
+from harness.clients import connect
+from harness.load import Plan
+from harness.load.measurement import Account
+from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
+from harness.load.workload import build_workload
+from tests.support.fakes import Reply, fake_server
+
+
+@pytest.fixture(scope="module")
+def judged(tmp_path_factory):
+    broken = []
+
+    def wrap(answer):
+        return lambda call: Reply(200, b"<html>") if broken else answer(call)
+
+    folder = tmp_path_factory.mktemp("verdict")
+    with fake_server(folder, protocols=["v2-rest"], wrap=wrap) as fake, connect(fake.target) as c:
+        workload = build_workload(c, Plan(rate=1))
+
+        def judge(objectives, *reports, interrupted=False, stock_fails=False):
+            broken[:] = [True] * stock_fails
+            account = Account(c, Plan(rate=100, objectives=tuple(objectives)), *workload)
+            for progress in reports:
+                account.add(progress)
+            return account.report(interrupted=interrupted)
+
+        yield judge
+
+
+def calls(count, ms=1.0, *, lag_ms=0.0, outcome=Outcome.RIGHT, due=0.5):
+    return np.tile([due, due + lag_ms / 1000, due + ms / 1000, 0, outcome], (count, 1))
+
+
+def worker(*groups, name="one", **keys):
+    samples = np.concatenate(groups, dtype=float).tobytes() if groups else b""
+    return Progress(name, samples, **{"measured_s": 2.0, "final": True} | keys)
+
+
+FAILED = calls(2, outcome=Outcome.REFUSED)
+P99 = ["p99<50ms"]
+
+
+@pytest.mark.parametrize(
+    ("objectives", "progress", "verdict", "reason"),
+    [
+        ([], worker(calls(1)), "pass", "1 reply was right"),
+        (P99, worker(calls(299)), "pass", "meets p99<50ms"),
+        (P99, worker(calls(298)), "inconclusive", "at least 299; raise --duration"),
+        (P99, worker(calls(995), calls(5, 80)), "inconclusive", "at least 1,049"),
+        (P99, worker(calls(20, 80)), "fail", "misses p99<50ms"),
+        (P99, worker(calls(500, 80, lag_ms=60)), "inconclusive", "generator's own lag"),
+        (P99, worker(calls(500, 200, lag_ms=60)), "fail", "misses"),
+        (P99, worker(calls(500, 40, lag_ms=39)), "pass", "meets"),
+        (P99, worker(calls(500), calls(50, 900, due=-1)), "pass", "meets"),
+        (["p99<100ms"], worker(calls(500, 100.04)), "fail", "misses"),
+        (["max<50ms"], worker(calls(3)), "pass", "meets"),
+        (["max<50ms"], worker(calls(999), calls(1, 51)), "fail", "misses"),
+        (P99, worker(calls(500), FAILED), "fail", "2 of 502 requests failed"),
+        (["errors<2%"], worker(calls(500), FAILED), "pass", "meets errors<2%"),
+        (["errors<0.1%"], worker(calls(500), FAILED), "fail", "misses errors<0.1%"),
+        (["errors<0.1%"], worker(calls(500)), "inconclusive", "at least 2,995"),
+        (["errors<=0%"], worker(calls(5)), "pass", "meets"),
+        (["errors<=100%"], worker(FAILED), "inconclusive", ""),
+        (["errors<50%"], worker(calls(500), calls(1, outcome=Outcome.WRONG)), "fail", "wrong"),
+        ([], worker(calls(9), calls(1, outcome=Outcome.WRONG, due=-1)), "fail", "warm-up"),
+        (P99, worker(calls(500), unsent=7), "inconclusive", "7 requests unsent"),
+        (P99, worker(calls(500), fault="no token"), "error", "no token"),
+        (P99, worker(calls(500, 80), fault="no token"), "fail", "misses"),
+        (P99, worker(calls(9, 80, lag_ms=60), unsent=7), "inconclusive", "unsent; p99 was"),
+        (P99, worker(unsent=7), "inconclusive", "7 requests unsent"),
+        ([], worker(calls(9), calls(3, outcome=Outcome.UNFINISHED)), "inconclusive", "too busy"),
+        ([], worker(), "inconclusive", "no request was due"),
+        ([], worker(calls(3, outcome=Outcome.UNFINISHED)), "error", "no reply was verified"),
+    ],
+)
+def test_verdict(judged, objectives, progress, verdict, reason):
+    report = judged(objectives, progress)
+    assert (report.verdict, reason in report.reason) == (verdict, True), report.reason
+
+
+def test_failures_and_unfinished_requests_stay_in_the_percentiles(judged):
+    slow = calls(5, 700, outcome=Outcome.UNANSWERED), calls(2, 900, outcome=Outcome.UNFINISHED)
+    report = judged([], worker(calls(93), *slow, calls(40, due=-0.5)))
+    assert (report.requests, report.errors, report.verified, report.unfinished) == (100, 5, 93, 2)
+    assert (report.latency_ms.p95, report.latency_ms.p99) == pytest.approx((700, 900), rel=0.001)
+
+
+def test_the_stalling_server_comes_out_as_the_arithmetic_says(judged):
+    due = np.arange(4000) / 200
+    done = np.where(due % 5 >= 4, np.floor(due) + 1, due)
+    samples = np.column_stack([due, due, done, 0 * due, 0 * due])
+    halves = (worker(samples[n::2], name=str(n), measured_s=20) for n in range(2))
+    report = judged([], *halves)
+    latency = report.latency_ms
+    assert (latency.p90, latency.p95, latency.p99) == pytest.approx((500, 750, 950), rel=0.01)
+    assert [second.latency_ms.max > 900 for second in report.seconds] == ([False] * 4 + [True]) * 4
+    assert [second.answered for second in report.seconds[3:6]] == [200, 0, 400]
+
+
+def test_a_lost_worker_is_named(judged):
+    report = judged(P99, worker(calls(500)), worker(calls(9), name="two", final=False))
+    assert (report.verdict, report.generator.lost_workers) == ("inconclusive", ["two"])
+
+
+def test_a_run_that_was_stopped_does_not_pass(judged):
+    assert judged(P99, worker(calls(500)), interrupted=True).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("kind", "right", "stock_fails", "verdict"),
+    [
+        (PROTOCOL_ERROR, 9, False, "error"),
+        (PROTOCOL_ERROR, 9, True, "fail"),
+        (MALFORMED, 0, False, "error"),
+        (MALFORMED, 9, False, "fail"),
+    ],
+)
+def test_the_stock_client_must_agree_before_blame(judged, kind, right, stock_fails, verdict):
+    progress = worker(calls(right), FAILED, errors={kind: (2, "bad")}, suspects=[0])
+    assert judged([], progress, stock_fails=stock_fails).verdict == verdict
+
+
+@pytest.mark.parametrize(("stock_fails", "verdict"), [(False, "error"), (True, "fail")])
+def test_replies_that_only_we_cannot_read_are_not_silence(judged, stock_fails, verdict):
+    unread = calls(2, outcome=Outcome.UNANSWERED)
+    progress = worker(unread, errors={PROTOCOL_ERROR: (2, "bad")}, suspects=[0], silent_s=10)
+    assert judged([], progress, stock_fails=stock_fails).verdict == verdict
+
+
+@pytest.mark.parametrize(("slope", "delay_s", "behind"), [(1.25, 0, True), (1, 2, False)])
+def test_a_growing_queue_is_told_from_a_steady_delay(judged, slope, delay_s, behind):
+    due = np.arange(500) / 100
+    samples = np.column_stack([due, due, due * slope + delay_s, 0 * due, 0 * due])
+    report = judged(["p50<9s"], worker(samples, measured_s=5))
+    assert ("answered only 80.2 of 100" in report.reason, report.verdict) == (behind, "pass")
+    assert ("answered only" in report.reason) == behind
