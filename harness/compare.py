@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import TargetError
 from harness.rows import Array, as_column, by_row, cells, find_name, missing
 from harness.target.model import Bounds, Tolerance
@@ -71,8 +71,8 @@ def pair_outputs(
     pairs = {name: find_name(name, received) for name in expected}
     if not any(pairs.values()):
         raise TargetError(
-            f"cannot tell which of the outputs {shown(', '.join(received), 200)} answers "
-            f"{shown(', '.join(expected), 200)}; name it with `outputs` in the target file"
+            f"cannot tell which of the outputs {sanitize(', '.join(received), 200)} answers "
+            f"{sanitize(', '.join(expected), 200)}; name it with `outputs` in the target file"
         )
     return pairs
 

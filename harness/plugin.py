@@ -117,7 +117,7 @@ def harness_client(harness_bench: Bench, harness_subject: Subject) -> Client:
 def harness_data(harness_bench: Bench, harness_client: Client) -> Dataset:
     """The rows of the target's first `[[data]]` that the endpoint can carry."""
     client, data = harness_client, harness_bench.data(harness_client.target)
-    return harness_bench.kept(("carriable", client), lambda: client.carriable(data).data)
+    return harness_bench.kept(("encodable", client), lambda: client.encodable(data).data)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-from harness._util.text import glimpse, shown
+from harness._util.text import glimpse, sanitize
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.codecs.strict_json import expect, flatten, optional
 from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
@@ -31,7 +31,7 @@ def parse_proto(message_class: Any, body: bytes) -> Any:
         return message_class.FromString(body)
     except (DecodeError, UnicodeDecodeError):
         name = message_class.DESCRIPTOR.name
-        raise MalformedReply(f"the reply is not a {name}: {shown(body, 120)}") from None
+        raise MalformedReply(f"the reply is not a {name}: {sanitize(body, 120)}") from None
 
 
 def v2_json(reply: Any) -> Prediction:
@@ -182,7 +182,7 @@ def seldon_json(reply: Any) -> Prediction:
 def seldon_proto(reply: Any) -> Prediction:
     """From a SeldonMessage. gRPC lets a failure travel in its `status`, which is a refusal."""
     if reply.status.status == 1:
-        raise Refused("OK", f"status FAILURE {reply.status.code}: {shown(reply.status.info)}")
+        raise Refused("OK", f"status FAILURE {reply.status.code}: {sanitize(reply.status.info)}")
     data = reply.data
     match data.WhichOneof("data_oneof") or reply.WhichOneof("data_oneof"):
         case "tensor":
@@ -246,7 +246,7 @@ def _tf_from_json(fields: dict[str, Any], what: str = "`tftensor`") -> Any:
     try:
         return json_format.ParseDict(fields, tensorflow.TensorProto(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError) as error:
-        raise MalformedReply(f"{what} cannot be read: {shown(str(error), 160)}") from None
+        raise MalformedReply(f"{what} cannot be read: {sanitize(str(error), 160)}") from None
 
 
 def _tf_array(tensor: Any) -> Array:

@@ -11,7 +11,7 @@ _secrets: set[str] = set()
 
 
 def keep_secret(value: str) -> str:
-    """Have `shown` mask this value from now on."""
+    """Have `sanitize` mask this value from now on."""
     if value:
         _secrets.add(value)
     return value
@@ -23,7 +23,7 @@ def masked(text: str) -> str:
     return text
 
 
-def shown(text: str | bytes, limit: int | None = 600) -> str:
+def sanitize(text: str | bytes, limit: int | None = 600) -> str:
     """Masked, trimmed, and with control characters spelled out rather than obeyed."""
     unread = 0
     if isinstance(text, bytes):
@@ -44,7 +44,7 @@ def _cut(text: str, limit: int) -> int:
 
 def glimpse(value: object, limit: int = 80) -> str:
     """The start of a value's repr, safe to show, at a cost that does not grow with the value."""
-    return shown(_Glimpse().repr(value), limit)
+    return sanitize(_Glimpse().repr(value), limit)
 
 
 class _Glimpse(reprlib.Repr):

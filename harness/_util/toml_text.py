@@ -5,7 +5,7 @@ import textwrap
 import tomllib
 from collections.abc import Iterator, Mapping
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 
 
 def literal(value: object) -> str:
@@ -33,7 +33,7 @@ def assignment(key: str, value: object) -> str:
 
 
 def comment(text: str) -> list[str]:
-    return [f"# {line}" for line in textwrap.wrap(" ".join(shown(text).split()), 96)]
+    return [f"# {line}" for line in textwrap.wrap(" ".join(sanitize(text).split()), 96)]
 
 
 def statements(document: str) -> Iterator[str]:

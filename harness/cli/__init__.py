@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from harness import __version__
-from harness._util.text import own_fault, shown
+from harness._util.text import own_fault, sanitize
 from harness.errors import CallError, HarnessError
 
 _COMMANDS = [
@@ -70,7 +70,7 @@ def main() -> None:
             sys.excepthook(*sys.exc_info())
         is_explained = isinstance(error, HarnessError | CallError | OSError)
         print(
-            f"error: {shown(str(error) if is_explained else own_fault(error), None)}",
+            f"error: {sanitize(str(error) if is_explained else own_fault(error), None)}",
             file=sys.stderr,
         )
         sys.exit(_ERROR)

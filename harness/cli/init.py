@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import HarnessError
 
 Text = str | None
@@ -107,7 +107,7 @@ def command(
         seed=seed,
         timeout=timeout,
     )
-    initialise(wishes, lambda line: typer.echo(shown(line).replace("\n", r"\n")))
+    initialise(wishes, lambda line: typer.echo(sanitize(line).replace("\n", r"\n")))
     typer.echo(f"Next: harness conformance {shlex.quote(str(out))}")
 
 

@@ -1,6 +1,6 @@
 """One client per protocol, on requests and grpcio, behind one interface."""
 
-from harness.clients.base import Carriable, Client
+from harness.clients.base import Client, Encodable
 from harness.clients.dataframe import DataFrameClient
 from harness.clients.seldon import SeldonGrpcClient, SeldonRestClient
 from harness.clients.transport.exchange import Request, Response
@@ -8,7 +8,10 @@ from harness.clients.v2 import V2GrpcClient, V2RestClient
 from harness.target import Endpoint, Target
 from harness.target.endpoint import Protocol
 
-__all__ = ["Carriable", "Client", "Request", "Response", "connect"]
+__all__ = ["Carriable", "Client", "Encodable", "Request", "Response", "connect"]
+
+Carriable = Encodable
+"""The released name."""
 
 _CLIENTS: dict[Protocol, type[Client]] = {
     "v2-rest": V2RestClient,

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from harness import replies
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients.transport.address import Access
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
@@ -27,8 +27,8 @@ _ROWS_PER_TRIAL = 4096
 
 
 @dataclass(frozen=True)
-class Carriable:
-    """The part of a dataset that an encoding can carry."""
+class Encodable:
+    """The part of a dataset that an encoding can represent."""
 
     data: Dataset
     encoding: str
@@ -96,7 +96,7 @@ class Client(ABC):
         """Every output, named and shaped as the server sent it."""
         return self._decode(self.accepted(response), row_count)
 
-    def carriable(self, data: Dataset, encoding: str | None = None) -> Carriable:
+    def encodable(self, data: Dataset, encoding: str | None = None) -> Encodable:
         """The rows that `encoding` can carry; without one, for the first that carries any."""
         reason = ""
         for candidate in [encoding] if encoding else self.endpoint.encodings:
@@ -114,8 +114,11 @@ class Client(ABC):
                 kept += fit.tolist()
             if kept:
                 skipped = len(data) - len(kept)
-                return Carriable(data.take(kept), candidate, skipped, reason if skipped else "")
+                return Encodable(data.take(kept), candidate, skipped, reason if skipped else "")
         raise CannotEncode(f"{self.endpoint.name} can carry no row of {data.name}: {reason}")
+
+    carriable = encodable
+    """The released name."""
 
     def max_batch(self, data: Dataset) -> int:
         """The most of these rows that one request may hold."""
@@ -171,7 +174,7 @@ class Client(ABC):
             return response
         elsewhere = response.headers.get("location")
         detail = f"redirects to {elsewhere}" if elsewhere else response.body
-        raise Refused(response.status, shown(detail, 300))
+        raise Refused(response.status, sanitize(detail, 300))
 
     @abstractmethod
     def _encode(

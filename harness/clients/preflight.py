@@ -47,7 +47,7 @@ def make_contact(client: Client, data: Dataset | None) -> None:
         if data is None:
             client.send(client.get("/"))  # any status shows that something listens
         else:
-            fit = client.carriable(data.take(slice(_ROWS_TO_TRY)))
+            fit = client.encodable(data.take(slice(_ROWS_TO_TRY)))
             _send_row(client, fit.data.take([0]), fit.encoding)
     except TimedOut:
         raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients.base import Client
 from harness.clients.transport.address import Access
 from harness.clients.transport.exchange import Request
@@ -45,7 +45,7 @@ class Scraper:
                 for family in text_string_to_metric_families(text):
                     samples += family.samples
             except (ValueError, IndexError) as error:
-                raise MalformedReply(f"the metrics do not parse: {shown(str(error))}") from None
+                raise MalformedReply(f"the metrics do not parse: {sanitize(str(error))}") from None
         return samples
 
     def total(self, samples: Iterable[Sample], *names: str) -> float | None:

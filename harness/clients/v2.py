@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from harness import payloads, replies
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients.base import Client
 from harness.clients.transport.exchange import Request, Response
 from harness.codecs import layout, strict_json
@@ -79,7 +79,7 @@ class V2Client(Client):
         wanted = wire_names(self.target.outputs)
         for name in wanted:
             if (declared := self.signature.output_names) and name not in declared:
-                advice = shown(suggestion(name, declared))
+                advice = sanitize(suggestion(name, declared))
                 raise TargetError(f"`outputs` names {name!r}, which the model lacks; {advice}")
         return wanted
 
@@ -105,7 +105,7 @@ class V2RestClient(V2Client):
             and _WANTS_VERSION.search(response.body)
         ):
             raise TargetError(
-                f"the server wants a model version ({shown(response.body, 120)}); "
+                f"the server wants a model version ({sanitize(response.body, 120)}); "
                 "add `version` to the target file"
             )
         return response

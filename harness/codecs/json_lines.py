@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from harness._util.text import counted, shown
+from harness._util.text import counted, sanitize
 from harness.codecs import strict_json
 from harness.errors import MalformedReply
 from harness.target.model import Limits
@@ -47,12 +47,12 @@ def join(lines: Sequence[Any], labels: Sequence[str], path: str | None) -> list[
 
 def _answers_in(line: Any, path: str | None) -> Any:
     if is_error(line):
-        raise MalformedReply(f"the stream ended in an error: {shown(str(line['error']), 160)}")
+        raise MalformedReply(f"the stream ended in an error: {sanitize(str(line['error']), 160)}")
     if path is None:
         path = "predictions" if isinstance(line, dict) and "predictions" in line else ""
     for key in filter(None, path.split(".")):
         if not isinstance(line, dict) or key not in line:
-            raise MalformedReply(f"a line has no `{path}`: {shown(repr(line), 160)}")
+            raise MalformedReply(f"a line has no `{path}`: {sanitize(repr(line), 160)}")
         line = line[key]
     return line
 
@@ -73,7 +73,7 @@ def _by_row(part: Any, labels: set[str]) -> Any:
             first = next(iter(part.values()))
             return {label: {name: part[name][label] for name in part} for label in first}
     except (TypeError, ValueError, KeyError):
-        raise MalformedReply(f"a line holds an uneven frame: {shown(repr(part), 160)}") from None
+        raise MalformedReply(f"a line holds an uneven frame: {sanitize(repr(part), 160)}") from None
     return part
 
 

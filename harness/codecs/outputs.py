@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness._util.text import counted, shown
+from harness._util.text import counted, sanitize
 from harness.errors import MalformedReply, TargetError
 from harness.rows import Answers, Array
 
@@ -51,7 +51,7 @@ def select(
     for name, array in outputs.items():
         if array.shape[:1] == (row_count,) and (array.size or not row_count):
             continue
-        problem = f"output {shown(repr(name), 80)} has shape {list(array.shape)}"
+        problem = f"output {sanitize(repr(name), 80)} has shape {list(array.shape)}"
         problem += f" for {counted(row_count, 'row')}"
         if not wanted and any(other.shape[:1] == (row_count,) for other in outputs.values()):
             raise TargetError(f"{problem}; if it is not per row, list the others under `outputs`")
@@ -71,7 +71,7 @@ def _find(prediction: Prediction, name: str, alone: bool) -> Array:
         return outputs[UNNAMED]
     raise MalformedReply(
         f"the reply has no output {name!r}, which `outputs` asks for; "
-        f"it has {shown(', '.join(map(str, [*outputs, *prediction.column_names])), 200)}"
+        f"it has {sanitize(', '.join(map(str, [*outputs, *prediction.column_names])), 200)}"
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 import orjson
 
-from harness._util.text import glimpse, shown
+from harness._util.text import glimpse, sanitize
 from harness.errors import LimitExceeded, MalformedReply
 from harness.target.model import Limits
 
@@ -34,7 +34,9 @@ def parse(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
-        raise MalformedReply(f"the reply is not JSON ({error.msg}): {shown(body, 120)}") from None
+        raise MalformedReply(
+            f"the reply is not JSON ({error.msg}): {sanitize(body, 120)}"
+        ) from None
 
 
 def _depth(body: bytes) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client
 from harness.compare import kind_of
 from harness.data import Dataset
@@ -61,7 +61,7 @@ class Asker:
                 self._ask(data, np.arange(start, min(start + self.batch, len(data))), answered)
             self._confirm_refusals()
         except (_Stopped, CallError) as error:
-            self.stopped = shown(str(error), 300)
+            self.stopped = sanitize(str(error), 300)
             if self._good_row is not None:  # its last refusals were the start of the outage
                 for place in self._refusals_in_a_row:
                     del answered.refused[place]
@@ -94,7 +94,7 @@ class Asker:
             self._good_row, self._refusals_in_a_row = data.take(places[:1]), []
 
     def _refuse(self, place: int, error: CallError, answered: Answered) -> None:
-        answered.refused[place] = shown(str(error), 300)
+        answered.refused[place] = sanitize(str(error), 300)
         self._refusals += 1
         self._refusals_in_a_row.append(place)
         if self._good_row is None and self._refusals >= _REFUSALS_BEFORE_GIVING_UP:

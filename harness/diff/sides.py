@@ -81,7 +81,7 @@ class Served:
             own = self._in_own_terms(data)
             make_contact(client, own)
             with suppress(CannotEncode, CallError):  # which the run itself reports
-                fit = client.carriable(own)
+                fit = client.encodable(own)
                 self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)
 
     def answer(self, data: Dataset) -> Answered:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.compare import compare_output, row_shape
 from harness.data import Dataset
 from harness.data.recording import Answered
@@ -195,4 +195,4 @@ def _brief(value: Any, items: int = _MOST_ITEMS) -> Any:
         or (isinstance(value, float) and math.isfinite(value))
     ):
         return value
-    return shown(value if isinstance(value, str | bytes) else str(value), 200)
+    return sanitize(value if isinstance(value, str | bytes) else str(value), 200)

@@ -9,7 +9,7 @@ from google.protobuf import empty_pb2, json_format
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client, Request, connect
 from harness.clients.preflight import wants_credentials
 from harness.clients.seldon import SeldonClient
@@ -129,7 +129,7 @@ class Survey:
                 others = [name for name in self._models(own) if name != model]
                 wanted = repr(model) + (f" of version {self._version!r}" if self._version else "")
                 advice = suggestion(model, others) if others else "check --model and --version"
-                raise HarnessError(f"{self.address.url} has no model {wanted}; {shown(advice)}")
+                raise HarnessError(f"{self.address.url} has no model {wanted}; {sanitize(advice)}")
             inputs = own.signature.inputs
         server = f"{_text(about, 'name')} {_text(about, 'version')}".strip()
         return Found(endpoint, model, server, from_v2(inputs), inputs)
@@ -138,7 +138,7 @@ class Survey:
         models = self._models(client)
         if len(models) == 1:
             return models[0]
-        which = f"hosts {shown(', '.join(models))}" if models else "does not list its models"
+        which = f"hosts {sanitize(', '.join(models))}" if models else "does not list its models"
         raise HarnessError(f"{self.address.url} speaks V2 and {which}; name one with --model")
 
     def _models(self, client: V2Client) -> list[str]:
@@ -164,4 +164,4 @@ def _is_grpc(endpoint: Table) -> bool:
 
 def _text(metadata: dict[str, Any], key: str) -> str:
     value = metadata.get(key)
-    return shown(value, 80) if isinstance(value, str) else ""
+    return sanitize(value, 80) if isinstance(value, str) else ""

@@ -41,7 +41,7 @@ def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
         usual, family = client.endpoint.encodings, client.endpoint.family
         for encoding in ENCODINGS["dataframe"] if family == "dataframe" else usual:
             try:
-                trial = _try_spellings(client, client.carriable(data, encoding).data, encoding)
+                trial = _try_spellings(client, client.encodable(data, encoding).data, encoding)
             except (Refused, MalformedReply, CannotEncode) as error:
                 problems.append(error)
                 continue

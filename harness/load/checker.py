@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client, Response
 from harness.compare import answer_at, answering, compare
 from harness.load.workload import Workload
@@ -40,7 +40,11 @@ class Checker:
                 answer = repr(answer_at(answering(expected, outputs), row))
                 received = "; ".join(comparison.mismatches) or answer
                 number = int(workload.positions[rows][row]) + 1
-                return number, shown(repr(answer_at(expected, row)), 200), shown(received, 200)
+                return (
+                    number,
+                    sanitize(repr(answer_at(expected, row)), 200),
+                    sanitize(received, 200),
+                )
         if len(body) <= self._most_bytes:
             self.right_replies[request], self._right_outputs[request] = body, digest
         return None

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client
 from harness.errors import HarnessError
 from harness.results.load import CommandRun
@@ -51,7 +51,7 @@ class Commands:
     def _run(self, second: float, command: str) -> None:
         if self._over.wait(second - self._clock()):
             return
-        self.runs.append(run := CommandRun(command=shown(command), at_s=self._clock()))
+        self.runs.append(run := CommandRun(command=sanitize(command), at_s=self._clock()))
         # A file, since a server that the command starts would hold a pipe open.
         with tempfile.TemporaryFile() as output:
             run.exit_code = subprocess.call(
@@ -59,7 +59,7 @@ class Commands:
             )
             run.ended_s = self._clock()
             output.seek(max(0, output.tell() - _OUTPUT_BYTES))
-            run.output = shown(output.read(_OUTPUT_BYTES).strip(), None)
+            run.output = sanitize(output.read(_OUTPUT_BYTES).strip(), None)
 
     def _watch_readiness(self) -> None:
         while not self._over.wait(_POLL_S):

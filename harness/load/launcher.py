@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import msgpack
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.load.messages import Progress
 from harness.load.plan import require_within
@@ -134,4 +134,4 @@ class Engine:
         status = self._process.wait()
         self._log.seek(0)
         last_line = self._log.read().strip().rpartition(b"\n")[2]
-        return f" with status {status}" + (f": {shown(last_line, 300)}" if last_line else "")
+        return f" with status {status}" + (f": {sanitize(last_line, 300)}" if last_line else "")

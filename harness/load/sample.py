@@ -4,7 +4,7 @@ import pickle
 import subprocess
 import sys
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.data import Dataset, load_sample
 from harness.data.formats import is_parquet
 from harness.errors import HarnessError
@@ -20,7 +20,7 @@ def sample_rows(spec: Data, count: int, seed: int) -> Dataset:
         capture_output=True,
     )
     if reader.returncode:
-        last_line = shown(reader.stderr.strip().rpartition(b"\n")[2], 300)
+        last_line = sanitize(reader.stderr.strip().rpartition(b"\n")[2], 300)
         raise HarnessError(
             f"the process reading {spec.file} ended with status {reader.returncode}"
             + (f": {last_line}" if last_line else "")

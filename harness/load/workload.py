@@ -70,7 +70,7 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
         raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
     trusted = data.expected is not None and (target.rowwise or batch == 1)
     asks = target.deterministic and not trusted
-    fit = client.carriable(data.sample(_row_count(data, plan, asks), plan.seed), plan.encoding)
+    fit = client.encodable(data.sample(_row_count(data, plan, asks), plan.seed), plan.encoding)
     count = math.ceil(len(fit.data) / batch)
     rows = fit.data.take(np.arange(count * batch) % len(fit.data))
     requests = [

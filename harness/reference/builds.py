@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.reference.cache import DISK_FULL, cache_folder, cached, new_log_folder, progress
 from harness.reference.folders import shipped
@@ -137,6 +137,6 @@ def _run(
             status = process.poll()
             for line in output.readlines():
                 if _MILESTONE.match(line):
-                    progress(f"  {shown(line.strip(), 100)}")
+                    progress(f"  {sanitize(line.strip(), 100)}")
     if status:
         raise failure(f"{task} failed with exit status {status}", log, advice)

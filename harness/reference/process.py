@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import HarnessError
 
 _TAIL_BYTES = 16_384
@@ -107,4 +107,4 @@ def log_end(log: Path) -> str:
 def log_tail(log: Path) -> str:
     """The end of a log, for a message."""
     lines = log_end(log).strip().splitlines()[-_TAIL_LINES:] or ["(empty)"]
-    return "\n".join([f"The end of {log}:", *(f"  {shown(line, 300)}" for line in lines)])
+    return "\n".join([f"The end of {log}:", *(f"  {sanitize(line, 300)}" for line in lines)])

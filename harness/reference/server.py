@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Self
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.reference import ports
 from harness.reference.builds import clean_env, damaged, ensure_environment, ensure_model, failure
@@ -105,7 +105,7 @@ class Server:
         self.check_alive()
         if status != 0:
             what = f"was not ready after {timeout:g} s" if status is None else "is not ready"
-            last = shown(log_end(waiter.log).strip().rpartition("\n")[2], 400)
+            last = sanitize(log_end(waiter.log).strip().rpartition("\n")[2], 400)
             raise self._failure(f"{what}; {last}", self.log)
         self._assert_loopback()
 

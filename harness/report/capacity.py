@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.report.formats.terminal import STYLES, print_verdict
 from harness.report.load import examples, number
 from harness.results.base import Verdict
@@ -16,11 +16,11 @@ from harness.results.load import LoadReport
 def print_report(report: CapacityReport, out: Console) -> None:
     for search in report.searches:
         if search.steps:
-            out.print(f"\n{shown(search.label)}", style="bold")
+            out.print(f"\n{sanitize(search.label)}", style="bold")
             out.print(_curve([report.steps[position] for position in search.steps]))
             if troubled := [n for n in search.steps if report.steps[n].verdict == Verdict.FAIL]:
                 for line in examples(report.steps[troubled[-1]]):
-                    out.print(shown(line, None), soft_wrap=True)
+                    out.print(sanitize(line, None), soft_wrap=True)
     out.print(f"Capacity at {', '.join(report.settings.objectives)}", style="bold")
     out.print(_comparison(report.searches))
     print_verdict(report, out)
@@ -55,8 +55,8 @@ def _comparison(searches: list[Search]) -> Table:
     for search in searches:
         latency, usage = search.latency_ms, search.server_usage
         table.add_row(
-            shown(search.target),
-            shown(search.endpoint),
+            sanitize(search.target),
+            sanitize(search.endpoint),
             str(search.batch),
             f"{search.capacity_rps:,g}",
             f"{search.capacity_rps * search.batch:,.0f}",

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness._util.text import counted, shown
+from harness._util.text import counted, sanitize
 from harness.report.digest import TROUBLE, headline_figures, problems, worst_first
 from harness.report.formats.terminal import print_verdict
 from harness.results.conformance import ConformanceReport, Result
@@ -39,12 +39,12 @@ def print_report(report: ConformanceReport, out: Console) -> None:
         out.print()
     for target in report.targets:
         for note in target.notes:
-            out.print(shown(f"{target.name}: {note}"), soft_wrap=True)
+            out.print(sanitize(f"{target.name}: {note}"), soft_wrap=True)
     reasons = Counter(r.message for r in report.results if r.outcome == "unsupported")
     if reasons:
         out.print(f"The result is partial: {counted(reasons.total(), 'result')} unsupported.")
     for reason, count in reasons.most_common(_MOST_REASONS):
-        out.print(shown(f"{count:>5}  {reason}"), style="dim", soft_wrap=True)
+        out.print(sanitize(f"{count:>5}  {reason}"), style="dim", soft_wrap=True)
     if rest := sum(count for _, count in reasons.most_common()[_MOST_REASONS:]):
         out.print(f"{rest:>5}  for other reasons, which --report lists", style="dim")
     print_verdict(report, out)
@@ -55,12 +55,12 @@ def _print_problems(report: ConformanceReport, out: Console) -> None:
     groups = problems(report.results, (*TROUBLE, "known") if is_one_check else TROUBLE)
     for first, *others in groups[:_MOST_DETAILED]:
         more = f" (and {counted(len(others), 'other result')})" if others else ""
-        heading = shown(f" {first.check} on {first.place}{more}")
+        heading = sanitize(f" {first.check} on {first.place}{more}")
         out.print()
         out.print(Text.assemble((first.outcome.upper(), _STYLES[first.outcome]), (heading, "bold")))
         details = [] if first.outcome == "error" else report.details(first)
         for label, text in [("problem", first.message)] * bool(first.message) + details:
-            line = shown(text, None).replace("\n", "\n" + " " * 12)
+            line = sanitize(text, None).replace("\n", "\n" + " " * 12)
             out.print(Text.assemble((f"  {label:<10}", "dim"), line), soft_wrap=True)
     if len(groups) > _MOST_DETAILED:
         out.print(f"\n{len(groups) - _MOST_DETAILED} more: narrow with --check, or use --report.")
@@ -77,15 +77,15 @@ def _tables(report: ConformanceReport, width: int) -> Iterator[Table]:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         table.add_column("check", max_width=label_width, overflow="fold")
         for name in names:
-            table.add_column(shown(name), max_width=cell_width, overflow="fold")
+            table.add_column(sanitize(name), max_width=cell_width, overflow="fold")
         for label, results in rows.items():
             cells = [_cell([r for r in results if r.target == name], cell_width) for name in names]
             if any(cells):
-                table.add_row(shown(label), *cells)
+                table.add_row(sanitize(label), *cells)
         table.add_row()
         for label, texts in _figures(report.results, names):
             if any(texts):
-                table.add_row(shown(label), *texts)
+                table.add_row(sanitize(label), *texts)
         yield table
 
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from harness._util.text import counted, shown
+from harness._util.text import counted, sanitize
 from harness.report.formats.terminal import console, print_verdict
 from harness.results.diff import DifferingRow, DiffReport, OutputDiff, RecordReport
 
@@ -21,9 +21,11 @@ _ROWS_WORTH_A_LOG_LINE = 50_000
 
 
 def print_report(report: DiffReport, out: Console) -> None:
-    out.print(shown(f"OLD  {report.old.title}\nNEW  {report.new.title}"))
+    out.print(sanitize(f"OLD  {report.old.title}\nNEW  {report.new.title}"))
     within = f"rtol {report.rtol:g}, atol {report.atol:g}"
-    out.print(shown(f"Compared {counted(report.rows, 'row')} of {report.data!r}, within {within}"))
+    out.print(
+        sanitize(f"Compared {counted(report.rows, 'row')} of {report.data!r}, within {within}")
+    )
     if report.outputs:
         columns = ["output", "differing", "largest error", "flipped labels", "OLD against itself"]
         _table(out, None, columns, map(_output_cells, report.outputs))
@@ -49,7 +51,7 @@ def print_report(report: DiffReport, out: Console) -> None:
 
 def print_recorded(report: RecordReport, out: Console) -> None:
     for note in report.notes:
-        out.print(shown(note), soft_wrap=True)
+        out.print(sanitize(note), soft_wrap=True)
     print_verdict(report, out)
 
 
@@ -121,7 +123,7 @@ def _plain(value: Any) -> str:
 
 
 def _clipped(text: str) -> str:
-    text = " ".join(shown(text, None).split())
+    text = " ".join(sanitize(text, None).split())
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
@@ -129,7 +131,7 @@ def _list(out: Console, title: str, lines: Iterable[str]) -> None:
     if lines := list(lines):
         out.print(f"\n{title}", style="bold")
         for line in lines:
-            out.print(f"  {shown(line)}", soft_wrap=True)
+            out.print(f"  {sanitize(line)}", soft_wrap=True)
 
 
 def _table(out: Console, title: str | None, columns: list[str], rows: Iterable[list[str]]) -> None:
@@ -137,6 +139,6 @@ def _table(out: Console, title: str | None, columns: list[str], rows: Iterable[l
     for column in columns:
         table.add_column(column, overflow="fold")
     for row in rows:
-        table.add_row(*map(shown, row))
+        table.add_row(*map(sanitize, row))
     out.print(f"\n{title}" if title else "", style="bold")
     out.print(Padding(table, (0, 0, 0, 2), expand=False))

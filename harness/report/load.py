@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from harness._util.text import counted, shown
+from harness._util.text import counted, sanitize
 from harness.report.formats.terminal import STYLES, console, print_verdict
 from harness.results.load import CommandRun, LoadReport
 
@@ -41,14 +41,14 @@ def number(value: float) -> str:
 
 
 def print_report(report: LoadReport, out: Console) -> None:
-    out.print(f"\n{shown(_headline(report))}", style="bold", soft_wrap=True)
+    out.print(f"\n{sanitize(_headline(report))}", style="bold", soft_wrap=True)
     counts = f"{counted(report.requests, 'request')}: {report.verified:,} verified, "
     counts += f"{report.wrong:,} wrong, {counted(report.errors, 'error')}"
     counts += f", {report.unfinished:,} unfinished" if report.unfinished else ""
     out.print(f"{counts}; {report.achieved_rps:,.1f} replies a second")
     out.print(_latencies(report))
     for line in _notes(report):
-        out.print(shown(line, None), soft_wrap=True)
+        out.print(sanitize(line, None), soft_wrap=True)
     for command in report.commands:
         _print_command(report, command, out)
     for objective in report.objectives:
@@ -117,9 +117,9 @@ def _print_command(report: LoadReport, command: CommandRun, out: Console) -> Non
     end = "is still running"
     if command.ended_s is not None:
         end = f"ended at {command.ended_s:.1f} s with status {command.exit_code}"
-    out.print(shown(f"\nAt {command.at_s:.1f} s: {command.command}\nIt {end}."), soft_wrap=True)
+    out.print(sanitize(f"\nAt {command.at_s:.1f} s: {command.command}\nIt {end}."), soft_wrap=True)
     if command.exit_code and command.output:
-        out.print(shown(command.output, None), style="dim", soft_wrap=True)
+        out.print(sanitize(command.output, None), style="dim", soft_wrap=True)
     table = Table(box=box.SIMPLE_HEAD)
     for name in ("second", "requests", "errors", "wrong", "p99 ms", "ready"):
         table.add_column(name, justify="right")

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, cast, get_origin
 
 from pydantic import BaseModel
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.results.base import Report
 from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport, Result
@@ -30,7 +30,7 @@ def _cleaned(value: Any) -> Any:
         case Enum():
             return value
         case str():
-            return shown(value, None)
+            return sanitize(value, None)
         case list() | tuple():
             return type(value)(map(_cleaned, value))
         case dict():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from typer.testing import CliRunner
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.cli import build_app
 from harness.errors import CallError, HarnessError
 
@@ -18,7 +18,7 @@ class Ended:
 def harness(*words):
     result = CliRunner().invoke(build_app(), list(map(str, words)))
     if isinstance(result.exception, HarnessError | CallError):
-        return Ended(2, f"{result.output}error: {shown(str(result.exception), None)}")
+        return Ended(2, f"{result.output}error: {sanitize(str(result.exception), None)}")
     if isinstance(result.exception, Exception):
         raise result.exception
     return Ended(result.exit_code, result.output)

@@ -1,11 +1,12 @@
 """A request and its reply as they travel, and the memory of the latest pair."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,21 @@ class Response:
     """With lower-case names. Includes gRPC's trailing metadata."""
     body: bytes
     """For a failed gRPC call, its details."""
+    origin: str = field(default="", compare=False)
+    request: Request | None = field(default=None, compare=False)
+    """What this answers, so that a reply is all the evidence that a result needs."""
 
     def __repr__(self) -> str:
         # pytest prints a failing call's arguments, and a server may echo a credential.
-        return f"<Response {self.status}: {shown(self.body, 200)}>"
+        return f"<Response {self.status}: {sanitize(self.body, 200)}>"
 
     @property
     def ok(self) -> bool:
         return self.status == "OK" if isinstance(self.status, str) else 200 <= self.status < 300
+
+    @property
+    def exchange(self) -> "Exchange | None":
+        return self.request and Exchange(self.origin, self.request, self)
 
 
 @dataclass
@@ -56,3 +64,13 @@ def latest() -> Exchange | None:
 
 def remember(exchange: Exchange | None) -> None:
     _latest.exchange = exchange
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Calls in this block are housekeeping, so the call before it stays the latest."""
+    before = latest()
+    try:
+        yield
+    finally:
+        remember(before)

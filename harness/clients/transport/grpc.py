@@ -8,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients.transport.address import Access
 from harness.clients.transport.exchange import Exchange, Request, Response, remember
 from harness.clients.transport.tls import refuse_if_tls
@@ -98,7 +98,7 @@ class GrpcTransport:
             raise MalformedReply(f"{self._access.origin} sent the status OK but no whole message")
         pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
         headers = {name: value for name, value in pairs if isinstance(value, str)}
-        exchange.response = Response(call.code().name, headers, body)
+        exchange.response = Response(call.code().name, headers, body, exchange.origin, request)
         return exchange.response
 
     def close(self) -> None:
@@ -120,14 +120,16 @@ class GrpcTransport:
         if code == "UNAVAILABLE" and _NO_CONNECTION.match(details):
             if not self._has_answered and "Connection refused" not in details:
                 refuse_if_tls(self._access, started + timeout)
-            cause = shown(details.rpartition("last error: ")[2], 240)
+            cause = sanitize(details.rpartition("last error: ")[2], 240)
             hint = next((f"; {h}" for sign, h in _HINTS.items() if re.search(sign, details)), "")
             raise Unreachable(f"cannot connect to {origin}: {cause}{hint}") from None
         if _NOT_GRPC.match(details):
-            cause = shown(details, 160)
+            cause = sanitize(details, 160)
             raise MalformedReply(f"{origin} did not answer in gRPC: {cause}") from None
         if _BROKEN_CONNECTION.match(details):
-            raise ConnectionLost(f"{origin} broke the connection: {shown(details, 240)}") from None
+            raise ConnectionLost(
+                f"{origin} broke the connection: {sanitize(details, 240)}"
+            ) from None
 
     def _connected(self) -> grpc.Channel:
         with self._lock:

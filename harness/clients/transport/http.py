@@ -16,7 +16,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients.transport.address import Access
 from harness.clients.transport.exchange import Exchange, Request, Response, remember
 from harness.clients.transport.tls import refuse_if_tls
@@ -167,7 +167,9 @@ class RestTransport:
             self._has_answered, adapter.last_connection = True, reply.raw.connection
             with reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
-                exchange.response = head = Response(reply.status_code, names, b"")
+                exchange.response = head = Response(
+                    reply.status_code, names, b"", access.origin, request
+                )
                 yield exchange, head, self._chunks(reply, timeout)
         except BaseException:
             adapter.close()
@@ -230,7 +232,7 @@ def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
     while inner := _cause(chain[-1]):
         chain.append(inner)
     root = chain[-1]
-    cause = shown(getattr(root, "strerror", None) or repr(root), 200)
+    cause = sanitize(getattr(root, "strerror", None) or repr(root), 200)
 
     def caused_by(*kinds: type[BaseException]) -> bool:
         return any(isinstance(link, kinds) for link in chain)

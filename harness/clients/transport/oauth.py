@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from urllib.parse import urlencode
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients.transport.exchange import Response
 from harness.clients.transport.secrets import hide, secret_from
 from harness.codecs import strict_json
@@ -70,7 +70,7 @@ class TokenSource:
         response = self._post(self._form, self._headers)
         if not response.ok:
             detail = "redirects are not followed" if "location" in response.headers else ""
-            raise Refused(response.status, detail or shown(response.body, 200))
+            raise Refused(response.status, detail or sanitize(response.body, 200))
         try:
             grant = strict_json.parse(response.body, Limits())
             token, life = grant["access_token"], float(grant.get("expires_in") or _ASSUMED_LIFE_S)

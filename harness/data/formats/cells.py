@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.data.formats.base import integer_type, typed_column
 from harness.errors import DataError
 from harness.rows import Array
@@ -95,7 +95,7 @@ class Survey:
 
     def example(self, kinds: Iterable[str]) -> str:
         line, cell = min(self.first[kind] for kind in kinds if kind in self.first)
-        return f"{shown(repr(cell), 60)} on line {line}"
+        return f"{sanitize(repr(cell), 60)} on line {line}"
 
 
 def decimal_mark(surveys: Mapping[str, Survey], separator: str) -> str:

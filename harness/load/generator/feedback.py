@@ -5,7 +5,7 @@ from time import monotonic
 from gevent.pool import Pool
 from locust import events
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client, Response
 from harness.clients.seldon import SeldonClient
 from harness.errors import CallError, HarnessError
@@ -50,7 +50,7 @@ class Feedback:
             self.counts.rewarded += int(reward)
         except (CallError, HarnessError) as error:
             self.counts.failed += 1
-            self.counts.example = failure = self.counts.example or shown(str(error), 300)
+            self.counts.example = failure = self.counts.example or sanitize(str(error), 300)
         events.request.fire(  # type: ignore[no-untyped-call]
             request_type=client.endpoint.protocol,
             name="feedback",

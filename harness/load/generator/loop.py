@@ -9,7 +9,7 @@ import gevent
 import psutil
 from gevent.event import Event
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client
 from harness.errors import TimedOut
 from harness.load.checker import Checker
@@ -196,7 +196,7 @@ class Driver:
             self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        self._fault = self._fault or shown(explained(error))
+        self._fault = self._fault or sanitize(explained(error))
         self.stop(wait=False)
         self._over.set()
 

@@ -11,7 +11,7 @@ from gevent.lock import Semaphore
 from locust.env import Environment
 from pydantic import ValidationError
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import connect
 from harness.errors import HarnessError
 from harness.load.generator.master import Conductor
@@ -60,7 +60,7 @@ class Session:
                 self._aim_at(str(self._environment.host))
             plan = plan_from(self._options)  # the web page may have changed the rate
         except HarnessError as error:
-            logger.error(shown(str(error), None))
+            logger.error(sanitize(str(error), None))
             gevent.spawn_later(0.5, runner.stop)
             return
         client, workload = self._client, self._workload

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import CallError, ConnectionLost, MalformedReply, Refused, TimedOut, Unreachable
 from harness.load.checker import Checker
 from harness.load.generator.senders.base import Call
@@ -65,7 +65,7 @@ class Tally:
             kind, outcome = next((k, o) for cls, k, o in _KINDS if isinstance(error, cls))
         if measured:
             errors, suspects = self._progress.errors, self._progress.suspects
-            count, example = errors.get(kind) or (0, shown(str(error), 300))
+            count, example = errors.get(kind) or (0, sanitize(str(error), 300))
             errors[kind] = count + 1, example
             if kind in (PROTOCOL_ERROR, MALFORMED) and len(suspects) < MOST_EXAMPLES:
                 suspects.append(call.request)

@@ -11,7 +11,7 @@ from locust import User, events, task
 from locust.env import Environment
 from locust.runners import MasterRunner, WorkerRunner
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.load.generator.options import add_options
 from harness.load.generator.worker import Agent
@@ -48,7 +48,7 @@ def _attach(environment: Environment, **_: Any) -> None:
         # The loop's clock stood still meanwhile, and Locust is about to time --run-time by it.
         gevent.get_hub().loop.update_now()
     except HarnessError as error:
-        print(f"error: {shown(str(error), None)}", file=sys.stderr)
+        print(f"error: {sanitize(str(error), None)}", file=sys.stderr)
         if environment.runner:
             environment.runner.quit()
         sys.exit(Verdict.ERROR.exit_code)

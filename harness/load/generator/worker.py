@@ -10,7 +10,7 @@ from typing import Any
 import gevent
 from locust.env import Environment
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import connect
 from harness.load.generator.loop import Driver
 from harness.load.generator.senders.base import explained
@@ -69,7 +69,7 @@ class Agent:
                     self._driver.run(self._report)
         except Exception as error:
             whose = f"worker {name}: " if name != "local" else ""
-            self._report(Progress(name, fault=shown(whose + explained(error)), final=True))
+            self._report(Progress(name, fault=sanitize(whose + explained(error)), final=True))
         finally:
             self._driver = None
             gc.unfreeze()

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping
 from urllib.parse import unquote_to_bytes
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import Refused
 from harness.load.wire.base import ProtocolError, Result, inflate
 from harness.load.wire.header_blocks import header_block
@@ -39,7 +39,7 @@ def read(
         if size == len(data) - 5 and compressed < 2:
             del data[:5]
             return inflate(bytes(data), reply_bytes) if compressed else bytes(data)
-    return ProtocolError(f"the reply is not one gRPC message: {shown(bytes(data[:80]))}")
+    return ProtocolError(f"the reply is not one gRPC message: {sanitize(bytes(data[:80]))}")
 
 
 def _failure(
@@ -47,7 +47,7 @@ def _failure(
 ) -> Exception:
     if status is not None:
         detail = unquote_to_bytes(trailers.get(b"grpc-message", b"")[:1000])
-        return Refused(_CODE_NAMES.get(status, "UNKNOWN"), shown(detail, 200))
+        return Refused(_CODE_NAMES.get(status, "UNKNOWN"), sanitize(detail, 200))
     if len(http_status) == 3 and http_status.isdigit() and http_status != b"200":
-        return Refused(int(http_status), shown(bytes(data[:1000]), 200))
-    return ProtocolError(f"the reply has no grpc-status: {shown(bytes(data[:80]))}")
+        return Refused(int(http_status), sanitize(bytes(data[:1000]), 200))
+    return ProtocolError(f"the reply has no grpc-status: {sanitize(bytes(data[:80]))}")

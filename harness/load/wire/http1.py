@@ -5,7 +5,7 @@ from typing import Any
 
 import httptools
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import Refused, too_large
 from harness.load.wire.base import C, ProtocolError, Result, Wire, inflate
 
@@ -48,7 +48,9 @@ class Http1(Wire[C]):
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise ProtocolError(f"the reply is not HTTP/1.1 ({error}): {shown(data, 80)}") from None
+            raise ProtocolError(
+                f"the reply is not HTTP/1.1 ({error}): {sanitize(data, 80)}"
+            ) from None
         if self._call is not None:
             if max(len(self._body), self._announced_bytes()) > self.reply_bytes:
                 raise too_large(self.reply_bytes)
@@ -106,7 +108,7 @@ class Http1(Wire[C]):
         elif coding and coding.strip().lower() != b"identity":
             result = inflate(body, self.reply_bytes)
         if status >= 300:
-            result = Refused(status, shown(result[:1000], 200) if type(result) is bytes else "")
+            result = Refused(status, sanitize(result[:1000], 200) if type(result) is bytes else "")
         self._call = None
         self.served += 1
         self.ended.append((call, result))

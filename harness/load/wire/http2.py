@@ -3,7 +3,7 @@
 import struct
 from typing import Generic
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.errors import ConnectionLost, too_large
 from harness.load.wire import grpc_messages
 from harness.load.wire.base import C, NotTaken, ProtocolError, Result, Wire
@@ -115,7 +115,7 @@ class Http2(Wire[C]):
             word, flags, stream_id = unpack(data, at)
             kind, after = word & 0xFF, at + 9 + (word >> 8)
             if not self.greeted and (kind != SETTINGS or flags & ACK):
-                raise ProtocolError(f"the server does not speak HTTP/2: {shown(data[:80])}")
+                raise ProtocolError(f"the server does not speak HTTP/2: {sanitize(data[:80])}")
             if word >> 8 > _DEFAULT_FRAME:
                 raise ProtocolError(f"an HTTP/2 frame of {word >> 8:,} bytes is over the limit")
             if after > end:
@@ -269,7 +269,7 @@ class Http2(Wire[C]):
         last_taken, code = struct.unpack_from(">II", payload)
         self.closing = True
         if code:
-            self._farewell = _ended_by(f"GOAWAY {shown(payload[8:], 80)}".strip(), code)
+            self._farewell = _ended_by(f"GOAWAY {sanitize(payload[8:], 80)}".strip(), code)
         accused = isinstance(self._farewell, ProtocolError)
         not_taken = NotTaken("the server keeps closing connections with GOAWAY")
         not_taken.took_others = bool(last_taken & LARGEST)

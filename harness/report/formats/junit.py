@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree import ElementTree
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.results.base import Finding, Report, Verdict
 
 # JUnit has no word for inconclusive, and showing it as skipped would read as green.
@@ -38,7 +38,7 @@ def junit_xml(report: Report) -> str:
             for name, value in finding.properties:
                 _add(properties, "property", name=name, value=value)
         if element := _ELEMENTS.get(finding.verdict):
-            _add(case, element, message=finding.message).text = shown(finding.detail, None)
+            _add(case, element, message=finding.message).text = sanitize(finding.detail, None)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode")
 
@@ -52,5 +52,5 @@ def _findings(report: Report) -> list[Finding]:
 
 
 def _add(parent: ElementTree.Element, tag: str, /, **attributes: object) -> ElementTree.Element:
-    texts = {name: shown(str(value), None) for name, value in attributes.items()}
+    texts = {name: sanitize(str(value), None) for name, value in attributes.items()}
     return ElementTree.SubElement(parent, tag, texts)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.report.layouts import views_of
 from harness.report.layouts.blocks import Cell, Table, View
 from harness.results.base import Report, Verdict
@@ -62,7 +62,7 @@ def _paragraph(text: str) -> str:
 
 def _text(cell: Cell, *, quote: bool = False) -> str:
     """Plain words as they are, and anything else in a code span, where nothing is markup."""
-    text = " ".join(shown(cell if isinstance(cell, str) else cell.text, 300).split())
+    text = " ".join(sanitize(cell if isinstance(cell, str) else cell.text, 300).split())
     if not text or (_INERT.fullmatch(text) and not quote):
         return text
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

@@ -5,7 +5,7 @@ import sys
 from rich.console import Console
 from rich.text import Text
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.results.base import Changes, Report, Verdict
 
 STYLES = {
@@ -27,7 +27,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def print_verdict(report: Report, out: Console) -> None:
     word = (report.verdict.upper(), f"bold {STYLES[report.verdict]}")
-    out.print(Text.assemble(word, f": {shown(report.reason, None)}"), soft_wrap=True)
+    out.print(Text.assemble(word, f": {sanitize(report.reason, None)}"), soft_wrap=True)
 
 
 def print_changes(changes: Changes, out: Console) -> None:
@@ -38,18 +38,18 @@ def print_changes(changes: Changes, out: Console) -> None:
         ("not run", "yellow", changes.no_longer_run),
     ):
         for name in names[:_MOST_CHANGES]:
-            out.print(Text.assemble((f"  {word:<9}", style), shown(name)), soft_wrap=True)
+            out.print(Text.assemble((f"  {word:<9}", style), sanitize(name)), soft_wrap=True)
         if names[_MOST_CHANGES:]:
             out.print(f"{'':<11}and {len(names) - _MOST_CHANGES:,} more")
     for shift in changes.shifts:
         line = f"{shift.name}: {shift.before:g} to {shift.after:g} {shift.unit}, {shift.in_words}"
         style = "red" if shift.past_margin else ""
-        out.print(Text.assemble((f"  {'shift':<9}", style), shown(line)), soft_wrap=True)
+        out.print(Text.assemble((f"  {'shift':<9}", style), sanitize(line)), soft_wrap=True)
     for note in changes.notes:
-        out.print(f"  {'note':<9}{shown(note)}", style="dim", soft_wrap=True)
+        out.print(f"  {'note':<9}{sanitize(note)}", style="dim", soft_wrap=True)
 
 
 def print_parts(report: Report, out: Console) -> None:
     for part in report.parts:
         word = (f"  {part.verdict:<13}", STYLES[part.verdict])
-        out.print(Text.assemble(word, shown(f"{part.source}: {part.reason}")), soft_wrap=True)
+        out.print(Text.assemble(word, sanitize(f"{part.source}: {part.reason}")), soft_wrap=True)

@@ -7,7 +7,7 @@ from harness.clients.transport.address import Access
 from harness.clients.transport.secrets import CREDENTIAL_HEADERS
 from harness.errors import ConnectionLost, MalformedReply, Refused, Unreachable
 from harness.suite.check import Inconclusive, Notes, Violation, check
-from harness.suite.kit.answers import carriable
+from harness.suite.kit.answers import encodable
 from harness.suite.kit.session import Bench
 from harness.target import Endpoint, Target
 from harness.target.access import Tls
@@ -43,7 +43,7 @@ def _with_token(target: Target, endpoint: Endpoint) -> list[str]:
 def _require_refused(bench: Bench, client: Client, stranger: Client, whose: str) -> str:
     """How the stranger was turned away, with a request that the rightful client gets answered."""
     with stranger:
-        fit = carriable(bench, client, "")
+        fit = encodable(bench, client, "")
         request = client.prepare(fit.data.take([0]), fit.encoding)
         try:
             client.decode(client.send(request), 1)

@@ -10,7 +10,7 @@ from harness.data import Dataset
 from harness.errors import MalformedReply
 from harness.rows import Answers, Rows
 from harness.suite.check import Inconclusive, check
-from harness.suite.kit.answers import batch_limit, carriable, require_same, sample
+from harness.suite.kit.answers import batch_limit, encodable, require_same, sample
 from harness.suite.kit.session import Bench
 from harness.target import Endpoint, Target
 
@@ -51,7 +51,7 @@ class Frames:
 
     @property
     def data(self) -> Dataset:
-        return carriable(self.bench, self.client, self._data_name).data
+        return encodable(self.bench, self.client, self._data_name).data
 
     @property
     def _data_name(self) -> str:

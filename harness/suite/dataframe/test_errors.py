@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Request, Response, connect
 from harness.clients.transport import exchange
 from harness.codecs import layout
@@ -15,7 +15,7 @@ from harness.errors import CallError, ConnectionLost, MalformedReply, Unreachabl
 from harness.rows import Rows
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation
 from harness.suite.dataframe.contract import Frames, frame_check
-from harness.suite.kit.answers import carriable
+from harness.suite.kit.answers import encodable
 from harness.suite.kit.bad_requests import require_blames_client, require_same_kind, send_bad
 from harness.target import Endpoint, Target
 
@@ -101,7 +101,7 @@ def test_errors_have_an_error_status(frames: Frames) -> None:
             raise Violation(
                 f"{case} got a success status, but no answers",
                 expected="an error status",
-                received=f"{response.status} {shown(response.body, 200)}",
+                received=f"{response.status} {sanitize(response.body, 200)}",
             )
 
 
@@ -133,7 +133,7 @@ def test_refusals_give_a_reason(frames: Frames) -> None:
             raise Violation(
                 f"the refusal of {case} is {'a web page' if body else 'empty'}",
                 expected='a reason, such as {"error": "..."}',
-                received=shown(body, 200),
+                received=sanitize(body, 200),
             )
     if not refusals:
         raise Unsupported("no bad request was refused")
@@ -153,7 +153,7 @@ def _grpc_endpoints(target: Target, endpoint: Endpoint) -> list[str]:
 def test_grpc_agrees_on_errors(frames: Frames, harness_case: str) -> None:
     bench, target = frames.bench, frames.client.target
     other = bench.client(target, target.endpoint(harness_case))
-    fit = carriable(bench, other, "")
+    fit = encodable(bench, other, "")
     rows = _first_column_only(fit.data.rows.take([0]))
     data = replace(fit.data.take([0]), rows=rows, inputs=tuple(layout.own_inputs(rows)))
     over_grpc = send_bad(bench, other, other.prepare(data, fit.encoding))

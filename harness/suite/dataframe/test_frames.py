@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.data import Dataset
 from harness.rows import Rows, by_row, cells, missing
 from harness.suite.check import Notes, Unsupported, Violation
@@ -174,6 +174,6 @@ def test_empty_frame(frames: Frames, harness_case: str, harness_notes: Notes) ->
             raise Violation(
                 "an empty frame got a success status, but not an empty list of answers",
                 expected="no answers, or a 4xx status",
-                received=shown(response.body, 200),
+                received=sanitize(response.body, 200),
             )
         harness_notes.message = "answered" if response.ok else f"refused with {response.status}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.clients import Carriable, Client
+from harness.clients import Client, Encodable
 from harness.clients.advice import answers_to
 from harness.clients.transport import exchange
 from harness.compare import (
@@ -31,9 +31,9 @@ def each_data(target: Target, endpoint: Endpoint) -> list[str]:
     return [data.name for data in target.data] or [""]
 
 
-def carriable(bench: Bench, client: Client, data: str, encoding: str | None = None) -> Carriable:
+def encodable(bench: Bench, client: Client, data: str, encoding: str | None = None) -> Encodable:
     rows = bench.data(client.target, data)
-    return bench.kept((carriable, client, data, encoding), lambda: client.carriable(rows, encoding))
+    return bench.kept((encodable, client, data, encoding), lambda: client.encodable(rows, encoding))
 
 
 def batch_limit(client: Client, data: Dataset) -> int:
@@ -59,7 +59,7 @@ def ask(client: Client, data: Dataset, encoding: str, size: int) -> Answers:
 
 @dataclass(frozen=True)
 class Answered:
-    fit: Carriable
+    fit: Encodable
     answers: Answers
     wrong_call: exchange.Exchange | None
     """The first call that brought a wrong answer."""
@@ -67,7 +67,7 @@ class Answered:
 
 def all_answers(bench: Bench, client: Client, data: str, encoding: str | None = None) -> Answered:
     """The answer to every row that can be carried, asked for once in a run."""
-    fit = carriable(bench, client, data, encoding)
+    fit = encodable(bench, client, data, encoding)
 
     def ask_all() -> Answered:
         parts, wrong_call, tolerance = [], None, client.target.tolerance
@@ -92,7 +92,7 @@ class Sample:
 def sample(bench: Bench, client: Client, data: str, encoding: str | None = None) -> Sample:
     if not client.target.deterministic:
         raise Unsupported("the target says deterministic = false")
-    fit = carriable(bench, client, data, encoding)
+    fit = encodable(bench, client, data, encoding)
 
     def ask_alone() -> Sample:
         rows = fit.data.sample(SAMPLE_ROWS, bench.seed)

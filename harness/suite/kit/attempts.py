@@ -13,7 +13,7 @@ from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
 from harness.results.conformance import Measure
 from harness.suite.check import Inconclusive, Violation
-from harness.suite.kit.answers import SAMPLE_ROWS, batch_limit, carriable, require_same, sample
+from harness.suite.kit.answers import SAMPLE_ROWS, batch_limit, encodable, require_same, sample
 from harness.suite.kit.session import Bench
 
 Ending = Literal["answered", "refused", "lost", "wrong"]
@@ -42,7 +42,7 @@ class Questions:
                 )
             self._rows, self.encoding = alone.data, alone.encoding
         else:
-            fit = carriable(bench, client, "")
+            fit = encodable(bench, client, "")
             self._rows = replace(fit.data.sample(SAMPLE_ROWS, bench.seed), expected=None)
             self.encoding = fit.encoding
         self.most_rows = batch_limit(client, self._rows)

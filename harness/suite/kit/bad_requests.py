@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client, Request, Response
 from harness.clients.transport import exchange
 from harness.errors import CallError
 from harness.suite.check import Inconclusive, Unsupported, Violation
-from harness.suite.kit.answers import carriable, require_same
+from harness.suite.kit.answers import encodable, require_same
 from harness.suite.kit.session import Bench
 
 ErrorKind = Literal["accepted", "client error", "server error"]
@@ -58,7 +58,7 @@ def require_still_works(bench: Bench, client: Client) -> None:
     """One valid row gets its answer. Nothing is sent for a target that has no rows."""
     if not client.target.data:
         return
-    fit = carriable(bench, client, "")
+    fit = encodable(bench, client, "")
     row = fit.data.take([0])
     try:
         answers = client.predict(row, fit.encoding).outputs
@@ -83,7 +83,7 @@ def require_blames_client(response: Response, what: str) -> None:
         raise Violation(
             f"{what} was reported as the server's own fault",
             expected="a 4xx status, or a gRPC code such as INVALID_ARGUMENT",
-            received=f"{response.status} {shown(response.body, 200)}",
+            received=f"{response.status} {sanitize(response.body, 200)}",
         )
 
 

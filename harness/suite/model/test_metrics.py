@@ -9,7 +9,7 @@ import pytest
 from harness.clients import Client
 from harness.clients.prometheus import Scraper, series
 from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
-from harness.suite.kit.answers import carriable
+from harness.suite.kit.answers import encodable
 from harness.suite.kit.session import Bench
 from harness.target import Target
 from harness.target.base import suggestion
@@ -33,7 +33,7 @@ class Meter:
     def __init__(self, bench: Bench, client: Client, metrics: Metrics) -> None:
         self.client, self.metrics = client, metrics
         self.scraper = Scraper(client.target, metrics)
-        self.fit = carriable(bench, client, "")
+        self.fit = encodable(bench, client, "")
         self.max_batch = client.max_batch(self.fit.data)
         self._rises: dict[str, float] | None = None
 

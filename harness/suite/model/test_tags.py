@@ -8,7 +8,7 @@ import pytest
 
 from harness.clients import Client
 from harness.suite.check import Unsupported, Violation, check
-from harness.suite.kit.answers import carriable
+from harness.suite.kit.answers import encodable
 from harness.suite.kit.session import Bench
 from harness.target import Target
 from harness.target.model import Tags, TagValue
@@ -25,7 +25,7 @@ def declared(harness_target: Target) -> Tags:
 
 @pytest.fixture
 def tags_in_reply(declared: Tags, harness_bench: Bench, harness_client: Client) -> Ask:
-    fit = carriable(harness_bench, harness_client, "")
+    fit = encodable(harness_bench, harness_client, "")
     return lambda tags: harness_client.predict(fit.data.take([0]), fit.encoding, tags=tags).tags
 
 

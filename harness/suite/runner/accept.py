@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 
 from harness._util.atomic import replacing
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness._util.toml_text import assignment, statements
 from harness.results.conformance import ConformanceReport, Result
 from harness.suite.check import Subject
@@ -45,7 +45,7 @@ def run_accepting(
 
 
 def _tell(line: str) -> None:
-    print(shown(line), file=sys.stderr)
+    print(sanitize(line), file=sys.stderr)
 
 
 def _accept(target: Target, results: Sequence[Result], intermittent: bool, quoting: bool) -> Target:

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from harness._util.text import own_fault, shown
+from harness._util.text import own_fault, sanitize
 from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.results.conformance import Level, Outcome, Result, Settings
@@ -38,13 +38,16 @@ def result_of(
         case=subject.case,
         level=level,
         outcome=outcome,
-        message=shown(message or notes.message, 2000),
-        measured={k: shown(v) if isinstance(v, str) else v for k, v in notes.measured.items()},
+        message=sanitize(message or notes.message, 2000),
+        measured={k: sanitize(v) if isinstance(v, str) else v for k, v in notes.measured.items()},
         adapter=subject.endpoint.adapter or "",
         rerun=_rerun(check, subject, settings),
     )
     if isinstance(error, Violation):
-        result.expected, result.received = shown(str(error.expected)), shown(str(error.received))
+        result.expected, result.received = (
+            sanitize(str(error.expected)),
+            sanitize(str(error.received)),
+        )
     if exchange and (error is None or isinstance(error, Violation | CallError)):
         result.request, result.reply = transcript(exchange)
     _apply_known(result, subject)
@@ -98,9 +101,9 @@ def transcript(exchange: Exchange) -> tuple[str, str]:
     headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
     sent = f"{verb} {exchange.origin}{path} {headers}{_readable(request.body, sent_class)}"
     if response is None:
-        return shown(sent.strip(), None), "none"
+        return sanitize(sent.strip(), None), "none"
     reply = f"{response.status} {_readable(response.body, reply_class if response.ok else None)}"
-    return shown(sent.strip(), None), reply.strip()
+    return sanitize(sent.strip(), None), reply.strip()
 
 
 def _readable(body: bytes, message_class: Any) -> str:
@@ -108,9 +111,9 @@ def _readable(body: bytes, message_class: Any) -> str:
         try:
             message = message_class.FromString(body)
         except (DecodeError, UnicodeDecodeError):
-            return shown(body, _BODY_CHARACTERS)
+            return sanitize(body, _BODY_CHARACTERS)
         text = text_format.MessageToString(
             message, as_one_line=True, as_utf8=True, use_short_repeated_primitives=True
         )
-        return shown(text, _BODY_CHARACTERS)
-    return shown(body, _BODY_CHARACTERS)
+        return sanitize(text, _BODY_CHARACTERS)
+    return sanitize(body, _BODY_CHARACTERS)

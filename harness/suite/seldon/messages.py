@@ -10,7 +10,7 @@ from google.protobuf import json_format
 from urllib3 import encode_multipart_formdata
 
 from harness import replies
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client, Request, Response
 from harness.clients.seldon import SeldonClient
 from harness.codecs import strict_json
@@ -79,7 +79,7 @@ def parse(client: Client, body: bytes, message_class: Any = seldon.SeldonMessage
         return json_format.ParseDict(document, message_class(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
         name = message_class.DESCRIPTOR.name
-        raise MalformedReply(f"the reply is not a {name}: {shown(str(error), 200)}") from None
+        raise MalformedReply(f"the reply is not a {name}: {sanitize(str(error), 200)}") from None
 
 
 def is_failure(message: Any) -> bool:

@@ -7,7 +7,7 @@ from harness.clients import Client, Request
 from harness.data import Dataset
 from harness.errors import CannotEncode
 from harness.suite.check import Unsupported
-from harness.suite.kit.answers import carriable, each_data, require_same, sample
+from harness.suite.kit.answers import each_data, encodable, require_same, sample
 from harness.suite.kit.session import Bench
 from harness.suite.seldon.messages import Json
 
@@ -26,7 +26,7 @@ def first_row(bench: Bench, client: Client, *encodings: str) -> Row:
     for encoding in (encoding for encoding in encodings or offered if encoding in offered):
         for name in each_data(client.target, client.endpoint):
             try:
-                data = carriable(bench, client, name, encoding).data.take([0])
+                data = encodable(bench, client, name, encoding).data.take([0])
                 return Row(data, encoding, payloads.seldon_json(data.rows, encoding))
             except CannotEncode as error:
                 why = str(error)

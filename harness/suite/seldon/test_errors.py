@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from harness._util.text import shown
+from harness._util.text import sanitize
 from harness.clients import Client, Response
 from harness.clients.transport import exchange
 from harness.errors import CallError, ConnectionLost
@@ -110,7 +110,7 @@ def test_body(
         raise Violation(
             "the error does not explain itself",
             expected="`status` with FAILURE, and `info` or `reason`",
-            received=shown(refusal.body, 200),
+            received=sanitize(refusal.body, 200),
         )
 
 
@@ -223,7 +223,7 @@ def test_model_refusal(harness_client: Client) -> None:
     response = _send_to_probe(harness_client, "predict", probes.REFUSE)
     require_blames_client(response, "a request that the model refused")
     if probes.REFUSAL.encode() not in response.body:
-        received = shown(response.body, 200)
+        received = sanitize(response.body, 200)
         raise Violation("the model's message was lost", expected=probes.REFUSAL, received=received)
 
 

@@ -6,7 +6,7 @@ from harness.clients.transport import exchange
 from harness.compare import compare
 from harness.rows import Array
 from harness.suite.check import Violation
-from harness.suite.kit.answers import batch_limit, carriable
+from harness.suite.kit.answers import batch_limit, encodable
 from harness.suite.kit.session import Bench
 from harness.suite.v2.caller import Caller, Infer
 from harness.target import Endpoint, Target
@@ -21,7 +21,7 @@ def each_encoding(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
 def valid_request(bench: Bench, caller: Caller, encoding: str | None = None) -> Infer:
     """The first few rows, as any prediction would send them."""
     client, target = caller.client, caller.target
-    fit = carriable(bench, client, "", encoding)
+    fit = encodable(bench, client, "", encoding)
     rows = fit.data.take(slice(min(_ROWS, batch_limit(client, fit.data))))
     outputs = client.wanted_outputs()
     return Infer(client.tensors(rows), fit.encoding, target.model, target.version, outputs)

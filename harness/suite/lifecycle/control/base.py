@@ -95,7 +95,7 @@ class Control(ABC):
         hasty = self.target.model_copy(update={"timeout": timeout or self.target.timeout})
         with connect(hasty, endpoint) as client:
             try:
-                fit = client.carriable(rows)
+                fit = client.encodable(rows)
                 client.predict(fit.data.take([0]), fit.encoding)
             except CallError as error:
                 return error
