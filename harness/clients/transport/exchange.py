@@ -43,7 +43,7 @@ class Response:
 
     @property
     def exchange(self) -> "Exchange | None":
-        return self.request and Exchange(self.origin, self.request, self)
+        return Exchange(self.origin, self.request, self) if self.request else None
 
 
 @dataclass
