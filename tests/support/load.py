@@ -1,12 +1,36 @@
-"""Fixtures that run load on one Locust process for all tests."""
+"""What the tests of load share, including one Locust process for all of them."""
 
 import pytest
 
+from harness._util.polling import wait_until
 from harness.clients import connect
 from harness.load import Fleet, Plan
 from harness.load.launcher import Engine
 from harness.load.run import measure
 from harness.load.workload import build_workload
+
+
+class Front:
+    """Stands before a fake server. Once `instead` is set, it answers in the server's place."""
+
+    instead = None
+
+    def __call__(self, answer):
+        self.answer = answer
+        return lambda call: (self.instead or answer)(call)
+
+    def then(self, instead):
+        return lambda: setattr(self, "instead", instead)
+
+
+def pieces(data, sizes):
+    at = 0
+    while at < len(data):
+        yield data[at : (at := at + next(sizes))]
+
+
+def until(condition):
+    assert wait_until(condition, 90)
 
 
 @pytest.fixture(scope="session")

@@ -35,6 +35,8 @@ http {{
 }}
 """
 
+API_KEY, TOKEN = "key-of-the-ingress-test", "token-of-the-ingress-test"
+
 
 @contextmanager
 def nginx(folder, servers):

@@ -5,8 +5,6 @@ import shlex
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from itertools import filterfalse, takewhile
@@ -14,11 +12,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from typer.testing import CliRunner
 
 from harness import reference
-from harness.cli import build_app
 from tests.integration.docs.pages import PAGES, commands
+from tests.support.command import harness, start_harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.serving import json_reply
 
@@ -135,7 +132,7 @@ def worker_for(words, lines):
         address = f"127.0.0.1:{free.getsockname()[1]}"
     line = next(line for line in lines if WORKER.search(line))
     own = shlex.split(WORKER.sub(f"harness worker {address}", line), comments=True)
-    with subprocess.Popen([sys.executable, "-m", *own[own.index("harness") :]]) as worker:
+    with start_harness(*own[own.index("harness") + 1 :], stdout=None) as worker:
         try:
             yield [*words, "--workers", "1", "--listen", address]
             assert worker.wait(60) == 0, line
@@ -146,14 +143,14 @@ def worker_for(words, lines):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 @pytest.mark.usefixtures("workplace")
 def test_the_commands_of_a_page_work(page, fakes):
-    app, lines = build_app(), commands(page)
+    lines = commands(page)
     for line in filterfalse(WORKER.search, lines):
         words = arguments_of(line, fakes)
         if words[0] == "init" and "--out" not in words:
             Path("target.toml").unlink()
         secrets = dict.fromkeys(re.findall(r"\b[A-Z]+_[A-Z_]+\b", line), "a-made-up-secret")
         with worker_for(words, lines) as words:
-            run = CliRunner().invoke(app, words, env=secrets, catch_exceptions=False)
+            run = harness(*words, env=secrets)
         # A second of load on a busy machine may miss an objective, or be too short to judge.
         is_timed = words[0] in (*SHORTER, "report")
-        assert run.exit_code in ((0, 1, 3) if is_timed else (0,)), f"{line}\n{run.output}"
+        assert run.code in ((0, 1, 3) if is_timed else (0,)), f"{line}\n{run.text}"

@@ -11,9 +11,7 @@ import pytest
 from harness import Target, load_target, open_targets
 from tests.support.fakes.serving import http_server
 from tests.support.issuer import CLIENT_SECRET, Issuer, oauth
-from tests.support.nginx import Gate, ingress
-
-API_KEY, TOKEN = "key-of-the-ingress-test", "token-of-the-ingress-test"
+from tests.support.nginx import API_KEY, TOKEN, Gate, ingress
 
 
 @dataclass

@@ -1,13 +1,12 @@
 """Every command gets through a real nginx to the reference servers."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
-from tests.integration.ingress.conftest import API_KEY, TOKEN
+from tests.support.command import harness_process
 from tests.support.issuer import CLIENT_SECRET
+from tests.support.nginx import API_KEY, TOKEN
 
 pytestmark = pytest.mark.nginx
 PROTOCOLS = ["v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc"]
@@ -15,17 +14,16 @@ PROTOCOLS = ["v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc"]
 
 def harness(folder, *words):
     """Runs the command in `folder`, and sees that no secret is in what it printed or wrote."""
-    command = [sys.executable, "-m", "harness", *map(str, words)]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    done = harness_process(*words, cwd=folder, timeout=300)
     files = [path.read_text() for path in folder.rglob("*") if path.is_file()]
-    everything = "".join([done.stdout, done.stderr, *files])
+    everything = "".join([done.text, *files])
     assert not [s for s in (API_KEY, TOKEN, CLIENT_SECRET, "issued-token") if s in everything]
     return done
 
 
 def report_of(folder, *words):
     done = harness(folder, *words, "--report", "out")
-    assert (folder / "out/report.json").exists(), done.stdout + done.stderr
+    assert (folder / "out/report.json").exists(), done.text
     return json.loads((folder / "out/report.json").read_text())
 
 
@@ -73,7 +71,7 @@ def test_init(fronted, tmp_path, family):
         words += ["--oauth-url", endpoint.auth.oauth.token_url, "--oauth-client", "harness"]
         words += ["--oauth-secret-env", "CLIENT_SECRET"]
     done = harness(tmp_path, "init", *words, "--data", target.data[0].file)
-    assert done.returncode == 0, done.stderr
+    assert done.code == 0, done.text
     report = report_of(tmp_path, "conformance", "target.toml", "--check", "accuracy.rows")
     assert report["verdict"] == "pass", report["reason"]
     assert {r["protocol"] for r in report["results"]} == {f"{family}-rest", f"{family}-grpc"}

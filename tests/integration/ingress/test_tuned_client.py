@@ -7,8 +7,8 @@ import pytest
 
 from harness import load_target
 from tests.support.fakes import Reply, fake_server
+from tests.support.load import Front
 from tests.support.nginx import Gate, ingress
-from tests.unit.load.test_launcher import Front
 
 pytestmark = pytest.mark.nginx
 

@@ -1,13 +1,12 @@
 """The suite against a V2 server that is not one of ours, through a plain target file."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from harness.target import load_target
 from tests.integration.kserve.serving import HERE, TARGET, kserve_on_free_ports
+from tests.support.command import harness_process
 
 pytestmark = pytest.mark.kserve
 
@@ -19,8 +18,7 @@ def target_file(tmp_path_factory):
 
 
 def conformance(file, folder, *options):
-    command = [sys.executable, "-m", "harness", "conformance", file, "--report", folder, *options]
-    run = subprocess.run(command, capture_output=True, text=True)
+    run = harness_process("conformance", file, "--report", folder, *options)
     return run, json.loads((folder / "report.json").read_text(encoding="utf-8"))["results"]
 
 
@@ -31,7 +29,7 @@ def strict_run(target_file, tmp_path_factory):
 
 def test_it_conforms_but_for_its_known_deviations(strict_run):
     run, results = strict_run
-    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.code == 0, run.text
     found = {result["check"] for result in results if result["outcome"] == "known"}
     assert found == {known.check for known in load_target(TARGET).known}
 
@@ -51,8 +49,8 @@ def test_a_minimal_target_gets_a_partial_result(target_file, tmp_path):
     minimal = target_file.with_name("minimal.toml")
     minimal.write_text(target_file.read_text(encoding="utf-8").partition("[[probes]]")[0])
     run, results = conformance(minimal, tmp_path)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert "partial" in run.stdout
+    assert run.code == 0, run.text
+    assert "partial" in run.text
     warned = {result["check"] for result in results if result["outcome"] == "warned"}
     assert warned == {"v2.metadata.nulls", "v2.infer.nulls", "v2.outputs.only"}
 

@@ -1,5 +1,4 @@
 import json
-import random
 from contextlib import ExitStack
 
 import pytest
@@ -7,17 +6,8 @@ import tomli_w
 
 from harness.diff import asking
 from harness.target import load_target
+from tests.support.diff import Refusal, seeded_rows
 from tests.support.fakes.serving import Reply, http_server, json_reply
-
-
-class Refusal(Exception):
-    """Raise in a model, with an HTTP status."""
-
-
-def seeded_rows(count):
-    rng = random.Random(0)
-    cities = ["Oslo", "Lima", "Accra", "Pune"]
-    return [{"n": n, "x": rng.random(), "city": rng.choice(cities)} for n in range(count)]
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from harness.diff import run_diff
 from harness.errors import HarnessError
 from harness.report.diff import print_report, progress_bar
 from harness.target.endpoint import PROTOCOLS
+from tests.support.diff import Refusal, seeded_rows
 from tests.support.fakes import fake_server
-from tests.unit.diff.conftest import Refusal, seeded_rows
 
 
 def score(row):

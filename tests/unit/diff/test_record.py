@@ -3,16 +3,12 @@
 import json
 import random
 import signal
-import subprocess
-import sys
 import threading
 
 import duckdb
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from harness.cli import build_app
 from harness.data import load_data
 from harness.data.formats.parquet import database
 from harness.diff import record, run_diff
@@ -20,8 +16,9 @@ from harness.errors import DataError, HarnessError
 from harness.rows import cells
 from harness.target.data import Data
 from tests.integration import released
+from tests.support.command import harness, start_harness
+from tests.support.diff import Refusal
 from tests.support.fakes import fake_server
-from tests.unit.diff.conftest import Refusal
 
 
 @pytest.fixture
@@ -173,11 +170,10 @@ def test_an_interrupted_run_leaves_the_earlier_recording(serve, out, tmp_path, h
 
     old = serve("old", model, rows=4300)
     out.write_text("earlier")
-    command = [sys.executable, "-m", "harness", "record", old.file, "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    with start_harness("record", old.file, "--out", out) as process:
         assert reached.wait(60)
         process.send_signal(how)
-        assert b"Traceback" not in process.communicate()[1]
+        assert "Traceback" not in process.communicate()[0]
         ended.set()
     assert process.returncode not in (0, 1)
     assert list(tmp_path.glob("*.parquet")) == [out]
@@ -186,19 +182,32 @@ def test_an_interrupted_run_leaves_the_earlier_recording(serve, out, tmp_path, h
 
 
 def test_the_commands_record_then_hold_another_server_to_it(tmp_path, monkeypatch):
-    def harness(line):
-        return CliRunner().invoke(build_app(), line.split(), catch_exceptions=False).exit_code
-
     monkeypatch.chdir(tmp_path)
     with fake_server(tmp_path, name="old", protocols=["seldon-grpc"]):
-        assert harness("record old.toml --out answers.parquet") == 0
+        assert harness("record", "old.toml", "--out", "answers.parquet").code == 0
     data = [{"file": "answers.parquet", "expected": "expected", "label": "label"}]
     with fake_server(tmp_path, name="new", protocols=["v2-rest"], data=data) as new:
         for flags, code in ((set(), 0), ({"slightly_off"}, 1)):
             new.model.flags = flags
-            assert harness("diff answers.parquet new.toml --report reports") == code
-            assert harness("conformance new.toml --check accuracy.*") == code
-        assert harness("load new.toml --rate 10 --duration 1s --warmup 0s --report load") == 1
+            assert (
+                harness("diff", "answers.parquet", "new.toml", "--report", "reports").code == code
+            )
+            assert harness("conformance", "new.toml", "--check", "accuracy.*").code == code
+        assert (
+            harness(
+                "load",
+                "new.toml",
+                "--rate",
+                "10",
+                "--duration",
+                "1s",
+                "--warmup",
+                "0s",
+                "--report",
+                "load",
+            ).code
+            == 1
+        )
     report = json.loads((tmp_path / "load" / "report.json").read_text())
     assert report["wrong"] == report["requests"] > 0
     report = json.loads((tmp_path / "reports" / "report.json").read_text())

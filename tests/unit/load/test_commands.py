@@ -14,22 +14,9 @@ import pytest
 
 from harness.load import Bounds, Fleet, Plan, find_capacity, run_load
 from harness.reference import ports
+from tests.support.command import start_harness
 from tests.support.fakes import fake_server
-from tests.unit.load.test_launcher import Front
-
-
-def start(*arguments, **keys):
-    command = [sys.executable, "-m", "harness", *map(str, arguments)]
-    return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **keys
-    )
-
-
-def until(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+from tests.support.load import Front, until
 
 
 def generators(pid=None):
@@ -44,7 +31,9 @@ def fake(tmp_path):
 
 
 def test_ctrl_c_stops_cleanly_and_still_writes_the_report(fake, tmp_path):
-    with start("load", fake.file, "--rate=50", "--warmup=0", "--report", tmp_path) as process:
+    with start_harness(
+        "load", fake.file, "--rate=50", "--warmup=0", "--report", tmp_path
+    ) as process:
         until(lambda: fake.model.requests > 40)
         running = generators(process.pid)
         process.send_signal(signal.SIGINT)
@@ -56,7 +45,7 @@ def test_ctrl_c_stops_cleanly_and_still_writes_the_report(fake, tmp_path):
 
 
 def test_killing_the_command_stops_its_workers(fake):
-    with start("load", fake.file, "--rate=50", "--processes=2") as process:
+    with start_harness("load", fake.file, "--rate=50", "--processes=2") as process:
         until(lambda: fake.model.requests > 10)
         running = generators(process.pid)
         process.kill()
@@ -74,11 +63,13 @@ def test_workers_split_the_rate_and_take_secrets_from_their_own_environment(tmp_
         address = f"127.0.0.1:{ports.reserve(stack)}"
         options = ["--rate=60", "--duration=1", "--warmup=0", "--processes=1", "--workers=1"]
         with (
-            start(
+            start_harness(
                 *("load", fake.file, *options, "--listen", address, "--report", tmp_path),
                 env=os.environ | {"TOKEN": "near-secret"},
             ) as master,
-            start("worker", address, env=os.environ | {"TOKEN": "far-secret"}, cwd="/") as worker,
+            start_harness(
+                "worker", address, env=os.environ | {"TOKEN": "far-secret"}, cwd="/"
+            ) as worker,
         ):
             output = master.communicate()[0] + worker.communicate(timeout=90)[0]
     report = json.loads(text := (tmp_path / "report.json").read_text())
@@ -129,7 +120,7 @@ def test_a_frozen_generator_is_not_blamed_on_the_server(fake):
     ],
 )
 def test_bad_arguments_exit_with_2(fake, arguments, cause):
-    with start(*arguments, fake.file) as process:
+    with start_harness(*arguments, fake.file) as process:
         output = process.communicate()[0]
     assert (process.returncode, cause in output, "Traceback" in output) == (2, True, False), output
 
@@ -158,7 +149,9 @@ def test_capacity_finds_the_limit_of_a_server_that_takes_a_request_at_a_time(tmp
 
 def test_capacity_compares_batch_sizes_under_its_rate_cap(fake, tmp_path):
     options = ["--slo=p50<2s", "--batch=1", "--batch=8", "--max-rate=40", "--step=0.3"]
-    with start("capacity", fake.file, *options, "--warmup=0", "--report", tmp_path) as process:
+    with start_harness(
+        "capacity", fake.file, *options, "--warmup=0", "--report", tmp_path
+    ) as process:
         output = process.communicate()[0]
     report = json.loads((tmp_path / "report.json").read_text())
     assert (process.returncode, report["capacity_rps"]) == (0, 40), output

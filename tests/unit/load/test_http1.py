@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from harness.errors import ConnectionLost, LimitExceeded
 from harness.load.wire.base import ProtocolError
 from harness.load.wire.http1 import Http1, encode
-from tests.unit.load.test_http2 import pieces, seeded
+from tests.support.load import pieces
+from tests.support.strategies import quick
 
 OK = b"HTTP/1.1 200 OK\r\n"
 
@@ -46,7 +47,7 @@ def test_a_request_is_plain_http():
     )
 
 
-@seeded
+@quick
 @given(
     replies=st.lists(st.tuples(st.sampled_from(FORMS), st.binary(max_size=60)), min_size=1),
     sizes=st.lists(st.integers(1, 30), min_size=1, max_size=6),

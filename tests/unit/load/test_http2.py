@@ -10,7 +10,7 @@ import h2.events
 import hpack
 import pytest
 from h2.settings import SettingCodes
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import ConnectionLost, LimitExceeded, Refused, TimedOut
@@ -18,9 +18,10 @@ from harness.load.wire import grpc_messages
 from harness.load.wire import http2 as h
 from harness.load.wire.base import NotTaken, ProtocolError
 from harness.load.wire.http2 import Http2, frame
+from tests.support.load import pieces
+from tests.support.strategies import quick
 
 HEAD = [(":status", "200"), ("content-type", "application/grpc")]
-seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
 
 def message(body, **metadata):
@@ -29,12 +30,6 @@ def message(body, **metadata):
 
 def framed(body, compressed=0):
     return struct.pack(">BI", compressed, len(body)) + body
-
-
-def pieces(data, sizes):
-    at = 0
-    while at < len(data):
-        yield data[at : (at := at + next(sizes))]
 
 
 class Echo:
@@ -87,7 +82,7 @@ def echoed(bodies, sizes=None, **limits):
     return [result for _, result in sorted(wire.ended)]
 
 
-@seeded
+@quick
 @given(
     bodies=st.lists(st.binary(max_size=300), min_size=1, max_size=8),
     sizes=st.lists(st.integers(1, 40), min_size=1, max_size=8),
@@ -156,7 +151,7 @@ def result_of(data):
     return result
 
 
-@seeded
+@quick
 @given(sizes=st.lists(st.integers(1, 12), min_size=1, max_size=6), cut=st.integers(0, 10))
 def test_padding_priority_continuation_and_unknown_frames_are_read(sizes, cut):
     head = block(*HEAD)

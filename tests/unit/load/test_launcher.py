@@ -13,6 +13,7 @@ from harness.errors import HarnessError
 from harness.target.endpoint import PROTOCOLS
 from tests.support.fakes import Reply, fake_server
 from tests.support.fakes.serving import Call, Hangup
+from tests.support.load import Front
 
 CLIENTS = ["tuned", "stock"]
 
@@ -27,19 +28,6 @@ def fake(tmp_path_factory):
 def flags(fake):
     yield fake.model.flags
     fake.model.flags.clear()
-
-
-class Front:
-    """Stands before a fake server. Once `instead` is set, it answers in the server's place."""
-
-    instead = None
-
-    def __call__(self, answer):
-        self.answer = answer
-        return lambda call: (self.instead or answer)(call)
-
-    def then(self, instead):
-        return lambda: setattr(self, "instead", instead)
 
 
 @pytest.mark.parametrize("client", CLIENTS)

@@ -14,8 +14,7 @@ import requests
 
 from harness.reference import ports, shipped
 from tests.support.fakes import fake_server
-from tests.unit.load.test_commands import until
-from tests.unit.load.test_launcher import Front
+from tests.support.load import Front, until
 
 
 def locust(name, *arguments, folder):

@@ -1,8 +1,7 @@
 import pytest
-from typer.testing import CliRunner
 
 from harness._util import text
-from harness.cli import build_app
+from tests.support.command import invoke
 
 
 @pytest.fixture(autouse=True)
@@ -14,5 +13,4 @@ def own_folder_and_secrets(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def harness():
     """Runs the command in this process. An error that `main` would print is raised."""
-    app = build_app()
-    return lambda line: CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    return lambda line: invoke(*line.split())

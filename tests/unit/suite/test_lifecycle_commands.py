@@ -18,6 +18,7 @@ from harness.results.conformance import Settings
 from harness.suite.kit.callers import wait_until
 from harness.suite.runner.launcher import run_suite
 from harness.target import load_target
+from tests.support.command import start_harness
 
 RESTARTS = [f"--harness-check=lifecycle.{c}" for c in ("ready", "shutdown", "broken_model")]
 STOP = "kill $(cat server.pid)"
@@ -110,16 +111,14 @@ def test_a_start_that_fails_is_an_error(site):
 def test_ctrl_c_while_the_server_is_down_starts_it_again(site):
     site.declare(stop=f"{STOP}; touch stopped; until [ -e interrupted ]; do sleep 0.05; done")
     site.start()
-    command = [sys.executable, "-m", "harness", "conformance", str(site.file), "--lifecycle"]
-    with subprocess.Popen(
-        [*command, "--check", "lifecycle.shutdown"], start_new_session=True, stdout=subprocess.PIPE
-    ) as run:
+    words = "conformance", site.file, "--lifecycle", "--check", "lifecycle.shutdown"
+    with start_harness(*words, start_new_session=True) as run:
         try:
             assert wait_until((site.folder / "stopped").exists, 120)
             os.killpg(run.pid, signal.SIGINT)
         finally:
             (site.folder / "interrupted").touch()
-        assert b"interrupted" in run.communicate(timeout=120)[0]
+        assert "interrupted" in run.communicate(timeout=120)[0]
     assert run.returncode == 2
     assert wait_until(site.is_up, 60)
 

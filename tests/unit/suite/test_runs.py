@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import threading
 
 import psutil
@@ -15,6 +13,7 @@ from harness.suite.check import NEEDS_DISRUPTIVE
 from harness.suite.kit.callers import wait_until
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.launcher import run_suite
+from tests.support.command import start_harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.lifecycle import history
 from tests.support.fakes.serving import Hangup, Reply
@@ -23,10 +22,7 @@ REST = ("v2-rest",)
 
 
 def conformance(fake, *options, **popen):
-    command = [sys.executable, "-P", "-m", "harness", "conformance", str(fake.file), *options]
-    return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **popen
-    )
+    return start_harness("conformance", fake.file, *options, **popen)
 
 
 class Stall:
