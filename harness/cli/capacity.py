@@ -52,7 +52,6 @@ def command(
     """Find the highest rate that meets the objectives."""
     from harness.load import Bounds, Fleet, Plan, find_capacity
     from harness.report import Delivery
-    from harness.report.capacity import print_report
 
     bounds = Bounds(
         start_rate=start_rate,
@@ -78,7 +77,7 @@ def command(
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="capacity")
     with closing(_one_at_a_time(targets, protocol)) as opened, shared.live_progress(fleet) as watch:
         report = find_capacity(opened, plan, bounds, batches=batch or (), fleet=fleet, watch=watch)
-    raise typer.Exit(delivery.finish(report, print_report))
+    raise typer.Exit(delivery.finish(report))
 
 
 def _one_at_a_time(words: list[str], protocol: str | None) -> Generator["Target", None, None]:

@@ -49,7 +49,6 @@ def command(
     from harness.errors import HarnessError
     from harness.reference import open_targets, server_names
     from harness.report import Delivery
-    from harness.report.conformance import print_report
     from harness.results.conformance import Settings
     from harness.suite.runner.accept import run_accepting
     from harness.suite.runner.launcher import run_suite
@@ -65,7 +64,7 @@ def command(
     with open_targets(names, probes=True) as targets:
         run = partial(run_suite, settings=settings, pytest_arguments=for_pytest)
         report = run_accepting(targets, run, quoting=not without_rows) if accept else run(targets)
-    raise typer.Exit(delivery.finish(report, print_report))
+    raise typer.Exit(delivery.finish(report))
 
 
 def split_arguments(words: Sequence[str], servers: Sequence[str]) -> tuple[list[str], list[str]]:

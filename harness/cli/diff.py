@@ -45,7 +45,7 @@ def command(
     from harness.diff import run_diff
     from harness.reference import open_targets
     from harness.report import Delivery
-    from harness.report.diff import print_report, progress_bar
+    from harness.report.progress import progress_bar
 
     delivery = Delivery(report_folder, baseline, None, without_rows, kind="diff")
     served = [word for word in (old, new) if not is_parquet(Path(word))]
@@ -62,4 +62,4 @@ def command(
             atol=atol,
             progress=progress,
         )
-    raise typer.Exit(delivery.finish(report, print_report))
+    raise typer.Exit(delivery.finish(report))

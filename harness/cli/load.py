@@ -48,7 +48,6 @@ def command(
     from harness.load import Fleet, Plan, run_load
     from harness.reference import open_targets
     from harness.report import Delivery
-    from harness.report.load import print_report
 
     plan = Plan(
         rate=rate,
@@ -72,7 +71,7 @@ def command(
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="load")
     with open_targets([target]) as [opened], shared.live_progress(fleet) as watch:
         report = run_load(opened, plan, fleet, watch)
-    raise typer.Exit(delivery.finish(report, print_report))
+    raise typer.Exit(delivery.finish(report))
 
 
 def _timed_command(text: str) -> tuple[float, str]:

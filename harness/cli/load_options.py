@@ -43,7 +43,8 @@ LISTEN = "127.0.0.1:5557"
 @contextmanager
 def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
     from harness._util.text import counted
-    from harness.report.load import number, status_line
+    from harness.report.layouts.blocks import number
+    from harness.report.progress import status_line
 
     def describe(plan: "Plan", ledger: "Ledger") -> str:
         load = f"{plan.rate:,g}/s" if plan.rate else counted(plan.concurrency or 0, "caller")

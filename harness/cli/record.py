@@ -23,8 +23,8 @@ def command(
     from harness.diff import record
     from harness.reference import open_targets
     from harness.report import Delivery
-    from harness.report.diff import print_recorded, progress_bar
+    from harness.report.progress import progress_bar
 
     with open_targets([target]) as (opened,), progress_bar("Recording") as progress:
         report = record(opened, out, data=data, endpoint=endpoint, limit=limit, progress=progress)
-    raise typer.Exit(Delivery(None).finish(report, print_recorded))
+    raise typer.Exit(Delivery(None).finish(report))

@@ -24,8 +24,7 @@ def command(
     """Merge the reports of several runs into one, or draw one again."""
     from harness.report import Delivery
     from harness.report.merge import gather
-    from harness.report.merged import print_report
 
     report = gather(paths, expect, report_folder)
     delivery = Delivery(report_folder, baseline, margin, without_rows, report.kind)
-    raise typer.Exit(delivery.finish(report, print_report))
+    raise typer.Exit(delivery.finish(report))

@@ -1,4 +1,4 @@
-"""One result model, drawn for the terminal and written as JSON, JUnit and HTML."""
+"""Reports: `layouts` decides what each kind shows, and `formats` draws it."""
 
 from harness.report.delivery import Delivery
 from harness.report.files import write_reports

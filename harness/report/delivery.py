@@ -11,7 +11,8 @@ from rich.console import Console
 from harness.errors import HarnessError
 from harness.report.baseline import against
 from harness.report.files import prepare_folder, read_report, write_reports
-from harness.report.formats.terminal import console, print_changes
+from harness.report.formats.terminal import console, print_blocks, print_report
+from harness.report.layouts.common import changes_since
 from harness.report.redaction import without_rows, without_secrets
 from harness.results.base import Report
 
@@ -20,14 +21,14 @@ R = TypeVar("R", bound=Report)
 
 @dataclass
 class Delivery:
-    """Made before a run, so that its work is not lost to a bad folder or baseline."""
+    """Make it before the run: it refuses a bad folder or baseline while no work can be lost."""
 
     folder: Path | None
     baseline: Path | None = None
     margin: float | None = None
     without_rows: bool = False
     kind: str | None = None
-    """Of the report to come."""
+    """The kind of report that the run will make."""
 
     def __post_init__(self) -> None:
         if self.margin is not None:
@@ -45,18 +46,21 @@ class Delivery:
             )
         prepare_folder(self.folder)
 
-    def finish(self, report: R, draw: Callable[[R, Console], None]) -> int:
-        """Print the report and write its files. Returns the exit code."""
+    def finish(self, report: R, draw: Callable[[R, Console], None] | None = None) -> int:
+        """Print the report and write its files. Returns the exit code.
+
+        `draw` replaces the usual terminal output, except for the changes since the baseline.
+        """
         if self.without_rows:
             report = without_rows(report)
-        report = without_secrets(report)  # as the baseline was, so that their names match
+        report = without_secrets(report)  # The baseline is masked too, and names must match.
         if self._earlier:
             report = against(report, self._earlier, self.margin)
         out = console()
         try:
-            if report.baseline:
-                print_changes(report.baseline, out)
-            draw(report, out)
+            if draw:
+                print_blocks(changes_since(report.baseline), out)
+            (draw or print_report)(report, out)
         finally:  # a closed pipe must not cost the files
             write_reports(report, self.folder)
         if self.folder:

@@ -90,7 +90,7 @@ class Shift(Record):
     def in_words(self) -> str:
         way = "worse" if self.worse_percent > 0 else "better"
         change = f"{abs(self.worse_percent):.1f}% {way}" if self.worse_percent else "unchanged"
-        return change + ", past the margin" * self.past_margin
+        return change + (", past the margin" if self.past_margin else "")
 
 
 class Changes(Record):

@@ -98,7 +98,7 @@ class CommandRun(Record):
 
 
 class FeedbackCounts(Record):
-    """Seldon feedback, sent by the locustfiles after each answer."""
+    """Feedback calls, sent by the locustfiles after each answer."""
 
     accepted: int = 0
     rewarded: int = 0

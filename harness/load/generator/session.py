@@ -23,7 +23,6 @@ from harness.load.messages import Job, Progress
 from harness.load.workload import build_workload
 from harness.reference import open_targets
 from harness.report import Delivery
-from harness.report.load import print_report
 from harness.results.base import Verdict
 from harness.target import Endpoint, Target
 
@@ -82,7 +81,7 @@ class Session:
                 report = account.report(interrupted=not wait and bool(self._options.run_time))
                 if report.settings.loop == "closed":
                     report.settings.concurrency = self._most_users
-                self._environment.process_exit_code = self._delivery.finish(report, print_report)
+                self._environment.process_exit_code = self._delivery.finish(report)
 
     def _stop_if_workers_do(self, account: Account) -> None:
         self._conductor.join()

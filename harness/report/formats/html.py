@@ -6,16 +6,15 @@ from importlib.resources import files
 
 import jinja2
 
-from harness.report.layouts import views_of
-from harness.report.layouts.blocks import Chart
-from harness.report.layouts.common import toned
+from harness.report.layouts import layouts_of
+from harness.report.layouts.blocks import Chart, toned
 from harness.results.base import Report
 
 
 def html_page(report: Report) -> str:
-    views = views_of(report)
+    layouts = layouts_of(report)
     scripts = [_asset("page.js")]
-    if any(isinstance(block, Chart) for view in views for block in view.blocks):
+    if any(isinstance(block, Chart) for layout in layouts for block in layout.blocks):
         scripts.insert(0, (files("plotly") / "package_data/plotly.min.js").read_text("utf-8"))
     jinja = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
@@ -23,7 +22,7 @@ def html_page(report: Report) -> str:
     return jinja.from_string(_asset("page.html")).render(
         report=report,
         verdict=toned(report.verdict),
-        views=views,
+        layouts=layouts,
         style=_asset("page.css"),
         scripts=scripts,
         policy=_policy(scripts),
@@ -35,7 +34,7 @@ def _asset(name: str) -> str:
 
 
 def _policy(scripts: list[str]) -> str:
-    """Has the browser refuse every request, and every script but these."""
+    """A Content-Security-Policy that forbids every request, and every script but these."""
     digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
     return f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"

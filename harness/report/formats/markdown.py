@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import sanitize
-from harness.report.layouts import views_of
-from harness.report.layouts.blocks import Cell, Table, View
+from harness.report.layouts import layouts_of
+from harness.report.layouts.blocks import Cell, Facts, Layout, Shown, TableBlock
 from harness.results.base import Report, Verdict
 
 _MARKS = {Verdict.PASS: "✅", Verdict.FAIL: "❌", Verdict.ERROR: "💥", Verdict.INCONCLUSIVE: "❔"}
-_MOST_ROWS = 20
+_MOST_NOTES = 20
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
 # No markup, link, mention, emoji or reference to an issue can be spelled with these.
 _INERT = re.compile(
@@ -19,32 +19,36 @@ _INERT = re.compile(
 
 
 def markdown_summary(report: Report) -> str:
-    views = views_of(report)
+    layouts = layouts_of(report)
     parts = [
-        f"## {_MARKS[report.verdict]} {report.verdict.upper()}: {_text(views[0].title)}",
+        f"## {_MARKS[report.verdict]} {report.verdict.upper()}: {_text(layouts[0].title)}",
         _paragraph(report.reason),
     ]
-    for view in views:
-        if view is not views[0]:
-            parts.append(f"### {_text(view.title)}")
-        parts.extend(_sections(view))
+    for layout in layouts:
+        if layout is not layouts[0]:
+            parts.append(f"### {_text(layout.title)}")
+        parts.extend(_sections(layout))
     summary = "\n\n".join(filter(None, parts))
     if len(summary) > _MOST_CHARACTERS:
         summary = summary[:_MOST_CHARACTERS].rpartition("\n")[0] + "\n\nSee report.html for more."
     return summary
 
 
-def _sections(view: View) -> Iterator[str]:
-    if view.tiles:
-        yield _grid([tile.label for tile in view.tiles], [[tile.value for tile in view.tiles]])
-    yield "\n".join(f"- {_paragraph(note)}" for note in view.notes[:_MOST_ROWS])
-    for table in view.blocks:
-        if isinstance(table, Table) and table.in_summary:
-            yield f"#### {_text(table.title)}"
-            yield _paragraph(table.caption)
-            yield _grid(table.header, table.rows[:_MOST_ROWS])
-            if len(table.rows) > _MOST_ROWS:
-                yield f"And {len(table.rows) - _MOST_ROWS:,} more in report.html."
+def _sections(layout: Layout) -> Iterator[str]:
+    yield _paragraph(layout.caption)
+    if layout.tiles:
+        yield _grid([tile.label for tile in layout.tiles], [[tile.value for tile in layout.tiles]])
+    yield "\n".join(f"- {_paragraph(note)}" for note in layout.notes[:_MOST_NOTES])
+    for block in layout.blocks:
+        if Shown.SUMMARY in block.shown:
+            yield f"#### {_text(block.title)}"
+            yield _paragraph(block.caption)
+            if isinstance(block, Facts):
+                yield _grid((), list(block.pairs.items()))
+            elif isinstance(block, TableBlock):
+                yield _grid(block.header, block.rows[: block.most_rows])
+                if rest := block.rows[block.most_rows :]:
+                    yield f"And {len(rest):,} more in report.html."
 
 
 def _grid(header: Sequence[Cell], rows: Sequence[Sequence[Cell]]) -> str:

@@ -1,11 +1,34 @@
-"""What a report is laid out in. The page and the Markdown summary both draw these."""
+"""The blocks that a report is laid out in. Layouts make them, and formats draw them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from enum import Flag, auto
 from itertools import compress
 from typing import Any, ClassVar, Literal
 
 Tone = Literal["", "good", "bad", "warn", "known", "odd", "quiet"]
+_TONES: dict[str, Tone] = {
+    "pass": "good",
+    "passed": "good",
+    "exact": "good",
+    "fail": "bad",
+    "failed": "bad",
+    "corrupted": "bad",
+    "error": "odd",
+    "inconclusive": "warn",
+    "warned": "warn",
+    "refused": "warn",
+    "known": "known",
+}
+
+
+class Shown(Flag):
+    """Where a block appears. The page has every block; the other formats leave out detail."""
+
+    PAGE = 0
+    TERMINAL = auto()
+    SUMMARY = auto()
+    EVERYWHERE = TERMINAL | SUMMARY
 
 
 @dataclass(frozen=True)
@@ -20,6 +43,11 @@ class Toned:
 Cell = str | Toned
 
 
+def toned(word: str, hint: str = "") -> Toned:
+    """A verdict or an outcome in its colour."""
+    return Toned(str(word), _TONES.get(word, "quiet"), hint)
+
+
 @dataclass(frozen=True)
 class Tile:
     """A headline figure."""
@@ -30,17 +58,42 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Table:
-    shape: ClassVar[str] = "table"
+class Entry:
+    """One result in full: a heading, and labelled texts below it."""
+
+    outcome: Toned
     title: str
+    details: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Block:
+    shape: ClassVar[str]
+    title: str
+    _: KW_ONLY
+    caption: str = ""
+    shown: Shown = Shown.TERMINAL
+    half: bool = False
+    """Whether it may stand beside another block on the page."""
+    concludes: bool = False
+    """Whether the terminal prints it last, where the reader looks first."""
+
+
+@dataclass(frozen=True)
+class TableBlock(Block):
+    """Without a header, it is a list."""
+
+    shape = "table"
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
-    caption: str = ""
-    in_summary: bool = False
-    half: bool = False
-    """Whether it may stand beside another block."""
+    most_rows: int = 20
+    """The terminal and the summary stop after this many rows."""
+    most_characters: int | None = None
+    """The terminal cuts a cell after this many characters."""
+    entries: Sequence[Entry] = ()
+    """The same rows in full, which the terminal prints in place of the table."""
 
-    def trimmed(self) -> "Table":
+    def trimmed(self) -> "TableBlock":
         """Without the columns that no row fills."""
         filled = [any(column) for column in zip(*self.rows, strict=True)]
         rows = [list(compress(row, filled)) for row in self.rows]
@@ -52,30 +105,19 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Facts:
-    shape: ClassVar[str] = "facts"
-    half: ClassVar[bool] = True
-    title: str
+class Facts(Block):
+    shape = "facts"
     pairs: dict[str, str]
-    caption: str = ""
+    half: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Chart:
-    shape: ClassVar[str] = "chart"
-    title: str
+class Chart(Block):
+    """A Plotly figure, which only the page can draw."""
+
+    shape = "chart"
     figure: dict[str, Any]
-    caption: str = ""
-    half: bool = True
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One result, as the panel behind a cell shows it."""
-
-    case: str
-    outcome: Toned
-    details: Sequence[tuple[str, str]]
+    half: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -93,28 +135,28 @@ class MatrixRow:
     rule: str
     source: str
     cells: Sequence[MatrixCell | None]
+    is_detail: bool
+    """Whether the terminal leaves the row out."""
 
 
 @dataclass(frozen=True)
-class Matrix:
-    shape: ClassVar[str] = "matrix"
-    half: ClassVar[bool] = False
-    title: str
-    caption: str
+class Matrix(Block):
+    """Checks down and servers across. The summary leaves it out."""
+
+    shape = "matrix"
     columns: dict[str, list[str]]
     """The endpoints of each target."""
     families: dict[str, list[MatrixRow]]
     outcomes: Sequence[Toned]
-
-
-Block = Table | Facts | Chart | Matrix
+    """Those that occur, worst first."""
 
 
 @dataclass
-class View:
+class Layout:
     """One report, laid out."""
 
     title: str
+    caption: str = ""
     tiles: list[Tile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)

@@ -1,33 +1,51 @@
 """A capacity report: each search's limit, and latency against throughput."""
 
+from collections.abc import Iterator
+
 from harness.objectives import parse_objective
 from harness.report.layouts import charts
-from harness.report.layouts.blocks import Block, Cell, Chart, Table, Tile, View, number
-from harness.report.layouts.common import toned
+from harness.report.layouts.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Layout,
+    Shown,
+    TableBlock,
+    Tile,
+    number,
+    toned,
+)
+from harness.report.layouts.load import faults
 from harness.results.capacity import CapacityReport, Search
 from harness.results.load import LoadReport
 
 _PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
 
 
-def view(report: CapacityReport) -> View:
-    tiles = [Tile(s.label, f"{number(s.capacity_rps)} requests/s") for s in report.searches[:4]]
+def layout(report: CapacityReport) -> Layout:
+    tiles = [Tile(search.label, _rate(search, " requests/s")) for search in report.searches]
     notes = [
         f"{search.label} may hold more: the limit was the {search.limit}."
         for search in report.searches
         if search.limit not in ("server", None)
     ]
-    blocks = [_comparison(report), *([_curves(report), _steps(report)] if report.steps else [])]
+    blocks = [_comparison(report), *([_curves(report)] if report.steps else [])]
+    blocks += [block for search in report.searches for block in _steps(report, search)]
     settings = dict(report.settings) | {"objectives": ", ".join(report.settings.objectives)}
     settings |= {search.target: search.server for search in report.searches}
     names = ", ".join(dict.fromkeys(search.target for search in report.searches))
-    return View(
-        f"Capacity of {names}", tiles if len(report.searches) <= 4 else [], notes, blocks, settings
+    return Layout(
+        f"Capacity of {names}", "", tiles if len(tiles) <= 4 else [], notes, blocks, settings
     )
 
 
+def _rate(search: Search, unit: str = "") -> str:
+    is_unconfirmed = search.capacity_rps and not search.confirmed
+    return number(search.capacity_rps) + unit + (" (unconfirmed)" if is_unconfirmed else "")
+
+
 def _comparison(report: CapacityReport) -> Block:
-    header = ("search", "verdict", "requests/s", "rows/s", "limit", "p50 ms", "p99 ms")
+    header = ("search", "verdict", "req/s", "rows/s", "limit", "p50 ms", "p99 ms", "cores", "MB")
     rows: list[list[Cell]] = []
     for search in report.searches:
         latency, usage = search.latency_ms, search.server_usage
@@ -35,7 +53,7 @@ def _comparison(report: CapacityReport) -> Block:
             [
                 search.label,
                 toned(search.verdict, search.reason),
-                number(search.capacity_rps) + ("" if search.confirmed else " (unconfirmed)"),
+                _rate(search),
                 number(search.capacity_rps * search.batch),
                 search.limit or "",
                 *([number(latency.p50), number(latency.p99)] if latency else ["", ""]),
@@ -43,7 +61,17 @@ def _comparison(report: CapacityReport) -> Block:
             ]
         )
     caption = f"The highest rate that met {' and '.join(report.settings.objectives)}."
-    return Table("Capacity", (*header, "server cores", "server MB"), rows, caption, in_summary=True)
+    if any(search.server_usage for search in report.searches):
+        caption += " Cores and MB are what the server used."
+    return TableBlock(
+        "Capacity",
+        header,
+        rows,
+        most_rows=len(rows),
+        caption=caption,
+        concludes=True,
+        shown=Shown.EVERYWHERE,
+    )
 
 
 def _steps_of(report: CapacityReport, search: Search) -> list[LoadReport]:
@@ -87,19 +115,24 @@ def _curves(report: CapacityReport) -> Block:
         height=420,
     )
     caption = "An upright line marks each limit, and a cross a step that did not pass."
-    return Chart("Latency against throughput", figure, caption, half=False)
+    return Chart("Latency against throughput", figure, caption=caption, half=False)
 
 
-def _steps(report: CapacityReport) -> Block:
-    header = ("search", "offered/s", "replies/s", "p50 ms", "p99 ms", "errors", "wrong", "verdict")
+def _steps(report: CapacityReport, search: Search) -> Iterator[Block]:
+    steps = _steps_of(report, search)
+    header = ("step", "offered/s", "replies/s", "p50 ms", "p99 ms", "errors", "wrong", "s")
     rows: list[list[Cell]] = [
         [
-            search.label,
-            *map(number, (step.settings.rate, step.achieved_rps)),
+            *map(number, (order, step.settings.rate, step.achieved_rps)),
             *map(number, (step.latency_ms.p50, step.latency_ms.p99, step.errors, step.wrong)),
+            f"{step.measured_s:.0f}",
             toned(step.verdict, step.reason),
+            step.limit or "",
         ]
-        for search in report.searches
-        for step in _steps_of(report, search)
+        for order, step in sorted(enumerate(steps, 1), key=lambda pair: pair[1].settings.rate or 0)
     ]
-    return Table("Steps", header, rows, "In the order in which they ran.")
+    yield TableBlock(
+        f"Steps of {search.label}", (*header, "verdict", "limit"), rows, most_rows=len(rows)
+    )
+    if failed := [step for step in steps if step.verdict == "fail"]:
+        yield from faults(failed[-1], f"In the last step of {search.label} that failed.")

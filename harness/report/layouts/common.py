@@ -2,46 +2,41 @@
 
 from collections.abc import Iterator
 
-from harness.report.layouts.blocks import Block, Cell, Facts, Table, Tone, Toned, View, number
+from harness.report.layouts.blocks import (
+    Block,
+    Cell,
+    Facts,
+    Layout,
+    Shown,
+    TableBlock,
+    Toned,
+    number,
+    toned,
+)
 from harness.results.base import Changes, Environment, Report
 
-_TONES: dict[str, Tone] = {
-    "pass": "good",
-    "passed": "good",
-    "exact": "good",
-    "fail": "bad",
-    "failed": "bad",
-    "corrupted": "bad",
-    "error": "odd",
-    "inconclusive": "warn",
-    "warned": "warn",
-    "refused": "warn",
-    "known": "known",
-}
 
-
-def toned(word: str, hint: str = "") -> Toned:
-    """A verdict or an outcome in its colour."""
-    return Toned(str(word), _TONES.get(word, "quiet"), hint)
-
-
-def framed(view: View, report: Report) -> View:
+def framed(layout: Layout, report: Report) -> Layout:
+    """Adds what all kinds share, and drops tables and columns that are empty."""
     if report.rows_left_out:
-        view.notes.append("Rows, answers and the server's own words are left out.")
-    view.blocks[:0] = [*_changes(report.baseline), *_parts(report)]
-    view.blocks = [b.trimmed() if isinstance(b, Table) else b for b in view.blocks]
+        layout.notes.append("Rows, answers and the server's own words are left out.")
+    layout.blocks = [*changes_since(report.baseline), *_parts(report)] + [
+        block.trimmed() if isinstance(block, TableBlock) else block
+        for block in layout.blocks
+        if not isinstance(block, TableBlock) or block.rows
+    ]
     if settings := {
-        key: _plain(value) for key, value in view.settings.items() if value is not None
+        key: _plain(value) for key, value in layout.settings.items() if value is not None
     }:
-        view.blocks.append(Facts("Settings", settings))
-    return view
+        layout.blocks.append(Facts("Settings", settings, shown=Shown.PAGE))
+    return layout
 
 
 def environments(report: Report) -> Iterator[Block]:
-    """Where it was measured, which is not where its parts were merged."""
+    """The machines that ran the parts of a merged report, or else the report's own."""
     made = [(part.source, part.environment) for part in report.parts if part.environment]
     for source, environment in made if report.parts else [("", report.environment)]:
-        yield Facts("Environment", _environment(environment), source)
+        yield Facts("Environment", _environment(environment), caption=source, shown=Shown.PAGE)
 
 
 def _plain(value: object) -> str:
@@ -62,10 +57,10 @@ def _environment(environment: Environment) -> dict[str, str]:
 def _parts(report: Report) -> Iterator[Block]:
     rows: list[list[Cell]] = [[p.source, toned(p.verdict), p.reason] for p in report.parts]
     if rows:
-        yield Table("Parts", ("part", "verdict", "reason"), rows, in_summary=True)
+        yield TableBlock("Parts", ("part", "verdict", "reason"), rows, shown=Shown.EVERYWHERE)
 
 
-def _changes(changes: Changes | None) -> Iterator[Block]:
+def changes_since(changes: Changes | None) -> Iterator[Block]:
     if changes is None:
         return
     kinds = {
@@ -76,7 +71,14 @@ def _changes(changes: Changes | None) -> Iterator[Block]:
     }
     rows: list[list[Cell]] = [[kind, text] for kind, texts in kinds.items() for text in texts]
     caption = f"{changes.tally} since {changes.since:%Y-%m-%d %H:%M %Z}."
-    yield Table("Changes since the baseline", ("change", "what"), rows, caption, in_summary=True)
+    yield TableBlock(
+        "Changes since the baseline",
+        (),
+        rows,
+        most_rows=45,
+        caption=caption,
+        shown=Shown.EVERYWHERE,
+    )
     rows = [
         [
             shift.name,
@@ -90,4 +92,11 @@ def _changes(changes: Changes | None) -> Iterator[Block]:
         margin = changes.margin_percent
         caption = "With no margin, none fails." if margin is None else f"The margin is {margin:g}%."
         header = ("figure", "baseline", "now", "change")
-        yield Table("Shifts since the baseline", header, rows, caption, in_summary=True)
+        yield TableBlock(
+            "Shifts since the baseline",
+            header,
+            rows,
+            most_rows=45,
+            caption=caption,
+            shown=Shown.EVERYWHERE,
+        )

@@ -4,63 +4,98 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted
-from harness.report.digest import STANDINGS, headline_figures, problems, worst_first
 from harness.report.layouts import charts
 from harness.report.layouts.blocks import (
     Block,
     Cell,
     Chart,
     Entry,
+    Layout,
     Matrix,
     MatrixCell,
     MatrixRow,
-    Table,
+    Shown,
+    TableBlock,
     Tile,
     Toned,
-    View,
     number,
+    toned,
 )
-from harness.report.layouts.common import toned
 from harness.results.conformance import ConformanceReport, Result
 
-_DATATYPE_CHECK = "v2.datatypes.extremes"
-_MOST_PROBLEMS = 12
+_TROUBLE = ("failed", "error", "inconclusive", "warned")
+_STANDINGS = (*_TROUBLE, "known", "passed", "observed", "unsupported")
+"""Worst first."""
+_MOST_PROBLEMS = 15
 
 
-def view(report: ConformanceReport) -> View:
+def layout(report: ConformanceReport) -> Layout:
     counts = Counter(result.standing for result in report.results)
     tiles = [
         Tile(word, f"{counts[word]:,}", toned(word).tone if counts[word] else "quiet")
-        for word in ("passed", *(word for word in STANDINGS if word != "passed"))
+        for word in ("passed", *(word for word in _STANDINGS if word != "passed"))
         if counts[word] or word in ("passed", "failed")
     ]
     notes = [f"{target.name}: {note}" for target in report.targets for note in target.notes]
-    if report.partial:
-        notes.insert(0, f"Partial: {counted(counts['unsupported'], 'result')} unsupported.")
-    blocks = [*_problems(report), *_side_by_side(report), *_matrix(report), *_datatypes(report)]
+    blocks = [_problems(report), *_side_by_side(report), *_matrix(report), *_datatypes(report)]
     title = "Conformance of " + (", ".join(target.name for target in report.targets) or "nothing")
-    return View(title, tiles, notes, [*blocks, _servers(report)], dict(report.settings))
+    return Layout(
+        title,
+        "",
+        tiles,
+        notes,
+        [*blocks, _unsupported(report), _servers(report)],
+        dict(report.settings),
+    )
 
 
-def _problems(report: ConformanceReport) -> Iterator[Block]:
-    groups = problems(report.results)
-    rows: list[list[Cell]] = [
-        [
-            toned(first.outcome),
-            first.check,
-            first.place + (f" and {len(others):,} more" if others else ""),
-            first.message,
-        ]
-        for first, *others in groups[:_MOST_PROBLEMS]
-    ]
-    if rows:
-        caption = f"The first {len(rows)} of {len(groups):,}." if groups[len(rows) :] else ""
-        header = ("outcome", "check", "where", "problem")
-        yield Table("Problems", header, rows, caption, in_summary=True)
+def _worst_first(results: Sequence[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: _STANDINGS.index(result.standing))
+
+
+def _problems(report: ConformanceReport) -> Block:
+    """Grouped by message, so that one cause, such as a dead server, shows once."""
+    # Someone who runs a single check wants to see its known deviations too.
+    outcomes = (*_TROUBLE, "known") if len(report.checks) == 1 else _TROUBLE
+    groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
+    for result in _worst_first(report.results):
+        if result.outcome in outcomes:
+            groups[result.outcome, result.target, result.message or result.check].append(result)
+    rows: list[list[Cell]] = []
+    entries = []
+    for first, *others in groups.values():
+        where = first.place + (f" (and {counted(len(others), 'other result')})" if others else "")
+        details = [("problem", first.message)] if first.message else []
+        details += [] if first.outcome == "error" else report.details(first)
+        rows.append([toned(first.outcome), first.check, where, first.message])
+        entries.append(Entry(toned(first.outcome), f"{first.check} on {where}", details))
+    header = ("outcome", "check", "where", "problem")
+    return TableBlock(
+        "Problems", header, rows, _MOST_PROBLEMS, entries=entries, shown=Shown.EVERYWHERE
+    )
+
+
+def _unsupported(report: ConformanceReport) -> Block:
+    reasons = Counter(r.message for r in report.results if r.outcome == "unsupported")
+    title = f"The result is partial: {counted(reasons.total(), 'result')} unsupported"
+    rows = [[f"{count:,}", reason] for reason, count in reasons.most_common()]
+    return TableBlock(title, (), rows, most_rows=5, shown=Shown.EVERYWHERE)
+
+
+def _headline_figures(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, float]]:
+    """The worst accuracy, AUC, p50 and p99 of each target and endpoint."""
+    figures: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for result in results:
+        for key, keep in (("accuracy", min), ("auc", min), ("p50_ms", max), ("p99_ms", max)):
+            value = result.measured.get(key)
+            if isinstance(value, int | float) and not result.check.startswith("lifecycle."):
+                own = figures[result.target, result.endpoint]
+                own[key] = keep(value, own.get(key, value))
+    return figures
 
 
 def _side_by_side(report: ConformanceReport) -> Iterator[Block]:
-    figures = headline_figures(report.results)
+    figures = _headline_figures(report.results)
     rows = [
         [
             *place,
@@ -69,10 +104,18 @@ def _side_by_side(report: ConformanceReport) -> Iterator[Block]:
         ]
         for place, own in figures.items()
     ]
-    if rows:
-        header = ("server", "endpoint", "accuracy", "AUC", "p50 ms", "p99 ms")
-        caption = "Where an endpoint has several data files, the worst of them."
-        yield Table("Accuracy and latency", header, rows, caption, in_summary=True, half=True)
+    header = ("server", "endpoint", "accuracy", "AUC", "p50 ms", "p99 ms")
+    caption = "Where an endpoint has several data files, the worst of them."
+    yield TableBlock(
+        "Accuracy and latency",
+        header,
+        rows,
+        most_rows=len(rows),
+        caption=caption,
+        concludes=True,
+        shown=Shown.EVERYWHERE,
+        half=True,
+    )
     if timed := {" ".join(place): own for place, own in figures.items() if "p99_ms" in own}:
         names = [charts.label(name) for name in timed]
         traces = [
@@ -103,25 +146,27 @@ def _matrix(report: ConformanceReport) -> Iterator[Block]:
         info = report.checks.get(check)
         about = (info.level, info.rule, info.source) if info else ("required", "", "")
         drawn = [_cell(report, row[place]) if place in row else None for place in places]
-        families[check.partition(".")[0]].append(MatrixRow(check, *about, drawn))
+        is_idle = all(r.outcome == "unsupported" for own in row.values() for r in own)
+        families[check.partition(".")[0]].append(MatrixRow(check, *about, drawn, is_idle))
+    has_run = any(result.outcome not in ("error", "unsupported") for result in report.results)
     if families:
         yield Matrix(
             "Checks",
-            "Open a cell for its rule, the exchange and the command that repeats it.",
             {target: names for target, names in columns.items() if names},
             families,
             [
                 toned(word)
-                for word in dict.fromkeys(r.standing for r in worst_first(report.results))
+                for word in dict.fromkeys(r.standing for r in _worst_first(report.results))
             ],
+            shown=Shown.TERMINAL if has_run else Shown.PAGE,
         )
 
 
 def _cell(report: ConformanceReport, results: Sequence[Result]) -> MatrixCell:
-    entries = [_entry(report, result) for result in worst_first(results)]
+    entries = [_entry(report, result) for result in _worst_first(results)]
     worst = entries[0].outcome
     alike = sum(entry.outcome == worst for entry in entries)
-    count = f"{alike}/{len(entries)}" if alike < len(entries) else f"{alike}" * (alike > 1)
+    count = f"{alike}/{len(entries)}" if alike < len(entries) else f"{alike}" if alike > 1 else ""
     return MatrixCell(f"{results[0].target} {results[0].endpoint}", worst, count, entries)
 
 
@@ -135,14 +180,16 @@ def _entry(report: ConformanceReport, result: Result) -> Entry:
     details = [("result", result.message), ("level", level), ("measured", measured)]
     details += report.details(result)
     shown = [(label, text) for label, text in details if text and label != "rule"]
-    return Entry(result.case, toned(result.standing), shown)
+    return Entry(toned(result.standing), result.case, shown)
 
 
 def _datatypes(report: ConformanceReport) -> Iterator[Block]:
+    """A grid of the checks that measure `fidelity`, whose cases are named DATATYPE-ENCODING."""
     grid: dict[str, dict[tuple[str, str, str], Toned]] = defaultdict(dict)
     columns: dict[tuple[str, str, str], None] = {}
+    checks = {result.check for result in report.results if "fidelity" in result.measured}
     for result in report.results:
-        if result.check == _DATATYPE_CHECK:
+        if result.check in checks:
             datatype, _, encoding = result.case.partition("-")
             column = (result.target, result.endpoint, encoding)
             word = str(result.measured.get("fidelity", result.outcome))
@@ -156,13 +203,15 @@ def _datatypes(report: ConformanceReport) -> Iterator[Block]:
             [datatype, *(row.get(column, "") for column in order)] for datatype, row in grid.items()
         ]
         caption = "Extreme values through an echo model: exact, cleanly refused, or corrupted."
-        yield Table("Datatypes", header, rows, caption)
+        yield TableBlock("Datatypes", header, rows, caption=caption, shown=Shown.PAGE)
 
 
 def _servers(report: ConformanceReport) -> Block:
     rows = []
     for target in report.targets:
-        own = worst_first([result for result in report.results if result.target == target.name])
+        own = _worst_first([result for result in report.results if result.target == target.name])
         tally = ", ".join(f"{n:,} {word}" for word, n in Counter(r.standing for r in own).items())
         rows.append([target.name, target.server or "", ", ".join(target.endpoints), tally])
-    return Table("Servers", ("target", "server", "endpoints", "results"), rows, in_summary=True)
+    return TableBlock(
+        "Servers", ("target", "server", "endpoints", "results"), rows, shown=Shown.SUMMARY
+    )

@@ -3,40 +3,46 @@
 from collections.abc import Iterator
 from typing import Any
 
+from harness._util.text import counted
 from harness.report.layouts import charts
-from harness.report.layouts.blocks import Block, Chart, Table, Tile, View, number
+from harness.report.layouts.blocks import Block, Chart, Layout, Shown, TableBlock, Tile, number
 from harness.results.diff import DiffReport, OutputDiff
 
 
-def view(report: DiffReport) -> View:
+def layout(report: DiffReport) -> Layout:
     tiles = [
         Tile("rows compared", f"{report.rows:,}"),
         Tile("differing", f"{report.differing:,}", "bad" if report.differing else ""),
         Tile("largest error", number(report.max_abs_error)),
         Tile("flipped labels", f"{report.flipped:,}", "bad" if report.flipped else ""),
     ]
-    rarer = {
-        "refused by old": report.refused_by_old,
-        "refused by new": report.refused_by_new,
-        "refused by both": report.refused_by_both,
-        "skipped": report.skipped,
-    }
-    tiles += [Tile(name, f"{count:,}", "warn") for name, count in rarer.items() if count]
     notes = [*filter(None, [report.stopped]), *report.notes]
     blocks = [*_explanations(report), *_spread(report), *_rows(report)]
     settings: dict[str, object] = {"data": report.data, "rtol": report.rtol, "atol": report.atol}
     for name, side in (("old", report.old), ("new", report.new)):
         settings[name] = ", ".join(filter(None, (side.title, side.server, side.recording)))
-    return View(
-        f"Diff of {report.old.title} and {report.new.title}", tiles, notes, blocks, settings
-    )
+    title = f"Diff of OLD {report.old.title} and NEW {report.new.title}"
+    caption = f"The rows of {report.data!r}, within rtol {report.rtol:g}, atol {report.atol:g}."
+    return Layout(title, caption, tiles, notes, blocks, settings)
 
 
 def _explanations(report: DiffReport) -> Iterator[Block]:
-    rows = [["changed", change] for change in report.changes]
-    rows += [["likely cause", cause] for cause in report.causes]
-    if rows:
-        yield Table("What changed", (), rows, in_summary=True)
+    for title, lines in (
+        ("Changed types and shapes", report.changes),
+        ("Likely cause", report.causes),
+    ):
+        yield TableBlock(
+            title, (), [[line] for line in lines], shown=Shown.EVERYWHERE, concludes=True
+        )
+    unanswered = {
+        "refused by OLD alone": report.refused_by_old,
+        "refused by NEW alone": report.refused_by_new,
+        "refused by both, so not compared": report.refused_by_both,
+        "skipped, since an encoding cannot carry them": report.skipped,
+    }
+    rows = [[f"{count:,} {what}"] for what, count in unanswered.items() if count]
+    yield TableBlock("Rows without an answer", (), rows, shown=Shown.EVERYWHERE)
+    yield TableBlock("The first refusals and skips", (), [[example] for example in report.examples])
 
 
 def _spread(report: DiffReport) -> Iterator[Block]:
@@ -51,21 +57,25 @@ def _spread(report: DiffReport) -> Iterator[Block]:
         x = charts.axis("the largest absolute error of a row", type="category")
         y = charts.axis("rows", range=[0, 1.15 * max(one.rows for one in bins)])
         yield Chart("Spread of the error", charts.figure(traces, x, y, barmode="stack"), half=False)
-    if report.outputs:
-        header = ("output", "differing", "largest", "mean", "RMS", "old against itself")
-        rows = [
-            [o.name, *map(number, (o.differing, o.max_abs_error, o.mean_abs_error, o.rms_error))]
-            for o in report.outputs
-        ]
-        rows = [[*row, _noise(output)] for row, output in zip(rows, report.outputs, strict=True)]
-        yield Table("Error by output", header, rows, in_summary=True)
+    header = ("output", "differing", "largest", "mean", "RMS", "flipped", "OLD against itself")
+    yield TableBlock(
+        "Error by output", header, list(map(_output, report.outputs)), shown=Shown.EVERYWHERE
+    )
 
 
-def _noise(output: OutputDiff) -> str:
-    if output.noise is None:
-        return "not measured"
-    differing = f"{output.noise.differing:,} of {output.noise.rows:,} differ"
-    return differing + ", as much as new" * output.within_noise
+def _output(output: OutputDiff) -> list[str]:
+    noise = output.noise
+    itself = "not measured" if noise is None else f"same in {counted(noise.rows, 'row')}"
+    if noise and noise.differing:
+        itself = f"{noise.differing:,} of {noise.rows:,} differ"
+        itself += f", by up to {noise.max_abs_error:.3g}" if noise.max_abs_error else ""
+        itself += ", as much as NEW" if output.within_noise else ""
+    # Where only labels differ there is no error to measure, and a 0 would read as equal.
+    is_numeric = output.max_abs_error or not output.differing
+    errors = (output.max_abs_error, output.mean_abs_error, output.rms_error)
+    sizes = [number(error if is_numeric else None) for error in errors]
+    flipped = "" if output.flipped is None else f"{output.flipped:,}"
+    return [output.name, f"{output.differing:,}", *sizes, flipped, itself]
 
 
 def _rows(report: DiffReport) -> Iterator[Block]:
@@ -79,13 +89,10 @@ def _rows(report: DiffReport) -> Iterator[Block]:
         for r in report.worst
     ]
     shares = ("condition", "of differing rows", "of the others")
-    tables = [
-        Table("What the differing rows share", shares, patterns, half=True),
-        Table("Flipped labels", ("output", "old", "new", "rows"), flips, half=True),
-        Table("Worst rows", ("row", "problem", "error", "old", "new", "inputs"), worst),
-        Table("Refused or skipped", (), [[example] for example in report.examples]),
-    ]
-    yield from (table for table in tables if table.rows)
+    yield TableBlock("What the differing rows share", shares, patterns, half=True)
+    yield TableBlock("Flipped labels", ("output", "OLD", "NEW", "rows"), flips, half=True)
+    header = ("row", "problem", "error", "OLD", "NEW", "inputs")
+    yield TableBlock("Worst rows", header, worst, most_rows=10, most_characters=60)
 
 
 def _answer(outputs: dict[str, Any]) -> str:
@@ -97,4 +104,6 @@ def _pairs(values: dict[str, Any]) -> str:
 
 
 def _value(value: object) -> str:
-    return f"{value:.9g}" if isinstance(value, float) else repr(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    return f"{value:.9g}" if isinstance(value, float) else "null" if value is None else repr(value)

@@ -3,21 +3,34 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from harness._util.text import counted
 from harness.report.layouts import charts
-from harness.report.layouts.blocks import Block, Cell, Chart, Facts, Table, Tile, View, number
+from harness.report.layouts.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Facts,
+    Layout,
+    Shown,
+    TableBlock,
+    Tile,
+    Toned,
+    number,
+    toned,
+)
 from harness.report.layouts.charts import Piece
-from harness.report.layouts.common import toned
-from harness.results.load import LoadReport, ObjectiveResult, Percentiles
+from harness.results.load import CommandRun, LoadReport, ObjectiveResult, Percentiles
 
 _CAVEATS = {
     "self": "Self-consistent only: each reply was compared with its row's answer when sent alone.",
     "form": "Only the form of each reply was checked, not its values.",
 }
 _WIDE_SPREAD = 20
+_SECONDS_AROUND_COMMAND = 3
 _TICKS = (0, 50, 90, 99, 99.9, 99.99, 99.999, 99.9999)
 
 
-def view(report: LoadReport) -> View:
+def layout(report: LoadReport) -> Layout:
     tiles = [
         Tile("requests", f"{report.requests:,}"),
         Tile("replies a second", number(report.achieved_rps)),
@@ -30,45 +43,86 @@ def view(report: LoadReport) -> View:
     blocks = [*_findings(report), *_tail(report), *_over_time(report), *_health(report)]
     settings = {"server": report.server, "protocol": report.protocol} | dict(report.settings)
     title = f"Load on {report.target} {report.endpoint}"
-    return View(title, tiles, list(_notes(report)), blocks, settings)
+    return Layout(title, _workload(report), tiles, list(_notes(report)), blocks, settings)
+
+
+def _workload(report: LoadReport) -> str:
+    settings = report.settings
+    loop = f"Closed loop, {counted(settings.concurrency or 0, 'caller')}"
+    if settings.rate is not None:
+        loop = f"Open loop, {settings.rate:,g} requests a second ({settings.arrivals})"
+    seconds = round(report.measured_s, 1)
+    return f"{loop} for {seconds:g} s; {settings.encoding}, batch {settings.batch}."
 
 
 def _notes(report: LoadReport) -> Iterator[str]:
-    if report.settings.loop == "closed":
-        yield "Closed loop: a slow reply delays the next request, so the tail is understated."
+    settings = report.settings
+    if settings.loop == "closed":
+        yield "A closed loop sends less while the server stalls; use --rate to see the true tail."
     if report.checked_against in _CAVEATS:
         yield _CAVEATS[report.checked_against]
     if report.adapter:
-        yield f"{report.endpoint} is {report.adapter}"
+        yield f"This endpoint is {report.adapter}, not the server's own."
     if report.wrong_in_warmup:
         yield f"Wrong answers in the warm-up: {report.wrong_in_warmup:,}."
     if feedback := report.feedback:
-        yield f"Feedback calls: {feedback.accepted:,} accepted, {feedback.failed:,} failed."
+        yield (
+            f"Feedback: {feedback.accepted:,} accepted ({feedback.rewarded:,} with reward 1), "
+            f"{feedback.failed:,} failed, {feedback.skipped:,} skipped. {feedback.example}"
+        )
     if report.interrupted:
         yield "The run was stopped early."
-    if report.settings.skipped_rows:
-        yield f"Rows that the encoding cannot carry: {report.settings.skipped_rows:,}."
+    if settings.skipped_rows:
+        yield f"{settings.encoding} cannot carry {counted(settings.skipped_rows, 'row')}, left out."
 
 
 def _findings(report: LoadReport) -> Iterator[Block]:
-    objectives: list[list[Cell]] = [
+    rows: list[list[Cell]] = [
         [toned(o.verdict), o.objective, _measured(o), o.reason] for o in report.objectives
     ]
-    wrong = [[f"{one.row:,}", one.expected, one.received] for one in report.wrong_examples]
-    errors = [[kind.kind, f"{kind.count:,}", kind.example] for kind in report.error_kinds]
-    commands = [
-        [c.command, number(c.at_s), number(c.ended_s), number(c.exit_code), c.output]
-        for c in report.commands
+    header = ("verdict", "objective", "measured", "why")
+    yield TableBlock("Objectives", header, rows, shown=Shown.EVERYWHERE, concludes=True)
+    yield from faults(report)
+    for index, command in enumerate(report.commands, 1):
+        yield from _command(report, command, f"Command {index}")
+
+
+def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
+    """Examples of a run's wrong answers and errors."""
+    rows = [[f"{one.row:,}", one.expected, one.received] for one in report.wrong_examples]
+    yield TableBlock(
+        "Wrong answers", ("row", "expected", "received"), rows, caption=caption, half=True
+    )
+    rows = [[e.kind, f"{e.count:,}", " ".join(e.example.split())] for e in report.error_kinds]
+    header = ("kind", "count", "example")
+    yield TableBlock("Errors", header, rows, caption=caption, shown=Shown.EVERYWHERE, half=True)
+
+
+def _command(report: LoadReport, command: CommandRun, title: str) -> Iterator[Block]:
+    """A user's command, and the seconds from just before it until the server has recovered."""
+    end = "is still running"
+    if command.ended_s is not None:
+        end = f"ended at {command.ended_s:.1f} s with status {command.exit_code}"
+    later = report.seconds[max(0, int(command.at_s) - _SECONDS_AROUND_COMMAND) :]
+    troubled = [s.second for s in later if s.errors or s.wrong or s.ready is False]
+    last = max([command.ended_s or command.at_s, *troubled]) + _SECONDS_AROUND_COMMAND
+    rows: list[list[Cell]] = [
+        [
+            Toned(f"{s.second:,}", "bad") if s.second in troubled else f"{s.second:,}",
+            *map(number, (s.requests, s.errors, s.wrong, s.latency_ms.p99)),
+            {True: "yes", False: "no", None: ""}[s.ready],
+        ]
+        for s in later
+        if s.second <= last
     ]
-    tables = [
-        Table(
-            "Objectives", ("verdict", "objective", "measured", "why"), objectives, in_summary=True
-        ),
-        Table("Wrong answers", ("row", "expected", "received"), wrong, half=True),
-        Table("Errors", ("kind", "count", "example"), errors, in_summary=True, half=True),
-        Table("Commands", ("command", "from second", "to second", "exit", "output"), commands),
-    ]
-    yield from (table for table in tables if table.rows)
+    yield TableBlock(
+        title, (), [[command.command], [f"It began at {command.at_s:.1f} s and {end}."]]
+    )
+    if command.output:
+        shown = Shown.TERMINAL if command.exit_code else Shown.PAGE
+        yield TableBlock(f"{title}: output", (), [[command.output]], shown=shown)
+    header = ("second", "requests", "errors", "wrong", "p99 ms", "ready")
+    yield TableBlock(f"{title}: the seconds around it", header, rows, most_rows=30)
 
 
 def _measured(objective: ObjectiveResult) -> str:
@@ -82,7 +136,7 @@ def _tail(report: LoadReport) -> Iterator[Block]:
         return
 
     def depth(percentile: float) -> float:
-        """How many nines. The slowest request of N stands at one in N."""
+        """The number of nines: 2 for p99. The maximum of N requests is drawn at 1 - 1/N."""
         return -math.log10(max(1 - percentile / 100, 1 / max(report.requests, 2)))
 
     percentiles, latencies = zip(*report.curve, strict=True)
@@ -119,12 +173,14 @@ def _tail(report: LoadReport) -> Iterator[Block]:
         traces, charts.axis("percentile", **ticks), _latency_axis(report), showlegend=True
     )
     yield Chart(
-        "Latency by percentile", figure, "From the scheduled send. Each step is a further nine."
+        "Latency by percentile",
+        figure,
+        caption="From the scheduled send. Each step is a further nine.",
     )
 
 
 def _latency_axis(report: LoadReport) -> Piece:
-    """Logarithmic where a stall or a distant objective would press most replies flat."""
+    """Logarithmic if a stall or a distant objective would flatten the rest of the chart."""
     bounds = [goal.bound for goal in report.objectives if goal.kind == "latency"]
     if max([report.latency_ms.max, *bounds]) > _WIDE_SPREAD * report.latency_ms.p50 > 0:
         return charts.axis("ms", type="log", dtick="D2", tickformat=",~r")
@@ -140,7 +196,9 @@ def _over_time(report: LoadReport) -> Iterator[Block]:
     def chart(title: str, caption: str, unit: Piece, traces: list[Piece], *rules: Piece) -> Chart:
         shapes = [*rules, *_events(report)]
         x = charts.axis("second")
-        return Chart(title, charts.figure(traces, x, unit, shapes=shapes, hovermode="x"), caption)
+        return Chart(
+            title, charts.figure(traces, x, unit, shapes=shapes, hovermode="x"), caption=caption
+        )
 
     def line(name: str, values: Sequence[float | None], index: int) -> Piece:
         return charts.line(name, times, values, charts.colour(index))
@@ -159,7 +217,7 @@ def _over_time(report: LoadReport) -> Iterator[Block]:
     ]
     caption = "A gap between the lines is a queue."
     yield chart("Rate over time", caption, charts.axis("requests a second"), rates)
-    faults = [
+    bars = [
         charts.bars("errors", times, [second.errors for second in seconds], "--bad"),
         charts.bars("wrong answers", times, [second.wrong for second in seconds], "--odd"),
     ]
@@ -167,7 +225,7 @@ def _over_time(report: LoadReport) -> Iterator[Block]:
     is_few = all(max(second.errors, second.wrong) < 5 for second in seconds)
     count = charts.axis("requests", **({"range": [0, 5], "dtick": 1} if is_few else {}))
     caption = "There were none." if is_clean else due
-    yield chart("Errors and wrong answers over time", caption, count, faults)
+    yield chart("Errors and wrong answers over time", caption, count, bars)
 
 
 def _events(report: LoadReport) -> Iterator[Piece]:
@@ -189,9 +247,11 @@ def _health(report: LoadReport) -> Iterator[Block]:
     rows = [[name, *(number(getattr(own, key)) for key in keys)] for name, own in spreads.items()]
     header = ["ms", *(key.replace("p999", "p99.9") for key in keys)]
     caption = "Service time counts from the actual send; lag is how late that send was."
-    yield Table("Percentiles", header, rows, caption, in_summary=True, half=True)
+    yield TableBlock(
+        "Percentiles", header, rows, caption=caption, shown=Shown.EVERYWHERE, half=True
+    )
     health = {
-        "workers": f"{generator.workers}",
+        "workers": f"{generator.workers} {report.settings.client}",
         "lost workers": ", ".join(generator.lost_workers) or "none",
         "busiest worker": f"{generator.busiest_cpu:.0%} of a core",
         "largest worker": f"{generator.memory_mb:.0f} MB",
@@ -203,4 +263,4 @@ def _health(report: LoadReport) -> Iterator[Block]:
     if usage := report.server_usage:
         health["the server used"] = f"{usage.cpu_cores:.2f} cores, {usage.memory_mb:,.0f} MB"
     caption = "It was the limit of this run." if report.limit == "generator" else ""
-    yield Facts("The generator's health", health, caption)
+    yield Facts("The generator's health", health, caption=caption)

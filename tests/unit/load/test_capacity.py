@@ -8,8 +8,7 @@ import pytest
 from harness.errors import HarnessError
 from harness.load import Bounds, Plan, capacity, find_capacity
 from harness.load.messages import Progress
-from harness.report.capacity import print_report
-from harness.report.formats.terminal import console
+from harness.report.formats.terminal import console, print_report
 from harness.results.load import ErrorKind
 from tests.support.fakes import fake_server
 
@@ -71,7 +70,7 @@ def test_the_terminal_names_the_cause_of_a_miss(target, capsys):
     for step in report.steps:
         step.error_kinds = [ErrorKind(kind="HTTP 503", count=3, example="queue full")]
     print_report(report, console())
-    assert capsys.readouterr().out.count("3 HTTP 503, such as: queue full") == 1
+    assert " ".join(capsys.readouterr().out.split()).count("HTTP 503 3 queue full") == 1
 
 
 def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):

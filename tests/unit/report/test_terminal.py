@@ -3,8 +3,10 @@ import io
 import pytest
 from rich.console import Console
 
-from harness.report.conformance import print_report
-from tests.support.reports import result, suite, timed
+from harness.report.formats.html import html_page
+from harness.report.formats.markdown import markdown_summary
+from harness.report.formats.terminal import print_report
+from tests.support.reports import capacity, diff, result, suite, timed
 
 SERVERS = {
     "mlserver": ("v2-rest", "v2-grpc"),
@@ -28,22 +30,27 @@ def large_report(servers):
     return suite(*results, result("v2.c3", "failed", "mlserver", case="one", message="it broke"))
 
 
-def table_lines(report, width):
+def printed(report, width=80):
     out = Console(file=io.StringIO(), width=width)
     print_report(report, out)
-    text = out.file.getvalue()
-    return text[text.index("\ncheck ") : text.index("The result is partial")].splitlines()
+    return out.file.getvalue()
+
+
+def table_lines(report, width):
+    text = printed(report, width)
+    table = text[text.index("\nChecks\n") + 1 : text.index("The result is partial")]
+    return [line.strip() for line in table.splitlines()]
 
 
 @pytest.mark.parametrize("width", [80, 120])
-def test_a_large_run_ends_with_a_table_that_fits_a_screen(width):
-    lines = table_lines(large_report(SERVERS), width)
+def test_a_large_run_has_a_table_that_fits_a_screen(width):
+    report = large_report(SERVERS)
+    lines = table_lines(report, width)
     assert len(lines) < 30
     assert lines[1].split() == ["check", *SERVERS]
     assert any(line.startswith("v2.c3 ") and "1 failed" in line for line in lines)
     assert any(line.startswith("v2.* (49 others)") and "50 known" in line for line in lines)
-    assert sum(line.count("0.8912") for line in lines) == 3
-    assert sum(line.count("12.5 / 140.2") for line in lines) == 6
+    assert " ".join(printed(report, width).split()).count("0.8912 12.5 140") == 6
 
 
 def test_servers_that_do_not_fit_side_by_side_get_another_table():
@@ -53,3 +60,21 @@ def test_servers_that_do_not_fit_side_by_side_get_another_table():
         list(servers)[:3],
         list(servers)[3:],
     ]
+
+
+@pytest.mark.parametrize("draw", [printed, markdown_summary, html_page])
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_every_format_marks_an_unconfirmed_capacity(draw, confirmed):
+    report = capacity()
+    report.searches[0].confirmed = confirmed
+    assert ("200 requests/s (unconfirmed)" in draw(report)) != confirmed
+
+
+def test_the_terminal_leaves_detail_to_the_page_and_ends_with_the_conclusion():
+    report = diff("x" * 99)
+    report.worst *= 12
+    report.causes = ["The classes are in another order."]
+    text = printed(report, 400)
+    assert text.count("'xxx") == 30 and "x" * 99 + "'" not in text
+    assert "and 2 more" in text and "Environment" not in text
+    assert text.endswith(f"Likely cause\n  {report.causes[0]}\n\nFAIL: 3 of 40 rows differ\n")
