@@ -1,25 +1,21 @@
 """One client per protocol, on requests and grpcio, behind one interface."""
 
-from harness.clients.base import Client, Encodable
-from harness.clients.dataframe import DataFrameClient
-from harness.clients.seldon import SeldonGrpcClient, SeldonRestClient
-from harness.clients.transport.exchange import Request, Response
-from harness.clients.v2 import V2GrpcClient, V2RestClient
-from harness.target import Endpoint, Target
-from harness.target.endpoint import Protocol
+import pkgutil
 
-__all__ = ["Carriable", "Client", "Encodable", "Request", "Response", "connect"]
+from harness.clients.base import Client, Encodable
+from harness.clients.transport.exchange import Request, Response
+from harness.protocols import TRAITS, Protocol
+from harness.target import Endpoint, Target
+
+__all__ = ["Carriable", "Client", "Encodable", "Request", "Response", "client_class", "connect"]
 
 Carriable = Encodable
 """The released name."""
 
-_CLIENTS: dict[Protocol, type[Client]] = {
-    "v2-rest": V2RestClient,
-    "v2-grpc": V2GrpcClient,
-    "seldon-rest": SeldonRestClient,
-    "seldon-grpc": SeldonGrpcClient,
-    "dataframe": DataFrameClient,
-}
+
+def client_class(protocol: Protocol) -> type[Client]:
+    found: type[Client] = pkgutil.resolve_name(TRAITS[protocol].client)
+    return found
 
 
 def connect(
@@ -28,4 +24,4 @@ def connect(
     """A client for the given endpoint, the one with that name or protocol, or else the first."""
     if not isinstance(endpoint, Endpoint):
         endpoint = target.endpoint(endpoint)
-    return _CLIENTS[endpoint.protocol](target, endpoint, anonymous=anonymous)
+    return client_class(endpoint.protocol)(target, endpoint, anonymous=anonymous)

@@ -1,9 +1,9 @@
-"""The one interface in front of all five protocols."""
+"""The one interface in front of every protocol."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import orjson
@@ -42,6 +42,11 @@ class Client(ABC):
 
     A call raises Unreachable, TimedOut, Refused or MalformedReply, and is never retried.
     """
+
+    readiness_calls: ClassVar[tuple[str, ...]] = ("",)
+    """What `ready` can ask about. A protocol with one such call leaves it unnamed."""
+    batchable_faults: ClassVar[tuple[str, ...]] = ("absent-column", "wrong-type")
+    """The faults that `bad_pair` can put in a request."""
 
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
@@ -128,14 +133,33 @@ class Client(ABC):
         """Whether each of several columns travels with its name."""
         return len(data.rows.names) > 1
 
-    def ready(self, timeout: float | None = None) -> bool | None:
-        """Whether the server says that it is ready. None where there is no way to ask."""
+    def ready(self, timeout: float | None = None, call: str = "") -> bool | None:
+        """Whether the server says that it is ready. None where there is no way to ask.
+
+        `call` is one of `readiness_calls`. The first is the default, and `ready_path` replaces it.
+        """
+        usual = self.readiness_calls[0]
         try:
-            if self.endpoint.ready_path:
+            if self.endpoint.ready_path and call in ("", usual):
                 return self.send(Request(self.endpoint.ready_path, method="GET"), timeout).ok
-            return self._ready(timeout)
+            return self._ready(timeout, call or usual)
         except CallError:
             return False
+
+    def bad_pair(self, data: Dataset, sound: Request, fault: str) -> tuple[Request, Request] | None:
+        """Two bad requests that look sound enough for a server to batch them with good ones.
+
+        `sound` is a valid request for `data`. None if these rows cannot carry the fault.
+        """
+        columns = dict(data.rows.columns)
+        numeric = next((name for name, column in columns.items() if column.dtype != object), None)
+        if fault == "wrong-type" and numeric:
+            rows = Rows(columns | {numeric: ["no number"] * len(data)})
+        elif fault == "absent-column" and len(columns) > 1:
+            rows = data.rows.select(list(columns)[1:])
+        else:
+            return None
+        return (bad := self.prepare(rows)), bad
 
     def close(self) -> None:
         self.transport.close()
@@ -189,5 +213,5 @@ class Client(ABC):
     @abstractmethod
     def _decode(self, response: Response, row_count: int) -> Prediction: ...
 
-    @abstractmethod
-    def _ready(self, timeout: float | None) -> bool | None: ...
+    def _ready(self, timeout: float | None, call: str) -> bool | None:
+        return None

@@ -107,6 +107,3 @@ class DataFrameClient(Client):
             prediction, self.target.outputs, len(labels), unbatched=self.target.max_batch == 1
         )
         return prediction
-
-    def _ready(self, timeout: float | None) -> None:
-        return None

@@ -91,7 +91,7 @@ class SeldonRestClient(SeldonClient):
     def _decode(self, response: Response, row_count: int) -> Prediction:
         return replies.seldon_json(strict_json.parse(response.body, self.target.limits))
 
-    def _ready(self, timeout: float | None) -> bool:
+    def _ready(self, timeout: float | None, call: str) -> bool:
         # Not /health/status, which runs the model's metrics hook and so would skew its counts.
         return self.send(self.get("/health/ping"), timeout).ok
 
@@ -114,7 +114,7 @@ class SeldonGrpcClient(SeldonClient):
     def _decode(self, response: Response, row_count: int) -> Prediction:
         return replies.seldon_proto(replies.parse_proto(seldon.SeldonMessage, response.body))
 
-    def _ready(self, timeout: float | None) -> bool | None:
+    def _ready(self, timeout: float | None, call: str) -> bool | None:
         # There is no health call, and metadata is the cheapest that reaches the model.
         response = self.send(self.metadata_request(), timeout)
         return None if response.status == "UNIMPLEMENTED" else response.ok

@@ -3,10 +3,12 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
+
+import orjson
 
 from harness import payloads, replies
 from harness._util.text import sanitize
@@ -27,6 +29,11 @@ _WANTS_VERSION = re.compile(
     rb"(?i)version\W+(is |was )?(required|missing|needed|must be|not (given|specified))"
     rb"|\b(name|give|specify|provide|missing|needs?|requires?) (a |the )?(model.)?version"
 )
+_SERVER_ROUTES = {
+    "ServerLive": "/v2/health/live",
+    "ServerReady": "/v2/health/ready",
+    "ServerMetadata": "/v2",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,37 @@ class Signature:
 
 
 class V2Client(Client):
+    """What REST and gRPC share. A call goes by its gRPC name, such as `ModelReady`, on both."""
+
+    readiness_calls = ("model", "server")
+    batchable_faults = ("absent-column", "false-shape")
+
+    @abstractmethod
+    def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
+        """Any call but `ModelInfer`. One about a model is about the target's, unless given one."""
+
+    @abstractmethod
+    def says_yes(self, response: Response, method: str) -> bool:
+        """The answer to `ServerLive`, `ServerReady` or `ModelReady`."""
+
+    @abstractmethod
+    def document(self, response: Response, method: str) -> dict[str, Any]:
+        """The reply to `ServerMetadata` or `ModelMetadata`, in the form of its JSON."""
+
+    def ask(self, method: str, model: str | None = None, version: str | None = None) -> Response:
+        """Send `request(...)`, and return the reply whatever its status."""
+        return self.send(self.request(method, model, version))
+
+    def _ready(self, timeout: float | None, call: str) -> bool:
+        method = "ServerReady" if call == "server" else "ModelReady"
+        return self.says_yes(self.send(self.request(method), timeout), method)
+
+    def bad_pair(self, data: Dataset, sound: Request, fault: str) -> tuple[Request, Request]:
+        if fault == "false-shape":
+            # In one batch, a row too few and a row too many add up to the right number.
+            return _claiming_rows(sound, -1), _claiming_rows(sound, +1)
+        return (bad := _without_first_input(sound)), bad
+
     @cached_property
     def signature(self) -> Signature:
         """Fetched once. Faults in the metadata are for the protocol checks to report."""
@@ -83,8 +121,15 @@ class V2Client(Client):
                 raise TargetError(f"`outputs` names {name!r}, which the model lacks; {advice}")
         return wanted
 
-    @abstractmethod
-    def _signature(self) -> Signature: ...
+    def _signature(self) -> Signature:
+        metadata = self.document(self.ask("ModelMetadata"), "ModelMetadata")
+        return Signature(
+            tuple(
+                Input(name=spec["name"], datatype=spec["datatype"], shape=spec.get("shape"))
+                for spec in metadata.get("inputs") or ()
+            ),
+            tuple(str(spec["name"]) for spec in metadata.get("outputs") or ()),
+        )
 
 
 class V2RestClient(V2Client):
@@ -110,16 +155,6 @@ class V2RestClient(V2Client):
             )
         return response
 
-    def _signature(self) -> Signature:
-        metadata = self.fetch(self.get(self.model_route()))
-        return Signature(
-            tuple(
-                Input(name=spec["name"], datatype=spec["datatype"], shape=spec.get("shape"))
-                for spec in metadata.get("inputs") or ()
-            ),
-            tuple(str(spec["name"]) for spec in metadata.get("outputs") or ()),
-        )
-
     def _encode(
         self,
         rows: Rows,
@@ -137,11 +172,23 @@ class V2RestClient(V2Client):
     def _decode(self, response: Response, row_count: int) -> Prediction:
         return replies.v2_json(strict_json.parse(response.body, self.target.limits))
 
-    def _ready(self, timeout: float | None) -> bool:
-        return self.says_yes(self.send(self.get(f"{self.model_route()}/ready"), timeout), "ready")
+    def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
+        ending = "/ready" if method == "ModelReady" else ""
+        return self.get(_SERVER_ROUTES.get(method) or self.model_route(model, version) + ending)
 
-    def says_yes(self, response: Response, key: str) -> bool:
-        """The answer to a health call. No status is laid down for "no", so 200 may carry it."""
+    def ask(self, method: str, model: str | None = None, version: str | None = None) -> Response:
+        response = super().ask(method, model, version)
+        if method == "ServerMetadata" and not response.ok:
+            # The specification's prose has /v2, and its OpenAPI file has /v2/.
+            return self.send(self.get("/v2/"))
+        return response
+
+    def document(self, response: Response, method: str) -> dict[str, Any]:
+        body = strict_json.parse(self.accepted(response).body, self.target.limits)
+        return strict_json.expect(body, dict, "the reply")
+
+    def says_yes(self, response: Response, method: str) -> bool:
+        """The specification sets no status for "no", so a 200 may carry it in its body."""
         if not response.ok:
             return False
         try:
@@ -149,6 +196,7 @@ class V2RestClient(V2Client):
         except MalformedReply:
             return True
         # The specification's prose gives the ready reply the key `live`.
+        key = "live" if method.lower().endswith("live") else "ready"
         return not isinstance(body, dict) or body.get(key, body.get("live")) is not False
 
 
@@ -157,17 +205,6 @@ class V2GrpcClient(V2Client):
         """A call of one of the six methods, such as `ModelInfer`."""
         reply_class = getattr(inference, f"{method}Response")
         return self.call(f"inference.GRPCInferenceService/{method}", message, reply_class)
-
-    def _signature(self) -> Signature:
-        asked = inference.ModelMetadataRequest(name=self.target.model, version=self.target.version)
-        metadata = self.fetch(self.rpc("ModelMetadata", asked))
-        return Signature(
-            tuple(
-                Input(name=spec.name, datatype=spec.datatype, shape=tuple(spec.shape))
-                for spec in metadata.inputs
-            ),
-            tuple(spec.name for spec in metadata.outputs),
-        )
 
     def _encode(
         self,
@@ -193,6 +230,52 @@ class V2GrpcClient(V2Client):
     def _decode(self, response: Response, row_count: int) -> Prediction:
         return replies.v2_proto(replies.parse_proto(inference.ModelInferResponse, response.body))
 
-    def _ready(self, timeout: float | None) -> bool:
-        asked = inference.ModelReadyRequest(name=self.target.model, version=self.target.version)
-        return bool(self.fetch(self.rpc("ModelReady", asked), timeout).ready)
+    def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
+        if model is None:
+            model, version = self.target.model, version or self.target.version
+        fields = {} if method in _SERVER_ROUTES else {"name": model, "version": version}
+        return self.rpc(method, getattr(inference, f"{method}Request")(**fields))
+
+    def says_yes(self, response: Response, method: str) -> bool:
+        key = "live" if method == "ServerLive" else "ready"
+        return response.ok and bool(getattr(self._message(response, method), key))
+
+    def document(self, response: Response, method: str) -> dict[str, Any]:
+        message = self._message(self.accepted(response), method)
+        if method == "ServerMetadata":
+            listed = list(message.extensions)
+            return {"name": message.name, "version": message.version, "extensions": listed}
+        tensors = {
+            side: [
+                {"name": tensor.name, "datatype": tensor.datatype, "shape": list(tensor.shape)}
+                for tensor in getattr(message, side)
+            ]
+            for side in ("inputs", "outputs")
+        }
+        versions = list(message.versions)
+        return {"name": message.name, "platform": message.platform, "versions": versions} | tensors
+
+    def _message(self, response: Response, method: str) -> Any:
+        return replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
+
+
+def _claiming_rows(request: Request, more: int) -> Request:
+    if request.message_classes is None:
+        document = orjson.loads(request.body)
+        for tensor in document["inputs"]:
+            tensor["shape"][0] += more
+        return replace(request, body=orjson.dumps(document))
+    message = request.message_classes[0].FromString(request.body)
+    for tensor in message.inputs:
+        tensor.shape[0] += more
+    return replace(request, body=message.SerializeToString())
+
+
+def _without_first_input(request: Request) -> Request:
+    if request.message_classes is None:
+        document = orjson.loads(request.body)
+        del document["inputs"][0]
+        return replace(request, body=orjson.dumps(document))
+    message = request.message_classes[0].FromString(request.body)
+    del message.inputs[0], message.raw_input_contents[:1]
+    return replace(request, body=message.SerializeToString())

@@ -1,30 +1,15 @@
 """One address and the protocol spoken there."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
+from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
 from harness.target.access import Auth, Gateway, Tls
 from harness.target.base import Section, suggestion
 
-Protocol = Literal["v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe"]
-PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
-
-ENCODINGS: dict[Protocol, tuple[str, ...]] = {
-    "v2-rest": ("json",),
-    "v2-grpc": ("typed", "raw"),
-    "seldon-rest": ("ndarray", "tensor", "tftensor"),
-    "seldon-grpc": ("ndarray", "tensor", "tftensor"),
-    "dataframe": ("dict", "list", "records", "split", "index"),
-}
-# Tested unless `encodings` says otherwise: tftensor needs TensorFlow in the server, and a
-# DataFrame app reads only the orients that its author chose.
-DEFAULT_ENCODINGS = ENCODINGS | {
-    "seldon-rest": ("ndarray", "tensor"),
-    "seldon-grpc": ("ndarray", "tensor"),
-    "dataframe": ("dict",),
-}
+__all__ = ["ENCODINGS", "PROTOCOLS", "Endpoint", "Protocol"]
 
 
 class Endpoint(Section):
@@ -52,13 +37,16 @@ class Endpoint(Section):
     gateway: Gateway | None = None
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS[self.protocol]
+
+    @property
     def is_grpc(self) -> bool:
-        return self.protocol.endswith("-grpc")
+        return self.traits.transport == "grpc"
 
     @property
     def family(self) -> str:
-        """`v2`, `seldon` or `dataframe`."""
-        return self.protocol.partition("-")[0]
+        return self.traits.family
 
     @model_validator(mode="before")
     @classmethod
@@ -68,7 +56,7 @@ class Endpoint(Section):
         protocol = table["protocol"]
         return table | {
             "name": table.get("name") or protocol,
-            "encodings": table.get("encodings") or DEFAULT_ENCODINGS[protocol],
+            "encodings": table.get("encodings") or TRAITS[protocol].default_encodings,
         }
 
     @field_validator("url")
@@ -83,13 +71,13 @@ class Endpoint(Section):
 
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
-        plain, secure = ("grpc", "grpcs") if self.is_grpc else ("http", "https")
+        plain, secure = self.traits.transport, f"{self.traits.transport}s"
         scheme = urlsplit(self.url).scheme
         if scheme not in (plain, secure):
             raise ValueError(f"the url of {self.protocol} starts with {plain}:// or {secure}://")
         if self.tls and scheme != secure:
             raise ValueError(f"`tls` needs a url that starts with {secure}://")
-        known = ENCODINGS[self.protocol]
+        known = self.traits.encodings
         for encoding in self.encodings:
             if encoding not in known:
                 raise ValueError(

@@ -9,9 +9,9 @@ from harness.clients import connect
 from harness.clients.transport.exchange import latest
 from harness.data import Dataset
 from harness.errors import CannotEncode, Refused, Unreachable
+from harness.protocols import PROTOCOLS, TRAITS
 from harness.rows import Rows
 from harness.target import Target
-from harness.target.endpoint import DEFAULT_ENCODINGS, PROTOCOLS
 from tests.integration.hostile.servers import hostile
 from tests.support.fakes import fake_server
 from tests.support.fakes.model import TAGS, score
@@ -33,7 +33,7 @@ def target(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "encoding"), [(p, e) for p, names in DEFAULT_ENCODINGS.items() for e in names]
+    ("protocol", "encoding"), [(p, e) for p in PROTOCOLS for e in TRAITS[p].default_encodings]
 )
 def test_rows_and_tags_go_and_answers_come_back(target, protocol, encoding):
     with connect(target, protocol) as client:

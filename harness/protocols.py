@@ -1,0 +1,73 @@
+"""The table of protocols. Shared code looks facts up here, and never names a protocol itself."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Protocol = Literal["v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe"]
+
+
+@dataclass(frozen=True)
+class Traits:
+    family: str
+    """Protocols of one family carry the same messages over different transports."""
+    transport: Literal["http", "grpc"]
+    """Also the scheme of its URLs, with an `s` added for TLS."""
+    client: str
+    """The import path of its subclass of `Client`."""
+    encodings: tuple[str, ...]
+    optional_encodings: tuple[str, ...] = ()
+    """Those that a sound server may lack, which are tested only if the target lists them."""
+    needs_model: bool = False
+    """Whether requests name the model."""
+    takes_gateway: bool = True
+    declares_datatypes: bool = False
+    """Whether a reply states its datatypes. Otherwise they are an accident of decoding."""
+
+    @property
+    def default_encodings(self) -> tuple[str, ...]:
+        return tuple(name for name in self.encodings if name not in self.optional_encodings)
+
+
+TRAITS: dict[Protocol, Traits] = {
+    "v2-rest": Traits(
+        family="v2",
+        transport="http",
+        client="harness.clients.v2:V2RestClient",
+        encodings=("json",),
+        needs_model=True,
+        declares_datatypes=True,
+    ),
+    "v2-grpc": Traits(
+        family="v2",
+        transport="grpc",
+        client="harness.clients.v2:V2GrpcClient",
+        encodings=("typed", "raw"),
+        needs_model=True,
+        declares_datatypes=True,
+    ),
+    "seldon-rest": Traits(
+        family="seldon",
+        transport="http",
+        client="harness.clients.seldon:SeldonRestClient",
+        encodings=("ndarray", "tensor", "tftensor"),
+        optional_encodings=("tftensor",),  # It needs TensorFlow in the server.
+    ),
+    "seldon-grpc": Traits(
+        family="seldon",
+        transport="grpc",
+        client="harness.clients.seldon:SeldonGrpcClient",
+        encodings=("ndarray", "tensor", "tftensor"),
+        optional_encodings=("tftensor",),
+    ),
+    "dataframe": Traits(
+        family="dataframe",
+        transport="http",
+        client="harness.clients.dataframe:DataFrameClient",
+        encodings=("dict", "list", "records", "split", "index"),
+        # An app reads only the orients that its author chose.
+        optional_encodings=("list", "records", "split", "index"),
+        takes_gateway=False,
+    ),
+}
+PROTOCOLS = tuple(TRAITS)
+ENCODINGS = {protocol: traits.encodings for protocol, traits in TRAITS.items()}
