@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from harness.load.launcher import Fleet
     from harness.load.plan import Plan
     from harness.load.run import Watch
-    from harness.load.totals import Ledger
+    from harness.load.totals import Totals
 
 Objectives = Annotated[
     list[str] | None,
@@ -46,18 +46,18 @@ def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
     from harness.report.layouts.blocks import number
     from harness.report.progress import status_line
 
-    def describe(plan: "Plan", ledger: "Ledger") -> str:
+    def describe(plan: "Plan", totals: "Totals") -> str:
         load = f"{plan.rate:,g}/s" if plan.rate else counted(plan.concurrency or 0, "caller")
-        if not ledger.measured_s:
+        if not totals.measured_s:
             return f"{load}: warming up"
-        p50, p99 = map(number, ledger.latency.at([50, 99]))
+        p50, p99 = map(number, totals.latency.at([50, 99]))
         return (
-            f"{load}: {ledger.measured_s:.0f} of {plan.duration_s:g} s, "
-            f"{counted(ledger.requests, 'request')}, {counted(ledger.errors, 'error')}, "
-            f"{ledger.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms"
+            f"{load}: {totals.measured_s:.0f} of {plan.duration_s:g} s, "
+            f"{counted(totals.requests, 'request')}, {counted(totals.errors, 'error')}, "
+            f"{totals.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms"
         )
 
     if fleet.workers:
         typer.echo(f"Waiting for {fleet.workers} of: harness worker {fleet.listen}", err=True)
     with status_line() as show:
-        yield lambda plan, ledger: show(lambda: describe(plan, ledger))
+        yield lambda plan, totals: show(lambda: describe(plan, totals))

@@ -1,36 +1,42 @@
-"""Reads the Parquet file of `harness record`. Its layout is in docs/migration.md."""
+"""Reads and writes the Parquet file of `harness record`. Its layout is in docs/migration.md."""
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import IO, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from harness.data.formats.base import typed_column
-from harness.data.formats.parquet import ParquetTable
-from harness.errors import DataError
+from harness.data.formats.parquet import SQL_TYPES, ParquetTable, database, literal_path, quoted
+from harness.errors import DataError, HarnessError
 from harness.results.base import Record
 from harness.results.diff import Side, Spread
-from harness.rows import Answers, Array, as_column, take
+from harness.rows import Answers, Array, Rows, as_column, cells, missing, take
 from harness.target.model import Tolerance
 
 KEY = "serving-harness"
 FORMAT = 1
-BYTES_KEY = "$base64"
+_BYTES_KEY = "$base64"
 """Marks bytes that are not text, in a JSON column."""
+Role = Literal["input", "label", "output"]
+
+_SQL_TYPES = SQL_TYPES | {"float16": "FLOAT", "text": "VARCHAR", "json": "JSON"}
+_BYTES_PER_ROW_GROUP = 2**23
+_ROW_GROUP_ROWS = (2048, 100_000)
 
 
 class Column(Record):
     name: str
-    role: Literal["input", "label", "output"]
+    role: Role
     type: str
     """A NumPy type, `text`, or `json` for values that have no one type."""
 
 
-class Header(Record):
+class RecordingHeader(Record):
     format: int = FORMAT
     source: Side
     data: str
@@ -46,17 +52,17 @@ class Header(Record):
 
 
 @dataclass
-class Answered:
-    """What became of some rows, by their places among them."""
+class RowOutcomes:
+    """Each row's answer, refusal or reason for skipping, by its position in the chunk."""
 
     parts: list[tuple[Array, Answers]] = field(default_factory=list)
     """Places and their answers. More than one where replies differ in shape or type."""
     refused: dict[int, str] = field(default_factory=dict)
     skipped: dict[int, str] = field(default_factory=dict)
 
-    def first(self, count: int) -> "Answered":
+    def first(self, count: int) -> "RowOutcomes":
         kept = [(places, answers, places < count) for places, answers in self.parts]
-        return Answered(
+        return RowOutcomes(
             [(places[keep], take(answers, keep)) for places, answers, keep in kept if keep.any()],
             {place: reason for place, reason in self.refused.items() if place < count},
             {place: reason for place, reason in self.skipped.items() if place < count},
@@ -74,10 +80,10 @@ class Answered:
 class Recorded:
     inputs: dict[str, Array]
     labels: Array | None
-    answered: Answered
+    answered: RowOutcomes
 
 
-def read_header(table: ParquetTable) -> Header | None:
+def read_header(table: ParquetTable) -> RecordingHeader | None:
     """None for a Parquet file that is not a recording."""
     if (text := table.metadata.get(KEY.encode())) is None:
         return None
@@ -88,7 +94,7 @@ def read_header(table: ParquetTable) -> Header | None:
                 f"{table.path} is a recording of format {document['format']}, and this release "
                 f"reads format {FORMAT}; upgrade serving-harness"
             )
-        header = Header.model_validate(document)
+        header = RecordingHeader.model_validate(document)
         if len(header.columns) + 2 != len(table.names):
             raise ValueError
     except (ValueError, KeyError, TypeError):
@@ -96,40 +102,150 @@ def read_header(table: ParquetTable) -> Header | None:
     return header
 
 
-def read_recording(table: ParquetTable, header: Header, size: int) -> Iterator[Recorded]:
+def read_recording(table: ParquetTable, header: RecordingHeader, size: int) -> Iterator[Recorded]:
     for records in table.records(size):
-        *values, refused, skipped = zip(*records, strict=True)
-        stored = list(zip(header.columns, values, strict=True))
-        answered = Answered([], _reasons(refused), _reasons(skipped))
-        outputs = [(column, cells) for column, cells in stored if column.role == "output"]
+        *fields, refused, skipped = zip(*records, strict=True)
+        stored = list(zip(header.columns, fields, strict=True))
+        answered = RowOutcomes([], _reasons(refused), _reasons(skipped))
+        outputs = [(column, values) for column, values in stored if column.role == "output"]
         by_shape: dict[tuple[object, ...], list[int]] = {}
         for place in range(len(records)):
             if place not in answered.refused and place not in answered.skipped:
-                shapes = tuple(_shape(cells[place]) for _, cells in outputs)
+                shapes = tuple(_shape(values[place]) for _, values in outputs)
                 by_shape.setdefault(shapes, []).append(place)
         for places in by_shape.values():
-            answers = {c.name: _column(c, [cells[p] for p in places]) for c, cells in outputs}
+            answers = {c.name: _column(c, [values[p] for p in places]) for c, values in outputs}
             answered.parts.append((np.array(places), answers))
         yield Recorded(
-            {c.name: _column(c, cells) for c, cells in stored if c.role == "input"},
-            next((_column(c, cells) for c, cells in stored if c.role == "label"), None),
+            {c.name: _column(c, values) for c, values in stored if c.role == "input"},
+            next((_column(c, values) for c, values in stored if c.role == "label"), None),
             answered,
         )
 
 
-def _reasons(cells: Sequence[str | None]) -> dict[int, str]:
-    return {place: reason for place, reason in enumerate(cells) if reason is not None}
+def _reasons(values: Sequence[str | None]) -> dict[int, str]:
+    return {place: reason for place, reason in enumerate(values) if reason is not None}
 
 
 def _shape(value: Any) -> tuple[int, ...]:
     return (len(value), *_shape(next(iter(value), None))) if isinstance(value, list) else ()
 
 
-def _column(column: Column, cells: Sequence[Any]) -> Array:
+def _column(column: Column, values: Sequence[Any]) -> Array:
     if column.type == "json":
-        return as_column([cell and json.loads(cell, object_hook=_bytes) for cell in cells])
-    return typed_column(cells, None if column.type == "text" else column.type)
+        return as_column([cell and json.loads(cell, object_hook=_bytes) for cell in values])
+    return typed_column(values, None if column.type == "text" else column.type)
 
 
 def _bytes(document: dict[str, Any]) -> Any:
-    return base64.b64decode(document[BYTES_KEY]) if document.keys() == {BYTES_KEY} else document
+    return base64.b64decode(document[_BYTES_KEY]) if document.keys() == {_BYTES_KEY} else document
+
+
+@dataclass
+class _Forms:
+    """The types and ranks that one column has had."""
+
+    types: set[str] = field(default_factory=set)
+    ranks: set[int] = field(default_factory=set)
+
+    def add(self, array: Array) -> None:
+        self.ranks.add(array.ndim - 1)
+        if array.dtype != object:
+            self.types.add(array.dtype.name)
+        elif not missing(array).all():
+            is_text = set(map(type, array.ravel().tolist())) <= {str, type(None)}
+            self.types.add("text" if is_text else "json")
+
+    @property
+    def type(self) -> str:
+        if len(self.ranks) == 1 and len(self.types) <= 1:
+            return next(iter(self.types), "text")
+        # JSON replies give integers for one batch and fractions for the next.
+        return "float64" if (len(self.ranks), self.types) == (1, {"int64", "float64"}) else "json"
+
+    @property
+    def sql_type(self) -> str:
+        return _SQL_TYPES[self.type] + ("" if self.type == "json" else "[]" * min(self.ranks))
+
+
+class RecordingWriter:
+    """Rows wait in `file`, because a column's type is known only after the last row."""
+
+    def __init__(self, file: IO[str], label: str | None) -> None:
+        self._file, self._label = file, label
+        self._columns: dict[tuple[Role, str], _Forms] = {}
+        self._outputs: set[str] | None = None
+        self._longest_line = 0
+
+    def add(self, rows: Rows, labels: Array | None, answered: RowOutcomes) -> None:
+        records: list[dict[str, Any]] = [{} for _ in range(len(rows))]
+        everywhere = np.arange(len(rows))
+        self._fill(records, everywhere, "input", rows.columns)
+        if self._label and labels is not None:
+            self._fill(records, everywhere, "label", {self._label: labels})
+        for places, answers in answered.parts:
+            self._outputs = self._outputs or set(answers)
+            if self._outputs != set(answers):
+                raise HarnessError(
+                    "the replies do not all have the same outputs; list those to record under "
+                    "`outputs` in the target file"
+                )
+            self._fill(records, places, "output", answers)
+        for key, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
+            for place, reason in reasons.items():
+                records[place][key] = reason
+        lines = [line + "\n" for line in map(_ENCODER.encode, records)]
+        self._file.writelines(lines)
+        self._longest_line = max(self._longest_line, *map(len, lines))
+
+    def write(self, path: Path, header: RecordingHeader) -> None:
+        import duckdb
+
+        self._file.flush()
+        columns = [Column(name=n, role=r, type=f.type) for (r, n), f in self._columns.items()]
+        document = header.model_copy(update={"columns": columns}).model_dump_json()
+        types = {f"c{n}": forms.sql_type for n, forms in enumerate(self._columns.values())}
+        types |= {"refused": "VARCHAR", "skipped": "VARCHAR"}
+        chosen = ", ".join(
+            f"{key} AS {quoted(name)}" for key, name in zip(types, self._names(), strict=True)
+        )
+        group_rows = int(np.clip(_BYTES_PER_ROW_GROUP // self._longest_line, *_ROW_GROUP_ROWS))
+        sql = (
+            f"COPY (SELECT {chosen} FROM read_json($pending, format = 'newline_delimited', "
+            "columns = $types, hive_partitioning = false, maximum_object_size = $longest)) "
+            f"TO {_literal(str(path.absolute()))} (FORMAT parquet, COMPRESSION zstd, "
+            f"USE_TMP_FILE false, ROW_GROUP_SIZE {group_rows}, "
+            f"KV_METADATA {{{_literal(KEY)}: {_literal(document)}}})"
+        )
+        pending, longest = literal_path(Path(self._file.name)), self._longest_line + 2**20
+        try:
+            with database() as connection:
+                connection.execute(sql, {"pending": pending, "types": types, "longest": longest})
+        except duckdb.Error as error:
+            cause = str(error).partition("\n")[0]
+            raise HarnessError(f"cannot write the recording: {cause}") from None
+
+    def _fill(
+        self, records: list[dict[str, Any]], places: Array, role: Role, arrays: Mapping[str, Array]
+    ) -> None:
+        for name, array in arrays.items():
+            self._columns.setdefault((role, name), _Forms()).add(array)
+            key = f"c{list(self._columns).index((role, name))}"
+            for place, value in zip(places.tolist(), cells(array), strict=True):
+                records[place][key] = value
+
+    def _names(self) -> Iterator[str]:
+        for role, name in self._columns:
+            yield f"answer.{name}" if role == "output" else name
+        yield from ("harness.refused", "harness.skipped")
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _as_json(value: bytes) -> dict[str, str]:
+    return {_BYTES_KEY: base64.b64encode(value).decode()}
+
+
+_ENCODER = json.JSONEncoder(default=_as_json, separators=(",", ":"))  # keeps infinities

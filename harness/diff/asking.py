@@ -9,7 +9,7 @@ from harness._util.text import sanitize
 from harness.clients import Client
 from harness.compare import kind_of
 from harness.data import Dataset
-from harness.data.recording import Answered
+from harness.data.recording import RowOutcomes
 from harness.errors import (
     CallError,
     CannotEncode,
@@ -50,9 +50,9 @@ class Asker:
         self._refusals_in_a_row: list[int] = []
         self._refusals = 0
 
-    def ask(self, data: Dataset) -> Answered:
+    def ask(self, data: Dataset) -> RowOutcomes:
         """If the server stops answering, the rest of the rows are in no part of the result."""
-        answered = Answered()
+        answered = RowOutcomes()
         if self.stopped:
             return answered
         try:
@@ -69,7 +69,7 @@ class Asker:
         answered.parts = _merged(answered.parts)
         return answered
 
-    def _ask(self, data: Dataset, places: Array, answered: Answered) -> None:
+    def _ask(self, data: Dataset, places: Array, answered: RowOutcomes) -> None:
         try:
             answered.parts.append((places, self._predict(data.take(places))))
         except CannotEncode as error:
@@ -93,7 +93,7 @@ class Asker:
         else:
             self._good_row, self._refusals_in_a_row = data.take(places[:1]), []
 
-    def _refuse(self, place: int, error: CallError, answered: Answered) -> None:
+    def _refuse(self, place: int, error: CallError, answered: RowOutcomes) -> None:
         answered.refused[place] = sanitize(str(error), 300)
         self._refusals += 1
         self._refusals_in_a_row.append(place)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.compare import Comparison
-from harness.data.recording import Answered
+from harness.data.recording import RowOutcomes
 from harness.diff.pairs import pairs
 from harness.results.diff import Spread
 from harness.target.model import Tolerance
@@ -18,7 +18,7 @@ _FAR_BEYOND = 10.0
 
 
 @dataclass
-class Meter:
+class SpreadMeter:
     rows: int = 0
     differing: int = 0
     largest: float = 0.0
@@ -44,14 +44,14 @@ class Meter:
 
 
 class Noise:
-    """A side's answers against its own second answers."""
+    """How much a side's answers change when it is asked the same rows again."""
 
     def __init__(self, tolerance: Tolerance) -> None:
         self._tolerance = tolerance
-        self._meters: dict[str, Meter] = defaultdict(Meter)
+        self._meters: dict[str, SpreadMeter] = defaultdict(SpreadMeter)
         self.trials = 0
 
-    def add(self, first: Answered, second: Answered, count: int) -> None:
+    def add(self, first: RowOutcomes, second: RowOutcomes, count: int) -> None:
         self.trials += 1
         for pair in pairs(first, second, count, self._tolerance):
             self._meters[pair.name].add(pair.comparison)
@@ -71,7 +71,7 @@ def is_within_noise(change: Spread, noise: Spread | None) -> bool:
     if change.differing / change.rows - noise.differing / noise.rows > _SIGMAS * doubt:
         return False
     doubt = math.sqrt(_variance_of_mean(change) + _variance_of_mean(noise))
-    # Twice as well, since the errors of one batch need not be independent.
+    # The mean must also double, because errors within a batch may be correlated.
     return change.mean_abs_error <= 2 * noise.mean_abs_error + _SIGMAS * doubt
 
 

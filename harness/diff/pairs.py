@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.compare import Comparison, compare_output, kind_of, pair_outputs, row_shape
-from harness.data.recording import Answered
+from harness.data.recording import RowOutcomes
 from harness.rows import Array, by_row, missing
 from harness.target.model import Tolerance
 
@@ -23,7 +23,7 @@ class Pair:
     """A difference of type or shape, or the lack of the output."""
 
 
-def pairs(old: Answered, new: Answered, count: int, tolerance: Tolerance) -> Iterator[Pair]:
+def pairs(old: RowOutcomes, new: RowOutcomes, count: int, tolerance: Tolerance) -> Iterator[Pair]:
     """For the rows that both sides answered."""
     (old_part, old_offset), (new_part, new_offset) = old.locate(count), new.locate(count)
     both = (old_part >= 0) & (new_part >= 0)

@@ -50,7 +50,7 @@ class Commonalities:
         self._others.add(features, same)
 
     def patterns(self) -> list[Pattern]:
-        """The strongest first. Each later one speaks of rows that the earlier ones leave out."""
+        """The patterns, strongest first. Each covers rows that the earlier ones leave out."""
         samples = [self._differing.columns, self._others.columns]
         if not all(samples) or samples[0].keys() != samples[1].keys():
             return []
@@ -90,7 +90,7 @@ def _features(columns: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
 
 
 def _conditions(column: Array, differs: Array) -> Iterator[tuple[str, Array]]:
-    """The plainer first, since the first of equally strong ones is reported."""
+    """Candidate conditions, simplest first, because a tie goes to the earlier one."""
     absent = missing(column)
     yield "is missing", absent
     yield "is present", ~absent

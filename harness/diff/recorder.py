@@ -9,11 +9,10 @@ from harness._util.text import counted
 from harness.clients import connect
 from harness.data.formats import is_delimited, is_parquet
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import Header, read_header
+from harness.data.recording import RecordingHeader, RecordingWriter, read_header
 from harness.diff.noise import Noise
 from harness.diff.run import Progress
 from harness.diff.sides import Served, feed_of
-from harness.diff.spool import Spool
 from harness.errors import DataError, HarnessError
 from harness.results.base import Verdict
 from harness.results.diff import RecordReport
@@ -41,7 +40,8 @@ def record(
         ) as file,
         connect(target, endpoint) as client,
     ):
-        server, spool = Served(client, feed, rowwise=target.rowwise), Spool(file, feed.label)
+        server = Served(client, feed, rowwise=target.rowwise)
+        writer = RecordingWriter(file, feed.label)
         progress(0, feed.total)
         for chunk in feed.chunks():
             if not counts:
@@ -57,13 +57,13 @@ def record(
             counts["rows"] += len(chunk)
             if server.stopped:
                 break
-            spool.add(chunk, answered)
+            writer.add(chunk.rows, chunk.labels, answered)
             progress(counts["rows"], feed.total)
         if server.stopped or not counts["answered"]:
             why = f"stopped answering ({server.stopped})" if server.stopped else "answered no row"
             first = "".join(f"; the first {what} row: {text}" for what, text in examples.items())
             raise HarnessError(f"{target.name} {why}, so {out} was not written{first}")
-        header = Header(
+        header = RecordingHeader(
             source=server.side,
             data=feed.name,
             file=feed.file,
@@ -72,7 +72,7 @@ def record(
             tolerance=target.tolerance,
             noise=noise.spreads(),
         )
-        spool.write(draft, header)
+        writer.write(draft, header)
     notes = [f"{counted(counts[w], 'row')} {w}, the first with: {e}" for w, e in examples.items()]
     notes += [
         f"output {name!r} is not repeatable: asked twice, {spread.differing:,} of "

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness.clients import connect
 from harness.diff import verdict
+from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.sides import Feed, Recording, Served, feed_of
-from harness.diff.tally import Tally
 from harness.errors import HarnessError
 from harness.results.base import Verdict
 from harness.results.diff import DiffReport
@@ -17,7 +17,7 @@ from harness.target import Target
 from harness.target.model import Accuracy, Tolerance
 
 Progress = Callable[[int, int], None]
-"""Is told the rows done and the rows in all."""
+"""A callback that takes the number of rows done and the total."""
 
 _MOST_NOISE_TRIALS = 5
 
@@ -43,7 +43,7 @@ def run_diff(
     tolerance = _tolerance(first, second, rtol, atol)
     targets = [side for side in (old, new) if isinstance(side, Target)]
     accuracy = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
-    tally, noise = Tally(tolerance, accuracy), Noise(tolerance)
+    differences, noise = Differences(tolerance, accuracy), Noise(tolerance)
 
     with ExitStack() as stack:
 
@@ -54,13 +54,13 @@ def run_diff(
             return side
 
         before, after = opened(first, old_endpoint), opened(second, new_endpoint)
-        _compare_all(feed, before, after, tally, noise, progress)
+        _compare_all(feed, before, after, differences, noise, progress)
 
     sides = {"OLD": before, "NEW": after}
     stops = (f"{name} stopped answering ({s.stopped})" for name, s in sides.items() if s.stopped)
     spreads = before.header.noise if isinstance(before, Recording) else noise.spreads()
     report = DiffReport.model_validate(
-        verdict.figures(tally, spreads)
+        verdict.figures(differences, spreads)
         | {
             "verdict": Verdict.ERROR,
             "reason": "",
@@ -74,8 +74,11 @@ def run_diff(
             "stopped": next(stops, None),
         }
     )
-    report.verdict, report.reason = verdict.judge(report, tally)
-    report.notes = [*verdict.notes(report, tally), *_notes(first, sides, data, report.verdict)]
+    report.verdict, report.reason = verdict.judge(report, differences)
+    report.notes = [
+        *verdict.notes(report, differences),
+        *_notes(first, sides, data, report.verdict),
+    ]
     return report
 
 
@@ -83,7 +86,7 @@ def _compare_all(
     feed: Feed,
     old: Served | Recording,
     new: Served | Recording,
-    tally: Tally,
+    differences: Differences,
     noise: Noise,
     progress: Progress,
 ) -> None:
@@ -97,7 +100,9 @@ def _compare_all(
         if not done and isinstance(old, Served):
             noise.add(before, old.answer(chunk), len(chunk))
         after = new.answer(chunk)
-        differs = tally.add(chunk, before, after, new.asker.batch if isinstance(new, Served) else 1)
+        differs = differences.add(
+            chunk, before, after, new.asker.batch if isinstance(new, Served) else 1
+        )
         # Noise may be rare, or keep to one part of the file, so look again where rows differ.
         if differs and done and noise.trials < _MOST_NOISE_TRIALS and isinstance(old, Served):
             noise.add(before, old.answer(chunk), len(chunk))
@@ -123,7 +128,7 @@ def _feed(
 def _tolerance(
     old: Target | Recording, new: Target | Recording, rtol: float | None, atol: float | None
 ) -> Tolerance:
-    """That of the first target file to set one, or else the one that was recorded."""
+    """The tolerance of the first target file that sets one, or else the recorded one."""
     sides = (old, new)
     stated = [
         s.tolerance for s in sides if isinstance(s, Target) and "tolerance" in s.model_fields_set

@@ -13,7 +13,7 @@ from harness.clients.preflight import make_contact
 from harness.compare import compare_output
 from harness.data import DataFile, Dataset
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import Answered, read_header, read_recording
+from harness.data.recording import RowOutcomes, read_header, read_recording
 from harness.diff.asking import Asker
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
 from harness.results.diff import Side
@@ -59,7 +59,7 @@ def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
 
 
 class Served:
-    """A side that is asked now."""
+    """A side whose answers come from a running server."""
 
     def __init__(self, client: Client, feed: Feed, *, rowwise: bool) -> None:
         target = client.target
@@ -80,11 +80,11 @@ class Served:
         with self._naming_the_target():
             own = self._in_own_terms(data)
             make_contact(client, own)
-            with suppress(CannotEncode, CallError):  # which the run itself reports
+            with suppress(CannotEncode, CallError):  # the run itself reports these
                 fit = client.encodable(own)
                 self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)
 
-    def answer(self, data: Dataset) -> Answered:
+    def answer(self, data: Dataset) -> RowOutcomes:
         with self._naming_the_target():
             return self.asker.ask(self._in_own_terms(data))
 
@@ -120,7 +120,7 @@ class Served:
 
 
 class Recording:
-    """A side that was asked earlier."""
+    """A side whose answers come from a recording."""
 
     stopped: str | None = None
 
@@ -160,7 +160,7 @@ class Recording:
         self._feed = feed
         self._chunks = read_recording(self._table, self.header, feed.chunk_size)
 
-    def answer(self, data: Dataset) -> Answered:
+    def answer(self, data: Dataset) -> RowOutcomes:
         chunk = next(self._chunks)
         recorded = {self.header.renamed.get(n, n): c[: len(data)] for n, c in chunk.inputs.items()}
         for name, column in data.rows.columns.items():

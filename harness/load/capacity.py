@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from harness.clients import Client, connect
 from harness.errors import CallError, HarnessError
 from harness.load.confidence import samples_needed
-from harness.load.launcher import Engine, Fleet
+from harness.load.launcher import Fleet, Launcher
 from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
 from harness.load.run import Watch, measure
 from harness.load.search import LOWEST_RATE, RateSearch
@@ -25,7 +25,7 @@ _SCOUTING_SHARE = 0.05  # of the time cap
 
 @dataclass(frozen=True, kw_only=True)
 class Bounds:
-    """Of each search."""
+    """The time cap of each search."""
 
     start_rate: float = 50.0
     max_rate: float = 10_000.0
@@ -61,15 +61,15 @@ def find_capacity(
     steps: list[LoadReport] = []
     cut_short: dict[Verdict, str] = {}
     try:
-        with Engine(fleet or Fleet()) as engine:
+        with Launcher(fleet or Fleet()) as launcher:
             for searcher in _searchers(targets, plans, bounds):
-                searcher.run(engine, watch)
+                searcher.run(launcher, watch)
                 searches.append(searcher.result(first_step=len(steps)))
                 steps += searcher.steps
                 if searcher.interrupted or (steps and steps[-1].generator.lost_workers):
                     break
     except (KeyboardInterrupt, HarnessError) as error:
-        if not searches:  # else they are still worth a report
+        if not searches:  # earlier searches still get their report
             raise
         cut_short = {Verdict.INCONCLUSIVE: "the run was stopped between two searches"}
         if isinstance(error, HarnessError):
@@ -116,15 +116,15 @@ class _Searcher:
         self.interrupted = self._out_of_time = False
         self._ended_by: tuple[Verdict, str] | None = None
 
-    def run(self, engine: Engine, watch: Watch | None) -> None:
+    def run(self, launcher: Launcher, watch: Watch | None) -> None:
         try:
-            self._search(engine, watch)
+            self._search(launcher, watch)
         except KeyboardInterrupt:
             self.interrupted = True
         except HarnessError as error:  # the searches before this one are still worth a report
             self._ended_by = Verdict.ERROR, str(error)
 
-    def _search(self, engine: Engine, watch: Watch | None) -> None:
+    def _search(self, launcher: Launcher, watch: Watch | None) -> None:
         deadline = time.monotonic() + self._bounds.max_time_s
         workload, origin = build_workload(self._client, self._plan)
         stretch = 1
@@ -138,7 +138,7 @@ class _Searcher:
                 self._out_of_time = True
                 return
             plan = replace(self._plan, rate=rate, duration_s=duration_s)
-            step = measure(engine, self._client, plan, workload, origin, watch)
+            step = measure(launcher, self._client, plan, workload, origin, watch)
             if step.verdict != Verdict.ERROR and (behind := falling_behind(step)):
                 step.reason = step.reason if step.verdict == Verdict.FAIL else behind
                 step.verdict, step.limit = Verdict.FAIL, None

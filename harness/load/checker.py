@@ -1,4 +1,4 @@
-"""Holds every reply to its row's right answer."""
+"""Compares every reply with the expected answer for its rows."""
 
 from typing import Any
 

@@ -18,7 +18,7 @@ _LINGER_S = 60.0
 _OUTPUT_BYTES = 2000
 
 
-class Commands:
+class TimedCommands:
     def __init__(self, client: Client, commands: Sequence[tuple[float, str]], zero: float) -> None:
         """Starts the clock. `zero` is the end of the warm-up, on time.monotonic."""
         self._client, self._zero = client, zero

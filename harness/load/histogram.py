@@ -40,7 +40,7 @@ class Histogram:
         return str(self._hdr.encode().decode())
 
     def at(self, percentiles: Sequence[float]) -> list[float]:
-        """Milliseconds by nearest rank, from the top of each bucket so as never to flatter."""
+        """Nearest-rank percentiles in ms. Each is its bucket's top, so none is too low."""
         total = self._hdr.total_count
         if not total:
             return [0.0] * len(percentiles)
@@ -54,7 +54,7 @@ class Histogram:
         return Percentiles(p50=p50, p90=p90, p95=p95, p99=p99, p999=p999, max=highest)
 
     def curve(self) -> list[tuple[float, float]]:
-        """Eight points to each further nine, as far as there are samples."""
+        """The percentile curve: eight points per nine (90, 99, 99.9), while samples last."""
         steps = math.ceil(8 * math.log10(max(self._hdr.total_count, 1)))
         percentiles = [round(100 - 100 * 10 ** (-step / 8), 7) for step in range(steps + 1)]
         return list(zip(percentiles, self.at(percentiles), strict=True))

@@ -1,4 +1,4 @@
-"""The Locust subprocess, seen from outside."""
+"""Starts the Locust subprocess, sends it jobs and reads its reports."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ class Fleet:
     workers: int = 0
     """How many `harness worker` processes to wait for."""
     listen: str = f"127.0.0.1:{MASTER_PORT}"
-    """Where those find the master."""
+    """The address where remote workers reach the master."""
 
     def __post_init__(self) -> None:
         require_within("--workers", self.workers, 0, _MOST_WORKERS)
@@ -51,7 +51,7 @@ def generator_command(*arguments: object) -> list[str]:
     return [sys.executable, "-P", "-m", "harness.load.generator", *map(str, arguments)]
 
 
-class Engine:
+class Launcher:
     """Runs one job after another. It ends when its stdin closes, so also when we are killed."""
 
     def __init__(self, fleet: Fleet) -> None:

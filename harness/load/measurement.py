@@ -5,10 +5,10 @@ from collections import Counter
 
 from harness.clients import Client
 from harness.errors import CallError, HarnessError
-from harness.load.commands import Commands
+from harness.load.commands import TimedCommands
 from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
 from harness.load.plan import Plan
-from harness.load.totals import Ledger
+from harness.load.totals import Totals
 from harness.load.usage import UsageMeter
 from harness.load.verdict import judge_objective, judge_run
 from harness.load.workload import Provenance, Workload
@@ -19,21 +19,21 @@ _REPEATS = 100
 _REPEATING_S = 3.0
 
 
-class Account:
+class Measurement:
     def __init__(self, client: Client, plan: Plan, workload: Workload, origin: Provenance) -> None:
         self._client, self._plan, self._workload, self._origin = client, plan, workload, origin
-        self.ledger = Ledger(plan.parsed_objectives())
-        self._commands: Commands | None = None
+        self.totals = Totals(plan.parsed_objectives())
+        self._commands: TimedCommands | None = None
         self._meter: UsageMeter | None = None
         self._usage: Usage | None = None
 
     def add(self, progress: Progress) -> None:
-        self.ledger.add(progress)
+        self.totals.add(progress)
         if not progress.wall_s:  # it has not begun
             return
         if self._plan.commands and self._commands is None:
             zero = time.monotonic() - progress.clock_s
-            self._commands = Commands(self._client, self._plan.commands, zero)
+            self._commands = TimedCommands(self._client, self._plan.commands, zero)
         if self._meter is None and self._client.target.pid and progress.clock_s >= 0:
             self._meter = UsageMeter(self._client.target.pid)
         is_over = progress.final or progress.clock_s > progress.measured_s + 0.01
@@ -41,8 +41,8 @@ class Account:
             self._usage = self._meter.read()
 
     def report(self, *, interrupted: bool = False) -> LoadReport:
-        ledger, errors = self.ledger, self.ledger.errors
-        faults = [worker.fault for worker in ledger.workers.values() if worker.fault]
+        totals, errors = self.totals, self.totals.errors
+        faults = [worker.fault for worker in totals.workers.values() if worker.fault]
         if self._commands:
             faults += self._commands.finish(wait=not interrupted)
         if (doubted := self._doubtful_errors()) and not self._stock_client_fails_too():
@@ -53,21 +53,21 @@ class Account:
             )
         report = self._measurements(interrupted)
         report.objectives = [
-            judge_objective(objective, ledger, errors)
+            judge_objective(objective, totals, errors)
             for objective in self._plan.parsed_objectives()
         ]
-        return judge_run(report, ledger, errors, faults)
+        return judge_run(report, totals, errors, faults)
 
     def _doubtful_errors(self) -> int:
-        """Those that a fault in the tuned client could explain. Once it has read one reply well,
-        a body that makes no sense is the server's."""
-        kinds = [PROTOCOL_ERROR] + ([] if self.ledger.outcomes[Outcome.RIGHT] else [MALFORMED])
-        seen = self.ledger.error_kinds if self._plan.client == "tuned" else {}
+        """The number of errors that a bug in the tuned client could explain. Once that client has
+        read one right answer, a malformed body is the server's fault."""
+        kinds = [PROTOCOL_ERROR] + ([] if self.totals.outcomes[Outcome.RIGHT] else [MALFORMED])
+        seen = self.totals.error_kinds if self._plan.client == "tuned" else {}
         return sum(seen[kind].count for kind in kinds if kind in seen)
 
     def _stock_client_fails_too(self) -> bool:
-        """Many times over, since the server's fault may come and go."""
-        client, suspects = self._client, self.ledger.suspects
+        """Repeats the suspect requests many times, because the fault may be intermittent."""
+        client, suspects = self._client, self.totals.suspects
         deadline = time.monotonic() + _REPEATING_S
         for turn in range(_REPEATS):
             request = self._workload.requests[suspects[turn % len(suspects)]]
@@ -82,8 +82,8 @@ class Account:
         return False
 
     def _measurements(self, interrupted: bool) -> LoadReport:
-        ledger, target, endpoint = self.ledger, self._client.target, self._client.endpoint
-        seconds = ledger.seconds()
+        totals, target, endpoint = self.totals, self._client.target, self._client.endpoint
+        seconds = totals.seconds()
         for second in seconds:
             second.ready = self._commands.ready.get(second.second) if self._commands else None
         return LoadReport(
@@ -96,21 +96,21 @@ class Account:
             adapter=endpoint.adapter,
             settings=self._settings(),
             checked_against=self._origin.checked_against,
-            requests=ledger.requests,
-            errors=ledger.errors,
-            verified=ledger.outcomes[Outcome.RIGHT],
-            wrong=ledger.wrong,
-            wrong_in_warmup=ledger.warmup_wrong,
-            unfinished=ledger.outcomes[Outcome.UNFINISHED],
-            measured_s=ledger.measured_s,
-            achieved_rps=round(ledger.replies_in_time / (ledger.measured_s or 1), 2),
-            latency_ms=ledger.latency.percentiles(),
-            service_ms=ledger.service.percentiles(),
-            curve=ledger.latency.curve(),
-            histogram=ledger.latency.encoded(),
+            requests=totals.requests,
+            errors=totals.errors,
+            verified=totals.outcomes[Outcome.RIGHT],
+            wrong=totals.wrong,
+            wrong_in_warmup=totals.warmup_wrong,
+            unfinished=totals.outcomes[Outcome.UNFINISHED],
+            measured_s=totals.measured_s,
+            achieved_rps=round(totals.replies_in_time / (totals.measured_s or 1), 2),
+            latency_ms=totals.latency.percentiles(),
+            service_ms=totals.service.percentiles(),
+            curve=totals.latency.curve(),
+            histogram=totals.latency.encoded(),
             seconds=seconds,
-            wrong_examples=ledger.wrong_examples,
-            error_kinds=sorted(ledger.error_kinds.values(), key=lambda kind: -kind.count),
+            wrong_examples=totals.wrong_examples,
+            error_kinds=sorted(totals.error_kinds.values(), key=lambda kind: -kind.count),
             generator=self._generator(),
             server_usage=self._usage,
             commands=self._commands.runs if self._commands else [],
@@ -138,10 +138,10 @@ class Account:
         )
 
     def _generator(self) -> Generator:
-        ledger, workers = self.ledger, self.ledger.workers.values()
-        busy_s, sent = sum(w.busy_s for w in workers), ledger.requests + ledger.warmup_requests
+        totals, workers = self.totals, self.totals.workers.values()
+        busy_s, sent = sum(w.busy_s for w in workers), totals.requests + totals.warmup_requests
         return Generator(
-            lag_ms=ledger.lag.percentiles(),
+            lag_ms=totals.lag.percentiles(),
             workers=len(workers),
             lost_workers=[w.worker for w in workers if not w.final],
             busiest_cpu=round(max((w.busy_s / (w.wall_s or 1) for w in workers), default=0), 3),
@@ -152,7 +152,7 @@ class Account:
         )
 
     def _feedback(self) -> FeedbackCounts | None:
-        parts = [dict(w.feedback) for w in self.ledger.workers.values() if w.feedback]
+        parts = [dict(w.feedback) for w in self.totals.workers.values() if w.feedback]
         example = max([part.pop("example") for part in parts], default="")
         total = sum(map(Counter, parts), Counter[str]())
         return FeedbackCounts(example=example, **total) if parts else None

@@ -1,4 +1,4 @@
-"""What travels between the command, Locust's master and its workers, as msgpack takes it."""
+"""The messages between the command, Locust's master and its workers. They travel as msgpack."""
 
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
@@ -76,20 +76,20 @@ def _unpack(flat: list[Any], shape: list[int]) -> Array:
 class Outcome(IntEnum):
     RIGHT = 0
     WRONG = 1
-    REFUSED = 2
-    """A reply came, but no answer."""
+    ERROR_REPLY = 2
+    """The server replied with an error status, or with a body that cannot be decoded."""
     UNANSWERED = 3
     UNFINISHED = 4
 
 
-SAMPLE = np.dtype([(name, "<f8") for name in ("due", "sent", "done", "excuse", "outcome")])
-"""One request. Times are seconds from the end of the warm-up; `excuse` is how much of its latency
-a stall of the generator could account for."""
+SAMPLE = np.dtype([(name, "<f8") for name in ("due", "sent", "done", "lag_allowance", "outcome")])
+"""One request. Times are seconds from the end of the warm-up. `lag_allowance` is the part of its
+latency that a stall of the generator could explain."""
 
 
 @dataclass
 class Progress:
-    """What one worker has seen since it last reported. Totals are marked as such."""
+    """One worker's report to the master. Samples and errors are those since its last report."""
 
     worker: str
     samples: bytes = b""
@@ -100,8 +100,8 @@ class Progress:
     suspects: list[int] = field(default_factory=list)
     """Requests that met a protocol error or a malformed reply."""
     clock_s: float = 0.0
+    # These five are counted since the start of the run.
     measured_s: float = 0.0
-    """Total, as are the four that follow."""
     busy_s: float = 0.0
     wall_s: float = 0.0
     unsent: int = 0

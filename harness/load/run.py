@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from harness.clients import Client, connect
-from harness.load.launcher import Engine, Fleet
-from harness.load.measurement import Account
+from harness.load.launcher import Fleet, Launcher
+from harness.load.measurement import Measurement
 from harness.load.messages import Job, Progress
 from harness.load.plan import Plan
-from harness.load.totals import Ledger
+from harness.load.totals import Totals
 from harness.load.workload import Provenance, Workload, build_workload
 from harness.results.load import LoadReport
 from harness.target import Target
 
-Watch = Callable[[Plan, Ledger], None]
+Watch = Callable[[Plan, Totals], None]
 """Called a few times a second while a run lasts, on another thread."""
 
 
@@ -23,24 +23,24 @@ def run_load(
     plan.require_loop()
     with connect(target, plan.protocol) as client:
         workload, origin = build_workload(client, plan)  # first, so a reader's memory is free again
-        with Engine(fleet or Fleet()) as engine:
-            return measure(engine, client, plan, workload, origin, watch)
+        with Launcher(fleet or Fleet()) as launcher:
+            return measure(launcher, client, plan, workload, origin, watch)
 
 
 def measure(
-    engine: Engine,
+    launcher: Launcher,
     client: Client,
     plan: Plan,
     workload: Workload,
     origin: Provenance,
     watch: Watch | None,
 ) -> LoadReport:
-    account = Account(client, plan, workload, origin)
+    measurement = Measurement(client, plan, workload, origin)
 
     def receive(progress: Progress) -> None:
-        account.add(progress)
+        measurement.add(progress)
         if watch:
-            watch(plan, account.ledger)
+            watch(plan, measurement.totals)
 
-    interrupted = engine.run(Job.pack(client.target, client.endpoint, plan, workload), receive)
-    return account.report(interrupted=interrupted)
+    interrupted = launcher.run(Job.pack(client.target, client.endpoint, plan, workload), receive)
+    return measurement.report(interrupted=interrupted)

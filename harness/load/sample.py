@@ -1,4 +1,4 @@
-"""The rows for a run. Parquet is read in a passing process, as DuckDB's 40 MB cannot be freed."""
+"""The rows for a run. Parquet is read in a subprocess, as DuckDB's 40 MB cannot be freed."""
 
 import pickle
 import subprocess

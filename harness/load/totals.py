@@ -18,8 +18,8 @@ class Misses:
     """Requests over one objective's bound, counted from exact times."""
 
     counted: int = 0
-    unexcused: int = 0
-    """Those that would be over it even without the generator's lag."""
+    beyond_allowance: int = 0
+    """The requests that would be over the bound even without the generator's lag."""
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _Second:
     histogram: str = ""  # compressed, so that a long run stays small
 
 
-class Ledger:
+class Totals:
     def __init__(self, objectives: Sequence[Objective]) -> None:
         self.latency, self.service, self.lag = Histogram(), Histogram(), Histogram()
         self.misses = {o: Misses() for o in objectives if o.kind == "latency"}
@@ -40,7 +40,7 @@ class Ledger:
         self.wrong_examples: list[WrongAnswer] = []
         self.suspects: list[int] = []
         self.workers: dict[str, Progress] = {}
-        """The latest from each. One that never sent its final report was lost."""
+        """Each worker's latest report. A worker without a final report was lost."""
         self.replies_in_time = 0
         self._replies: Counter[int] = Counter()
         self._seconds: dict[int, _Second] = {}
@@ -51,7 +51,7 @@ class Ledger:
 
     @property
     def errors(self) -> int:
-        return self.outcomes[Outcome.REFUSED] + self.outcomes[Outcome.UNANSWERED]
+        return self.outcomes[Outcome.ERROR_REPLY] + self.outcomes[Outcome.UNANSWERED]
 
     @property
     def wrong(self) -> int:
@@ -70,9 +70,11 @@ class Ledger:
             self.wrong_examples.append(WrongAnswer(row=row, expected=expected, received=received))
         self.suspects += progress.suspects[: MOST_EXAMPLES - len(self.suspects)]
         samples = np.frombuffer(progress.samples, SAMPLE)
-        replied = samples["done"][(samples["outcome"] <= Outcome.REFUSED) & (samples["done"] >= 0)]
+        replied = samples["done"][
+            (samples["outcome"] <= Outcome.ERROR_REPLY) & (samples["done"] >= 0)
+        ]
         self.replies_in_time += int((replied <= progress.measured_s).sum())
-        self._replies.update(_tally(replied))
+        self._replies.update(_counts(replied))
         warming = samples["due"] < 0
         self.warmup_requests += int(warming.sum())
         self.warmup_wrong += int((samples["outcome"][warming] == Outcome.WRONG).sum())
@@ -84,18 +86,18 @@ class Ledger:
         self.latency.record(latency)
         self.service.record(latency - lag)
         self.lag.record(lag)
-        self.outcomes.update(_tally(samples["outcome"]))
-        unexcused = latency - np.maximum(lag, samples["excuse"])
+        self.outcomes.update(_counts(samples["outcome"]))
+        beyond_allowance = latency - np.maximum(lag, samples["lag_allowance"])
         for objective, misses in self.misses.items():
             over = np.greater if objective.inclusive else np.greater_equal
             misses.counted += int(over(latency * 1000, objective.bound).sum())
-            misses.unexcused += int(over(unexcused * 1000, objective.bound).sum())
+            misses.beyond_allowance += int(over(beyond_allowance * 1000, objective.bound).sum())
         numbers = samples["due"].astype(np.int64)
         for number in np.unique(numbers).tolist():
             second, within = self._seconds.setdefault(number, _Second()), numbers == number
-            outcomes = _tally(samples["outcome"][within])
+            outcomes = _counts(samples["outcome"][within])
             second.requests += outcomes.total()
-            second.errors += outcomes[Outcome.REFUSED] + outcomes[Outcome.UNANSWERED]
+            second.errors += outcomes[Outcome.ERROR_REPLY] + outcomes[Outcome.UNANSWERED]
             second.wrong += outcomes[Outcome.WRONG]
             histogram = Histogram(second.histogram)
             histogram.record(latency[within])
@@ -115,6 +117,6 @@ class Ledger:
         )
 
 
-def _tally(numbers: Array) -> Counter[int]:
+def _counts(numbers: Array) -> Counter[int]:
     values, counts = np.unique(numbers.astype(np.int64), return_counts=True)
     return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))

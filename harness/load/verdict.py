@@ -7,7 +7,7 @@ from typing import Literal
 from harness._util.text import counted
 from harness.load.confidence import samples_needed, supports
 from harness.load.histogram import rank
-from harness.load.totals import Ledger
+from harness.load.totals import Totals
 from harness.objectives import Objective
 from harness.results.base import Verdict
 from harness.results.load import LoadReport, ObjectiveResult
@@ -18,25 +18,25 @@ _KEEPING_UP, _GROWING_MS = 0.95, 50
 Limit = Literal["samples", "generator"] | None
 
 
-def judge_objective(objective: Objective, ledger: Ledger, errors: int) -> ObjectiveResult:
+def judge_objective(objective: Objective, totals: Totals, errors: int) -> ObjectiveResult:
     """`errors` are those that count against the server."""
-    count = ledger.requests
+    count = totals.requests
     if objective.kind == "errors":
         measured, share = errors / max(count, 1), objective.bound
         bad, missed, missed_anyway = errors, not objective.met_by(measured), True
         seen = f"errors were {measured:.3%} ({errors:,} of {count:,})"
     else:
-        misses, share = ledger.misses[objective], 1 - objective.percentile / 100
-        measured, bad = ledger.latency.at([objective.percentile])[0], misses.counted
+        misses, share = totals.misses[objective], 1 - objective.percentile / 100
+        measured, bad = totals.latency.at([objective.percentile])[0], misses.counted
         allowed = max(count - rank(objective.percentile, count), 0)
-        missed, missed_anyway = bad > allowed, misses.unexcused > allowed
+        missed, missed_anyway = bad > allowed, misses.beyond_allowance > allowed
         seen = f"{objective.text.partition('<')[0]} was {milliseconds(measured)}"
     limit: Limit = None
     if missed and missed_anyway:
         verdict, reason = Verdict.FAIL, f"{seen}, which misses {objective.text}"
     elif missed:
         verdict, limit = Verdict.INCONCLUSIVE, "generator"
-        lag = ledger.lag.at([100])[0]
+        lag = totals.lag.at([100])[0]
         how = f"sends were up to {milliseconds(lag)} late" if lag else "replies waited to be read"
         reason = (
             f"{seen}, but {objective.text} would be met without the generator's own lag "
@@ -65,9 +65,9 @@ def judge_objective(objective: Objective, ledger: Ledger, errors: int) -> Object
     )
 
 
-def judge_run(report: LoadReport, ledger: Ledger, errors: int, faults: list[str]) -> LoadReport:
+def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]) -> LoadReport:
     """The report with its verdict. `faults` are those that are not the server's."""
-    findings = [(Verdict.FAIL, reason, None) for reason in _failures(report, ledger, errors)]
+    findings = [(Verdict.FAIL, reason, None) for reason in _failures(report, totals, errors)]
     findings += [(Verdict.ERROR, reason, None) for reason in faults]
     ranked: list[tuple[Verdict, str, Limit]] = [*findings, *_doubts(report)]
     ranked += [(o.verdict, o.reason, o.limit) for o in report.objectives if report.requests]
@@ -107,14 +107,14 @@ def falling_behind(report: LoadReport) -> str | None:
     )
 
 
-def _failures(report: LoadReport, ledger: Ledger, errors: int) -> list[str]:
+def _failures(report: LoadReport, totals: Totals, errors: int) -> list[str]:
     reasons = []
     if report.wrong:
         reasons.append(f"{report.wrong:,} of {report.requests:,} requests got a wrong answer")
     if report.wrong_in_warmup:
         reasons.append(f"{counted(report.wrong_in_warmup, 'wrong answer')} came in the warm-up")
-    silent_s = max((worker.silent_s for worker in ledger.workers.values()), default=0)
-    if silent_s and (errors or not ledger.errors):  # not if it was we who could not read it
+    silent_s = max((worker.silent_s for worker in totals.workers.values()), default=0)
+    if silent_s and (errors or not totals.errors):  # not if it was we who could not read it
         reasons.append(f"the server answered nothing for {silent_s:.0f} s, so the run ended early")
     if report.feedback and report.feedback.failed:
         reasons.append(f"{counted(report.feedback.failed, 'feedback call')} failed")

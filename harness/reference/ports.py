@@ -21,7 +21,7 @@ def is_free(port: int) -> bool:
 
 
 def reserve(holder: contextlib.ExitStack) -> int:
-    """A free TCP port. Holding its UDP twin tells other runs of the harness to pass it over."""
+    """A free TCP port. Its UDP port is held, which tells other runs of the harness to skip it."""
     for port in random.SystemRandom().sample(_RANGE, 200):
         twin = socket.socket(type=socket.SOCK_DGRAM)
         with contextlib.suppress(OSError):

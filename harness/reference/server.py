@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import sys
-import time
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Self
 
+from harness._util.polling import wait_until
 from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.reference import ports
@@ -49,7 +49,7 @@ class Server:
         self._logs = new_log_folder(name.replace(":", "-"))
         self.log = self._logs / f"{MAIN}.log"
         self.target_file = self._logs / "target.toml"
-        """There while the server runs."""
+        """The path of its target file, which exists while the server runs."""
         self._owner = os.getpid()
 
     @property
@@ -93,15 +93,16 @@ class Server:
     def wait_ready(self, timeout: float = START_TIMEOUT_S) -> None:
         """Return once it predicts on every endpoint and is seen to listen on loopback alone."""
         self.target  # noqa: B018  (a mistake in the template is reported here, not as a timeout)
-        deadline = time.monotonic() + timeout
         command = [sys.executable, "-P", "-m", "harness.reference.readiness", str(self.target_file)]
         env = {name: v for name, v in os.environ.items() if not name.lower().endswith("_proxy")}
         with Supervised(command, env, self._logs / "readiness.log") as waiter:
-            while (status := waiter.poll()) is None:
+
+            def has_ended() -> bool:
                 self.check_alive()
-                if time.monotonic() > deadline:
-                    break
-                time.sleep(0.05)
+                return waiter.poll() is not None
+
+            wait_until(has_ended, timeout, 0.05)
+            status = waiter.poll()
         self.check_alive()
         if status != 0:
             what = f"was not ready after {timeout:g} s" if status is None else "is not ready"

@@ -21,7 +21,7 @@ _LONGEST_TMPDIR = 16  # servers make Unix sockets deep below it, and their paths
 
 
 def session_members(leader: int) -> list[psutil.Process]:
-    """A session holds on to orphans and to other process groups, both of which servers make."""
+    """The processes of a session, which include a server's orphans and other process groups."""
     members = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.Error):

@@ -5,7 +5,7 @@ import pytest
 from harness._util.polling import wait_until
 from harness.clients import connect
 from harness.load import Fleet, Plan
-from harness.load.launcher import Engine
+from harness.load.launcher import Launcher
 from harness.load.run import measure
 from harness.load.workload import build_workload
 
@@ -34,13 +34,13 @@ def until(condition):
 
 
 @pytest.fixture(scope="session")
-def engine():
-    with Engine(Fleet()) as started:
+def launcher():
+    with Launcher(Fleet()) as started:
         yield started
 
 
 @pytest.fixture
-def load(engine):
+def load(launcher):
     """As run_load, on one Locust process for all tests. `then` runs just before the load."""
 
     def run(target, then=lambda: None, **keys):
@@ -49,6 +49,6 @@ def load(engine):
         with connect(target, plan.protocol) as client:
             workload = build_workload(client, plan)
             then()
-            return measure(engine, client, plan, *workload, None)
+            return measure(launcher, client, plan, *workload, None)
 
     return run

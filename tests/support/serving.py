@@ -5,11 +5,11 @@ import os
 import re
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 import psutil
 
+from harness._util.polling import wait_until
 from harness.reference.supervisor import session_members
 from harness.target import load_target
 from tests.support import ROOT
@@ -57,7 +57,5 @@ def survivors(processes, patience_s=30):
         with contextlib.suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
-    deadline = time.monotonic() + patience_s
-    while (alive := list(filter(is_alive, processes))) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return alive
+    wait_until(lambda: not any(map(is_alive, processes)), patience_s, 0.05)
+    return list(filter(is_alive, processes))

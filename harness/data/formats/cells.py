@@ -67,7 +67,7 @@ def is_number(cell: str) -> bool:
 
 
 @dataclass
-class Survey:
+class ColumnProfile:
     """The spellings in one column."""
 
     counts: dict[str, int] = field(default_factory=dict)
@@ -98,9 +98,9 @@ class Survey:
         return f"{sanitize(repr(cell), 60)} on line {line}"
 
 
-def decimal_mark(surveys: Mapping[str, Survey], separator: str) -> str:
+def decimal_mark(profiles: Mapping[str, ColumnProfile], separator: str) -> str:
     """The file's one decimal mark, where its numbers leave no doubt."""
-    numeric = {name: s for name, s in surveys.items() if s.kinds <= _ANY_NUMBER}
+    numeric = {name: s for name, s in profiles.items() if s.kinds <= _ANY_NUMBER}
 
     def where(kind: str) -> str | None:
         found = (f"{s.example([kind])} in {n!r}" for n, s in numeric.items() if kind in s.kinds)
@@ -145,23 +145,23 @@ class Reading:
         return int(number) if is_exact else float(number)
 
 
-def reading_of(name: str, survey: Survey, mark: str) -> Reading:
-    kinds, numbers = survey.kinds, _NUMBERS[mark]
+def reading_of(name: str, profile: ColumnProfile, mark: str) -> Reading:
+    kinds, numbers = profile.kinds, _NUMBERS[mark]
     if kinds == {"boolean"}:
         return Reading("boolean", "bool")
     if kinds and kinds <= _WHOLES[mark]:
-        return Reading("number", integer_type(survey.low, survey.high), mark)
+        return Reading("number", integer_type(profile.low, profile.high), mark)
     if kinds and kinds <= numbers:
-        is_exact = max(-survey.low, survey.high) <= 2**53
+        is_exact = max(-profile.low, profile.high) <= 2**53
         return Reading("number", "float64" if is_exact else None, mark)
-    counted = {kind: survey.counts[kind] for kind in kinds}
+    counted = {kind: profile.counts[kind] for kind in kinds}
     share = sum(counted.get(kind, 0) for kind in _ANY_NUMBER) / (sum(counted.values()) or 1)
     has_fractions = bool(kinds & {"dot", "comma"})
     strays = sum(counted[kind] for kind in kinds - _ANY_NUMBER)
     is_mostly = share > (0.5 if has_fractions or strays == 1 else _MOSTLY)
     if is_mostly and (has_fractions or "code" not in kinds):
         raise DataError(
-            f"column {name!r} holds numbers, but also {survey.example(kinds - numbers)}; correct "
+            f"column {name!r} holds numbers, but also {profile.example(kinds - numbers)}; correct "
             "or empty that cell, or list the column under `text` in [[data]]"
         )
     return Reading()

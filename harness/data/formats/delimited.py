@@ -7,7 +7,7 @@ from itertools import islice
 
 from harness._util.text import counted
 from harness.data.formats.base import batched
-from harness.data.formats.cells import Reading, Survey, decimal_mark, reading_of
+from harness.data.formats.cells import ColumnProfile, Reading, decimal_mark, reading_of
 from harness.data.formats.header import Record, find_header, read_records
 from harness.data.formats.lines import MOST_CHARACTERS, read_lines
 from harness.data.roles import roles
@@ -49,22 +49,22 @@ class DelimitedTable:
         spec = self._spec
         as_text = {find_name(name, self.names) for name in spec.text}
         in_use = roles(spec, self.names).in_use
-        surveys = {name: Survey() for name in self.names if name in in_use - as_text}
+        profiles = {name: ColumnProfile() for name in self.names if name in in_use - as_text}
         totals: list[int] = []
         for records in batched(self._records(), 1 + _CELLS_AT_ONCE // len(self.names)):
             self.count += len(records)
             totals += [line for line, cells in records if _TOTAL.fullmatch(cells[0])][:2]
             lines = [line for line, _ in records]
-            for name, survey in surveys.items():
+            for name, profile in profiles.items():
                 place = self._places[name]
-                survey.add([cells[place] for _, cells in records], lines)
+                profile.add([cells[place] for _, cells in records], lines)
         if self.count > 1 and totals == lines[-1:] and self.names[0] not in as_text:
             raise DataError(
                 f"line {lines[-1]} looks like a row of totals; delete it, or list "
                 f"{self.names[0]!r} under `text` in [[data]] to keep it"
             )
-        mark = spec.decimal or decimal_mark(surveys, self._header.separator)
-        readings = {name: reading_of(name, survey, mark) for name, survey in surveys.items()}
+        mark = spec.decimal or decimal_mark(profiles, self._header.separator)
+        readings = {name: reading_of(name, profile, mark) for name, profile in profiles.items()}
         return {name: readings.get(name, Reading()) for name in self.names}
 
     def _records(self) -> Iterator[Record]:

@@ -50,7 +50,7 @@ def read_records(
 
 
 def find_header(top: Sequence[str], spec: Data) -> Header:
-    """From the file's first lines."""
+    """Finds the header among the file's first lines."""
     hint = _EXCEL_HINT.fullmatch(top[0]) if top else None
     start = spec.header_line or (2 if hint else 1)
     given = spec.separator or (hint[1] if hint else None)

@@ -31,7 +31,7 @@ _PANDAS_INDEX = "__index_level_"
 
 
 def database() -> "DuckDBPyConnection":
-    """One that downloads nothing, writes nowhere by itself and prints nothing."""
+    """A DuckDB connection that downloads nothing, writes no files and prints nothing."""
     import duckdb
 
     connection = duckdb.connect(

@@ -1,7 +1,7 @@
 """The Locust process behind `harness load`, `harness capacity` and `harness worker`.
 
 `alone` and `master HOST PORT PROCESSES WORKERS` take orders on stdin and answer on stdout, as
-engine.py expects. `worker HOST PORT` serves one master. Each ends when its stdin closes.
+launcher.py expects. `worker HOST PORT` serves one master. Each ends when its stdin closes.
 """
 
 import contextlib
@@ -20,8 +20,8 @@ from locust.env import Environment
 from locust.exception import RPCError
 from locust.runners import MasterRunner
 
-from harness.load.generator.master import Conductor
-from harness.load.generator.worker import Agent
+from harness.load.generator.master import Master
+from harness.load.generator.worker import Worker
 from harness.load.launcher import generator_command
 
 _JOIN_WITHIN_S = 300.0
@@ -44,11 +44,11 @@ def take_orders(obey: Callable[[str, Any], None]) -> None:
 
 
 def conduct(environment: Environment, expected: int, children: list[Any]) -> None:
-    conductor = Conductor(environment, lambda progress: answer("progress", progress.pack()))
+    master = Master(environment, lambda progress: answer("progress", progress.pack()))
 
     def run(job: dict[str, Any]) -> None:
         deadline = monotonic() + _JOIN_WITHIN_S
-        while (present := len(conductor.workers())) < expected:
+        while (present := len(master.workers())) < expected:
             if any(child.poll() is not None for child in children):
                 return answer("error", "a worker process has ended; run again")
             if monotonic() > deadline:
@@ -56,15 +56,15 @@ def conduct(environment: Environment, expected: int, children: list[Any]) -> Non
             gevent.sleep(0.05)
         if isinstance(environment.runner, MasterRunner):
             gevent.sleep(0.2)  # a worker is listed a moment before it can take a job
-        conductor.begin(job)
-        conductor.join()
+        master.begin(job)
+        master.join()
         return answer("done", None)
 
     def obey(kind: str, content: Any) -> None:
         if kind == "job":
             gevent.spawn(run, content).link_exception(lambda _: os._exit(1))
         else:
-            conductor.stop(wait=False)
+            master.stop(wait=False)
 
     take_orders(obey)
 
@@ -97,7 +97,7 @@ def serve(environment: Environment, host: str, port: int) -> None:
         runner = environment.create_worker_runner(host, port)
     except ConnectionError:  # Locust tries for five minutes
         os._exit(1)
-    Agent(environment)
+    Worker(environment)
     runner.greenlet.join()
 
 
@@ -110,7 +110,7 @@ def main(role: str, host: str = "", *numbers: str) -> None:
     if role == "master":
         return lead(environment, host, *map(int, numbers))
     environment.create_local_runner()
-    Agent(environment)
+    Worker(environment)
     return conduct(environment, 1, [])
 
 

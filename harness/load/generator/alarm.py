@@ -33,7 +33,7 @@ class Alarm:
             self._watcher.start(ring)
 
     def set(self, when: float) -> None:
-        """`ring` must call this, if only with infinity: on Linux, that is what silences it."""
+        """`ring` must call this, even with infinity, or on Linux the timer keeps firing."""
         when = min(when, _LONGEST_S)
         if self._descriptor >= 0:
             self._itimerspec[2], self._itimerspec[3] = int(when), int(when % 1 * 1e9)

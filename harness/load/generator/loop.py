@@ -14,12 +14,12 @@ from harness.clients import Client
 from harness.errors import TimedOut
 from harness.load.checker import Checker
 from harness.load.generator.alarm import Alarm
+from harness.load.generator.collector import Collector
 from harness.load.generator.feedback import Feedback
 from harness.load.generator.saturation import Saturation
 from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sender, explained
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.tuned import TunedSender
-from harness.load.generator.tally import Tally
 from harness.load.messages import Job, Outcome, Progress
 from harness.load.schedule import due_times
 
@@ -30,10 +30,10 @@ _BURST = 64
 _CATCH_UP_S = 0.1
 _GRACE_S = 1.0
 _LEAST_SILENCE_S = 10.0
-_RIGHT, _REFUSED = int(Outcome.RIGHT), int(Outcome.REFUSED)  # an enum is slow to look up
+_RIGHT, _ERROR_REPLY = int(Outcome.RIGHT), int(Outcome.ERROR_REPLY)  # an enum is slow to look up
 
 
-class Driver:
+class Loop:
     def __init__(self, name: str, client: Client, job: Job, share: tuple[int, int]) -> None:
         """`share` is this worker's number and the count of workers."""
         self._plan = plan = job.plan
@@ -43,7 +43,7 @@ class Driver:
         self._patience = math.inf if plan.commands else max(self._timeout, _LEAST_SILENCE_S)
         checker = Checker(client, job.workload)
         self._right_replies = checker.right_replies
-        self._tally = Tally(name, checker)
+        self._collector = Collector(name, checker)
         self._feedback = Feedback(client, job.workload) if job.feedback else None
         kind = TunedSender if plan.client == "tuned" else StockSender
         self._sender: Sender = kind(client, job, self._timeout, self._settle, self._give_up)
@@ -51,9 +51,9 @@ class Driver:
         first = worker * count // workers
         self._requests = itertools.cycle([*range(first, count), *range(first)])
         self.callers = len(range(worker, plan.concurrency or 0, workers))
-        """Of a closed loop. May be changed while it runs."""
+        """This worker's number of closed-loop callers. It may change during the run."""
         self._ended = self._in_flight = self._unsent = 0
-        self._excuse = self._excuse_until = self._silent_s = self._replied_at = 0.0
+        self._lag_allowance = self._allowance_until = self._silent_s = self._replied_at = 0.0
         self._unanswered_since = self._abandon_at = self._next_due = self._end = math.inf
         self._last_chance = math.inf
         self._fault = ""
@@ -66,7 +66,7 @@ class Driver:
         self._end = min(self._end, self._zero + (plan.duration_s or math.inf))
         if plan.rate is not None:
             times = due_times(plan.rate, plan.arrivals, plan.seed, *self._share)
-            # From zero, so that rounding puts no request on the wrong side of it or of the end.
+            # Rounded so that float error moves no request into the warm-up or past the end.
             self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
             self._next_due = next(self._due_times)
         self._alarm, self._saturation = Alarm(self._ring), Saturation(self._start)
@@ -80,7 +80,7 @@ class Driver:
             self._saturation.close()
             now = monotonic()
             for call in self._sender.close():
-                self._tally.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
+                self._collector.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
         if self._feedback:
             self._feedback.finish(self._timeout)
         report(self._progress(final=True))
@@ -96,25 +96,25 @@ class Driver:
             now = monotonic()
             due = self._next_due if self._next_due < self._end else math.inf
             late = now - min(due, self._next_tick)
-            if late > self._excuse or now > self._excuse_until:
+            if late > self._lag_allowance or now > self._allowance_until:
                 # A stall of ours delays the replies in flight, and ends in a burst that takes the
                 # server a while to clear.
-                self._excuse, self._excuse_until = max(late, 0.0), now + 2 * late
+                self._lag_allowance, self._allowance_until = max(late, 0.0), now + 2 * late
             if due <= now:
                 self._release(now)
             if now >= self._next_tick:
                 self._next_tick = now + _TICK_S
-                self._excuse_saturation(now)
+                self._allow_for_saturation(now)
                 gevent.get_hub().loop.run_callback(self._tick)
             due = self._next_due if self._next_due < self._end else math.inf
             self._alarm.set(min(due, self._next_tick))
         except Exception as error:
             self._give_up(error)
 
-    def _excuse_saturation(self, now: float) -> None:
+    def _allow_for_saturation(self, now: float) -> None:
         if delay_s := self._saturation.delay_s(now, self._ended, self._in_flight):
-            self._excuse = max(self._excuse, delay_s)
-            self._excuse_until = max(self._excuse_until, now + _TICK_S)
+            self._lag_allowance = max(self._lag_allowance, delay_s)
+            self._allowance_until = max(self._allowance_until, now + _TICK_S)
 
     def _release(self, now: float) -> None:
         waiting, due, end = self._sender.waiting, self._next_due, self._end
@@ -141,7 +141,7 @@ class Driver:
                 self._in_flight += 1
 
     def _settle(self, ended: Ended, now: float) -> None:
-        samples, right_replies = self._tally.samples, self._right_replies
+        samples, right_replies = self._collector.samples, self._right_replies
         self._in_flight -= (count := len(ended))
         self._ended += count
         replied = False
@@ -152,18 +152,18 @@ class Driver:
                     if type(result) is TimedOut and self._used_up_deadline(call, now):
                         outcome = Outcome.UNFINISHED
                     else:
-                        outcome = self._tally.judge(call, result, call.due >= self._zero)
+                        outcome = self._collector.judge(call, result, call.due >= self._zero)
                 except OutOfSockets:
                     self._unsent += call.due >= self._zero
                     continue
                 except Exception as error:
                     self._give_up(error)
                     outcome = Outcome.UNFINISHED
-            excuse = self._excuse if call.due < self._excuse_until else 0.0
-            samples += call.due, call.sent, now, excuse, outcome
-            if outcome <= _REFUSED:
+            lag_allowance = self._lag_allowance if call.due < self._allowance_until else 0.0
+            samples += call.due, call.sent, now, lag_allowance, outcome
+            if outcome <= _ERROR_REPLY:
                 replied = True
-                if self._feedback and outcome < _REFUSED and type(result) is bytes:
+                if self._feedback and outcome < _ERROR_REPLY and type(result) is bytes:
                     self._feedback.send(call.request, result)
             elif not replied:
                 self._unanswered_since = min(self._unanswered_since, call.sent)
@@ -174,14 +174,14 @@ class Driver:
                 self._fill()
 
     def _used_up_deadline(self, call: Call, now: float) -> bool:
-        """The stock clients time out by their own clocks, even while it is we who are slow."""
-        was_slow = self._plan.client == "stock" and self._excuse > self._timeout / 2
-        return was_slow and now - call.sent - self._excuse < self._timeout
+        """Whether the generator's own lag, not the server, made a stock client time out."""
+        was_slow = self._plan.client == "stock" and self._lag_allowance > self._timeout / 2
+        return was_slow and now - call.sent - self._lag_allowance < self._timeout
 
     def _tick(self) -> None:
         try:
             now = monotonic()
-            self._sender.expire(now - self._timeout - self._excuse, now)
+            self._sender.expire(now - self._timeout - self._lag_allowance, now)
             silent_s = now - max(self._unanswered_since, self._replied_at)
             if silent_s > self._patience and now < self._end:
                 self._silent_s = silent_s
@@ -201,7 +201,7 @@ class Driver:
         self._over.set()
 
     def _progress(self, *, final: bool = False) -> Progress:
-        progress, now = self._tally.take(self._zero), monotonic()
+        progress, now = self._collector.take(self._zero), monotonic()
         progress.clock_s = now - self._zero
         progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)
         progress.busy_s, progress.wall_s = process_time() - self._busy_before, now - self._start

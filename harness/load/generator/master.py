@@ -14,13 +14,13 @@ from harness.load.messages import Progress
 _LOST_AFTER_S = 10.0
 
 
-class Conductor:
+class Master:
     def __init__(self, environment: Environment, receive: Callable[[Progress], None]) -> None:
         runner: Any = environment.runner
         self._runner = runner
         self._receive = receive
         self._heard_at: dict[str, float] = {}
-        """For each worker that has not finished."""
+        """When each unfinished worker last reported."""
         self._runner.register_message(PROGRESS, lambda msg, **_: self._hear(Progress(**msg.data)))
 
     def workers(self) -> list[str]:
@@ -33,7 +33,7 @@ class Conductor:
         setup_s = job["plan"]["timeout_s"] or job["target"]["timeout"]
         for name in workers:
             self._heard_at[name] = monotonic() + setup_s
-            self._receive(Progress(name))  # so that it is missed even if it never says a word
+            self._receive(Progress(name))  # a worker that never reports then counts as lost
         for number, name in enumerate(workers):
             order = {"name": name, "job": job, "share": (number, len(workers))}
             self._runner.send_message(JOB, order, client_id=name)
@@ -42,11 +42,11 @@ class Conductor:
         self._runner.send_message(STOP, {"wait": wait})
 
     def join(self) -> None:
-        """Until each worker has finished or is lost."""
+        """Wait until each worker has finished or is lost."""
         while self._heard_at:
             before = monotonic()
             gevent.sleep(0.02)
-            paused_s = monotonic() - before  # time in which we could not have heard anyone
+            paused_s = monotonic() - before  # a stall of the master is no worker's silence
             for name in list(self._heard_at):
                 self._heard_at[name] += paused_s if paused_s > 1 else 0
                 if monotonic() - self._heard_at[name] > _LOST_AFTER_S:

@@ -6,7 +6,7 @@ import gevent
 
 
 class Saturation:
-    """Lag that no schedule shows, as in a closed loop, shows as an event loop that never rests."""
+    """Detects lag from an event loop that is never idle, as a closed loop has no schedule."""
 
     def __init__(self, now: float) -> None:
         loop: Any = gevent.get_hub().loop
@@ -14,7 +14,7 @@ class Saturation:
         self._busy_since, self._ended_before, self._most_in_flight = now, 0, 1
 
     def delay_s(self, now: float, ended: int, in_flight: int) -> float:
-        """The most that a call can have waited on us. 0 if the loop rested since the last look."""
+        """The longest that a call can have waited for the generator, or 0 if the loop idled."""
         if not self._rest.active:
             self._busy_since, self._ended_before, self._most_in_flight = now, ended, 1
             self._rest.start(self._rest.stop)

@@ -14,11 +14,11 @@ from pydantic import ValidationError
 from harness._util.text import sanitize
 from harness.clients import connect
 from harness.errors import HarnessError
-from harness.load.generator.master import Conductor
+from harness.load.generator.master import Master
 from harness.load.generator.mirror import mirror
 from harness.load.generator.options import DEFAULT_TARGET, plan_from, report_folder
 from harness.load.generator.senders.stock import let_grpc_yield
-from harness.load.measurement import Account
+from harness.load.measurement import Measurement
 from harness.load.messages import Job, Progress
 from harness.load.workload import build_workload
 from harness.reference import open_targets
@@ -46,8 +46,8 @@ class Session:
         self._aim_at(environment.host or self._endpoint.url)
         if options.feedback:
             self._require_feedback(plan.batch)
-        self._conductor = Conductor(environment, self._receive)
-        self._account: Account | None = None
+        self._master = Master(environment, self._receive)
+        self._measurement: Measurement | None = None
         self._ending = Semaphore()
         environment.host = self._endpoint.url
         environment.process_exit_code = Verdict.ERROR.exit_code  # until something is verified
@@ -64,36 +64,36 @@ class Session:
             return
         client, workload = self._client, self._workload
         job = Job.pack(self._target, client.endpoint, plan, workload, self._options.feedback)
-        self._account = Account(client, plan, workload, self._origin)
+        self._measurement = Measurement(client, plan, workload, self._origin)
         self._most_users = 0
-        self._conductor.begin(job)
-        gevent.spawn(self._stop_if_workers_do, self._account)
+        self._master.begin(job)
+        gevent.spawn(self._stop_if_workers_do, self._measurement)
 
     def end(self, *, wait: bool) -> None:
         """Let the calls in flight finish, then give the verdict."""
-        if self._account:
-            self._conductor.stop(wait=wait)
+        if self._measurement:
+            self._master.stop(wait=wait)
         with self._ending:
-            if self._account:
-                self._conductor.join()
-                account, self._account = self._account, None
+            if self._measurement:
+                self._master.join()
+                measurement, self._measurement = self._measurement, None
                 # Without --run-time, Ctrl-C is how a run is meant to end.
-                report = account.report(interrupted=not wait and bool(self._options.run_time))
+                report = measurement.report(interrupted=not wait and bool(self._options.run_time))
                 if report.settings.loop == "closed":
                     report.settings.concurrency = self._most_users
                 self._environment.process_exit_code = self._delivery.finish(report)
 
-    def _stop_if_workers_do(self, account: Account) -> None:
-        self._conductor.join()
+    def _stop_if_workers_do(self, measurement: Measurement) -> None:
+        self._master.join()
         runner: Any = self._environment.runner
-        if self._account is account and not self._ending.locked():
+        if self._measurement is measurement and not self._ending.locked():
             runner.quit() if self._options.headless else runner.stop()
 
     def _receive(self, progress: Progress) -> None:
         runner: Any = self._environment.runner
-        if self._account:
+        if self._measurement:
             self._most_users = max(self._most_users, runner.user_count)
-            self._account.add(progress)
+            self._measurement.add(progress)
             mirror(self._environment.stats, self._client.endpoint.protocol, progress)
 
     def _aim_at(self, url: str) -> None:

@@ -1,4 +1,4 @@
-"""The Locust user behind the locustfiles, and the events that join it to the engine."""
+"""The Locust user behind the locustfiles, and the events that join it to the master and workers."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from locust.runners import MasterRunner, WorkerRunner
 from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.load.generator.options import add_options
-from harness.load.generator.worker import Agent
+from harness.load.generator.worker import Worker
 from harness.results.base import Verdict
 
 
@@ -23,25 +23,25 @@ class ModelUser(User):
 
     abstract = True
     is_grpc: ClassVar[bool]
-    agent: ClassVar[Agent]
+    worker: ClassVar[Worker]
 
     @task
     def call(self) -> None:
-        self.agent.add_users(1)
+        self.worker.add_users(1)
         try:
             Event().wait()
         finally:
-            self.agent.add_users(-1)
+            self.worker.add_users(-1)
 
 
 def _attach(environment: Environment, **_: Any) -> None:
-    # Raised where the main greenlet waits, Ctrl-C cannot tear a request's bookkeeping.
+    # Ctrl-C is raised in the main greenlet, so it cannot leave a request half counted.
     main = gevent.getcurrent()
     gevent.signal_handler(signal.SIGINT, main.throw, KeyboardInterrupt)
     if not isinstance(environment.runner, MasterRunner):
-        ModelUser.agent = Agent(environment)
+        ModelUser.worker = Worker(environment)
     if isinstance(environment.runner, WorkerRunner):
-        _attach_worker(environment, ModelUser.agent)
+        _attach_worker(environment, ModelUser.worker)
         return
     try:
         _attach_leader(environment)
@@ -54,10 +54,10 @@ def _attach(environment: Environment, **_: Any) -> None:
         sys.exit(Verdict.ERROR.exit_code)
 
 
-def _attach_worker(environment: Environment, agent: Agent) -> None:
+def _attach_worker(environment: Environment, worker: Worker) -> None:
     def finish(wait: bool) -> None:
-        agent.stop(wait=wait)
-        agent.join()
+        worker.stop(wait=wait)
+        worker.join()
 
     hooks: Any = environment.events
     hooks.test_stopping.add_listener(lambda **_: finish(wait=True))

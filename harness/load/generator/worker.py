@@ -12,7 +12,7 @@ from locust.env import Environment
 
 from harness._util.text import sanitize
 from harness.clients import connect
-from harness.load.generator.loop import Driver
+from harness.load.generator.loop import Loop
 from harness.load.generator.senders.base import explained
 from harness.load.messages import Job, Progress
 
@@ -20,11 +20,11 @@ JOB, STOP, PROGRESS = "harness.job", "harness.stop", "harness.progress"
 _OPEN_FILES = 16_384
 
 
-class Agent:
+class Worker:
     def __init__(self, environment: Environment) -> None:
         runner: Any = environment.runner
         self._runner = runner
-        self._driver: Driver | None = None
+        self._loop: Loop | None = None
         self._running: gevent.Greenlet[..., None] | None = None
         self._stopping: bool | None = None
         self._users = 0
@@ -39,13 +39,13 @@ class Agent:
     def add_users(self, count: int) -> None:
         """Where the plan gives neither a rate nor a concurrency, each Locust user is one caller."""
         self._users += count
-        if self._driver and self._follows_users:
-            self._driver.callers = self._users
+        if self._loop and self._follows_users:
+            self._loop.callers = self._users
 
     def stop(self, *, wait: bool) -> None:
         self._stopping = wait
-        if self._driver:
-            self._driver.stop(wait=wait)
+        if self._loop:
+            self._loop.stop(wait=wait)
 
     def join(self) -> None:
         if self._running is not None:
@@ -61,17 +61,17 @@ class Agent:
                 job = Job.unpack(packed, Path(scratch))
                 with connect(job.target) as client:
                     self._follows_users = job.plan.rate is None and job.plan.concurrency is None
-                    self._driver = Driver(name, client, job, share)
+                    self._loop = Loop(name, client, job, share)
                     self.add_users(0)
                     if self._stopping is not None:
-                        self._driver.stop(wait=self._stopping)
+                        self._loop.stop(wait=self._stopping)
                     gc.freeze()  # a full collection would show as lag
-                    self._driver.run(self._report)
+                    self._loop.run(self._report)
         except Exception as error:
             whose = f"worker {name}: " if name != "local" else ""
             self._report(Progress(name, fault=sanitize(whose + explained(error)), final=True))
         finally:
-            self._driver = None
+            self._loop = None
             gc.unfreeze()
 
     def _report(self, progress: Progress) -> None:

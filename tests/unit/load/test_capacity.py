@@ -16,7 +16,7 @@ SERVED = 130
 
 
 class OneAtATime:
-    """Stands in for the engine, before a server that takes SERVED requests a second."""
+    """Stands in for the launcher, before a server that takes SERVED requests a second."""
 
     def run(self, job, receive):
         rate, duration_s = job["plan"]["rate"], job["plan"]["duration_s"]
@@ -35,7 +35,7 @@ def target(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def made_up_steps(monkeypatch):
-    monkeypatch.setattr(capacity, "Engine", lambda fleet: nullcontext(OneAtATime()))
+    monkeypatch.setattr(capacity, "Launcher", lambda fleet: nullcontext(OneAtATime()))
 
 
 def test_a_rate_at_which_the_queue_grows_is_not_held(target):

@@ -82,8 +82,8 @@ def test_workers_split_the_rate_and_take_secrets_from_their_own_environment(tmp_
 def test_a_lost_worker_is_reported(fake):
     before, killed = generators(), []
 
-    def kill_one(plan, ledger):
-        if ledger.requests and not killed:
+    def kill_one(plan, totals):
+        if totals.requests and not killed:
             killed.append(next(p for p in generators() if "worker" in p.cmdline()))
             assert killed[0] not in before
             killed[0].kill()
@@ -96,8 +96,8 @@ def test_a_lost_worker_is_reported(fake):
 def test_a_frozen_generator_is_not_blamed_on_the_server(fake):
     before, frozen = generators(), []
 
-    def freeze(plan, ledger):
-        if ledger.requests and not frozen:
+    def freeze(plan, totals):
+        if totals.requests and not frozen:
             frozen.extend(p for p in generators() if p not in before)
             frozen[0].suspend()
             threading.Timer(2.5, frozen[0].resume).start()

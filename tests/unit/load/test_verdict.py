@@ -5,7 +5,7 @@ import pytest
 
 from harness.clients import connect
 from harness.load import Plan
-from harness.load.measurement import Account
+from harness.load.measurement import Measurement
 from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
 from harness.load.workload import build_workload
 from tests.support.fakes import Reply, fake_server
@@ -24,10 +24,10 @@ def judged(tmp_path_factory):
 
         def judge(objectives, *reports, interrupted=False, stock_fails=False):
             broken[:] = [True] * stock_fails
-            account = Account(c, Plan(rate=100, objectives=tuple(objectives)), *workload)
+            measurement = Measurement(c, Plan(rate=100, objectives=tuple(objectives)), *workload)
             for progress in reports:
-                account.add(progress)
-            return account.report(interrupted=interrupted)
+                measurement.add(progress)
+            return measurement.report(interrupted=interrupted)
 
         yield judge
 
@@ -41,7 +41,7 @@ def worker(*groups, name="one", **keys):
     return Progress(name, samples, **{"measured_s": 2.0, "final": True} | keys)
 
 
-FAILED = calls(2, outcome=Outcome.REFUSED)
+FAILED = calls(2, outcome=Outcome.ERROR_REPLY)
 P99 = ["p99<50ms"]
 
 

@@ -1,4 +1,4 @@
-"""What the driver and its two kinds of sender share."""
+"""What the load loop and its two kinds of sender share."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -20,7 +20,7 @@ class Call:
     def __init__(self, request: int, due: float, sent: float) -> None:
         self.request, self.due, self.turned_away = request, due, 0
         self.sent = sent
-        """When the generator let go of it. Any wait after that is the server's time."""
+        """When the generator released the call. Any later wait counts against the server."""
 
 
 Ended: TypeAlias = list[tuple[Call, Result]]

@@ -1,4 +1,7 @@
-"""One socket under one wire, driven by callbacks, since a greenlet switch costs as much again."""
+"""A socket and its HTTP parser.
+
+It uses callbacks because a greenlet switch would double the cost of a request.
+"""
 
 import _socket
 import errno

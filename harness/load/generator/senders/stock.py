@@ -53,7 +53,7 @@ class StockSender(Sender):
         return unfinished
 
     def _send(self, call: Call, spawned_at: float) -> None:
-        call.sent += monotonic() - spawned_at  # the wait for this greenlet's turn was our own
+        call.sent += monotonic() - spawned_at  # waiting for a greenlet is generator lag
         result: Result
         try:
             left = max(call.sent + self.timeout - monotonic(), 0.001)

@@ -9,10 +9,10 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.compare import compare_output, row_shape
 from harness.data import Dataset
-from harness.data.recording import Answered
+from harness.data.recording import RowOutcomes
 from harness.diff.causes import cause_of
 from harness.diff.labels import flips
-from harness.diff.noise import Meter
+from harness.diff.noise import SpreadMeter
 from harness.diff.pairs import Pair, has_value, pairs
 from harness.diff.patterns import Commonalities
 from harness.results.diff import DifferingRow, ErrorBin
@@ -28,11 +28,11 @@ _EQUAL = -999
 _PROBLEMS = ("value", "label", "form", "refused by old", "refused by new")
 
 
-class Tally:
+class Differences:
     def __init__(self, tolerance: Tolerance, accuracy: Accuracy) -> None:
         self._tolerance, self._accuracy = tolerance, accuracy
         self.counts: Counter[str] = Counter()
-        self.meters: dict[str, Meter] = defaultdict(Meter)
+        self.meters: dict[str, SpreadMeter] = defaultdict(SpreadMeter)
         self.flipped: dict[str, int] = {}
         self.flips: Counter[tuple[str, str, str]] = Counter()
         self.changes: list[str] = []
@@ -49,7 +49,7 @@ class Tally:
         self.commonalities = Commonalities()
         self._bins: Counter[tuple[int, bool]] = Counter()
 
-    def add(self, data: Dataset, old: Answered, new: Answered, batch: int) -> bool:
+    def add(self, data: Dataset, old: RowOutcomes, new: RowOutcomes, batch: int) -> bool:
         """Count one chunk, which NEW took `batch` rows at a time. True if any row differs."""
         count = len(data)
         by_old, by_new = old.locate(count)[0] >= 0, new.locate(count)[0] >= 0
@@ -138,7 +138,7 @@ class Tally:
         powers[errors == 0] = _EQUAL
         self._bins.update(zip(powers.tolist(), differs.tolist(), strict=True))
 
-    def _keep_examples(self, data: Dataset, old: Answered, new: Answered) -> None:
+    def _keep_examples(self, data: Dataset, old: RowOutcomes, new: RowOutcomes) -> None:
         for side, answered in (("OLD", old), ("NEW", new)):
             for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
                 if reasons:
@@ -146,7 +146,7 @@ class Tally:
                     self.examples.setdefault(side + what, f"{side} {what} row {row:,}: {reason}")
 
     def _keep_worst(
-        self, data: Dataset, old: Answered, new: Answered, problem: Array, excess: Array
+        self, data: Dataset, old: RowOutcomes, new: RowOutcomes, problem: Array, excess: Array
     ) -> None:
         bar = _badness(self.worst[-1]) if len(self.worst) == WORST_ROWS else -1.0
         places = np.flatnonzero((problem >= 0) & (excess > bar))
@@ -174,7 +174,7 @@ def _badness(row: DifferingRow) -> float:
     return math.inf if row.error is None else row.error
 
 
-def _answer(answered: Answered, place: int) -> dict[str, Any]:
+def _answer(answered: RowOutcomes, place: int) -> dict[str, Any]:
     for places, answers in answered.parts:
         if (found := places == place).any():
             return {

@@ -1,4 +1,4 @@
-"""One worker's account of its calls since it last reported."""
+"""Collects one worker's samples and errors between its reports to the master."""
 
 import numpy as np
 
@@ -22,11 +22,11 @@ _KINDS: list[tuple[type[CallError], str, Outcome]] = [
     (NotTaken, "turned away", Outcome.UNANSWERED),
     (ConnectionLost, "connection lost", Outcome.UNANSWERED),
     (ProtocolError, PROTOCOL_ERROR, Outcome.UNANSWERED),
-    (MalformedReply, MALFORMED, Outcome.REFUSED),
+    (MalformedReply, MALFORMED, Outcome.ERROR_REPLY),
 ]
 
 
-class Tally:
+class Collector:
     def __init__(self, worker: str, checker: Checker) -> None:
         self._worker, self._checker = worker, checker
         self._progress = Progress(worker)
@@ -34,7 +34,7 @@ class Tally:
         """The fields of SAMPLE, one call after another, with the clock's own times."""
 
     def judge(self, call: Call, result: Result, measured: bool) -> Outcome:
-        """Raises whatever is not the server's doing."""
+        """The outcome of one call. An error that is not the server's fault is raised."""
         try:
             if isinstance(result, Exception):
                 if not isinstance(result, CallError):
@@ -60,7 +60,7 @@ class Tally:
     def _count_error(self, call: Call, error: CallError, measured: bool) -> Outcome:
         if isinstance(error, Refused):
             protocol = "HTTP" if isinstance(error.status, int) else "gRPC"
-            kind, outcome = f"{protocol} {error.status}", Outcome.REFUSED
+            kind, outcome = f"{protocol} {error.status}", Outcome.ERROR_REPLY
         else:
             kind, outcome = next((k, o) for cls, k, o in _KINDS if isinstance(error, cls))
         if measured:
