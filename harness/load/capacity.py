@@ -25,7 +25,7 @@ _SCOUTING_SHARE = 0.05  # of the time cap
 
 @dataclass(frozen=True, kw_only=True)
 class Bounds:
-    """The time cap of each search."""
+    """The limits of each search."""
 
     start_rate: float = 50.0
     max_rate: float = 10_000.0
