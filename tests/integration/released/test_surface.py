@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 import typer
-from harness.suite.catalog import all_checks
 
 from harness.cli import build_app
+from harness.suite.runner.catalog import all_checks
 from harness.target import make_target
 from tests.integration.released import FOLDER
 
