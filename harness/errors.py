@@ -1,6 +1,10 @@
 """What can go wrong, sorted by whose fault it is."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.clients.transport.exchange import Exchange
 
 
 class HarnessError(Exception):
@@ -36,6 +40,9 @@ def too_large(reply_bytes: int) -> LimitExceeded:
 
 class CallError(Exception):
     """A call brought no usable answer."""
+
+    exchange: "Exchange | None" = None
+    """The call that failed. It is set where the error outlives the thread's latest call."""
 
 
 class Unreachable(CallError):

@@ -5,16 +5,19 @@ A test that asks for one of these fixtures runs once on every endpoint of every 
 
 from contextlib import ExitStack
 
+from pathlib import Path
 import pytest
+from pydantic import TypeAdapter
 
 from harness.clients import Client
 from harness.data import Dataset
 from harness.errors import HarnessError
 from harness.reference import open_targets
 from harness.results.conformance import Settings
-from harness.suite.check import NEEDS_DISRUPTIVE, Notes, Subject, Unsupported, declared_by
-from harness.suite.kit.session import Bench
+from harness.suite.check import NEEDS_DISRUPTIVE, Context, Notes, Subject, Unsupported, declared_by
+from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control import commands_of
+from harness.suite.runner.catalog import check_files
 from harness.suite.runner.recorder import Recorder
 from harness.target import Endpoint, Target
 
@@ -31,6 +34,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--harness-strict", action="store_true", help="recommended checks fail, not warn")
     add("--harness-disruptive", action="store_true", help="send bad requests and feedback")
     add("--harness-lifecycle", action="store_true", help="overload and restart the server")
+    add("--harness-targets", help="a JSON list of targets, as `harness conformance` passes them")
     add("--harness-results", help="append each result to this file, as a line of JSON")
 
 
@@ -44,25 +48,29 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         targets = stack.enter_context(open_targets(option.harness_target, probes=True))
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
+    if option.harness_targets:
+        targets += TypeAdapter(list[Target]).validate_json(Path(option.harness_targets).read_bytes())
     settings = Settings(
         seed=option.harness_seed,
         strict=option.harness_strict,
         disruptive=option.harness_disruptive,
         lifecycle=option.harness_lifecycle,
     )
-    bench = Bench(targets, settings.seed)
-    stack.callback(bench.close)
-    config.stash[_RECORDER] = recorder = Recorder(config, bench, settings)
+    run = Run(targets, settings.seed)
+    stack.callback(run.close)
+    config.stash[_RECORDER] = recorder = Recorder(config, run, settings)
     config.pluginmanager.register(recorder)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "harness_subject" not in metafunc.fixturenames:
         return
-    targets = metafunc.config.stash[_RECORDER].bench.targets
+    targets = metafunc.config.stash[_RECORDER].run.targets
     if not targets:
         raise pytest.UsageError("the harness_* fixtures need a target: add --harness-target FILE")
     if check := declared_by(metafunc.function):
+        # A file of checks that some targets name runs on those alone.
+        targets = [target for target in targets if check.file in check_files([target])] or targets
         subjects = [subject for target in targets for subject in check.subjects(target)]
     else:
         subjects = [Subject(t, t, endpoint) for t in targets for endpoint in t.endpoints]
@@ -75,53 +83,56 @@ def harness_subject(request: pytest.FixtureRequest) -> Subject:
     subject: Subject = request.param
     if check := subject.check:
         recorder = request.config.stash[_RECORDER]
-        settings = recorder.settings
         if check.probe and subject.hosted is subject.target:
             raise Unsupported(f"needs the {check.probe} probe model")
-        if check.disruptive and not (settings.disruptive or subject.target.reference):
+        if check.disruptive and not (recorder.settings.disruptive or subject.target.reference):
             raise Unsupported(NEEDS_DISRUPTIVE)
-        if settings.lifecycle and (commands := commands_of(recorder.bench, subject.target)):
-            recorder.bench.tried_once(commands.start_for_run, commands.start_for_run)
+        if recorder.settings.lifecycle and (commands := commands_of(recorder.run, subject.target)):
+            recorder.run.try_once(commands.start_for_run, commands.start_for_run)
+        Context(recorder.run, subject.hosted, subject.endpoint, subject.case).require(*check.needs)
     return subject
 
 
 @pytest.fixture
-def harness_bench(request: pytest.FixtureRequest) -> Bench:
-    """What the tests of a run share."""
-    return request.config.stash[_RECORDER].bench
+def harness_context(request: pytest.FixtureRequest, harness_subject: Subject) -> Context[Client]:
+    """The same as `ctx`, under a name that a user's own fixtures do not hide."""
+    run, subject = request.config.stash[_RECORDER].run, harness_subject
+    notes = request.node.stash.setdefault(Recorder.NOTES, Notes())
+    return Context(run, subject.hosted, subject.endpoint, subject.case, notes)
 
 
 @pytest.fixture
-def harness_target(harness_subject: Subject) -> Target:
-    """The target file, or the probe model that the check asked for."""
-    return harness_subject.hosted
+def ctx(harness_context: Context[Client]) -> Context[Client]:
+    """All that a check works with."""
+    return harness_context
 
 
 @pytest.fixture
-def harness_endpoint(harness_subject: Subject) -> Endpoint:
-    return harness_subject.endpoint
+def harness_target(harness_context: Context[Client]) -> Target:
+    return harness_context.target
 
 
 @pytest.fixture
-def harness_case(harness_subject: Subject) -> str:
-    return harness_subject.case
+def harness_endpoint(harness_context: Context[Client]) -> Endpoint:
+    return harness_context.endpoint
 
 
 @pytest.fixture
-def harness_client(harness_bench: Bench, harness_subject: Subject) -> Client:
-    """A client for the endpoint."""
-    return harness_bench.client(harness_subject.hosted, harness_subject.endpoint)
+def harness_case(harness_context: Context[Client]) -> str:
+    return harness_context.case
 
 
 @pytest.fixture
-def harness_data(harness_bench: Bench, harness_client: Client) -> Dataset:
-    """The rows of the target's first `[[data]]` that the endpoint can carry."""
-    client, data = harness_client, harness_bench.data(harness_client.target)
-    return harness_bench.kept(("encodable", client), lambda: client.encodable(data).data)
+def harness_client(harness_context: Context[Client]) -> Client:
+    return harness_context.client
 
 
 @pytest.fixture
-def harness_notes(request: pytest.FixtureRequest) -> Notes:
-    """Observations and figures to keep in a check's result."""
-    notes: Notes = request.node.stash.setdefault(Recorder.NOTES, Notes())
-    return notes
+def harness_data(harness_context: Context[Client]) -> Dataset:
+    """The rows of the target's first `[[data]]` that the endpoint can be sent."""
+    return harness_context.rows().data
+
+
+@pytest.fixture
+def harness_notes(harness_context: Context[Client]) -> Notes:
+    return harness_context.notes

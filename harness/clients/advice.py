@@ -15,7 +15,6 @@ from harness.rows import Answers, Array, Rows, cells, plain_name
 from harness.target.model import Tolerance
 
 _NUMBERS_AS_TEXT = re.compile(r"\[[-+.,0-9e\s\[\]]+\]|[-.,0-9]+\s?%")
-_TOO_MUCH = (400, 413, 422, "INVALID_ARGUMENT", "OUT_OF_RANGE", "RESOURCE_EXHAUSTED")
 
 
 def respelled(client: Client, data: Dataset, encoding: str) -> Dataset | None:
@@ -52,43 +51,6 @@ def blame_spelling(client: Client, row: Dataset, encoding: str) -> None:
         f"the model refuses the column name {name!r} of {row.name}, but takes "
         f"{plain_name(name)!r}; add {assignment('columns', list(plain.rows.names))} to [[data]]"
     )
-
-
-def batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) -> int | None:
-    """The most rows that the server takes, if it turns down `wanted` of them for their number.
-
-    One row is repeated, so that no refusal is about another row's values.
-    """
-
-    def takes(count: int) -> bool:
-        response = client.send(client.prepare(data.take(np.zeros(count, np.intp)), encoding))
-        return response.status not in _TOO_MUCH and client.accepted(response).ok
-
-    try:
-        if wanted == 1 or takes(wanted) or not takes(1):
-            return None
-        taken, refused = 1, wanted
-        while refused - taken > 1:
-            middle = (taken + refused) // 2
-            taken, refused = (middle, refused) if takes(middle) else (taken, middle)
-    except CallError:
-        return None
-    return taken
-
-
-def answers_to(client: Client, data: Dataset, encoding: str) -> Answers:
-    """As `predict`, but a limit on batches that the target never spoke of is a TargetError."""
-    try:
-        return client.predict(data, encoding).outputs
-    except Refused as refusal:
-        if refusal.status not in _TOO_MUCH or "max_batch" in client.target.model_fields_set:
-            raise
-        if (most := batch_limit(client, data, encoding, len(data))) is None:
-            raise
-        raise TargetError(
-            f"the server refuses {most + 1} rows in one request ({refusal}); if that is "
-            f"intended, put max_batch = {most} at the top of the target file"
-        ) from None
 
 
 def read_as_numbers(expected: Answers, answers: Answers) -> list[str]:

@@ -1,9 +1,13 @@
-"""The first call of a run, which tells a wrong address or credential from a faulty server."""
+"""Sends one good row, to see that an endpoint works and that the target file fits it."""
 
 import re
 
 from harness.clients.advice import blame_spelling, read_as_numbers, saved_as_text
-from harness.clients.base import Client
+from dataclasses import replace
+from harness._util.text import glimpse
+from harness.clients import status
+from harness.clients.base import Client, Encodable
+from harness.compare import answer_at, answering, compare
 from harness.clients.transport.exchange import Response
 from harness.data import Dataset
 from harness.data.formats import is_delimited
@@ -19,13 +23,13 @@ from harness.errors import (
 
 _CREDENTIALS = "check the endpoint's `auth` and `tls`"
 _ADDRESS = "check the endpoint's `url` and `protocol`, and the target's `model` and `version`"
-_ADVICE: dict[int | str, str] = {
-    **dict.fromkeys((401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED"), _CREDENTIALS),
-    **dict.fromkeys((404, 405, "NOT_FOUND", "UNIMPLEMENTED"), _ADDRESS),
-    **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed; put that in `url`"),
+_ADVICE = {
+    **dict.fromkeys(status.UNAUTHORIZED, _CREDENTIALS),
+    **dict.fromkeys(status.NO_SUCH_CALL, _ADDRESS),
+    **dict.fromkeys(status.REDIRECTED, "redirects are not followed; put that in `url`"),
 }
-# A proxy that wants a client certificate ends the TLS session, or answers 400. Over gRPC only that
-# status is left of its answer. A redirect there is a login page.
+# A proxy that wants a client certificate ends the TLS session or answers 400, and one that wants a
+# login redirects. Over gRPC, only the HTTP status of that answer reaches us.
 _TURNED_AWAY = re.compile(
     r"(?i)(ssl|client) certificate|certificate.(required|unknown)|(bad.certificate|unknown.ca)\b"
     r"|http2 header with status: (30\d|400)"
@@ -34,8 +38,29 @@ _ROWS_TO_TRY = 256
 
 
 def wants_credentials(error: CallError) -> bool:
-    by_status = isinstance(error, Refused) and _ADVICE.get(error.status) == _CREDENTIALS
-    return by_status or bool(_TURNED_AWAY.search(str(error)))
+    return status.has_status(error, status.UNAUTHORIZED) or bool(_TURNED_AWAY.search(str(error)))
+
+
+def first_row(client: Client, data: Dataset, encoding: str | None = None) -> Encodable:
+    """The first row that the endpoint can be sent."""
+    rows = client.encodable(data.take(slice(_ROWS_TO_TRY)), encoding)
+    return replace(rows, data=rows.data.take([0]))
+
+
+def why_no_answer(
+    client: Client, data: Dataset, encoding: str | None = None, *, must_be_right: bool = False
+) -> CallError | None:
+    """Does a good row still work? None if it does, and otherwise what went wrong."""
+    try:
+        row = first_row(client, data, encoding)
+        answers = client.predict(row.data, row.encoding).outputs
+    except CallError as error:
+        return error
+    expected = row.data.expected if must_be_right else None
+    if expected and not compare(expected, answers, client.target.tolerance).same:
+        received, wanted = answer_at(answering(expected, answers), 0), answer_at(expected, 0)
+        return CallError(f"its answer is {glimpse(received)}, not {glimpse(wanted)}")
+    return None
 
 
 def make_contact(client: Client, data: Dataset | None) -> None:
@@ -47,8 +72,8 @@ def make_contact(client: Client, data: Dataset | None) -> None:
         if data is None:
             client.send(client.get("/"))  # any status shows that something listens
         else:
-            fit = client.encodable(data.take(slice(_ROWS_TO_TRY)))
-            _send_row(client, fit.data.take([0]), fit.encoding)
+            row = first_row(client, data)
+            _send_row(client, row.data, row.encoding)
     except TimedOut:
         raise
     except CallError as error:
@@ -71,7 +96,7 @@ def _send_row(client: Client, row: Dataset, encoding: str) -> None:
         if refusal.status not in _ADVICE:
             blame_spelling(client, row, encoding)
         raise
-    # Other formats say which columns are text, so there the server's answer is the wrong one.
+    # Only a CSV file leaves types to be guessed. With any other, a wrong type is the server's.
     if any(spec.name == row.name and is_delimited(spec.file) for spec in client.target.data):
         _require_expected_types(client, row, response)
 

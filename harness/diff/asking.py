@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness._util.text import sanitize
-from harness.clients import Client
+from harness.clients import Client, status
 from harness.compare import kind_of
 from harness.data import Dataset
 from harness.data.recording import RowOutcomes
@@ -22,11 +22,7 @@ from harness.errors import (
 from harness.rows import Answers, Array, join
 
 _PAUSES_S = (0.2, 1.0)
-# These say something about the server or the caller, and nothing about the row.
-_NOT_ABOUT_THE_ROW = {
-    *(401, 403, 408, 429, 502, 503, 504),
-    *("UNAVAILABLE", "UNAUTHENTICATED", "PERMISSION_DENIED", "DEADLINE_EXCEEDED"),
-}
+_NOT_ABOUT_THE_ROW = status.TRANSIENT | status.UNAUTHORIZED
 _REFUSALS_BEFORE_DOUBT = 32
 _REFUSALS_BEFORE_GIVING_UP = 1000
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 from harness.clients import Client, connect
-from harness.clients.advice import batch_limit, read_as_numbers, respelled, rounding_advice
+from harness.clients.advice import read_as_numbers, respelled, rounding_advice
 from harness.codecs import outputs
 from harness.codecs.outputs import Prediction
+from harness.clients.asking import find_batch_limit
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
@@ -79,7 +80,7 @@ def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
     if fitting < client.target.max_batch:
         keys["max_batch"], count = fitting, min(count, fitting)
     client.accepted(client.send(client.prepare(data.take([0]), encoding)))
-    if most := batch_limit(client, data, encoding, min(fitting, client.max_batch(data))):
+    if most := find_batch_limit(client, data, encoding, min(fitting, client.max_batch(data))):
         keys["max_batch"], count = most, min(count, most)
     rows = data.take(slice(count))
     prediction = client.decode(client.send(client.prepare(rows, encoding)), count)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from harness.clients import Client, Request
-from harness.clients.advice import answers_to
+from harness.clients.asking import ask, batches, cycled, own_answers
 from harness.clients.preflight import make_contact
 from harness.compare import compare, pair_outputs, per_row
 from harness.data import Dataset
@@ -72,18 +72,15 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
     asks = target.deterministic and not trusted
     fit = client.encodable(data.sample(_row_count(data, plan, asks), plan.seed), plan.encoding)
     count = math.ceil(len(fit.data) / batch)
-    rows = fit.data.take(np.arange(count * batch) % len(fit.data))
-    requests = [
-        _trimmed(client.prepare(rows.take(slice(at, at + batch)), fit.encoding))
-        for at in range(0, len(rows), batch)
-    ]
+    rows = cycled(fit.data, count * batch)
+    requests = [_trimmed(client.prepare(part, fit.encoding)) for part in batches(rows, batch)]
     _require_fit(client, rows.take(slice(batch)), fit.encoding)
     basis: Literal["expected", "self", "form"] = "expected"
     if not target.deterministic:
         rows, basis = replace(rows, expected=None), "form"
     elif asks:
         size = 1 if target.rowwise else batch
-        rows, basis = replace(rows, expected=_own_answers(client, rows, fit.encoding, size)), "self"
+        rows, basis = _with_own_answers(client, rows, fit.encoding, size), "self"
     return (
         Workload(requests, batch, rows.expected, rows.labels, rows.positions),
         Provenance(data.name, fit.encoding, len(fit.data), fit.skipped, basis),
@@ -109,30 +106,22 @@ def _row_count(data: Dataset, plan: Plan, asks: bool) -> int:
     return max(plan.batch, min(fitting, _MOST_ASKED_ALONE if asks else _MOST_ROWS))
 
 
-def _own_answers(client: Client, rows: Dataset, encoding: str, size: int) -> Answers:
-    def ask(at: int) -> Answers:
-        outputs = client.predict(rows.take(slice(at, at + size)), encoding).outputs
-        return {name: per_row(array) for name, array in outputs.items()}
-
-    parts = [ask(at) for at in range(0, len(rows), size)]
-    for number, part in enumerate(parts[:_ASKED_TWICE]):
-        if not compare(part, ask(number * size), client.target.tolerance).same:
-            raise HarnessError(
-                f"{client.target.name} answers the same row differently each time, so replies "
-                "cannot be checked; if that is intended, say deterministic = false in the target"
-            )
-    if len({tuple((name, a.shape) for name, a in part.items()) for part in parts}) > 1:
-        raise HarnessError("the outputs change name or shape from row to row; list `outputs`")
-    answers = join(parts)
-    if all(missing(output).all() for output in answers.values()):
+def _with_own_answers(client: Client, rows: Dataset, encoding: str, size: int) -> Dataset:
+    sample = own_answers(client, rows, encoding, size=size, twice=_ASKED_TWICE)
+    if not sample.repeatable:
+        raise HarnessError(
+            f"{client.target.name} answers the same row differently each time, so replies "
+            "cannot be checked; if that is intended, say deterministic = false in the target"
+        )
+    if sample.is_blank:
         raise HarnessError("every answer is null or NaN, so there is nothing to check replies by")
-    return answers
+    return sample.data
 
 
 def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:
     """An undeclared limit on batches, or doubt about which output to judge, is told before the
     run. Any other fault is for the run to count against the server."""
     with suppress(CallError):
-        answers = answers_to(client, batch, encoding)
+        answers = ask(client, batch, encoding)
         if batch.expected and client.target.deterministic:
             pair_outputs(batch.expected, answers)

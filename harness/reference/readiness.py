@@ -1,33 +1,35 @@
 """Waits until a target predicts on every endpoint: python -m harness.reference.readiness FILE
 
-A program of its own, since the caller may be a Locust process, which must not open a gRPC channel
-before it has forked and switched gRPC to gevent. It prints what it is waiting for.
+This is a separate program because the caller may be a Locust process, which must not open a gRPC
+channel before it has forked and switched gRPC to gevent. It prints what it is waiting for.
 """
 
 import sys
-import time
+import math
 from collections.abc import Callable
 from functools import partial
 
 import requests
 
-from harness.clients import connect
+from harness._util.polling import wait_until
+from harness.clients import connect, status
+from harness.clients.preflight import why_no_answer
 from harness.data import Dataset, load_data
 from harness.errors import CallError, Refused
 from harness.target import Endpoint, Target, load_target
 
 _POLL_S = 0.2
 # A server that is still starting says so. One that keeps crashing on a request will not recover.
-_CRASHED = (500, "INTERNAL", "UNKNOWN")
 _MOST_CRASHES = 10
 
 
-def _predicts(target: Target, endpoint: Endpoint, row: Dataset) -> bool:
-    # A new client each time, as gRPC backs off for longer after each failed connection.
+def _predicts(target: Target, endpoint: Endpoint, data: Dataset) -> bool:
+    # Each try has a new client, since gRPC backs off for longer after each failed connection.
     with connect(target, endpoint) as client:
         if client.ready() is False:
             return False
-        client.predict(row)
+        if error := why_no_answer(client, data):
+            raise error
     return True
 
 
@@ -43,20 +45,24 @@ def _exports(url: str, name: str) -> bool:
 
 def _wait_for(what: str, holds: Callable[[], bool]) -> None:
     said, crashes = None, 0
-    while True:
+
+    def holds_now() -> bool:
+        nonlocal said, crashes
         try:
             if holds():
-                return
+                return True
             reason = "not yet"
         except (CallError, requests.RequestException) as error:
             reason = str(error)
-            crashes += isinstance(error, Refused) and error.status in _CRASHED
+            crashes += status.has_status(error, status.CRASHED)
             if crashes > _MOST_CRASHES:
                 sys.exit(f"gave up waiting for {what}: {reason}")
         if reason != said:
             print(f"waiting for {what}: {reason}", flush=True)
             said = reason
-        time.sleep(_POLL_S)
+        return False
+
+    wait_until(holds_now, math.inf, _POLL_S)  # the process that started this one has the deadline
 
 
 def main(target: Target) -> None:

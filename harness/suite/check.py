@@ -1,60 +1,40 @@
-"""How a check is declared, and how it ends."""
+"""How a check is declared. Everything that a check needs can be imported from here."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 import pytest
 
-from harness.clients.transport.exchange import Exchange
-from harness.results.conformance import Level, Measure
+from harness.results.conformance import Level
+from harness.suite.kit import needs
+from harness.suite.kit.context import Context, Notes
+from harness.suite.kit.endings import Inconclusive, NothingToJudge, Unsupported, Violation
+from harness.suite.kit.needs import Need
 from harness.target import Endpoint, Known, Target
-from harness.target.endpoint import PROTOCOLS, Protocol
+from harness.target.endpoint import PROTOCOLS
+
+__all__ = [
+    "Context",
+    "Inconclusive",
+    "Need",
+    "Notes",
+    "NothingToJudge",
+    "Unsupported",
+    "Violation",
+    "check",
+    "needs",
+]
 
 Cases = Sequence[str] | Callable[[Target, Endpoint], Iterable[str]]
 Function = TypeVar("Function", bound=Callable[..., None])
 
+FOLDER = Path(__file__).resolve().parent
 CONVENTION = "harness convention"
 """The source of a rule on which every specification is silent."""
 NEEDS_DISRUPTIVE = "needs --disruptive"
-
-
-class Violation(Exception):
-    """The server broke the check's rule. The last call made is shown unless another is given.
-
-    `level` overrides the check's own, as when an error comes with a success status.
-    """
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        expected: object = "",
-        received: object = "",
-        exchange: Exchange | None = None,
-        level: Level | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.expected, self.received = expected, received
-        self.exchange, self.level = exchange, level
-
-
-class Unsupported(Exception):
-    """The target does not declare or offer what the check needs."""
-
-
-class Inconclusive(Exception):
-    """The check ran, but its evidence supports no verdict."""
-
-
-@dataclass
-class Notes:
-    """What a check wants kept in its result, whatever the outcome."""
-
-    message: str = ""
-    measured: dict[str, Measure] = field(default_factory=dict)
-    level: Level | None = None
-    """Set to `observed` when this run of the check could not have failed."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +43,19 @@ class Check:
     level: Level
     rule: str
     source: str = CONVENTION
-    on: Sequence[Protocol] = PROTOCOLS
+    on: Sequence[str] = PROTOCOLS
     cases: Cases = ("",)
     probe: str | None = None
     """The kind of probe model to run on, in place of the target's own model."""
     disruptive: bool = False
-    """Sends what could disturb other callers, so it needs --disruptive."""
+    """It sends what could disturb other callers, so it needs --disruptive."""
     wrapper: bool = False
-    """A quirk of Seldon's Python wrapper: only observed, unless the target says it is that."""
+    """The rule binds only a target that says `wrapper = true`. On others it is only observed."""
     once: bool = False
-    """Runs on the first endpoint that fits, not on each."""
+    """It runs on the first endpoint that fits, not on each."""
+    needs: Sequence[Need] = ()
+    file: Path | None = None
+    """The file of a user's own check. It is None for the harness's checks."""
 
     @property
     def is_lifecycle(self) -> bool:
@@ -126,18 +109,22 @@ def check(
     rule: str,
     source: str = CONVENTION,
     *,
-    on: Sequence[Protocol] = PROTOCOLS,
+    on: Sequence[str] = PROTOCOLS,
     cases: Cases = ("",),
     probe: str | None = None,
     disruptive: bool = False,
     wrapper: bool = False,
     once: bool = False,
+    needs: Sequence[Need] = (),
 ) -> Callable[[Function], Function]:
-    """Declare a test function to be a check. It runs on each endpoint `on`, once per case."""
-    declared = Check(id, level, rule, source, on, cases, probe, disruptive, wrapper, once)
+    """Declare a function of `ctx` to be a check. It runs on each endpoint `on`, once per case."""
+    declared = Check(id, level, rule, source, on, cases, probe, disruptive, wrapper, once, needs)
 
     def mark(function: Function) -> Function:
-        function.__dict__["harness_check"] = declared
+        file = Path(inspect.getfile(function)).resolve()
+        own = replace(declared, file=file, source=file.name if source == CONVENTION else source)
+        function.__dict__["harness_check"] = declared if file.is_relative_to(FOLDER) else own
+        function.__dict__["__test__"] = True  # pytest then collects it under any name
         pytest.mark.usefixtures("harness_subject")(function)
         return function
 

@@ -68,9 +68,7 @@ def remember(exchange: Exchange | None) -> None:
 
 @contextmanager
 def unrecorded() -> Iterator[None]:
-    """Calls in this block are housekeeping, so the call before it stays the latest."""
+    """The call before this block stays the latest, unless the block raises."""
     before = latest()
-    try:
-        yield
-    finally:
-        remember(before)
+    yield
+    remember(before)

@@ -6,14 +6,11 @@ from harness.clients import Client, connect
 from harness.clients.transport.address import Access
 from harness.clients.transport.secrets import CREDENTIAL_HEADERS
 from harness.errors import ConnectionLost, MalformedReply, Refused, Unreachable
-from harness.suite.check import Inconclusive, Notes, Violation, check
-from harness.suite.kit.answers import encodable
-from harness.suite.kit.session import Bench
+from harness.suite.check import Context, Inconclusive, Violation, check, needs
+from harness.suite.kit.credentials import send_as_stranger
 from harness.target import Endpoint, Target
 from harness.target.access import Tls
 
-# These say that the server is busy or away, and nothing of what it thinks of the caller.
-_NO_JUDGEMENT = (408, 429, 502, 503, 504, "UNAVAILABLE", "RESOURCE_EXHAUSTED")
 
 
 def _plain_headers(endpoint: Endpoint) -> dict[str, str]:
@@ -40,24 +37,20 @@ def _with_token(target: Target, endpoint: Endpoint) -> list[str]:
     return [""] if endpoint.auth else []
 
 
-def _require_refused(bench: Bench, client: Client, stranger: Client, whose: str) -> str:
-    """How the stranger was turned away, with a request that the rightful client gets answered."""
-    with stranger:
-        fit = encodable(bench, client, "")
-        request = client.prepare(fit.data.take([0]), fit.encoding)
-        try:
-            client.decode(client.send(request), 1)
-        except (Refused, MalformedReply) as error:
-            raise Inconclusive(f"the request fails even with credentials: {error}") from None
-        try:
-            response = stranger.send(request)
-        except (Unreachable, ConnectionLost):
-            client.send(request)  # the server must not simply have gone
-            return "refused by closing the connection"
-    if response.status in _NO_JUDGEMENT:
-        raise Inconclusive(f"a request {whose} got {response.status}, which is no refusal")
+def _require_refused(ctx: Context[Client], stranger: Client, whose: str) -> None:
+    """The stranger is turned away with a request that the rightful client gets answered."""
+    client, rows = ctx.client, ctx.rows()
+    request = client.prepare(rows.data.take([0]), rows.encoding)
+    try:
+        client.decode(client.send(request), 1)
+    except (Refused, MalformedReply) as error:
+        raise Inconclusive(f"the request fails even with credentials: {error}") from None
+    response = send_as_stranger(stranger, request, whose)
+    if response is None:
+        client.send(request)  # a server that has gone away refused nobody
+        return ctx.note("refused by closing the connection")
     if not response.ok:
-        return f"refused with {response.status}"
+        return ctx.note(f"refused with {response.status}")
     try:
         client.decode(response, 1)
     except (Refused, MalformedReply):
@@ -73,11 +66,12 @@ def _require_refused(bench: Bench, client: Client, stranger: Client, whose: str)
     "required",
     "A prediction request without the declared credentials is refused.",
     cases=_with_any,
+    needs=[needs.data],
 )
-def test_no_credentials(harness_bench: Bench, harness_client: Client, harness_notes: Notes) -> None:
-    stranger = connect(harness_client.target, harness_client.endpoint, anonymous=True)
+def test_no_credentials(ctx: Context[Client]) -> None:
+    stranger = connect(ctx.target, ctx.endpoint, anonymous=True)
     whose = "without credentials"
-    harness_notes.message = _require_refused(harness_bench, harness_client, stranger, whose)
+    _require_refused(ctx, stranger, whose)
 
 
 @check(
@@ -85,17 +79,16 @@ def test_no_credentials(harness_bench: Bench, harness_client: Client, harness_no
     "recommended",
     "Where a token and a client certificate are declared, neither is enough alone.",
     cases=_with_both,
+    needs=[needs.data],
 )
-def test_one_credential_of_two(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    endpoint = harness_client.endpoint
-    if harness_case == "token":
+def test_one_credential_of_two(ctx: Context[Client]) -> None:
+    endpoint = ctx.endpoint
+    if ctx.case == "token":
         endpoint = endpoint.model_copy(update={"auth": None, "headers": _plain_headers(endpoint)})
     else:
         endpoint = endpoint.model_copy(update={"tls": Tls(ca=endpoint.tls and endpoint.tls.ca)})
-    stranger, whose = connect(harness_client.target, endpoint), f"without the {harness_case}"
-    harness_notes.message = _require_refused(harness_bench, harness_client, stranger, whose)
+    stranger, whose = connect(ctx.target, endpoint), f"without the {ctx.case}"
+    _require_refused(ctx, stranger, whose)
 
 
 @check(
@@ -104,15 +97,16 @@ def test_one_credential_of_two(
     "A prediction request with a made-up token or key is refused.",
     cases=_with_token,
     disruptive=True,  # failed attempts can lock an account or raise an alarm
+    needs=[needs.data],
 )
-def test_wrong_token(harness_bench: Bench, harness_client: Client, harness_notes: Notes) -> None:
-    endpoint, made_up = harness_client.endpoint, uuid.uuid4().hex
-    routing = Access(endpoint, harness_client.target.timeout, anonymous=True).headers()
+def test_wrong_token(ctx: Context[Client]) -> None:
+    endpoint, made_up = ctx.endpoint, uuid.uuid4().hex
+    routing = Access(endpoint, ctx.target.timeout, anonymous=True).headers()
     headers = {
         name: routing.get(name, f"Bearer {made_up}" if value.startswith("Bearer ") else made_up)
-        for name, value in harness_client.access.headers().items()
+        for name, value in ctx.client.access.headers().items()
     }
-    update = {"auth": None, "headers": headers, "authority": harness_client.access.authority}
-    stranger = connect(harness_client.target, endpoint.model_copy(update=update))
+    update = {"auth": None, "headers": headers, "authority": ctx.client.access.authority}
+    stranger = connect(ctx.target, endpoint.model_copy(update=update))
     whose = "with a made-up token"
-    harness_notes.message = _require_refused(harness_bench, harness_client, stranger, whose)
+    _require_refused(ctx, stranger, whose)

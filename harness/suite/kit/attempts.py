@@ -5,104 +5,91 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-import numpy as np
-
-from harness.clients import Client, Request
-from harness.clients.transport import exchange
+from harness.clients import Client, Request, status
+from harness.clients.asking import batch_size, cycled
+from harness.clients.transport.exchange import Exchange, latest
 from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
 from harness.results.conformance import Measure
-from harness.suite.check import Inconclusive, Violation
-from harness.suite.kit.answers import SAMPLE_ROWS, batch_limit, encodable, require_same, sample
-from harness.suite.kit.session import Bench
+from harness.suite.kit.context import SAMPLE_ROWS, Context
+from harness.suite.kit.endings import Inconclusive, Violation
 
 Ending = Literal["answered", "refused", "lost", "wrong"]
-
-_BACKPRESSURE = (429, 503, "RESOURCE_EXHAUSTED", "UNAVAILABLE")
-
-
-@dataclass(frozen=True)
-class Question:
-    data: Dataset
-    request: Request
-
-
-class Questions:
-    """A few rows of the target, each held to the answer that it got when sent alone."""
-
-    def __init__(self, bench: Bench, client: Client) -> None:
-        self.client = client
-        self.are_comparable = client.target.deterministic and client.target.rowwise
-        if self.are_comparable:
-            alone = sample(bench, client, "")
-            if not alone.repeatable:
-                raise Inconclusive(
-                    "a row gets another answer each time; if the model is random, "
-                    "set deterministic = false"
-                )
-            self._rows, self.encoding = alone.data, alone.encoding
-        else:
-            fit = encodable(bench, client, "")
-            self._rows = replace(fit.data.sample(SAMPLE_ROWS, bench.seed), expected=None)
-            self.encoding = fit.encoding
-        self.most_rows = batch_limit(client, self._rows)
-        # Encoded now, since encoding may ask the server for its metadata.
-        self._small = [self.make(start, 1 + start % 3) for start in range(SAMPLE_ROWS)]
-
-    def __getitem__(self, number: int) -> Question:
-        """Neighbouring numbers differ in rows and in size, so a mix-up shows."""
-        return self._small[number % len(self._small)]
-
-    def make(self, start: int, rows: int) -> Question:
-        data = self._rows.take((start + np.arange(min(rows, self.most_rows))) % len(self._rows))
-        return Question(data, self.client.prepare(data, self.encoding))
-
-
-def questions_for(bench: Bench, client: Client) -> Questions:
-    return bench.kept((Questions, client), lambda: Questions(bench, client))
+"""A request is refused if the server turned it or its connection away, and lost if it took the
+request and sent no reply."""
 
 
 @dataclass(frozen=True)
 class Attempt:
     ending: Ending
     problem: CallError | Violation | None
-    call: exchange.Exchange | None
+    exchange: Exchange | None
 
     @property
     def was_shed(self) -> bool:
-        """Turned away with a status that means "not now", as a busy server may."""
-        return isinstance(self.problem, Refused) and self.problem.status in _BACKPRESSURE
+        """Whether it got a status that means "not now", as a busy server may send."""
+        return status.has_status(self.problem, status.BUSY)
 
     def violation(self, what: str) -> Violation:
         return Violation(
             f"{what}: {self.problem}",
             expected=getattr(self.problem, "expected", ""),
             received=getattr(self.problem, "received", ""),
-            exchange=self.call,
+            exchange=self.exchange,
         )
 
 
-def attempt(client: Client, question: Question, timeout: float | None = None) -> Attempt:
-    def ended(ending: Ending, problem: CallError | Violation | None = None) -> Attempt:
-        return Attempt(ending, problem, exchange.latest())
+@dataclass(frozen=True)
+class ValidRequest:
+    ctx: Context[Client]
+    data: Dataset
+    request: Request
 
-    try:
-        response = client.send(question.request, timeout)
-    except CallError as error:
-        return ended("refused" if isinstance(error, Unreachable) else "lost", error)
-    try:
-        answers = client.read(response, len(question.data)).outputs
-        if question.data.expected is not None:
-            require_same(client, question.data, answers, "differ from their answers alone")
-    except Refused as error:
-        return ended("refused", error)
-    except (CallError, Violation) as error:
-        return ended("wrong", error)
-    return ended("answered")
+    def attempt(self, client: Client, timeout: float | None = None) -> Attempt:
+        """Send it, and hold the reply to the rows' answers when they were sent alone."""
+        try:
+            response = client.send(self.request, timeout)
+        except CallError as error:
+            return Attempt("refused" if isinstance(error, Unreachable) else "lost", error, latest())
+        try:
+            answers = client.read(response, len(self.data)).outputs
+            if self.data.expected is not None:
+                self.ctx.require_same(self.data, answers, "differ from their answers alone")
+        except (CallError, Violation) as error:
+            return Attempt("refused" if isinstance(error, Refused) else "wrong", error, latest())
+        return Attempt("answered", None, latest())
 
 
-class Tally:
-    """Accounts for every attempt, and keeps the first of each ending."""
+class ValidRequests:
+    """Requests made from a sample of the target's rows. Get them from `valid_requests`."""
+
+    def __init__(self, ctx: Context[Client], name: str) -> None:
+        self._ctx, self.client = ctx, ctx.client
+        if ctx.target.deterministic:
+            sample = ctx.sample(name)
+            self._rows, self.encoding = sample.data, sample.encoding
+        else:
+            rows = ctx.rows(name)
+            self._rows = replace(rows.data.sample(SAMPLE_ROWS, ctx.run.seed), expected=None)
+            self.encoding = rows.encoding
+        # They are encoded now, since encoding may ask the server for its metadata.
+        self._small = [self.make(start, 1 + start % 3) for start in range(SAMPLE_ROWS)]
+
+    def __getitem__(self, number: int) -> ValidRequest:
+        """Neighbouring numbers differ in their rows and their size, so that a mix-up shows."""
+        return self._small[number % len(self._small)]
+
+    def make(self, start: int, rows: int) -> ValidRequest:
+        data = cycled(self._rows, min(rows, batch_size(self.client, self._rows)), start)
+        return ValidRequest(self._ctx, data, self.client.prepare(data, self.encoding))
+
+
+def valid_requests(ctx: Context[Client], name: str = "") -> ValidRequests:
+    return ctx.once((ValidRequests, name), lambda: ValidRequests(ctx, name))
+
+
+class Attempts:
+    """Counts attempts by their ending, and keeps the first of each. Threads may share it."""
 
     def __init__(self) -> None:
         self.counts: Counter[Ending] = Counter()
@@ -138,7 +125,7 @@ class Tally:
             raise wrong.violation(f"{share} valid requests got a wrong answer {when}")
 
     def require_all_answered(self, when: str) -> None:
-        """But for those that were shed."""
+        """Every request got its right answer, except those that a busy server shed."""
         self.require_none_wrong(when)
         if self.first_unanswered:
             share = f"{self.sent - self.counts['answered'] - self.shed:,} of {self.sent:,}"

@@ -1,106 +1,114 @@
-"""What every protocol's checks of bad requests share."""
+"""Sends a bad request between two good ones, and judges what it got."""
 
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from harness._util.text import sanitize
 from harness.clients import Client, Request, Response
-from harness.clients.transport import exchange
+from harness.clients.preflight import why_no_answer
+from harness.clients.status import blame
+from harness.clients.transport.exchange import Exchange, latest, remember
 from harness.errors import CallError
-from harness.suite.check import Inconclusive, Unsupported, Violation
-from harness.suite.kit.answers import encodable, require_same
-from harness.suite.kit.session import Bench
-
-ErrorKind = Literal["accepted", "client error", "server error"]
-
-_CLIENT_CODES = {
-    "INVALID_ARGUMENT",
-    "NOT_FOUND",
-    "ALREADY_EXISTS",
-    "PERMISSION_DENIED",
-    "UNAUTHENTICATED",
-    "FAILED_PRECONDITION",
-    "OUT_OF_RANGE",
-    "RESOURCE_EXHAUSTED",
-    "UNIMPLEMENTED",
-}
+from harness.suite.kit.context import Context
+from harness.suite.kit.endings import Inconclusive, NothingToJudge, Violation
 
 
-def error_kind(response: Response) -> ErrorKind:
-    """Whom the status blames, in terms that HTTP and gRPC share."""
-    status = response.status
-    if response.ok:
-        return "accepted"
-    blames_client = status in _CLIENT_CODES if isinstance(status, str) else status < 500
-    return "client error" if blames_client or status == 501 else "server error"
+@dataclass(frozen=True)
+class BadRequest:
+    """What became of one bad request."""
+
+    outcome: Response | CallError
+    exchange: Exchange | None
+    harm: Violation | None
+    """What went wrong with the good request that followed."""
+
+    def require_reply(self) -> Response:
+        """The reply, for the one check that holds its absence against the server."""
+        if isinstance(self.outcome, CallError):
+            raise self.outcome
+        return self.outcome
+
+    @property
+    def response(self) -> Response:
+        """The reply, for the checks that only judge its form."""
+        if isinstance(self.outcome, CallError):
+            raise NothingToJudge(f"there is no reply to judge: {self.outcome}")
+        return self.outcome
+
+    def require_recovery(self) -> None:
+        if self.harm:
+            raise self.harm
 
 
-def send_bad(bench: Bench, client: Client, request: Request) -> Response:
-    """The reply to a bad request, after seeing that a good one still works."""
-    bench.tried_once((send_bad, client), lambda: _require_works_at_first(bench, client))
+def send_bad(
+    ctx: Context[Client], request: Request, good: Callable[[], object] | None = None
+) -> BadRequest:
+    """Send the request once in a run, however many checks judge it.
+
+    A good request goes before and after it: the target's first row, or else `good`, which raises
+    if it fails.
+    """
+
+    def send() -> BadRequest:
+        # Otherwise the bad request would be blamed for a fault that was there before it.
+        if problem := _why_good_request_fails(ctx, good):
+            raise Inconclusive(f"not sent, since a good request fails already: {problem}")
+        outcome: Response | CallError
+        try:
+            outcome = ctx.client.send(request)
+        except CallError as error:
+            outcome = error
+        exchange, harm = latest(), None
+        if problem := _why_good_request_fails(ctx, good):
+            harm = Violation(f"a good request fails after the bad one: {problem}", level="required")
+            harm.__cause__ = problem
+        return BadRequest(outcome, exchange, harm)
+
+    sent = ctx.once((request.method, request.path, request.body, *request.headers.items()), send)
+    remember(sent.exchange)
+    return sent
+
+
+def _why_good_request_fails(
+    ctx: Context[Client], good: Callable[[], object] | None
+) -> Exception | None:
+    if good is None:
+        rows = ctx.rows() if ctx.target.data else None
+        return rows and why_no_answer(ctx.client, rows.data, rows.encoding, must_be_right=True)
     try:
-        return client.send(request)
-    finally:
-        bad_call = exchange.latest()
-        require_still_works(bench, client)
-        exchange.remember(bad_call)
-
-
-def _require_works_at_first(bench: Bench, client: Client) -> None:
-    """Otherwise every bad request would be blamed for a fault that was there before it."""
-    try:
-        require_still_works(bench, client)
-    except Violation as violation:
-        cause = violation.__cause__
-        raise Inconclusive(f"not sent, since a good request fails already: {cause}") from None
-
-
-def require_still_works(bench: Bench, client: Client) -> None:
-    """One valid row gets its answer. Nothing is sent for a target that has no rows."""
-    if not client.target.data:
-        return
-    fit = encodable(bench, client, "")
-    row = fit.data.take([0])
-    try:
-        answers = client.predict(row, fit.encoding).outputs
-        if row.expected is not None:
-            require_same(client, row, answers, "are wrong")
+        good()
     except (CallError, Violation) as error:
-        problem = f"a good request fails after the bad one: {error}"
-        raise Violation(problem, level="required") from error
+        return error
+    return None
 
 
 def require_refused(response: Response, what: str) -> None:
     if response.ok:
         raise Violation(
-            f"{what} was accepted", expected="an error status", received=response.status
+            f"{what} was accepted",
+            expected="an error status",
+            received=response.status,
+            exchange=response.exchange,
         )
 
 
-def require_blames_client(response: Response, what: str) -> None:
+def require_client_error(response: Response, what: str) -> None:
     """The request was refused, and as the caller's fault."""
     require_refused(response, what)
-    if error_kind(response) != "client error":
+    if blame(response) != "client error":
         raise Violation(
             f"{what} was reported as the server's own fault",
             expected="a 4xx status, or a gRPC code such as INVALID_ARGUMENT",
             received=f"{response.status} {sanitize(response.body, 200)}",
+            exchange=response.exchange,
         )
 
 
-def other_transport(bench: Bench, client: Client) -> Client:
-    """The gRPC client that goes with a REST one, or the reverse."""
-    ours = client.endpoint
-    for endpoint in client.target.endpoints:
-        if endpoint.family == ours.family and endpoint.is_grpc != ours.is_grpc:
-            return bench.client(client.target, endpoint)
-    raise Unsupported("needs both a REST and a gRPC endpoint")
-
-
-def require_same_kind(rest: Response, grpc: Response, what: str) -> None:
-    if error_kind(rest) != error_kind(grpc):
+def require_same_blame(rest: Response, grpc: Response, what: str) -> None:
+    if blame(rest) != blame(grpc):
         raise Violation(
             f"REST and gRPC disagree on {what}",
             expected="the same kind of outcome on both",
-            received=f"REST: {error_kind(rest)} ({rest.status}); "
-            f"gRPC: {error_kind(grpc)} ({grpc.status})",
+            received=f"REST: {blame(rest)} ({rest.status}); gRPC: {blame(grpc)} ({grpc.status})",
+            exchange=rest.exchange,
         )

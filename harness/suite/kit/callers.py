@@ -6,24 +6,18 @@ from collections.abc import Callable
 from itertools import count
 from typing import Self
 
+from harness._util.polling import wait_until
 from harness.clients import Client, connect
-from harness.suite.kit.attempts import Questions, Tally, attempt
+from harness.clients.transport.exchange import latest
+from harness.errors import CallError
+from harness.suite.kit.attempts import Attempts, ValidRequests
 
 _LINE_UP_S = 5.0
 _STEADY_CALLERS = 4
 _STEADY_PAUSE_S = 0.01
 
 
-def wait_until(holds: Callable[[], object], seconds: float, pause: float = 0.02) -> bool:
-    deadline = time.monotonic() + seconds
-    while not holds():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(pause)
-    return True
-
-
-class Crowd:
+class Callers:
     """Leaving the block asks the callers to stop, waits for them, and raises what they raised."""
 
     def __init__(self) -> None:
@@ -40,27 +34,29 @@ class Crowd:
                 with connect(like.target, like.endpoint) as client:
                     work(client)
             except Exception as error:
+                if isinstance(error, CallError):
+                    error.exchange = latest()
                 self._errors.append(error)
                 self.stopping.set()
 
-        # A daemon, so that Ctrl-C does not wait for a call to time out.
+        # It is a daemon, so that Ctrl-C does not wait for a call to time out.
         self._threads.append(thread := threading.Thread(target=run, daemon=True))
         thread.start()
 
-    def add_steady_load(self, like: Client, questions: Questions) -> Tally:
-        """A few callers who keep asking until the crowd stops."""
-        tally, numbers = Tally(), count()
+    def add_steady_load(self, like: Client, requests: ValidRequests) -> Attempts:
+        """Add a few callers who keep asking until the block ends."""
+        attempts, numbers = Attempts(), count()
 
         def keep_asking(client: Client) -> None:
             while not self.stopping.wait(_STEADY_PAUSE_S):
-                tally.add(attempt(client, questions[next(numbers)]))
+                attempts.add(requests[next(numbers)].attempt(client))
 
         for _ in range(_STEADY_CALLERS):
             self.add(like, keep_asking)
-        return tally
+        return attempts
 
     def line_up(self, callers: int) -> None:
-        """For a caller: wait until so many are there, to set out together."""
+        """Each caller waits here until so many have arrived, so that they start together."""
         if next(self._lined_up) == callers:
             self._all_there.set()
         self._all_there.wait(_LINE_UP_S)
@@ -70,8 +66,8 @@ class Crowd:
         return not any(thread.is_alive() for thread in self._threads)
 
     def wait(self, seconds: float) -> None:
-        """Let the callers finish by themselves, for so long."""
-        wait_until(lambda: self.is_done or self._errors, seconds, pause=0.005)
+        """Give the callers this long to finish by themselves."""
+        wait_until(lambda: self.is_done or self._errors, seconds, 0.005)
 
     def __enter__(self) -> Self:
         return self

@@ -12,15 +12,9 @@ from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.rows import Array, cells, take
 from harness.scores import score
-from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
-from harness.suite.kit.answers import (
-    Answered,
-    all_answers,
-    each_data,
-    require_same,
-    sample,
-)
-from harness.suite.kit.session import Bench
+from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
+from harness.suite.kit.cases import each_data
+from harness.suite.kit.context import AllAnswers
 from harness.target import Target
 
 
@@ -29,30 +23,22 @@ from harness.target import Target
     "required",
     "Every row gets its expected answer within tolerance, in every encoding that can carry it.",
     cases=each_data,
+    needs=[needs.data],
 )
-def test_every_row_gets_its_answer(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    bench, client = harness_bench, harness_client
-    answered_by = _every_encoding(bench, client, harness_case)
-    measured = harness_notes.measured
-    measured["encodings"] = ", ".join(answered_by)
-    measured["rows"] = max(len(answered.fit.data) for answered in answered_by.values())
-    most_skipped = max(answered_by.values(), key=lambda answered: answered.fit.skipped).fit
-    if most_skipped.skipped:
-        measured["skipped"] = most_skipped.skipped
-        measured["skipped_because"] = f"in {most_skipped.encoding}, {most_skipped.reason}"
+def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
+    by_encoding = _every_encoding(ctx)
+    sent = [answered.rows for answered in by_encoding.values()]
+    ctx.note(encodings=", ".join(by_encoding), rows=max(len(rows.data) for rows in sent))
+    if (worst := max(sent, key=lambda rows: rows.skipped)).skipped:
+        ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
     errors = []
-    for encoding, answered in answered_by.items():
-        data, answers, what = answered.fit.data, answered.answers, f"are wrong as {encoding}"
-        what += rounding_advice(data.expected, answers, client.target.tolerance) or spelling_advice(
-            client, data, encoding
-        )
+    for encoding, answered in by_encoding.items():
+        data, answers, what = answered.rows.data, answered.answers, f"are wrong as {encoding}"
+        advice = rounding_advice(data.expected, answers, ctx.target.tolerance)
+        what += advice or spelling_advice(ctx.client, data, encoding)
         if data.expected is None:
-            measured["reference"], harness_notes.message = "self", "self-consistent only"
-            alone = sample(bench, client, harness_case, encoding)
-            if not alone.repeatable:
-                raise Unsupported("answers change from call to call; see consistency.repeat")
+            ctx.note("self-consistent only", reference="self")
+            alone = ctx.sample(ctx.case, encoding)
             if _is_echo(alone.data):
                 raise Inconclusive(
                     "the answers are the rows themselves, as from an echo service; "
@@ -60,9 +46,8 @@ def test_every_row_gets_its_answer(
                 )
             answers = take(answers, np.searchsorted(data.positions, alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
-        comparison = require_same(client, data, answers, what, answered.wrong_call)
-        errors.append(comparison.max_abs_error)
-    measured["max_abs_error"] = max(errors)
+        errors.append(ctx.require_same(data, answers, what, answered.first_wrong).max_abs_error)
+    ctx.note(max_abs_error=max(errors))
 
 
 def _is_echo(data: Dataset) -> bool:
@@ -76,11 +61,11 @@ def _is_echo(data: Dataset) -> bool:
     return all(values(data.rows.columns, row) == values(data.expected, row) for row in rows)
 
 
-def _every_encoding(bench: Bench, client: Client, data: str) -> dict[str, Answered]:
+def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
     answered, refusal = {}, ""
-    for encoding in client.endpoint.encodings:
+    for encoding in ctx.endpoint.encodings:
         try:
-            answered[encoding] = all_answers(bench, client, data, encoding)
+            answered[encoding] = ctx.all_answers(ctx.case, encoding)
         except CannotEncode as error:
             refusal = str(error)
     if not answered:
@@ -93,20 +78,19 @@ def _every_encoding(bench: Bench, client: Client, data: str) -> dict[str, Answer
     "required",
     "Accuracy and AUC against the labels reach the target's floors.",
     cases=each_data,
+    needs=[
+        needs.data,
+        Need("`label`", lambda ctx: ctx.data(ctx.case).labels is not None, "the data has no `label`"),
+    ],
 )
-def test_scores_reach_their_floors(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    target = harness_client.target
-    if harness_bench.data(target, harness_case).labels is None:
-        raise Unsupported("the data has no `label`")
-    answered = all_answers(harness_bench, harness_client, harness_case)
-    assert answered.fit.data.labels is not None
-    scores = score(answered.answers, answered.fit.data.labels, target.accuracy)
-    harness_notes.measured |= scores
-    floors = {"accuracy": target.accuracy.min_accuracy, "auc": target.accuracy.min_auc}
+def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
+    answered, declared = ctx.all_answers(ctx.case), ctx.target.accuracy
+    assert answered.rows.data.labels is not None
+    scores = score(answered.answers, answered.rows.data.labels, declared)
+    ctx.note(**scores)
+    floors = {"accuracy": declared.min_accuracy, "auc": declared.min_auc}
     if not any(floors.values()):
-        harness_notes.level, harness_notes.message = "observed", "[accuracy] sets no floor"
+        raise NothingToJudge("[accuracy] sets no floor")
     for name, floor in floors.items():
         if floor is not None and name not in scores:
             raise HarnessError("`min_auc` needs an output that scores one of two labels")
@@ -114,48 +98,8 @@ def test_scores_reach_their_floors(
             raise Violation(
                 f"{name} is under its floor",
                 expected=f"at least {floor}",
-                received=f"{scores[name]:.4f} on {len(answered.fit.data):,} rows",
+                received=f"{scores[name]:.4f} on {len(answered.rows.data):,} rows",
             )
-
-
-@check(
-    "accuracy.agreement",
-    "required",
-    "Endpoints that serve the same model give the same answers.",
-    cases=each_data,
-)
-def test_endpoints_agree(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    client, tolerance = harness_client, harness_client.target.tolerance
-    if not client.target.deterministic:
-        raise Unsupported("the target says deterministic = false")
-    ours, compared = all_answers(harness_bench, client, harness_case), []
-    for name, theirs in _peers(harness_bench, client, harness_case):
-        expected = theirs.fit.data.expected
-        if expected is not None and not compare(expected, theirs.answers, tolerance).same:
-            continue  # that endpoint is wrong, and fails for it itself
-        positions = ours.fit.data.positions, theirs.fit.data.positions
-        shared, here, there = np.intersect1d(*positions, return_indices=True)
-        if len(shared):
-            data = replace(ours.fit.data.take(here), expected=take(theirs.answers, there))
-            require_same(client, data, take(ours.answers, here), f"differ from those of {name}")
-            compared.append(name)
-    if not compared:
-        raise Unsupported("no other endpoint gives sound answers to these rows")
-    harness_notes.message = f"agrees with {', '.join(compared)}"
-
-
-def _peers(bench: Bench, client: Client, data: str) -> Iterator[tuple[str, Answered]]:
-    for target in bench.targets:
-        if not _serve_one_model(client.target, target, data):
-            continue
-        for endpoint in target.endpoints:
-            try:
-                if (peer := bench.client(target, endpoint)) is not client:
-                    yield f"{target.name} {endpoint.name}", all_answers(bench, peer, data)
-            except (CallError, HarnessError):
-                bench.has_stopped_answering(target, endpoint)
 
 
 def _serve_one_model(ours: Target, theirs: Target, data: str) -> bool:
@@ -163,3 +107,43 @@ def _serve_one_model(ours: Target, theirs: Target, data: str) -> bool:
     files = [{d.name: d.file for d in target.data}.get(data) for target in (ours, theirs)]
     promised = bool(ours.tags and ours.tags.expected) and ours.tags == theirs.tags
     return ours is theirs or (promised and files[0] == files[1])
+
+
+def _peers(ctx: Context[Client]) -> list[Context[Client]]:
+    return [
+        replace(ctx, target=target, endpoint=endpoint)
+        for target in ctx.run.targets
+        if _serve_one_model(ctx.target, target, ctx.case)
+        for endpoint in target.endpoints
+        if endpoint is not ctx.endpoint
+    ]
+
+
+@check(
+    "accuracy.agreement",
+    "required",
+    "Endpoints that serve the same model give the same answers.",
+    cases=each_data,
+    needs=[needs.data, needs.deterministic, Need("another endpoint of the same model", _peers)],
+)
+def test_endpoints_agree(ctx: Context[Client]) -> None:
+    ours, compared, tolerance = ctx.all_answers(ctx.case), [], ctx.target.tolerance
+    for peer in _peers(ctx):
+        name = f"{peer.target.name} {peer.endpoint.name}"
+        try:
+            theirs = peer.all_answers(ctx.case)
+        except (CallError, HarnessError):
+            ctx.run.has_stopped_answering(peer.target, peer.endpoint)
+            continue
+        expected = theirs.rows.data.expected
+        if expected is not None and not compare(expected, theirs.answers, tolerance).same:
+            continue  # that endpoint fails accuracy.rows, so this one is not blamed
+        positions = ours.rows.data.positions, theirs.rows.data.positions
+        shared, here, there = np.intersect1d(*positions, return_indices=True)
+        if len(shared):
+            data = replace(ours.rows.data.take(here), expected=take(theirs.answers, there))
+            ctx.require_same(data, take(ours.answers, here), f"differ from those of {name}")
+            compared.append(name)
+    if not compared:
+        raise NothingToJudge("no other endpoint gives sound answers to these rows")
+    ctx.note(f"agrees with {', '.join(compared)}")

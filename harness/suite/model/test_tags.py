@@ -1,32 +1,17 @@
 """Do tags travel with replies, and only with the right ones?"""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import pytest
-
 from harness.clients import Client
-from harness.suite.check import Unsupported, Violation, check
-from harness.suite.kit.answers import encodable
-from harness.suite.kit.session import Bench
-from harness.target import Target
-from harness.target.model import Tags, TagValue
-
-Ask = Callable[[Mapping[str, TagValue]], dict[str, Any]]
+from harness.suite.check import Context, Violation, check, needs
+from harness.target.model import TagValue
 
 
-@pytest.fixture
-def declared(harness_target: Target) -> Tags:
-    if harness_target.tags is None:
-        raise Unsupported("the target declares no [tags]")
-    return harness_target.tags
-
-
-@pytest.fixture
-def tags_in_reply(declared: Tags, harness_bench: Bench, harness_client: Client) -> Ask:
-    fit = encodable(harness_bench, harness_client, "")
-    return lambda tags: harness_client.predict(fit.data.take([0]), fit.encoding, tags=tags).tags
+def _tags_in_reply(ctx: Context[Client], sent: Mapping[str, TagValue]) -> dict[str, Any]:
+    rows = ctx.rows()
+    return ctx.client.predict(rows.data.take([0]), rows.encoding, tags=sent).tags
 
 
 def _require(wanted: Mapping[str, TagValue], tags: Mapping[str, Any], whose: str) -> None:
@@ -40,28 +25,40 @@ def _request_tags(prefix: str) -> dict[str, TagValue]:
     return {f"{prefix}_text": f"{uuid.uuid4().hex} é", f"{prefix}_count": 7, f"{prefix}_flag": True}
 
 
-@check("tags.model", "required", "Every reply carries the model's declared tags.")
-def test_model_tags_come_back(declared: Tags, tags_in_reply: Ask) -> None:
-    if not declared.expected:
-        raise Unsupported("[tags] expects none")
-    _require(declared.expected, tags_in_reply({}), "model's")
-    _require(declared.expected, tags_in_reply(_request_tags("harness_model")), "model's")
+@check(
+    "tags.model",
+    "required",
+    "Every reply carries the model's declared tags.",
+    needs=[needs.key("tags.expected"), needs.data],
+)
+def test_model_tags_come_back(ctx: Context[Client]) -> None:
+    assert ctx.target.tags
+    for sent in ({}, _request_tags("harness_model")):
+        _require(ctx.target.tags.expected, _tags_in_reply(ctx, sent), "model's")
 
 
-@check("tags.request", "required", "A request's tags come back unchanged in its reply.")
-def test_request_tags_pass_through(declared: Tags, tags_in_reply: Ask) -> None:
-    if not declared.pass_through:
-        raise Unsupported("[tags] says pass_through = false")
+@check(
+    "tags.request",
+    "required",
+    "A request's tags come back unchanged in its reply.",
+    needs=[needs.key("tags.pass_through"), needs.data],
+)
+def test_request_tags_pass_through(ctx: Context[Client]) -> None:
     sent = _request_tags("harness")
-    _require(sent, tags_in_reply(sent), "request's")
+    _require(sent, _tags_in_reply(ctx, sent), "request's")
 
 
-@check("tags.isolation", "required", "A request's tags appear in no later reply.")
-def test_request_tags_do_not_leak(tags_in_reply: Ask) -> None:
+@check(
+    "tags.isolation",
+    "required",
+    "A request's tags appear in no later reply.",
+    needs=[needs.key("tags"), needs.data],
+)
+def test_request_tags_do_not_leak(ctx: Context[Client]) -> None:
     earlier = _request_tags("harness_earlier")
-    tags_in_reply(earlier)
+    _tags_in_reply(ctx, earlier)
     for sent in ({}, _request_tags("harness_later"), {}):
-        tags = tags_in_reply(sent)
+        tags = _tags_in_reply(ctx, sent)
         if leaked := sorted(earlier.keys() & tags.keys()):
             raise Violation(
                 "an earlier request's tags came back", expected=f"none of {leaked}", received=tags

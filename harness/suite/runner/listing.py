@@ -18,7 +18,7 @@ This page is the output of `harness checks --markdown`. To run one check, use
 | `recommended` | It is silent or contradicts itself, but clients depend on it | `warned`; fails under `--strict` |
 | `observed` | Servers differ legitimately | recorded only |
 
-A check that needs a flag, a probe model or a declaration is `unsupported` without it. One marked
+A check is `unsupported` without the flags, probe models and target keys that it needs. One marked
 "wrapper" is only observed unless the target says `wrapper = true`. Where a rule has nothing to
 apply to, as with output selection on a model with one output, the result has the level `observed`.
 The source "harness convention" means that no specification has the rule.
@@ -26,8 +26,13 @@ The source "harness convention" means that no specification has the rule.
 
 
 def _needs(check: Check) -> list[str]:
-    needs = ["--disruptive"] * check.disruptive + ["--lifecycle"] * check.is_lifecycle
-    return needs + [f"{check.probe} probe"] * bool(check.probe) + ["wrapper"] * check.wrapper
+    options = {
+        "--disruptive": check.disruptive,
+        "--lifecycle": check.is_lifecycle,
+        f"{check.probe} probe": check.probe,
+        "wrapper": check.wrapper,
+    }
+    return [name for name, applies in options.items() if applies] + [n.name for n in check.needs]
 
 
 def _protocols(check: Check) -> str:
@@ -36,8 +41,8 @@ def _protocols(check: Check) -> str:
 
 def as_text(checks: Sequence[Check]) -> str:
     return "".join(
-        f"{check.id}  {check.level}  ({'; '.join([_protocols(check), *_needs(check)])})\n"
-        f"    {check.rule}\n    Source: {check.source}\n"
+        f"{check.id}  {check.level}  ({_protocols(check)})\n    {check.rule}\n"
+        f"    Needs: {', '.join(_needs(check)) or 'nothing'}\n    Source: {check.source}\n"
         for check in checks
     )
 

@@ -1,5 +1,6 @@
 """From the way a check ended to its result."""
 
+import os
 import shlex
 from typing import Any
 
@@ -10,7 +11,7 @@ from harness._util.text import own_fault, sanitize
 from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.results.conformance import Level, Outcome, Result, Settings
-from harness.suite.check import Check, Inconclusive, Notes, Subject, Unsupported, Violation
+from harness.suite.check import Check, Inconclusive, Notes, NothingToJudge, Subject, Unsupported, Violation
 
 _BODY_CHARACTERS = 500
 _READABLE_BYTES = 2**20
@@ -24,12 +25,17 @@ def result_of(
     error: BaseException | None,
     exchange: Exchange | None,
 ) -> Result:
+    if check.file and isinstance(error, AssertionError):  # a user's own check may simply assert
+        error = Violation(str(error), exchange=exchange)
     level: Level = notes.level or check.level
     if isinstance(error, Violation):
-        level, exchange = error.level or level, error.exchange or exchange
-    if check.wrapper and not subject.target.wrapper and notes.level is None:
+        level = error.level or level
+    if isinstance(error, Violation | CallError):
+        exchange = error.exchange or exchange
+    is_exempt = check.wrapper and not subject.target.wrapper and notes.level is None
+    if is_exempt or isinstance(error, NothingToJudge):
         level = "observed"
-    outcome, message = _outcome(error, level, settings.strict)
+    outcome, message = _outcome(check, error, level, settings.strict)
     result = Result(
         check=check.id,
         target=subject.target.name,
@@ -48,16 +54,16 @@ def result_of(
             sanitize(str(error.expected)),
             sanitize(str(error.received)),
         )
-    if exchange and (error is None or isinstance(error, Violation | CallError)):
+    if exchange and (error is None or isinstance(error, Violation | CallError | NothingToJudge)):
         result.request, result.reply = transcript(exchange)
     _apply_known(result, subject)
     return result
 
 
-def _outcome(error: BaseException | None, level: Level, strict: bool) -> tuple[Outcome, str]:
+def _outcome(check: Check, error: BaseException | None, level: Level, strict: bool) -> tuple[Outcome, str]:
     if error is None:
         return "passed", ""
-    if isinstance(error, Violation | CallError):
+    if isinstance(error, Violation | CallError | NothingToJudge):
         if level == "observed":
             return "passed", str(error)
         return ("failed" if level == "required" or strict else "warned"), str(error)
@@ -67,6 +73,8 @@ def _outcome(error: BaseException | None, level: Level, strict: bool) -> tuple[O
         return "inconclusive", str(error)
     if isinstance(error, HarnessError):
         return "error", str(error)
+    if check.file:
+        return "error", f"a fault in {check.file.name}, not in the server: {error!r}"
     return "error", own_fault(error)
 
 
@@ -84,11 +92,12 @@ def _apply_known(result: Result, subject: Subject) -> None:
 def _rerun(check: Check, subject: Subject, settings: Settings) -> str:
     words = ["harness", "conformance", subject.target.argument, "--check", check.id]
     words += ["--endpoint", subject.endpoint.name]
-    words += ["--case", subject.case] * bool(subject.case)
-    words += ["--seed", str(settings.seed)] * bool(settings.seed)
-    words += ["--strict"] * settings.strict
-    words += ["--disruptive"] * (check.disruptive and not subject.target.reference)
-    words += ["--lifecycle"] * check.is_lifecycle
+    words += ["--case", subject.case] if subject.case else []
+    words += ["--check-file", os.path.relpath(check.file)] if check.file else []
+    words += ["--seed", str(settings.seed)] if settings.seed else []
+    words += ["--strict"] if settings.strict else []
+    words += ["--disruptive"] if check.disruptive and not subject.target.reference else []
+    words += ["--lifecycle"] if check.is_lifecycle else []
     return shlex.join(words)
 
 

@@ -10,7 +10,7 @@ from harness.clients.transport import exchange
 from harness.errors import ConnectionLost, LimitExceeded, TimedOut, Unreachable
 from harness.results.conformance import Result, Settings
 from harness.suite.check import Check, Notes, Subject, declared_by
-from harness.suite.kit.session import Bench
+from harness.suite.kit.run import Run
 from harness.suite.runner.catalog import running_order
 from harness.suite.runner.outcome import result_of
 
@@ -36,8 +36,8 @@ def _order(item: pytest.Item) -> tuple[bool, int]:
 class Recorder:
     NOTES = pytest.StashKey[Notes]()
 
-    def __init__(self, config: pytest.Config, bench: Bench, settings: Settings) -> None:
-        self.bench, self.settings, self._config = bench, settings, config
+    def __init__(self, config: pytest.Config, run: Run, settings: Settings) -> None:
+        self.run, self.settings, self._config = run, settings, config
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # A check with no subject, as for a protocol that no target speaks, is not worth a mention.
@@ -74,10 +74,10 @@ class Recorder:
             return report
         notes, last_call = item.stash.get(self.NOTES, Notes()), exchange.latest()
         got_no_reply = isinstance((error and error.__cause__) or error, _NO_REPLY)
-        if got_no_reply and self.bench.has_stopped_answering(subject.hosted, subject.endpoint):
+        if got_no_reply and self.run.has_stopped_answering(subject.hosted, subject.endpoint):
             notes.level = "required"
         if error is None or isinstance(error, LimitExceeded):
-            self.bench.note_flood(subject.hosted, subject.endpoint, error)
+            self.run.note_flood(subject.hosted, subject.endpoint, error)
         result = result_of(subject.check, subject, self.settings, notes, error, last_call)
         result.seconds = round(call.duration, 4)
         report.user_properties += [("check", result.check), (_RESULT, result.model_dump_json())]

@@ -15,7 +15,7 @@ from harness import (
     make_target,
     run_diff,
 )
-from harness.clients.advice import answers_to
+from harness.clients.asking import ask
 from harness.clients.preflight import make_contact
 from harness.errors import Refused
 from harness.target.endpoint import PROTOCOLS
@@ -101,9 +101,9 @@ def test_a_limit_on_batches_is_a_fault_only_against_a_declared_one():
         silent, declared = target_of(url, "clean.csv"), target_of(url, "clean.csv", max_batch=12)
         data = load_data(silent.data[0])
         with connect(silent) as client, pytest.raises(HarnessError, match="max_batch = 5 "):
-            answers_to(client, data, "dict")
+            ask(client, data, "dict")
         with connect(declared) as client, pytest.raises(Refused):
-            answers_to(client, data, "dict")
+            ask(client, data, "dict")
 
 
 def test_text_labels_that_look_like_numbers():

@@ -15,7 +15,6 @@ from harness.errors import (
     TimedOut,
     Unreachable,
 )
-from harness.suite.check import Unsupported
 from harness.target import Endpoint, Target
 
 T = TypeVar("T")
@@ -23,7 +22,7 @@ T = TypeVar("T")
 _MOST_FLOODS = 3
 
 
-class Bench:
+class Run:
     def __init__(self, targets: Sequence[Target], seed: int) -> None:
         self.targets, self.seed = targets, seed
         self._kept: dict[Hashable, Any] = {}
@@ -34,27 +33,25 @@ class Bench:
         self._floods: dict[Hashable, int] = {}
         self._closing = ExitStack()
 
-    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returns, made once in a run."""
         if key not in self._kept:
             self._kept[key] = make()
         return cast(T, self._kept[key])
 
-    def tried_once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """As `kept`, but what `make` raised is kept too, and raised again."""
+    def try_once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `once`, but what `make` raised is kept too, and raised again."""
         if key not in self._failures:
             try:
-                return self.kept(key, make)
+                return self.once(key, make)
             except Exception as error:
                 self._failures[key] = error
         raise self._failures[key]
 
     def data(self, target: Target, name: str | None = None) -> Dataset:
         """The `[[data]]` with this name, or else the first."""
-        if not target.data:
-            raise Unsupported("the target has no [[data]]")
         spec = target.data_named(name or None)
-        return self.kept(("data", spec.model_dump_json()), lambda: load_data(spec))
+        return self.once(("data", spec.model_dump_json()), lambda: load_data(spec))
 
     def client(self, target: Target, endpoint: Endpoint) -> Client:
         """A client for an endpoint that is known to be there."""

@@ -1,0 +1,171 @@
+"""What a check is handed: one endpoint of one target, with its client, rows and answers."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+
+from harness.clients import Client, Encodable
+from harness.clients.asking import Sample, ask, batch_size, batches, joined, own_answers
+from harness.clients.transport.exchange import Exchange, latest, unrecorded
+from harness.compare import Comparison, answer_at, answering, compare
+from harness.data import Dataset
+from harness.results.conformance import Level, Measure
+from harness.rows import Answers
+from harness.suite.kit import needs
+from harness.suite.kit.endings import Inconclusive, Unsupported, Violation
+from harness.suite.kit.run import Run
+from harness.target import Endpoint, Target
+
+ClientType = TypeVar("ClientType", bound=Client, covariant=True)
+T = TypeVar("T")
+
+SAMPLE_ROWS = 24
+
+
+@dataclass
+class Notes:
+    """What a check wants kept in its result, whatever the outcome."""
+
+    message: str = ""
+    measured: dict[str, Measure] = field(default_factory=dict)
+    level: Level | None = None
+
+
+@dataclass(frozen=True)
+class AllAnswers:
+    rows: Encodable
+    answers: Answers
+    first_wrong: Exchange | None
+    """The first call that brought a wrong answer."""
+
+
+@dataclass(frozen=True)
+class Context(Generic[ClientType]):
+    """The `ctx` fixture. Annotate it with the protocol's client, as in `Context[V2Client]`.
+
+    A method's `name` is that of a `[[data]]`, and the first one is used without it.
+    """
+
+    run: Run
+    target: Target
+    """The target, or the probe model that the check asked for."""
+    endpoint: Endpoint
+    case: str = ""
+    notes: Notes = field(default_factory=Notes)
+
+    @property
+    def client(self) -> ClientType:
+        """A client whose address and credentials have been tried."""
+        return cast(ClientType, self.run.client(self.target, self.endpoint))
+
+    def note(self, message: str = "", /, **measured: Measure) -> None:
+        """Keep an observation or figures in the result."""
+        self.notes.message = message or self.notes.message
+        self.notes.measured |= measured
+
+    def set_level(self, level: Level) -> None:
+        """Judge this case at another level than the check's own."""
+        self.notes.level = level
+
+    def require(self, *wanted: needs.Need) -> None:
+        """As `needs=`, for what only some cases of a check need."""
+        for need in wanted:
+            if not need.holds(self):
+                raise Unsupported(need.otherwise or f"needs {need.name}")
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` returns, made once in a run for this endpoint."""
+        return self.run.once((key, self.client), make)
+
+    def on(self, endpoint: Endpoint) -> "Context[ClientType]":
+        """The same check on another endpoint of the target."""
+        return replace(self, endpoint=endpoint)
+
+    def sibling_endpoint(self) -> Endpoint | None:
+        """The gRPC endpoint that goes with a REST one, or the reverse."""
+        ours = self.endpoint
+        alike = (e for e in self.target.endpoints if e.family == ours.family)
+        return next((e for e in alike if e.is_grpc != ours.is_grpc), None)
+
+    def other_transport(self) -> "Context[ClientType]":
+        self.require(needs.both_transports)
+        return self.on(cast(Endpoint, self.sibling_endpoint()))
+
+    def data(self, name: str = "") -> Dataset:
+        """All rows of the file."""
+        self.require(needs.data)
+        return self.run.data(self.target, name)
+
+    def rows(self, name: str = "", encoding: str | None = None) -> Encodable:
+        """The rows that `encoding` can represent, or the first encoding that can represent any."""
+        data = self.data(name)
+        return self.once(
+            ("rows", data.name, encoding), lambda: self.client.encodable(data, encoding)
+        )
+
+    def all_answers(self, name: str = "", encoding: str | None = None) -> AllAnswers:
+        """The answer to every row that can be sent."""
+        rows, client = self.rows(name, encoding), self.client
+
+        def ask_all() -> AllAnswers:
+            parts, first_wrong, tolerance = [], None, self.target.tolerance
+            for batch in batches(rows.data, batch_size(client, rows.data)):
+                parts.append(ask(client, batch, rows.encoding))
+                if batch.expected and not compare(batch.expected, parts[-1], tolerance).same:
+                    first_wrong = first_wrong or latest()
+            return AllAnswers(rows, joined(parts), first_wrong)
+
+        return self.once(("all answers", rows.data.name, rows.encoding), ask_all)
+
+    def sample(
+        self, name: str = "", encoding: str | None = None, *, repeatable: bool = True
+    ) -> Sample:
+        """A few rows, each with its answer when sent alone as `data.expected`.
+
+        The check is inconclusive if those answers vary, unless `repeatable` is False.
+        """
+        self.require(needs.deterministic)
+        rows = self.rows(name, encoding)
+        sample = self.once(
+            ("sample", rows.data.name, rows.encoding),
+            lambda: own_answers(
+                self.client, rows.data.sample(SAMPLE_ROWS, self.run.seed), rows.encoding
+            ),
+        )
+        if sample.is_blank:
+            raise Inconclusive("every answer is null or NaN, so there is nothing to compare")
+        if repeatable and not sample.repeatable:
+            raise Inconclusive(
+                "a row gets another answer each time (see consistency.repeat); "
+                "if the model is random, set deterministic = false"
+            )
+        return sample
+
+    def for_reference(self, ask: Callable[[], T]) -> T:
+        """What `ask` returns. Its calls only fetch something to compare with, so they are not
+        quoted in the result unless they fail."""
+        with unrecorded():
+            return ask()
+
+    def require_same(
+        self, data: Dataset, received: Answers, what: str, exchange: Exchange | None = None
+    ) -> Comparison:
+        """Raise a Violation, "N of M rows WHAT", unless the answers are `data.expected`."""
+        assert data.expected is not None
+        comparison = compare(data.expected, received, self.target.tolerance)
+        if comparison.same:
+            return comparison
+        row = int(np.argmax(comparison.differs))
+        how = "; ".join(comparison.mismatches)
+        if not how and comparison.max_abs_error:
+            how = f"largest error {comparison.max_abs_error:.3g}"
+        raise Violation(
+            f"{comparison.differs.sum():,} of {len(data):,} rows {what}"
+            + (f" ({how})" if how else ""),
+            expected=f"{answer_at(data.expected, row)} for row {data.positions[row] + 1} "
+            f"of {data.name}: {data.rows.record(row)}",
+            received=answer_at(answering(data.expected, received), row),
+            exchange=exchange,
+        )

@@ -1,0 +1,37 @@
+"""The ways in which a check can end other than by passing."""
+
+from harness.clients.transport.exchange import Exchange, latest
+from harness.results.conformance import Level
+
+
+class Violation(Exception):
+    """The server broke the check's rule.
+
+    The result quotes `exchange`, or else the last call that the raising thread made. `level`
+    overrides the check's own, as when an error comes with a success status.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        expected: object = "",
+        received: object = "",
+        exchange: Exchange | None = None,
+        level: Level | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.expected, self.received = expected, received
+        self.exchange, self.level = exchange or latest(), level
+
+
+class NothingToJudge(Exception):
+    """The server did something legal to which the rule does not apply. It is only observed."""
+
+
+class Inconclusive(Exception):
+    """The rule applies, but the evidence supports no verdict. The message says what to change."""
+
+
+class Unsupported(Exception):
+    """The target does not offer what the check needs. Prefer to declare that with `needs`."""

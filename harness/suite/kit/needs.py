@@ -1,0 +1,38 @@
+"""What a check can need from a target. Without it, the check is `unsupported`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.suite.kit.context import Context
+
+
+@dataclass(frozen=True)
+class Need:
+    name: str
+    """How `harness checks` lists it."""
+    holds: Callable[["Context[Any]"], object]
+    otherwise: str = ""
+    """The result's message where it does not hold. "needs NAME", if left out."""
+
+
+def key(path: str) -> Need:
+    """The key with this dotted path, such as `metrics.gauge`, is set and is not false or empty."""
+
+    def value(ctx: "Context[Any]") -> object:
+        return reduce(lambda table, name: table and getattr(table, name), path.split("."), ctx.target)
+
+    return Need(f"`{path}`", value, f"the target does not set `{path}`")
+
+
+def _not_disclaimed(name: str) -> Need:
+    return Need(f"`{name}`", key(name).holds, f"the target says {name} = false")
+
+
+data = Need("rows", key("data").holds, "the target has no [[data]]")
+deterministic = _not_disclaimed("deterministic")
+rowwise = _not_disclaimed("rowwise")
+named_columns = _not_disclaimed("named_columns")
+both_transports = Need("a REST and a gRPC endpoint", lambda ctx: ctx.sibling_endpoint())
