@@ -21,12 +21,15 @@ if TYPE_CHECKING:
     from harness.data import Dataset, load_data
     from harness.diff import record, run_diff
     from harness.errors import CallError, HarnessError, Refused
-    from harness.load import Plan, run_load
+    from harness.load import Bounds, Plan, find_capacity, run_load
     from harness.reference import open_targets
     from harness.results.base import Verdict
+    from harness.results.capacity import CapacityReport
+    from harness.results.conformance import ConformanceReport
     from harness.results.diff import DiffReport
     from harness.results.load import LoadReport
     from harness.rows import Rows
+    from harness.suite.runner.launcher import run_conformance
     from harness.target import Endpoint, Target, load_target, make_target
     from harness.target.model import Tolerance
 
@@ -36,22 +39,28 @@ _HOMES = {
     "data": ("Dataset", "load_data"),
     "diff": ("record", "run_diff"),
     "errors": ("CallError", "HarnessError", "Refused"),
-    "load": ("Plan", "run_load"),
+    "load": ("Bounds", "Plan", "find_capacity", "run_load"),
     "reference": ("open_targets",),
     "codecs.outputs": ("Prediction",),
     "results.base": ("Verdict",),
+    "results.capacity": ("CapacityReport",),
+    "results.conformance": ("ConformanceReport",),
     "results.diff": ("DiffReport",),
     "results.load": ("LoadReport",),
     "rows": ("Rows",),
+    "suite.runner.launcher": ("run_conformance",),
     "target.model": ("Tolerance",),
     "target": ("Endpoint", "Target", "load_target", "make_target"),
 }
 _RENAMED = {"compare_answers": "compare"}  # `harness.compare` is the module
 
 __all__ = [
+    "Bounds",
     "CallError",
+    "CapacityReport",
     "Client",
     "Comparison",
+    "ConformanceReport",
     "Dataset",
     "DiffReport",
     "Endpoint",
@@ -66,12 +75,14 @@ __all__ = [
     "Verdict",
     "compare_answers",
     "connect",
+    "find_capacity",
     "load_data",
     "load_target",
     "make_target",
     "open_targets",
     "payloads",
     "record",
+    "run_conformance",
     "run_diff",
     "run_load",
 ]

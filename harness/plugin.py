@@ -4,8 +4,8 @@ A test that asks for one of these fixtures runs once on every endpoint of every 
 """
 
 from contextlib import ExitStack
-
 from pathlib import Path
+
 import pytest
 from pydantic import TypeAdapter
 
@@ -49,7 +49,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
     if option.harness_targets:
-        targets += TypeAdapter(list[Target]).validate_json(Path(option.harness_targets).read_bytes())
+        targets += TypeAdapter(list[Target]).validate_json(
+            Path(option.harness_targets).read_bytes()
+        )
     settings = Settings(
         seed=option.harness_seed,
         strict=option.harness_strict,

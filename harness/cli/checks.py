@@ -4,12 +4,15 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.options import CheckFiles
+
 
 def command(
     pattern: Annotated[str, typer.Argument(help="Only checks like this, as in 'v2.*'.")] = "*",
     markdown: Annotated[bool, typer.Option("--markdown", help="As the reference page.")] = False,
+    files: CheckFiles = None,
 ) -> None:
-    """List every check with its level, rule and source."""
+    """List every check with its level, its rule, what it needs and its source."""
     from fnmatch import fnmatchcase
 
     from harness.errors import HarnessError
@@ -17,8 +20,9 @@ def command(
     from harness.suite.runner.listing import as_markdown, as_text
     from harness.target.base import suggestion
 
-    checks = [check for check in all_checks() if fnmatchcase(check.id, pattern)]
+    every = all_checks(files or ())
+    checks = [check for check in every if fnmatchcase(check.id, pattern)]
     if not checks:
-        advice = suggestion(pattern, (check.id for check in all_checks()))
+        advice = suggestion(pattern, (check.id for check in every))
         raise HarnessError(f"no check is like {pattern!r}; {advice}")
     typer.echo((as_markdown if markdown else as_text)(checks), nl=False)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.options import Baseline, CheckFiles, Margin, ReportFolder, WithoutRows
 
 CONTEXT = {"ignore_unknown_options": True}
 _PYTEST_OPTIONS_WITH_VALUES = ("-k", "-m", "-p", "-o", "-W", "--deselect")
@@ -35,6 +35,7 @@ def command(
         list[str] | None, typer.Option(metavar="NAME", help="Only this endpoint or protocol.")
     ] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case.")] = None,
+    files: CheckFiles = None,
     seed: Annotated[int, typer.Option(min=0, help="Picks the sampled rows.")] = 0,
     accept: Annotated[
         bool,
@@ -51,18 +52,21 @@ def command(
     from harness.report import Delivery
     from harness.results.conformance import Settings
     from harness.suite.runner.accept import run_accepting
-    from harness.suite.runner.launcher import run_suite
+    from harness.suite.runner.launcher import run_suite, selection
 
     names, for_pytest = split_arguments(arguments or [], server_names())
-    for option, values in (("check", check), ("endpoint", endpoint), ("case", case)):
-        for_pytest += [f"--harness-{option}={value}" for value in values or ()]
+    for_pytest += selection(check or (), endpoint or (), case or ())
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
     names = names or list(server_names())
     if accept and any(name.partition(":")[0] in server_names() for name in names):
         raise HarnessError("--accept edits your own target files; give no reference server")
+    if accept and files:
+        raise HarnessError("with --accept, list your checks under `check_files` in the target file")
     with open_targets(names, probes=True) as targets:
-        run = partial(run_suite, settings=settings, pytest_arguments=for_pytest)
+        run = partial(
+            run_suite, settings=settings, pytest_arguments=for_pytest, extra_files=files or ()
+        )
         report = run_accepting(targets, run, quoting=not without_rows) if accept else run(targets)
     raise typer.Exit(delivery.finish(report))
 

@@ -27,3 +27,7 @@ Margin = Annotated[
 WithoutRows = Annotated[
     bool, typer.Option("--without-rows", help="Leave your rows and their answers out of reports.")
 ]
+CheckFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--check-file", metavar="FILE", help="A Python file with checks of your own."),
+]

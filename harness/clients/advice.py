@@ -10,7 +10,7 @@ from harness._util.toml_text import assignment
 from harness.clients.base import Client
 from harness.compare import compare, kind_of, pair_outputs
 from harness.data import Dataset
-from harness.errors import CallError, Refused, TargetError
+from harness.errors import CallError, TargetError
 from harness.rows import Answers, Array, Rows, cells, plain_name
 from harness.target.model import Tolerance
 

@@ -1,14 +1,14 @@
 """Sends one good row, to see that an endpoint works and that the target file fits it."""
 
 import re
-
-from harness.clients.advice import blame_spelling, read_as_numbers, saved_as_text
 from dataclasses import replace
+
 from harness._util.text import glimpse
 from harness.clients import status
+from harness.clients.advice import blame_spelling, read_as_numbers, saved_as_text
 from harness.clients.base import Client, Encodable
-from harness.compare import answer_at, answering, compare
 from harness.clients.transport.exchange import Response
+from harness.compare import answer_at, answering, compare
 from harness.data import Dataset
 from harness.data.formats import is_delimited
 from harness.errors import (

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 from harness.clients import Client, connect
 from harness.clients.advice import read_as_numbers, respelled, rounding_advice
+from harness.clients.asking import find_batch_limit
 from harness.codecs import outputs
 from harness.codecs.outputs import Prediction
-from harness.clients.asking import find_batch_limit
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused

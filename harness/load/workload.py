@@ -5,17 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from harness.clients import Client, Request
 from harness.clients.asking import ask, batches, cycled, own_answers
 from harness.clients.preflight import make_contact
-from harness.compare import compare, pair_outputs, per_row
+from harness.compare import pair_outputs
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError
 from harness.load.plan import Plan
 from harness.load.sample import sample_rows
-from harness.rows import Answers, Array, join, missing
+from harness.rows import Answers, Array
 
 MOST_REQUESTS = 4096
 _MOST_ROWS = 65_536

@@ -4,8 +4,8 @@ This is a separate program because the caller may be a Locust process, which mus
 channel before it has forked and switched gRPC to gevent. It prints what it is waiting for.
 """
 
-import sys
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +15,7 @@ from harness._util.polling import wait_until
 from harness.clients import connect, status
 from harness.clients.preflight import why_no_answer
 from harness.data import Dataset, load_data
-from harness.errors import CallError, Refused
+from harness.errors import CallError
 from harness.target import Endpoint, Target, load_target
 
 _POLL_S = 0.2

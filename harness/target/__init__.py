@@ -89,6 +89,8 @@ class Target(Section):
     dataframe: DataFrame = DataFrame()
     lifecycle: Lifecycle | None = None
     probes: tuple[Probe, ...] = ()
+    check_files: tuple[FilePath, ...] = ()
+    """Python files that hold your own checks."""
     known: tuple[Known, ...] = ()
     pid: int | None = None
     """The server's top process on this machine, to measure its CPU and memory."""

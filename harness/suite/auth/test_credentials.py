@@ -5,12 +5,11 @@ import uuid
 from harness.clients import Client, connect
 from harness.clients.transport.address import Access
 from harness.clients.transport.secrets import CREDENTIAL_HEADERS
-from harness.errors import ConnectionLost, MalformedReply, Refused, Unreachable
+from harness.errors import MalformedReply, Refused
 from harness.suite.check import Context, Inconclusive, Violation, check, needs
 from harness.suite.kit.credentials import send_as_stranger
 from harness.target import Endpoint, Target
 from harness.target.access import Tls
-
 
 
 def _plain_headers(endpoint: Endpoint) -> dict[str, str]:

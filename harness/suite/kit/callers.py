@@ -1,7 +1,6 @@
 """Callers in threads, bounded in number and in time."""
 
 import threading
-import time
 from collections.abc import Callable
 from itertools import count
 from typing import Self

@@ -22,7 +22,9 @@ def key(path: str) -> Need:
     """The key with this dotted path, such as `metrics.gauge`, is set and is not false or empty."""
 
     def value(ctx: "Context[Any]") -> object:
-        return reduce(lambda table, name: table and getattr(table, name), path.split("."), ctx.target)
+        return reduce(
+            lambda table, name: table and getattr(table, name), path.split("."), ctx.target
+        )
 
     return Need(f"`{path}`", value, f"the target does not set `{path}`")
 

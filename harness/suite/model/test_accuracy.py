@@ -1,6 +1,6 @@
 """Does the endpoint give the right answers?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -80,7 +80,9 @@ def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
     cases=each_data,
     needs=[
         needs.data,
-        Need("`label`", lambda ctx: ctx.data(ctx.case).labels is not None, "the data has no `label`"),
+        Need(
+            "`label`", lambda ctx: ctx.data(ctx.case).labels is not None, "the data has no `label`"
+        ),
     ],
 )
 def test_scores_reach_their_floors(ctx: Context[Client]) -> None:

@@ -10,7 +10,9 @@ _REQUESTS = 11
 
 def _send(ctx: Context[Client], count: int) -> None:
     rows = ctx.rows()
-    ctx.client.predict(cycled(rows.data, min(count, ctx.client.max_batch(rows.data))), rows.encoding)
+    ctx.client.predict(
+        cycled(rows.data, min(count, ctx.client.max_batch(rows.data))), rows.encoding
+    )
 
 
 def _require_rise(ctx: Context[Client], kind: str) -> None:

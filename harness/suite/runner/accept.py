@@ -13,7 +13,7 @@ from harness._util.text import sanitize
 from harness._util.toml_text import assignment, statements
 from harness.results.conformance import ConformanceReport, Result
 from harness.suite.check import Subject
-from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.catalog import all_checks, check_files
 from harness.target import Known, Target, load_target
 
 _REASON_CHARACTERS = 160
@@ -65,7 +65,9 @@ def revise(
     target: Target, results: Sequence[Result], *, intermittent: bool = False, quoting: bool = True
 ) -> tuple[list[Known], list[Known]]:
     """The entries to retire and those to add, for none of the target's results to fail."""
-    subjects = [subject for check in all_checks() for subject in check.subjects(target)]
+    subjects = [
+        subject for check in all_checks(check_files([target])) for subject in check.subjects(target)
+    ]
     by_place = {(result.check, result.endpoint, result.case): result for result in results}
 
     def result_of(subject: Subject) -> Result | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import TargetError
+from harness.reference import open_targets
 from harness.results.conformance import (
     CheckInfo,
     ConformanceReport,
@@ -20,8 +21,8 @@ from harness.results.conformance import (
     TargetInfo,
     judge,
 )
-from harness.suite.check import NEEDS_DISRUPTIVE
-from harness.suite.runner.catalog import FOLDER, all_checks
+from harness.suite.check import FOLDER, NEEDS_DISRUPTIVE
+from harness.suite.runner.catalog import all_checks, check_files
 from harness.target import Known, Target
 from harness.target.base import suggestion
 
@@ -35,19 +36,55 @@ _TROUBLE: dict[int, str] = {
 }
 
 
-def run_suite(
-    targets: Sequence[Target], settings: Settings, pytest_arguments: Sequence[str] = ()
+def run_conformance(
+    targets: Target | str | Path | Sequence[Target | str | Path],
+    *,
+    checks: Sequence[str] = (),
+    endpoints: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    check_files: Sequence[str | Path] = (),
+    seed: int = 0,
+    strict: bool = False,
+    disruptive: bool = False,
+    lifecycle: bool = False,
 ) -> ConformanceReport:
-    """The targets must have been loaded from files, and their servers must be up."""
+    """As `harness conformance`. A name is that of a target file or of a reference server."""
+    given = [targets] if isinstance(targets, Target | str | Path) else targets
+    settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
+    with open_targets([str(t) for t in given if not isinstance(t, Target)], probes=True) as named:
+        opened = [t if isinstance(t, Target) else named.pop(0) for t in given]
+        return run_suite(opened, settings, selection(checks, endpoints, cases), check_files)
+
+
+def selection(checks: Sequence[str], endpoints: Sequence[str], cases: Sequence[str]) -> list[str]:
+    """The plugin's options that select these."""
+    chosen = {"check": checks, "endpoint": endpoints, "case": cases}
+    return [f"--harness-{option}={value}" for option, values in chosen.items() for value in values]
+
+
+def run_suite(
+    targets: Sequence[Target],
+    settings: Settings,
+    pytest_arguments: Sequence[str] = (),
+    extra_files: Sequence[str | Path] = (),
+) -> ConformanceReport:
+    """The targets' servers must be up."""
     for name, count in Counter(target.name for target in targets).items():
         if count > 1:
             raise TargetError(f"two targets are called {name!r}; give each its own `name`")
+    extra = tuple(map(Path, extra_files))
+    targets = [t.model_copy(update={"check_files": t.check_files + extra}) for t in targets]
+    files = check_files(targets)
+    all_checks(files)  # a mistake in a user's file is named before anything is sent
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         path = Path(scratch, "results.jsonl")
         path.touch()
+        dumped = ",".join(target.model_dump_json(exclude_unset=True) for target in targets)
+        (listed := Path(scratch, "targets.json")).write_text(f"[{dumped}]", "utf-8")
         status = _run_pytest(
             [
-                *(f"--harness-target={target.file}" for target in targets),
+                *map(str, files),
+                f"--harness-targets={listed}",
                 *(f"--harness-{key}" for key, value in settings if value is True),
                 f"--harness-seed={settings.seed}",
                 f"--harness-results={path}",
@@ -76,7 +113,7 @@ def _run_pytest(arguments: Sequence[str], cleanup_s: float) -> int:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [sys.executable, "-P", "-m", "harness.suite.runner", str(FOLDER)]
-    command += ["-c", str(FOLDER / "pytest.ini"), f"--rootdir={FOLDER}", f"--confcutdir={FOLDER}"]
+    command += ["-c", str(FOLDER / "pytest.ini"), f"--rootdir={FOLDER}", "--noconftest"]
     command += ["-q", "--tb=no", "-rN", *arguments]
     with subprocess.Popen(command, env=environment) as process:
         try:
@@ -106,7 +143,7 @@ def report_of(
         targets=[_describe(target, results) for target in targets],
         checks={
             check.id: CheckInfo(level=check.level, rule=check.rule, source=check.source)
-            for check in all_checks()
+            for check in all_checks(check_files(targets))
             if check.id in ran
         },
         results=list(results),
@@ -115,7 +152,7 @@ def report_of(
 
 def _stale_known(target: Target, results: Sequence[Result]) -> Iterator[Result]:
     """A failure for each known deviation that names nothing which can run."""
-    checks = {check.id: check for check in all_checks()}
+    checks = {check.id: check for check in all_checks(check_files([target]))}
     idle = {
         (r.check, r.endpoint, r.case)
         for r in results

@@ -11,7 +11,15 @@ from harness._util.text import own_fault, sanitize
 from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.results.conformance import Level, Outcome, Result, Settings
-from harness.suite.check import Check, Inconclusive, Notes, NothingToJudge, Subject, Unsupported, Violation
+from harness.suite.check import (
+    Check,
+    Inconclusive,
+    Notes,
+    NothingToJudge,
+    Subject,
+    Unsupported,
+    Violation,
+)
 
 _BODY_CHARACTERS = 500
 _READABLE_BYTES = 2**20
@@ -60,7 +68,9 @@ def result_of(
     return result
 
 
-def _outcome(check: Check, error: BaseException | None, level: Level, strict: bool) -> tuple[Outcome, str]:
+def _outcome(
+    check: Check, error: BaseException | None, level: Level, strict: bool
+) -> tuple[Outcome, str]:
     if error is None:
         return "passed", ""
     if isinstance(error, Violation | CallError | NothingToJudge):
