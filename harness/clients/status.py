@@ -10,13 +10,13 @@ Status = int | str
 Blame = Literal["accepted", "client error", "server error"]
 
 RATE_LIMITED = frozenset[Status]({429, "RESOURCE_EXHAUSTED"})
-BUSY = RATE_LIMITED | {503, "UNAVAILABLE"}
+BUSY: frozenset[Status] = RATE_LIMITED | {503, "UNAVAILABLE"}
 """The server sheds load, and the caller may try again."""
-TRANSIENT = BUSY | {408, 502, 504, "DEADLINE_EXCEEDED"}
+TRANSIENT: frozenset[Status] = BUSY | {408, 502, 504, "DEADLINE_EXCEEDED"}
 """The server is busy or away, so the status says nothing about the request."""
 UNAUTHORIZED = frozenset[Status]({401, 403, 407, "UNAUTHENTICATED", "PERMISSION_DENIED"})
 NOT_FOUND = frozenset[Status]({404, "NOT_FOUND"})
-NO_SUCH_CALL = NOT_FOUND | {405, "UNIMPLEMENTED"}
+NO_SUCH_CALL: frozenset[Status] = NOT_FOUND | {405, "UNIMPLEMENTED"}
 REDIRECTED = frozenset[Status]({301, 302, 303, 307, 308})
 INVALID = frozenset[Status]({400, 422, "INVALID_ARGUMENT", "OUT_OF_RANGE"})
 TOO_LARGE = frozenset[Status]({413, "RESOURCE_EXHAUSTED"})

@@ -73,8 +73,9 @@ def _why_good_request_fails(
     ctx: Context[Client], good: Callable[[], object] | None
 ) -> Exception | None:
     if good is None:
-        rows = ctx.rows() if ctx.target.data else None
-        return rows and why_no_answer(ctx.client, rows.data, rows.encoding, must_be_right=True)
+        if not ctx.target.data:
+            return None
+        return why_no_answer(ctx.client, ctx.rows().data, ctx.rows().encoding, must_be_right=True)
     try:
         good()
     except (CallError, Violation) as error:

@@ -6,16 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from harness.clients import Client, Request
-from harness.clients.transport import exchange
+from harness.clients import Client, Request, Response, client_class
 from harness.errors import CallError
-from harness.suite.check import Inconclusive, Notes, Unsupported, Violation, check
-from harness.suite.kit.attempts import Questions, Tally, attempt, questions_for
-from harness.suite.kit.callers import Crowd
-from harness.suite.kit.session import Bench
-from harness.suite.lifecycle.bad_requests import bad_pair, kinds
+from harness.suite.check import Context, Inconclusive, Need, Violation, check, needs
+from harness.suite.kit.attempts import Attempts, ValidRequests, valid_requests
+from harness.suite.kit.callers import Callers
 
-Caller = Callable[[Client, int], object]
+Call = Callable[[Client, int], object]
 """Makes one call, given the number of the round."""
 
 _CALLERS = 6
@@ -25,9 +22,9 @@ _STAGGER_S = 0.002
 _TAG = "harness_caller"
 
 
-def _in_rounds(like: Client, callers: Sequence[Caller]) -> None:
+def _in_rounds(like: Client, calls: Sequence[Call]) -> None:
     """In each round all callers send at nearly the same moment, so that they share a batch."""
-    together = threading.Barrier(len(callers))
+    together = threading.Barrier(len(calls))
 
     def take_part(place: int, client: Client) -> None:
         with suppress(threading.BrokenBarrierError):
@@ -35,18 +32,18 @@ def _in_rounds(like: Client, callers: Sequence[Caller]) -> None:
                 together.wait()
                 # Some rounds keep the callers' order, and others suit the shortest batch window.
                 time.sleep(place * _STAGGER_S * (number % 2))
-                callers[place](client, number)
+                calls[place](client, number)
 
-    with Crowd() as crowd:
-        for place in range(len(callers)):
-            crowd.add(like, partial(take_part, place))
-        crowd.wait(_LONGEST_S)
+    with Callers() as callers:
+        for place in range(len(calls)):
+            callers.add(like, partial(take_part, place))
+        callers.wait(_LONGEST_S)
         together.abort()
 
 
-def _good_callers(questions: Questions, tally: Tally, count: int) -> list[Caller]:
+def _good_callers(requests: ValidRequests, attempts: Attempts, count: int) -> list[Call]:
     def ask(place: int, client: Client, number: int) -> None:
-        tally.add(attempt(client, questions[number * count + place]))
+        attempts.add(requests[number * count + place].attempt(client))
 
     return [partial(ask, place) for place in range(count)]
 
@@ -55,66 +52,71 @@ def _good_callers(questions: Questions, tally: Tally, count: int) -> list[Caller
     "lifecycle.batch_rows",
     "required",
     "Callers who send different numbers of rows at the same moment each get their own back.",
+    needs=[needs.data, needs.deterministic, needs.rowwise],
 )
-def test_callers_get_their_own_rows(
-    harness_bench: Bench, harness_client: Client, harness_notes: Notes
-) -> None:
-    questions, tally = questions_for(harness_bench, harness_client), Tally()
-    if not questions.are_comparable:
-        raise Unsupported("the target says deterministic = false or rowwise = false")
-    _in_rounds(harness_client, _good_callers(questions, tally, _CALLERS))
-    harness_notes.measured |= tally.figures()
-    tally.require_all_answered("when sent at the same moment")
+def test_callers_get_their_own_rows(ctx: Context[Client]) -> None:
+    requests, attempts = valid_requests(ctx), Attempts()
+    _in_rounds(ctx.client, _good_callers(requests, attempts, _CALLERS))
+    ctx.note(**attempts.figures())
+    attempts.require_all_answered("when sent at the same moment")
 
 
 @check(
     "lifecycle.batch_tags",
     "required",
     "Callers who send different tags at the same moment each get their own back.",
+    needs=[needs.key("tags.pass_through"), needs.data],
 )
-def test_callers_get_their_own_tags(
-    harness_bench: Bench, harness_client: Client, harness_notes: Notes
-) -> None:
-    if not (harness_client.target.tags and harness_client.target.tags.pass_through):
-        raise Unsupported("the target declares no [tags] that pass through")
-    questions = questions_for(harness_bench, harness_client)
-    data = questions[0].data
-    replies: list[tuple[str, object, exchange.Exchange | None]] = []
+def test_callers_get_their_own_tags(ctx: Context[Client]) -> None:
+    requests = valid_requests(ctx)
+    data = requests[0].data
+    replies: list[tuple[str, object, Response]] = []
 
     def ask(tag: str, request: Request, client: Client, number: int) -> None:
         with suppress(CallError):  # lifecycle.batch_rows judges those
-            received = client.read(client.send(request), len(data)).tags.get(_TAG)
-            replies.append((tag, received, exchange.latest()))
+            response = client.send(request)
+            replies.append((tag, client.read(response, len(data)).tags.get(_TAG), response))
 
-    prepare = partial(harness_client.prepare, data, questions.encoding)
+    prepare = partial(ctx.client.prepare, data, requests.encoding)
     tags = [f"caller-{place}" for place in range(_CALLERS)]
-    _in_rounds(harness_client, [partial(ask, tag, prepare(tags={_TAG: tag})) for tag in tags])
+    _in_rounds(ctx.client, [partial(ask, tag, prepare(tags={_TAG: tag})) for tag in tags])
     strays = [reply for reply in replies if reply[0] != reply[1]]
-    harness_notes.measured |= {"answered": len(replies), "wrong": len(strays)}
+    ctx.note(answered=len(replies), wrong=len(strays))
     if strays:
-        sent, received, call = strays[0]
+        sent, received, response = strays[0]
         problem = f"{len(strays)} of {len(replies)} replies lack their own caller's tag"
-        raise Violation(problem, expected=sent, received=received, exchange=call)
+        raise Violation(problem, expected=sent, received=received, exchange=response.exchange)
     if not replies:
         raise Inconclusive("no request with a tag was answered")
+
+
+def _bad_pair(ctx: Context[Client]) -> tuple[Request, Request] | None:
+    sound = valid_requests(ctx).make(0, 2)
+    return ctx.client.bad_pair(sound.data, sound.request, ctx.case)
 
 
 @check(
     "lifecycle.batch_isolation",
     "required",
     "One caller's bad request does not change or take away another caller's answer.",
-    cases=kinds,
+    cases=lambda _, endpoint: client_class(endpoint.protocol).batchable_faults,
+    needs=[
+        needs.data,
+        Need(
+            "a column to spoil",
+            _bad_pair,
+            "the rows have no column that could be spoiled in this way",
+        ),
+    ],
 )
-def test_bad_request_harms_no_other(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    questions, tally = questions_for(harness_bench, harness_client), Tally()
+def test_bad_request_harms_no_other(ctx: Context[Client]) -> None:
+    requests, attempts = valid_requests(ctx), Attempts()
 
     def send_bad(request: Request, client: Client, number: int) -> None:
         with suppress(CallError):  # what becomes of it is for the protocol's checks
             client.send(request)
 
-    first, last = (partial(send_bad, request) for request in bad_pair(questions, harness_case))
-    _in_rounds(harness_client, [first, *_good_callers(questions, tally, 2), last])
-    harness_notes.measured |= tally.figures()
-    tally.require_all_answered("next to another caller's bad request")
+    first, last = (partial(send_bad, request) for request in _bad_pair(ctx) or ())
+    _in_rounds(ctx.client, [first, *_good_callers(requests, attempts, 2), last])
+    ctx.note(**attempts.figures())
+    attempts.require_all_answered("next to another caller's bad request")

@@ -10,10 +10,10 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from harness.clients import Client, Request
 from harness.errors import HarnessError, TimedOut
-from harness.suite.check import Inconclusive, Notes, Unsupported, check
-from harness.suite.kit.attempts import Attempt, Questions, Tally, attempt, questions_for
-from harness.suite.kit.callers import Crowd
-from harness.suite.kit.session import Bench
+from harness.suite.check import Context, Inconclusive, Need, check, needs
+from harness.suite.kit.attempts import Attempt, Attempts, ValidRequests, valid_requests
+from harness.suite.kit.callers import Callers
+from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control import commands_of, settings_of
 
 _RIGHT_IN_A_ROW = 5
@@ -35,12 +35,14 @@ def _deadline(client: Client) -> float:
     return min(client.target.timeout, settings_of(client.target).recover)
 
 
-def _wait_for_recovery(client: Client, questions: Questions, tally: Tally) -> float | Attempt:
+def _wait_for_recovery(
+    client: Client, requests: ValidRequests, attempts: Attempts
+) -> float | Attempt:
     """Seconds until the first of several right answers in a row, or else the last failure."""
     began, patience = time.monotonic(), settings_of(client.target).recover
     streak, seconds = 0, 0.0
     while streak < _RIGHT_IN_A_ROW:
-        made = tally.add(attempt(client, questions[tally.sent], _deadline(client)))
+        made = attempts.add(requests[attempts.sent].attempt(client, _deadline(client)))
         if made.ending == "answered":
             streak, seconds = streak + 1, seconds if streak else time.monotonic() - began
         elif time.monotonic() - began > patience:
@@ -53,101 +55,97 @@ def _wait_for_recovery(client: Client, questions: Questions, tally: Tally) -> fl
 
 
 @contextmanager
-def _recovering(
-    bench: Bench, client: Client, notes: Notes, what: str
-) -> Iterator[tuple[Questions, Tally]]:
+def _recovering(ctx: Context[Client], what: str) -> Iterator[tuple[ValidRequests, Attempts]]:
     """The block disturbs the server. No answer may be wrong, and right ones must come back."""
-    questions, during, after = questions_for(bench, client), Tally(), Tally()
-    before = attempt(client, questions[0])
+    client, requests, during, after = ctx.client, valid_requests(ctx), Attempts(), Attempts()
+    before = requests[0].attempt(client)
     if before.ending != "answered" and not before.was_shed:
-        bench.has_stopped_answering(client.target, client.endpoint)
+        ctx.run.has_stopped_answering(client.target, client.endpoint)
         raise Inconclusive(f"not run, since a valid request failed beforehand: {before.problem}")
-    yield questions, during
-    notes.measured |= during.figures()
-    recovery = _wait_for_recovery(client, questions, after)
+    yield requests, during
+    ctx.note(**during.figures())
+    recovery = _wait_for_recovery(client, requests, after)
     if isinstance(recovery, Attempt):
-        _revive(bench, client)
+        _revive(ctx.run, client)
         limit = settings_of(client.target).recover
         raise recovery.violation(f"it has not recovered {limit:g} s after {what}")
-    notes.measured["recovery_s"] = round(recovery, 3)
-    notes.message = f"{during}; {_recovered(notes)}"
+    ctx.note(recovery_s=round(recovery, 3))
+    ctx.note(f"{during}; {_recovered(ctx)}")
     during.require_none_wrong(f"during {what}")
     after.require_none_wrong(f"after {what}")
 
 
-def _recovered(notes: Notes) -> str:
-    return f"right again after {notes.measured['recovery_s']:.2f} s"
+def _recovered(ctx: Context[Client]) -> str:
+    return f"right again after {ctx.notes.measured['recovery_s']:.2f} s"
 
 
-def _revive(bench: Bench, client: Client) -> None:
-    """Leave no server stuck that has commands, and spare later checks one that has none."""
-    if commands := commands_of(bench, client.target):
+def _revive(run: Run, client: Client) -> None:
+    """Restart a stuck server if it has commands. Otherwise later checks are spared it."""
+    if commands := commands_of(run, client.target):
         with suppress(HarnessError), commands.running():
             commands.stop()
-    bench.has_stopped_answering(client.target, client.endpoint)
+    run.has_stopped_answering(client.target, client.endpoint)
 
 
 @check(
     "lifecycle.cancellation",
     "required",
     "While and after callers hang up on their requests, other callers get right answers.",
+    needs=[needs.data],
 )
-def test_recovers_from_cancelled_requests(
-    harness_bench: Bench, harness_client: Client, harness_notes: Notes
-) -> None:
+def test_recovers_from_cancelled_requests(ctx: Context[Client]) -> None:
     cancelled: list[Attempt] = []
     tries = count()
-    with _recovering(harness_bench, harness_client, harness_notes, "cancelled requests") as parts:
-        questions, tally = parts
+    with _recovering(ctx, "cancelled requests") as parts:
+        requests, attempts = parts
 
         def hang_up_early(client: Client) -> None:
-            while len(cancelled) < _CANCELLATIONS and not crowd.stopping.is_set():
+            while len(cancelled) < _CANCELLATIONS and not callers.stopping.is_set():
                 if (number := next(tries)) >= _MOST_TRIES:
                     return
                 began = time.monotonic()
-                tally.add(attempt(client, questions[number], _deadline(client)))
+                attempts.add(requests[number].attempt(client, _deadline(client)))
                 patience = (time.monotonic() - began) * _PATIENCE[number % len(_PATIENCE)]
-                made = attempt(client, questions[number + 1], patience)
+                made = requests[number + 1].attempt(client, patience)
                 if isinstance(made.problem, TimedOut):
                     cancelled.append(made)
                 elif made.ending == "wrong":
-                    tally.add(made)
+                    attempts.add(made)
 
-        with Crowd() as crowd:
+        with Callers() as callers:
             for _ in range(_IMPATIENT_CALLERS):
-                crowd.add(harness_client, hang_up_early)
-            crowd.wait(_LONGEST_DISTURBANCE_S)
-        harness_notes.measured["cancelled"] = len(cancelled)
-    tally.require_all_answered("while other callers hung up")
+                callers.add(ctx.client, hang_up_early)
+            callers.wait(_LONGEST_DISTURBANCE_S)
+        ctx.note(cancelled=len(cancelled))
+    attempts.require_all_answered("while other callers hung up")
     if not cancelled:
         raise Inconclusive("every request was answered before it could be cancelled")
-    harness_notes.message = f"{len(cancelled)} cancelled; {_recovered(harness_notes)}"
+    ctx.note(f"{len(cancelled)} cancelled; {_recovered(ctx)}")
 
 
 @check(
     "lifecycle.overload",
     "required",
     "A burst of callers may be queued or refused, but right answers come back after it.",
+    needs=[needs.data],
 )
-def test_recovers_from_overload(
-    harness_bench: Bench, harness_client: Client, harness_notes: Notes
-) -> None:
-    callers, numbers = settings_of(harness_client.target).burst, count()
-    with _recovering(harness_bench, harness_client, harness_notes, "a burst of load") as parts:
-        questions, tally = parts
-        heavy = [questions.make(start, _ROWS_IN_BURST) for start in range(8)]
+def test_recovers_from_overload(ctx: Context[Client]) -> None:
+    burst, numbers = settings_of(ctx.target).burst, count()
+    with _recovering(ctx, "a burst of load") as parts:
+        requests, attempts = parts
+        heavy = [requests.make(start, _ROWS_IN_BURST) for start in range(8)]
 
         def press(client: Client) -> None:
-            crowd.line_up(callers)
+            callers.line_up(burst)
             for _ in range(_CALLS_IN_BURST):
-                if not crowd.stopping.is_set():
-                    tally.add(attempt(client, heavy[next(numbers) % len(heavy)]))
+                if not callers.stopping.is_set():
+                    attempts.add(heavy[next(numbers) % len(heavy)].attempt(client))
 
-        with Crowd() as crowd:
-            for _ in range(callers):
-                crowd.add(harness_client, press)
-            crowd.wait(_LONGEST_DISTURBANCE_S)
-        harness_notes.measured["callers"] = callers
+        with Callers() as callers:
+            for _ in range(burst):
+                callers.add(ctx.client, press)
+            callers.wait(_LONGEST_DISTURBANCE_S)
+        ctx.note(callers=burst)
 
 
 def _padded(request: Request, size: int) -> Request:
@@ -163,22 +161,21 @@ def _padded(request: Request, size: int) -> Request:
     "required",
     "A request on either side of the size limit is answered rightly or refused, and does no harm.",
     cases=("under", "over"),
+    needs=[needs.data],
 )
-def test_recovers_from_large_messages(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    promised = settings_of(harness_client.target).max_request_mb
+def test_recovers_from_large_messages(ctx: Context[Client]) -> None:
+    promised = settings_of(ctx.target).max_request_mb
     limit = int((promised or _GRPC_DEFAULT_MB) * 2**20)
-    size = limit + (_MARGIN_BYTES if harness_case == "over" else -_MARGIN_BYTES)
+    size = limit + (_MARGIN_BYTES if ctx.case == "over" else -_MARGIN_BYTES)
     what = f"a request of {size:,} bytes"
-    with _recovering(harness_bench, harness_client, harness_notes, what) as (questions, tally):
-        small = questions[0]
-        if len(small.request.body) >= size:
-            raise Unsupported("one row is already larger than that; set `max_request_mb`")
-        made = tally.add(
-            attempt(harness_client, replace(small, request=_padded(small.request, size)))
+    with _recovering(ctx, what) as (requests, attempts):
+        small = requests[0]
+        too_large = "one row is already larger than that; set `max_request_mb`"
+        ctx.require(Need("a smaller row", lambda _: len(small.request.body) < size, too_large))
+        made = attempts.add(
+            replace(small, request=_padded(small.request, size)).attempt(ctx.client)
         )
-        harness_notes.measured["bytes"] = size
-    harness_notes.message = f"{what} was {made.ending}; {_recovered(harness_notes)}"
-    if promised and harness_case == "under" and made.ending != "answered":
+        ctx.note(bytes=size)
+    ctx.note(f"{what} was {made.ending}; {_recovered(ctx)}")
+    if promised and ctx.case == "under" and made.ending != "answered":
         raise made.violation(f"{what} is within max_request_mb = {promised:g}, yet got no answer")

@@ -1,109 +1,107 @@
 """Is the server honest while it starts, and while it stops?"""
 
-import pytest
-
 from harness.clients import Client
 from harness.errors import HarnessError
-from harness.suite.check import Inconclusive, Notes, Unsupported, check
-from harness.suite.kit.attempts import Tally, questions_for
-from harness.suite.kit.session import Bench
-from harness.suite.lifecycle.control import control_of, settings_of
-from harness.suite.lifecycle.readiness import signals
-from harness.suite.lifecycle.restarts import Restarts
-from harness.target import Endpoint, Target
+from harness.suite.check import Context, Inconclusive, Need, check, needs
+from harness.suite.kit.attempts import Attempts, valid_requests
+from harness.suite.lifecycle.control import CONTROL, control_of, settings_of
+from harness.suite.lifecycle.readiness import Watch, readiness_calls
+from harness.suite.lifecycle.restarts import Restarts, Start
+
+_RESTARTS = [CONTROL, needs.data]
 
 
-@pytest.fixture
-def restarts(harness_bench: Bench, harness_client: Client) -> Restarts:
-    bench, target = harness_bench, harness_client.target
-    control_of(bench, target)
-    questions_for(bench, harness_client)
-    restarts = bench.kept((Restarts, target.name), lambda: Restarts(bench, target))
-    if not restarts.covers(harness_client.endpoint.name):
+def _restarts(ctx: Context[Client]) -> Restarts:
+    valid_requests(ctx)  # if this endpoint has no answers to go by, its own checks say why
+    restarts = ctx.run.once((Restarts, ctx.target.name), lambda: Restarts(ctx))
+    if not restarts.covers(ctx.endpoint.name):
         raise Inconclusive("not run, since the endpoint did not answer rightly beforehand")
     return restarts
 
 
-@pytest.fixture
-def signal(
-    restarts: Restarts, harness_endpoint: Endpoint, harness_case: str, harness_notes: Notes
-) -> tuple[str, str]:
-    if harness_case == "server":
-        # To the letter, a server that has no model yet has no model that is not ready.
-        harness_notes.level = "recommended"
-    if (harness_endpoint.name, harness_case) not in restarts.signals:
-        raise Unsupported("no readiness call says yes while the server is up; see `ready_path`")
-    return harness_endpoint.name, harness_case
+_READINESS = Need(
+    "a readiness call",
+    lambda ctx: (ctx.endpoint.name, ctx.case) in _restarts(ctx).working_calls,
+    "no readiness call says yes while the server is up; see `ready_path`",
+)
+_BROKEN_START = Need(
+    "`lifecycle.start_broken`",
+    lambda ctx: control_of(ctx.run, ctx.target).can_break,
+    "[lifecycle] has no `start_broken` command",
+)
+
+
+def _watch(ctx: Context[Client], start: Start) -> Watch:
+    if ctx.case != ctx.client.readiness_calls[0]:
+        # By the letter, a server that has no model yet has no model that is not ready.
+        ctx.set_level("recommended")
+    watch = start.watches[ctx.endpoint.name, ctx.case]
+    ctx.note(asked=watch.asked)
+    return watch
 
 
 @check(
     "lifecycle.ready",
     "required",
     "From the first moment of start-up, a server that says it is ready answers rightly.",
-    cases=signals,
+    cases=readiness_calls,
+    needs=[*_RESTARTS, _READINESS],
 )
-def test_ready_means_that_inference_works(
-    restarts: Restarts, signal: tuple[str, str], harness_notes: Notes
-) -> None:
-    start = restarts.start()
-    watch = start.watches[signal]
-    harness_notes.measured |= {"asked": watch.asked, "start_s": round(start.seconds, 2)}
+def test_ready_means_that_inference_works(ctx: Context[Client]) -> None:
+    watch = _watch(ctx, start := _restarts(ctx).start())
+    ctx.note(start_s=round(start.seconds, 2))
     if watch.disproof:
         raise watch.disproof.violation("it said ready while starting, yet a valid request failed")
     if not watch.answered:
         raise Inconclusive(f"it did not say ready within {start.seconds:.0f} s of its start")
-    harness_notes.message = f"up after {start.seconds:.1f} s"
+    ctx.note(f"up after {start.seconds:.1f} s")
 
 
-def _account(restarts: Restarts, endpoint: Endpoint, notes: Notes) -> Tally:
-    stop = restarts.stop()
-    tally = stop.tallies[endpoint.name]
-    notes.measured |= tally.figures() | {"stop_s": round(stop.seconds, 2)}
-    notes.message = "; ".join(filter(None, (str(tally), stop.remark)))
-    if not (tally.counts["answered"] or tally.counts["wrong"]):
-        raise Inconclusive(f"the load got no answer even before the stop: {tally}")
-    return tally
+def _attempts_during_stop(ctx: Context[Client]) -> Attempts:
+    stop = _restarts(ctx).stop()
+    attempts = stop.attempts[ctx.endpoint.name]
+    ctx.note("; ".join(filter(None, (str(attempts), stop.remark))), **attempts.figures())
+    ctx.note(stop_s=round(stop.seconds, 2))
+    if not (attempts.counts["answered"] or attempts.counts["wrong"]):
+        raise Inconclusive(f"the load got no answer even before the stop: {attempts}")
+    return attempts
 
 
 @check(
     "lifecycle.shutdown",
     "required",
     "Stopped under steady load, it answers, refuses or loses each request, and gets none wrong.",
+    needs=_RESTARTS,
 )
-def test_no_wrong_answer_while_stopping(
-    restarts: Restarts, harness_endpoint: Endpoint, harness_notes: Notes
-) -> None:
-    _account(restarts, harness_endpoint, harness_notes).require_none_wrong("as the server stopped")
+def test_no_wrong_answer_while_stopping(ctx: Context[Client]) -> None:
+    _attempts_during_stop(ctx).require_none_wrong("as the server stopped")
 
 
 @check(
     "lifecycle.drain",
     "required",
     "Where the target says `drains = true`, no request is lost as the server stops.",
+    needs=_RESTARTS,
 )
-def test_no_request_lost_while_stopping(
-    restarts: Restarts, harness_target: Target, harness_endpoint: Endpoint, harness_notes: Notes
-) -> None:
-    if not settings_of(harness_target).drains:
+def test_no_request_lost_while_stopping(ctx: Context[Client]) -> None:
+    if not settings_of(ctx.target).drains:
         # Any server may close a connection just as a request sets out on it.
-        harness_notes.level = "observed"
-    tally = _account(restarts, harness_endpoint, harness_notes)
-    if lost := tally.first.get("lost"):
-        raise lost.violation(f"requests were lost as the server stopped ({tally})")
+        ctx.set_level("observed")
+    attempts = _attempts_during_stop(ctx)
+    if lost := attempts.first.get("lost"):
+        raise lost.violation(f"requests were lost as the server stopped ({attempts})")
 
 
 @check(
     "lifecycle.broken_model",
     "required",
     "Started with a broken model file, the server never says that it is ready.",
-    cases=signals,
+    cases=readiness_calls,
+    needs=[*_RESTARTS, _BROKEN_START, _READINESS],
 )
-def test_broken_model_is_never_ready(
-    restarts: Restarts, signal: tuple[str, str], harness_notes: Notes
-) -> None:
-    start = restarts.broken_start()
-    watch = start.watches[signal]
-    harness_notes.measured |= {"asked": watch.asked, "watched_s": round(start.seconds, 2)}
+def test_broken_model_is_never_ready(ctx: Context[Client]) -> None:
+    watch = _watch(ctx, start := _restarts(ctx).broken_start())
+    ctx.note(watched_s=round(start.seconds, 2))
     if watch.disproof:
         raise watch.disproof.violation("it said ready with a broken model; a valid request failed")
     if watch.answered:

@@ -41,7 +41,7 @@ def all_checks(files: Iterable[Path] = ()) -> list[Check]:
 
 @cache
 def _built_in() -> list[Check]:
-    checks = []
+    checks: list[Check] = []
     for path in sorted(FOLDER.rglob("test_*.py")):
         name = ".".join(path.relative_to(FOLDER).with_suffix("").parts)
         checks += filter(

@@ -3,16 +3,16 @@
 import contextlib
 from abc import ABC, abstractmethod
 
+from harness._util.polling import wait_until
 from harness.clients import connect
+from harness.clients.preflight import why_no_answer
 from harness.errors import CallError, CannotEncode, HarnessError, TargetError
-from harness.suite.kit.callers import wait_until
-from harness.suite.kit.session import Bench
+from harness.suite.kit.run import Run
 from harness.target import Endpoint, Target
 from harness.target.lifecycle import Lifecycle
 
 POLL_S = 0.05
 LINGER_S = 3.0
-_ROWS_TO_TRY = 256
 
 
 def settings_of(target: Target) -> Lifecycle:
@@ -27,8 +27,8 @@ class Control(ABC):
     """Otherwise the server can only be restarted, in one step."""
     can_break = True
 
-    def __init__(self, bench: Bench, target: Target) -> None:
-        self.bench, self.target, self.settings = bench, target, settings_of(target)
+    def __init__(self, run: Run, target: Target) -> None:
+        self.run, self.target, self.settings = run, target, settings_of(target)
         self._names = {endpoint.name for endpoint in target.endpoints}
 
     @abstractmethod
@@ -79,7 +79,7 @@ class Control(ABC):
                 f"{self.target.name} does not answer {self.settings.timeout:g} s after it was "
                 f"started ({problem}); if it needs longer, raise `timeout` in [lifecycle]"
             )
-        self.bench.reconnect(self.target)
+        self.run.reconnect(self.target)
 
     def is_down(self, timeout: float | None = None) -> bool:
         return all(self._why_no_answer(endpoint, timeout) for endpoint in self._endpoints())
@@ -91,14 +91,9 @@ class Control(ABC):
         return [endpoint for endpoint in self.target.endpoints if endpoint.name in self._names]
 
     def _why_no_answer(self, endpoint: Endpoint, timeout: float | None = None) -> CallError | None:
-        rows = self.bench.data(self.target).take(slice(_ROWS_TO_TRY))
         hasty = self.target.model_copy(update={"timeout": timeout or self.target.timeout})
         with connect(hasty, endpoint) as client:
             try:
-                fit = client.encodable(rows)
-                client.predict(fit.data.take([0]), fit.encoding)
-            except CallError as error:
-                return error
+                return why_no_answer(client, self.run.data(self.target))
             except (CannotEncode, TargetError) as error:  # the model's metadata is not there yet
                 return CallError(str(error))
-        return None

@@ -6,23 +6,23 @@ import socket
 import subprocess
 from collections.abc import Iterator
 
+from harness._util.polling import wait_until
 from harness.clients.transport.address import Access
 from harness.errors import HarnessError
 from harness.reference.cache import new_log_folder
 from harness.reference.process import log_tail
-from harness.suite.kit.callers import wait_until
-from harness.suite.kit.session import Bench
+from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control.base import LINGER_S, POLL_S, Control
 from harness.target import Target
 
 _SHELL_CANNOT_RUN = (126, 127)
 
 
-class Commands(Control):
+class ShellControl(Control):
     """A user's server. Whatever happens, it is left as it was found."""
 
-    def __init__(self, bench: Bench, target: Target) -> None:
-        super().__init__(bench, target)
+    def __init__(self, run: Run, target: Target) -> None:
+        super().__init__(run, target)
         self.can_stop = self.settings.stop is not None
         self.can_break = self.settings.start_broken is not None
         self._log = new_log_folder("lifecycle") / "commands.log"
@@ -105,7 +105,7 @@ class Commands(Control):
     def start_for_run(self) -> None:
         """Start a server that is not there, and stop it again when the run ends."""
         if self.settings.start and self.can_stop and self.target.data and self._ports_are_closed():
-            self.bench.on_close(self._stop_after_run)
+            self.run.on_close(self._stop_after_run)
             self.start()
             self.wait_up()
 

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness._util.polling import wait_until
 from harness.reference import Server
-from harness.suite.kit.callers import wait_until
-from harness.suite.kit.session import Bench
+from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control.base import LINGER_S, Control
 from harness.target import Target
 
@@ -26,11 +26,11 @@ class _Breakable(Server):
 class SecondCopy(Control):
     """A reference server started anew, so that the one which the other checks use stays up."""
 
-    def __init__(self, bench: Bench, target: Target) -> None:
-        super().__init__(bench, target)
+    def __init__(self, run: Run, target: Target) -> None:
+        super().__init__(run, target)
         assert target.reference
         self._server = _Breakable(target.reference)
-        bench.on_close(self._server.stop)
+        run.on_close(self._server.stop)
 
     def start(self) -> None:
         self._server.start(wait=False)
