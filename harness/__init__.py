@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from harness.results.diff import DiffReport
     from harness.results.load import LoadReport
     from harness.rows import Rows
-    from harness.suite.runner.launcher import run_conformance
+    from harness.suite.runner.api import run_conformance
     from harness.target import Endpoint, Target, load_target, make_target
     from harness.target.model import Tolerance
 
@@ -48,7 +48,7 @@ _HOMES = {
     "results.diff": ("DiffReport",),
     "results.load": ("LoadReport",),
     "rows": ("Rows",),
-    "suite.runner.launcher": ("run_conformance",),
+    "suite.runner.api": ("run_conformance",),
     "target.model": ("Tolerance",),
     "target": ("Endpoint", "Target", "load_target", "make_target"),
 }

@@ -52,7 +52,8 @@ def command(
     from harness.report import Delivery
     from harness.results.conformance import Settings
     from harness.suite.runner.accept import run_accepting
-    from harness.suite.runner.launcher import run_suite, selection
+    from harness.suite.runner.api import selection
+    from harness.suite.runner.launcher import run_suite
 
     names, for_pytest = split_arguments(arguments or [], server_names())
     for_pytest += selection(check or (), endpoint or (), case or ())

@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from harness.errors import TargetError
-from harness.reference import open_targets
 from harness.results.conformance import (
     CheckInfo,
     ConformanceReport,
@@ -34,32 +33,6 @@ _TROUBLE: dict[int, str] = {
     pytest.ExitCode.USAGE_ERROR: "pytest refused its options, as it says above",
     pytest.ExitCode.NO_TESTS_COLLECTED: "no check matches the selection; see `harness checks`",
 }
-
-
-def run_conformance(
-    targets: Target | str | Path | Sequence[Target | str | Path],
-    *,
-    checks: Sequence[str] = (),
-    endpoints: Sequence[str] = (),
-    cases: Sequence[str] = (),
-    check_files: Sequence[str | Path] = (),
-    seed: int = 0,
-    strict: bool = False,
-    disruptive: bool = False,
-    lifecycle: bool = False,
-) -> ConformanceReport:
-    """As `harness conformance`. A name is that of a target file or of a reference server."""
-    given = [targets] if isinstance(targets, Target | str | Path) else targets
-    settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
-    with open_targets([str(t) for t in given if not isinstance(t, Target)], probes=True) as named:
-        opened = [t if isinstance(t, Target) else named.pop(0) for t in given]
-        return run_suite(opened, settings, selection(checks, endpoints, cases), check_files)
-
-
-def selection(checks: Sequence[str], endpoints: Sequence[str], cases: Sequence[str]) -> list[str]:
-    """The plugin's options that select these."""
-    chosen = {"check": checks, "endpoint": endpoints, "case": cases}
-    return [f"--harness-{option}={value}" for option, values in chosen.items() for value in values]
 
 
 def run_suite(

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 import tomli_w
 
+from harness._util.polling import wait_until
 from harness.clients import connect
 from harness.errors import TargetError
 from harness.reference import ports
 from harness.results.conformance import Settings
-from harness.suite.kit.callers import wait_until
 from harness.suite.runner.launcher import run_suite
 from harness.target import load_target
 from tests.support.command import start_harness

@@ -8,9 +8,9 @@ import threading
 import psutil
 import pytest
 
+from harness._util.polling import wait_until
 from harness.results.conformance import Settings
 from harness.suite.check import NEEDS_DISRUPTIVE
-from harness.suite.kit.callers import wait_until
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.launcher import run_suite
 from tests.support.command import start_harness

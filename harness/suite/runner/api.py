@@ -1,0 +1,36 @@
+"""`harness conformance` as a function."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.reference import open_targets
+from harness.results.conformance import ConformanceReport, Settings
+from harness.target import Target
+
+
+def run_conformance(
+    targets: Target | str | Path | Sequence[Target | str | Path],
+    *,
+    checks: Sequence[str] = (),
+    endpoints: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    check_files: Sequence[str | Path] = (),
+    seed: int = 0,
+    strict: bool = False,
+    disruptive: bool = False,
+    lifecycle: bool = False,
+) -> ConformanceReport:
+    """As `harness conformance`. A name is that of a target file or of a reference server."""
+    from harness.suite.runner.launcher import run_suite  # this imports pytest
+
+    given = [targets] if isinstance(targets, Target | str | Path) else targets
+    settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
+    with open_targets([str(t) for t in given if not isinstance(t, Target)], probes=True) as named:
+        opened = [t if isinstance(t, Target) else named.pop(0) for t in given]
+        return run_suite(opened, settings, selection(checks, endpoints, cases), check_files)
+
+
+def selection(checks: Sequence[str], endpoints: Sequence[str], cases: Sequence[str]) -> list[str]:
+    """The plugin's options that select these."""
+    chosen = {"check": checks, "endpoint": endpoints, "case": cases}
+    return [f"--harness-{option}={value}" for option, values in chosen.items() for value in values]
