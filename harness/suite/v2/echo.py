@@ -1,15 +1,22 @@
-"""Talking to the probe models. Their contract is in docs/prove-conformance.md."""
+"""Requests to the probe models, whose contract is in docs/prove-conformance.md."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from harness.clients.v2 import V2Client
 from harness.codecs.tensors import DATATYPES, Tensor, datatype_of
 from harness.rows import Array
-from harness.suite.check import Subject, Unsupported, Violation
-from harness.suite.v2 import binary
-from harness.suite.v2.caller import Caller, Infer, Reply
+from harness.suite.check import Context, Violation
+from harness.suite.v2.calls import (
+    binary_extension,
+    checked_client,
+)
+from harness.suite.v2.inference import (
+    InferRequest,
+    Reply,
+)
 from harness.target import Endpoint, Target
 
 ECHO = "v2-echo"
@@ -25,26 +32,17 @@ def every_encoding(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
     return endpoint.encodings if endpoint.is_grpc else (*endpoint.encodings, "binary")
 
 
-class Echo:
-    def __init__(self, caller: Caller, subject: Subject) -> None:
-        self.caller, self._subject = caller, subject
-
-    def infer(self, inputs: Sequence[Tensor], encoding: str | None = None) -> Infer:
-        target, parameters = self.caller.target, {}
-        if encoding == "binary":
-            require_binary_extension(self.caller, self._subject)
-            parameters["binary_data_output"] = True
-        encoding = encoding or self.caller.client.endpoint.encodings[0]
-        return Infer(inputs, encoding, target.model, target.version, parameters=parameters)
-
-    def ask(self, inputs: Sequence[Tensor], encoding: str | None = None, **changes: Any) -> Reply:
-        return self.caller.ask(self.infer(inputs, encoding), **changes)
-
-
-def require_binary_extension(caller: Caller, subject: Subject) -> None:
-    declared = any(probe.binary for probe in subject.target.probes)
-    if not declared and not caller.lists_binary_extension():
-        raise Unsupported(f"the server does not list the {binary.EXTENSION} extension")
+def echo_request(
+    ctx: Context[V2Client], inputs: Sequence[Tensor], encoding: str | None = None
+) -> InferRequest:
+    client, target, parameters = checked_client(ctx), ctx.target, {}
+    if encoding == "binary":
+        ctx.require(binary_extension)
+        parameters["binary_data_output"] = True
+    encoding = encoding or ctx.endpoint.encodings[0]
+    return InferRequest(
+        client, inputs, encoding, target.model, target.version, parameters=parameters
+    )
 
 
 def output(reply: Reply, name: str) -> Array:
@@ -55,7 +53,7 @@ def output(reply: Reply, name: str) -> Array:
 
 
 def require_output(reply: Reply, wanted: Tensor) -> None:
-    """The datatype and every value are exact. Axes of length one may come and go."""
+    """The datatype and every value are exact. The server may add or drop axes of length one."""
     received = output(reply, wanted.name)
     if datatype_of(received) != wanted.datatype:
         problem = "datatype"

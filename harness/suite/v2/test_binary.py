@@ -2,20 +2,18 @@
 
 from dataclasses import replace
 
-import pytest
-
+from harness.clients.v2 import V2Client
 from harness.rows import missing
-from harness.suite.check import Subject, Violation, check
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.v2.binary import is_binary
-from harness.suite.v2.caller import Caller, Infer, Observed
-from harness.suite.v2.echo import require_binary_extension
+from harness.suite.v2.calls import (
+    binary_extension,
+)
+from harness.suite.v2.inference import (
+    require_same_answer,
+    valid_request,
+)
 from harness.suite.v2.sources import BINARY_EXTENSION, REST
-from harness.suite.v2.valid import require_same_answer
-
-
-@pytest.fixture(autouse=True)
-def offered(caller: Caller, harness_subject: Subject) -> None:
-    require_binary_extension(caller, harness_subject)
 
 
 @check(
@@ -24,12 +22,14 @@ def offered(caller: Caller, harness_subject: Subject) -> None:
     "Where the extension is offered, binary inputs get the same answer as JSON.",
     BINARY_EXTENSION,
     on=REST,
+    needs=[needs.data, binary_extension],
 )
-def test_inputs(caller: Caller, valid: Infer) -> None:
+def test_inputs(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
     if any(missing(entry.values).any() for entry in valid.inputs if entry.values.dtype.kind != "f"):
-        raise Observed("the first rows hold a null, which binary data cannot carry")
-    outputs = caller.ask(valid, encoding="binary").prediction.outputs
-    require_same_answer(caller, valid, outputs, "sending binary data")
+        raise NothingToJudge("the first rows hold a null, which binary data cannot represent")
+    outputs = valid.ask(encoding="binary").prediction.outputs
+    require_same_answer(ctx, valid, outputs, "sending binary data")
 
 
 @check(
@@ -39,14 +39,16 @@ def test_inputs(caller: Caller, valid: Infer) -> None:
     BINARY_EXTENSION,
     on=REST,
     cases=("binary_data_output", "binary_data"),
+    needs=[needs.data, binary_extension],
 )
-def test_outputs(caller: Caller, valid: Infer, harness_case: str) -> None:
-    if harness_case == "binary_data":
-        valid = replace(valid, outputs=list(caller.ask(valid).prediction.outputs))
-        reply = caller.ask(valid, output_parameters={harness_case: True})
+def test_outputs(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
+    if ctx.case == "binary_data":
+        valid = replace(valid, outputs=list(valid.ask().prediction.outputs))
+        reply = valid.ask(output_parameters={ctx.case: True})
     else:
         valid = replace(valid, outputs=())
-        reply = caller.ask(valid, parameters={harness_case: True})
+        reply = valid.ask(parameters={ctx.case: True})
     if not all(map(is_binary, reply.message["outputs"])):
-        raise Violation(f"an output came as JSON in spite of `{harness_case}`")
-    require_same_answer(caller, valid, reply.prediction.outputs, "asking for binary data")
+        raise Violation(f"an output came as JSON in spite of `{ctx.case}`")
+    require_same_answer(ctx, valid, reply.prediction.outputs, "asking for binary data")

@@ -4,12 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from harness.clients.v2 import V2Client
 from harness.codecs.tensors import DATATYPES, Tensor
 from harness.errors import MalformedReply
-from harness.suite.check import Notes, Violation, check
-from harness.suite.kit.bad_requests import require_blames_client
-from harness.suite.v2.caller import Observed
-from harness.suite.v2.echo import ECHO, Echo, every_encoding, require_output, tensor
+from harness.suite.check import Context, NothingToJudge, Violation, check
+from harness.suite.kit.bad_requests import (
+    require_client_error,
+)
+from harness.suite.v2.echo import (
+    ECHO,
+    echo_request,
+    every_encoding,
+    require_output,
+    tensor,
+)
+from harness.suite.v2.inference import (
+    read_reply,
+)
 from harness.suite.v2.sources import BOTH, rest
 from harness.target import Endpoint, Target
 
@@ -47,18 +58,18 @@ def _grid(target: Target, endpoint: Endpoint) -> list[str]:
     ]
 
 
-def _round_trip(echo: Echo, sent: Tensor, encoding: str, notes: Notes) -> None:
-    notes.measured |= {"datatype": sent.datatype, "encoding": encoding}
-    response = echo.caller.send(echo.infer([sent], encoding))
+def _round_trip(ctx: Context[V2Client], sent: Tensor, encoding: str) -> None:
+    ctx.note(datatype=sent.datatype, encoding=encoding)
+    response = echo_request(ctx, [sent], encoding).send()
     if not response.ok:
-        notes.measured |= {"fidelity": "refused", "status": response.status}
-        raise Observed(f"refused with {response.status}")
+        ctx.note(fidelity="refused", status=response.status)
+        raise NothingToJudge(f"refused with {response.status}")
     try:
-        require_output(echo.caller.read(response), sent)
+        require_output(read_reply(ctx.client, response), sent)
     except (Violation, MalformedReply):
-        notes.measured["fidelity"] = "corrupted"
+        ctx.note(fidelity="corrupted")
         raise
-    notes.measured["fidelity"] = "exact"
+    ctx.note(fidelity="exact")
 
 
 @check(
@@ -70,9 +81,9 @@ def _round_trip(echo: Echo, sent: Tensor, encoding: str, notes: Notes) -> None:
     cases=_grid,
     probe=ECHO,
 )
-def test_extremes(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    datatype, encoding = harness_case.split("-")
-    _round_trip(echo, _extreme_tensor(datatype), encoding, harness_notes)
+def test_extremes(ctx: Context[V2Client]) -> None:
+    datatype, encoding = ctx.case.split("-")
+    _round_trip(ctx, _extreme_tensor(datatype), encoding)
 
 
 @check(
@@ -84,8 +95,8 @@ def test_extremes(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
     cases=lambda target, endpoint: [e for e in every_encoding(target, endpoint) if e != "json"],
     probe=ECHO,
 )
-def test_non_text(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    _round_trip(echo, _NON_TEXT, harness_case, harness_notes)
+def test_non_text(ctx: Context[V2Client]) -> None:
+    _round_trip(ctx, _NON_TEXT, ctx.case)
 
 
 @check(
@@ -96,11 +107,11 @@ def test_non_text(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
     cases=every_encoding,
     probe=ECHO,
 )
-def test_clean_refusal(echo: Echo, harness_case: str) -> None:
-    tensors = {datatype: _extreme_tensor(datatype) for datatype in _datatypes(harness_case)}
-    if harness_case != "json":
+def test_clean_refusal(ctx: Context[V2Client]) -> None:
+    tensors = {datatype: _extreme_tensor(datatype) for datatype in _datatypes(ctx.case)}
+    if ctx.case != "json":
         tensors["BYTES that are not UTF-8"] = _NON_TEXT
     for what, sent in tensors.items():
-        response = echo.caller.send(echo.infer([sent], harness_case))
+        response = echo_request(ctx, [sent], ctx.case).send()
         if not response.ok:
-            require_blames_client(response, f"a tensor of {what}")
+            require_client_error(response, f"a tensor of {what}")

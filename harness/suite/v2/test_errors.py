@@ -1,79 +1,48 @@
 """Bad requests and failing models. Each bad request is sent once, and judged by several checks."""
 
-from dataclasses import dataclass
-
-import pytest
-
-from harness.clients import Response
-from harness.clients.transport import exchange
+from harness.clients import Request, Response
+from harness.clients.status import blame
 from harness.clients.v2 import V2Client
-from harness.errors import CallError
 from harness.protos import inference
 from harness.replies import parse_proto
-from harness.suite.check import Inconclusive, Violation, check
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.kit.bad_requests import (
-    error_kind,
-    other_transport,
-    require_blames_client,
+    BadRequest,
+    require_client_error,
     require_refused,
-    require_same_kind,
-    require_still_works,
+    require_same_blame,
+    send_bad,
 )
-from harness.suite.kit.session import Bench
-from harness.suite.v2.bad_requests import COMMON, SPOILERS, each_bad_request
-from harness.suite.v2.caller import Caller, Observed
-from harness.suite.v2.echo import ECHO, Echo, require_output, tensor
+from harness.suite.v2.bad_requests import COMMON, MUTATIONS, each_bad_request
+from harness.suite.v2.calls import (
+    NO_SUCH_ROUTE,
+    json_body,
+    listed_versions,
+    require_error_body,
+)
+from harness.suite.v2.echo import (
+    ECHO,
+    echo_request,
+    require_output,
+    tensor,
+)
+from harness.suite.v2.inference import (
+    valid_request,
+)
 from harness.suite.v2.sources import BOTH, REST, rest
-from harness.suite.v2.valid import valid_request
 
 _ERROR_OBJECT = rest("Inference Response JSON Error Object")
 _MODEL_FAILURES = {"reject": "client error", "crash": "server error"}
 
 
-@dataclass(frozen=True)
-class Attempt:
-    reply: Response | CallError
-    call: exchange.Exchange | None
-    aftermath: Violation | None
-    """What went wrong with the good request that followed."""
-
-    @property
-    def response(self) -> Response:
-        """For the checks that judge a reply. `v2.errors.refused` reports that there was none."""
-        if isinstance(self.reply, CallError):
-            raise Observed(f"no reply to judge: {self.reply}")
-        return self.reply
+def _send_case(ctx: Context[V2Client]) -> BadRequest:
+    return send_bad(ctx, MUTATIONS[ctx.case](valid_request(ctx)))
 
 
-def _why_good_request_fails(bench: Bench, caller: Caller) -> Violation | None:
-    try:
-        require_still_works(bench, caller.client)
-    except Violation as violation:
-        violation.exchange = exchange.latest()
-        return violation
-    return None
-
-
-def _attempt(bench: Bench, caller: Caller, case: str) -> Attempt:
-    def send() -> Attempt:
-        request = SPOILERS[case](caller, valid_request(bench, caller))
-        if before := _why_good_request_fails(bench, caller):
-            raise Inconclusive(f"not sent, since a good request fails already: {before.__cause__}")
-        reply: Response | CallError
-        try:
-            reply = caller.client.send(request)
-        except CallError as error:
-            reply = error
-        return Attempt(reply, exchange.latest(), _why_good_request_fails(bench, caller))
-
-    attempt = bench.kept((_attempt, caller.client, case), send)
-    exchange.remember(attempt.call)
-    return attempt
-
-
-@pytest.fixture
-def attempt(harness_bench: Bench, caller: Caller, harness_case: str) -> Attempt:
-    return _attempt(harness_bench, caller, harness_case)
+def _send_to_probe(ctx: Context[V2Client], request: Request) -> BadRequest:
+    """The probe model has no rows, so the good request around the bad one is an echo."""
+    good = tensor("INT32", [[1, 2]])
+    return send_bad(ctx, request, lambda: require_output(echo_request(ctx, [good]).ask(), good))
 
 
 @check(
@@ -83,18 +52,20 @@ def attempt(harness_bench: Bench, caller: Caller, harness_case: str) -> Attempt:
     on=BOTH,
     cases=each_bad_request,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_refused(attempt: Attempt, harness_case: str) -> None:
-    if isinstance(attempt.reply, CallError):
-        raise attempt.reply
-    if harness_case == "numeric_id" and attempt.reply.ok:
-        raise Observed("a numeric id is accepted, which does no harm")
-    require_blames_client(attempt.reply, f"the bad request ({harness_case})")
+def test_refused(ctx: Context[V2Client]) -> None:
+    response = _send_case(ctx).require_reply()
+    if ctx.case == "numeric_id" and response.ok:
+        raise NothingToJudge("a numeric id is accepted, which does no harm")
+    require_client_error(response, f"the bad request ({ctx.case})")
 
 
-def _require_no_hidden_error(caller: Caller, response: Response, *, may_be_empty: bool) -> None:
-    if caller.is_rest:
-        document = caller.json_object(response) or {}
+def _require_no_hidden_error(
+    ctx: Context[V2Client], response: Response, *, may_be_empty: bool
+) -> None:
+    if not ctx.endpoint.is_grpc:
+        document = json_body(ctx, response)
         outputs, error = document.get("outputs"), document.get("error")
     else:
         outputs, error = parse_proto(inference.ModelInferResponse, response.body).outputs, None
@@ -114,12 +85,13 @@ def _require_no_hidden_error(caller: Caller, response: Response, *, may_be_empty
     on=BOTH,
     cases=each_bad_request,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_status(attempt: Attempt, caller: Caller, harness_case: str) -> None:
-    response = attempt.response
+def test_status(ctx: Context[V2Client]) -> None:
+    response = _send_case(ctx).response
     if response.ok:
-        _require_no_hidden_error(caller, response, may_be_empty=harness_case == "no_inputs")
-        raise Observed("the request was answered, not failed")
+        _require_no_hidden_error(ctx, response, may_be_empty=ctx.case == "no_inputs")
+        raise NothingToJudge("the request was answered, not failed")
 
 
 @check(
@@ -130,15 +102,16 @@ def test_status(attempt: Attempt, caller: Caller, harness_case: str) -> None:
     on=REST,
     cases=each_bad_request,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_body(attempt: Attempt, caller: Caller, harness_case: str) -> None:
-    response = attempt.response
+def test_body(ctx: Context[V2Client]) -> None:
+    response = _send_case(ctx).response
     if response.ok:
-        raise Observed("the request was not refused")
-    may_lack_route = harness_case == "unknown_version" and response.status in (404, 405, 501)
-    if may_lack_route and not (caller.target.version or caller.listed_versions()):
-        raise Observed("a server without versions need not have the route")
-    caller.require_error_body(response)
+        raise NothingToJudge("the request was not refused")
+    may_lack_route = ctx.case == "unknown_version" and response.status in NO_SUCH_ROUTE
+    if may_lack_route and not (ctx.target.version or listed_versions(ctx)):
+        raise NothingToJudge("a server without versions need not have the route")
+    require_error_body(ctx, response)
 
 
 @check(
@@ -149,13 +122,11 @@ def test_body(attempt: Attempt, caller: Caller, harness_case: str) -> None:
     cases=tuple(COMMON),
     disruptive=True,
     once=True,
+    needs=[needs.data, needs.both_transports],
 )
-def test_transports(caller: Caller, harness_bench: Bench, harness_case: str) -> None:
-    other = other_transport(harness_bench, caller.client)
-    assert isinstance(other, V2Client)
-    over_grpc = _attempt(harness_bench, Caller(other), harness_case).response
-    over_rest = _attempt(harness_bench, caller, harness_case).response
-    require_same_kind(over_rest, over_grpc, f"the bad request ({harness_case})")
+def test_transports(ctx: Context[V2Client]) -> None:
+    over_grpc, over_rest = _send_case(ctx.other_transport()).response, _send_case(ctx).response
+    require_same_blame(over_rest, over_grpc, f"the bad request ({ctx.case})")
 
 
 @check(
@@ -165,10 +136,10 @@ def test_transports(caller: Caller, harness_bench: Bench, harness_case: str) -> 
     on=BOTH,
     cases=each_bad_request,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_recovery(attempt: Attempt) -> None:
-    if attempt.aftermath:
-        raise attempt.aftermath
+def test_recovery(ctx: Context[V2Client]) -> None:
+    _send_case(ctx).require_recovery()
 
 
 @check(
@@ -180,13 +151,16 @@ def test_recovery(attempt: Attempt) -> None:
     probe=ECHO,
     disruptive=True,
 )
-def test_decoding(echo: Echo, harness_case: str) -> None:
-    request = SPOILERS[harness_case](echo.caller, echo.infer([tensor("FP32", [[1, 2]])]))
-    require_blames_client(echo.caller.client.send(request), f"the bad request ({harness_case})")
+def test_decoding(ctx: Context[V2Client]) -> None:
+    request = MUTATIONS[ctx.case](echo_request(ctx, [tensor("FP32", [[1, 2]])]))
+    response = _send_to_probe(ctx, request).require_reply()
+    require_client_error(response, f"the bad request ({ctx.case})")
 
 
-def _provoke(echo: Echo, failure: str) -> Response:
-    return echo.caller.send(echo.infer([tensor("INT32", [[1]], failure)]))
+def _make_model_fail(ctx: Context[V2Client]) -> BadRequest:
+    """The probe model rejects an input named `reject`, and crashes on one named `crash`."""
+    request = echo_request(ctx, [tensor("INT32", [[1]], ctx.case)]).encoded()
+    return _send_to_probe(ctx, request)
 
 
 @check(
@@ -200,14 +174,12 @@ def _provoke(echo: Echo, failure: str) -> Response:
     probe=ECHO,
     disruptive=True,
 )
-def test_model_failure(echo: Echo, harness_case: str) -> None:
-    response, call = _provoke(echo, harness_case), exchange.latest()
-    require_refused(response, "a request on which the model failed")
-    good = tensor("INT32", [[1, 2]])
-    require_output(echo.ask([good]), good)
-    exchange.remember(call)
-    if echo.caller.is_rest:
-        echo.caller.require_error_body(response)
+def test_model_failure(ctx: Context[V2Client]) -> None:
+    failure = _make_model_fail(ctx)
+    require_refused(failure.require_reply(), "a request on which the model failed")
+    failure.require_recovery()
+    if not ctx.endpoint.is_grpc:
+        require_error_body(ctx, failure.response)
 
 
 @check(
@@ -219,11 +191,11 @@ def test_model_failure(echo: Echo, harness_case: str) -> None:
     probe=ECHO,
     disruptive=True,
 )
-def test_model_blame(echo: Echo, harness_case: str) -> None:
-    response, expected = _provoke(echo, harness_case), _MODEL_FAILURES[harness_case]
-    if error_kind(response) != expected:
+def test_model_blame(ctx: Context[V2Client]) -> None:
+    response, expected = _make_model_fail(ctx).require_reply(), _MODEL_FAILURES[ctx.case]
+    if blame(response) != expected:
         raise Violation(
-            f"the model's {harness_case} is not reported as a {expected}",
+            f"the model's {ctx.case} is not reported as a {expected}",
             expected=expected,
-            received=f"{error_kind(response)} ({response.status})",
+            received=f"{blame(response)} ({response.status})",
         )

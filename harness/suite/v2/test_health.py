@@ -1,42 +1,38 @@
 """Liveness and readiness."""
 
-from harness.clients import Response
-from harness.suite.check import Inconclusive, Violation, check
-from harness.suite.v2.caller import UNKNOWN, Caller, Observed, require_200
-from harness.suite.v2.echo import UNREADY
+from harness.clients import Response, status
+from harness.clients.v2 import V2Client
+from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check
+from harness.suite.v2.calls import (
+    NO_SUCH_ROUTE,
+    UNKNOWN,
+    checked_client,
+    json_body,
+    require_200,
+)
+from harness.suite.v2.echo import (
+    UNREADY,
+)
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _DEFINITIONS = rest("API Definitions")
-_NOT_AN_ANSWER = (*range(300, 400), 401, 403, 404, 405, 501)
-"""Statuses that say the call is absent or barred. Any other may mean "not ready"."""
+_NOT_AN_ANSWER = status.REDIRECTED | status.UNAUTHORIZED | NO_SUCH_ROUTE
+"""These say that the call is absent or forbidden. Any other status may mean "not ready"."""
+_CALLS = {"live": "ServerLive", "ready": "ServerReady", "model_ready": "ModelReady"}
 
 
-def _server_live(caller: Caller) -> Response:
-    return caller.server_call("/v2/health/live", "ServerLive")
-
-
-def _server_ready(caller: Caller) -> Response:
-    return caller.server_call("/v2/health/ready", "ServerReady")
-
-
-def _model_ready(caller: Caller) -> Response:
-    return caller.model_call("ModelReady", caller.target.model, caller.target.version)
-
-
-_CALLS = {"live": _server_live, "ready": _server_ready, "model_ready": _model_ready}
-
-
-def _require_yes(caller: Caller, response: Response, method: str, problem: str) -> None:
+def _require_yes(ctx: Context[V2Client], response: Response, method: str, problem: str) -> None:
     require_200(response)
-    if not caller.says_yes(response, method):
+    if not ctx.client.says_yes(response, method):
         received = "false" if response.ok else response.status
-        expected = "200" if caller.is_rest and not response.ok else "true"
+        expected = "true" if response.ok or ctx.endpoint.is_grpc else "200"
         raise Violation(problem, expected=expected, received=received)
 
 
 @check("v2.health.live", "required", "A running server says it is live.", _DEFINITIONS, on=BOTH)
-def test_live(caller: Caller) -> None:
-    _require_yes(caller, _server_live(caller), "ServerLive", "the server does not say it is live")
+def test_live(ctx: Context[V2Client]) -> None:
+    response = checked_client(ctx).ask("ServerLive")
+    _require_yes(ctx, response, "ServerLive", "the server does not say it is live")
 
 
 @check(
@@ -46,14 +42,14 @@ def test_live(caller: Caller) -> None:
     _DEFINITIONS,
     on=BOTH,
 )
-def test_ready(caller: Caller) -> None:
-    response = _server_ready(caller)
-    is_answer = response.status not in _NOT_AN_ANSWER if caller.is_rest else response.ok
-    if is_answer and not caller.says_yes(response, "ServerReady"):
+def test_ready(ctx: Context[V2Client]) -> None:
+    response = checked_client(ctx).ask("ServerReady")
+    is_answer = response.ok if ctx.endpoint.is_grpc else response.status not in _NOT_AN_ANSWER
+    if is_answer and not ctx.client.says_yes(response, "ServerReady"):
         raise Inconclusive(
             "the server says it is not ready, which is right only if one of its models is not"
         )
-    _require_yes(caller, response, "ServerReady", "the readiness call fails")
+    _require_yes(ctx, response, "ServerReady", "the readiness call fails")
 
 
 @check(
@@ -63,8 +59,9 @@ def test_ready(caller: Caller) -> None:
     rest("Model Ready"),
     on=BOTH,
 )
-def test_model_ready(caller: Caller) -> None:
-    _require_yes(caller, _model_ready(caller), "ModelReady", "the model is not reported ready")
+def test_model_ready(ctx: Context[V2Client]) -> None:
+    response = checked_client(ctx).ask("ModelReady")
+    _require_yes(ctx, response, "ModelReady", "the model is not reported ready")
 
 
 @check(
@@ -75,14 +72,16 @@ def test_model_ready(caller: Caller) -> None:
     on=REST,
     cases=tuple(_CALLS),
 )
-def test_body(caller: Caller, harness_case: str) -> None:
-    response = _CALLS[harness_case](caller)
-    body = caller.json_object(response) or {}
+def test_body(ctx: Context[V2Client]) -> None:
+    response = checked_client(ctx).ask(_CALLS[ctx.case])
+    body = json_body(ctx, response)
     flags = {key: body[key] for key in ("live", "ready") if key in body}
     if not flags:
-        raise Observed("no JSON `live` or `ready`; the prose has one, the OpenAPI file does not")
-    # The prose gives the ready reply the key `live`, so that counts only when it stands alone.
-    said = flags.get("live" if harness_case == "live" else "ready", next(iter(flags.values())))
+        raise NothingToJudge(
+            "no JSON `live` or `ready`; the prose has one, the OpenAPI file does not"
+        )
+    # The specification's prose gives the ready reply the key `live`, so use that if it is alone.
+    said = flags.get("live" if ctx.case == "live" else "ready", next(iter(flags.values())))
     if said is not response.ok and (response.ok or "ready" in flags):
         raise Violation(
             f"the body contradicts the status {response.status}",
@@ -92,8 +91,8 @@ def test_body(caller: Caller, harness_case: str) -> None:
 
 
 @check("v2.health.unknown_model", "recommended", "An unknown model is not ready.", on=BOTH)
-def test_unknown_model(caller: Caller) -> None:
-    if caller.says_yes(caller.model_call("ModelReady", UNKNOWN, None), "ModelReady"):
+def test_unknown_model(ctx: Context[V2Client]) -> None:
+    if ctx.client.says_yes(checked_client(ctx).ask("ModelReady", UNKNOWN), "ModelReady"):
         raise Violation("a model that does not exist is reported ready")
 
 
@@ -105,8 +104,8 @@ def test_unknown_model(caller: Caller) -> None:
     on=BOTH,
     probe=UNREADY,
 )
-def test_unready_model(caller: Caller) -> None:
-    if caller.says_yes(_model_ready(caller), "ModelReady"):
+def test_unready_model(ctx: Context[V2Client]) -> None:
+    if ctx.client.says_yes(checked_client(ctx).ask("ModelReady"), "ModelReady"):
         raise Violation("a model that never became ready is reported ready")
 
 
@@ -118,11 +117,11 @@ def test_unready_model(caller: Caller) -> None:
     on=REST,
     probe=UNREADY,
 )
-def test_unready_server(caller: Caller) -> None:
-    response = _server_ready(caller)
-    if caller.says_yes(response, "ServerReady"):
+def test_unready_server(ctx: Context[V2Client]) -> None:
+    response = checked_client(ctx).ask("ServerReady")
+    if ctx.client.says_yes(response, "ServerReady"):
         raise Violation(
-            f"the server says it is ready, though its model {caller.target.model!r} is not",
+            f"the server says it is ready, though its model {ctx.target.model!r} is not",
             expected="an error status",
             received=response.status,
         )

@@ -2,13 +2,25 @@
 
 from dataclasses import replace
 
+from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import expect
-from harness.suite.check import Notes, Violation, check
-from harness.suite.kit.session import Bench
-from harness.suite.v2.caller import Caller, Infer, Observed, require_200
-from harness.suite.v2.echo import ECHO, Echo, tensor
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
+from harness.suite.kit.cases import each_encoding
+from harness.suite.v2.calls import (
+    require_200,
+)
+from harness.suite.v2.echo import (
+    ECHO,
+    echo_request,
+    tensor,
+)
+from harness.suite.v2.inference import (
+    InferRequest,
+    read_reply,
+    require_same_answer,
+    valid_request,
+)
 from harness.suite.v2.sources import BOTH, REST, rest
-from harness.suite.v2.valid import each_encoding, require_same_answer, row_count, valid_request
 
 _REQUEST = rest("Inference Request JSON Object")
 _RESPONSE = rest("Inference Response JSON Object")
@@ -29,24 +41,30 @@ _MOST_OUTPUTS = 8
     rest("Response Output"),
     on=BOTH,
     cases=each_encoding,
+    needs=[needs.data],
 )
-def test_reply(
-    caller: Caller, harness_bench: Bench, harness_case: str, harness_notes: Notes
-) -> None:
-    valid = valid_request(harness_bench, caller, harness_case)
-    response = caller.send(valid)
+def test_reply(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx, ctx.case)
+    response = valid.send()
     require_200(response)
-    caller.client.read(response, row_count(valid))
-    if not caller.is_rest:
-        is_raw = bool(caller.read(response).message.raw_output_contents)
-        harness_notes.measured["reply"] = "raw" if is_raw else "typed"
+    ctx.client.read(response, len(valid.inputs[0].values))
+    if ctx.endpoint.is_grpc:
+        is_raw = bool(read_reply(ctx.client, response).message.raw_output_contents)
+        ctx.note(reply="raw" if is_raw else "typed")
 
 
-@check("v2.infer.model_name", "required", "A reply names its model.", _RESPONSE, on=BOTH)
-def test_model_name(caller: Caller, valid: Infer, harness_notes: Notes) -> None:
-    # Not held to the name asked for: a router may answer with the model that it chose.
-    name = expect(caller.ask(valid).prediction.model_name or None, str, "`model_name`")
-    harness_notes.measured["model_name"] = name
+@check(
+    "v2.infer.model_name",
+    "required",
+    "A reply names its model.",
+    _RESPONSE,
+    on=BOTH,
+    needs=[needs.data],
+)
+def test_model_name(ctx: Context[V2Client]) -> None:
+    # Any name will do, since a router may answer with the model that it chose.
+    name = expect(valid_request(ctx).ask().prediction.model_name or None, str, "`model_name`")
+    ctx.note(model_name=name)
 
 
 @check(
@@ -55,9 +73,10 @@ def test_model_name(caller: Caller, valid: Infer, harness_notes: Notes) -> None:
     "A reply's `id` and `model_version`, where given, are strings.",
     _RESPONSE,
     on=REST,
+    needs=[needs.data],
 )
-def test_field_types(caller: Caller, valid: Infer) -> None:
-    document = caller.ask(valid).message
+def test_field_types(ctx: Context[V2Client]) -> None:
+    document = valid_request(ctx).ask().message
     for key in ("id", "model_version"):
         if document.get(key) is not None:
             expect(document[key], str, f"`{key}`")
@@ -69,24 +88,33 @@ def test_field_types(caller: Caller, valid: Infer) -> None:
     "An optional field of a reply is left out rather than null.",
     _RESPONSE,
     on=REST,
+    needs=[needs.data],
 )
-def test_nulls(caller: Caller, valid: Infer) -> None:
-    document = caller.ask(valid).message
+def test_nulls(ctx: Context[V2Client]) -> None:
+    document = valid_request(ctx).ask().message
     nulls = {key for key in ("id", "model_version", "parameters") if document.get(key, "") is None}
     nulls |= {"parameters" for output in document["outputs"] if output.get("parameters", 1) is None}
     if nulls:
         raise Violation(f"the schema allows no null in {', '.join(sorted(nulls))}")
 
 
-def _require_id_back(caller: Caller, valid: Infer, sent: str) -> None:
-    received = caller.ask(valid, id=sent).prediction.id
+def _require_id_back(valid: InferRequest, sent: str) -> None:
+    received = valid.ask(id=sent).prediction.id
     if received != sent:
         raise Violation("the id did not come back", expected=repr(sent), received=repr(received))
 
 
-@check("v2.infer.id", "required", "A request's id comes back.", _REQUEST, on=BOTH, cases=(*_IDS,))
-def test_id(caller: Caller, valid: Infer, harness_case: str) -> None:
-    _require_id_back(caller, valid, _IDS[harness_case])
+@check(
+    "v2.infer.id",
+    "required",
+    "A request's id comes back.",
+    _REQUEST,
+    on=BOTH,
+    cases=(*_IDS,),
+    needs=[needs.data],
+)
+def test_id(ctx: Context[V2Client]) -> None:
+    _require_id_back(valid_request(ctx), _IDS[ctx.case])
 
 
 @check(
@@ -96,9 +124,10 @@ def test_id(caller: Caller, valid: Infer, harness_case: str) -> None:
     _REQUEST,
     on=BOTH,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_id_newline(caller: Caller, valid: Infer) -> None:
-    _require_id_back(caller, valid, "first\nsecond")
+def test_id_newline(ctx: Context[V2Client]) -> None:
+    _require_id_back(valid_request(ctx), "first\nsecond")
 
 
 @check(
@@ -107,20 +136,22 @@ def test_id_newline(caller: Caller, valid: Infer) -> None:
     "A request without `id`, `parameters` and `outputs` is answered, and not with an earlier id.",
     _REQUEST,
     on=BOTH,
+    needs=[needs.data],
 )
-def test_minimal(caller: Caller, valid: Infer) -> None:
+def test_minimal(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
     earlier = "harness-earlier"
-    caller.send(valid, id=earlier)
-    prediction = caller.ask(valid, outputs=()).prediction
+    valid.send(id=earlier)
+    prediction = valid.ask(outputs=()).prediction
     if not prediction.outputs:
         raise Violation("the reply holds no output")
     if prediction.id == earlier:
         raise Violation("the reply carries an earlier request's id", received=earlier)
 
 
-def _output_names(caller: Caller, valid: Infer) -> list[str]:
-    declared = caller.client.signature.output_names
-    return list(declared or caller.ask(valid, outputs=()).prediction.outputs)[:_MOST_OUTPUTS]
+def _output_names(valid: InferRequest) -> list[str]:
+    declared = valid.client.signature.output_names
+    return list(declared or valid.ask(outputs=()).prediction.outputs)[:_MOST_OUTPUTS]
 
 
 @check(
@@ -129,12 +160,13 @@ def _output_names(caller: Caller, valid: Infer) -> list[str]:
     "A request without `outputs` gets every output that the metadata declares.",
     _REQUEST,
     on=BOTH,
+    needs=[needs.data],
 )
-def test_all_outputs(caller: Caller, valid: Infer) -> None:
-    declared = list(caller.client.signature.output_names)
+def test_all_outputs(ctx: Context[V2Client]) -> None:
+    declared = list(ctx.client.signature.output_names)
     if not declared:
-        raise Observed("the metadata declares no output")
-    received = list(caller.ask(valid, outputs=()).prediction.outputs)
+        raise NothingToJudge("the metadata declares no output")
+    received = list(valid_request(ctx).ask(outputs=()).prediction.outputs)
     if absent := [name for name in declared if name not in received]:
         raise Violation(f"output {absent[0]!r} is missing", expected=declared, received=received)
 
@@ -145,15 +177,17 @@ def test_all_outputs(caller: Caller, valid: Infer) -> None:
     "Each output comes back when asked for, with the same values whatever else is asked for.",
     rest("Inference Request Examples"),
     on=BOTH,
+    needs=[needs.data],
 )
-def test_requested_outputs(caller: Caller, valid: Infer) -> None:
-    names = _output_names(caller, valid)
+def test_requested_outputs(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
+    names = _output_names(valid)
     for asked in [names[::-1], *([name] for name in names)]:
-        outputs = caller.ask(valid, outputs=asked).prediction.outputs
+        outputs = valid.ask(outputs=asked).prediction.outputs
         if not outputs.keys() >= set(asked):
             raise Violation("a requested output is missing", expected=asked, received=[*outputs])
         wanted = {name: outputs[name] for name in asked}
-        require_same_answer(caller, replace(valid, outputs=names), wanted, f"asking for {asked}")
+        require_same_answer(ctx, replace(valid, outputs=names), wanted, f"asking for {asked}")
 
 
 @check(
@@ -162,12 +196,14 @@ def test_requested_outputs(caller: Caller, valid: Infer) -> None:
     "Outputs that were not asked for are left out.",
     rest("Request Output"),
     on=BOTH,
+    needs=[needs.data],
 )
-def test_only_requested_outputs(caller: Caller, valid: Infer) -> None:
-    names = _output_names(caller, valid)
+def test_only_requested_outputs(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
+    names = _output_names(valid)
     if len(names) < 2:
-        raise Observed("the model has one output")
-    received = list(caller.ask(valid, outputs=names[-1:]).prediction.outputs)
+        raise NothingToJudge("the model has one output")
+    received = list(valid.ask(outputs=names[-1:]).prediction.outputs)
     if set(received) - {names[-1]}:
         raise Violation("other outputs came too", expected=names[-1:], received=received)
 
@@ -180,8 +216,6 @@ def test_only_requested_outputs(caller: Caller, valid: Infer) -> None:
     on=BOTH,
     probe=ECHO,
 )
-def test_filtering(echo: Echo, harness_notes: Notes) -> None:
-    reply = echo.ask([tensor("INT32", [[1]]), tensor("FP32", [[2]])], outputs=["FP32"])
-    harness_notes.message = (
-        f"asked for FP32 alone, it returns {', '.join(reply.prediction.outputs)}"
-    )
+def test_filtering(ctx: Context[V2Client]) -> None:
+    reply = echo_request(ctx, [tensor("INT32", [[1]]), tensor("FP32", [[2]])]).ask(outputs=["FP32"])
+    ctx.note(f"asked for FP32 alone, it returns {', '.join(reply.prediction.outputs)}")

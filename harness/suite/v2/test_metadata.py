@@ -6,10 +6,21 @@ from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import DATATYPES
 from harness.errors import MalformedReply
-from harness.suite.check import Notes, Violation, check
-from harness.suite.kit.bad_requests import other_transport, require_blames_client
-from harness.suite.kit.session import Bench
-from harness.suite.v2.caller import UNKNOWN, Caller, Infer, Observed
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
+from harness.suite.kit.bad_requests import (
+    require_client_error,
+)
+from harness.suite.v2.calls import (
+    UNKNOWN,
+    checked_client,
+    json_body,
+    model_metadata,
+    require_error_body,
+    server_metadata,
+)
+from harness.suite.v2.inference import (
+    valid_request,
+)
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _MODEL = rest("Model Metadata Response JSON Object")
@@ -37,7 +48,7 @@ def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[
         name = expect(expect(entry, dict, f"an entry of `{side}`").get("name"), str, "its `name`")
         datatype = expect(entry.get("datatype"), str, f"`datatype` of {name!r}")
         shape = expect(entry.get("shape"), list, f"`shape` of {name!r}")
-        if datatype not in (*DATATYPES, "BF16"):  # named in the prose, though in no table
+        if datatype not in (*DATATYPES, "BF16"):  # the specification's prose names BF16
             raise MalformedReply(f"{name!r} has the unknown datatype {datatype!r}")
         if not all(type(size) is int and size >= -1 for size in shape):
             raise MalformedReply(f"{name!r} has the shape {shape}; a free dimension is -1")
@@ -52,14 +63,14 @@ def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[
     rest("Server Metadata Response JSON Object"),
     on=BOTH,
 )
-def test_server(caller: Caller, harness_notes: Notes) -> None:
-    metadata = caller.server_metadata()
+def test_server(ctx: Context[V2Client]) -> None:
+    metadata = server_metadata(ctx)
     for key in ("name", "version"):
-        harness_notes.measured[key] = expect(metadata.get(key), str, f"`{key}`")
+        ctx.note(**{key: expect(metadata.get(key), str, f"`{key}`")})
     if not metadata["name"]:  # over gRPC, an absent name reads as empty
         raise Violation("the metadata names no server")
     _require_strings(expect(metadata.get("extensions"), list, "`extensions`"), "`extensions`")
-    harness_notes.measured["extensions"] = ", ".join(metadata["extensions"])
+    ctx.note(extensions=", ".join(metadata["extensions"]))
 
 
 @check(
@@ -69,10 +80,10 @@ def test_server(caller: Caller, harness_notes: Notes) -> None:
     _MODEL,
     on=BOTH,
 )
-def test_model(caller: Caller) -> None:
-    metadata = caller.metadata()
+def test_model(ctx: Context[V2Client]) -> None:
+    metadata = model_metadata(ctx)
     if not expect(metadata.get("name"), str, "`name`"):
-        raise Violation("the metadata names no model", expected=caller.target.model)
+        raise Violation("the metadata names no model", expected=ctx.target.model)
     expect(metadata.get("platform"), str, "`platform`")
     _require_strings(optional(metadata.get("versions"), list, "`versions`"), "`versions`")
 
@@ -84,11 +95,11 @@ def test_model(caller: Caller) -> None:
     _MODEL,
     on=BOTH,
 )
-def test_tensors(caller: Caller) -> None:
-    metadata = caller.metadata()
+def test_tensors(ctx: Context[V2Client]) -> None:
+    metadata = model_metadata(ctx)
     inputs, outputs = (_declared(metadata, side) for side in _SIDES)
     if not inputs and not outputs:
-        raise Observed("the metadata declares no tensor")
+        raise NothingToJudge("the metadata declares no tensor")
 
 
 @check(
@@ -98,8 +109,8 @@ def test_tensors(caller: Caller) -> None:
     _MODEL,
     on=BOTH,
 )
-def test_signature(caller: Caller) -> None:
-    metadata = caller.metadata()
+def test_signature(ctx: Context[V2Client]) -> None:
+    metadata = model_metadata(ctx)
     if absent := [side for side in _SIDES if not metadata.get(side)]:
         raise Violation(f"the metadata declares no {' and no '.join(absent)}")
 
@@ -111,10 +122,9 @@ def test_signature(caller: Caller) -> None:
     rest("Platforms"),
     on=BOTH,
 )
-def test_platform(caller: Caller, harness_notes: Notes) -> None:
-    platform = str(caller.metadata().get("platform"))
-    harness_notes.measured |= {"platform": platform, "listed": platform in _PLATFORMS}
-    harness_notes.message = f"the platform is {platform!r}"
+def test_platform(ctx: Context[V2Client]) -> None:
+    platform = str(model_metadata(ctx).get("platform"))
+    ctx.note(f"the platform is {platform!r}", platform=platform, listed=platform in _PLATFORMS)
 
 
 @check(
@@ -123,14 +133,15 @@ def test_platform(caller: Caller, harness_notes: Notes) -> None:
     "Each output of a reply has the name, datatype and shape that the metadata declares.",
     _MODEL,
     on=BOTH,
+    needs=[needs.data],
 )
-def test_replies_agree(caller: Caller, valid: Infer) -> None:
-    declared = _declared(caller.metadata(), "outputs")
+def test_replies_agree(ctx: Context[V2Client]) -> None:
+    declared = _declared(model_metadata(ctx), "outputs")
     if not declared:
-        raise Observed("the metadata declares no output")
-    reply = caller.ask(valid)
-    # From the message, since BF16 values are read as FP32.
-    if caller.is_rest:
+        raise NothingToJudge("the metadata declares no output")
+    reply = valid_request(ctx).ask()
+    # The datatypes are taken from the message, since BF16 values are decoded as FP32.
+    if not ctx.endpoint.is_grpc:
         datatypes = {output["name"]: output["datatype"] for output in reply.message["outputs"]}
     else:
         datatypes = {output.name: output.datatype for output in reply.message.outputs}
@@ -155,11 +166,10 @@ def test_replies_agree(caller: Caller, valid: Infer) -> None:
     "REST and gRPC declare the same inputs and outputs.",
     on=REST,
     once=True,
+    needs=[needs.both_transports],
 )
-def test_transports_agree(caller: Caller, harness_bench: Bench) -> None:
-    other = other_transport(harness_bench, caller.client)
-    assert isinstance(other, V2Client)
-    documents = caller.metadata(), Caller(other).metadata()
+def test_transports_agree(ctx: Context[V2Client]) -> None:
+    documents = model_metadata(ctx), model_metadata(ctx.other_transport())
     for side in _SIDES:
         over_rest, over_grpc = (_declared(document, side) for document in documents)
         if over_rest != over_grpc:
@@ -176,8 +186,8 @@ def test_transports_agree(caller: Caller, harness_bench: Bench) -> None:
     "Asking for an unknown model's metadata is the caller's error.",
     on=BOTH,
 )
-def test_unknown_model(caller: Caller) -> None:
-    require_blames_client(caller.model_call("ModelMetadata", UNKNOWN, None), "an unknown model")
+def test_unknown_model(ctx: Context[V2Client]) -> None:
+    require_client_error(checked_client(ctx).ask("ModelMetadata", UNKNOWN), "an unknown model")
 
 
 @check(
@@ -187,14 +197,14 @@ def test_unknown_model(caller: Caller) -> None:
     rest("Model Metadata Response JSON Error Object"),
     on=REST,
 )
-def test_error(caller: Caller) -> None:
-    response = caller.model_call("ModelMetadata", UNKNOWN, None)
+def test_error(ctx: Context[V2Client]) -> None:
+    response = checked_client(ctx).ask("ModelMetadata", UNKNOWN)
     if not response.ok:
-        caller.require_error_body(response)
-    elif (caller.json_object(response) or {}).get("error"):
+        require_error_body(ctx, response)
+    elif json_body(ctx, response).get("error"):
         raise Violation("an error came with a success status", received=response.status)
     else:
-        raise Observed("the call did not fail")
+        raise NothingToJudge("the call did not fail")
 
 
 @check(
@@ -204,7 +214,7 @@ def test_error(caller: Caller) -> None:
     _MODEL,
     on=REST,
 )
-def test_nulls(caller: Caller) -> None:
-    metadata = caller.metadata()
+def test_nulls(ctx: Context[V2Client]) -> None:
+    metadata = model_metadata(ctx)
     if nulls := [key for key in ("versions", *_SIDES) if metadata.get(key, "") is None]:
         raise Violation(f"`{nulls[0]}` is null, which the schema does not allow")

@@ -3,11 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-from harness.suite.check import Notes, Violation, check
-from harness.suite.v2.caller import Caller, Infer, Observed
-from harness.suite.v2.echo import ECHO, Echo, tensor
+from harness.clients.v2 import V2Client
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
+from harness.suite.v2.echo import (
+    ECHO,
+    echo_request,
+    tensor,
+)
+from harness.suite.v2.inference import (
+    require_same_answer,
+    valid_request,
+)
 from harness.suite.v2.sources import BOTH, REST, rest
-from harness.suite.v2.valid import require_same_answer
 from harness.target.model import TagValue
 
 _SOURCE = rest("Parameters")
@@ -29,15 +36,17 @@ _WIDE: dict[str, TagValue] = {"double": 0.25, "uint64": 2**64 - 1}
     _SOURCE,
     on=BOTH,
     cases=tuple(_FIELDS),
+    needs=[needs.data],
 )
-def test_accepted(caller: Caller, valid: Infer, harness_case: str) -> None:
+def test_accepted(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
     values: dict[str, TagValue] = {"harness_text": "é", "harness_count": 7, "harness_flag": True}
-    if caller.is_rest:  # the gRPC prose has no double
+    if not ctx.endpoint.is_grpc:  # the gRPC specification's prose has no double parameter
         values["harness_number"] = 0.25
-    if harness_case == "output" and not valid.outputs:
-        valid = replace(valid, outputs=list(caller.ask(valid).prediction.outputs))
-    outputs = caller.ask(valid, **{_FIELDS[harness_case]: values}).prediction.outputs
-    require_same_answer(caller, valid, outputs, "adding parameters that the server does not know")
+    if ctx.case == "output" and not valid.outputs:
+        valid = replace(valid, outputs=list(valid.ask().prediction.outputs))
+    outputs = valid.ask(**{_FIELDS[ctx.case]: values}).prediction.outputs
+    require_same_answer(ctx, valid, outputs, "adding parameters that the server does not know")
 
 
 @check(
@@ -46,20 +55,21 @@ def test_accepted(caller: Caller, valid: Infer, harness_case: str) -> None:
     "A reply's parameters are strings, numbers or booleans. The OpenAPI file allows more.",
     _SOURCE,
     on=REST,
+    needs=[needs.data],
 )
-def test_reply(caller: Caller, valid: Infer) -> None:
-    reply = caller.ask(valid)
+def test_reply(ctx: Context[V2Client]) -> None:
+    reply = valid_request(ctx).ask()
     tables = [reply.prediction.tags, *reply.output_parameters.values()]
     if not any(tables):
-        raise Observed("the reply has no parameter")
+        raise NothingToJudge("the reply has no parameter")
     for table in tables:
         for key, value in table.items():
             if not isinstance(value, str | int | float):
                 raise Violation(f"parameter {key!r} is not a single value", received=repr(value))
 
 
-def _echoed(echo: Echo, place: str, values: dict[str, TagValue]) -> dict[str, Any]:
-    reply = echo.ask([tensor("INT32", [[1]])], None, **{_FIELDS[place]: values})
+def _echoed(ctx: Context[V2Client], place: str, values: dict[str, TagValue]) -> dict[str, Any]:
+    reply = echo_request(ctx, [tensor("INT32", [[1]])]).ask(**{_FIELDS[place]: values})
     table = reply.prediction.tags if place == "request" else reply.output_parameters.get("INT32")
     return {key: value for key, value in (table or {}).items() if key in values}
 
@@ -73,8 +83,8 @@ def _echoed(echo: Echo, place: str, values: dict[str, TagValue]) -> dict[str, An
     cases=("request", "input"),
     probe=ECHO,
 )
-def test_echo(echo: Echo, harness_case: str) -> None:
-    received = _echoed(echo, harness_case, _VALUES)
+def test_echo(ctx: Context[V2Client]) -> None:
+    received = _echoed(ctx, ctx.case, _VALUES)
     for key, value in _VALUES.items():
         if received.get(key) != value or isinstance(received[key], bool) != isinstance(value, bool):
             how = "changed" if key in received else "missing"
@@ -90,8 +100,8 @@ def test_echo(echo: Echo, harness_case: str) -> None:
     cases=tuple(_WIDE),
     probe=ECHO,
 )
-def test_wide(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    sent = _WIDE[harness_case]
-    received = _echoed(echo, "request", {"probe_wide": sent}).get("probe_wide")
-    harness_notes.measured["kept"] = received == sent
-    harness_notes.message = f"{sent} " + ("is lost" if received is None else f"returns {received}")
+def test_wide(ctx: Context[V2Client]) -> None:
+    sent = _WIDE[ctx.case]
+    received = _echoed(ctx, "request", {"probe_wide": sent}).get("probe_wide")
+    ctx.note(kept=received == sent)
+    ctx.note(f"{sent} " + ("is lost" if received is None else f"returns {received}"))

@@ -6,13 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import flatten
 from harness.codecs.tensors import Tensor
-from harness.suite.check import Notes, Violation, check
-from harness.suite.v2.caller import Caller, Infer, Observed, Reply
-from harness.suite.v2.echo import ECHO, Echo, every_encoding, output, require_output, tensor
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
+from harness.suite.kit.cases import each_encoding
+from harness.suite.v2.echo import (
+    ECHO,
+    echo_request,
+    every_encoding,
+    output,
+    require_output,
+    tensor,
+)
+from harness.suite.v2.inference import (
+    require_same_answer,
+    valid_request,
+)
 from harness.suite.v2.sources import BOTH, REST, grpc, rest
-from harness.suite.v2.valid import each_encoding, require_same_answer
 from harness.target import Endpoint, Target
 
 _DATA = rest("Tensor Data")
@@ -30,25 +41,20 @@ def _nest(document: dict[str, Any]) -> None:
         entry["data"] = np.array(entry["data"], object).reshape(entry["shape"]).tolist()
 
 
-def _unless_refused(caller: Caller, infer: Infer, **changes: Any) -> Reply:
-    response = caller.send(infer, **changes)
-    if not response.ok:
-        raise Observed(f"refused with {response.status}")
-    return caller.read(response)
-
-
 @check(
     "v2.tensor.nested",
     "required",
     "Nested data gets the same answer as flat data.",
     _DATA,
     on=REST,
+    needs=[needs.data],
 )
-def test_nested(caller: Caller, valid: Infer) -> None:
+def test_nested(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
     if all(entry.values.ndim < 2 for entry in valid.inputs):
-        raise Observed("every input has one axis, so flat and nested data are the same")
-    outputs = caller.ask(valid, edit=_nest).prediction.outputs
-    require_same_answer(caller, valid, outputs, "nesting the data")
+        raise NothingToJudge("every input has one axis, so flat and nested data are the same")
+    outputs = valid.ask(edit=_nest).prediction.outputs
+    require_same_answer(ctx, valid, outputs, "nesting the data")
 
 
 @check(
@@ -57,9 +63,10 @@ def test_nested(caller: Caller, valid: Infer) -> None:
     "A reply's data is flat, or nested as its shape says.",
     _DATA,
     on=REST,
+    needs=[needs.data],
 )
-def test_reply_nesting(caller: Caller, valid: Infer) -> None:
-    for entry in caller.ask(valid).message["outputs"]:
+def test_reply_nesting(ctx: Context[V2Client]) -> None:
+    for entry in valid_request(ctx).ask().message["outputs"]:
         if not isinstance(entry["data"], list):  # a scalar
             continue
         nesting = flatten(entry["data"], "`data`")[1]
@@ -78,22 +85,24 @@ def test_reply_nesting(caller: Caller, valid: Infer) -> None:
     "A column gets the same answer as [N] and as [N, 1], or one of them is refused.",
     on=BOTH,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_column(caller: Caller, valid: Infer) -> None:
+def test_column(ctx: Context[V2Client]) -> None:
+    valid = valid_request(ctx)
     if any(entry.values.shape[1:] not in ((), (1,)) for entry in valid.inputs):
-        raise Observed("the inputs are not single columns")
+        raise NothingToJudge("the inputs are not single columns")
     inputs = [
         replace(
             entry, values=entry.values[:, 0] if entry.values.ndim > 1 else entry.values[:, None]
         )
         for entry in valid.inputs
     ]
-    outputs = _unless_refused(caller, valid, inputs=inputs).prediction.outputs
-    require_same_answer(caller, valid, outputs, "the other shape")
+    outputs = valid.ask_unless_refused(inputs=inputs).prediction.outputs
+    require_same_answer(ctx, valid, outputs, "the other shape")
 
 
 def _layouts(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
-    return every_encoding(target, endpoint) + ("nested",) * (not endpoint.is_grpc)
+    return every_encoding(target, endpoint) + (() if endpoint.is_grpc else ("nested",))
 
 
 @check(
@@ -105,10 +114,13 @@ def _layouts(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
     cases=_layouts,
     probe=ECHO,
 )
-def test_row_major(echo: Echo, harness_case: str) -> None:
-    # Carries between bytes make a sum in the wrong byte order differ, where an echo would not.
+def test_row_major(ctx: Context[V2Client]) -> None:
+    # An echo would hide a wrong byte order. A sum shows it, since these values carry between bytes.
     sent = [tensor("INT32", [[200, 100, 70_000], [4, 50, 600]], "sum")]
-    reply = echo.ask(sent, edit=_nest) if harness_case == "nested" else echo.ask(sent, harness_case)
+    if ctx.case == "nested":
+        reply = echo_request(ctx, sent).ask(edit=_nest)
+    else:
+        reply = echo_request(ctx, sent, ctx.case).ask()
     require_output(reply, tensor("INT32", [70_300, 654], "sum"))
 
 
@@ -121,14 +133,14 @@ def test_row_major(echo: Echo, harness_case: str) -> None:
     cases=every_encoding,
     probe=ECHO,
 )
-def test_several(echo: Echo, harness_case: str) -> None:
+def test_several(ctx: Context[V2Client]) -> None:
     sent = [
         tensor("INT64", [[1, 2, 3]]),
         tensor("BYTES", [["one", "three"]]),
         tensor("FP32", [[0.5, 1.5]]),
         tensor("INT32", [[7, 8]]),
     ]
-    reply = echo.ask(sent, harness_case)
+    reply = echo_request(ctx, sent, ctx.case).ask()
     for entry in sent:
         require_output(reply, entry)
 
@@ -141,13 +153,13 @@ def test_several(echo: Echo, harness_case: str) -> None:
     cases=tuple(_SHAPES),
     probe=ECHO,
 )
-def test_shapes(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    shape = _SHAPES[harness_case]
+def test_shapes(ctx: Context[V2Client]) -> None:
+    shape = _SHAPES[ctx.case]
     sent = tensor("INT32", np.arange(1, math.prod(shape) + 1).reshape(shape))
-    reply = _unless_refused(echo.caller, echo.infer([sent]))
+    reply = echo_request(ctx, [sent]).ask_unless_refused()
     require_output(reply, sent)
     if (received := output(reply, sent.name).shape) != shape:
-        harness_notes.message = f"shape {list(shape)} comes back as {list(received)}"
+        ctx.note(f"shape {list(shape)} comes back as {list(received)}")
 
 
 @check(
@@ -158,13 +170,13 @@ def test_shapes(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
     cases=each_encoding,
     probe=ECHO,
 )
-def test_non_finite(echo: Echo, harness_case: str) -> None:
-    if not echo.caller.is_rest:
+def test_non_finite(ctx: Context[V2Client]) -> None:
+    if ctx.endpoint.is_grpc:
         sent = tensor("FP64", [[math.nan, math.inf, -math.inf, 1.0]])
-        require_output(echo.ask([sent], harness_case), sent)
+        require_output(echo_request(ctx, [sent], ctx.case).ask(), sent)
         return
     overflowing = tensor("FP64", [[1e308, 1e308]], "sum")
-    total = output(_unless_refused(echo.caller, echo.infer([overflowing])), "sum")
+    total = output(echo_request(ctx, [overflowing]).ask_unless_refused(), "sum")
     if total.dtype.kind == "f" and np.isfinite(total).any():
         raise Violation("infinity became a number", expected="null", received=total.tolist())
 
@@ -178,9 +190,9 @@ def test_non_finite(echo: Echo, harness_case: str) -> None:
     probe=ECHO,
     disruptive=True,
 )
-def test_null(echo: Echo, harness_case: str) -> None:
-    sent = tensor(harness_case, [["a" if harness_case == "BYTES" else 1.5, None]])
-    require_output(_unless_refused(echo.caller, echo.infer([sent])), sent)
+def test_null(ctx: Context[V2Client]) -> None:
+    sent = tensor(ctx.case, [["a" if ctx.case == "BYTES" else 1.5, None]])
+    require_output(echo_request(ctx, [sent]).ask_unless_refused(), sent)
 
 
 @check(
@@ -193,11 +205,11 @@ def test_null(echo: Echo, harness_case: str) -> None:
     probe=ECHO,
     disruptive=True,
 )
-def test_coercion(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    datatype, element = _MISTYPED[harness_case]
+def test_coercion(ctx: Context[V2Client]) -> None:
+    datatype, element = _MISTYPED[ctx.case]
     sent = Tensor(datatype, datatype, np.array([[element]], object))
-    received = output(_unless_refused(echo.caller, echo.infer([sent])), datatype).ravel().tolist()
-    harness_notes.message = f"{[element]!r} as {datatype} becomes {received!r}"
+    received = output(echo_request(ctx, [sent]).ask_unless_refused(), datatype).ravel().tolist()
+    ctx.note(f"{[element]!r} as {datatype} becomes {received!r}")
 
 
 @check(
@@ -208,6 +220,6 @@ def test_coercion(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
     cases=each_encoding,
     probe=ECHO,
 )
-def test_text_type(echo: Echo, harness_case: str, harness_notes: Notes) -> None:
-    names = output(echo.ask([tensor("BYTES", [["é"]], "type")], harness_case), "type")
-    harness_notes.message = f"text reaches the model as {', '.join(map(str, names.ravel()))}"
+def test_text_type(ctx: Context[V2Client]) -> None:
+    names = output(echo_request(ctx, [tensor("BYTES", [["é"]], "type")], ctx.case).ask(), "type")
+    ctx.note(f"text reaches the model as {', '.join(map(str, names.ravel()))}")
