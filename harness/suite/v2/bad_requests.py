@@ -9,12 +9,8 @@ import numpy as np
 from harness.clients import Request
 from harness.codecs.tensors import Tensor
 from harness.suite.check import NothingToJudge
-from harness.suite.v2.calls import (
-    UNKNOWN,
-)
-from harness.suite.v2.inference import (
-    InferRequest,
-)
+from harness.suite.v2.calls import UNKNOWN
+from harness.suite.v2.inference import InferRequest
 from harness.target import Endpoint, Target
 
 Mutation = Callable[[InferRequest], Request]

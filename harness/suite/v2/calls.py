@@ -62,7 +62,8 @@ def listed_versions(ctx: Context[V2Client]) -> list[str]:
 
 
 def _offers_binary(ctx: Context[V2Client]) -> bool:
-    if any(probe.binary for probe in ctx.target.probes):
+    # On a probe model, `ctx.target` is the probe, and the target of the same name declares it.
+    if any(p.binary for t in ctx.run.targets if t.name == ctx.target.name for p in t.probes):
         return True
     try:
         return EXTENSION in optional(server_metadata(ctx).get("extensions"), list, "`extensions`")

@@ -9,14 +9,8 @@ from harness.clients.v2 import V2Client
 from harness.codecs.tensors import DATATYPES, Tensor, datatype_of
 from harness.rows import Array
 from harness.suite.check import Context, Violation
-from harness.suite.v2.calls import (
-    binary_extension,
-    checked_client,
-)
-from harness.suite.v2.inference import (
-    InferRequest,
-    Reply,
-)
+from harness.suite.v2.calls import binary_extension, checked_client
+from harness.suite.v2.inference import InferRequest, Reply
 from harness.target import Endpoint, Target
 
 ECHO = "v2-echo"

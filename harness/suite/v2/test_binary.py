@@ -6,13 +6,8 @@ from harness.clients.v2 import V2Client
 from harness.rows import missing
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.v2.binary import is_binary
-from harness.suite.v2.calls import (
-    binary_extension,
-)
-from harness.suite.v2.inference import (
-    require_same_answer,
-    valid_request,
-)
+from harness.suite.v2.calls import binary_extension
+from harness.suite.v2.inference import require_same_answer, valid_request
 from harness.suite.v2.sources import BINARY_EXTENSION, REST
 
 

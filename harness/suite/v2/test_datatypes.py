@@ -8,19 +8,9 @@ from harness.clients.v2 import V2Client
 from harness.codecs.tensors import DATATYPES, Tensor
 from harness.errors import MalformedReply
 from harness.suite.check import Context, NothingToJudge, Violation, check
-from harness.suite.kit.bad_requests import (
-    require_client_error,
-)
-from harness.suite.v2.echo import (
-    ECHO,
-    echo_request,
-    every_encoding,
-    require_output,
-    tensor,
-)
-from harness.suite.v2.inference import (
-    read_reply,
-)
+from harness.suite.kit.bad_requests import require_client_error
+from harness.suite.v2.echo import ECHO, echo_request, every_encoding, require_output, tensor
+from harness.suite.v2.inference import read_reply
 from harness.suite.v2.sources import BOTH, rest
 from harness.target import Endpoint, Target
 

@@ -14,21 +14,9 @@ from harness.suite.kit.bad_requests import (
     send_bad,
 )
 from harness.suite.v2.bad_requests import COMMON, MUTATIONS, each_bad_request
-from harness.suite.v2.calls import (
-    NO_SUCH_ROUTE,
-    json_body,
-    listed_versions,
-    require_error_body,
-)
-from harness.suite.v2.echo import (
-    ECHO,
-    echo_request,
-    require_output,
-    tensor,
-)
-from harness.suite.v2.inference import (
-    valid_request,
-)
+from harness.suite.v2.calls import NO_SUCH_ROUTE, json_body, listed_versions, require_error_body
+from harness.suite.v2.echo import ECHO, echo_request, require_output, tensor
+from harness.suite.v2.inference import valid_request
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _ERROR_OBJECT = rest("Inference Response JSON Error Object")

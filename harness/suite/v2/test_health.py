@@ -3,16 +3,8 @@
 from harness.clients import Response, status
 from harness.clients.v2 import V2Client
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check
-from harness.suite.v2.calls import (
-    NO_SUCH_ROUTE,
-    UNKNOWN,
-    checked_client,
-    json_body,
-    require_200,
-)
-from harness.suite.v2.echo import (
-    UNREADY,
-)
+from harness.suite.v2.calls import NO_SUCH_ROUTE, UNKNOWN, checked_client, json_body, require_200
+from harness.suite.v2.echo import UNREADY
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _DEFINITIONS = rest("API Definitions")

@@ -6,20 +6,9 @@ from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import expect
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.kit.cases import each_encoding
-from harness.suite.v2.calls import (
-    require_200,
-)
-from harness.suite.v2.echo import (
-    ECHO,
-    echo_request,
-    tensor,
-)
-from harness.suite.v2.inference import (
-    InferRequest,
-    read_reply,
-    require_same_answer,
-    valid_request,
-)
+from harness.suite.v2.calls import require_200
+from harness.suite.v2.echo import ECHO, echo_request, tensor
+from harness.suite.v2.inference import InferRequest, read_reply, require_same_answer, valid_request
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _REQUEST = rest("Inference Request JSON Object")

@@ -7,9 +7,7 @@ from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import DATATYPES
 from harness.errors import MalformedReply
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
-from harness.suite.kit.bad_requests import (
-    require_client_error,
-)
+from harness.suite.kit.bad_requests import require_client_error
 from harness.suite.v2.calls import (
     UNKNOWN,
     checked_client,
@@ -18,9 +16,7 @@ from harness.suite.v2.calls import (
     require_error_body,
     server_metadata,
 )
-from harness.suite.v2.inference import (
-    valid_request,
-)
+from harness.suite.v2.inference import valid_request
 from harness.suite.v2.sources import BOTH, REST, rest
 
 _MODEL = rest("Model Metadata Response JSON Object")

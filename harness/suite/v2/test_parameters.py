@@ -5,15 +5,8 @@ from typing import Any
 
 from harness.clients.v2 import V2Client
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
-from harness.suite.v2.echo import (
-    ECHO,
-    echo_request,
-    tensor,
-)
-from harness.suite.v2.inference import (
-    require_same_answer,
-    valid_request,
-)
+from harness.suite.v2.echo import ECHO, echo_request, tensor
+from harness.suite.v2.inference import require_same_answer, valid_request
 from harness.suite.v2.sources import BOTH, REST, rest
 from harness.target.model import TagValue
 

@@ -11,18 +11,8 @@ from harness.codecs.strict_json import flatten
 from harness.codecs.tensors import Tensor
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.kit.cases import each_encoding
-from harness.suite.v2.echo import (
-    ECHO,
-    echo_request,
-    every_encoding,
-    output,
-    require_output,
-    tensor,
-)
-from harness.suite.v2.inference import (
-    require_same_answer,
-    valid_request,
-)
+from harness.suite.v2.echo import ECHO, echo_request, every_encoding, output, require_output, tensor
+from harness.suite.v2.inference import require_same_answer, valid_request
 from harness.suite.v2.sources import BOTH, REST, grpc, rest
 from harness.target import Endpoint, Target
 

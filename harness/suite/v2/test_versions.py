@@ -2,13 +2,8 @@
 
 from harness.clients.v2 import V2Client
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
-from harness.suite.v2.calls import (
-    listed_versions,
-)
-from harness.suite.v2.inference import (
-    read_reply,
-    valid_request,
-)
+from harness.suite.v2.calls import listed_versions
+from harness.suite.v2.inference import read_reply, valid_request
 from harness.suite.v2.sources import BOTH, REST, grpc, rest
 
 _MOST_VERSIONS = 8
