@@ -109,6 +109,11 @@ LEGAL = {
         ("v2.outputs.*", "v2.parameters.accepted", "v2.tensor.nested"),
         {"protocols": REST},
     ),
+    "unlisted_binary": Trial(
+        ("v2_probes", "binary", "no_extensions"),
+        ("v2.binary.*", "v2.tensor.several"),
+        {"protocols": REST, "probes": [{"kind": "v2-echo", "model": "echo", "binary": True}]},
+    ),
     "bf16": Trial(("bf16",), ("v2.metadata.replies",), {"protocols": REST}),
     "without_rows": Trial((), ("v2.health.*", "v2.metadata.*"), {"protocols": BOTH, "data": None}),
 }
@@ -161,6 +166,10 @@ def test_only_probes_and_the_extension_are_missed_on_a_minimal_target(results):
     missed = {result.check for result in results["minimal"] if result.outcome == "unsupported"}
     optional = {id for id, check in CHECKS.items() if check.probe or id.startswith("v2.binary.")}
     assert missed == {id for id in optional if id.startswith("v2.")}
+
+
+def test_the_target_can_declare_an_extension_that_the_server_does_not_list(results):
+    assert_all_pass(results["unlisted_binary"])
 
 
 @pytest.mark.parametrize("name", ["unsure", "unready_as_500", "unready_by_body"])

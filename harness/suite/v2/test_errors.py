@@ -52,11 +52,10 @@ def test_refused(ctx: Context[V2Client]) -> None:
 def _require_no_hidden_error(
     ctx: Context[V2Client], response: Response, *, may_be_empty: bool
 ) -> None:
-    if not ctx.endpoint.is_grpc:
-        document = json_body(ctx, response)
-        outputs, error = document.get("outputs"), document.get("error")
-    else:
+    if ctx.endpoint.is_grpc:
         outputs, error = parse_proto(inference.ModelInferResponse, response.body).outputs, None
+    else:
+        outputs, error = map(json_body(ctx, response).get, ("outputs", "error"))
     if error or outputs is None or not (outputs or may_be_empty):
         raise Violation(
             "a request that got no answer has a success status",

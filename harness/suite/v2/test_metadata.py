@@ -137,10 +137,10 @@ def test_replies_agree(ctx: Context[V2Client]) -> None:
         raise NothingToJudge("the metadata declares no output")
     reply = valid_request(ctx).ask()
     # The datatypes are taken from the message, since BF16 values are decoded as FP32.
-    if not ctx.endpoint.is_grpc:
-        datatypes = {output["name"]: output["datatype"] for output in reply.message["outputs"]}
-    else:
+    if ctx.endpoint.is_grpc:
         datatypes = {output.name: output.datatype for output in reply.message.outputs}
+    else:
+        datatypes = {output["name"]: output["datatype"] for output in reply.message["outputs"]}
     for name, values in reply.prediction.outputs.items():
         if name not in declared:
             raise Violation("an output is not declared", expected=list(declared), received=name)
