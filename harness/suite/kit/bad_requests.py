@@ -39,6 +39,11 @@ class BadRequest:
         if self.harm:
             raise self.harm
 
+    def require_reply_and_recovery(self) -> Response:
+        """The reply, for a request that only one check sends."""
+        self.require_recovery()
+        return self.require_reply()
+
 
 def send_bad(
     ctx: Context[Client], request: Request, good: Callable[[], object] | None = None

@@ -29,6 +29,12 @@ def key(path: str) -> Need:
     return Need(f"`{path}`", value, f"the target does not set `{path}`")
 
 
+def encoding(*names: str) -> Need:
+    """The endpoint's `encodings` hold at least one of these."""
+    wanted = " or ".join(f"`{name}`" for name in names)
+    return Need(f"the encoding {wanted}", lambda ctx: set(names) & set(ctx.endpoint.encodings))
+
+
 def _not_disclaimed(name: str) -> Need:
     return Need(f"`{name}`", key(name).holds, f"the target says {name} = false")
 
