@@ -8,6 +8,7 @@ from harness.clients.dataframe import DataFrameClient
 from harness.codecs.outputs import Prediction
 from harness.rows import Rows, cells
 from harness.suite.check import Violation
+from harness.suite.dataframe.contract import frame
 
 ECHO = "dataframe-echo"
 STREAM = "dataframe-stream"
@@ -27,7 +28,7 @@ def probe_request(
             "fail": [row == failing for row in range(len(values))],
         }
     )
-    return client.frame(rows, client.endpoint.encodings[0])
+    return frame(client, rows)
 
 
 def require_echoed(prediction: Prediction, values: Sequence[Any]) -> list[Any]:

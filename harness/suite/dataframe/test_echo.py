@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from harness.clients import Client
-from harness.suite.check import Notes, Violation
-from harness.suite.dataframe.contract import as_frame_client, frame_check
+from harness.clients.dataframe import DataFrameClient
+from harness.suite.check import Context, check
+from harness.suite.dataframe.contract import CONTRACT, DATAFRAME
 from harness.suite.dataframe.probe import ECHO, probe_request, require_echoed
+from harness.suite.kit.bad_requests import require_refused, send_bad
 
 _VALUES: dict[str, list[Any]] = {
     "integers": [9, -(2**31) - 1, 2**53 + 1],
@@ -16,49 +17,50 @@ _VALUES: dict[str, list[Any]] = {
 }
 
 
-def _echo(client: Client, values: list[Any]) -> list[Any]:
-    response = client.send(probe_request(as_frame_client(client), values))
+def _echo(client: DataFrameClient, values: list[Any]) -> list[Any]:
+    response = client.send(probe_request(client, values))
     return require_echoed(client.read(response, len(values)), values)
 
 
-@frame_check(
+@check(
     "dataframe.values",
     "required",
     "Numbers, text, booleans and nulls reach the model and come back with their values.",
+    CONTRACT,
+    on=DATAFRAME,
     probe=ECHO,
     cases=list(_VALUES),
 )
-def test_values_survive(harness_client: Client, harness_case: str) -> None:
-    _echo(harness_client, _VALUES[harness_case])
+def test_values_survive(ctx: Context[DataFrameClient]) -> None:
+    _echo(ctx.client, _VALUES[ctx.case])
 
 
-@frame_check(
+@check(
     "dataframe.number_types",
     "observed",
     "Whether 9 stays an integer, and 9.0 a float.",
+    CONTRACT,
+    on=DATAFRAME,
     probe=ECHO,
 )
-def test_number_types(harness_client: Client, harness_notes: Notes) -> None:
-    changes = (f"{value} comes back as {_echo(harness_client, [value])[0]}" for value in (9, 9.0))
-    harness_notes.message = "; ".join(changes)
+def test_number_types(ctx: Context[DataFrameClient]) -> None:
+    changes = (f"{value} comes back as {_echo(ctx.client, [value])[0]}" for value in (9, 9.0))
+    ctx.note("; ".join(changes))
 
 
-@frame_check(
+@check(
     "dataframe.model_failure",
     "required",
     "A model that raises gives an error status, and answers the next request.",
+    CONTRACT,
+    on=DATAFRAME,
     probe=ECHO,
     disruptive=True,
 )
-def test_model_failure(harness_client: Client, harness_notes: Notes) -> None:
-    _echo(harness_client, ["before"])
-    request = probe_request(as_frame_client(harness_client), ["fails"], failing=0)
-    response = harness_client.send(request)
-    if response.ok:
-        raise Violation(
-            "the model's failure came with a success status",
-            expected="an error status",
-            received=response.status,
-        )
-    harness_notes.message = f"reported with {response.status}"
-    _echo(harness_client, ["after"])
+def test_model_failure(ctx: Context[DataFrameClient]) -> None:
+    request = probe_request(ctx.client, ["fails"], failing=0)
+    response = send_bad(
+        ctx, request, lambda: _echo(ctx.client, ["good"])
+    ).require_reply_and_recovery()
+    require_refused(response, "a request on which the model failed")
+    ctx.note(f"reported with {response.status}")

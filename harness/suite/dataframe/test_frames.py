@@ -5,12 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from harness._util.text import sanitize
+from harness.clients.asking import own_answers
+from harness.clients.dataframe import DataFrameClient
 from harness.data import Dataset
 from harness.rows import Rows, by_row, cells, missing
-from harness.suite.check import Notes, Unsupported, Violation
-from harness.suite.dataframe.contract import LABELLED_ORIENTS, Frames, each_orient, frame_check
-from harness.suite.kit.answers import ask, require_same
-from harness.suite.kit.bad_requests import require_blames_client, send_bad
+from harness.suite.check import Context, Need, Violation, check, needs
+from harness.suite.dataframe.contract import (
+    CONTRACT,
+    DATAFRAME,
+    REPEATABLE,
+    all_paths,
+    ask,
+    first_row,
+    frame,
+    is_empty,
+    one_batch,
+    paths,
+    require_answers,
+    sample_batch,
+)
+from harness.suite.kit.bad_requests import require_client_error, send_bad
+from harness.suite.kit.cases import each_encoding
+from harness.suite.kit.replies import require_json_type
 from harness.target import Endpoint, Target
 from harness.target.endpoint import ENCODINGS
 
@@ -18,114 +34,140 @@ _MOST_COLUMNS = 12
 
 
 def _labelled_orients(target: Target, endpoint: Endpoint) -> list[str]:
-    return [orient for orient in endpoint.encodings if orient in LABELLED_ORIENTS]
+    return [orient for orient in endpoint.encodings if orient in ("dict", "split", "index")]
 
 
 def _other_orients(target: Target, endpoint: Endpoint) -> list[str]:
     return [orient for orient in ENCODINGS["dataframe"] if orient not in endpoint.encodings]
 
 
-@frame_check(
+@check(
     "dataframe.reply",
     "required",
     "A frame gets a success status and strict JSON with one answer per row at the reply path.",
+    CONTRACT,
+    on=DATAFRAME,
+    needs=[needs.data],
 )
-def test_reply(frames: Frames) -> None:
+def test_reply(ctx: Context[DataFrameClient]) -> None:
     for count in (1, 3):
-        rows = frames.one_batch(frames.data.take(slice(count))).rows
-        for path in frames.paths:
-            frames.ask(rows, frames.orient, path)
+        rows = one_batch(ctx.client, ctx.rows().data.take(slice(count))).rows
+        for path in paths(ctx.client):
+            ask(ctx.client, rows, path=path)
 
 
-@frame_check("dataframe.content_type", "recommended", "A reply says that it is JSON.")
-def test_content_type(frames: Frames) -> None:
-    for request in frames.requests(frames.data.take([0]).rows):
-        declared = frames.client.accepted(frames.client.send(request)).headers.get("content-type")
-        if not (declared or "").partition(";")[0].strip().lower().endswith(("/json", "+json")):
-            raise Violation(
-                "the reply is not labelled as JSON", expected="application/json", received=declared
-            )
+@check(
+    "dataframe.content_type",
+    "recommended",
+    "A reply says that it is JSON.",
+    CONTRACT,
+    on=DATAFRAME,
+    needs=[needs.data],
+)
+def test_content_type(ctx: Context[DataFrameClient]) -> None:
+    for path in paths(ctx.client):
+        response = ctx.client.send(frame(ctx.client, first_row(ctx), path))
+        require_json_type(ctx.client.accepted(response))
 
 
-@frame_check(
+@check(
     "dataframe.orients",
     "required",
     "Every declared orient gets the same answers, on every declared route.",
-    cases=each_orient,
+    CONTRACT,
+    on=DATAFRAME,
+    cases=each_encoding,
+    needs=REPEATABLE,
 )
-def test_orient(frames: Frames, harness_case: str) -> None:
-    data = frames.known()
-    for path in frames.paths:
+def test_orient(ctx: Context[DataFrameClient]) -> None:
+    data = sample_batch(ctx)
+    for path in paths(ctx.client):
         for rows in (data, data.take([0])):
-            frames.require_answers(rows, harness_case, path, f"change as `{harness_case}`")
+            require_answers(ctx, rows, path, f"change as `{ctx.case}`")
 
 
-@frame_check(
+@check(
     "dataframe.other_orients",
     "recommended",
     "An orient that is not declared is refused or answered rightly, never misread.",
+    CONTRACT,
+    on=DATAFRAME,
     cases=_other_orients,
     disruptive=True,
+    needs=[*REPEATABLE, needs.named_columns],  # without names, one orient can pass for another
 )
-def test_other_orient(frames: Frames, harness_case: str, harness_notes: Notes) -> None:
-    client, data = frames.client, frames.known()
-    if not client.target.named_columns:
-        raise Unsupported("without named columns, one orient can pass for another")
-    response = send_bad(frames.bench, client, client.frame(data.rows, harness_case))
+def test_other_orient(ctx: Context[DataFrameClient]) -> None:
+    client, data = ctx.client, sample_batch(ctx)
+    response = send_bad(ctx, client.frame(data.rows, ctx.case)).require_reply_and_recovery()
     if response.ok:
         answers = client.read(response, len(data)).outputs
-        require_same(client, data, answers, f"are misread as `{harness_case}`")
-    harness_notes.message = "answered" if response.ok else f"refused with {response.status}"
+        ctx.require_same(data, answers, f"are misread as `{ctx.case}`")
+    ctx.note("answered" if response.ok else f"refused with {response.status}")
 
 
-@frame_check(
+@check(
     "dataframe.labels",
     "required",
     "Rows whose labels do not start at 0 get their own answers, by label or by position.",
+    CONTRACT,
+    on=DATAFRAME,
     cases=_labelled_orients,
+    needs=REPEATABLE,
 )
-def test_rising_labels(frames: Frames, harness_case: str) -> None:
-    data = frames.known()
+def test_rising_labels(ctx: Context[DataFrameClient]) -> None:
+    data = sample_batch(ctx)
     labels = [97 + 2 * row for row in range(len(data))]  # as text, 99 sorts after 101
-    for path in frames.all_paths:
-        frames.require_answers(data, harness_case, path, "change with their labels", labels)
+    for path in all_paths(ctx.client):
+        require_answers(ctx, data, path, "change with their labels", labels)
 
 
-@frame_check(
+@check(
     "dataframe.any_labels",
     "recommended",
     "Rows with falling or textual labels get their own answers, by label or by position.",
+    CONTRACT,
+    on=DATAFRAME,
     cases=_labelled_orients,
+    needs=REPEATABLE,
 )
-def test_any_labels(frames: Frames, harness_case: str) -> None:
-    data = frames.known()
+def test_any_labels(ctx: Context[DataFrameClient]) -> None:
+    data = sample_batch(ctx)
     falling = range(900, 900 - len(data), -1)
-    for path in frames.all_paths:
+    for path in all_paths(ctx.client):
         for labels in (falling, [f"réf {label}" for label in falling]):
-            frames.require_answers(data, harness_case, path, "change with their labels", labels)
+            require_answers(ctx, data, path, "change with their labels", labels)
 
 
-@frame_check(
+def _rows_with_nulls(ctx: Context[DataFrameClient]) -> list[int]:
+    """The position of each column's first null."""
+    nulls = [by_row(missing(column)) for column in ctx.rows().data.rows.columns.values()]
+    return list(dict.fromkeys(int(np.argmax(column)) for column in nulls if column.any()))
+
+
+@check(
     "dataframe.nulls",
     "required",
     "A row of the data that holds a null gets one answer, alone or beside complete rows.",
-    cases=each_orient,
+    CONTRACT,
+    on=DATAFRAME,
+    cases=each_encoding,
+    needs=[*REPEATABLE, Need("a row with a null", _rows_with_nulls)],
 )
-def test_nulls_in_the_data(frames: Frames, harness_case: str) -> None:
-    data = frames.data
-    gaps = [by_row(missing(column)) for column in data.rows.columns.values()]
-    positions = list(dict.fromkeys(int(np.argmax(gap)) for gap in gaps if gap.any()))
-    if not positions:
-        raise Unsupported("the rows hold no null")
-    frames.known()  # stops here if answers are not repeatable
+def test_nulls_in_the_data(ctx: Context[DataFrameClient]) -> None:
+    ctx.sample()  # the check is inconclusive if answers are not repeatable
+    data = ctx.rows().data
     complete = np.flatnonzero(~data.rows.incomplete())[:1].tolist()
-    for position in positions[:_MOST_COLUMNS]:
-        pair = frames.one_batch(data.take([position, *complete]))
+    for position in _rows_with_nulls(ctx)[:_MOST_COLUMNS]:
+        pair = one_batch(ctx.client, data.take([position, *complete]))
         if pair.expected is None:
-            pair = replace(pair, expected=frames.ask(pair.rows, harness_case))
-        for path in frames.paths:
+            pair = replace(pair, expected=ask(ctx.client, pair.rows, ctx.case))
+        for path in paths(ctx.client):
             for rows in (pair.take([0]), pair):
-                frames.require_answers(rows, harness_case, path, "with a null are wrong")
+                require_answers(ctx, rows, path, "with a null are wrong")
+
+
+def _scalar_columns(ctx: Context[DataFrameClient]) -> list[str]:
+    return [name for name, column in first_row(ctx).columns.items() if column.ndim == 1]
 
 
 def _with_null(data: Dataset, name: str) -> Dataset:
@@ -134,46 +176,50 @@ def _with_null(data: Dataset, name: str) -> Dataset:
     return replace(data, rows=Rows(columns), expected=None)
 
 
-@frame_check(
+@check(
     "dataframe.any_null",
     "recommended",
     "A null in any column is refused as the caller's fault, or gets one answer in any batch.",
+    CONTRACT,
+    on=DATAFRAME,
     disruptive=True,
+    needs=[*REPEATABLE, Need("a column of plain values", _scalar_columns)],
 )
-def test_null_in_any_column(frames: Frames, harness_notes: Notes) -> None:
-    client, data = frames.client, frames.known().take(slice(2))
-    names = [name for name, column in data.rows.columns.items() if column.ndim == 1]
-    if not names:
-        raise Unsupported("needs a column of plain values")
+def test_null_in_any_column(ctx: Context[DataFrameClient]) -> None:
+    client, data = ctx.client, sample_batch(ctx).take(slice(2))
     refused = []
-    for name in names[:_MOST_COLUMNS]:
+    for name in _scalar_columns(ctx)[:_MOST_COLUMNS]:
         pair = _with_null(data, name)
-        response = send_bad(frames.bench, client, client.frame(pair.take([0]).rows, frames.orient))
+        response = send_bad(ctx, frame(client, pair.take([0]).rows)).require_reply_and_recovery()
         if response.ok:
-            pair = replace(pair, expected=ask(client, pair, frames.orient, 1))
-            frames.require_answers(pair, frames.orient, client.path, f"change by a null in {name}")
+            pair = own_answers(client, pair, ctx.endpoint.encodings[0], twice=0).data
+            require_answers(ctx, pair, client.path, f"change by a null in {name}")
         else:
-            require_blames_client(response, f"a null in {name!r}")
+            require_client_error(response, f"a null in {name!r}")
             refused.append(name)
-    harness_notes.message = f"refused in {', '.join(refused)}" if refused else "accepted"
+    ctx.note(f"refused in {', '.join(refused)}" if refused else "accepted")
 
 
-@frame_check(
+@check(
     "dataframe.empty",
     "recommended",
     "A frame without rows gets no answers, or is refused as the caller's fault.",
-    cases=each_orient,
+    CONTRACT,
+    on=DATAFRAME,
+    cases=each_encoding,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_empty_frame(frames: Frames, harness_case: str, harness_notes: Notes) -> None:
-    for request in frames.requests(frames.data.rows.take(slice(0)), harness_case):
-        response = send_bad(frames.bench, frames.client, request)
+def test_empty_frame(ctx: Context[DataFrameClient]) -> None:
+    for path in paths(ctx.client):
+        request = ctx.client.frame(first_row(ctx).take(slice(0)), ctx.case, path=path)
+        response = send_bad(ctx, request).require_reply_and_recovery()
         if not response.ok:
-            require_blames_client(response, "an empty frame")
-        elif not frames.is_empty(response):
+            require_client_error(response, "an empty frame")
+        elif not is_empty(ctx.client, response):
             raise Violation(
                 "an empty frame got a success status, but not an empty list of answers",
                 expected="no answers, or a 4xx status",
                 received=sanitize(response.body, 200),
             )
-        harness_notes.message = "answered" if response.ok else f"refused with {response.status}"
+        ctx.note("answered" if response.ok else f"refused with {response.status}")

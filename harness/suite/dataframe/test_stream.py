@@ -2,47 +2,50 @@
 
 import time
 
-import pytest
-
-from harness.clients import Client
+from harness.clients.dataframe import DataFrameClient
 from harness.codecs import json_lines
 from harness.errors import ConnectionLost, Refused
-from harness.suite.check import Notes, Unsupported, Violation
-from harness.suite.dataframe.contract import Frames, as_frame_client, each_orient, frame_check
+from harness.suite.check import Context, Violation, check, needs
+from harness.suite.dataframe.contract import (
+    CONTRACT,
+    DATAFRAME,
+    REPEATABLE,
+    require_answers,
+    sample_batch,
+)
 from harness.suite.dataframe.probe import STREAM, probe_request, require_echoed
-from harness.target import Target
+from harness.suite.kit.cases import each_encoding
 
-# The second pause is tried only if the first shows nothing, as on a busy machine.
+# On a busy machine a short pause can go unseen, so a long one is tried before the check fails.
 _PAUSES_S = (0.25, 2.0)
 
 
-@pytest.fixture
-def stream_path(harness_target: Target) -> str:
-    if harness_target.dataframe.stream_path is None:
-        raise Unsupported("[dataframe] declares no stream_path")
-    return harness_target.dataframe.stream_path
-
-
-@frame_check(
+@check(
     "dataframe.stream",
     "required",
     "The streaming route sends JSON lines that answer every row, as the plain route does.",
-    cases=each_orient,
+    CONTRACT,
+    on=DATAFRAME,
+    cases=each_encoding,
+    needs=[needs.key("dataframe.stream_path"), *REPEATABLE],
 )
-def test_stream_agrees(stream_path: str, frames: Frames, harness_case: str) -> None:
-    data = frames.known()
+def test_stream_agrees(ctx: Context[DataFrameClient]) -> None:
+    data, stream_path = sample_batch(ctx), ctx.target.dataframe.stream_path
+    assert stream_path
     for rows in (data, data.take([0])):
-        frames.require_answers(rows, harness_case, stream_path, "change when streamed")
+        require_answers(ctx, rows, stream_path, "change when streamed")
 
 
-@frame_check(
+@check(
     "dataframe.stream_timing",
     "required",
     "A line arrives when it is made, not when the stream ends.",
+    CONTRACT,
+    on=DATAFRAME,
     probe=STREAM,
 )
-def test_lines_are_not_held_back(harness_client: Client, harness_notes: Notes) -> None:
-    client, values = as_frame_client(harness_client), ["first", "second"]
+def test_lines_are_not_held_back(ctx: Context[DataFrameClient]) -> None:
+    client, values = ctx.client, ["first", "second"]
     for pause in _PAUSES_S:
         request = probe_request(client, values, pauses=[0, pause])
         started = time.monotonic()
@@ -52,7 +55,7 @@ def test_lines_are_not_held_back(harness_client: Client, harness_notes: Notes) -
         if last < pause:
             raise Violation("the probe did not pause", expected=f"{pause} s", received=f"{last} s")
         if first < pause or last - first > pause / 2:
-            harness_notes.measured |= {"pause_s": pause, "gap_s": round(last - first, 3)}
+            ctx.note(pause_s=pause, gap_s=round(last - first, 3))
             return
     raise Violation(
         "the first line was held back until the last was made; look for a proxy that buffers",
@@ -61,23 +64,29 @@ def test_lines_are_not_held_back(harness_client: Client, harness_notes: Notes) -
     )
 
 
-@frame_check(
+@check(
     "dataframe.stream_failure",
     "required",
     "A stream that fails is cut or ends in an `error` line. It never ends as if complete.",
+    CONTRACT,
+    on=DATAFRAME,
     probe=STREAM,
     cases=("first_row", "later_row"),
     disruptive=True,
 )
-def test_failure_shows(harness_client: Client, harness_case: str, harness_notes: Notes) -> None:
-    client, values = as_frame_client(harness_client), ["first", "second", "third"]
-    failing = 0 if harness_case == "first_row" else 1
-    good = probe_request(client, values)
-    require_echoed(client.read_lines(list(client.lines(good)), range(3)), values)
+def test_failure_shows(ctx: Context[DataFrameClient]) -> None:
+    client, values = ctx.client, ["first", "second", "third"]
+    failing = 0 if ctx.case == "first_row" else 1
+
+    def require_good_stream() -> None:
+        lines = list(client.lines(probe_request(client, values)))
+        require_echoed(client.read_lines(lines, range(3)), values)
+
+    require_good_stream()
     try:
         lines = list(client.lines(probe_request(client, values, failing=failing)))
     except (ConnectionLost, Refused) as error:
-        harness_notes.message = "refused" if isinstance(error, Refused) else "cut"
+        ctx.note("refused" if isinstance(error, Refused) else "cut")
     else:
         if not any(map(json_lines.is_error, lines)):
             raise Violation(
@@ -85,5 +94,5 @@ def test_failure_shows(harness_client: Client, harness_case: str, harness_notes:
                 expected='a cut connection, or a line like {"error": "..."}',
                 received=lines,
             )
-        harness_notes.message = "ended in an error line"
-    require_echoed(client.read_lines(list(client.lines(good)), range(3)), values)
+        ctx.note("ended in an error line")
+    ctx.for_reference(require_good_stream)

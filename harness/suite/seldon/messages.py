@@ -1,4 +1,4 @@
-"""SeldonMessages for the checks: built as JSON, sent on either transport, read as protobuf."""
+"""Builds SeldonMessages as JSON, sends them on either transport, and reads them as protobuf."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,17 +26,7 @@ REST: tuple[Protocol, ...] = ("seldon-rest",)
 GRPC: tuple[Protocol, ...] = ("seldon-grpc",)
 BOTH = REST + GRPC
 
-PROTO = "Seldon Core, prediction.proto"
-INTERNAL_API = "Seldon Core docs, Internal Microservice API"
-WRAPPER_DOCS = "Seldon Core docs, Seldon Python Component"
-WRAPPER = "seldon-core 1.17.1, the Python wrapper's behaviour"
-
 _FAILURE = 1
-
-
-def speaking(client: Client) -> SeldonClient:
-    assert isinstance(client, SeldonClient)
-    return client
 
 
 def ndarray(values: list[Any]) -> Json:
@@ -86,8 +76,8 @@ def is_failure(message: Any) -> bool:
     return bool(message.status.status == _FAILURE)
 
 
-def with_true_status(client: Client, response: Response) -> Response:
-    """gRPC lets a failure travel in the message. This moves it to the response's status."""
+def with_message_status(client: Client, response: Response) -> Response:
+    """A gRPC call may end OK with a message that says FAILURE. This gives it an error status."""
     if not (client.endpoint.is_grpc and response.ok):
         return response
     message = parse(client, response.body)
@@ -95,7 +85,9 @@ def with_true_status(client: Client, response: Response) -> Response:
         return response
     code = message.status.code
     detail = f"{message.status.reason} {message.status.info}".strip()
-    return replace(response, status=code if 400 <= code < 600 else "UNKNOWN", body=detail.encode())
+    status = code if 400 <= code < 600 else "UNKNOWN"
+    # This is not what the server sent, so it has no request and a result never quotes it.
+    return Response(status, response.headers, detail.encode())
 
 
 def hides_failure(client: Client, response: Response) -> bool:
@@ -108,7 +100,7 @@ def hides_failure(client: Client, response: Response) -> bool:
         return False
 
 
-def require_honest_status(client: Client, response: Response) -> None:
+def require_no_hidden_failure(client: Client, response: Response) -> None:
     if hides_failure(client, response):
         raise Violation(
             "an error came with a success status",
@@ -120,13 +112,13 @@ def require_honest_status(client: Client, response: Response) -> None:
 
 def fetch(client: Client, request: Request) -> Any:
     """The SeldonMessage that answers a valid request."""
-    response = client.accepted(with_true_status(client, client.send(request)))
-    require_honest_status(client, response)
+    response = client.accepted(with_message_status(client, client.send(request)))
+    require_no_hidden_failure(client, response)
     return parse(client, response.body)
 
 
-def ask(client: Client, method: str, document: Json, service: str = "") -> Any:
-    return fetch(client, speaking(client).request(method, document, service))
+def ask(client: SeldonClient, method: str, document: Json, service: str = "") -> Any:
+    return fetch(client, client.request(method, document, service))
 
 
 def kind_of(message: Any) -> str:
@@ -152,7 +144,7 @@ def tags_of(message: Any) -> Json:
 
 
 def is_same(one: Any, other: Any) -> bool:
-    """Equality by which 1 is 1.0 but not True."""
+    """Whether two JSON values are equal. 1 equals 1.0, but not True."""
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(is_same, one, other))
     if isinstance(one, dict) and isinstance(other, dict):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.clients import Client
+from harness.clients.seldon import SeldonClient
 from harness.suite.seldon.messages import Json, ask, ndarray, payload_of, require_equal
 
 COMPONENT = "seldon-component"
@@ -27,9 +27,9 @@ _ANSWERS = {
     "send-feedback": [0.5, 3, 3.5, 7],  # the reward, the branch, the sums of request and truth
 }
 METHODS = tuple(_ANSWERS)[:5]
-"""All but feedback, which needs --disruptive."""
+"""Every method but feedback, which changes a model and so needs --disruptive."""
 FORWARDING = METHODS[:4]
-"""The methods whose reply goes on through a graph, and so must carry the request's meta."""
+"""The methods whose reply goes to a graph's next unit, and so must keep the request's meta."""
 
 
 def message_for(method: str, meta: Json | None = None) -> Json:
@@ -43,11 +43,11 @@ def message_for(method: str, meta: Json | None = None) -> Json:
     return message
 
 
-def call(client: Client, method: str, meta: Json | None = None, service: str = "") -> Any:
+def call(client: SeldonClient, method: str, meta: Json | None = None, service: str = "") -> Any:
     return ask(client, method, message_for(method, meta), service)
 
 
-def require_answer(client: Client, method: str, service: str = "") -> None:
+def require_answer(client: SeldonClient, method: str, service: str = "") -> None:
     answer = payload_of(call(client, method, service=service))
     if method == "route":  # the docs show [2], and the wrapper sends [[2]]
         answer = np.array(answer, dtype=object).ravel().tolist()

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from harness import payloads
-from harness.clients import Client, Request
+from harness.clients import Request
+from harness.clients.seldon import SeldonClient
 from harness.data import Dataset
 from harness.errors import CannotEncode
-from harness.suite.check import Unsupported
-from harness.suite.kit.answers import each_data, encodable, require_same, sample
-from harness.suite.kit.session import Bench
+from harness.suite.check import Context, needs
+from harness.suite.kit.cases import each_data
 from harness.suite.seldon.messages import Json
 
 
@@ -19,27 +19,32 @@ class Row:
     message: Json
 
 
-def first_row(bench: Bench, client: Client, *encodings: str) -> Row:
-    """The first row that the first possible of these encodings, or of the endpoint's, carries."""
-    offered = client.endpoint.encodings
-    why = f"the endpoint's `encodings` have no {' or '.join(encodings)}"
+def first_row(ctx: Context[SeldonClient], *encodings: str) -> Row:
+    """A row in the first of these encodings, or of the endpoint's, that can represent one."""
+    offered = ctx.endpoint.encodings
+    ctx.require(needs.encoding(*encodings or offered))
     for encoding in (encoding for encoding in encodings or offered if encoding in offered):
-        for name in each_data(client.target, client.endpoint):
+        for name in each_data(ctx.target, ctx.endpoint):
             try:
-                data = encodable(bench, client, name, encoding).data.take([0])
+                data = ctx.rows(name, encoding).data.take([0])
                 return Row(data, encoding, payloads.seldon_json(data.rows, encoding))
             except CannotEncode as error:
-                why = str(error)
-    raise Unsupported(why)
+                failure = error
+    raise failure
 
 
-def require_usual_answer(bench: Bench, client: Client, row: Row, request: Request) -> None:
+def prediction_request(ctx: Context[SeldonClient]) -> Request:
+    row = first_row(ctx)
+    return ctx.client.prepare(row.data, row.encoding)
+
+
+def require_usual_answer(ctx: Context[SeldonClient], row: Row, request: Request) -> None:
     """`request` holds the row in another form, and gets what an ordinary request gets."""
-    has_one_answer = (
-        client.target.deterministic
-        and sample(bench, client, row.data.name, row.encoding).repeatable
+    is_repeatable = (
+        ctx.target.deterministic
+        and ctx.sample(row.data.name, row.encoding, repeatable=False).repeatable
     )
-    usual = replace(row.data, expected=client.predict(row.data, row.encoding).outputs)
-    answers = client.read(client.send(request), 1).outputs
-    if has_one_answer:
-        require_same(client, usual, answers, "differ from the answer to an ordinary request")
+    usual = replace(row.data, expected=ctx.client.predict(row.data, row.encoding).outputs)
+    answers = ctx.client.read(ctx.client.send(request), 1).outputs
+    if is_repeatable:
+        ctx.require_same(usual, answers, "differ from the answer to an ordinary request")

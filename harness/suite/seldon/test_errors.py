@@ -1,48 +1,81 @@
 """Are bad requests refused, with the blame in the right place and no harm done?"""
 
-from contextlib import suppress
+from dataclasses import replace
 
 from harness._util.text import sanitize
-from harness.clients import Client, Response
-from harness.clients.transport import exchange
-from harness.errors import CallError, ConnectionLost
+from harness.clients import Request, Response
+from harness.clients.seldon import SeldonClient
 from harness.protos import seldon
-from harness.suite.check import Notes, Unsupported, Violation, check
+from harness.suite.check import Context, Need, NothingToJudge, Violation, check, needs
 from harness.suite.kit.bad_requests import (
-    other_transport,
-    require_blames_client,
+    BadRequest,
+    require_client_error,
     require_refused,
-    require_same_kind,
+    require_same_blame,
     send_bad,
 )
-from harness.suite.kit.session import Bench
 from harness.suite.seldon import probes
-from harness.suite.seldon.bad_requests import CASES, MALFORMED, bad_request, reply_to_bad
 from harness.suite.seldon.messages import (
     BOTH,
-    PROTO,
     REST,
-    WRAPPER_DOCS,
     Json,
     hides_failure,
     is_failure,
     parse,
-    require_honest_status,
-    speaking,
+    require_no_hidden_failure,
     tensor,
-    with_true_status,
+    with_message_status,
 )
 from harness.suite.seldon.probes import COMPONENT, RAW
+from harness.suite.seldon.rows import first_row, prediction_request
+from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS
 
+_MALFORMED = ("tensor-too-long", "tensor-too-short", "no-payload", "cut-short")
+"""These are wrong for any model."""
+_WELL_FORMED = ("missing-column", "wrong-type", "ragged")
+"""These do not fit the target's rows, but a model is free to answer them."""
+_CASES = _MALFORMED + _WELL_FORMED
 # gRPC itself answers bytes that do not parse, and its own rule for that is INTERNAL.
-_PARSABLE = tuple(case for case in CASES if case != "cut-short")
+_PARSABLE = tuple(case for case in _CASES if case != "cut-short")
 
 
-def _refusal(bench: Bench, client: Client, case: str, notes: Notes) -> Response | None:
-    response = reply_to_bad(bench, client, case)
-    if response.ok:
-        notes.level, notes.message = "observed", "accepted, so there is no error to judge"
-    return None if response.ok else response
+def _bad_request(ctx: Context[SeldonClient]) -> Request:
+    """A row of the target's own data, made invalid in the way that the case names."""
+    if ctx.case == "cut-short":
+        whole = prediction_request(ctx)
+        return replace(whole, body=whole.body[:-3])
+    if ctx.case == "no-payload":
+        return ctx.client.request("predict", {"meta": {"puid": "no-payload"}})
+    data = first_row(ctx, "tensor" if ctx.case in _MALFORMED else "ndarray").message["data"]
+    match ctx.case, data:
+        case "tensor-too-long", {"tensor": {"values": values}}:
+            data["tensor"]["values"] = [*values, 1.0]
+        case "tensor-too-short", {"tensor": {"values": values}}:
+            data["tensor"]["values"] = values[:-1]
+        case "missing-column", {"names": names, "ndarray": [row]}:
+            data = {"names": names[:-1], "ndarray": [row[:-1]]}
+        case "ragged", {"ndarray": [row]}:
+            data["ndarray"] = [row, row[:-1]]
+        case _:
+            row = data["ndarray"][0]
+            is_text = all(isinstance(cell, str) for cell in row)
+            ctx.require(Need("a column that is not text", lambda _: not is_text))
+            data["ndarray"] = [["not a number"] * len(row)]
+    return ctx.client.request("predict", {"data": data})
+
+
+def _send(ctx: Context[SeldonClient]) -> BadRequest:
+    return send_bad(ctx, _bad_request(ctx))
+
+
+def _reply(ctx: Context[SeldonClient]) -> Response:
+    return with_message_status(ctx.client, _send(ctx).response)
+
+
+def _refusal(ctx: Context[SeldonClient]) -> Response:
+    if (response := _reply(ctx)).ok:
+        raise NothingToJudge("accepted, so there is no error to judge")
+    return response
 
 
 @check(
@@ -50,12 +83,13 @@ def _refusal(bench: Bench, client: Client, case: str, notes: Notes) -> Response 
     "recommended",
     "A tensor of the wrong size, a message with no payload and a cut body are refused.",
     on=BOTH,
-    cases=MALFORMED,
+    cases=_MALFORMED,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_refused(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
-    response = reply_to_bad(harness_bench, harness_client, harness_case)
-    if not hides_failure(harness_client, response):  # seldon.errors.status reports that
+def test_refused(ctx: Context[SeldonClient]) -> None:
+    response = with_message_status(ctx.client, _send(ctx).require_reply())
+    if not hides_failure(ctx.client, response):  # seldon.errors.status reports that
         require_refused(response, "the malformed request")
 
 
@@ -65,15 +99,12 @@ def test_refused(harness_bench: Bench, harness_client: Client, harness_case: str
     "A reply that says FAILURE has an HTTP error status.",
     PROTO,
     on=REST,
-    cases=CASES,
+    cases=_CASES,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_status(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
-    try:
-        response = reply_to_bad(harness_bench, harness_client, harness_case)
-    except ConnectionLost as error:
-        raise Unsupported(f"there is no reply to judge: {error}") from None
-    require_honest_status(harness_client, response)
+def test_status(ctx: Context[SeldonClient]) -> None:
+    require_no_hidden_failure(ctx.client, _reply(ctx))
 
 
 @check(
@@ -81,14 +112,14 @@ def test_status(harness_bench: Bench, harness_client: Client, harness_case: str)
     "recommended",
     "A refusal of a bad request blames the caller: 4xx, or a code such as INVALID_ARGUMENT.",
     on=BOTH,
-    cases=lambda _, endpoint: _PARSABLE if endpoint.is_grpc else CASES,
+    cases=lambda _, endpoint: _PARSABLE if endpoint.is_grpc else _CASES,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_blame(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    if refusal := _refusal(harness_bench, harness_client, harness_case, harness_notes):
-        require_blames_client(refusal, "a bad request")
+def test_blame(ctx: Context[SeldonClient]) -> None:
+    if ctx.case in _WELL_FORMED:  # seldon.errors.refused reports a lost reply to the others
+        _send(ctx).require_reply()
+    require_client_error(_refusal(ctx), "a bad request")
 
 
 @check(
@@ -97,15 +128,13 @@ def test_blame(
     "An error's body is a SeldonMessage whose `status` says FAILURE, and why.",
     PROTO,
     on=REST,
-    cases=CASES,
+    cases=_CASES,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_body(
-    harness_bench: Bench, harness_client: Client, harness_case: str, harness_notes: Notes
-) -> None:
-    if not (refusal := _refusal(harness_bench, harness_client, harness_case, harness_notes)):
-        return
-    message = parse(harness_client, refusal.body)
+def test_body(ctx: Context[SeldonClient]) -> None:
+    refusal = _refusal(ctx)
+    message = parse(ctx.client, refusal.body)
     if not (is_failure(message) and (message.status.info or message.status.reason)):
         raise Violation(
             "the error does not explain itself",
@@ -121,11 +150,10 @@ def test_body(
     on=REST,
     cases=_PARSABLE,
     disruptive=True,
+    needs=[needs.data, needs.both_transports],
 )
-def test_agreement(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
-    clients = (harness_client, other_transport(harness_bench, harness_client))
-    rest, grpc = (reply_to_bad(harness_bench, client, harness_case) for client in clients)
-    require_same_kind(rest, grpc, "a bad request")
+def test_agreement(ctx: Context[SeldonClient]) -> None:
+    require_same_blame(_reply(ctx), _reply(ctx.other_transport()), "a bad request")
 
 
 @check(
@@ -133,13 +161,12 @@ def test_agreement(harness_bench: Bench, harness_client: Client, harness_case: s
     "required",
     "A good request gets its answer after each bad one.",
     on=BOTH,
-    cases=CASES,
+    cases=_CASES,
     disruptive=True,
+    needs=[needs.data],
 )
-def test_recovery(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
-    request = bad_request(harness_bench, harness_client, harness_case)
-    with suppress(CallError):  # the other checks judge what the bad request got
-        send_bad(harness_bench, harness_client, request)
+def test_recovery(ctx: Context[SeldonClient]) -> None:
+    _send(ctx).require_recovery()
 
 
 @check(
@@ -149,34 +176,30 @@ def test_recovery(harness_bench: Bench, harness_client: Client, harness_case: st
     on=BOTH,
     disruptive=True,
 )
-def test_unknown_method(harness_bench: Bench, harness_client: Client) -> None:
-    client, empty = harness_client, seldon.SeldonMessage()
+def test_unknown_method(ctx: Context[SeldonClient]) -> None:
+    client, empty = ctx.client, seldon.SeldonMessage()
     if client.endpoint.is_grpc:
         request = client.call(f"seldon.protos.{client.endpoint.service}/Absent", empty, type(empty))
     else:
         request = client.post("/api/v1.0/absent", {})
-    response = with_true_status(client, send_bad(harness_bench, client, request))
-    require_blames_client(response, "a call of an unknown method")
+    response = send_bad(ctx, request).require_reply_and_recovery()
+    require_client_error(with_message_status(client, response), "a call of an unknown method")
 
 
-def _send_to_probe(client: Client, method: str, message: Json) -> Response:
-    """The probe's reply, after seeing that it still works."""
-    response = client.send(speaking(client).request(method, message))
-    bad_call = exchange.latest()
-    try:
-        probes.require_answer(client, "predict")
-    except (CallError, Violation) as error:
-        problem = f"a good request fails after the bad one: {error}"
-        raise Violation(problem, level="required") from error
-    exchange.remember(bad_call)
-    require_honest_status(client, response)
-    return with_true_status(client, response)
+def _send_to_probe(ctx: Context[SeldonClient], method: str, message: Json) -> Response:
+    client = ctx.client
+    sent = send_bad(
+        ctx, client.request(method, message), lambda: probes.require_answer(client, "predict")
+    )
+    response = sent.require_reply_and_recovery()
+    require_no_hidden_failure(client, response)
+    return with_message_status(client, response)
 
 
 _UNDECODABLE: dict[str, Json] = {
     "tensor-too-long": tensor([1, 2], [1, 2, 3]),
     "tensor-too-short": tensor([2, 2], [1, 2]),
-    # The size of an MNIST image. Protobuf's own framing is then as long as the missing value.
+    # At this size protobuf's framing takes 8 bytes, which a server may read as the missing value.
     "tensor-one-short": tensor([1, 784], [1] * 783),
     "bad-base64": {"binData": "AAAA!!!!"},
 }
@@ -192,8 +215,8 @@ _UNDECODABLE: dict[str, Json] = {
     probe=COMPONENT,
     disruptive=True,
 )
-def test_undecodable(harness_client: Client, harness_case: str) -> None:
-    response = _send_to_probe(harness_client, "predict", _UNDECODABLE[harness_case])
+def test_undecodable(ctx: Context[SeldonClient]) -> None:
+    response = _send_to_probe(ctx, "predict", _UNDECODABLE[ctx.case])
     require_refused(response, "the malformed payload")
 
 
@@ -206,8 +229,8 @@ def test_undecodable(harness_client: Client, harness_case: str) -> None:
     probe=COMPONENT,
     disruptive=True,
 )
-def test_model_failure(harness_client: Client) -> None:
-    require_refused(_send_to_probe(harness_client, "predict", probes.FAIL), "a call that failed")
+def test_model_failure(ctx: Context[SeldonClient]) -> None:
+    require_refused(_send_to_probe(ctx, "predict", probes.FAIL), "a call that failed")
 
 
 @check(
@@ -219,9 +242,9 @@ def test_model_failure(harness_client: Client) -> None:
     probe=COMPONENT,
     disruptive=True,
 )
-def test_model_refusal(harness_client: Client) -> None:
-    response = _send_to_probe(harness_client, "predict", probes.REFUSE)
-    require_blames_client(response, "a request that the model refused")
+def test_model_refusal(ctx: Context[SeldonClient]) -> None:
+    response = _send_to_probe(ctx, "predict", probes.REFUSE)
+    require_client_error(response, "a request that the model refused")
     if probes.REFUSAL.encode() not in response.body:
         received = sanitize(response.body, 200)
         raise Violation("the model's message was lost", expected=probes.REFUSAL, received=received)
@@ -237,6 +260,6 @@ def test_model_refusal(harness_client: Client) -> None:
     probe=RAW,
     disruptive=True,
 )
-def test_raw_failure(harness_client: Client, harness_case: str) -> None:
-    response = _send_to_probe(harness_client, harness_case, probes.REFUSE)
+def test_raw_failure(ctx: Context[SeldonClient]) -> None:
+    response = _send_to_probe(ctx, ctx.case, probes.REFUSE)
     require_refused(response, "a request that the hook refused")

@@ -1,23 +1,14 @@
 """Is feedback accepted, and does all of it reach the model?"""
 
-from harness.clients import Client
-from harness.suite.check import Unsupported, check
-from harness.suite.kit.session import Bench
+from harness.clients.seldon import SeldonClient
+from harness.suite.check import Context, check, needs
 from harness.suite.seldon import probes
-from harness.suite.seldon.messages import (
-    BOTH,
-    GRPC,
-    INTERNAL_API,
-    PROTO,
-    WRAPPER,
-    WRAPPER_DOCS,
-    fetch,
-    require_equal,
-    speaking,
-    tags_of,
-)
+from harness.suite.seldon.messages import BOTH, GRPC, fetch, require_equal, tags_of
 from harness.suite.seldon.probes import COMPONENT, LEGACY, RAW
-from harness.suite.seldon.rows import first_row
+from harness.suite.seldon.rows import prediction_request
+from harness.suite.seldon.sources import INTERNAL_API, PROTO, WRAPPER_DOCS, WRAPPER_METHODS
+
+_SERVICES = ("Seldon", "Model", "Router", "Generic")
 
 
 @check(
@@ -28,13 +19,11 @@ from harness.suite.seldon.rows import first_row
     on=BOTH,
     cases=("reward-1", "reward-0"),
     disruptive=True,
+    needs=[needs.key("seldon.feedback"), needs.data],
 )
-def test_feedback(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
-    if not harness_client.target.seldon.feedback:
-        raise Unsupported("[seldon] does not say feedback = true")
-    client, row = speaking(harness_client), first_row(harness_bench, harness_client)
-    asked = client.prepare(row.data, row.encoding)
-    meta, reward = fetch(client, asked).meta, float(harness_case == "reward-1")
+def test_feedback(ctx: Context[SeldonClient]) -> None:
+    client, asked = ctx.client, prediction_request(ctx)
+    meta, reward = fetch(client, asked).meta, float(ctx.case == "reward-1")
     fetch(client, client.feedback(reward, meta.routing, meta.puid, asked=asked))
 
 
@@ -47,8 +36,8 @@ def test_feedback(harness_bench: Bench, harness_client: Client, harness_case: st
     probe=COMPONENT,
     disruptive=True,
 )
-def test_feedback_is_delivered(harness_client: Client) -> None:
-    probes.require_answer(harness_client, "send-feedback")
+def test_feedback_is_delivered(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, "send-feedback")
 
 
 @check(
@@ -57,27 +46,27 @@ def test_feedback_is_delivered(harness_client: Client) -> None:
     "Feedback is delivered through every service that lists SendFeedback.",
     PROTO,
     on=BOTH,
-    cases=lambda _, endpoint: ["Seldon", "Model"] + ["Router", "Generic"] * endpoint.is_grpc,
+    cases=lambda _, endpoint: _SERVICES if endpoint.is_grpc else _SERVICES[:2],
     probe=COMPONENT,
     disruptive=True,
     wrapper=True,
 )
-def test_every_service(harness_client: Client, harness_case: str) -> None:
-    probes.require_answer(harness_client, "send-feedback", harness_case)
+def test_every_service(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, "send-feedback", ctx.case)
 
 
 @check(
     "seldon.feedback.meta",
     "required",
     "The reply to feedback carries the model's tags, and the puid of the request that it rewards.",
-    WRAPPER,
+    WRAPPER_METHODS,
     on=BOTH,
     probe=COMPONENT,
     disruptive=True,
     wrapper=True,
 )
-def test_feedback_meta(harness_client: Client) -> None:
-    reply = probes.call(harness_client, "send-feedback", {"puid": "rewarded"})
+def test_feedback_meta(ctx: Context[SeldonClient]) -> None:
+    reply = probes.call(ctx.client, "send-feedback", {"puid": "rewarded"})
     require_equal("model", tags_of(reply).get("probe_model"), "the model's tag is missing")
     require_equal("rewarded", reply.meta.puid, "the puid is missing or changed")
 
@@ -91,18 +80,18 @@ def test_feedback_meta(harness_client: Client) -> None:
     probe=RAW,
     disruptive=True,
 )
-def test_raw_hook(harness_client: Client) -> None:
-    probes.require_answer(harness_client, "send-feedback")
+def test_raw_hook(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, "send-feedback")
 
 
 @check(
     "seldon.feedback.legacy",
     "required",
     "The legacy `send_feedback_grpc` is given the whole Feedback.",
-    WRAPPER,
+    WRAPPER_METHODS,
     on=GRPC,
     probe=LEGACY,
     disruptive=True,
 )
-def test_legacy_hook(harness_client: Client) -> None:
-    probes.require_answer(harness_client, "send-feedback")
+def test_legacy_hook(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, "send-feedback")

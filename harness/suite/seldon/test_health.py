@@ -4,22 +4,11 @@ from typing import Any
 
 from google.protobuf import json_format
 
-from harness.clients import Client
+from harness.clients.seldon import SeldonClient
 from harness.protos import seldon
-from harness.suite.check import Notes, Violation, check
-from harness.suite.kit.bad_requests import other_transport
-from harness.suite.kit.session import Bench
-from harness.suite.seldon.messages import (
-    BOTH,
-    GRPC,
-    PROTO,
-    REST,
-    WRAPPER_DOCS,
-    fetch,
-    parse,
-    require_equal,
-    speaking,
-)
+from harness.suite.check import Context, Violation, check, needs
+from harness.suite.seldon.messages import BOTH, GRPC, REST, fetch, parse, require_equal
+from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS
 
 
 @check(
@@ -30,8 +19,8 @@ from harness.suite.seldon.messages import (
     on=REST,
     wrapper=True,
 )
-def test_ping(harness_client: Client) -> None:
-    response = harness_client.accepted(harness_client.send(harness_client.get("/health/ping")))
+def test_ping(ctx: Context[SeldonClient]) -> None:
+    response = ctx.client.accepted(ctx.client.send(ctx.client.get("/health/ping")))
     require_equal(b"pong", response.body.strip(), "the ping got another reply")
 
 
@@ -47,12 +36,12 @@ _STATUS_ROUTES = {"internal": "/health/status", "external": "/api/v1.0/health/st
     cases=tuple(_STATUS_ROUTES),
     wrapper=True,
 )
-def test_status(harness_client: Client, harness_case: str) -> None:
-    fetch(harness_client, harness_client.get(_STATUS_ROUTES[harness_case]))
+def test_status(ctx: Context[SeldonClient]) -> None:
+    fetch(ctx.client, ctx.client.get(_STATUS_ROUTES[ctx.case]))
 
 
-def _metadata(client: Client) -> Any:
-    response = client.accepted(client.send(speaking(client).metadata_request()))
+def _metadata(client: SeldonClient) -> Any:
+    response = client.accepted(client.send(client.metadata_request()))
     return parse(client, response.body, seldon.SeldonModelMetadata)
 
 
@@ -64,11 +53,11 @@ def _metadata(client: Client) -> Any:
     on=BOTH,
     wrapper=True,
 )
-def test_metadata(harness_client: Client, harness_notes: Notes) -> None:
-    is_declared = harness_client.target.seldon.metadata
+def test_metadata(ctx: Context[SeldonClient]) -> None:
+    is_declared = ctx.target.seldon.metadata
     if is_declared:
-        harness_notes.level = "required"
-    if not _metadata(harness_client).name and is_declared:
+        ctx.set_level("required")
+    if not _metadata(ctx.client).name and is_declared:
         raise Violation("the metadata has no name, though [seldon] says metadata = true")
 
 
@@ -78,15 +67,16 @@ def test_metadata(harness_client: Client, harness_notes: Notes) -> None:
     "REST and gRPC give the same metadata.",
     on=REST,
     wrapper=True,  # an executor describes the graph on REST, and one model on gRPC
+    needs=[needs.both_transports],
 )
-def test_metadata_agrees(harness_bench: Bench, harness_client: Client) -> None:
-    clients = (harness_client, other_transport(harness_bench, harness_client))
+def test_metadata_agrees(ctx: Context[SeldonClient]) -> None:
+    clients = (ctx.client, ctx.other_transport().client)
     rest, grpc = (json_format.MessageToDict(_metadata(client)) for client in clients)
     require_equal(rest, grpc, "the metadata on gRPC is not that on REST")
 
 
 @check("seldon.metadata.graph", "observed", "Whether GraphMetadata is served.", PROTO, on=GRPC)
-def test_graph_metadata(harness_client: Client, harness_notes: Notes) -> None:
+def test_graph_metadata(ctx: Context[SeldonClient]) -> None:
     method, empty = "seldon.protos.Seldon/GraphMetadata", seldon.SeldonModelMetadataRequest()
-    graph = harness_client.fetch(harness_client.call(method, empty, seldon.SeldonGraphMetadata))
-    harness_notes.message = f"the graph {graph.name!r} has the models {sorted(graph.models)}"
+    graph = ctx.client.fetch(ctx.client.call(method, empty, seldon.SeldonGraphMetadata))
+    ctx.note(f"the graph {graph.name!r} has the models {sorted(graph.models)}")

@@ -3,21 +3,13 @@
 import uuid
 from typing import Any
 
-from harness.clients import Client
+from harness.clients.seldon import SeldonClient
 from harness.protos import seldon
-from harness.suite.check import Notes, Violation, check
+from harness.suite.check import Context, Violation, check
 from harness.suite.seldon import probes
-from harness.suite.seldon.messages import (
-    BOTH,
-    PROTO,
-    WRAPPER,
-    WRAPPER_DOCS,
-    Json,
-    ask,
-    require_equal,
-    tags_of,
-)
+from harness.suite.seldon.messages import BOTH, Json, ask, require_equal, tags_of
 from harness.suite.seldon.probes import COMPONENT, FORWARDING, IMAGE, METHODS, QUIET, RAW, UNIT
+from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS, WRAPPER_METHODS, WRAPPER_REPLIES
 
 _MODEL_TAGS = {"probe_model": "model", "probe_call": "call"}
 _MODEL_METRICS = [["probe_calls", "COUNTER", 2], ["probe_time", "TIMER", 250]]
@@ -33,7 +25,7 @@ def _metrics_of(message: Any) -> list[list[Any]]:
     return [[m.key, kinds.get(m.type, m.type), m.value] for m in message.meta.metrics]
 
 
-def _call(client: Client, method: str, first: Json, last: Json) -> Any:
+def _call(client: SeldonClient, method: str, first: Json, last: Json) -> Any:
     """An aggregate's first and last inputs each get a meta. Other methods get only `first`."""
     document = probes.message_for(method, first)
     if method == "aggregate":
@@ -54,8 +46,8 @@ def _require_among(wanted: Json, received: Json, problem: str) -> None:
     cases=METHODS,
     probe=COMPONENT,
 )
-def test_model_tags(harness_client: Client, harness_case: str) -> None:
-    tags = tags_of(probes.call(harness_client, harness_case))
+def test_model_tags(ctx: Context[SeldonClient]) -> None:
+    tags = tags_of(probes.call(ctx.client, ctx.case))
     _require_among(_MODEL_TAGS, tags, "the model's tags are missing or changed")
 
 
@@ -63,16 +55,16 @@ def test_model_tags(harness_client: Client, harness_case: str) -> None:
     "seldon.meta.tag_merging",
     "required",
     "The tags of a request, or of all of an aggregate's inputs, join the model's in the reply.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
-def test_tags_merge(harness_client: Client, harness_case: str) -> None:
+def test_tags_merge(ctx: Context[SeldonClient]) -> None:
     first = {"text": "é", "number": 2.5, "flag": True, "nested": {"list": [1, None]}}
-    last = {"last": "input"} if harness_case == "aggregate" else {}
-    reply = _call(harness_client, harness_case, {"tags": first}, {"tags": last})
+    last = {"last": "input"} if ctx.case == "aggregate" else {}
+    reply = _call(ctx.client, ctx.case, {"tags": first}, {"tags": last})
     _require_among(first | last | _MODEL_TAGS, tags_of(reply), "tags are missing or changed")
 
 
@@ -80,16 +72,16 @@ def test_tags_merge(harness_client: Client, harness_case: str) -> None:
     "seldon.meta.tag_precedence",
     "required",
     "Of tags with one name the later wins: the request's in order, the model's, the call's.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
-def test_tag_precedence(harness_client: Client, harness_case: str) -> None:
+def test_tag_precedence(ctx: Context[SeldonClient]) -> None:
     first = dict.fromkeys(("probe_model", "probe_call", "probe_shared", "input"), "first")
-    reply = _call(harness_client, harness_case, {"tags": first}, {"tags": {"input": "last"}})
-    winners = {"probe_shared": "call", "input": "last" if harness_case == "aggregate" else "first"}
+    reply = _call(ctx.client, ctx.case, {"tags": first}, {"tags": {"input": "last"}})
+    winners = {"probe_shared": "call", "input": "last" if ctx.case == "aggregate" else "first"}
     _require_among(_MODEL_TAGS | winners, tags_of(reply), "the wrong tag won")
 
 
@@ -97,15 +89,15 @@ def test_tag_precedence(harness_client: Client, harness_case: str) -> None:
     "seldon.meta.metrics",
     "required",
     "A reply lists the request's metrics in order, then the model's, then the call's.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
-def test_metrics_pass_through(harness_client: Client, harness_case: str) -> None:
-    last = [["sent_m", "TIMER", 20]] if harness_case == "aggregate" else []
-    reply = _call(harness_client, harness_case, _metrics_meta(_SENT_METRICS), _metrics_meta(last))
+def test_metrics_pass_through(ctx: Context[SeldonClient]) -> None:
+    last = [["sent_m", "TIMER", 20]] if ctx.case == "aggregate" else []
+    reply = _call(ctx.client, ctx.case, _metrics_meta(_SENT_METRICS), _metrics_meta(last))
     expected = [*_SENT_METRICS, *last, *_MODEL_METRICS, ["probe_size", "GAUGE", 4]]
     require_equal(expected, _metrics_of(reply), "metrics are missing, changed or out of order")
 
@@ -119,8 +111,8 @@ def test_metrics_pass_through(harness_client: Client, harness_case: str) -> None
     cases=METHODS,
     probe=QUIET,
 )
-def test_metrics_are_left_out(harness_client: Client, harness_case: str) -> None:
-    reply = probes.call(harness_client, harness_case)
+def test_metrics_are_left_out(ctx: Context[SeldonClient]) -> None:
+    reply = probes.call(ctx.client, ctx.case)
     require_equal([], _metrics_of(reply), "the reply has metrics")
 
 
@@ -128,13 +120,13 @@ def test_metrics_are_left_out(harness_client: Client, harness_case: str) -> None
     "seldon.meta.metrics_kept",
     "required",
     "A request's metrics pass through even where the model's are left out.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     probe=QUIET,
     wrapper=True,
 )
-def test_request_metrics_are_kept(harness_client: Client) -> None:
-    reply = probes.call(harness_client, "predict", _metrics_meta(_SENT_METRICS))
+def test_request_metrics_are_kept(ctx: Context[SeldonClient]) -> None:
+    reply = probes.call(ctx.client, "predict", _metrics_meta(_SENT_METRICS))
     kept = [metric for metric in _metrics_of(reply) if metric[0].startswith("sent_")]
     require_equal(_SENT_METRICS, kept, "the request's metrics are missing or changed")
 
@@ -143,17 +135,17 @@ def test_request_metrics_are_kept(harness_client: Client) -> None:
     "seldon.meta.puid",
     "required",
     "A request's puid comes back, and is not given to the next request.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     cases=METHODS,
     probe=COMPONENT,
     wrapper=True,  # an executor assigns its own
 )
-def test_puid(harness_client: Client, harness_case: str) -> None:
+def test_puid(ctx: Context[SeldonClient]) -> None:
     puid = f"{uuid.uuid4().hex}-é"
-    reply = _call(harness_client, harness_case, {"puid": puid}, {"puid": "last"})
+    reply = _call(ctx.client, ctx.case, {"puid": puid}, {"puid": "last"})
     require_equal(puid, reply.meta.puid, "the puid is missing or changed")
-    if probes.call(harness_client, harness_case).meta.puid == puid:
+    if probes.call(ctx.client, ctx.case).meta.puid == puid:
         raise Violation("the next reply has the same puid", received=puid)
 
 
@@ -161,15 +153,15 @@ def test_puid(harness_client: Client, harness_case: str) -> None:
     "seldon.meta.request_path",
     "required",
     "A reply's requestPath names this unit and its image, beside the units already passed.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
-def test_request_path(harness_client: Client, harness_case: str) -> None:
-    first, last = {"first": "first:1"}, {"last": "last:1"} if harness_case == "aggregate" else {}
-    reply = _call(harness_client, harness_case, {"requestPath": first}, {"requestPath": last})
+def test_request_path(ctx: Context[SeldonClient]) -> None:
+    first, last = {"first": "first:1"}, {"last": "last:1"} if ctx.case == "aggregate" else {}
+    reply = _call(ctx.client, ctx.case, {"requestPath": first}, {"requestPath": last})
     expected = first | last | {UNIT: IMAGE}
     require_equal(expected, dict(reply.meta.requestPath), "the requestPath is wrong")
 
@@ -182,8 +174,8 @@ def test_request_path(harness_client: Client, harness_case: str) -> None:
     on=BOTH,
     probe=RAW,
 )
-def test_routing(harness_client: Client) -> None:
-    routing = dict(probes.call(harness_client, "predict").meta.routing)
+def test_routing(ctx: Context[SeldonClient]) -> None:
+    routing = dict(probes.call(ctx.client, "predict").meta.routing)
     _require_among({UNIT: 1}, routing, "the routing is missing or changed")
 
 
@@ -191,15 +183,15 @@ def test_routing(harness_client: Client) -> None:
     "seldon.meta.dropped",
     "observed",
     "Which parts of a request's meta a method leaves out of its reply.",
-    WRAPPER,
+    WRAPPER_METHODS,
     on=BOTH,
     cases=("predict", "route"),
     probe=COMPONENT,
 )
-def test_what_is_dropped(harness_client: Client, harness_case: str, harness_notes: Notes) -> None:
+def test_what_is_dropped(ctx: Context[SeldonClient]) -> None:
     sent = {"tags": {"sent": 1}, "routing": {"sent": 1}, "requestPath": {"sent": "sent:1"}}
     sent |= _metrics_meta([["sent", "GAUGE", 1]])
-    meta = probes.call(harness_client, harness_case, sent).meta
+    meta = probes.call(ctx.client, ctx.case, sent).meta
     keys = {part: getattr(meta, part) for part in sent} | {"metrics": [m.key for m in meta.metrics]}
     dropped = [part for part in sent if "sent" not in keys[part]]
-    harness_notes.message = f"drops {', '.join(dropped) or 'nothing'}"
+    ctx.note(f"drops {', '.join(dropped) or 'nothing'}")

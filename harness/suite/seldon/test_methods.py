@@ -5,17 +5,12 @@ from typing import get_args
 import numpy as np
 from google.protobuf import json_format
 
-from harness.clients import Client
-from harness.suite.check import Unsupported, Violation, check
-from harness.suite.kit.session import Bench
+from harness.clients.seldon import SeldonClient
+from harness.suite.check import Context, Violation, check, needs
 from harness.suite.seldon import probes
 from harness.suite.seldon.messages import (
     BOTH,
     GRPC,
-    INTERNAL_API,
-    PROTO,
-    WRAPPER,
-    WRAPPER_DOCS,
     ask,
     kind_of,
     payload_of,
@@ -24,6 +19,7 @@ from harness.suite.seldon.messages import (
 )
 from harness.suite.seldon.probes import COMPONENT, LEGACY, METHODS, RAW
 from harness.suite.seldon.rows import first_row
+from harness.suite.seldon.sources import INTERNAL_API, PROTO, WRAPPER_DOCS, WRAPPER_METHODS
 from harness.target.seldon import GraphMethod
 
 _GRAPH_METHODS: tuple[str, ...] = get_args(GraphMethod)
@@ -37,19 +33,17 @@ _LOWEST_BRANCH = -2  # -1 routes to every child, and -2 to none
     INTERNAL_API,
     on=BOTH,
     cases=lambda target, _: target.seldon.methods or [""],
+    needs=[needs.key("seldon.methods"), needs.data],
 )
-def test_declared_method(harness_bench: Bench, harness_client: Client, harness_case: str) -> None:
-    if not harness_case:
-        raise Unsupported("[seldon] declares no `methods`")
-    row = first_row(harness_bench, harness_client)
-    message = row.message
-    if harness_case in ("aggregate", "transform-output"):  # these take a model's replies
-        message = json_format.MessageToDict(ask(harness_client, "predict", message))
-    if harness_case == "aggregate":
+def test_declared_method(ctx: Context[SeldonClient]) -> None:
+    message = first_row(ctx).message
+    if ctx.case in ("aggregate", "transform-output"):  # these take a model's replies
+        message = json_format.MessageToDict(ask(ctx.client, "predict", message))
+    if ctx.case == "aggregate":
         message = {"seldonMessages": [message, message]}
-    reply = ask(harness_client, harness_case, message)
+    reply = ask(ctx.client, ctx.case, message)
     payload = None if kind_of(reply) == "customData" else payload_of(reply)
-    if harness_case != "route":
+    if ctx.case != "route":
         return
     match np.array(payload, dtype=object).ravel().tolist():
         case [int(branch) | float(branch)] if branch % 1 == 0 and branch >= _LOWEST_BRANCH:
@@ -66,8 +60,8 @@ def test_declared_method(harness_bench: Bench, harness_client: Client, harness_c
     cases=_GRAPH_METHODS,
     probe=COMPONENT,
 )
-def test_graph_method(harness_client: Client, harness_case: str) -> None:
-    probes.require_answer(harness_client, harness_case)
+def test_graph_method(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, ctx.case)
 
 
 @check(
@@ -80,8 +74,8 @@ def test_graph_method(harness_client: Client, harness_case: str) -> None:
     probe=COMPONENT,
     wrapper=True,
 )
-def test_generic_service(harness_client: Client, harness_case: str) -> None:
-    probes.require_answer(harness_client, harness_case, "Generic")
+def test_generic_service(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, ctx.case, "Generic")
 
 
 @check(
@@ -93,21 +87,21 @@ def test_generic_service(harness_client: Client, harness_case: str) -> None:
     cases=METHODS,
     probe=RAW,
 )
-def test_raw_hook(harness_client: Client, harness_case: str) -> None:
-    probes.require_answer(harness_client, harness_case)
+def test_raw_hook(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, ctx.case)
 
 
 @check(
     "seldon.hooks.raw_meta",
     "required",
     "Nothing is added to a raw hook's reply: no names, tags, puid or requestPath.",
-    WRAPPER,
+    WRAPPER_METHODS,
     on=BOTH,
     probe=RAW,
     wrapper=True,
 )
-def test_raw_reply_is_left_alone(harness_client: Client) -> None:
-    reply = probes.call(harness_client, "predict", {"puid": "raw", "tags": {"sent": 1}})
+def test_raw_reply_is_left_alone(ctx: Context[SeldonClient]) -> None:
+    reply = probes.call(ctx.client, "predict", {"puid": "raw", "tags": {"sent": 1}})
     parts = {
         "names": list(reply.data.names),
         "tags": tags_of(reply),
@@ -121,10 +115,10 @@ def test_raw_reply_is_left_alone(harness_client: Client) -> None:
     "seldon.hooks.legacy",
     "required",
     "The legacy `*_grpc` hooks answer on gRPC, and `predict_rest` on REST.",
-    WRAPPER,
+    WRAPPER_METHODS,
     on=BOTH,
     cases=lambda _, endpoint: METHODS if endpoint.is_grpc else ["predict"],
     probe=LEGACY,
 )
-def test_legacy_hook(harness_client: Client, harness_case: str) -> None:
-    probes.require_answer(harness_client, harness_case)
+def test_legacy_hook(ctx: Context[SeldonClient]) -> None:
+    probes.require_answer(ctx.client, ctx.case)

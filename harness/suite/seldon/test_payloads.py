@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from harness.clients import Client
+from harness.clients.seldon import SeldonClient
 from harness.codecs import strict_json
 from harness.errors import Refused
-from harness.suite.check import Notes, Unsupported, Violation, check
+from harness.suite.check import Context, Violation, check, needs
 from harness.suite.seldon.messages import (
     BOTH,
-    PROTO,
     REST,
-    WRAPPER,
     Json,
     as_multipart,
     ask,
@@ -24,11 +22,11 @@ from harness.suite.seldon.messages import (
     ndarray,
     payload_of,
     require_equal,
-    speaking,
     tags_of,
     tensor,
 )
 from harness.suite.seldon.probes import COMPONENT, NAN
+from harness.suite.seldon.sources import PROTO, WRAPPER_FORMS, WRAPPER_REPLIES
 
 _TEXT = 'Zürich 東京 🚕 "a&b=c" \\ \n\x00'
 _BYTES = bytes(range(256))
@@ -86,7 +84,7 @@ _TFTENSORS = {
 }
 
 
-def _require_echo(client: Client, message: Json, payload: Any) -> None:
+def _require_echo(client: SeldonClient, message: Json, payload: Any) -> None:
     require_equal(payload, payload_of(ask(client, "predict", message)), "the payload changed")
 
 
@@ -99,8 +97,8 @@ def _require_echo(client: Client, message: Json, payload: Any) -> None:
     cases=tuple(_PAYLOADS),
     probe=COMPONENT,
 )
-def test_echo(harness_client: Client, harness_case: str) -> None:
-    _require_echo(harness_client, *_PAYLOADS[harness_case])
+def test_echo(ctx: Context[SeldonClient]) -> None:
+    _require_echo(ctx.client, *_PAYLOADS[ctx.case])
 
 
 @check(
@@ -111,11 +109,10 @@ def test_echo(harness_client: Client, harness_case: str) -> None:
     on=BOTH,
     cases=tuple(_TFTENSORS),
     probe=COMPONENT,
+    needs=[needs.encoding("tftensor")],
 )
-def test_tftensor(harness_client: Client, harness_case: str) -> None:
-    if "tftensor" not in harness_client.endpoint.encodings:
-        raise Unsupported("the probe's `encodings` have no tftensor")
-    _require_echo(harness_client, *_TFTENSORS[harness_case])
+def test_tftensor(ctx: Context[SeldonClient]) -> None:
+    _require_echo(ctx.client, *_TFTENSORS[ctx.case])
 
 
 @check(
@@ -126,9 +123,9 @@ def test_tftensor(harness_client: Client, harness_case: str) -> None:
     on=BOTH,
     probe=COMPONENT,
 )
-def test_names_reach_the_model(harness_client: Client) -> None:
+def test_names_reach_the_model(ctx: Context[SeldonClient]) -> None:
     names = ["zone", "âge", "mile"]
-    reply = ask(harness_client, "predict", _as_tensor([[1, 2, 3]], *names)[0])
+    reply = ask(ctx.client, "predict", _as_tensor([[1, 2, 3]], *names)[0])
     require_equal(",".join(names), tags_of(reply).get("probe_names"), "the model got other names")
 
 
@@ -136,15 +133,15 @@ def test_names_reach_the_model(harness_client: Client) -> None:
     "seldon.payload.kind",
     "required",
     "Numbers come back as the kind of array that was sent, with columns named `t:0` onwards.",
-    WRAPPER,
+    WRAPPER_REPLIES,
     on=BOTH,
     cases=("tensor", "ndarray"),
     probe=COMPONENT,
     wrapper=True,
 )
-def test_reply_mirrors_the_kind(harness_client: Client, harness_case: str) -> None:
-    reply = ask(harness_client, "predict", _PAYLOADS[harness_case][0])
-    require_equal(harness_case, kind_of(reply), "the reply is another kind of array")
+def test_reply_mirrors_the_kind(ctx: Context[SeldonClient]) -> None:
+    reply = ask(ctx.client, "predict", _PAYLOADS[ctx.case][0])
+    require_equal(ctx.case, kind_of(reply), "the reply is another kind of array")
     require_equal(["t:0", "t:1", "t:2"], list(reply.data.names), "the columns have other names")
 
 
@@ -160,16 +157,16 @@ _PARTS: dict[str, tuple[str, Any, Any]] = {
     "seldon.payload.multipart",
     "required",
     "Text, files and JSON sent as the parts of a form reach the model, along with `meta`.",
-    WRAPPER,
+    WRAPPER_FORMS,
     on=REST,
     cases=tuple(_PARTS),
     probe=COMPONENT,
     wrapper=True,
 )
-def test_multipart(harness_client: Client, harness_case: str) -> None:
-    field, part, payload = _PARTS[harness_case]
-    request = speaking(harness_client).request("predict", {})
-    reply = fetch(harness_client, as_multipart(request, {field: part, "meta": {"puid": "parts"}}))
+def test_multipart(ctx: Context[SeldonClient]) -> None:
+    field, part, payload = _PARTS[ctx.case]
+    request = ctx.client.request("predict", {})
+    reply = fetch(ctx.client, as_multipart(request, {field: part, "meta": {"puid": "parts"}}))
     require_equal(payload, payload_of(reply), "the payload changed")
     require_equal("parts", reply.meta.puid, "the part `meta` was lost")
 
@@ -184,19 +181,19 @@ def test_multipart(harness_client: Client, harness_case: str) -> None:
     probe=COMPONENT,
     disruptive=True,
 )
-def test_non_finite(harness_client: Client, harness_case: str, harness_notes: Notes) -> None:
-    message = tensor([4], ["NaN", "Infinity", "-Infinity", 1.5]) if harness_case == "sent" else NAN
+def test_non_finite(ctx: Context[SeldonClient]) -> None:
+    message = tensor([4], ["NaN", "Infinity", "-Infinity", 1.5]) if ctx.case == "sent" else NAN
     try:
-        received = payload_of(ask(harness_client, "predict", message))
+        received = payload_of(ask(ctx.client, "predict", message))
     except Refused as refusal:
-        harness_notes.message = f"refused: {refusal}"
+        ctx.note(f"refused: {refusal}")
         return
     expected = [math.nan, math.inf, -math.inf, 1.5]
     if repr(received) != repr(expected):
         raise Violation("the values changed", expected=expected, received=received)
 
 
-_DELICATE: dict[str, list[Any]] = {
+_EASILY_CHANGED: dict[str, list[Any]] = {
     "integer": [9],
     "whole-float": [9.0],
     "above-2^53": [2**53 + 1],
@@ -210,12 +207,12 @@ _DELICATE: dict[str, list[Any]] = {
     "What becomes of 9, 9.0 and 2^53+1 in jsonData, and of an ndarray of text and numbers.",
     PROTO,
     on=REST,  # on gRPC every number is a double before it is sent
-    cases=tuple(_DELICATE),
+    cases=tuple(_EASILY_CHANGED),
     probe=COMPONENT,
 )
-def test_fidelity(harness_client: Client, harness_case: str, harness_notes: Notes) -> None:
-    client, sent = speaking(harness_client), _DELICATE[harness_case]
-    if harness_case == "mixed-row":
+def test_fidelity(ctx: Context[SeldonClient]) -> None:
+    client, sent = ctx.client, _EASILY_CHANGED[ctx.case]
+    if ctx.case == "mixed-row":
         received = payload_of(ask(client, "predict", ndarray(sent)))
         exact = is_same(sent, received)
     else:
@@ -224,4 +221,4 @@ def test_fidelity(harness_client: Client, harness_case: str, harness_notes: Note
         received = strict_json.expect(held, dict, "`jsonData`").get("values")
         exact = repr(received) == repr(sent)
     how = "exact" if exact else "type changed" if is_same(sent, received) else "value changed"
-    harness_notes.message = f"{how}: {sent} came back as {received}"
+    ctx.note(f"{how}: {sent} came back as {received}")

@@ -1,25 +1,22 @@
 """Do the metrics that a model returns reach Prometheus, by their type?"""
 
 import math
-import threading
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-
-import pytest
 
 from harness.clients import Client
-from harness.clients.prometheus import Scraper, series
-from harness.suite.check import Unsupported, Violation, check
+from harness.clients.prometheus import series
+from harness.clients.seldon import SeldonClient
+from harness.suite.check import Context, Violation, check, needs
+from harness.suite.kit.callers import Callers
+from harness.suite.kit.metrics import MetricsPage
 from harness.suite.seldon import probes
-from harness.suite.seldon.messages import BOTH, PROTO, WRAPPER, WRAPPER_DOCS, ask, ndarray
+from harness.suite.seldon.messages import BOTH, ask, fetch, ndarray
 from harness.suite.seldon.probes import COMPONENT, QUIET, RAW
+from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS, WRAPPER_METHODS, WRAPPER_METRICS
 
 _CALLS = 3
 _COUNTED_PER_CALL = 2
 _SECONDS_PER_CALL = 0.25
-_POLL_S = 0.05
+_METRICS = [needs.key("metrics")]
 _BUSY_SCRAPES, _MOST_BUSY_CALLS = 3, 200
 _METHOD_LABELS = {
     "predict": "predict",
@@ -30,52 +27,23 @@ _METHOD_LABELS = {
 }
 
 
-class Page:
-    """A probe's Prometheus pages, on which a change may take a while to show."""
+def _require_rise(
+    ctx: Context[SeldonClient], name: str, each: float, method: str = "predict", /, **labels: str
+) -> None:
+    """Each call of the method raises the sum of the series with these labels by `each`."""
 
-    def __init__(self, client: Client) -> None:
-        if client.target.metrics is None:
-            raise Unsupported("the probe declares no `metrics`")
-        self.client, self.metrics = client, client.target.metrics
-        self.scraper = Scraper(client.target, self.metrics)
-
-    def values(self, name: str, **labels: str) -> list[float]:
-        names = (name, f"{name}_total")
-        return series(self.scraper.samples(name), names, self.metrics.labels | labels)
-
-    def wait_for(self, condition: Callable[[], bool]) -> bool:
-        deadline = time.monotonic() + self.metrics.wait
-        while not (holds := condition()) and time.monotonic() < deadline:
-            time.sleep(_POLL_S)
-        return holds
-
-    def rise(self, name: str, wanted: float, send: Callable[[], object], **labels: str) -> float:
-        before = sum(self.values(name, **labels))
+    def send() -> tuple[float, float]:
         for _ in range(_CALLS):
-            send()
-        self.wait_for(lambda: sum(self.values(name, **labels)) - before >= wanted - 1e-6)
-        return sum(self.values(name, **labels)) - before
+            probes.call(ctx.client, method)
+        return each * _CALLS, each * _CALLS
 
-    def require_rise(
-        self, name: str, each: float, method: str = "predict", /, **labels: str
-    ) -> None:
-        """Each call of the method raises the sum of the series with these labels by `each`."""
-        wanted, send = each * _CALLS, partial(probes.call, self.client, method)
-        rise, exact = self.rise(name, wanted, send, **labels), self.metrics.exclusive
-        if exact and rise > wanted + 1e-6:  # earlier calls may have been exported late
-            time.sleep(self.metrics.settle)
-            rise = self.rise(name, wanted, send, **labels)
-        if rise < wanted - 1e-6 or (exact and rise > wanted + 1e-6):
-            raise Violation(
-                f"{name}{labels or ''} did not follow {_CALLS} calls of {method}",
-                expected=f"a rise of {'exactly' if exact else 'at least'} {wanted:g}",
-                received=f"a rise of {rise:g}",
-            )
-
-
-@pytest.fixture
-def page(harness_client: Client) -> Page:
-    return Page(harness_client)
+    page = MetricsPage(ctx)
+    rises, least, most = page.rises(
+        lambda: {name: sum(page.values(name, **labels))}, send, settle=False
+    )
+    page.require_rise(
+        f"{name}{labels or ''}", rises[name], least, most, f"{_CALLS} calls of {method}"
+    )
 
 
 @check(
@@ -85,9 +53,10 @@ def page(harness_client: Client) -> Page:
     WRAPPER_DOCS,
     on=BOTH,
     probe=COMPONENT,
+    needs=_METRICS,
 )
-def test_counter(page: Page) -> None:
-    page.require_rise("probe_calls", _COUNTED_PER_CALL)
+def test_counter(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL)
 
 
 @check(
@@ -97,14 +66,16 @@ def test_counter(page: Page) -> None:
     WRAPPER_DOCS,
     on=BOTH,
     probe=COMPONENT,
+    needs=_METRICS,
 )
-def test_gauge(page: Page) -> None:
+def test_gauge(ctx: Context[SeldonClient]) -> None:
     # Each worker has its own series, so the sizes must be ones that none holds yet.
+    page = MetricsPage(ctx)
     stale = page.values("probe_size")
     fresh = [size for size in range(len(stale) + 12, 10, -1) if size not in stale]
     for size in fresh[:2]:
-        ask(page.client, "predict", ndarray([[0] * size]))
-        if not page.wait_for(lambda size=size: size in page.values("probe_size")):  # type: ignore[misc]
+        ask(ctx.client, "predict", ndarray([[0] * size]))
+        if not page.shows("probe_size", size):
             received = page.values("probe_size")
             raise Violation("probe_size is not the last value", expected=size, received=received)
 
@@ -116,29 +87,32 @@ def test_gauge(page: Page) -> None:
     WRAPPER_DOCS,
     on=BOTH,
     probe=COMPONENT,
+    needs=_METRICS,
 )
-def test_timer(page: Page) -> None:
-    page.require_rise("probe_time_count", 1)
+def test_timer(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "probe_time_count", 1)
 
 
 @check(
     "seldon.prometheus.timer_unit",
     "required",
     "A TIMER's milliseconds are exported as seconds, in its sum and in its buckets.",
-    WRAPPER,
+    WRAPPER_METRICS,
     on=BOTH,
     probe=COMPONENT,
     wrapper=True,
+    needs=_METRICS,
 )
-def test_timer_unit(page: Page) -> None:
-    page.require_rise("probe_time_sum", _SECONDS_PER_CALL)
+def test_timer_unit(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "probe_time_sum", _SECONDS_PER_CALL)
+    page = MetricsPage(ctx)
     count = sum(page.values("probe_time_count"))
     mean = sum(page.values("probe_time_sum")) / count if count else math.nan
     if not math.isclose(mean, _SECONDS_PER_CALL, rel_tol=0.5):  # others may call between scrapes
         raise Violation("250 ms is not exported as 0.25 s", expected=0.25, received=mean)
     buckets = page.scraper.samples("probe_time_bucket")
     for bound in sorted({bucket.labels.get("le", "+Inf") for bucket in buckets}):
-        held = sum(series(buckets, ["probe_time_bucket"], page.metrics.labels | {"le": bound}))
+        held = sum(series(buckets, ["probe_time_bucket"], page.declared.labels | {"le": bound}))
         if bool(held) != (float(bound) >= _SECONDS_PER_CALL):
             raise Violation(f"after calls of 0.25 s, the bucket le={bound} holds {held:g}")
 
@@ -150,40 +124,43 @@ def test_timer_unit(page: Page) -> None:
     PROTO,
     on=BOTH,
     probe=COMPONENT,
+    needs=_METRICS,
 )
-def test_tags_become_labels(page: Page) -> None:
-    page.require_rise("probe_calls", _COUNTED_PER_CALL, origin="probe")
+def test_tags_become_labels(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL, origin="probe")
 
 
 @check(
     "seldon.prometheus.method",
     "required",
     "The label `method` says which method returned a metric.",
-    WRAPPER,
+    WRAPPER_METRICS,
     on=BOTH,
     cases=tuple(_METHOD_LABELS),
     probe=COMPONENT,
     wrapper=True,
+    needs=_METRICS,
 )
-def test_method_label(page: Page, harness_case: str) -> None:
-    label = _METHOD_LABELS[harness_case]
-    page.require_rise("probe_calls", _COUNTED_PER_CALL, harness_case, method=label)
+def test_method_label(ctx: Context[SeldonClient]) -> None:
+    label = _METHOD_LABELS[ctx.case]
+    _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL, ctx.case, method=label)
 
 
 @check(
     "seldon.prometheus.feedback",
     "required",
     "Feedback with a reward is counted and summed, and the model's metrics say `feedback`.",
-    WRAPPER,
+    WRAPPER_METRICS,
     on=BOTH,
     probe=COMPONENT,
     disruptive=True,
     wrapper=True,
+    needs=_METRICS,
 )
-def test_feedback_is_counted(page: Page) -> None:
-    page.require_rise("seldon_api_model_feedback", 1, "send-feedback")
-    page.require_rise("seldon_api_model_feedback_reward", 0.5, "send-feedback")
-    page.require_rise("probe_calls", _COUNTED_PER_CALL, "send-feedback", method="feedback")
+def test_feedback_is_counted(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "seldon_api_model_feedback", 1, "send-feedback")
+    _require_rise(ctx, "seldon_api_model_feedback_reward", 0.5, "send-feedback")
+    _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL, "send-feedback", method="feedback")
 
 
 @check(
@@ -193,21 +170,23 @@ def test_feedback_is_counted(page: Page) -> None:
     WRAPPER_DOCS,
     on=BOTH,
     probe=QUIET,
+    needs=_METRICS,
 )
-def test_left_out_metrics_are_exported(page: Page) -> None:
-    page.require_rise("probe_calls", _COUNTED_PER_CALL)
+def test_left_out_metrics_are_exported(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL)
 
 
 @check(
     "seldon.prometheus.raw",
     "required",
     "The metrics in a raw hook's reply are exported.",
-    WRAPPER,
+    WRAPPER_METHODS,
     on=BOTH,
     probe=RAW,
+    needs=_METRICS,
 )
-def test_raw_metrics_are_exported(page: Page) -> None:
-    page.require_rise("probe_calls", _COUNTED_PER_CALL)
+def test_raw_metrics_are_exported(ctx: Context[SeldonClient]) -> None:
+    _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL)
 
 
 @check(
@@ -217,21 +196,18 @@ def test_raw_metrics_are_exported(page: Page) -> None:
     "Prometheus text format",
     on=BOTH,
     probe=COMPONENT,
+    needs=_METRICS,
 )
-def test_scrapes_while_busy(page: Page) -> None:
-    scraped = threading.Event()
+def test_scrapes_while_busy(ctx: Context[SeldonClient]) -> None:
+    page, request = MetricsPage(ctx), ctx.client.request("predict", probes.message_for("predict"))
 
-    def keep_busy() -> None:
+    def keep_busy(client: Client) -> None:
         for _ in range(_MOST_BUSY_CALLS):
-            probes.call(page.client, "predict")
-            if scraped.is_set():
+            fetch(client, request)
+            if callers.stopping.is_set():
                 return
 
-    with ThreadPoolExecutor(1) as pool:
-        calls = pool.submit(keep_busy)
-        try:
-            for _ in range(_BUSY_SCRAPES):
-                page.scraper.samples()
-        finally:
-            scraped.set()
-        calls.result()
+    with Callers() as callers:
+        callers.add(ctx.client, keep_busy)
+        for _ in range(_BUSY_SCRAPES):
+            page.scraper.samples()
