@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.columns import Columns
 from rich.console import Console
+from rich.measure import measure_renderables
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -40,6 +41,7 @@ _STYLES: dict[Tone, str] = {
 }
 _LOG_WIDTH = 160
 _NUMERIC = re.compile(r"([-+\d.,e]+( ?(%|ms))?|n/a)?")
+_LONGEST_WORD = 20
 _TALLY_WIDTH = len("12 unsupported")
 _MOST_UNFOLDED = 40
 _FEWEST_FOLDED = 9
@@ -117,7 +119,7 @@ def _print_table(table: TableBlock, out: Console) -> None:
                     out, Text(f"  {label:<10}", "dim"), _text(text.replace("\n", "\n" + " " * 12))
                 )
     elif table.header:
-        out.print(_grid(table.header, rows))
+        _print_grid(table.header, rows, out)
     else:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for *labels, last in rows:
@@ -129,14 +131,25 @@ def _print_table(table: TableBlock, out: Console) -> None:
         out.print(f"  and {len(rest):,} more, which --report lists", style="dim")
 
 
-def _grid(header: Sequence[str], rows: Sequence[Sequence[Text]]) -> Padding:
-    grid = Table(box=None, pad_edge=False, header_style="dim")
-    for index, name in enumerate(header):
-        is_numeric = all(_NUMERIC.fullmatch(row[index].plain) for row in rows)
-        grid.add_column(_text(name), justify="right" if is_numeric else "left", overflow="fold")
+def _print_grid(header: Sequence[str], rows: Sequence[Sequence[Text]], out: Console) -> None:
+    """Rich would break words in a table that is too wide, so the widths are chosen here."""
+    columns = list(zip(map(_text, header), *rows, strict=True))
+    sizes = [measure_renderables(out, out.options, column) for column in columns]
+    widths = [size.maximum for size in sizes]
+    least = [min(size.minimum, _LONGEST_WORD) for size in sizes]
+    gap = 2 if sum(least) + 2 * len(least) <= out.width else 1
+    for _ in range(2 + sum(widths) + gap * (len(widths) - 1) - out.width):
+        widest = max(range(len(widths)), key=lambda n: (widths[n] > least[n], widths[n]))
+        widths[widest] -= 1
+    grid = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="dim")
+    for (name, *cells), width in zip(columns, widths, strict=True):
+        is_numeric = all(_NUMERIC.fullmatch(cell.plain) for cell in cells)
+        grid.add_column(
+            name, justify="right" if is_numeric else "left", overflow="fold", width=width
+        )
     for row in rows:
         grid.add_row(*row)
-    return _indented(grid)
+    out.print(_indented(grid))
 
 
 def _print_matrix(matrix: Matrix, out: Console) -> None:
@@ -163,7 +176,7 @@ def _print_matrix(matrix: Matrix, out: Console) -> None:
         ]
         if start:
             out.print()
-        out.print(_grid(["check", *servers], [line for line in lines if any(line[1:])]))
+        _print_grid(["check", *servers], [line for line in lines if any(line[1:])], out)
 
 
 def _folded(matrix: Matrix) -> Iterator[tuple[str, list[MatrixRow]]]:

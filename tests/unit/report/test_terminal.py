@@ -6,6 +6,8 @@ from rich.console import Console
 from harness.report.formats.html import html_page
 from harness.report.formats.markdown import markdown_summary
 from harness.report.formats.terminal import print_report
+from harness.results.base import Verdict
+from harness.results.load import Usage
 from tests.support.reports import capacity, diff, result, suite, timed
 
 SERVERS = {
@@ -78,3 +80,12 @@ def test_the_terminal_leaves_detail_to_the_page_and_ends_with_the_conclusion():
     assert text.count("'xxx") == 30 and "x" * 99 + "'" not in text
     assert "and 2 more" in text and "Environment" not in text
     assert text.endswith(f"Likely cause\n  {report.causes[0]}\n\nFAIL: 3 of 40 rows differ\n")
+
+
+def test_a_table_that_is_too_wide_wraps_between_words():
+    report = capacity(name="ray_serve", rps=12_000)
+    changes = {"verdict": Verdict.INCONCLUSIVE, "limit": "generator", "confirmed": False}
+    usage = Usage(cpu_cores=1.2, memory_mb=1234)
+    report.searches[0] = report.searches[0].model_copy(update=changes | {"server_usage": usage})
+    words = printed(report).partition("\nCapacity\n")[2].split()
+    assert {"inconclusive", "(unconfirmed)", "generator", "1,234"} <= set(words)
