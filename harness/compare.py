@@ -10,7 +10,7 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.errors import TargetError
 from harness.rows import Array, as_column, by_row, cells, find_name, missing
-from harness.target.model import Bounds, Tolerance
+from harness.target.model import Closeness, Tolerance
 
 DEFAULT_TOLERANCE = Tolerance()
 
@@ -104,7 +104,7 @@ def kind_of(output: Array) -> str:
 
 
 def compare_output(
-    expected: Array, received: Array, bounds: Bounds = DEFAULT_TOLERANCE, name: str = "output"
+    expected: Array, received: Array, bounds: Closeness = DEFAULT_TOLERANCE, name: str = "output"
 ) -> Comparison:
     """Floats match within `bounds`, integers within `atol`, and the rest exactly.
 
@@ -131,7 +131,7 @@ def _all_differ(count: int, mismatch: str) -> Comparison:
     return Comparison(np.ones(count, bool), np.full(count, np.inf), (mismatch,))
 
 
-def _numbers_apart(expected: Array, received: Array, bounds: Bounds) -> tuple[Array, Array]:
+def _numbers_apart(expected: Array, received: Array, bounds: Closeness) -> tuple[Array, Array]:
     absent_here, absent_there = missing(expected), missing(received)
     expected, received = np.ma.getdata(expected), np.ma.getdata(received)
     allowed: Any = bounds.atol
@@ -147,14 +147,14 @@ def _numbers_apart(expected: Array, received: Array, bounds: Bounds) -> tuple[Ar
     return error, error > allowed
 
 
-def _objects_apart(expected: Array, received: Array, bounds: Bounds) -> tuple[Array, Array]:
+def _objects_apart(expected: Array, received: Array, bounds: Closeness) -> tuple[Array, Array]:
     pairs = zip(cells(expected.ravel()), cells(received.ravel()), strict=True)
     apart = [_values_apart(ours, theirs, bounds) for ours, theirs in pairs]
     error = np.array([error for error, _ in apart], np.float64).reshape(expected.shape)
     return error, np.array([differs for _, differs in apart], bool).reshape(expected.shape)
 
 
-def _values_apart(expected: Any, received: Any, bounds: Bounds) -> tuple[float, bool]:
+def _values_apart(expected: Any, received: Any, bounds: Closeness) -> tuple[float, bool]:
     """For answers that mix text with numbers, or whose rows differ in length."""
     if expected == received:
         return 0.0, False

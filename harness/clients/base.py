@@ -1,7 +1,7 @@
 """The one interface in front of every protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,8 @@ import orjson
 
 from harness import replies
 from harness._util.text import sanitize
-from harness.clients.transport.address import Access
+from harness.clients.discovery import Description, Inquiry, Route
+from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
@@ -47,13 +48,19 @@ class Client(ABC):
     """What `ready` can ask about. A protocol with one such call leaves it unnamed."""
     batchable_faults: ClassVar[tuple[str, ...]] = ("absent-column", "wrong-type")
     """The faults that `bad_pair` can put in a request."""
+    takes_feedback: ClassVar[bool] = False
+    binds_by_name: ClassVar[bool] = False
+    """Whether the protocol itself matches inputs by name, so that their order cannot matter."""
+    has_usual_encoding: ClassVar[bool] = True
+    """If not, `harness init` tries every encoding, and writes down the one that worked."""
 
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
-        self.access = Access(endpoint, target.timeout, anonymous=anonymous)
+        self.address = address_of(endpoint, target.timeout, anonymous=anonymous)
+        self.access = self.address  # The released name.
         kind = GrpcTransport if endpoint.is_grpc else RestTransport
         self.transport: GrpcTransport | RestTransport = kind(
-            self.access, target.timeout, target.limits
+            self.address, target.timeout, target.limits
         )
 
     def predict(
@@ -161,6 +168,26 @@ class Client(ABC):
             return None
         return (bad := self.prepare(rows)), bad
 
+    def feedback(
+        self,
+        reward: float,
+        routing: Mapping[str, int],
+        request_id: str | None = None,
+        *,
+        asked: Request | None = None,
+    ) -> Request:
+        """A reward for the reply that had this routing and id, to the request `asked`."""
+        raise CannotEncode(f"{self.endpoint.protocol} has no call for feedback")
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        """Where the protocol may be served, given the path of the address that a user typed."""
+        return [Route(path.rstrip("/"))]
+
+    def describe(self, inquiry: Inquiry) -> Description | None:
+        """What the metadata says, if read-only calls show that the server speaks this protocol."""
+        return None
+
     def close(self) -> None:
         self.transport.close()
 
@@ -172,17 +199,17 @@ class Client(ABC):
 
     def get(self, route: str) -> Request:
         """A GET below the endpoint's prefix."""
-        return Request(self.access.prefix + route + self.access.query, method="GET")
+        return Request(self.address.prefix + route + self.address.query, method="GET")
 
     def post(self, route: str, document: Any) -> Request:
         """A JSON POST below the endpoint's prefix."""
-        path = self.access.prefix + route + self.access.query
+        path = self.address.prefix + route + self.address.query
         return Request(path, orjson.dumps(document), {"content-type": "application/json"})
 
     def call(self, method: str, message: Any, reply_class: Any) -> Request:
         """A gRPC call of `package.Service/Method`."""
         body, classes = message.SerializeToString(), (type(message), reply_class)
-        return Request(f"{self.access.prefix}/{method}", body, message_classes=classes)
+        return Request(f"{self.address.prefix}/{method}", body, message_classes=classes)
 
     def fetch(self, request: Request, timeout: float | None = None) -> Any:
         """The JSON or protobuf message of a successful reply."""

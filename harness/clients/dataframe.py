@@ -9,6 +9,7 @@ import orjson
 
 from harness import payloads, replies
 from harness.clients.base import Client
+from harness.clients.discovery import Match, Route
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.http import RestTransport
 from harness.codecs import json_lines, outputs, strict_json
@@ -22,17 +23,23 @@ Labels = Sequence[str | int]
 
 
 class DataFrameClient(Client):
+    has_usual_encoding = False
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        return [Route(path, Match.WHOLE_PATH)]
+
     @property
     def path(self) -> str:
         """The endpoint's own route."""
-        return self.access.path or "/"
+        return self.address.path or "/"
 
     def frame(
         self, rows: Rows, orient: str, *, labels: Labels | None = None, path: str | None = None
     ) -> Request:
         """A request to the endpoint's route, or to another on its host."""
         body = orjson.dumps(payloads.dataframe_json(rows, orient, labels=labels))
-        route = (path or self.path) + self.access.query
+        route = (path or self.path) + self.address.query
         return Request(route, body, {"content-type": "application/json"})
 
     def read_labelled(self, response: Response, labels: Labels) -> Prediction:

@@ -7,11 +7,12 @@ from prometheus_client.samples import Sample
 
 from harness._util.text import sanitize
 from harness.clients.base import Client
-from harness.clients.transport.address import Access
+from harness.clients.transport.address import Address
+from harness.clients.transport.auth import secret_headers
 from harness.clients.transport.exchange import Request
 from harness.clients.transport.http import RestTransport
 from harness.errors import HarnessError, MalformedReply, Unreachable
-from harness.target import Endpoint, Target
+from harness.target import Target
 from harness.target.access import Auth
 from harness.target.model import Metrics
 
@@ -19,15 +20,13 @@ from harness.target.model import Metrics
 class Scraper:
     def __init__(self, target: Target, metrics: Metrics) -> None:
         self.metrics = metrics
-        auth = Auth(bearer_env=metrics.bearer_env) if metrics.bearer_env else None
+        headers = secret_headers(Auth(bearer_env=metrics.bearer_env)) if metrics.bearer_env else {}
         tls = next((endpoint.tls for endpoint in target.endpoints if endpoint.tls), None)
         self._pages = []
         for url in metrics.urls:
-            own_tls = tls if url.startswith("https:") else None
-            page = Endpoint(protocol="dataframe", url=url, auth=auth, tls=own_tls)
-            access = Access(page, target.timeout)
-            request = Request((access.path or "/") + access.query, method="GET")
-            self._pages.append((RestTransport(access, target.timeout, target.limits), request))
+            address = Address(url, "[metrics]", tls=tls, headers=headers)
+            request = Request(address.whole_route, method="GET")
+            self._pages.append((RestTransport(address, target.timeout, target.limits), request))
 
     def samples(self, *prefixes: str) -> list[Sample]:
         """Of all pages. Naming prefixes saves parsing the rest, which can be a megabyte."""

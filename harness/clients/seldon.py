@@ -1,5 +1,6 @@
 """Seldon Core's v1 protocol, over REST and gRPC."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ from google.protobuf import json_format
 
 from harness import payloads, replies
 from harness.clients.base import Client
+from harness.clients.discovery import Description, Feature, Inquiry, Match, Route, text_at
 from harness.clients.transport.exchange import Request, Response
 from harness.codecs import strict_json
 from harness.codecs.outputs import Prediction
+from harness.codecs.tensors import DATATYPES
 from harness.payloads import Tags
 from harness.protos import seldon
 from harness.rows import Rows
@@ -27,10 +30,20 @@ _INTERNAL = {
 }
 _EXTERNAL_ROUTES = {"predict": "/api/v1.0/predictions", "send-feedback": "/api/v1.0/feedback"}
 _REQUEST_MESSAGES = {"send-feedback": "Feedback", "aggregate": "SeldonMessageList"}
+_OWN_ROUTE = re.compile(r"/api/v(?:1\.0|0\.1)(?:/predictions|/metadata)?$")
+_METADATA_KEYS = {"inputs", "graphinputs", "platform", "versions"}
 
 
 class SeldonClient(Client):
     """What REST and gRPC share. Messages are given in protobuf's JSON form."""
+
+    takes_feedback = True
+
+    def describe(self, inquiry: Inquiry) -> Description | None:
+        metadata = inquiry.ask(self, self.metadata_request())
+        if not _METADATA_KEYS & metadata.keys():
+            return None
+        return Description(text_at(metadata, "name"), features=_features(metadata))
 
     def request(self, method: str, document: Mapping[str, Any], service: str = "") -> Request:
         """A call of `predict`, `route` and so on, by the usual service unless another is named."""
@@ -52,7 +65,6 @@ class SeldonClient(Client):
         *,
         asked: Request | None = None,
     ) -> Request:
-        """A reward for the reply that had this routing and puid, to the request `asked`."""
         meta = {"routing": dict(routing)} | ({"puid": request_id} if request_id else {})
         document = {"response": {"meta": meta}, "reward": reward}
         if not self.endpoint.is_grpc:
@@ -75,6 +87,15 @@ class SeldonClient(Client):
 
 
 class SeldonRestClient(SeldonClient):
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        path = path.rstrip("/")
+        own = _OWN_ROUTE.search(path)
+        return [
+            Route(path[: own.start()], Match.OWN_ROUTE) if own else Route(path),
+            Route(path.removesuffix("/predict"), Match.LAST_RESORT, {"service": "Model"}),
+        ]
+
     def _encode(
         self,
         rows: Rows,
@@ -97,6 +118,11 @@ class SeldonRestClient(SeldonClient):
 
 
 class SeldonGrpcClient(SeldonClient):
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        path = path.rstrip("/")
+        return [Route(path), Route(path, Match.LAST_RESORT, {"service": "Model"})]
+
     def _encode(
         self,
         rows: Rows,
@@ -118,3 +144,20 @@ class SeldonGrpcClient(SeldonClient):
         # There is no health call, and metadata is the cheapest that reaches the model.
         response = self.send(self.metadata_request(), timeout)
         return None if response.status == "UNIMPLEMENTED" else response.ok
+
+
+def _features(metadata: dict[str, Any]) -> list[Feature]:
+    """Empty unless the metadata, whose form is largely free, describes an array."""
+    try:
+        (spec,) = metadata.get("graphinputs") or metadata["inputs"]
+        schema = spec.get("schema") or spec
+        if spec.get("messagetype", "") not in ("", "ndarray", "tensor", "tftensor", "array"):
+            return []
+        if isinstance(names := schema.get("names"), list) and names:
+            return [Feature(str(name)) for name in names]
+        shape = tuple(int(size) for size in schema["shape"])
+        datatype = spec["datatype"] if spec.get("datatype") in DATATYPES else "FP64"
+    except (KeyError, ValueError, TypeError, AttributeError):
+        return []
+    has_batch = len(shape) > 1 and shape[0] in (-1, 1)
+    return [Feature("input", datatype, shape[has_batch:])] if shape else []

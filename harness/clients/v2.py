@@ -3,22 +3,43 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import orjson
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from harness import payloads, replies
 from harness._util.text import sanitize
 from harness.clients.base import Client
+from harness.clients.discovery import (
+    Description,
+    Feature,
+    Inquiry,
+    Match,
+    Route,
+    lacks_batch,
+    text_at,
+)
+from harness.clients.status import NOT_FOUND, has_status
 from harness.clients.transport.exchange import Request, Response
 from harness.codecs import layout, strict_json
 from harness.codecs.outputs import Prediction, wire_names
 from harness.codecs.tensors import Tensor
 from harness.data import Dataset
-from harness.errors import CannotEncode, ConnectionLost, MalformedReply, Refused, TargetError
+from harness.errors import (
+    CannotEncode,
+    ConnectionLost,
+    HarnessError,
+    MalformedReply,
+    Refused,
+    TargetError,
+)
 from harness.payloads import Tags
 from harness.protos import inference
 from harness.rows import Rows
@@ -28,6 +49,10 @@ from harness.target.data import Input
 _WANTS_VERSION = re.compile(
     rb"(?i)version\W+(is |was )?(required|missing|needed|must be|not (given|specified))"
     rb"|\b(name|give|specify|provide|missing|needs?|requires?) (a |the )?(model.)?version"
+)
+_OWN_ROUTE = re.compile(
+    r"/v2(?:/health/\w+|/models"
+    r"(?:/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?(?:/infer|/ready)?)?)?$"
 )
 _SERVER_ROUTES = {
     "ServerLive": "/v2/health/live",
@@ -49,6 +74,7 @@ class V2Client(Client):
 
     readiness_calls = ("model", "server")
     batchable_faults = ("absent-column", "false-shape")
+    binds_by_name = True
 
     @abstractmethod
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
@@ -75,6 +101,49 @@ class V2Client(Client):
             # In one batch, a row too few and a row too many add up to the right number.
             return _claiming_rows(sound, -1), _claiming_rows(sound, +1)
         return (bad := _without_first_input(sound)), bad
+
+    def describe(self, inquiry: Inquiry) -> Description | None:
+        about = inquiry.ask(self, self.request("ServerMetadata"))
+        is_v2 = "name" in about and bool(about.keys() & {"version", "extensions", "platform"})
+        if not (is_v2 or inquiry.model):
+            return None
+        model, version = inquiry.model or self._only_model(inquiry), self.target.version
+        request = self.request("ModelMetadata", model, version)
+        metadata = inquiry.ask(self, request)
+        if not (is_v2 or ("name" in metadata and metadata.keys() & {"inputs", "platform"})):
+            return None
+        if has_status(inquiry.refusals.get(request.path), NOT_FOUND):
+            others = [name for name in self._models(inquiry) if name != model]
+            wanted = repr(model) + (f" of version {version!r}" if version else "")
+            advice = suggestion(model, others) if others else "check --model and --version"
+            raise HarnessError(f"{inquiry.url} has no model {wanted}; {sanitize(advice)}")
+        with type(self)(self.target.model_copy(update={"model": model}), self.endpoint) as own:
+            inputs = own.signature.inputs
+        server = f"{text_at(about, 'name')} {text_at(about, 'version')}".strip()
+        return Description(model, server, list(map(_feature, inputs)), inputs)
+
+    def _only_model(self, inquiry: Inquiry) -> str:
+        models = self._models(inquiry)
+        if len(models) == 1:
+            return models[0]
+        which = f"hosts {sanitize(', '.join(models))}" if models else "does not list its models"
+        raise HarnessError(f"{inquiry.url} speaks V2 and {which}; name one with --model")
+
+    def _models(self, inquiry: Inquiry) -> list[str]:
+        """V2 has no such call. MLServer and Triton have a repository index, and KServe a list."""
+        with suppress(DecodeError, TypeError, KeyError, UnicodeDecodeError):
+            if self.endpoint.is_grpc:
+                method = "inference.GRPCInferenceService/RepositoryIndex"
+                index = inquiry.fetch(self, self.call(method, Empty(), Empty))
+                # An entry of the index starts with a name and a version, as this message does.
+                entries: Any = () if index is None else UnknownFieldSet(index)
+                names = [inference.ModelReadyRequest.FromString(e.data).name for e in entries]
+            elif index := inquiry.fetch(self, self.post("/v2/repository/index", {})):
+                names = [entry["name"] for entry in index]
+            else:
+                names = inquiry.ask(self, self.get("/v2/models"))["models"]
+            return sorted({name for name in names if name and isinstance(name, str)})
+        return []
 
     @cached_property
     def signature(self) -> Signature:
@@ -105,7 +174,7 @@ class V2Client(Client):
     def _tensors(self, rows: Rows, named: Sequence[Input]) -> list[Tensor]:
         inputs = self._inputs(named)
         for spec in inputs:
-            if spec.shape and spec.shape[0] not in (-1, 1):
+            if spec.shape and lacks_batch(spec):
                 raise TargetError(
                     f"input {spec.name!r} has shape {list(spec.shape)}, whose first axis is not "
                     "a batch of any size; describe it with `inputs` in [[data]]"
@@ -133,6 +202,16 @@ class V2Client(Client):
 
 
 class V2RestClient(V2Client):
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        path = path.rstrip("/")
+        if not (own := _OWN_ROUTE.search(path)):
+            return [Route(path)]
+        named = {key: unquote(part) for key, part in own.groupdict().items() if part}
+        route = Route(path[: own.start()], Match.OWN_ROUTE, target_keys=named)
+        # A bare /v2 may also be the prefix of an ingress.
+        return [route, Route(path)] if own[0] == "/v2" else [route]
+
     def model_route(self, model: str | None = None, version: str | None = None) -> str:
         """The route of this model, or of the target's."""
         if model is None:
@@ -257,6 +336,11 @@ class V2GrpcClient(V2Client):
 
     def _message(self, response: Response, method: str) -> Any:
         return replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
+
+
+def _feature(spec: Input) -> Feature:
+    shape = (spec.shape or ())[0 if lacks_batch(spec) else 1 :]
+    return Feature(spec.name, spec.datatype, () if shape == (1,) else shape)
 
 
 def _claiming_rows(request: Request, more: int) -> Request:

@@ -8,13 +8,13 @@ from harness.compare import compare_output, kind_of, row_shape
 from harness.diff.labels import are_labels, are_scores, winners
 from harness.diff.pairs import Pair
 from harness.rows import Array, cells, missing
-from harness.target.model import Bounds
+from harness.target.model import Closeness
 
 _FEWEST_ROWS = 4
 _ROUNDING = 2e-3  # half precision
 
 
-def cause_of(pair: Pair, bounds: Bounds, threshold: float) -> str | None:
+def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
     """A sentence that explains the pair's differences and gives the fix, if one fits every row."""
     old, new = pair.old, pair.new
     if new is None:

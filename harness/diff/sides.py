@@ -20,9 +20,9 @@ from harness.results.diff import Side
 from harness.rows import Rows, find_name
 from harness.target import Target
 from harness.target.data import Data
-from harness.target.model import Bounds
+from harness.target.model import Closeness
 
-_EXACTLY = Bounds(rtol=0, atol=0)
+_EXACTLY = Closeness(rtol=0, atol=0)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from harness._util.text import counted
 from harness.diff.differences import Differences
 from harness.diff.noise import is_within_noise
+from harness.protocols import TRAITS
 from harness.results.base import Verdict
 from harness.results.diff import DiffReport, Flip, OutputDiff, Spread
 
@@ -73,8 +74,8 @@ def notes(report: DiffReport, differences: Differences) -> Iterator[str]:
     extra = [name for name, compared in differences.new_outputs.items() if not compared]
     if extra and report.outputs:
         yield f"only NEW has the outputs {', '.join(extra)}, which were not compared"
-    # Only V2 declares datatypes. Elsewhere they are an accident of JSON.
-    if report.old.protocol.startswith("v2") and report.new.protocol.startswith("v2"):
+    typed = {name for name, traits in TRAITS.items() if traits.declares_datatypes}
+    if {report.old.protocol, report.new.protocol} <= typed:
         for name, (old, new) in differences.datatypes.items():
             if old != new:
                 yield f"output {name!r} changed its datatype from {old} to {new}"

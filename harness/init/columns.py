@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from harness.clients.discovery import Feature
 from harness.data import DataFile
-from harness.init.address import Table
-from harness.init.features import Feature
+from harness.init.address import Keys
 from harness.rows import find_name
 from harness.target import validated
 from harness.target.data import Data
 
 
-def describe_columns(given: Table, features: Sequence[Feature]) -> Table:
+def describe_columns(given: Keys, features: Sequence[Feature]) -> Keys:
     """`given` holds the file and whatever the user said of it."""
     file = DataFile(validated(Data, given))
     if file.recording:

@@ -1,63 +1,18 @@
-"""What a model takes, as its metadata or a Seldon contract.json describes it."""
+"""What a model takes, as a Seldon contract.json describes it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from harness.codecs.tensors import DATATYPES
+from harness.clients.discovery import Feature
 from harness.errors import HarnessError
-from harness.target.data import Input
 
 MOST_COLUMNS = 10_000
 MOST_VALUES_IN_A_ROW = 4_000_000
-
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    datatype: str = "FP64"
-    shape: tuple[int, ...] = ()
-    """Of one row's value. -1 is any length."""
-    low: float | None = None
-    high: float | None = None
-    choices: tuple[str | int | float, ...] = ()
-
-    @property
-    def size(self) -> int:
-        return math.prod(map(abs, self.shape))
-
-
-def lacks_batch(spec: Input) -> bool:
-    return bool(spec.shape and spec.shape[0] not in (-1, 1))
-
-
-def from_v2(inputs: Sequence[Input]) -> list[Feature]:
-    shapes = [(spec.shape or ())[0 if lacks_batch(spec) else 1 :] for spec in inputs]
-    return [
-        Feature(spec.name, spec.datatype, () if shape == (1,) else shape)
-        for spec, shape in zip(inputs, shapes, strict=True)
-    ]
-
-
-def from_seldon(metadata: dict[str, Any]) -> list[Feature]:
-    """Nothing, where it does not describe an array. Seldon leaves its form largely free."""
-    try:
-        (spec,) = metadata.get("graphinputs") or metadata["inputs"]
-        schema = spec.get("schema") or spec
-        if spec.get("messagetype", "") not in ("", "ndarray", "tensor", "tftensor", "array"):
-            return []
-        if isinstance(names := schema.get("names"), list) and names:
-            return [Feature(str(name)) for name in names]
-        shape = tuple(int(size) for size in schema["shape"])
-        datatype = spec["datatype"] if spec.get("datatype") in DATATYPES else "FP64"
-    except (KeyError, ValueError, TypeError, AttributeError):
-        return []
-    has_batch = len(shape) > 1 and shape[0] in (-1, 1)
-    return [Feature("input", datatype, shape[has_batch:])] if shape else []
 
 
 _Bound = Annotated[float, Field(gt=-1e15, lt=1e15)] | Literal["inf", "-inf"]

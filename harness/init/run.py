@@ -1,4 +1,4 @@
-"""Survey the addresses, find rows, try them, and write the files."""
+"""Identify the servers, find rows, try them, and write the files."""
 
 import shutil
 import tempfile
@@ -9,17 +9,19 @@ from pathlib import Path
 from harness._util.atomic import replacing
 from harness._util.text import counted
 from harness._util.toml_text import assignment
+from harness.clients.discovery import Description, Feature, lacks_batch
 from harness.clients.preflight import wants_credentials
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_delimited
 from harness.errors import CallError, HarnessError, Refused
-from harness.init.address import Table, read_address
+from harness.init.address import Keys, read_address
 from harness.init.columns import describe_columns
-from harness.init.features import Feature, from_contract, lacks_batch
+from harness.init.features import from_contract
+from harness.init.finder import GIVE_CREDENTIALS, Finder, Found
 from harness.init.seeded import write_rows
-from harness.init.survey import GIVE_CREDENTIALS, Found, Survey
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
+from harness.protocols import TRAITS
 from harness.target import make_target
 from harness.target.data import Data
 
@@ -32,11 +34,11 @@ class Wishes:
     out: Path = Path("target.toml")
     force: bool = False
     protocol: str | None = None
-    target: Table = field(default_factory=dict)
+    target: Keys = field(default_factory=dict)
     """Top-level keys that the user gave, such as `model`."""
-    access: Table = field(default_factory=dict)
+    access: Keys = field(default_factory=dict)
     """Keys for every endpoint, such as `auth`."""
-    data: Table = field(default_factory=dict)
+    data: Keys = field(default_factory=dict)
     contract: Path | None = None
     seed: int = 0
     timeout: str = "10s"
@@ -46,18 +48,17 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
     """Write the target file. If its rows are refused, it is still written, to be edited."""
     _require_free(wishes.out, wishes.force)
     contract = from_contract(wishes.contract) if wishes.contract else []
-    table, surveys = dict(wishes.target), []
+    table, finders = dict(wishes.target), []
     for url in wishes.urls:
         address = read_address(url, wishes.protocol, wishes.access)
-        named = {"model": address.model, "version": address.version}
-        table = {key: value for key, value in named.items() if value} | table
-        surveys.append(
-            Survey(address, table.get("model", ""), table.get("version"), wishes.timeout)
+        table = address.target_keys | table
+        finders.append(
+            Finder(address, table.get("model", ""), table.get("version"), wishes.timeout)
         )
-    identified = [survey.identify() for survey in surveys]
+    identified = [finder.identify() for finder in finders]
     known = [found for found in identified if found]
     table = _naming(known, wishes) | table
-    features = contract or next((found.features for found in known if found.features), [])
+    features = contract or next((about.features for _, about in known if about.features), [])
 
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
         data, about_rows = _data_table(wishes, features, known, Path(scratch))
@@ -67,7 +68,7 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
             _require_free(seeded, wishes.force)
         rows = next(DataFile(Data(**data)).chunks(_ROWS_TO_CHOOSE_FROM), None) if data else None
         table, about_model, problems, trials = _try_endpoints(
-            table, surveys, identified, rows, wishes
+            table, finders, identified, rows, wishes
         )
         for trial in trials:
             data = _as_tried(data, trial)
@@ -97,21 +98,23 @@ def _require_free(path: Path, force: bool) -> None:
         raise HarnessError(f"{path} exists; choose another name with --out, or add --force")
 
 
-def _naming(known: Sequence[Found], wishes: Wishes) -> Table:
-    name = next((found.model for found in known if found.model.isprintable() and found.model), "")
+def _naming(known: Sequence[Found], wishes: Wishes) -> Keys:
+    name = next(
+        (about.model for _, about in known if about.model.isprintable() and about.model), ""
+    )
     # Named after its file, two deployments of one model can be checked and compared in one run.
     table = {"name": name if name and wishes.out.stem == "target" else wishes.out.stem}
-    for found in known:
-        if found.endpoint["protocol"].startswith("v2"):
+    for endpoint, about in known:
+        if TRAITS[endpoint["protocol"]].needs_model:
             return (
-                table | {"model": found.model} | ({"server": found.server} if found.server else {})
+                table | {"model": about.model} | ({"server": about.server} if about.server else {})
             )
     return table
 
 
 def _data_table(
     wishes: Wishes, features: Sequence[Feature], known: Sequence[Found], scratch: Path
-) -> tuple[Table, str]:
+) -> tuple[Keys, str]:
     """The `[[data]]`, if there can be one, and a sentence about it."""
     if wishes.data:
         data = describe_columns(wishes.data, features)
@@ -128,7 +131,7 @@ def _data_table(
             "The metadata does not describe the inputs, so there are no rows and no answer will "
             "be checked. Give rows with --data, or a Seldon contract.json with --contract."
         )
-    inputs = next((found.inputs for found in known if found.inputs), ())
+    inputs = next((about.inputs for _, about in known if about.inputs), ())
     if any(map(lacks_batch, inputs)):
         data["inputs"] = [
             spec.model_dump(exclude_none=True)
@@ -138,78 +141,78 @@ def _data_table(
     return data, about
 
 
-def _as_tried(data: Table, trial: Trial) -> Table:
-    learned: Table = {"columns": list(trial.columns)} if trial.columns else {}
+def _as_tried(data: Keys, trial: Trial) -> Keys:
+    learned: Keys = {"columns": list(trial.columns)} if trial.columns else {}
     if trial.text and isinstance(data.get("expected"), str) and is_delimited(data["file"]):
         learned["text"] = list(dict.fromkeys([*data.get("text", ()), *trial.text]))
     return data | learned
 
 
 def _try_endpoints(
-    table: Table,
-    surveys: Sequence[Survey],
+    table: Keys,
+    finders: Sequence[Finder],
     identified: Sequence[Found | None],
     rows: Dataset | None,
     wishes: Wishes,
-) -> tuple[Table, list[str], list[str], list[Trial]]:
+) -> tuple[Keys, list[str], list[str], list[Trial]]:
     """The table with its endpoints, sentences about them, their refusals, and their answers."""
-    endpoints: list[Table] = []
+    endpoints: list[Keys] = []
     about, problems, trials = [], [], []
-    for survey, found in zip(surveys, identified, strict=True):
+    for finder, found in zip(finders, identified, strict=True):
         trial, patient = None, table | {"timeout": wishes.timeout}
         if found is None:
-            found, trial = _find_by_predicting(survey, patient, rows)
+            found, trial = _find_by_predicting(finder, patient, rows)
         elif rows:
             try:
-                trial = try_rows(patient, found.endpoint, rows)
+                trial = try_rows(patient, found[0], rows)
             except (CallError, HarnessError) as error:
                 if isinstance(error, CallError) and wants_credentials(error):
-                    url = survey.address.url  # whose metadata may be open to all
+                    url = finder.url  # Its metadata may be open although predictions are not.
                     raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
-                problems.append(f"{survey.address.url}: {error}")
-        endpoint = found.endpoint | (trial.endpoint_keys if trial else {})
+                problems.append(f"{finder.url}: {error}")
+        endpoint = found[0] | (trial.endpoint_keys if trial else {})
         if twins := sum(other["protocol"] == endpoint["protocol"] for other in endpoints):
             endpoint["name"] = f"{endpoint['protocol']}-{twins + 1}"
         endpoints.append(endpoint)
         table = table | (trial.target_keys if trial else {})
-        about.append(_sentence(survey, found, trial))
+        about.append(_sentence(finder.url, *found, trial))
         trials += [trial] if trial else []
     return table | {"endpoints": endpoints}, about, problems, trials
 
 
-def _find_by_predicting(survey: Survey, table: Table, rows: Dataset | None) -> tuple[Found, Trial]:
+def _find_by_predicting(finder: Finder, table: Keys, rows: Dataset | None) -> tuple[Found, Trial]:
     if rows is None:
-        raise survey.failure(
-            "; if it takes DataFrame JSON or has no metadata, give its whole route, and rows with "
-            "--data or --contract; if it speaks V2, try --model"
+        raise finder.failure(
+            "; if it has no metadata, give its whole route, and rows with --data or --contract; "
+            "if its requests name a model, try --model"
         )
     attempts: dict[str, str] = {}
-    for endpoint in survey.candidates():
-        if endpoint["protocol"].startswith("v2") and not table.get("model"):
+    for endpoint in finder.candidates():
+        if TRAITS[endpoint["protocol"]].needs_model and not table.get("model"):
             continue
         try:
-            return Found(endpoint), try_rows(table, endpoint, rows)
+            return (endpoint, Description()), try_rows(table, endpoint, rows)
         except (CallError, HarnessError) as error:
             attempts.setdefault(endpoint["protocol"], str(error))
             if isinstance(error, Refused):
-                survey.refusals[endpoint["protocol"]] = error
+                finder.refusals[endpoint["protocol"]] = error
     listing = "".join(f"\n  as {protocol}: {why}" for protocol, why in attempts.items())
-    raise survey.failure(f" that answers these rows{listing}")
+    raise finder.failure(f" that answers these rows{listing}")
 
 
-def _sentence(survey: Survey, found: Found, trial: Trial | None) -> str:
-    parts = [f"{survey.address.url} speaks {found.endpoint['protocol']}"]
-    parts += [f" ({found.server})"] * bool(found.server)
-    parts += [f", and serves {found.model}"] * bool(found.model)
-    parts += [f" with {counted(len(found.features), 'input')}"] * bool(found.features)
+def _sentence(url: str, endpoint: Keys, about: Description, trial: Trial | None) -> str:
+    parts = [f"{url} speaks {endpoint['protocol']}"]
+    parts += [f" ({about.server})"] if about.server else []
+    parts += [f", and serves {about.model}"] if about.model else []
+    parts += [f" with {counted(len(about.features), 'input')}"] if about.features else []
     if trial:
         shapes = (f"{name} {list(array.shape[1:]) or ''}" for name, array in trial.answers.items())
         parts += [f". It answered a trial request with {', '.join(map(str.strip, shapes))}"]
-        parts += [f", but not with the expected answers{trial.advice}"] * trial.is_wrong
+        parts += [f", but not with the expected answers{trial.advice}"] if trial.is_wrong else []
     return "".join(parts) + "."
 
 
-def _choices(table: Table, data: Table, wishes: Wishes) -> list[str]:
+def _choices(table: Keys, data: Keys, wishes: Wishes) -> list[str]:
     """What was decided for the user, and bears on what a run will verify."""
     chosen = {key: table.get(key) for key in ("outputs", "max_batch", "named_columns")}
     chosen |= {key: data.get(key) for key in ("expected", "label", "columns", "text")}

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from harness.clients.discovery import Feature
 from harness.errors import HarnessError
-from harness.init.address import Table
-from harness.init.features import MOST_COLUMNS, MOST_VALUES_IN_A_ROW, Feature
+from harness.init.address import Keys
+from harness.init.features import MOST_COLUMNS, MOST_VALUES_IN_A_ROW
 from harness.rows import Array, plain_name
 
 _ROWS, _FEWEST_ROWS, _MOST_VALUES = 100, 4, 1_000_000
@@ -23,7 +24,7 @@ _WORDS = ("alpha", "bravo", "charlie", "delta", "echo")
 _PLAIN = re.compile(r"(?!(file|allow_pickle)$)[^\W\d]([\w .:-]{0,98}\w)?")
 
 
-def write_rows(features: Sequence[Feature], folder: Path, seed: int) -> tuple[Table, int]:
+def write_rows(features: Sequence[Feature], folder: Path, seed: int) -> tuple[Keys, int]:
     """The `[[data]]` of a new file in `folder`, and its number of rows."""
     shapes = [tuple(_FREE_LENGTH if size < 1 else size for size in f.shape) for f in features]
     width = sum(map(math.prod, shapes))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness._util.toml_text import assignment, comment
-from harness.init.address import Table
+from harness.init.address import Keys
 
 EXPLANATIONS = {
     "model": "The model's name on the server.",
@@ -44,7 +44,7 @@ _ENDING = """
 """
 
 
-def render(table: Table, folder: Path, about_model: Sequence[str], about_rows: str) -> str:
+def render(table: Keys, folder: Path, about_model: Sequence[str], about_rows: str) -> str:
     """Paths in `table` are written relative to `folder`."""
     top = {key: value for key, value in table.items() if key not in ("endpoints", "data")}
     lines = ["# Written by `harness init`. Paths are relative to this file."]
@@ -60,7 +60,7 @@ def render(table: Table, folder: Path, about_model: Sequence[str], about_rows: s
     return "\n".join(lines) + "\n" + _ENDING
 
 
-def _keys(table: Table, folder: Path, options: dict[str, str]) -> Iterator[str]:
+def _keys(table: Keys, folder: Path, options: dict[str, str]) -> Iterator[str]:
     for key, value in table.items():
         yield from comment(EXPLANATIONS.get(key, ""))
         yield assignment(key, _relative(value, folder))

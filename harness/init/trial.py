@@ -9,10 +9,9 @@ from harness.codecs.outputs import Prediction
 from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
-from harness.init.address import Table
+from harness.init.address import Keys
 from harness.rows import Answers, find_name
 from harness.target import make_target
-from harness.target.endpoint import ENCODINGS
 
 _ROWS = 24
 _COLUMNS_TO_TRY = 100
@@ -22,8 +21,8 @@ _REQUEST_BYTES = 3 * 2**20  # gRPC servers take 4 MiB unless told otherwise
 @dataclass
 class Trial:
     answers: Answers
-    target_keys: Table = field(default_factory=dict)
-    endpoint_keys: Table = field(default_factory=dict)
+    target_keys: Keys = field(default_factory=dict)
+    endpoint_keys: Keys = field(default_factory=dict)
     columns: tuple[str, ...] = ()
     """The names that the model took, if they are not the file's."""
     text: tuple[str, ...] = ()
@@ -33,19 +32,19 @@ class Trial:
     """The end of a sentence about wrong answers."""
 
 
-def try_rows(table: Table, endpoint: Table, data: Dataset) -> Trial:
+def try_rows(table: Keys, endpoint: Keys, data: Dataset) -> Trial:
     """The first encoding that gets an answer. Otherwise raises what the first one met."""
     target = make_target(table | {"endpoints": [endpoint]})
     problems: list[Exception] = []
     with connect(target) as client:
-        usual, family = client.endpoint.encodings, client.endpoint.family
-        for encoding in ENCODINGS["dataframe"] if family == "dataframe" else usual:
+        known = client.endpoint.traits.encodings
+        for encoding in client.endpoint.encodings if client.has_usual_encoding else known:
             try:
                 trial = _try_spellings(client, client.encodable(data, encoding).data, encoding)
             except (Refused, MalformedReply, CannotEncode) as error:
                 problems.append(error)
                 continue
-            if family == "dataframe" or any(isinstance(p, CallError) for p in problems):
+            if not client.has_usual_encoding or any(isinstance(p, CallError) for p in problems):
                 trial.endpoint_keys["encodings"] = [encoding]
             return trial
     raise next((p for p in problems if isinstance(p, CallError)), problems[0])
@@ -73,7 +72,7 @@ def _try_respelled(client: Client, data: Dataset, encoding: str) -> Trial | None
 
 
 def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
-    keys: Table = {}
+    keys: Keys = {}
     count = min(_ROWS, client.max_batch(data), len(data))
     fitting = max(1, _REQUEST_BYTES // (len(client.prepare(data.take([0]), encoding).body) or 1))
     if fitting < client.target.max_batch:
@@ -92,7 +91,7 @@ def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
     if not client.target.outputs and rows.expected and (meant := _meant(rows.expected, answers)):
         keys["outputs"] = [meant]
         answers_meant = outputs.select(Prediction(dict(answers)), {meant: meant}, count)
-    if client.endpoint.family != "v2" and _goes_by_position(client, rows, encoding):
+    if not client.binds_by_name and _goes_by_position(client, rows, encoding):
         keys["named_columns"] = False
     if not rows.expected:
         return Trial(answers, keys)

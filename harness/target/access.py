@@ -8,6 +8,16 @@ from pydantic import Field, field_validator, model_validator
 from harness.target.base import EnvironmentName, FilePath, Section
 
 
+def http_url(url: str, credential_keys: str, example: str) -> str:
+    """The url, if it is one of HTTP and holds no credentials."""
+    parts = urlsplit(url)
+    if "@" in parts.netloc:
+        raise ValueError(f"keep credentials out of the url; use {credential_keys}")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"write it like {example}")
+    return url
+
+
 class Tls(Section):
     ca: FilePath | None = None
     """Trust this CA bundle instead of the system's."""
@@ -36,12 +46,7 @@ class OAuth(Section):
     @field_validator("token_url")
     @classmethod
     def _is_http(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if "@" in parts.netloc:
-            raise ValueError("keep credentials out of the url; use client_id and client_secret_env")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write it like https://host/oauth/token")
-        return url
+        return http_url(url, "client_id and client_secret_env", "https://host/oauth/token")
 
 
 class Auth(Section):
@@ -62,10 +67,3 @@ class Auth(Section):
         if self.bearer_env and self.oauth:
             raise ValueError("bearer_env and oauth both set the authorization header; keep one")
         return self
-
-
-class Gateway(Section):
-    """Seldon's gateway routing."""
-
-    deployment: str = Field(min_length=1)
-    namespace: str | None = None

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
-from harness.target.access import Auth, Gateway, Tls
+from harness.target.access import Auth, Tls
 from harness.target.base import Section, suggestion
+from harness.target.seldon import Gateway
 
 __all__ = ["ENCODINGS", "PROTOCOLS", "Endpoint", "Protocol"]
 

@@ -5,12 +5,13 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from harness.objectives import parse_objective
+from harness.target.access import http_url
 from harness.target.base import EnvironmentName, Seconds, Section
 
 TagValue = str | bool | int | float
 
 
-class Bounds(Section):
+class Closeness(Section):
     """A number matches when |received - expected| <= atol + rtol * |expected|."""
 
     rtol: float = Field(default=1e-5, ge=0, allow_inf_nan=False)
@@ -22,16 +23,16 @@ class OutputBounds(Section):
     atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
-class Tolerance(Bounds):
+class Tolerance(Closeness):
     outputs: dict[str, OutputBounds] = Field(default_factory=dict)
     """Other bounds for single outputs."""
 
-    def of(self, *names: str) -> Bounds:
+    def of(self, *names: str) -> Closeness:
         """The bounds for an output that goes by any of these names."""
         own = next((self.outputs[name] for name in names if name in self.outputs), None)
         if own is None:
             return self
-        return Bounds(
+        return Closeness(
             rtol=self.rtol if own.rtol is None else own.rtol,
             atol=self.atol if own.atol is None else own.atol,
         )
@@ -74,6 +75,11 @@ class Metrics(Section):
     """How long a count must stand still to be taken as complete."""
     bearer_env: EnvironmentName | None = None
     """The variable that holds a bearer token for these pages."""
+
+    @field_validator("urls")
+    @classmethod
+    def _are_http(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(http_url(url, "bearer_env", "http://host:8082/metrics") for url in urls)
 
     @model_validator(mode="after")
     def _names_a_metric(self) -> Self:

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from harness.protocols import TRAITS
 from harness.target.base import Section
 from harness.target.endpoint import Endpoint
 from harness.target.model import Metrics
@@ -23,9 +24,12 @@ class Probe(Section):
 
     @model_validator(mode="after")
     def _can_be_addressed(self) -> Self:
-        is_v2 = self.kind.startswith("v2-") or any(e.family == "v2" for e in self.endpoints)
-        if is_v2 and not self.model:
-            raise ValueError('a V2 probe needs its model\'s name; add model = "..."')
-        if not is_v2 and not self.endpoints:
+        families = tuple(f"{each.family}-" for each in TRAITS.values() if each.needs_model)
+        by_name = self.kind.startswith(families) or any(
+            e.traits.needs_model for e in self.endpoints
+        )
+        if by_name and not self.model:
+            raise ValueError('this probe needs its model\'s name; add model = "..."')
+        if not by_name and not self.endpoints:
             raise ValueError("say where this probe is served, in [[probes.endpoints]]")
         return self

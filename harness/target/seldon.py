@@ -1,6 +1,9 @@
 """What a Seldon target offers beyond plain prediction."""
 
 from typing import Literal
+from urllib.parse import quote
+
+from pydantic import Field
 
 from harness.target.base import Section
 
@@ -19,3 +22,23 @@ class Seldon(Section):
     """Other ways in which it takes its rows: without `names`, or one row as a flat list."""
     metrics_in_replies: bool | None = None
     """Whether replies carry the model's metrics in `meta.metrics`. Not checked, if left out."""
+
+
+class Gateway(Section):
+    """Seldon's gateway routing."""
+
+    deployment: str = Field(min_length=1)
+    namespace: str | None = None
+
+    @property
+    def route(self) -> str:
+        """The prefix of every HTTP path."""
+        parts = filter(None, ("seldon", self.namespace, self.deployment))
+        return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What every gRPC call carries."""
+        return {"seldon": self.deployment} | (
+            {"namespace": self.namespace} if self.namespace else {}
+        )

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from harness._util.text import sanitize
-from harness.clients.transport.address import Access
+from harness.clients.transport.address import Address
 from harness.clients.transport.exchange import Exchange, Request, Response, remember
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
@@ -20,7 +20,6 @@ from harness.errors import (
     Unreachable,
     too_large,
 )
-from harness.target.access import Tls
 from harness.target.model import Limits
 
 # grpcio reports its own troubles with the same codes as the server's. Only the text differs.
@@ -66,8 +65,8 @@ def _call_within(method: Any, body: bytes, metadata: Any, timeout: float) -> Any
 
 
 class GrpcTransport:
-    def __init__(self, access: Access, timeout: float, limits: Limits) -> None:
-        self._access, self._timeout, self._limits = access, timeout, limits
+    def __init__(self, address: Address, timeout: float, limits: Limits) -> None:
+        self._address, self._timeout, self._limits = address, timeout, limits
         self._channel: grpc.Channel | None = None
         self._lock = threading.Lock()
         self._has_answered = False
@@ -75,8 +74,8 @@ class GrpcTransport:
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
         timeout = timeout or self._timeout
-        metadata = tuple((self._access.headers() | dict(request.headers)).items())
-        remember(exchange := Exchange(self._access.origin, request))
+        metadata = tuple((self._address.headers() | dict(request.headers)).items())
+        remember(exchange := Exchange(self._address.origin, request))
         method: Any = self._connected().unary_unary(request.path)
         started = time.monotonic()
         try:
@@ -95,7 +94,7 @@ class GrpcTransport:
             body = (call.details() or "").encode(errors="replace")
         self._has_answered = True
         if body is None:
-            raise MalformedReply(f"{self._access.origin} sent the status OK but no whole message")
+            raise MalformedReply(f"{self._address.origin} sent the status OK but no whole message")
         pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
         headers = {name: value for name, value in pairs if isinstance(value, str)}
         exchange.response = Response(call.code().name, headers, body, exchange.origin, request)
@@ -108,10 +107,10 @@ class GrpcTransport:
             channel.close()
 
     def _timed_out(self, timeout: float) -> TimedOut:
-        return TimedOut(f"no reply from {self._access.origin} within {round(timeout, 2):g} s")
+        return TimedOut(f"no reply from {self._address.origin} within {round(timeout, 2):g} s")
 
     def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
-        code, details, origin = call.code().name, call.details() or "", self._access.origin
+        code, details, origin = call.code().name, call.details() or "", self._address.origin
         if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > timeout * _NEARLY:
             raise self._timed_out(timeout) from None
         is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
@@ -119,7 +118,7 @@ class GrpcTransport:
             raise too_large(self._limits.reply_bytes) from None
         if code == "UNAVAILABLE" and _NO_CONNECTION.match(details):
             if not self._has_answered and "Connection refused" not in details:
-                refuse_if_tls(self._access, started + timeout)
+                refuse_if_tls(self._address, started + timeout)
             cause = sanitize(details.rpartition("last error: ")[2], 240)
             hint = next((f"; {h}" for sign, h in _HINTS.items() if re.search(sign, details)), "")
             raise Unreachable(f"cannot connect to {origin}: {cause}{hint}") from None
@@ -138,23 +137,23 @@ class GrpcTransport:
             return self._channel
 
     def _new_channel(self) -> grpc.Channel:
-        access = self._access
-        host = f"[{access.host}]" if ":" in access.host else access.host
+        address = self._address
+        host = f"[{address.host}]" if ":" in address.host else address.host
         options: list[tuple[str, Any]] = [
             ("grpc.enable_retries", 0),
             ("grpc.enable_http_proxy", 0),
             ("grpc.service_config_disable_resolution", 1),
             ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.default_authority", access.authority),
+            ("grpc.default_authority", address.authority),
             ("grpc.max_receive_message_length", self._limits.reply_bytes),
             ("grpc.max_metadata_size", 2**20),
         ]
-        if not access.secure:
-            return grpc.insecure_channel(f"{host}:{access.port}", options)
-        access.ssl_context()  # names the cause of a bad file, which grpcio would only log
-        tls = access.endpoint.tls or Tls()
-        files = (None, None) if access.anonymous else (tls.key or tls.cert, tls.cert)
+        if not address.secure:
+            return grpc.insecure_channel(f"{host}:{address.port}", options)
+        address.ssl_context()  # names the cause of a bad file, which grpcio would only log
+        tls = address.tls
+        files = (tls.key or tls.cert, tls.cert)
         pems = (path.read_bytes() if path else None for path in (tls.ca, *files))
-        options.append(("grpc.ssl_target_name_override", access.server_name))
+        options.append(("grpc.ssl_target_name_override", address.server_name))
         credentials = grpc.ssl_channel_credentials(*pems)
-        return grpc.secure_channel(f"{host}:{access.port}", credentials, options)
+        return grpc.secure_channel(f"{host}:{address.port}", credentials, options)

@@ -17,7 +17,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from harness._util.text import sanitize
-from harness.clients.transport.address import Access
+from harness.clients.transport.address import Address
 from harness.clients.transport.exchange import Exchange, Request, Response, remember
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
@@ -115,11 +115,14 @@ class _Adapter(HTTPAdapter):
 
 
 class RestTransport:
-    def __init__(self, access: Access, timeout: float, limits: Limits) -> None:
-        self._access, self._timeout, self._limits = access, timeout, limits
+    def __init__(self, address: Address, timeout: float, limits: Limits) -> None:
+        self._address, self._timeout, self._limits = address, timeout, limits
         self._tls: dict[str, Any] = {}
-        if access.secure:
-            self._tls = {"ssl_context": access.ssl_context(), "server_hostname": access.server_name}
+        if address.secure:
+            self._tls = {
+                "ssl_context": address.ssl_context(),
+                "server_hostname": address.server_name,
+            }
         self._idle: list[tuple[float, _Adapter]] = []
         self._lock = threading.Lock()
         self._has_answered = self._keeps_alive = False
@@ -131,7 +134,7 @@ class RestTransport:
             body.writelines(chunks)
             exchange.response = replace(head, body=body.getvalue())
         if head.status == 400 and b"HTTPS" in exchange.response.body:  # as nginx and Go put it
-            refuse_if_tls(self._access, _call.deadline)
+            refuse_if_tls(self._address, _call.deadline)
         return exchange.response
 
     @contextmanager
@@ -151,13 +154,13 @@ class RestTransport:
     def _open(
         self, request: Request, timeout: float | None
     ) -> Iterator[tuple[Exchange, Response, Iterator[bytes]]]:
-        access, timeout = self._access, timeout or self._timeout
-        headers = {"host": access.authority, "accept-encoding": "gzip"} | access.headers()
+        address, timeout = self._address, timeout or self._timeout
+        headers = {"host": address.authority, "accept-encoding": "gzip"} | address.headers()
         prepared = requests.Request(
-            request.method, access.origin + request.path, headers | dict(request.headers)
+            request.method, address.origin + request.path, headers | dict(request.headers)
         ).prepare()
         prepared.prepare_body(request.body or None, None)
-        remember(exchange := Exchange(access.origin, request))
+        remember(exchange := Exchange(address.origin, request))
         adapter = self._borrow()
         _call.deadline = time.monotonic() + timeout
         try:
@@ -168,7 +171,7 @@ class RestTransport:
             with reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
                 exchange.response = head = Response(
-                    reply.status_code, names, b"", access.origin, request
+                    reply.status_code, names, b"", address.origin, request
                 )
                 yield exchange, head, self._chunks(reply, timeout)
         except BaseException:
@@ -215,9 +218,9 @@ class RestTransport:
         try:
             yield
         except (OSError, urllib3.exceptions.HTTPError, http.client.HTTPException) as error:
-            failure = _explain(error, self._access, timeout)
+            failure = _explain(error, self._address, timeout)
             if isinstance(failure, MalformedReply) and not self._has_answered:
-                refuse_if_tls(self._access, _call.deadline)
+                refuse_if_tls(self._address, _call.deadline)
             raise failure from None
 
 
@@ -227,7 +230,7 @@ def _cause(error: BaseException) -> BaseException | None:
     return error.__cause__ or next(wrapped, None)
 
 
-def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
+def _explain(error: BaseException, address: Address, timeout: float) -> CallError:
     chain = [error]
     while inner := _cause(chain[-1]):
         chain.append(inner)
@@ -238,19 +241,19 @@ def _explain(error: BaseException, access: Access, timeout: float) -> CallError:
         return any(isinstance(link, kinds) for link in chain)
 
     if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also a refusal and an unknown host
-        return Unreachable(f"cannot connect to {access.origin}: {cause}")
+        return Unreachable(f"cannot connect to {address.origin}: {cause}")
     if caused_by(TimeoutError, urllib3.exceptions.TimeoutError):
-        return TimedOut(f"no complete reply from {access.origin} within {round(timeout, 2):g} s")
+        return TimedOut(f"no complete reply from {address.origin} within {round(timeout, 2):g} s")
     if caused_by(ssl.SSLCertVerificationError):
-        return Unreachable(f"{access.origin} is not trusted ({cause}); see `tls.ca`, `authority`")
+        return Unreachable(f"{address.origin} is not trusted ({cause}); see `tls.ca`, `authority`")
     if isinstance(error, requests.exceptions.SSLError):
-        return Unreachable(f"no TLS session with {access.origin} ({cause}); is it plain http://?")
+        return Unreachable(f"no TLS session with {address.origin} ({cause}); is it plain http://?")
     if caused_by(urllib3.exceptions.DecodeError):
         return MalformedReply(f"the reply's compression is broken: {cause}")
     if caused_by(http.client.RemoteDisconnected):
-        return ConnectionLost(f"{access.origin} closed the connection without a reply")
+        return ConnectionLost(f"{address.origin} closed the connection without a reply")
     if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.args[0]):
-        return Unreachable(f"{access.origin} speaks only HTTP/2; is it the gRPC port?")
+        return Unreachable(f"{address.origin} speaks only HTTP/2; is it the gRPC port?")
     if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
-        return ConnectionLost(f"{access.origin} broke the connection: {cause}")
-    return MalformedReply(f"{access.origin} did not answer in HTTP/1.1: {cause}")
+        return ConnectionLost(f"{address.origin} broke the connection: {cause}")
+    return MalformedReply(f"{address.origin} did not answer in HTTP/1.1: {cause}")

@@ -4,30 +4,30 @@ import socket
 import ssl
 import time
 
-from harness.clients.transport.address import Access
+from harness.clients.transport.address import Address
 from harness.errors import Unreachable
 
 _HANDSHAKE_S = 2.0
 
 
-def refuse_if_tls(access: Access, deadline: float) -> None:
+def refuse_if_tls(address: Address, deadline: float) -> None:
     """Raise Unreachable if the url is plain but its port answers a TLS handshake.
 
     Only the handshake is sent, so nothing rests on the certificate.
     """
     patience = min(deadline - time.monotonic(), _HANDSHAKE_S) / 2
-    if access.secure or patience <= 0:
+    if address.secure or patience <= 0:
         return
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2", "http/1.1"])
     try:
-        with socket.create_connection((access.host, access.port), patience) as sock:
-            context.wrap_socket(sock, server_hostname=access.server_name).close()
+        with socket.create_connection((address.host, address.port), patience) as sock:
+            context.wrap_socket(sock, server_hostname=address.server_name).close()
     except ssl.SSLError as error:
         if "ALERT" not in (error.reason or ""):  # an alert, say for a client certificate, is TLS
             return
     except OSError:
         return
-    secure = access.origin.replace("://", "s://", 1)
-    raise Unreachable(f"{access.origin} speaks TLS; write {secure} in `url`") from None
+    secure = address.origin.replace("://", "s://", 1)
+    raise Unreachable(f"{address.origin} speaks TLS; write {secure} in `url`") from None

@@ -1,4 +1,4 @@
-"""Seldon feedback for each answer: reward 1 if it agrees with the row's label, and else 0."""
+"""Feedback for each answer: reward 1 if it agrees with the row's label, and else 0."""
 
 from time import monotonic
 
@@ -7,7 +7,6 @@ from locust import events
 
 from harness._util.text import sanitize
 from harness.clients import Client, Response
-from harness.clients.seldon import SeldonClient
 from harness.errors import CallError, HarnessError
 from harness.load.generator.senders.stock import let_grpc_yield
 from harness.load.workload import Workload
@@ -20,7 +19,7 @@ _MOST_IN_FLIGHT = 256
 
 class Feedback:
     def __init__(self, client: Client, workload: Workload) -> None:
-        assert isinstance(client, SeldonClient) and workload.labels is not None
+        assert workload.labels is not None
         self._client, self._workload, self._labels = client, workload, workload.labels
         self._greenlets = Pool(_MOST_IN_FLIGHT)
         self.counts = FeedbackCounts()

@@ -107,8 +107,8 @@ class Session:
         self._client, self._endpoint = client, endpoint
 
     def _require_feedback(self, batch: int) -> None:
-        if self._endpoint.family != "seldon":
-            raise HarnessError(f"--feedback is for Seldon, and this is {self._endpoint.protocol}")
+        if not self._client.takes_feedback:
+            raise HarnessError(f"--feedback: {self._endpoint.protocol} has no call for feedback")
         if self._workload.labels is None:
             raise HarnessError("--feedback needs the truth; name a `label` column in [[data]]")
         if batch != 1:

@@ -3,7 +3,7 @@
 import uuid
 
 from harness.clients import Client, connect
-from harness.clients.transport.address import Access
+from harness.clients.transport.auth import address_of
 from harness.clients.transport.secrets import CREDENTIAL_HEADERS
 from harness.errors import ConnectionLost, MalformedReply, Refused, Unreachable
 from harness.suite.check import Inconclusive, Notes, Violation, check
@@ -107,12 +107,12 @@ def test_one_credential_of_two(
 )
 def test_wrong_token(harness_bench: Bench, harness_client: Client, harness_notes: Notes) -> None:
     endpoint, made_up = harness_client.endpoint, uuid.uuid4().hex
-    routing = Access(endpoint, harness_client.target.timeout, anonymous=True).headers()
+    routing = address_of(endpoint, harness_client.target.timeout, anonymous=True).headers()
     headers = {
         name: routing.get(name, f"Bearer {made_up}" if value.startswith("Bearer ") else made_up)
-        for name, value in harness_client.access.headers().items()
+        for name, value in harness_client.address.headers().items()
     }
-    update = {"auth": None, "headers": headers, "authority": harness_client.access.authority}
+    update = {"auth": None, "headers": headers, "authority": harness_client.address.authority}
     stranger = connect(harness_client.target, endpoint.model_copy(update=update))
     whose = "with a made-up token"
     harness_notes.message = _require_refused(harness_bench, harness_client, stranger, whose)

@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 from harness import HarnessError, Refused, Rows, connect, make_target
-from harness.clients.transport.address import Access
+from harness.clients.transport.auth import address_of
 from tests.support.command import harness
 from tests.support.fakes.serving import Reply, grpc_server, http_server, json_reply
 from tests.support.issuer import CLIENT_SECRET, Issuer, oauth
@@ -54,7 +54,7 @@ def heard(protocol, prefix="", **keys):
 @contextmanager
 def access_by(issuer, **keys):
     with http_server(issuer) as url:
-        yield Access(target_at(url, auth=oauth(url, **keys)).endpoint(), 10)
+        yield address_of(target_at(url, auth=oauth(url, **keys)).endpoint(), 10)
 
 
 @pytest.mark.parametrize("protocol", ["seldon-rest", "seldon-grpc", "dataframe"])

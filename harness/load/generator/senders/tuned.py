@@ -44,17 +44,17 @@ class TunedSender(Sender):
         give_up: Callable[[Exception], None],
     ) -> None:
         super().__init__(timeout, settle, give_up)
-        self._access, self._requests = client.access, job.workload.requests
+        self._address, self._requests = client.address, job.workload.requests
         self._is_grpc = client.endpoint.is_grpc
         self._reply_bytes = client.target.limits.reply_bytes
         http_most = max(MOST_HTTP_CONNECTIONS, job.plan.concurrency or 0)
         self._most = job.plan.connections or (1 if self._is_grpc else http_most)
         self._family, self._address = self._find_address()
         self._tls = None
-        if self._access.secure:
-            context = self._access.ssl_context()
+        if self._address.secure:
+            context = self._address.ssl_context()
             context.set_alpn_protocols(["h2" if self._is_grpc else "http/1.1"])
-            self._tls = context, self._access.server_name
+            self._tls = context, self._address.server_name
         self._connections: set[Connection] = set()
         self._opening: set[Connection] = set()
         self._draining: set[Connection] = set()
@@ -62,7 +62,7 @@ class TunedSender(Sender):
         self._most_served = 0
         self._lifetime = math.inf
         """After how many replies the server closes a connection without saying so."""
-        self._encode(self._access.headers())
+        self._encode(self._address.headers())
         self._renewal = gevent.spawn(self._follow_credentials)
 
     def dispatch(self) -> None:
@@ -208,26 +208,26 @@ class TunedSender(Sender):
 
     def _find_address(self) -> tuple[int, Any]:
         """The first of the host's addresses that takes a connection."""
-        access = self._access
+        address = self._address
         try:
-            with socket.create_connection((access.host, access.port), self.timeout) as trial:
+            with socket.create_connection((address.host, address.port), self.timeout) as trial:
                 return trial.family, trial.getpeername()
         except OSError as error:
-            raise HarnessError(f"cannot connect to {access.origin}: {error}") from None
+            raise HarnessError(f"cannot connect to {address.origin}: {error}") from None
 
     def _encode(self, headers: dict[str, str]) -> None:
-        access, self._headers = self._access, headers
+        address, self._headers = self._address, headers
         self._messages: list[Any]
         if self._is_grpc:
-            scheme = "https" if access.secure else "http"
+            scheme = "https" if address.secure else "http"
             metadata = {"grpc-timeout": f"{math.ceil(self.timeout)}S"} | headers
             self._messages = [
-                grpc_messages.encode(scheme, access.authority, r.path, metadata, r.body)
+                grpc_messages.encode(scheme, address.authority, r.path, metadata, r.body)
                 for r in self._requests
             ]
         else:
             self._messages = [
-                http1.encode(access.authority, r.path, headers | dict(r.headers), r.body)
+                http1.encode(address.authority, r.path, headers | dict(r.headers), r.body)
                 for r in self._requests
             ]
 
@@ -235,7 +235,7 @@ class TunedSender(Sender):
         try:
             while True:
                 gevent.sleep(0.1)
-                if (headers := self._access.headers()) != self._headers:
+                if (headers := self._address.headers()) != self._headers:
                     self._encode(headers)
         except Exception as error:
             self.give_up(error)

@@ -6,7 +6,7 @@ import socket
 import subprocess
 from collections.abc import Iterator
 
-from harness.clients.transport.address import Access
+from harness.clients.transport.auth import address_of
 from harness.errors import HarnessError
 from harness.reference.cache import new_log_folder
 from harness.reference.process import log_tail
@@ -58,7 +58,7 @@ class Commands(Control):
 
     def _ports_are_closed(self) -> bool:
         for endpoint in self.target.endpoints:
-            address = Access(endpoint, self.target.timeout, anonymous=True)
+            address = address_of(endpoint, self.target.timeout, anonymous=True)
             try:
                 socket.create_connection((address.host, address.port), LINGER_S).close()
             except ConnectionRefusedError:

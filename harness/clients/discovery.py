@@ -1,0 +1,100 @@
+"""The terms in which a client tells `harness init` what is served at an address."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf import json_format
+
+from harness._util.text import sanitize
+from harness.clients.transport.exchange import Request
+from harness.errors import MalformedReply, Refused
+from harness.target.data import Input
+
+if TYPE_CHECKING:
+    from harness.clients.base import Client
+
+
+class Match(IntEnum):
+    """How a protocol reads the path of an address. Routes are tried in this order."""
+
+    OWN_ROUTE = 0
+    PREFIX = 1
+    WHOLE_PATH = 2
+    LAST_RESORT = 3
+
+
+@dataclass(frozen=True)
+class Route:
+    """A path at which a protocol may be served."""
+
+    path: str
+    match: Match = Match.PREFIX
+    endpoint_keys: dict[str, str] = field(default_factory=dict)
+    target_keys: dict[str, str] = field(default_factory=dict)
+    """What the address itself gives, such as `model`."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    datatype: str = "FP64"
+    shape: tuple[int, ...] = ()
+    """The shape of one row's value, where -1 is any length."""
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str | int | float, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(abs, self.shape))
+
+
+@dataclass
+class Description:
+    """What a server's metadata says."""
+
+    model: str = ""
+    server: str = ""
+    features: list[Feature] = field(default_factory=list)
+    inputs: tuple[Input, ...] = ()
+
+
+@dataclass
+class Inquiry:
+    """Makes calls that may well fail, and keeps the failures to explain a fruitless search."""
+
+    url: str
+    model: str
+    """The model that the user named, if any."""
+    refusals: dict[str, Refused] = field(default_factory=dict)
+    malformed: list[MalformedReply] = field(default_factory=list)
+
+    def fetch(self, client: "Client", request: Request) -> Any:
+        try:
+            return client.fetch(request)
+        except Refused as refusal:
+            self.refusals[request.path] = refusal
+        except MalformedReply as error:
+            self.malformed.append(error)
+        return None
+
+    def ask(self, client: "Client", request: Request) -> dict[str, Any]:
+        """The reply as a JSON object, or an empty one."""
+        reply = self.fetch(client, request)
+        if reply is not None and request.message_classes:
+            with suppress(json_format.Error, ValueError):
+                # Protobuf omits empty fields, but any reply to a gRPC method proves the protocol.
+                return {"platform": ""} | json_format.MessageToDict(reply)
+        return reply if isinstance(reply, dict) else {}
+
+
+def text_at(metadata: dict[str, Any], key: str) -> str:
+    value = metadata.get(key)
+    return sanitize(value, 80) if isinstance(value, str) else ""
+
+
+def lacks_batch(spec: Input) -> bool:
+    return bool(spec.shape and spec.shape[0] not in (-1, 1))

@@ -1,0 +1,77 @@
+"""Adds an endpoint's credentials and gateway routing to its address."""
+
+import ssl
+from urllib.parse import urlsplit
+
+from harness.clients.transport.address import Address
+from harness.clients.transport.exchange import Request, Response
+from harness.clients.transport.http import RestTransport
+from harness.clients.transport.oauth import Post, TokenSource
+from harness.clients.transport.secrets import CREDENTIAL_HEADERS, secret_from
+from harness.target.access import Auth
+from harness.target.endpoint import Endpoint
+from harness.target.model import Limits
+
+
+def address_of(endpoint: Endpoint, timeout: float, *, anonymous: bool = False) -> Address:
+    """`anonymous` leaves out credentials and the client certificate, to see them enforced."""
+    auth, tls, gateway = endpoint.auth, endpoint.tls, endpoint.gateway
+    headers = {name.lower(): value for name, value in endpoint.headers.items()}
+    if gateway and endpoint.is_grpc:
+        headers |= gateway.metadata
+    if anonymous:
+        auth, tls = None, tls and tls.model_copy(update={"cert": None, "key": None})
+        headers = {name: value for name, value in headers.items() if name not in CREDENTIAL_HEADERS}
+    headers |= secret_headers(auth) if auth else {}
+    address = Address(
+        endpoint.url, endpoint.name, tls=tls, authority=endpoint.authority, headers=headers
+    )
+    # The url may spell out the gateway's route already.
+    if gateway and not endpoint.is_grpc and not address.prefix.endswith(gateway.route):
+        address.prefix += gateway.route
+    if auth and auth.oauth:
+        tokens = TokenSource(auth.oauth, _token_post(address, auth.oauth.token_url, timeout))
+
+        def token_headers() -> dict[str, str]:
+            token = tokens.token()
+            legacy = {"oauth_token": token} if endpoint.is_grpc else {}
+            return {"authorization": f"Bearer {token}"} | legacy
+
+        address.token_headers = token_headers
+    return address
+
+
+def secret_headers(auth: Auth) -> dict[str, str]:
+    """The headers whose values come from the environment."""
+    headers = {}
+    if auth.bearer_env:
+        token = secret_from(auth.bearer_env, "auth.bearer_env").removeprefix("Bearer ")
+        headers["authorization"] = f"Bearer {token}"
+    if auth.api_key_env:
+        headers[auth.api_key_header.lower()] = secret_from(auth.api_key_env, "auth.api_key_env")
+    for name, variable in auth.headers_env.items():
+        headers[name.lower()] = secret_from(variable, "auth.headers_env")
+    return headers
+
+
+def _token_post(model: Address, token_url: str, timeout: float) -> Post:
+    is_same_ingress = urlsplit(token_url).netloc == urlsplit(model.origin).netloc
+    authority = model.authority if is_same_ingress else None
+    issuer = _IssuerAddress(token_url, model.name, tls=model.tls, authority=authority)
+    transport = RestTransport(issuer, timeout, Limits(reply_mb=1))
+
+    def post(body: bytes, headers: dict[str, str]) -> Response:
+        try:
+            return transport.send(Request(issuer.whole_route, body, headers))
+        finally:
+            transport.close()
+
+    return post
+
+
+class _IssuerAddress(Address):
+    def ssl_context(self) -> ssl.SSLContext:
+        """A model behind a private CA often takes its tokens from a public issuer."""
+        context = super().ssl_context()
+        context.load_default_certs()
+        return context

@@ -1,0 +1,137 @@
+"""The top level of a target file."""
+
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from harness.errors import TargetError
+from harness.target.base import FilePath, Seconds, Section, suggestion
+from harness.target.data import Data, Missing
+from harness.target.dataframe import DataFrame
+from harness.target.endpoint import Endpoint
+from harness.target.lifecycle import Lifecycle
+from harness.target.model import Accuracy, Latency, Limits, Metrics, Tags, Tolerance
+from harness.target.probe import Probe
+from harness.target.seldon import Seldon
+
+
+class Known(Section):
+    """A deviation that the run expects. It fails the run if it no longer happens."""
+
+    check: str
+    reason: str = Field(min_length=1)
+    endpoint: str | None = None
+    case: str | None = None
+    intermittent: bool = False
+
+
+def _keep_names(outputs: Any) -> Any:
+    if isinstance(outputs, list) and all(isinstance(name, str) for name in outputs):
+        return {name: name for name in outputs}
+    return outputs
+
+
+Outputs = Annotated[
+    dict[str, str],
+    BeforeValidator(_keep_names, json_schema_input_type=list[str] | dict[str, str]),
+]
+
+
+class Target(Section):
+    name: str = Field(min_length=1)
+    model: str = ""
+    """The V2 model name."""
+    version: str | None = None
+    """The V2 model version. The server picks, if left out."""
+    server: str | None = None
+    """What serves it, for reports."""
+    endpoints: tuple[Endpoint, ...] = Field(min_length=1)
+    data: tuple[Data, ...] = ()
+    outputs: Outputs = Field(default_factory=dict)
+    """The outputs to judge: a list of names, or a table from your name to the server's."""
+    max_batch: int = Field(default=256, ge=1)
+    """The most rows in one request."""
+    timeout: Seconds = 30.0
+    """The deadline of one call."""
+    deterministic: bool = True
+    rowwise: bool = True
+    """Whether a row's answer is independent of the other rows in its request."""
+    named_columns: bool = True
+    """Whether the model finds its columns by name rather than by position."""
+    wrapper: bool = False
+    """Whether this is Seldon's Python wrapper, whose documented behaviour then binds it."""
+    tolerance: Tolerance = Tolerance()
+    missing: Missing = Missing()
+    limits: Limits = Limits()
+    accuracy: Accuracy = Accuracy()
+    tags: Tags | None = None
+    metrics: Metrics | None = None
+    latency: Latency | None = None
+    seldon: Seldon = Seldon()
+    dataframe: DataFrame = DataFrame()
+    lifecycle: Lifecycle | None = None
+    probes: tuple[Probe, ...] = ()
+    known: tuple[Known, ...] = ()
+    pid: int | None = None
+    """The server's top process on this machine, to measure its CPU and memory."""
+    reference: str | None = None
+    """Set on the reference servers: the name that starts this one."""
+    file: FilePath | None = None
+    """Set on loading: the file that this was read from."""
+
+    @property
+    def argument(self) -> str:
+        """What names this target on a command line."""
+        return self.reference or str(self.file or self.name)
+
+    def endpoint(self, name: str | None = None) -> Endpoint:
+        """The endpoint with this name or protocol, or else the first."""
+        if name is None:
+            return self.endpoints[0]
+        by_name = {endpoint.name: endpoint for endpoint in self.endpoints}
+        found = by_name.get(name) or next((e for e in self.endpoints if e.protocol == name), None)
+        if found is None:
+            raise TargetError(f"{self.name} has no endpoint {name!r}; it has {', '.join(by_name)}")
+        return found
+
+    def data_named(self, name: str | None = None) -> Data:
+        """The `[[data]]` with this name, or else the first."""
+        if not self.data:
+            raise TargetError(f'{self.name} has no rows; add [[data]] with file = "rows.csv"')
+        by_name = {data.name: data for data in self.data}
+        if name is not None and name not in by_name:
+            raise TargetError(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
+        return self.data[0] if name is None else by_name[name]
+
+    def probe(self, kind: str) -> "Target | None":
+        """The probe model of this kind, as a target of its own."""
+        probe = next((probe for probe in self.probes if probe.kind == kind), None)
+        if probe is None:
+            return None
+        return Target(
+            name=self.name,
+            model=probe.model,
+            version=probe.version,
+            endpoints=probe.endpoints or self.endpoints,
+            metrics=probe.metrics,
+            timeout=self.timeout,
+            limits=self.limits,
+            wrapper=self.wrapper,
+        )
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        for key, entries in (("endpoints", self.endpoints), ("data", self.data)):
+            for name, count in Counter(entry.name for entry in entries).items():
+                if count > 1:
+                    raise ValueError(f"two [[{key}]] are called {name!r}; give each a `name`")
+        for endpoint in self.endpoints:
+            protocol, traits = endpoint.protocol, endpoint.traits
+            if traits.needs_model and not self.model:
+                raise ValueError(
+                    f'{protocol} needs the model\'s name; add model = "..." at the top'
+                )
+            if endpoint.gateway and not traits.takes_gateway:
+                raise ValueError(f"{protocol} takes no `gateway`; put its whole route in `url`")
+        return self
