@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.errors import CallError, ConnectionLost, LimitExceeded
 from harness.load.wire import grpc_messages, http1, http2
-from harness.load.wire.base import Wire
+from harness.load.wire.base import Reply, Wire
 from harness.load.wire.http2 import frame
 
 _REPLY_BYTES = 256
@@ -38,8 +38,8 @@ HTTP2_SEEDS = [
 ]
 
 
-def _answers(wire: Wire[int], data: bytes, piece: int) -> dict[int, bytes]:
-    """The bodies that were delivered. Whatever arrives, each call ends exactly once."""
+def _answers(wire: Wire[int], data: bytes, piece: int) -> dict[int, Reply]:
+    """The replies that were delivered. Whatever arrives, each call ends exactly once."""
     started = wire.calls()
     try:
         for start in range(0, len(data), piece):
@@ -52,9 +52,9 @@ def _answers(wire: Wire[int], data: bytes, piece: int) -> dict[int, bytes]:
     assert sorted(call for call, _ in wire.ended) == started
     assert (wire.calls(), wire.held_bytes(), wire.room) == ([], 0, 0)
     for _, result in wire.ended:
-        assert isinstance(result, bytes | CallError | LimitExceeded)
-        assert not isinstance(result, bytes) or len(result) <= _REPLY_BYTES
-    return {call: result for call, result in wire.ended if isinstance(result, bytes)}
+        assert isinstance(result, tuple | CallError | LimitExceeded)
+        assert not isinstance(result, tuple) or len(result[0]) <= _REPLY_BYTES
+    return {call: result for call, result in wire.ended if isinstance(result, tuple)}
 
 
 def _however_split(opened: Callable[[], Any], data: bytes) -> None:

@@ -1,5 +1,6 @@
 """Compares every reply with the expected answer for its rows."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,34 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.clients import Client, Response
 from harness.compare import answer_at, answering, compare
+from harness.load.wire.base import Reply, Result
 from harness.load.workload import Workload
 from harness.rows import Answers, take
 
 _REMEMBERED_BYTES = 16 * 2**20
+_REQUEST_ID = b"x-request-id"  # differs in every reply, and says nothing about the body
+
+
+class _Headers(Mapping[str, str]):
+    """A reply's headers, which note the ones that a decoder looks up."""
+
+    def __init__(self, fields: dict[bytes, bytes]) -> None:
+        self._fields = fields
+        self.looked_up: dict[bytes, bytes | None] = {}
+        self.were_listed = False
+
+    def __getitem__(self, name: str) -> str:
+        key = name.encode()
+        if key != _REQUEST_ID:
+            self.looked_up[key] = self._fields.get(key)
+        return self._fields[key].decode("latin-1")
+
+    def __iter__(self) -> Iterator[str]:
+        self.were_listed = True
+        return (name.decode("latin-1") for name in self._fields)
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
 
 
 class Checker:
@@ -19,16 +44,28 @@ class Checker:
         self._status: int | str = "OK" if client.endpoint.is_grpc else 200
         count = len(workload.requests)
         self._most_bytes = _REMEMBERED_BYTES // count
-        self.right_replies: list[bytes | None] = [None] * count
-        """For each request, a reply found right. The same bytes again need no decoding."""
+        self._right_bodies: list[bytes | None] = [None] * count
+        self._right_headers: list[tuple[tuple[bytes, bytes | None], ...]] = [()] * count
         self._right_outputs: list[Any] = [None] * count
 
-    def outputs(self, body: bytes) -> Answers:
-        return self._client.read(Response(self._status, {}, body), self._workload.batch).outputs
+    def is_known(self, request: int, result: Result) -> bool:
+        """Whether this repeats a reply that was found right, and so needs no decoding.
 
-    def mistake(self, request: int, body: bytes) -> tuple[int, str, str] | None:
+        Only the headers that the decoder looked up must match. Others, such as `date`, always
+        change and cannot have affected the outputs.
+        """
+        if isinstance(result, Exception) or result[0] != self._right_bodies[request]:
+            return False
+        headers = self._right_headers[request]
+        return not headers or all(result[1].get(name) == value for name, value in headers)
+
+    def response(self, reply: Reply) -> Response:
+        return Response(self._status, _Headers(reply[1]), reply[0])
+
+    def mistake(self, request: int, reply: Reply) -> tuple[int, str, str] | None:
         """The first wrong row with what was expected and received. Raises if there is no answer."""
-        outputs, workload = self.outputs(body), self._workload
+        body, headers, workload = reply[0], _Headers(reply[1]), self._workload
+        outputs = self._client.read(Response(self._status, headers, body), workload.batch).outputs
         # Replies that carry an id or a timing never repeat, but their outputs do.
         digest = _exact_contents(outputs)
         if workload.expected and (digest is None or digest != self._right_outputs[request]):
@@ -46,7 +83,10 @@ class Checker:
                     sanitize(received, 200),
                 )
         if len(body) <= self._most_bytes:
-            self.right_replies[request], self._right_outputs[request] = body, digest
+            # A decoder that lists the headers may depend on any, so its replies are all decoded.
+            self._right_bodies[request] = None if headers.were_listed else body
+            self._right_headers[request] = tuple(headers.looked_up.items())
+            self._right_outputs[request] = digest
         return None
 
 

@@ -13,10 +13,9 @@ from harness.load.workload import Workload
 from harness.rows import Array, as_column, cells
 from harness.target import Endpoint, Target
 
-_TARGET_KEYS = {
-    "name", "model", "version", "outputs", "max_batch", "timeout", "tolerance", "limits",
-    "accuracy",
-}  # fmt: skip
+# Workers get the whole target but for these. Commands and other addresses may hold secrets, and
+# the rows and the one endpoint under load travel separately.
+_NOT_SENT = {"lifecycle", "probes", "metrics", "data", "endpoints"}
 PROTOCOL_ERROR, MALFORMED = "protocol error", "malformed reply"
 MOST_EXAMPLES = 5
 
@@ -36,7 +35,7 @@ class Job:
     ) -> dict[str, Any]:
         ca = endpoint.tls and endpoint.tls.ca
         return {
-            "target": target.model_dump(mode="json", include=_TARGET_KEYS),
+            "target": target.model_dump(mode="json", exclude=_NOT_SENT),
             "endpoint": endpoint.model_dump(mode="json"),
             "ca": ca.read_bytes() if ca else None,
             "plan": asdict(plan) | {"commands": [(second, "") for second, _ in plan.commands]},

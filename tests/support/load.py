@@ -29,6 +29,11 @@ def pieces(data, sizes):
         yield data[at : (at := at + next(sizes))]
 
 
+def bodies_of(wire):
+    """Each ended call with its reply's body, or with its error."""
+    return [(call, r[0] if isinstance(r, tuple) else r) for call, r in wire.ended]
+
+
 def until(condition):
     assert wait_until(condition, 90)
 

@@ -25,7 +25,7 @@ class Feedback:
         self.counts = FeedbackCounts()
         let_grpc_yield()
 
-    def send(self, request: int, reply: bytes) -> None:
+    def send(self, request: int, reply: Response) -> None:
         if self._greenlets.full():
             self.counts.skipped += 1
         else:
@@ -34,13 +34,13 @@ class Feedback:
     def finish(self, timeout: float) -> None:
         self._greenlets.join(timeout)
 
-    def _send(self, request: int, reply: bytes) -> None:
+    def _send(self, request: int, reply: Response) -> None:
         client, label = self._client, self._labels[self._workload.rows_of(request)]
         if missing(label).all():
             return
         started, failure = monotonic(), None
         try:
-            prediction = client.read(Response(200, {}, reply), 1)
+            prediction = client.read(reply, 1)
             reward = score(prediction.outputs, label, client.target.accuracy)["accuracy"]
             asked = self._workload.requests[request]
             feedback = client.feedback(reward, prediction.routing, prediction.id, asked=asked)

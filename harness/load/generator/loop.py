@@ -41,9 +41,8 @@ class Loop:
         self._timeout = plan.timeout_s or job.target.timeout
         # A rollout may be meant to take the server away for a while.
         self._patience = math.inf if plan.commands else max(self._timeout, _LEAST_SILENCE_S)
-        checker = Checker(client, job.workload)
-        self._right_replies = checker.right_replies
-        self._collector = Collector(name, checker)
+        self._checker = Checker(client, job.workload)
+        self._collector = Collector(name, self._checker)
         self._feedback = Feedback(client, job.workload) if job.feedback else None
         kind = TunedSender if plan.client == "tuned" else StockSender
         self._sender: Sender = kind(client, job, self._timeout, self._settle, self._give_up)
@@ -141,13 +140,13 @@ class Loop:
                 self._in_flight += 1
 
     def _settle(self, ended: Ended, now: float) -> None:
-        samples, right_replies = self._collector.samples, self._right_replies
+        samples, is_known = self._collector.samples, self._checker.is_known
         self._in_flight -= (count := len(ended))
         self._ended += count
         replied = False
         for call, result in ended:
             outcome = _RIGHT
-            if result != right_replies[call.request]:
+            if not is_known(call.request, result):
                 try:
                     if type(result) is TimedOut and self._used_up_deadline(call, now):
                         outcome = Outcome.UNFINISHED
@@ -163,8 +162,8 @@ class Loop:
             samples += call.due, call.sent, now, lag_allowance, outcome
             if outcome <= _ERROR_REPLY:
                 replied = True
-                if self._feedback and outcome < _ERROR_REPLY and type(result) is bytes:
-                    self._feedback.send(call.request, result)
+                if self._feedback and outcome < _ERROR_REPLY and isinstance(result, tuple):
+                    self._feedback.send(call.request, self._checker.response(result))
             elif not replied:
                 self._unanswered_since = min(self._unanswered_since, call.sent)
         # After a failure without a reply, a closed loop waits for the next tick rather than spin.

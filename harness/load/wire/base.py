@@ -7,8 +7,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from harness.errors import CallError, MalformedReply, too_large
 
 C = TypeVar("C")
-Result: TypeAlias = bytes | Exception
-"""The body of a successful reply, or why there is none."""
+Reply: TypeAlias = tuple[bytes, dict[bytes, bytes]]
+"""A successful reply's body, and its headers by lower-case name. A class would be slower."""
+Result: TypeAlias = Reply | Exception
 
 
 class ProtocolError(MalformedReply):
@@ -64,7 +65,7 @@ class Wire(ABC, Generic[C]):
         """The size of the replies that are not complete yet."""
 
 
-def inflate(data: bytes, reply_bytes: int) -> Result:
+def inflate(data: bytes, reply_bytes: int) -> bytes | Exception:
     """A gzip or deflate body."""
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     try:

@@ -28,9 +28,9 @@ def encode(
 
 
 def read(
-    head: Mapping[bytes, bytes], data: bytearray, trailers: Mapping[bytes, bytes], reply_bytes: int
+    head: dict[bytes, bytes], data: bytearray, trailers: dict[bytes, bytes], reply_bytes: int
 ) -> Result:
-    """The one message of a finished stream."""
+    """The one message of a finished stream, with its initial and trailing metadata."""
     status = trailers.get(b"grpc-status")
     if status != b"0":
         return _failure(head.get(b":status", b""), data, status, trailers)
@@ -38,7 +38,8 @@ def read(
         compressed, size = _PREFIX.unpack_from(data)
         if size == len(data) - 5 and compressed < 2:
             del data[:5]
-            return inflate(bytes(data), reply_bytes) if compressed else bytes(data)
+            body = inflate(bytes(data), reply_bytes) if compressed else bytes(data)
+            return (body, head | trailers) if isinstance(body, bytes) else body
     return ProtocolError(f"the reply is not one gRPC message: {sanitize(bytes(data[:80]))}")
 
 

@@ -7,11 +7,9 @@ import httptools
 
 from harness._util.text import sanitize
 from harness.errors import Refused, too_large
-from harness.load.wire.base import C, ProtocolError, Result, Wire, inflate
+from harness.load.wire.base import C, ProtocolError, Wire, inflate
 
 _HEAD_BYTES = 2**20
-_NOTED = {b"content-length", b"transfer-encoding", b"content-encoding"}
-_NOTED_LENGTHS = {len(name) for name in _NOTED}
 
 
 def encode(authority: str, path: str, headers: Mapping[str, str], body: bytes) -> bytes:
@@ -33,6 +31,7 @@ class Http1(Wire[C]):
         self._body = bytearray()
         self.on_body = self._body.extend
         self._fields: dict[bytes, bytes] = {}
+        self._repeated: dict[bytes, list[bytes]] = {}
         self._in_body = False
         self._parser: Any = httptools.HttpResponseParser(self)  # looks up the on_ methods now
 
@@ -85,24 +84,31 @@ class Http1(Wire[C]):
         return int(digits) if self._in_body and digits.isdigit() else 0
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if len(name) in _NOTED_LENGTHS and (name := name.lower()) in _NOTED:
+        if self._in_body:  # the stock client ignores trailers too
+            return
+        if (name := name.lower()) in self._fields:
+            self._repeated.setdefault(name, [self._fields[name]]).append(value)
+        else:
             self._fields[name] = value
 
     def on_headers_complete(self) -> None:
         self._in_body = True
+        while self._repeated:  # joined once, as joining each would take quadratic time
+            name, values = self._repeated.popitem()
+            self._fields[name] = b", ".join(values)
 
     def on_message_complete(self) -> None:
         status, call, body = self._parser.get_status_code(), self._call, bytes(self._body)
-        coding = self._fields.get(b"content-encoding")
+        fields, self._fields = self._fields, {}
+        coding = fields.get(b"content-encoding")
         self._body.clear()
-        self._fields.clear()
         self._in_body = False
         if status < 200:
             return
         if call is None:  # such as a 408 before an idle connection is closed
             self.room, self.closing = 0, True
             return
-        result: Result = body
+        result: bytes | Exception = body
         if len(body) > self.reply_bytes:
             result = too_large(self.reply_bytes)
         elif coding and coding.strip().lower() != b"identity":
@@ -111,7 +117,7 @@ class Http1(Wire[C]):
             result = Refused(status, sanitize(result[:1000], 200) if type(result) is bytes else "")
         self._call = None
         self.served += 1
-        self.ended.append((call, result))
+        self.ended.append((call, (result, fields) if isinstance(result, bytes) else result))
         # Servers often close after an error without saying so.
         if status < 300 and self._parser.should_keep_alive():
             self.room = 1

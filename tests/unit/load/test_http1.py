@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness.errors import ConnectionLost, LimitExceeded
 from harness.load.wire.base import ProtocolError
 from harness.load.wire.http1 import Http1, encode
-from tests.support.load import pieces
+from tests.support.load import bodies_of, pieces
 from tests.support.strategies import quick
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -60,13 +60,13 @@ def test_one_connection_reads_reply_after_reply_however_split(replies, sizes):
         assert (wire.take(), wire.take(), wire.room) == (b"request", b"", 0)
         for piece in pieces(form(body), sizes):
             wire.feed(piece)
-    assert wire.ended == [(call, body) for call, (_, body) in enumerate(replies)]
+    assert bodies_of(wire) == [(call, body) for call, (_, body) in enumerate(replies)]
 
 
 @pytest.mark.parametrize("head", [OK + b"Connection: close\r\n", b"HTTP/1.0 200 OK\r\n"])
 def test_a_connection_that_will_close_is_not_reused(head):
     wire = asked(sized(b"yes", head))
-    assert (wire.ended, wire.room, wire.closing) == ([("call", b"yes")], 0, True)
+    assert (bodies_of(wire), wire.room, wire.closing) == ([("call", b"yes")], 0, True)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_connection_that_will_close_is_not_reused(head):
 )
 def test_closing_ends_a_reply_only_if_nothing_else_frames_it(reply, clean, whole):
     (wire := asked(reply)).close(lost := ConnectionLost(), clean=clean)
-    assert wire.ended == [("call", b"yes" if whole else lost)]
+    assert bodies_of(wire) == [("call", b"yes" if whole else lost)]
 
 
 @pytest.mark.parametrize("status", [302, 404, 503])
@@ -92,7 +92,13 @@ def test_any_other_status_is_a_refusal(status):
 
 def test_a_reply_that_nobody_asked_for_retires_the_connection():
     wire = asked(sized(b"yes") + sized(b"", b"HTTP/1.1 408 Timeout\r\n"))
-    assert (wire.ended, wire.closing) == ([("call", b"yes")], True)
+    assert (bodies_of(wire), wire.closing) == ([("call", b"yes")], True)
+
+
+def test_headers_are_read_as_the_stock_client_reads_them():
+    reply = chunked(b"yes").replace(OK, OK + b"X-A: 1\r\nx-a: 2\r\n")
+    headers = {b"x-a": b"1, 2", b"transfer-encoding": b"chunked"}
+    assert asked(reply).ended == [("call", (b"yes", headers))]
 
 
 def test_limits_hold():

@@ -18,7 +18,7 @@ from harness.load.wire import grpc_messages
 from harness.load.wire import http2 as h
 from harness.load.wire.base import NotTaken, ProtocolError
 from harness.load.wire.http2 import Http2, frame
-from tests.support.load import pieces
+from tests.support.load import bodies_of, pieces
 from tests.support.strategies import quick
 
 HEAD = [(":status", "200"), ("content-type", "application/grpc")]
@@ -79,7 +79,7 @@ def echoed(bodies, sizes=None, **limits):
             wire.start(call, message(body))
         server.exchange(sizes)
     assert not wire.calls()
-    return [result for _, result in sorted(wire.ended)]
+    return [result for _, result in sorted(bodies_of(wire))]
 
 
 @quick
@@ -108,7 +108,7 @@ def test_large_metadata_goes_out_with_continuation():
     wire.start("call", message(b"x", token="t" * 40_000))
     server.exchange()
     assert server.headers[0][b"token"] == b"t" * 40_000
-    assert wire.ended == [("call", b"x")]
+    assert bodies_of(wire) == [("call", b"x")]
 
 
 def test_a_cancelled_call_is_reset_and_frees_its_stream():
@@ -119,7 +119,7 @@ def test_a_cancelled_call_is_reset_and_frees_its_stream():
     assert wire.room == 0
     wire.cancel({"call"}, late := TimedOut())
     server.exchange()
-    assert (wire.ended, wire.room, server.resets) == ([("call", late)], 1, [1])
+    assert (bodies_of(wire), wire.room, server.resets) == ([("call", late)], 1, [1])
 
 
 def opened(*bodies, settings=b"", limit=1000):
@@ -147,7 +147,7 @@ def reply(data, stream=1, trailers=(("grpc-status", "0"),), head=HEAD):
 
 def result_of(data):
     (wire := opened()).feed(data)
-    [(_, result)] = wire.ended
+    [(_, result)] = bodies_of(wire)
     return result
 
 
@@ -167,7 +167,7 @@ def test_padding_priority_continuation_and_unknown_frames_are_read(sizes, cut):
     wire = opened()
     for piece in pieces(data, itertools.cycle(sizes)):
         wire.feed(piece)
-    assert wire.ended == [(0, b"yes")]
+    assert bodies_of(wire) == [(0, b"yes")]
 
 
 def test_a_server_that_keeps_its_dynamic_table_is_not_misread():
@@ -175,7 +175,13 @@ def test_a_server_that_keeps_its_dynamic_table_is_not_misread():
     for stream, status in zip((1, 3, 5, 7), "3355", strict=True):
         trailers = encoder.encode([(":status", "200"), ("grpc-status", status)])
         wire.feed(frame(h.HEADERS, h.END_HEADERS | h.END_STREAM, stream, trailers))
-    assert [r.status for _, r in wire.ended] == ["INVALID_ARGUMENT"] * 2 + ["NOT_FOUND"] * 2
+    assert [r.status for _, r in bodies_of(wire)] == ["INVALID_ARGUMENT"] * 2 + ["NOT_FOUND"] * 2
+
+
+def test_a_reply_comes_with_its_initial_and_trailing_metadata():
+    (wire := opened()).feed(reply(framed(b"yes"), trailers=[("grpc-status", "0"), ("x-a", "b")]))
+    [(_, (_, headers))] = wire.ended
+    assert (headers[b"content-type"], headers[b"x-a"]) == (b"application/grpc", b"b")
 
 
 def test_trailers_alone_carry_a_refusal():
@@ -208,13 +214,13 @@ def test_success_needs_one_whole_message_and_a_status(data):
 def test_a_reset_ends_one_stream(code, kind):
     wire = opened(b"a", b"b")
     wire.feed(frame(h.RST_STREAM, 0, 1, struct.pack(">I", code)) + reply(framed(b"b"), 3))
-    assert [type(result) for _, result in wire.ended] == [kind, bytes]
+    assert [type(result) for _, result in bodies_of(wire)] == [kind, bytes]
 
 
 def test_goaway_lets_taken_streams_finish_and_hands_back_the_rest():
     wire = opened(b"a", b"b")
     wire.feed(frame(h.GOAWAY, 0, 0, struct.pack(">II", 1, 0)) + reply(framed(b"a")))
-    assert [(call, type(result)) for call, result in wire.ended] == [(1, NotTaken), (0, bytes)]
+    assert [(call, type(result)) for call, result in bodies_of(wire)] == [(1, NotTaken), (0, bytes)]
     assert (wire.closing, wire.room) == (True, 0)
 
 
@@ -222,7 +228,7 @@ def test_a_goaway_that_accuses_us_is_not_put_down_to_the_server():
     wire = opened()
     wire.feed(frame(h.GOAWAY, 0, 0, struct.pack(">II", 0, 9)))
     wire.close(ConnectionLost())
-    assert type(wire.ended[0][1]) is ProtocolError
+    assert type(bodies_of(wire)[0][1]) is ProtocolError
 
 
 def test_a_ping_is_answered():

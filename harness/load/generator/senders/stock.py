@@ -58,7 +58,8 @@ class StockSender(Sender):
         try:
             left = max(call.sent + self.timeout - monotonic(), 0.001)
             response = self._client.send(self._requests[call.request], left)
-            result = self._client.accepted(response).body
+            headers = self._client.accepted(response).headers.items()
+            result = response.body, {k.encode(): v.encode("latin-1", "replace") for k, v in headers}
         except gevent.GreenletExit:
             return
         except Exception as error:
