@@ -17,7 +17,7 @@ from harness.protos import inference, seldon
 from harness.target.model import Limits
 
 _SHALLOW = Limits(nesting=8)
-_JSON_READERS: list[tuple[list[Any], Callable[[Any], replies.Prediction]]] = [
+_JSON_READERS: list[tuple[list[Any], Callable[[Any], outputs.Prediction]]] = [
     (documents.V2, replies.v2_json),
     (documents.SELDON, replies.seldon_json),
     (documents.FRAMES, lambda reply: replies.dataframe_json(reply, ["0", "1"])),
@@ -66,7 +66,7 @@ def json_text(data: bytes) -> None:
         assert too_deep == (_depth(as_lists) > _SHALLOW.nesting)
 
 
-def _use(read: Callable[[Any], replies.Prediction], reply: Any) -> None:
+def _use(read: Callable[[Any], outputs.Prediction], reply: Any) -> None:
     with suppress(MalformedReply, Refused, TargetError):
         prediction = read(reply)
         for wanted in ({}, {"ours": "p"}, {"ours": "p[0]"}):
