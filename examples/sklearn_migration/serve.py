@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from harness.clients import connect
 from harness.reference import ensure_environment, ports, shipped
@@ -79,7 +79,7 @@ def _write_target(path: Path, name: str, protocol: str, port: int) -> None:
         "endpoints": [{"protocol": protocol, "url": f"http://127.0.0.1:{port}"}],
         "data": [{"file": "rows.csv"}],
     }
-    path.write_text(tomli_w.dumps(target), encoding="utf-8")
+    path.write_text(tomlkit.dumps(target), encoding="utf-8")
 
 
 def _wait_until_ready(server: Supervised, target_file: Path) -> None:

@@ -3,33 +3,32 @@
 import re
 import textwrap
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import Any
+
+import tomlkit
 
 from harness._util.text import sanitize
 
 
-def literal(value: object) -> str:
-    """A value on one line."""
-    match value:
-        case bool():
-            return str(value).lower()
-        case str():
-            return '"' + "".join(map(_escaped, value)) + '"'
-        case Mapping():
-            return "{ " + ", ".join(assignment(k, v) for k, v in value.items()) + " }"
-        case list() | tuple():
-            return "[" + ", ".join(map(literal, value)) + "]"
-    return repr(value)
+def assignment(key: str, value: Any) -> str:
+    """A key and its value on one line."""
+    line = f"{tomlkit.key(key).as_string()} = {_inline(value).as_string()}"
+    # TOML allows characters in a string that would hide or reorder text in an editor.
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08X}" for each in line)
 
 
-def _escaped(character: str) -> str:
-    if character in '"\\':
-        return "\\" + character
-    return character if character.isprintable() else f"\\U{ord(character):08X}"
-
-
-def assignment(key: str, value: object) -> str:
-    return f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else literal(key)} = {literal(value)}"
+def _inline(value: Any) -> tomlkit.items.Item:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(inner) for key, inner in value.items()})
+        return table
+    if isinstance(value, list | tuple):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    scalar: tomlkit.items.Item = tomlkit.item(value)
+    return scalar
 
 
 def comment(text: str) -> list[str]:
@@ -37,7 +36,10 @@ def comment(text: str) -> list[str]:
 
 
 def statements(document: str) -> Iterator[str]:
-    """A valid document in pieces: a header, a key with its whole value, or a line of neither."""
+    """A valid document in pieces: a header, a key with its whole value, or a line of neither.
+
+    Editing these keeps every other byte. tomlkit would regroup the tables that repeat.
+    """
     piece = ""
     for line in re.findall(r"[^\n]*\n|[^\n]+", document):
         piece += line

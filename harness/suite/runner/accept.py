@@ -132,7 +132,7 @@ def rewrite(file: Path, retired: Sequence[Known], added: Sequence[Known]) -> Non
             piece = "# " + piece[:-1].replace("\n", "\n# ") + piece[-1]
         lines.append(piece)
     newline = "\r\n" if "\r\n" in text else "\n"
-    lines += [newline] * (not text.endswith("\n"))
+    lines += [] if text.endswith("\n") else [newline]
     lines += [line + newline for known in added for line in _table(known)]
     mark = codecs.BOM_UTF8 if saved.startswith(codecs.BOM_UTF8) else b""
     with replacing(file) as draft:

@@ -3,8 +3,9 @@ from contextlib import ExitStack
 import pytest
 
 from harness.clients.prometheus import Scraper
-from harness.errors import HarnessError, MalformedReply, Refused
-from harness.target import Target
+from harness.errors import HarnessError, MalformedReply, Refused, TargetError
+from harness.target import Target, validated
+from harness.target.model import Metrics
 from tests.support.fakes.serving import Reply, http_server
 
 PAGE = b"""# TYPE calls_total counter
@@ -59,3 +60,9 @@ def test_a_closed_port_points_at_the_target_file(scraper):
     scraper.stop()
     with pytest.raises(HarnessError, match=r"check `urls` in \[metrics\]"):
         gone.samples()
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:8082/metrics", "http://me:secret@127.0.0.1/metrics"])
+def test_a_bad_url_is_a_mistake_in_the_target_file(url):
+    with pytest.raises(TargetError, match=r"^urls: (write it like|keep credentials out)"):
+        validated(Metrics, {"urls": [url], "counter": "requests"})

@@ -187,8 +187,8 @@ def test_text_from_the_server_stays_text():
 @settings(max_examples=60, derandomize=True, database=None, deadline=None)
 @given(st.text(), st.text())
 def test_any_text_survives_as_a_key_a_value_or_a_comment(key, text):
-    document = "\n".join([*comment(text), assignment(key, {text: [text]})])
-    assert tomllib.loads(document) == {key: {text: [text]}}
+    document = "\n".join([*comment(text), assignment(key, {text: [{key: text}]})])
+    assert tomllib.loads(document) == {key: {text: [{key: text}]}}
 
 
 def test_columns_are_matched_to_the_metadata(fake):
