@@ -49,7 +49,7 @@ class TunedSender(Sender):
         self._reply_bytes = client.target.limits.reply_bytes
         http_most = max(MOST_HTTP_CONNECTIONS, job.plan.concurrency or 0)
         self._most = job.plan.connections or (1 if self._is_grpc else http_most)
-        self._family, self._address = self._find_address()
+        self._family, self._peer = self._find_address()
         self._tls = None
         if self._address.secure:
             context = self._address.ssl_context()
@@ -196,7 +196,7 @@ class TunedSender(Sender):
             )
             try:
                 connection = Connection(
-                    self._family, self._address, self._tls, wire, self._on_change, self.give_up
+                    self._family, self._peer, self._tls, wire, self._on_change, self.give_up
                 )
             except OSError as error:
                 kind = OutOfSockets if error.errno in _OUR_ERRORS else Unreachable
