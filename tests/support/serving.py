@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import subprocess
-import sys
 from dataclasses import dataclass
 
 import psutil
@@ -13,6 +12,7 @@ from harness._util.polling import wait_until
 from harness.reference.supervisor import session_members
 from harness.target import load_target
 from tests.support import ROOT
+from tests.support.command import start_harness
 
 
 @dataclass
@@ -29,13 +29,12 @@ class Serving:
 
 @contextlib.contextmanager
 def serving(*arguments, module="harness", **variables):
-    with subprocess.Popen(
-        [sys.executable, "-m", module, "serve", *arguments],
+    with start_harness(
+        "serve",
+        *arguments,
+        module=module,
         cwd=ROOT,
-        env=os.environ | variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | variables,
         process_group=0,  # as a shell would, so that Ctrl-C can go to the whole group
     ) as process:
         try:

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.integration.hostile.capped import run_capped
 from tests.integration.hostile.servers import hostile
+from tests.support.command import run_capped
 
 FAIL, ERROR = 1, 2
 PEAK_MB = 500
