@@ -7,6 +7,7 @@ from types import ModuleType
 
 MOVED = {
     "harness.layout": "harness.codecs.layout",
+    "harness.load.run": "harness.load.measurement",
     "harness.readers": "harness.data.formats",
     "harness.sections": "harness.target",
     "harness.sections.endpoint": "harness.target.endpoint",

@@ -8,8 +8,8 @@ import typer
 
 if TYPE_CHECKING:
     from harness.load.launcher import Fleet
+    from harness.load.measurement import Watch
     from harness.load.plan import Plan
-    from harness.load.run import Watch
     from harness.load.totals import Totals
 
 Objectives = Annotated[

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness.load.capacity import Bounds, find_capacity
     from harness.load.launcher import Fleet
+    from harness.load.measurement import run_load
     from harness.load.plan import Plan
-    from harness.load.run import run_load
 
 __all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
 
@@ -16,7 +16,7 @@ _MODULES = {
     "Fleet": "launcher",
     "Plan": "plan",
     "find_capacity": "capacity",
-    "run_load": "run",
+    "run_load": "measurement",
 }
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 
 from harness.clients import Client, connect
 from harness.errors import CallError, HarnessError
-from harness.load.confidence import samples_needed
 from harness.load.launcher import Fleet, Launcher
+from harness.load.measurement import Watch, measure
 from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
-from harness.load.run import Watch, measure
 from harness.load.search import LOWEST_RATE, RateSearch
-from harness.load.verdict import falling_behind
+from harness.load.verdict import falling_behind, samples_needed
 from harness.load.workload import build_workload
 from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, CapacitySettings, Limit, Search

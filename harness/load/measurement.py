@@ -1,20 +1,27 @@
-"""One run, from its workers' reports to a LoadReport."""
+"""One load run: offers the load, and turns the workers' reports into a LoadReport."""
 
 import time
 from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 
-from harness.clients import Client
+import psutil
+
+from harness.clients import Client, connect
 from harness.errors import CallError, HarnessError
 from harness.load.commands import TimedCommands
-from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
+from harness.load.launcher import Fleet, Launcher
+from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Job, Outcome, Progress
 from harness.load.plan import Plan
 from harness.load.totals import Totals
-from harness.load.usage import UsageMeter
 from harness.load.verdict import judge_objective, judge_run
-from harness.load.workload import Provenance, Workload
+from harness.load.workload import Provenance, Workload, build_workload
 from harness.results.base import Verdict
 from harness.results.load import FeedbackCounts, Generator, LoadReport, LoadSettings, Usage
+from harness.target import Target
 
+Watch = Callable[[Plan, Totals], None]
+"""Called a few times a second while a run lasts, on another thread."""
 _REPEATS = 100
 _REPEATING_S = 3.0
 
@@ -156,3 +163,62 @@ class Measurement:
         example = max([part.pop("example") for part in parts], default="")
         total = sum(map(Counter, parts), Counter[str]())
         return FeedbackCounts(example=example, **total) if parts else None
+
+
+def run_load(
+    target: Target, plan: Plan, fleet: Fleet | None = None, watch: Watch | None = None
+) -> LoadReport:
+    """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
+    plan.require_loop()
+    with connect(target, plan.protocol) as client:
+        workload, origin = build_workload(client, plan)  # first, so a reader's memory is free again
+        with Launcher(fleet or Fleet()) as launcher:
+            return measure(launcher, client, plan, workload, origin, watch)
+
+
+def measure(
+    launcher: Launcher,
+    client: Client,
+    plan: Plan,
+    workload: Workload,
+    origin: Provenance,
+    watch: Watch | None,
+) -> LoadReport:
+    measurement = Measurement(client, plan, workload, origin)
+
+    def receive(progress: Progress) -> None:
+        measurement.add(progress)
+        if watch:
+            watch(plan, measurement.totals)
+
+    interrupted = launcher.run(Job.pack(client.target, client.endpoint, plan, workload), receive)
+    return measurement.report(interrupted=interrupted)
+
+
+class UsageMeter:
+    """Measures a process and its descendants from now on."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._start = pid, time.monotonic()
+        self._before = self._cpu_seconds()
+
+    def read(self) -> Usage | None:
+        after, elapsed = self._cpu_seconds(), time.monotonic() - self._start
+        if not after:
+            return None
+        busy = sum(seconds - self._before.get(process, 0.0) for process, seconds in after.items())
+        memory = 0
+        for process in after:
+            with suppress(psutil.Error):
+                info = process.memory_full_info()
+                memory += getattr(info, "pss", info.rss)  # shared pages count once
+        return Usage(cpu_cores=round(busy / elapsed, 2), memory_mb=round(memory / 2**20))
+
+    def _cpu_seconds(self) -> dict[psutil.Process, float]:
+        seconds = {}
+        with suppress(psutil.Error):
+            top = psutil.Process(self._pid)
+            for process in (top, *top.children(recursive=True)):
+                with suppress(psutil.Error):
+                    seconds[process] = sum(process.cpu_times()[:2])
+        return seconds

@@ -1,17 +1,19 @@
 """From what was measured to pass, fail, error or inconclusive."""
 
+import bisect
 import itertools
+import math
 import statistics
 from typing import Literal
 
 from harness._util.text import counted
-from harness.load.confidence import samples_needed, supports
 from harness.load.histogram import rank
 from harness.load.totals import Totals
 from harness.objectives import Objective
 from harness.results.base import Verdict
 from harness.results.load import LoadReport, ObjectiveResult
 
+CONFIDENCE = 0.95
 _MORE_GENERATOR = "lower the load, add --processes or --workers, or free the machine"
 _NOTHING_MEASURED = "no request was sent in the measured time"
 _KEEPING_UP, _GROWING_MS = 0.95, 50
@@ -145,3 +147,26 @@ def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
 
 def milliseconds(value: float) -> str:
     return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
+
+
+def supports(bad: int, count: int, share: float) -> bool:
+    """Whether so few bad ones would be unlikely if the true share were as high as `share`."""
+    if share >= 1:
+        return count > bad
+    if bad >= count * share:
+        return False
+    # The exact binomial tail, summed from its largest term down.
+    ways = math.lgamma(count + 1) - math.lgamma(bad + 1) - math.lgamma(count - bad + 1)
+    term = math.exp(ways + bad * math.log(share) + (count - bad) * math.log1p(-share))
+    chance = 0.0
+    while term > 1e-12:
+        chance += term
+        term *= bad * (1 - share) / ((count - bad + 1) * share)
+        bad -= 1
+    return chance <= 1 - CONFIDENCE
+
+
+def samples_needed(bad: int, share: float) -> int:
+    """The fewest samples among which `bad` bad ones support the claim."""
+    counts = range(math.ceil((2 * bad + 10) / share))
+    return bisect.bisect_left(counts, True, key=lambda count: supports(bad, count, share))

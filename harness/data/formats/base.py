@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -10,7 +11,13 @@ import numpy as np
 
 from harness.errors import DataError
 from harness.rows import Array, as_column
+from harness.target.data import Data
 
+MOST_CHARACTERS = 2**26
+_ADVICE = (
+    'name its encoding in [[data]], such as encoding = "cp1252" (Excel\'s CSV) '
+    'or encoding = "utf-16"'
+)
 T = TypeVar("T")
 
 
@@ -60,3 +67,18 @@ def typed_columns(
 ) -> dict[str, Array]:
     columns = zip(dtypes.items(), zip(*records, strict=True), strict=True)
     return {name: typed_column(values, dtype) for (name, dtype), values in columns}
+
+
+def read_lines(spec: Data) -> Iterator[str]:
+    """The lines of a text file, with their endings, in the encoding that `[[data]]` names."""
+    try:
+        with reading(spec.file), spec.file.open(encoding=spec.encoding, newline="") as file:
+            for line in iter(partial(file.readline, MOST_CHARACTERS), ""):
+                if len(line) == MOST_CHARACTERS:
+                    raise DataError(f"{spec.file} has a line of {len(line):,} characters or more")
+                if "\0" in line:
+                    raise DataError(f"{spec.file} holds a NUL character; remove it, or {_ADVICE}")
+                yield line
+    except UnicodeError:
+        encoding = spec.encoding.removesuffix("-sig")
+        raise DataError(f"{spec.file} is not {encoding} text; {_ADVICE}") from None

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from harness._util.text import counted
-from harness.data.formats.base import batched
+from harness.data.formats.base import MOST_CHARACTERS, batched, read_lines
 from harness.data.formats.cells import ColumnProfile, Reading, decimal_mark, reading_of
 from harness.data.formats.header import Record, find_header, read_records
-from harness.data.formats.lines import MOST_CHARACTERS, read_lines
 from harness.data.roles import roles
 from harness.errors import DataError
 from harness.rows import Array, find_name

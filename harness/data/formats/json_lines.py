@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.data.formats.base import batched, integer_type, typed_column
-from harness.data.formats.lines import read_lines
+from harness.data.formats.base import batched, integer_type, read_lines, typed_column
 from harness.errors import DataError
 from harness.rows import Array
 from harness.target.data import Data
