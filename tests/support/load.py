@@ -6,7 +6,7 @@ from harness._util.polling import wait_until
 from harness.clients import connect
 from harness.load import Fleet, Plan
 from harness.load.launcher import Launcher
-from harness.load.run import measure
+from harness.load.measurement import measure
 from harness.load.workload import build_workload
 
 
@@ -27,6 +27,11 @@ def pieces(data, sizes):
     at = 0
     while at < len(data):
         yield data[at : (at := at + next(sizes))]
+
+
+def bodies_of(wire):
+    """Each ended call with its reply's body, or with its error."""
+    return [(call, r[0] if isinstance(r, tuple) else r) for call, r in wire.ended]
 
 
 def until(condition):

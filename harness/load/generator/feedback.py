@@ -1,4 +1,4 @@
-"""Seldon feedback for each answer: reward 1 if it agrees with the row's label, and else 0."""
+"""Feedback for each answer: reward 1 if it agrees with the row's label, and else 0."""
 
 from time import monotonic
 
@@ -7,7 +7,6 @@ from locust import events
 
 from harness._util.text import sanitize
 from harness.clients import Client, Response
-from harness.clients.seldon import SeldonClient
 from harness.errors import CallError, HarnessError
 from harness.load.generator.senders.stock import let_grpc_yield
 from harness.load.workload import Workload
@@ -20,13 +19,13 @@ _MOST_IN_FLIGHT = 256
 
 class Feedback:
     def __init__(self, client: Client, workload: Workload) -> None:
-        assert isinstance(client, SeldonClient) and workload.labels is not None
+        assert workload.labels is not None
         self._client, self._workload, self._labels = client, workload, workload.labels
         self._greenlets = Pool(_MOST_IN_FLIGHT)
         self.counts = FeedbackCounts()
         let_grpc_yield()
 
-    def send(self, request: int, reply: bytes) -> None:
+    def send(self, request: int, reply: Response) -> None:
         if self._greenlets.full():
             self.counts.skipped += 1
         else:
@@ -35,13 +34,13 @@ class Feedback:
     def finish(self, timeout: float) -> None:
         self._greenlets.join(timeout)
 
-    def _send(self, request: int, reply: bytes) -> None:
+    def _send(self, request: int, reply: Response) -> None:
         client, label = self._client, self._labels[self._workload.rows_of(request)]
         if missing(label).all():
             return
         started, failure = monotonic(), None
         try:
-            prediction = client.read(Response(200, {}, reply), 1)
+            prediction = client.read(reply, 1)
             reward = score(prediction.outputs, label, client.target.accuracy)["accuracy"]
             asked = self._workload.requests[request]
             feedback = client.feedback(reward, prediction.routing, prediction.id, asked=asked)

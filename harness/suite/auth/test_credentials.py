@@ -3,7 +3,7 @@
 import uuid
 
 from harness.clients import Client, connect
-from harness.clients.transport.address import Access
+from harness.clients.transport.auth import address_of
 from harness.clients.transport.secrets import CREDENTIAL_HEADERS
 from harness.errors import MalformedReply, Refused
 from harness.suite.check import Context, Inconclusive, Violation, check, needs
@@ -100,12 +100,12 @@ def test_one_credential_of_two(ctx: Context[Client]) -> None:
 )
 def test_wrong_token(ctx: Context[Client]) -> None:
     endpoint, made_up = ctx.endpoint, uuid.uuid4().hex
-    routing = Access(endpoint, ctx.target.timeout, anonymous=True).headers()
+    routing = address_of(endpoint, ctx.target.timeout, anonymous=True).headers()
     headers = {
         name: routing.get(name, f"Bearer {made_up}" if value.startswith("Bearer ") else made_up)
-        for name, value in ctx.client.access.headers().items()
+        for name, value in ctx.client.address.headers().items()
     }
-    update = {"auth": None, "headers": headers, "authority": ctx.client.access.authority}
+    update = {"auth": None, "headers": headers, "authority": ctx.client.address.authority}
     stranger = connect(ctx.target, endpoint.model_copy(update=update))
     whose = "with a made-up token"
     _require_refused(ctx, stranger, whose)

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import reference
-from tests.integration.docs.pages import PAGES, commands
+from tests.integration.docs.pages import PAGES, blocks, commands
 from tests.support.command import harness, start_harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.serving import json_reply
@@ -98,6 +98,7 @@ def workplace(fakes, tmp_path, monkeypatch):
 
     shutil.copytree(fakes["target"].file.parent, tmp_path, dirs_exist_ok=True)
     shutil.copy(tmp_path / "target.csv", tmp_path / "rows.csv")
+    (tmp_path / "risk_checks.py").write_text(*blocks("docs/own-checks.md", "python"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(reference, "running", running)
     monkeypatch.setattr(reference.targets, "running", running)
