@@ -18,8 +18,6 @@ NAMES = {*PROTOCOLS, *FAMILIES, *(f"{family}-" for family in FAMILIES)}
 CLIENT_MODULES = {traits.client.partition(":")[0] for traits in TRAITS.values()}
 # Reference servers have names of their own, and one of them is also a protocol's.
 EXEMPT = ("protocols.py", "protos/", "reference/", "load/generator/options.py")
-# These have yet to use the hooks on Client.
-EXEMPT += ("suite/lifecycle/bad_requests.py", "suite/lifecycle/readiness.py")
 
 
 def mentions(source):
