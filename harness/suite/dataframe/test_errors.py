@@ -170,9 +170,8 @@ def test_grpc_agrees_on_errors(ctx: Context[DataFrameClient]) -> None:
     usual = grpc.rows()
     rows = usual.data.rows.take([0]).select(usual.data.rows.names[:1])
     data = replace(usual.data.take([0]), rows=rows, inputs=tuple(layout.own_inputs(rows)))
-    over_grpc = send_bad(
-        grpc, grpc.client.prepare(data, usual.encoding)
-    ).require_reply_and_recovery()
+    request = grpc.client.prepare(data, usual.encoding)
+    over_grpc = send_bad(grpc, request).require_reply_and_recovery()
     if over_grpc.ok:
         try:
             grpc.client.decode(over_grpc, 1)

@@ -46,21 +46,21 @@ def _bad_request(ctx: Context[SeldonClient]) -> Request:
         return replace(whole, body=whole.body[:-3])
     if ctx.case == "no-payload":
         return ctx.client.request("predict", {"meta": {"puid": "no-payload"}})
-    data = first_row(ctx, "tensor" if ctx.case in _MALFORMED else "ndarray").message["data"]
-    match ctx.case, data:
-        case "tensor-too-long", {"tensor": {"values": values}}:
-            data["tensor"]["values"] = [*values, 1.0]
-        case "tensor-too-short", {"tensor": {"values": values}}:
-            data["tensor"]["values"] = values[:-1]
-        case "missing-column", {"names": names, "ndarray": [row]}:
-            data = {"names": names[:-1], "ndarray": [row[:-1]]}
-        case "ragged", {"ndarray": [row]}:
-            data["ndarray"] = [row, row[:-1]]
-        case _:
-            row = data["ndarray"][0]
-            is_text = all(isinstance(cell, str) for cell in row)
-            ctx.require(Need("a column that is not text", lambda _: not is_text))
-            data["ndarray"] = [["not a number"] * len(row)]
+    if ctx.case in _MALFORMED:
+        data = first_row(ctx, "tensor").message["data"]
+        values = data["tensor"]["values"]
+        data["tensor"]["values"] = [*values, 1.0] if ctx.case == "tensor-too-long" else values[:-1]
+        return ctx.client.request("predict", {"data": data})
+    data = first_row(ctx, "ndarray").message["data"]
+    row = data["ndarray"][0]
+    if ctx.case == "missing-column":
+        data = {"names": data["names"][:-1], "ndarray": [row[:-1]]}
+    elif ctx.case == "ragged":
+        data["ndarray"] = [row, row[:-1]]
+    else:
+        is_text = all(isinstance(cell, str) for cell in row)
+        ctx.require(Need("a column that is not text", lambda _: not is_text))
+        data["ndarray"] = [["not a number"] * len(row)]
     return ctx.client.request("predict", {"data": data})
 
 
