@@ -2,19 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import pytest
 
+from harness.protocols import PROTOCOLS, TRAITS
 from harness.results.conformance import Level
 from harness.suite.kit import needs
 from harness.suite.kit.context import Context, Notes
 from harness.suite.kit.endings import Inconclusive, NothingToJudge, Unsupported, Violation
 from harness.suite.kit.needs import Need
 from harness.target import Endpoint, Known, Target
-from harness.target.endpoint import PROTOCOLS
 
 __all__ = [
     "Context",
@@ -106,10 +106,10 @@ class Subject:
 def check(
     id: str,
     level: Level,
-    rule: str,
-    source: str = CONVENTION,
+    rule: str = "",
+    source: str = "",
     *,
-    on: Sequence[str] = PROTOCOLS,
+    on: Sequence[str] = (),
     cases: Cases = ("",),
     probe: str | None = None,
     disruptive: bool = False,
@@ -117,13 +117,20 @@ def check(
     once: bool = False,
     needs: Sequence[Need] = (),
 ) -> Callable[[Function], Function]:
-    """Declare a function of `ctx` to be a check. It runs on each endpoint `on`, once per case."""
-    declared = Check(id, level, rule, source, on, cases, probe, disruptive, wrapper, once, needs)
+    """Declare a function of `ctx` to be a check, with its docstring as the rule.
+
+    It runs once for each case on each endpoint. `on` limits it to some protocols, and so does a
+    place in one protocol family's folder of the suite.
+    """
 
     def mark(function: Function) -> Function:
-        file = Path(inspect.getfile(function)).resolve()
-        own = replace(declared, file=file, source=file.name if source == CONVENTION else source)
-        function.__dict__["harness_check"] = declared if file.is_relative_to(FOLDER) else own
+        path = Path(inspect.getfile(function)).resolve()
+        file = None if path.is_relative_to(FOLDER) else path
+        family = [p for p, traits in TRAITS.items() if path.parent == FOLDER / traits.family]
+        stated = rule or " ".join((function.__doc__ or "").split())
+        cited = source or (file.name if file else CONVENTION)
+        options = (on or family or PROTOCOLS, cases, probe, disruptive, wrapper, once, needs, file)
+        function.__dict__["harness_check"] = Check(id, level, stated, cited, *options)
         function.__dict__["__test__"] = True  # pytest then collects it under any name
         pytest.mark.usefixtures("harness_subject")(function)
         return function

@@ -60,27 +60,17 @@ def _require_refused(ctx: Context[Client], stranger: Client, whose: str) -> None
     )
 
 
-@check(
-    "auth.anonymous",
-    "required",
-    "A prediction request without the declared credentials is refused.",
-    cases=_with_any,
-    needs=[needs.data],
-)
+@check("auth.anonymous", "required", cases=_with_any, needs=[needs.data])
 def test_no_credentials(ctx: Context[Client]) -> None:
+    """A prediction request without the declared credentials is refused."""
     stranger = connect(ctx.target, ctx.endpoint, anonymous=True)
     whose = "without credentials"
     _require_refused(ctx, stranger, whose)
 
 
-@check(
-    "auth.partial",
-    "recommended",
-    "Where a token and a client certificate are declared, neither is enough alone.",
-    cases=_with_both,
-    needs=[needs.data],
-)
+@check("auth.partial", "recommended", cases=_with_both, needs=[needs.data])
 def test_one_credential_of_two(ctx: Context[Client]) -> None:
+    """Where a token and a client certificate are declared, neither is enough alone."""
     endpoint = ctx.endpoint
     if ctx.case == "token":
         endpoint = endpoint.model_copy(update={"auth": None, "headers": _plain_headers(endpoint)})
@@ -90,15 +80,10 @@ def test_one_credential_of_two(ctx: Context[Client]) -> None:
     _require_refused(ctx, stranger, whose)
 
 
-@check(
-    "auth.wrong",
-    "recommended",
-    "A prediction request with a made-up token or key is refused.",
-    cases=_with_token,
-    disruptive=True,  # failed attempts can lock an account or raise an alarm
-    needs=[needs.data],
-)
+# It is disruptive because failed attempts can lock an account or raise an alarm.
+@check("auth.wrong", "recommended", cases=_with_token, disruptive=True, needs=[needs.data])
 def test_wrong_token(ctx: Context[Client]) -> None:
+    """A prediction request with a made-up token or key is refused."""
     endpoint, made_up = ctx.endpoint, uuid.uuid4().hex
     routing = address_of(endpoint, ctx.target.timeout, anonymous=True).headers()
     headers = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from harness.clients.dataframe import DataFrameClient
 from harness.suite.check import Context, check
-from harness.suite.dataframe.contract import CONTRACT, DATAFRAME
+from harness.suite.dataframe.contract import CONTRACT
 from harness.suite.dataframe.probe import ECHO, probe_request, require_echoed
 from harness.suite.kit.bad_requests import require_refused, send_bad
 
@@ -22,42 +22,22 @@ def _echo(client: DataFrameClient, values: list[Any]) -> list[Any]:
     return require_echoed(client.read(response, len(values)), values)
 
 
-@check(
-    "dataframe.values",
-    "required",
-    "Numbers, text, booleans and nulls reach the model and come back with their values.",
-    CONTRACT,
-    on=DATAFRAME,
-    probe=ECHO,
-    cases=list(_VALUES),
-)
+@check("dataframe.values", "required", source=CONTRACT, probe=ECHO, cases=list(_VALUES))
 def test_values_survive(ctx: Context[DataFrameClient]) -> None:
+    """Numbers, text, booleans and nulls reach the model and come back with their values."""
     _echo(ctx.client, _VALUES[ctx.case])
 
 
-@check(
-    "dataframe.number_types",
-    "observed",
-    "Whether 9 stays an integer, and 9.0 a float.",
-    CONTRACT,
-    on=DATAFRAME,
-    probe=ECHO,
-)
+@check("dataframe.number_types", "observed", source=CONTRACT, probe=ECHO)
 def test_number_types(ctx: Context[DataFrameClient]) -> None:
+    """Whether 9 stays an integer, and 9.0 a float."""
     changes = (f"{value} comes back as {_echo(ctx.client, [value])[0]}" for value in (9, 9.0))
     ctx.note("; ".join(changes))
 
 
-@check(
-    "dataframe.model_failure",
-    "required",
-    "A model that raises gives an error status, and answers the next request.",
-    CONTRACT,
-    on=DATAFRAME,
-    probe=ECHO,
-    disruptive=True,
-)
+@check("dataframe.model_failure", "required", source=CONTRACT, probe=ECHO, disruptive=True)
 def test_model_failure(ctx: Context[DataFrameClient]) -> None:
+    """A model that raises gives an error status, and answers the next request."""
     request = probe_request(ctx.client, ["fails"], failing=0)
     response = send_bad(
         ctx, request, lambda: _echo(ctx.client, ["good"])

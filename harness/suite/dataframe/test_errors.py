@@ -15,7 +15,6 @@ from harness.rows import Rows
 from harness.suite.check import Context, Need, NothingToJudge, Violation, check, needs
 from harness.suite.dataframe.contract import (
     CONTRACT,
-    DATAFRAME,
     all_paths,
     ask,
     first_row,
@@ -86,14 +85,13 @@ def _replies_to_bad_bodies(ctx: Context[DataFrameClient]) -> list[tuple[str, Res
 @check(
     "dataframe.refusal",
     "recommended",
-    "A bad request gets a 4xx status on every route, and a good one works afterwards.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=list(_BAD_BODIES),
     disruptive=True,
     needs=[needs.data],
 )
 def test_bad_request_is_refused(ctx: Context[DataFrameClient]) -> None:
+    """A bad request gets a 4xx status on every route, and a good one works afterwards."""
     body = _bad_body(ctx, ctx.case)
     for path in all_paths(ctx.client):
         response = _send(ctx, body, path).require_reply_and_recovery()
@@ -101,16 +99,9 @@ def test_bad_request_is_refused(ctx: Context[DataFrameClient]) -> None:
         ctx.note(f"refused with {response.status}")
 
 
-@check(
-    "dataframe.error_status",
-    "required",
-    "An error never comes with a success status.",
-    CONTRACT,
-    on=DATAFRAME,
-    disruptive=True,
-    needs=[needs.data],
-)
+@check("dataframe.error_status", "required", source=CONTRACT, disruptive=True, needs=[needs.data])
 def test_errors_have_an_error_status(ctx: Context[DataFrameClient]) -> None:
+    """An error never comes with a success status."""
     for case, response in _replies_to_bad_bodies(ctx):
         if response.ok and not _holds_answers(ctx, response):
             raise Violation(
@@ -130,16 +121,9 @@ def _holds_answers(ctx: Context[DataFrameClient], response: Response) -> bool:
     return names == ctx.for_reference(lambda: ask(ctx.client, first_row(ctx))).keys()
 
 
-@check(
-    "dataframe.error_body",
-    "recommended",
-    "A refusal says why, in JSON or plain text rather than a web page.",
-    CONTRACT,
-    on=DATAFRAME,
-    disruptive=True,
-    needs=[needs.data],
-)
+@check("dataframe.error_body", "recommended", source=CONTRACT, disruptive=True, needs=[needs.data])
 def test_refusals_give_a_reason(ctx: Context[DataFrameClient]) -> None:
+    """A refusal says why, in JSON or plain text rather than a web page."""
     refusals = [(case, reply) for case, reply in _replies_to_bad_bodies(ctx) if not reply.ok]
     if not refusals:
         raise NothingToJudge("no bad request was refused")
@@ -158,14 +142,13 @@ def test_refusals_give_a_reason(ctx: Context[DataFrameClient]) -> None:
 @check(
     "dataframe.error_kind",
     "recommended",
-    "A gRPC endpoint of the same model gives the same kind of error for absent columns.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=lambda target, _: [other.name for other in target.endpoints if other.is_grpc],
     disruptive=True,
     needs=[needs.data, _SEVERAL_COLUMNS],
 )
 def test_grpc_agrees_on_errors(ctx: Context[DataFrameClient]) -> None:
+    """A gRPC endpoint of the same model gives the same kind of error for absent columns."""
     grpc: Context[Client] = ctx.on(ctx.target.endpoint(ctx.case))
     usual = grpc.rows()
     rows = usual.data.rows.take([0]).select(usual.data.rows.names[:1])
@@ -197,14 +180,13 @@ def _doubtful_body(ctx: Context[DataFrameClient]) -> bytes:
 @check(
     "dataframe.leniency",
     "observed",
-    "Whether an extra column, columns with different labels, or a bare NaN is accepted.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=("extra_column", "unaligned_labels", "literal_nan"),
     disruptive=True,
     needs=[needs.data],
 )
 def test_leniency(ctx: Context[DataFrameClient]) -> None:
+    """Whether an extra column, columns with different labels, or a bare NaN is accepted."""
     response = _send(ctx, _doubtful_body(ctx)).require_reply_and_recovery()
     ctx.note("accepted" if response.ok else f"refused with {response.status}")
 
@@ -212,13 +194,12 @@ def test_leniency(ctx: Context[DataFrameClient]) -> None:
 @check(
     "dataframe.authorization",
     "required",
-    "Where a key is declared, every route refuses a caller without it, the streaming one too.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=lambda _, endpoint: [""] if endpoint.auth else [],
     needs=[needs.data],
 )
 def test_every_route_wants_the_key(ctx: Context[DataFrameClient]) -> None:
+    """Where a key is declared, every route refuses a caller without it, the streaming one too."""
     row = first_row(ctx)
     for path in all_paths(ctx.client):
         stranger = connect(ctx.target, ctx.endpoint, anonymous=True)

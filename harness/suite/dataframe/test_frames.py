@@ -12,7 +12,6 @@ from harness.rows import Rows, by_row, cells, missing
 from harness.suite.check import Context, Need, Violation, check, needs
 from harness.suite.dataframe.contract import (
     CONTRACT,
-    DATAFRAME,
     REPEATABLE,
     all_paths,
     ask,
@@ -41,62 +40,43 @@ def _other_orients(target: Target, endpoint: Endpoint) -> list[str]:
     return [orient for orient in ENCODINGS["dataframe"] if orient not in endpoint.encodings]
 
 
-@check(
-    "dataframe.reply",
-    "required",
-    "A frame gets a success status and strict JSON with one answer per row at the reply path.",
-    CONTRACT,
-    on=DATAFRAME,
-    needs=[needs.data],
-)
+@check("dataframe.reply", "required", source=CONTRACT, needs=[needs.data])
 def test_reply(ctx: Context[DataFrameClient]) -> None:
+    """A frame gets a success status and strict JSON with one answer per row at the reply path."""
     for count in (1, 3):
         rows = one_batch(ctx.client, ctx.rows().data.take(slice(count))).rows
         for path in paths(ctx.client):
             ask(ctx.client, rows, path=path)
 
 
-@check(
-    "dataframe.content_type",
-    "recommended",
-    "A reply says that it is JSON.",
-    CONTRACT,
-    on=DATAFRAME,
-    needs=[needs.data],
-)
+@check("dataframe.content_type", "recommended", source=CONTRACT, needs=[needs.data])
 def test_content_type(ctx: Context[DataFrameClient]) -> None:
+    """A reply says that it is JSON."""
     for path in paths(ctx.client):
         response = ctx.client.send(frame(ctx.client, first_row(ctx), path))
         require_json_type(ctx.client.accepted(response))
 
 
-@check(
-    "dataframe.orients",
-    "required",
-    "Every declared orient gets the same answers, on every declared route.",
-    CONTRACT,
-    on=DATAFRAME,
-    cases=each_encoding,
-    needs=REPEATABLE,
-)
+@check("dataframe.orients", "required", source=CONTRACT, cases=each_encoding, needs=REPEATABLE)
 def test_orient(ctx: Context[DataFrameClient]) -> None:
+    """Every declared orient gets the same answers, on every declared route."""
     data = sample_batch(ctx)
     for path in paths(ctx.client):
         for rows in (data, data.take([0])):
             require_answers(ctx, rows, path, f"change as `{ctx.case}`")
 
 
+# Without named columns, one orient can pass for another.
 @check(
     "dataframe.other_orients",
     "recommended",
-    "An orient that is not declared is refused or answered rightly, never misread.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=_other_orients,
     disruptive=True,
-    needs=[*REPEATABLE, needs.named_columns],  # without names, one orient can pass for another
+    needs=[*REPEATABLE, needs.named_columns],
 )
 def test_other_orient(ctx: Context[DataFrameClient]) -> None:
+    """An orient that is not declared is refused or answered rightly, never misread."""
     client, data = ctx.client, sample_batch(ctx)
     response = send_bad(ctx, client.frame(data.rows, ctx.case)).require_reply_and_recovery()
     if response.ok:
@@ -105,16 +85,9 @@ def test_other_orient(ctx: Context[DataFrameClient]) -> None:
     ctx.note("answered" if response.ok else f"refused with {response.status}")
 
 
-@check(
-    "dataframe.labels",
-    "required",
-    "Rows whose labels do not start at 0 get their own answers, by label or by position.",
-    CONTRACT,
-    on=DATAFRAME,
-    cases=_labelled_orients,
-    needs=REPEATABLE,
-)
+@check("dataframe.labels", "required", source=CONTRACT, cases=_labelled_orients, needs=REPEATABLE)
 def test_rising_labels(ctx: Context[DataFrameClient]) -> None:
+    """Rows whose labels do not start at 0 get their own answers, by label or by position."""
     data = sample_batch(ctx)
     labels = [97 + 2 * row for row in range(len(data))]  # as text, 99 sorts after 101
     for path in all_paths(ctx.client):
@@ -124,13 +97,12 @@ def test_rising_labels(ctx: Context[DataFrameClient]) -> None:
 @check(
     "dataframe.any_labels",
     "recommended",
-    "Rows with falling or textual labels get their own answers, by label or by position.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=_labelled_orients,
     needs=REPEATABLE,
 )
 def test_any_labels(ctx: Context[DataFrameClient]) -> None:
+    """Rows with falling or textual labels get their own answers, by label or by position."""
     data = sample_batch(ctx)
     falling = range(900, 900 - len(data), -1)
     for path in all_paths(ctx.client):
@@ -147,13 +119,12 @@ def _rows_with_nulls(ctx: Context[DataFrameClient]) -> list[int]:
 @check(
     "dataframe.nulls",
     "required",
-    "A row of the data that holds a null gets one answer, alone or beside complete rows.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=each_encoding,
     needs=[*REPEATABLE, Need("a row with a null", _rows_with_nulls)],
 )
 def test_nulls_in_the_data(ctx: Context[DataFrameClient]) -> None:
+    """A row of the data that holds a null gets one answer, alone or beside complete rows."""
     ctx.sample()  # the check is inconclusive if answers are not repeatable
     data = ctx.rows().data
     complete = np.flatnonzero(~data.rows.incomplete())[:1].tolist()
@@ -179,13 +150,12 @@ def _with_null(data: Dataset, name: str) -> Dataset:
 @check(
     "dataframe.any_null",
     "recommended",
-    "A null in any column is refused as the caller's fault, or gets one answer in any batch.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     disruptive=True,
     needs=[*REPEATABLE, Need("a column of plain values", _scalar_columns)],
 )
 def test_null_in_any_column(ctx: Context[DataFrameClient]) -> None:
+    """A null in any column is refused as the caller's fault, or gets one answer in any batch."""
     client, data = ctx.client, sample_batch(ctx).take(slice(2))
     refused = []
     for name in _scalar_columns(ctx)[:_MOST_COLUMNS]:
@@ -203,14 +173,13 @@ def test_null_in_any_column(ctx: Context[DataFrameClient]) -> None:
 @check(
     "dataframe.empty",
     "recommended",
-    "A frame without rows gets no answers, or is refused as the caller's fault.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=each_encoding,
     disruptive=True,
     needs=[needs.data],
 )
 def test_empty_frame(ctx: Context[DataFrameClient]) -> None:
+    """A frame without rows gets no answers, or is refused as the caller's fault."""
     for path in paths(ctx.client):
         request = ctx.client.frame(first_row(ctx).take(slice(0)), ctx.case, path=path)
         response = send_bad(ctx, request).require_reply_and_recovery()

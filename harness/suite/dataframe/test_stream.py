@@ -8,7 +8,6 @@ from harness.errors import ConnectionLost, Refused
 from harness.suite.check import Context, Violation, check, needs
 from harness.suite.dataframe.contract import (
     CONTRACT,
-    DATAFRAME,
     REPEATABLE,
     require_answers,
     sample_batch,
@@ -23,28 +22,21 @@ _PAUSES_S = (0.25, 2.0)
 @check(
     "dataframe.stream",
     "required",
-    "The streaming route sends JSON lines that answer every row, as the plain route does.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     cases=each_encoding,
     needs=[needs.key("dataframe.stream_path"), *REPEATABLE],
 )
 def test_stream_agrees(ctx: Context[DataFrameClient]) -> None:
+    """The streaming route sends JSON lines that answer every row, as the plain route does."""
     data, stream_path = sample_batch(ctx), ctx.target.dataframe.stream_path
     assert stream_path
     for rows in (data, data.take([0])):
         require_answers(ctx, rows, stream_path, "change when streamed")
 
 
-@check(
-    "dataframe.stream_timing",
-    "required",
-    "A line arrives when it is made, not when the stream ends.",
-    CONTRACT,
-    on=DATAFRAME,
-    probe=STREAM,
-)
+@check("dataframe.stream_timing", "required", source=CONTRACT, probe=STREAM)
 def test_lines_are_not_held_back(ctx: Context[DataFrameClient]) -> None:
+    """A line arrives when it is made, not when the stream ends."""
     client, values = ctx.client, ["first", "second"]
     for pause in _PAUSES_S:
         request = probe_request(client, values, pauses=[0, pause])
@@ -67,14 +59,13 @@ def test_lines_are_not_held_back(ctx: Context[DataFrameClient]) -> None:
 @check(
     "dataframe.stream_failure",
     "required",
-    "A stream that fails is cut or ends in an `error` line. It never ends as if complete.",
-    CONTRACT,
-    on=DATAFRAME,
+    source=CONTRACT,
     probe=STREAM,
     cases=("first_row", "later_row"),
     disruptive=True,
 )
 def test_failure_shows(ctx: Context[DataFrameClient]) -> None:
+    """A stream that fails is cut or ends in an `error` line. It never ends as if complete."""
     client, values = ctx.client, ["first", "second", "third"]
     failing = 0 if ctx.case == "first_row" else 1
 

@@ -48,26 +48,18 @@ def _good_callers(requests: ValidRequests, attempts: Attempts, count: int) -> li
     return [partial(ask, place) for place in range(count)]
 
 
-@check(
-    "lifecycle.batch_rows",
-    "required",
-    "Callers who send different numbers of rows at the same moment each get their own back.",
-    needs=[needs.data, needs.deterministic, needs.rowwise],
-)
+@check("lifecycle.batch_rows", "required", needs=[needs.data, needs.deterministic, needs.rowwise])
 def test_callers_get_their_own_rows(ctx: Context[Client]) -> None:
+    """Callers who send different numbers of rows at the same moment each get their own back."""
     requests, attempts = valid_requests(ctx), Attempts()
     _in_rounds(ctx.client, _good_callers(requests, attempts, _CALLERS))
     ctx.note(**attempts.figures())
     attempts.require_all_answered("when sent at the same moment")
 
 
-@check(
-    "lifecycle.batch_tags",
-    "required",
-    "Callers who send different tags at the same moment each get their own back.",
-    needs=[needs.key("tags.pass_through"), needs.data],
-)
+@check("lifecycle.batch_tags", "required", needs=[needs.key("tags.pass_through"), needs.data])
 def test_callers_get_their_own_tags(ctx: Context[Client]) -> None:
+    """Callers who send different tags at the same moment each get their own back."""
     requests = valid_requests(ctx)
     data = requests[0].data
     replies: list[tuple[str, object, Response]] = []
@@ -98,7 +90,6 @@ def _bad_pair(ctx: Context[Client]) -> tuple[Request, Request] | None:
 @check(
     "lifecycle.batch_isolation",
     "required",
-    "One caller's bad request does not change or take away another caller's answer.",
     cases=lambda _, endpoint: client_class(endpoint.protocol).batchable_faults,
     needs=[
         needs.data,
@@ -110,6 +101,7 @@ def _bad_pair(ctx: Context[Client]) -> tuple[Request, Request] | None:
     ],
 )
 def test_bad_request_harms_no_other(ctx: Context[Client]) -> None:
+    """One caller's bad request does not change or take away another caller's answer."""
     requests, attempts = valid_requests(ctx), Attempts()
 
     def send_bad(request: Request, client: Client, number: int) -> None:

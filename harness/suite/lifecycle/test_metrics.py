@@ -19,13 +19,9 @@ _CALLERS = 8
 _CALLS_EACH = 8
 
 
-@check(
-    "lifecycle.metrics_scrape",
-    "required",
-    "Metrics scraped during load always parse, and the declared counts never go backwards.",
-    needs=[needs.key("metrics"), needs.data],
-)
+@check("lifecycle.metrics_scrape", "required", needs=[needs.key("metrics"), needs.data])
 def test_scrapes_parse_and_never_fall(ctx: Context[Client]) -> None:
+    """Metrics scraped during load always parse, and the declared counts never go backwards."""
     page = MetricsPage(ctx)
     requests = valid_requests(ctx)
     first = latest = page.counts()
@@ -80,7 +76,6 @@ def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:
 @check(
     "lifecycle.metrics_exact",
     "required",
-    "N concurrent requests on new connections raise the counts by N, whichever workers answer.",
     needs=[
         needs.key("metrics"),
         Need(
@@ -93,6 +88,8 @@ def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:
     ],
 )
 def test_counts_stay_exact(ctx: Context[Client]) -> None:
+    """N concurrent requests on new connections raise the counts by N, whichever workers answer."""
+
     def send() -> tuple[int, int]:
         attempts = _ask_on_new_connections(ctx)
         if not (least := attempts.counts["answered"] + attempts.counts["wrong"]):

@@ -87,13 +87,9 @@ def _revive(run: Run, client: Client) -> None:
     run.has_stopped_answering(client.target, client.endpoint)
 
 
-@check(
-    "lifecycle.cancellation",
-    "required",
-    "While and after callers hang up on their requests, other callers get right answers.",
-    needs=[needs.data],
-)
+@check("lifecycle.cancellation", "required", needs=[needs.data])
 def test_recovers_from_cancelled_requests(ctx: Context[Client]) -> None:
+    """While and after callers hang up on their requests, other callers get right answers."""
     cancelled: list[Attempt] = []
     tries = count()
     with _recovering(ctx, "cancelled requests") as parts:
@@ -123,13 +119,9 @@ def test_recovers_from_cancelled_requests(ctx: Context[Client]) -> None:
     ctx.note(f"{len(cancelled)} cancelled; {_recovered(ctx)}")
 
 
-@check(
-    "lifecycle.overload",
-    "required",
-    "A burst of callers may be queued or refused, but right answers come back after it.",
-    needs=[needs.data],
-)
+@check("lifecycle.overload", "required", needs=[needs.data])
 def test_recovers_from_overload(ctx: Context[Client]) -> None:
+    """A burst of callers may be queued or refused, but right answers come back after it."""
     burst, numbers = settings_of(ctx.target).burst, count()
     with _recovering(ctx, "a burst of load") as parts:
         requests, attempts = parts
@@ -156,14 +148,10 @@ def _padded(request: Request, size: int) -> Request:
     return replace(request, body=request.body + padding)
 
 
-@check(
-    "lifecycle.message_size",
-    "required",
-    "A request on either side of the size limit is answered rightly or refused, and does no harm.",
-    cases=("under", "over"),
-    needs=[needs.data],
-)
+@check("lifecycle.message_size", "required", cases=("under", "over"), needs=[needs.data])
 def test_recovers_from_large_messages(ctx: Context[Client]) -> None:
+    """A request on either side of the size limit is answered rightly or refused, and does no
+    harm."""
     promised = settings_of(ctx.target).max_request_mb
     limit = int((promised or _GRPC_DEFAULT_MB) * 2**20)
     size = limit + (_MARGIN_BYTES if ctx.case == "over" else -_MARGIN_BYTES)

@@ -40,14 +40,9 @@ def _watch(ctx: Context[Client], start: Start) -> Watch:
     return watch
 
 
-@check(
-    "lifecycle.ready",
-    "required",
-    "From the first moment of start-up, a server that says it is ready answers rightly.",
-    cases=readiness_calls,
-    needs=[*_RESTARTS, _READINESS],
-)
+@check("lifecycle.ready", "required", cases=readiness_calls, needs=[*_RESTARTS, _READINESS])
 def test_ready_means_that_inference_works(ctx: Context[Client]) -> None:
+    """From the first moment of start-up, a server that says it is ready answers rightly."""
     watch = _watch(ctx, start := _restarts(ctx).start())
     ctx.note(start_s=round(start.seconds, 2))
     if watch.disproof:
@@ -67,23 +62,15 @@ def _attempts_during_stop(ctx: Context[Client]) -> Attempts:
     return attempts
 
 
-@check(
-    "lifecycle.shutdown",
-    "required",
-    "Stopped under steady load, it answers, refuses or loses each request, and gets none wrong.",
-    needs=_RESTARTS,
-)
+@check("lifecycle.shutdown", "required", needs=_RESTARTS)
 def test_no_wrong_answer_while_stopping(ctx: Context[Client]) -> None:
+    """Stopped under steady load, it answers, refuses or loses each request, and gets none wrong."""
     _attempts_during_stop(ctx).require_none_wrong("as the server stopped")
 
 
-@check(
-    "lifecycle.drain",
-    "required",
-    "Where the target says `drains = true`, no request is lost as the server stops.",
-    needs=_RESTARTS,
-)
+@check("lifecycle.drain", "required", needs=_RESTARTS)
 def test_no_request_lost_while_stopping(ctx: Context[Client]) -> None:
+    """Where the target says `drains = true`, no request is lost as the server stops."""
     if not settings_of(ctx.target).drains:
         # Any server may close a connection just as a request sets out on it.
         ctx.set_level("observed")
@@ -95,11 +82,11 @@ def test_no_request_lost_while_stopping(ctx: Context[Client]) -> None:
 @check(
     "lifecycle.broken_model",
     "required",
-    "Started with a broken model file, the server never says that it is ready.",
     cases=readiness_calls,
     needs=[*_RESTARTS, _BROKEN_START, _READINESS],
 )
 def test_broken_model_is_never_ready(ctx: Context[Client]) -> None:
+    """Started with a broken model file, the server never says that it is ready."""
     watch = _watch(ctx, start := _restarts(ctx).broken_start())
     ctx.note(watched_s=round(start.seconds, 2))
     if watch.disproof:

@@ -18,14 +18,9 @@ from harness.suite.kit.context import AllAnswers
 from harness.target import Target
 
 
-@check(
-    "accuracy.rows",
-    "required",
-    "Every row gets its expected answer within tolerance, in every encoding that can carry it.",
-    cases=each_data,
-    needs=[needs.data],
-)
+@check("accuracy.rows", "required", cases=each_data, needs=[needs.data])
 def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
+    """Every row gets its expected answer within tolerance, in every encoding that can carry it."""
     by_encoding = _every_encoding(ctx)
     sent = [answered.rows for answered in by_encoding.values()]
     ctx.note(encodings=", ".join(by_encoding), rows=max(len(rows.data) for rows in sent))
@@ -76,7 +71,6 @@ def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
 @check(
     "accuracy.labels",
     "required",
-    "Accuracy and AUC against the labels reach the target's floors.",
     cases=each_data,
     needs=[
         needs.data,
@@ -86,6 +80,7 @@ def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
     ],
 )
 def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
+    """Accuracy and AUC against the labels reach the target's floors."""
     answered, declared = ctx.all_answers(ctx.case), ctx.target.accuracy
     assert answered.rows.data.labels is not None
     scores = score(answered.answers, answered.rows.data.labels, declared)
@@ -124,11 +119,11 @@ def _peers(ctx: Context[Client]) -> list[Context[Client]]:
 @check(
     "accuracy.agreement",
     "required",
-    "Endpoints that serve the same model give the same answers.",
     cases=each_data,
     needs=[needs.data, needs.deterministic, Need("another endpoint of the same model", _peers)],
 )
 def test_endpoints_agree(ctx: Context[Client]) -> None:
+    """Endpoints that serve the same model give the same answers."""
     ours, compared, tolerance = ctx.all_answers(ctx.case), [], ctx.target.tolerance
     for peer in _peers(ctx):
         name = f"{peer.target.name} {peer.endpoint.name}"

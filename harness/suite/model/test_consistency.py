@@ -35,14 +35,9 @@ def _send(ctx: Context[Client], data: Dataset, encoding: str, how: str) -> None:
     ctx.require_same(data, answers, f"differ from their answer alone when sent {how}")
 
 
-@check(
-    "consistency.repeat",
-    "required",
-    "A row sent again gets the same answer.",
-    cases=each_data,
-    needs=_REPEATABLE,
-)
+@check("consistency.repeat", "required", cases=each_data, needs=_REPEATABLE)
 def test_a_row_sent_again(ctx: Context[Client]) -> None:
+    """A row sent again gets the same answer."""
     alone = ctx.sample(ctx.case, repeatable=False)
     how = "again; if the model is random, set deterministic = false"
     if not alone.repeatable and len(alone.data.expected or ()) > 1:
@@ -56,14 +51,9 @@ def test_a_row_sent_again(ctx: Context[Client]) -> None:
         raise Violation(f"a row got another answer when sent {how}")
 
 
-@check(
-    "consistency.batch_size",
-    "required",
-    "A row's answer is the same alone and in a batch of any size.",
-    cases=each_data,
-    needs=_BATCHES,
-)
+@check("consistency.batch_size", "required", cases=each_data, needs=_BATCHES)
 def test_any_batch_size(ctx: Context[Client]) -> None:
+    """A row's answer is the same alone and in a batch of any size."""
     alone = ctx.sample(ctx.case)
     largest = min(ctx.client.max_batch(alone.data), 256)
     for size in sorted({min(size, largest) for size in (2, 3, 8, 17, 33, largest)}):
@@ -74,11 +64,11 @@ def test_any_batch_size(ctx: Context[Client]) -> None:
 @check(
     "consistency.row_order",
     "required",
-    "Answers come in the order of the rows, whatever that order is.",
     cases=each_data,
     needs=[*_BATCHES, Need("two rows", lambda ctx: len(ctx.rows(ctx.case).data) > 1)],
 )
 def test_any_row_order(ctx: Context[Client]) -> None:
+    """Answers come in the order of the rows, whatever that order is."""
     alone = ctx.sample(ctx.case)
     data = alone.data.take(slice(ctx.client.max_batch(alone.data)))
     shuffled = np.random.default_rng(ctx.run.seed).permutation(len(data))
@@ -86,14 +76,9 @@ def test_any_row_order(ctx: Context[Client]) -> None:
         _send(ctx, data.take(order), alone.encoding, f"reordered{_ROWWISE_HINT}")
 
 
-@check(
-    "consistency.resize",
-    "required",
-    "Answers stay right through a large batch, a small one, and a large one again.",
-    cases=each_data,
-    needs=_BATCHES,
-)
+@check("consistency.resize", "required", cases=each_data, needs=_BATCHES)
 def test_large_small_large(ctx: Context[Client]) -> None:
+    """Answers stay right through a large batch, a small one, and a large one again."""
     alone = ctx.sample(ctx.case)
     large = min(ctx.client.max_batch(alone.data), 64)
     small = 2 if large > 2 else 1
@@ -110,7 +95,6 @@ def _data_with_named_columns(ctx: Context[Client]) -> list[str]:
 @check(
     "consistency.column_order",
     "required",
-    "Columns reordered along with their names get the same answers, or a refusal.",
     needs=[
         needs.named_columns,
         *_REPEATABLE,
@@ -118,6 +102,7 @@ def _data_with_named_columns(ctx: Context[Client]) -> list[str]:
     ],
 )
 def test_any_column_order(ctx: Context[Client]) -> None:
+    """Columns reordered along with their names get the same answers, or a refusal."""
     for alone in map(ctx.sample, _data_with_named_columns(ctx)):
         data = alone.data.take(slice(batch_size(ctx.client, alone.data)))
         names = data.rows.names
@@ -129,14 +114,9 @@ def test_any_column_order(ctx: Context[Client]) -> None:
                 ctx.note(f"refused: {refusal}")
 
 
-@check(
-    "consistency.concurrent",
-    "required",
-    "Callers who ask at the same time each get the answers to their own rows.",
-    cases=each_data,
-    needs=_REPEATABLE,
-)
+@check("consistency.concurrent", "required", cases=each_data, needs=_REPEATABLE)
 def test_concurrent_callers(ctx: Context[Client]) -> None:
+    """Callers who ask at the same time each get the answers to their own rows."""
     requests, attempts = valid_requests(ctx, ctx.case), Attempts()
 
     def call(place: int, client: Client) -> None:

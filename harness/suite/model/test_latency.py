@@ -7,13 +7,9 @@ from harness.results.base import Verdict
 from harness.suite.check import Context, Inconclusive, Violation, check, needs
 
 
-@check(
-    "latency.objectives",
-    "required",
-    "At the declared rate, every answer is right and the declared objectives are met.",
-    needs=[needs.key("latency"), needs.data],
-)
+@check("latency.objectives", "required", needs=[needs.key("latency"), needs.data])
 def test_objectives_are_met(ctx: Context[Client]) -> None:
+    """At the declared rate, every answer is right and the declared objectives are met."""
     declared = ctx.target.latency
     assert declared
     plan = Plan(

@@ -30,33 +30,21 @@ def _require_rise(ctx: Context[Client], kind: str) -> None:
     page.require_rise(name, rises[kind], least, most, f"{_REQUESTS} requests")
 
 
-@check(
-    "metrics.counter",
-    "required",
-    "N requests raise the declared counter by N.",
-    needs=[needs.key("metrics.counter"), needs.data],
-)
+@check("metrics.counter", "required", needs=[needs.key("metrics.counter"), needs.data])
 def test_counter_counts_requests(ctx: Context[Client]) -> None:
+    """N requests raise the declared counter by N."""
     _require_rise(ctx, "counter")
 
 
-@check(
-    "metrics.timer",
-    "required",
-    "N requests raise the declared timer's count by N.",
-    needs=[needs.key("metrics.timer"), needs.data],
-)
+@check("metrics.timer", "required", needs=[needs.key("metrics.timer"), needs.data])
 def test_timer_counts_requests(ctx: Context[Client]) -> None:
+    """N requests raise the declared timer's count by N."""
     _require_rise(ctx, "timer")
 
 
-@check(
-    "metrics.gauge",
-    "required",
-    "The declared gauge holds the size of the last batch.",
-    needs=[needs.key("metrics.gauge"), needs.data],
-)
+@check("metrics.gauge", "required", needs=[needs.key("metrics.gauge"), needs.data])
 def test_gauge_holds_last_batch_size(ctx: Context[Client]) -> None:
+    """The declared gauge holds the size of the last batch."""
     page, largest = MetricsPage(ctx), min(ctx.client.max_batch(ctx.rows().data), 9)
     name = str(page.declared.gauge)
     before, stale = page.counts() if page.declared.counter else {}, page.values(name)

@@ -25,36 +25,24 @@ def _request_tags(prefix: str) -> dict[str, TagValue]:
     return {f"{prefix}_text": f"{uuid.uuid4().hex} é", f"{prefix}_count": 7, f"{prefix}_flag": True}
 
 
-@check(
-    "tags.model",
-    "required",
-    "Every reply carries the model's declared tags.",
-    needs=[needs.key("tags.expected"), needs.data],
-)
+@check("tags.model", "required", needs=[needs.key("tags.expected"), needs.data])
 def test_model_tags_come_back(ctx: Context[Client]) -> None:
+    """Every reply carries the model's declared tags."""
     assert ctx.target.tags
     for sent in ({}, _request_tags("harness_model")):
         _require(ctx.target.tags.expected, _tags_in_reply(ctx, sent), "model's")
 
 
-@check(
-    "tags.request",
-    "required",
-    "A request's tags come back unchanged in its reply.",
-    needs=[needs.key("tags.pass_through"), needs.data],
-)
+@check("tags.request", "required", needs=[needs.key("tags.pass_through"), needs.data])
 def test_request_tags_pass_through(ctx: Context[Client]) -> None:
+    """A request's tags come back unchanged in its reply."""
     sent = _request_tags("harness")
     _require(sent, _tags_in_reply(ctx, sent), "request's")
 
 
-@check(
-    "tags.isolation",
-    "required",
-    "A request's tags appear in no later reply.",
-    needs=[needs.key("tags"), needs.data],
-)
+@check("tags.isolation", "required", needs=[needs.key("tags"), needs.data])
 def test_request_tags_do_not_leak(ctx: Context[Client]) -> None:
+    """A request's tags appear in no later reply."""
     earlier = _request_tags("harness_earlier")
     _tags_in_reply(ctx, earlier)
     for sent in ({}, _request_tags("harness_later"), {}):

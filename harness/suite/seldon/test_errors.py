@@ -16,7 +16,6 @@ from harness.suite.kit.bad_requests import (
 )
 from harness.suite.seldon import probes
 from harness.suite.seldon.messages import (
-    BOTH,
     REST,
     Json,
     hides_failure,
@@ -79,15 +78,10 @@ def _refusal(ctx: Context[SeldonClient]) -> Response:
 
 
 @check(
-    "seldon.errors.refused",
-    "recommended",
-    "A tensor of the wrong size, a message with no payload and a cut body are refused.",
-    on=BOTH,
-    cases=_MALFORMED,
-    disruptive=True,
-    needs=[needs.data],
+    "seldon.errors.refused", "recommended", cases=_MALFORMED, disruptive=True, needs=[needs.data]
 )
 def test_refused(ctx: Context[SeldonClient]) -> None:
+    """A tensor of the wrong size, a message with no payload and a cut body are refused."""
     response = with_message_status(ctx.client, _send(ctx).require_reply())
     if not hides_failure(ctx.client, response):  # seldon.errors.status reports that
         require_refused(response, "the malformed request")
@@ -96,27 +90,26 @@ def test_refused(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.errors.status",
     "required",
-    "A reply that says FAILURE has an HTTP error status.",
-    PROTO,
+    source=PROTO,
     on=REST,
     cases=_CASES,
     disruptive=True,
     needs=[needs.data],
 )
 def test_status(ctx: Context[SeldonClient]) -> None:
+    """A reply that says FAILURE has an HTTP error status."""
     require_no_hidden_failure(ctx.client, _reply(ctx))
 
 
 @check(
     "seldon.errors.blame",
     "recommended",
-    "A refusal of a bad request blames the caller: 4xx, or a code such as INVALID_ARGUMENT.",
-    on=BOTH,
     cases=lambda _, endpoint: _PARSABLE if endpoint.is_grpc else _CASES,
     disruptive=True,
     needs=[needs.data],
 )
 def test_blame(ctx: Context[SeldonClient]) -> None:
+    """A refusal of a bad request blames the caller: 4xx, or a code such as INVALID_ARGUMENT."""
     if ctx.case in _WELL_FORMED:  # seldon.errors.refused reports a lost reply to the others
         _send(ctx).require_reply()
     require_client_error(_refusal(ctx), "a bad request")
@@ -125,14 +118,14 @@ def test_blame(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.errors.body",
     "recommended",
-    "An error's body is a SeldonMessage whose `status` says FAILURE, and why.",
-    PROTO,
+    source=PROTO,
     on=REST,
     cases=_CASES,
     disruptive=True,
     needs=[needs.data],
 )
 def test_body(ctx: Context[SeldonClient]) -> None:
+    """An error's body is a SeldonMessage whose `status` says FAILURE, and why."""
     refusal = _refusal(ctx)
     message = parse(ctx.client, refusal.body)
     if not (is_failure(message) and (message.status.info or message.status.reason)):
@@ -146,37 +139,25 @@ def test_body(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.errors.agreement",
     "recommended",
-    "REST and gRPC give a bad request the same kind of outcome.",
     on=REST,
     cases=_PARSABLE,
     disruptive=True,
     needs=[needs.data, needs.both_transports],
 )
 def test_agreement(ctx: Context[SeldonClient]) -> None:
+    """REST and gRPC give a bad request the same kind of outcome."""
     require_same_blame(_reply(ctx), _reply(ctx.other_transport()), "a bad request")
 
 
-@check(
-    "seldon.errors.recovery",
-    "required",
-    "A good request gets its answer after each bad one.",
-    on=BOTH,
-    cases=_CASES,
-    disruptive=True,
-    needs=[needs.data],
-)
+@check("seldon.errors.recovery", "required", cases=_CASES, disruptive=True, needs=[needs.data])
 def test_recovery(ctx: Context[SeldonClient]) -> None:
+    """A good request gets its answer after each bad one."""
     _send(ctx).require_recovery()
 
 
-@check(
-    "seldon.errors.unknown_method",
-    "recommended",
-    "A method that does not exist is the caller's error, such as 404 or UNIMPLEMENTED.",
-    on=BOTH,
-    disruptive=True,
-)
+@check("seldon.errors.unknown_method", "recommended", disruptive=True)
 def test_unknown_method(ctx: Context[SeldonClient]) -> None:
+    """A method that does not exist is the caller's error, such as 404 or UNIMPLEMENTED."""
     client, empty = ctx.client, seldon.SeldonMessage()
     if client.endpoint.is_grpc:
         request = client.call(f"seldon.protos.{client.endpoint.service}/Absent", empty, type(empty))
@@ -208,41 +189,34 @@ _UNDECODABLE: dict[str, Json] = {
 @check(
     "seldon.errors.undecodable",
     "recommended",
-    "A payload that cannot be decoded is refused, even for a model that takes anything.",
-    PROTO,
-    on=BOTH,
+    source=PROTO,
     cases=lambda _, e: [case for case in _UNDECODABLE if not e.is_grpc or case != "bad-base64"],
     probe=COMPONENT,
     disruptive=True,
 )
 def test_undecodable(ctx: Context[SeldonClient]) -> None:
+    """A payload that cannot be decoded is refused, even for a model that takes anything."""
     response = _send_to_probe(ctx, "predict", _UNDECODABLE[ctx.case])
     require_refused(response, "the malformed payload")
 
 
 @check(
-    "seldon.errors.model_failure",
-    "required",
-    "An exception in the model reaches the caller as an error.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    probe=COMPONENT,
-    disruptive=True,
+    "seldon.errors.model_failure", "required", source=WRAPPER_DOCS, probe=COMPONENT, disruptive=True
 )
 def test_model_failure(ctx: Context[SeldonClient]) -> None:
+    """An exception in the model reaches the caller as an error."""
     require_refused(_send_to_probe(ctx, "predict", probes.FAIL), "a call that failed")
 
 
 @check(
     "seldon.errors.model_refusal",
     "recommended",
-    "A model's own refusal reaches the caller as the caller's error, with its message.",
-    WRAPPER_DOCS,
-    on=BOTH,
+    source=WRAPPER_DOCS,
     probe=COMPONENT,
     disruptive=True,
 )
 def test_model_refusal(ctx: Context[SeldonClient]) -> None:
+    """A model's own refusal reaches the caller as the caller's error, with its message."""
     response = _send_to_probe(ctx, "predict", probes.REFUSE)
     require_client_error(response, "a request that the model refused")
     if probes.REFUSAL.encode() not in response.body:
@@ -253,13 +227,12 @@ def test_model_refusal(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.errors.raw_failure",
     "required",
-    "A FAILURE that a raw hook returns reaches the caller as an error.",
-    PROTO,
-    on=BOTH,
+    source=PROTO,
     cases=("predict", "transform-input"),
     probe=RAW,
     disruptive=True,
 )
 def test_raw_failure(ctx: Context[SeldonClient]) -> None:
+    """A FAILURE that a raw hook returns reaches the caller as an error."""
     response = _send_to_probe(ctx, ctx.case, probes.REFUSE)
     require_refused(response, "a request that the hook refused")

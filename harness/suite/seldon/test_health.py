@@ -7,19 +7,13 @@ from google.protobuf import json_format
 from harness.clients.seldon import SeldonClient
 from harness.protos import seldon
 from harness.suite.check import Context, Violation, check, needs
-from harness.suite.seldon.messages import BOTH, GRPC, REST, fetch, parse, require_equal
+from harness.suite.seldon.messages import GRPC, REST, fetch, parse, require_equal
 from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS
 
 
-@check(
-    "seldon.health.ping",
-    "required",
-    "GET /health/ping gives `pong`.",
-    WRAPPER_DOCS,
-    on=REST,
-    wrapper=True,
-)
+@check("seldon.health.ping", "required", source=WRAPPER_DOCS, on=REST, wrapper=True)
 def test_ping(ctx: Context[SeldonClient]) -> None:
+    """GET /health/ping gives `pong`."""
     response = ctx.client.accepted(ctx.client.send(ctx.client.get("/health/ping")))
     require_equal(b"pong", response.body.strip(), "the ping got another reply")
 
@@ -30,13 +24,13 @@ _STATUS_ROUTES = {"internal": "/health/status", "external": "/api/v1.0/health/st
 @check(
     "seldon.health.status",
     "required",
-    "A server that predicts reports its status as a SeldonMessage, with success.",
-    WRAPPER_DOCS,
+    source=WRAPPER_DOCS,
     on=REST,
     cases=tuple(_STATUS_ROUTES),
     wrapper=True,
 )
 def test_status(ctx: Context[SeldonClient]) -> None:
+    """A server that predicts reports its status as a SeldonMessage, with success."""
     fetch(ctx.client, ctx.client.get(_STATUS_ROUTES[ctx.case]))
 
 
@@ -45,15 +39,9 @@ def _metadata(client: SeldonClient) -> Any:
     return parse(client, response.body, seldon.SeldonModelMetadata)
 
 
-@check(
-    "seldon.metadata.model",
-    "required",
-    "Metadata is a SeldonModelMetadata, and names the model where the target declares it.",
-    PROTO,
-    on=BOTH,
-    wrapper=True,
-)
+@check("seldon.metadata.model", "required", source=PROTO, wrapper=True)
 def test_metadata(ctx: Context[SeldonClient]) -> None:
+    """Metadata is a SeldonModelMetadata, and names the model where the target declares it."""
     is_declared = ctx.target.seldon.metadata
     if is_declared:
         ctx.set_level("required")
@@ -61,22 +49,20 @@ def test_metadata(ctx: Context[SeldonClient]) -> None:
         raise Violation("the metadata has no name, though [seldon] says metadata = true")
 
 
+# An executor describes the graph on REST and one model on gRPC, so only the wrapper is bound.
 @check(
-    "seldon.metadata.agreement",
-    "recommended",
-    "REST and gRPC give the same metadata.",
-    on=REST,
-    wrapper=True,  # an executor describes the graph on REST, and one model on gRPC
-    needs=[needs.both_transports],
+    "seldon.metadata.agreement", "recommended", on=REST, wrapper=True, needs=[needs.both_transports]
 )
 def test_metadata_agrees(ctx: Context[SeldonClient]) -> None:
+    """REST and gRPC give the same metadata."""
     clients = (ctx.client, ctx.other_transport().client)
     rest, grpc = (json_format.MessageToDict(_metadata(client)) for client in clients)
     require_equal(rest, grpc, "the metadata on gRPC is not that on REST")
 
 
-@check("seldon.metadata.graph", "observed", "Whether GraphMetadata is served.", PROTO, on=GRPC)
+@check("seldon.metadata.graph", "observed", source=PROTO, on=GRPC)
 def test_graph_metadata(ctx: Context[SeldonClient]) -> None:
+    """Whether GraphMetadata is served."""
     method, empty = "seldon.protos.Seldon/GraphMetadata", seldon.SeldonModelMetadataRequest()
     graph = ctx.client.fetch(ctx.client.call(method, empty, seldon.SeldonGraphMetadata))
     ctx.note(f"the graph {graph.name!r} has the models {sorted(graph.models)}")

@@ -7,7 +7,7 @@ from harness.clients.seldon import SeldonClient
 from harness.protos import seldon
 from harness.suite.check import Context, Violation, check
 from harness.suite.seldon import probes
-from harness.suite.seldon.messages import BOTH, Json, ask, require_equal, tags_of
+from harness.suite.seldon.messages import Json, ask, require_equal, tags_of
 from harness.suite.seldon.probes import COMPONENT, FORWARDING, IMAGE, METHODS, QUIET, RAW, UNIT
 from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS, WRAPPER_METHODS, WRAPPER_REPLIES
 
@@ -37,16 +37,9 @@ def _require_among(wanted: Json, received: Json, problem: str) -> None:
     require_equal(wanted, {key: received[key] for key in wanted if key in received}, problem)
 
 
-@check(
-    "seldon.meta.model_tags",
-    "required",
-    "Every method's reply carries the model's tags and those of the call.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    cases=METHODS,
-    probe=COMPONENT,
-)
+@check("seldon.meta.model_tags", "required", source=WRAPPER_DOCS, cases=METHODS, probe=COMPONENT)
 def test_model_tags(ctx: Context[SeldonClient]) -> None:
+    """Every method's reply carries the model's tags and those of the call."""
     tags = tags_of(probes.call(ctx.client, ctx.case))
     _require_among(_MODEL_TAGS, tags, "the model's tags are missing or changed")
 
@@ -54,14 +47,13 @@ def test_model_tags(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.meta.tag_merging",
     "required",
-    "The tags of a request, or of all of an aggregate's inputs, join the model's in the reply.",
-    WRAPPER_REPLIES,
-    on=BOTH,
+    source=WRAPPER_REPLIES,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
 def test_tags_merge(ctx: Context[SeldonClient]) -> None:
+    """The tags of a request, or of all of an aggregate's inputs, join the model's in the reply."""
     first = {"text": "é", "number": 2.5, "flag": True, "nested": {"list": [1, None]}}
     last = {"last": "input"} if ctx.case == "aggregate" else {}
     reply = _call(ctx.client, ctx.case, {"tags": first}, {"tags": last})
@@ -71,14 +63,13 @@ def test_tags_merge(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.meta.tag_precedence",
     "required",
-    "Of tags with one name the later wins: the request's in order, the model's, the call's.",
-    WRAPPER_REPLIES,
-    on=BOTH,
+    source=WRAPPER_REPLIES,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
 def test_tag_precedence(ctx: Context[SeldonClient]) -> None:
+    """Of tags with one name the later wins: the request's in order, the model's, the call's."""
     first = dict.fromkeys(("probe_model", "probe_call", "probe_shared", "input"), "first")
     reply = _call(ctx.client, ctx.case, {"tags": first}, {"tags": {"input": "last"}})
     winners = {"probe_shared": "call", "input": "last" if ctx.case == "aggregate" else "first"}
@@ -88,60 +79,45 @@ def test_tag_precedence(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.meta.metrics",
     "required",
-    "A reply lists the request's metrics in order, then the model's, then the call's.",
-    WRAPPER_REPLIES,
-    on=BOTH,
+    source=WRAPPER_REPLIES,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
 def test_metrics_pass_through(ctx: Context[SeldonClient]) -> None:
+    """A reply lists the request's metrics in order, then the model's, then the call's."""
     last = [["sent_m", "TIMER", 20]] if ctx.case == "aggregate" else []
     reply = _call(ctx.client, ctx.case, _metrics_meta(_SENT_METRICS), _metrics_meta(last))
     expected = [*_SENT_METRICS, *last, *_MODEL_METRICS, ["probe_size", "GAUGE", 4]]
     require_equal(expected, _metrics_of(reply), "metrics are missing, changed or out of order")
 
 
-@check(
-    "seldon.meta.metrics_left_out",
-    "required",
-    "A server set to leave the model's metrics out of its replies does so for every method.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    cases=METHODS,
-    probe=QUIET,
-)
+@check("seldon.meta.metrics_left_out", "required", source=WRAPPER_DOCS, cases=METHODS, probe=QUIET)
 def test_metrics_are_left_out(ctx: Context[SeldonClient]) -> None:
+    """A server set to leave the model's metrics out of its replies does so for every method."""
     reply = probes.call(ctx.client, ctx.case)
     require_equal([], _metrics_of(reply), "the reply has metrics")
 
 
-@check(
-    "seldon.meta.metrics_kept",
-    "required",
-    "A request's metrics pass through even where the model's are left out.",
-    WRAPPER_REPLIES,
-    on=BOTH,
-    probe=QUIET,
-    wrapper=True,
-)
+@check("seldon.meta.metrics_kept", "required", source=WRAPPER_REPLIES, probe=QUIET, wrapper=True)
 def test_request_metrics_are_kept(ctx: Context[SeldonClient]) -> None:
+    """A request's metrics pass through even where the model's are left out."""
     reply = probes.call(ctx.client, "predict", _metrics_meta(_SENT_METRICS))
     kept = [metric for metric in _metrics_of(reply) if metric[0].startswith("sent_")]
     require_equal(_SENT_METRICS, kept, "the request's metrics are missing or changed")
 
 
+# An executor assigns its own puid, so only the wrapper is bound.
 @check(
     "seldon.meta.puid",
     "required",
-    "A request's puid comes back, and is not given to the next request.",
-    WRAPPER_REPLIES,
-    on=BOTH,
+    source=WRAPPER_REPLIES,
     cases=METHODS,
     probe=COMPONENT,
-    wrapper=True,  # an executor assigns its own
+    wrapper=True,
 )
 def test_puid(ctx: Context[SeldonClient]) -> None:
+    """A request's puid comes back, and is not given to the next request."""
     puid = f"{uuid.uuid4().hex}-é"
     reply = _call(ctx.client, ctx.case, {"puid": puid}, {"puid": "last"})
     require_equal(puid, reply.meta.puid, "the puid is missing or changed")
@@ -152,29 +128,22 @@ def test_puid(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.meta.request_path",
     "required",
-    "A reply's requestPath names this unit and its image, beside the units already passed.",
-    WRAPPER_REPLIES,
-    on=BOTH,
+    source=WRAPPER_REPLIES,
     cases=FORWARDING,
     probe=COMPONENT,
     wrapper=True,
 )
 def test_request_path(ctx: Context[SeldonClient]) -> None:
+    """A reply's requestPath names this unit and its image, beside the units already passed."""
     first, last = {"first": "first:1"}, {"last": "last:1"} if ctx.case == "aggregate" else {}
     reply = _call(ctx.client, ctx.case, {"requestPath": first}, {"requestPath": last})
     expected = first | last | {UNIT: IMAGE}
     require_equal(expected, dict(reply.meta.requestPath), "the requestPath is wrong")
 
 
-@check(
-    "seldon.meta.routing",
-    "required",
-    "The routing that a hook writes reaches the caller, who needs it for feedback.",
-    PROTO,
-    on=BOTH,
-    probe=RAW,
-)
+@check("seldon.meta.routing", "required", source=PROTO, probe=RAW)
 def test_routing(ctx: Context[SeldonClient]) -> None:
+    """The routing that a hook writes reaches the caller, who needs it for feedback."""
     routing = dict(probes.call(ctx.client, "predict").meta.routing)
     _require_among({UNIT: 1}, routing, "the routing is missing or changed")
 
@@ -182,13 +151,12 @@ def test_routing(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.meta.dropped",
     "observed",
-    "Which parts of a request's meta a method leaves out of its reply.",
-    WRAPPER_METHODS,
-    on=BOTH,
+    source=WRAPPER_METHODS,
     cases=("predict", "route"),
     probe=COMPONENT,
 )
 def test_what_is_dropped(ctx: Context[SeldonClient]) -> None:
+    """Which parts of a request's meta a method leaves out of its reply."""
     sent = {"tags": {"sent": 1}, "routing": {"sent": 1}, "requestPath": {"sent": "sent:1"}}
     sent |= _metrics_meta([["sent", "GAUGE", 1]])
     meta = probes.call(ctx.client, ctx.case, sent).meta

@@ -9,7 +9,6 @@ from harness.clients.seldon import SeldonClient
 from harness.suite.check import Context, Violation, check, needs
 from harness.suite.seldon import probes
 from harness.suite.seldon.messages import (
-    BOTH,
     GRPC,
     ask,
     kind_of,
@@ -29,13 +28,12 @@ _LOWEST_BRANCH = -2  # -1 routes to every child, and -2 to none
 @check(
     "seldon.method.declared",
     "required",
-    "Each declared graph method answers the target's rows, and Route does so with one branch.",
-    INTERNAL_API,
-    on=BOTH,
+    source=INTERNAL_API,
     cases=lambda target, _: target.seldon.methods or [""],
     needs=[needs.key("seldon.methods"), needs.data],
 )
 def test_declared_method(ctx: Context[SeldonClient]) -> None:
+    """Each declared graph method answers the target's rows, and Route does so with one branch."""
     message = first_row(ctx).message
     if ctx.case in ("aggregate", "transform-output"):  # these take a model's replies
         message = json_format.MessageToDict(ask(ctx.client, "predict", message))
@@ -52,55 +50,36 @@ def test_declared_method(ctx: Context[SeldonClient]) -> None:
 
 
 @check(
-    "seldon.method.answers",
-    "required",
-    "Route, Aggregate, TransformInput and TransformOutput return what their hook computes.",
-    INTERNAL_API,
-    on=BOTH,
-    cases=_GRAPH_METHODS,
-    probe=COMPONENT,
+    "seldon.method.answers", "required", source=INTERNAL_API, cases=_GRAPH_METHODS, probe=COMPONENT
 )
 def test_graph_method(ctx: Context[SeldonClient]) -> None:
+    """Route, Aggregate, TransformInput and TransformOutput return what their hook computes."""
     probes.require_answer(ctx.client, ctx.case)
 
 
 @check(
     "seldon.method.generic",
     "required",
-    "The graph methods also answer through the `Generic` service.",
-    PROTO,
+    source=PROTO,
     on=GRPC,
     cases=_GRAPH_METHODS,
     probe=COMPONENT,
     wrapper=True,
 )
 def test_generic_service(ctx: Context[SeldonClient]) -> None:
+    """The graph methods also answer through the `Generic` service."""
     probes.require_answer(ctx.client, ctx.case, "Generic")
 
 
-@check(
-    "seldon.hooks.raw",
-    "required",
-    "A `*_raw` hook is given the whole request, and its reply reaches the caller.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    cases=METHODS,
-    probe=RAW,
-)
+@check("seldon.hooks.raw", "required", source=WRAPPER_DOCS, cases=METHODS, probe=RAW)
 def test_raw_hook(ctx: Context[SeldonClient]) -> None:
+    """A `*_raw` hook is given the whole request, and its reply reaches the caller."""
     probes.require_answer(ctx.client, ctx.case)
 
 
-@check(
-    "seldon.hooks.raw_meta",
-    "required",
-    "Nothing is added to a raw hook's reply: no names, tags, puid or requestPath.",
-    WRAPPER_METHODS,
-    on=BOTH,
-    probe=RAW,
-    wrapper=True,
-)
+@check("seldon.hooks.raw_meta", "required", source=WRAPPER_METHODS, probe=RAW, wrapper=True)
 def test_raw_reply_is_left_alone(ctx: Context[SeldonClient]) -> None:
+    """Nothing is added to a raw hook's reply: no names, tags, puid or requestPath."""
     reply = probes.call(ctx.client, "predict", {"puid": "raw", "tags": {"sent": 1}})
     parts = {
         "names": list(reply.data.names),
@@ -114,11 +93,10 @@ def test_raw_reply_is_left_alone(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.hooks.legacy",
     "required",
-    "The legacy `*_grpc` hooks answer on gRPC, and `predict_rest` on REST.",
-    WRAPPER_METHODS,
-    on=BOTH,
+    source=WRAPPER_METHODS,
     cases=lambda _, endpoint: METHODS if endpoint.is_grpc else ["predict"],
     probe=LEGACY,
 )
 def test_legacy_hook(ctx: Context[SeldonClient]) -> None:
+    """The legacy `*_grpc` hooks answer on gRPC, and `predict_rest` on REST."""
     probes.require_answer(ctx.client, ctx.case)

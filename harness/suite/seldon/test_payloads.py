@@ -11,7 +11,6 @@ from harness.codecs import strict_json
 from harness.errors import Refused
 from harness.suite.check import Context, Violation, check, needs
 from harness.suite.seldon.messages import (
-    BOTH,
     REST,
     Json,
     as_multipart,
@@ -88,42 +87,28 @@ def _require_echo(client: SeldonClient, message: Json, payload: Any) -> None:
     require_equal(payload, payload_of(ask(client, "predict", message)), "the payload changed")
 
 
-@check(
-    "seldon.payload.echo",
-    "required",
-    "A tensor, ndarray, strData, binData or jsonData passes through a model unchanged.",
-    PROTO,
-    on=BOTH,
-    cases=tuple(_PAYLOADS),
-    probe=COMPONENT,
-)
+@check("seldon.payload.echo", "required", source=PROTO, cases=tuple(_PAYLOADS), probe=COMPONENT)
 def test_echo(ctx: Context[SeldonClient]) -> None:
+    """A tensor, ndarray, strData, binData or jsonData passes through a model unchanged."""
     _require_echo(ctx.client, *_PAYLOADS[ctx.case])
 
 
 @check(
     "seldon.payload.tftensor",
     "required",
-    "A tftensor, packed or listed, passes through a model unchanged.",
-    PROTO,
-    on=BOTH,
+    source=PROTO,
     cases=tuple(_TFTENSORS),
     probe=COMPONENT,
     needs=[needs.encoding("tftensor")],
 )
 def test_tftensor(ctx: Context[SeldonClient]) -> None:
+    """A tftensor, packed or listed, passes through a model unchanged."""
     _require_echo(ctx.client, *_TFTENSORS[ctx.case])
 
 
-@check(
-    "seldon.payload.names",
-    "required",
-    "A request's `names` reach the model, in their order.",
-    PROTO,
-    on=BOTH,
-    probe=COMPONENT,
-)
+@check("seldon.payload.names", "required", source=PROTO, probe=COMPONENT)
 def test_names_reach_the_model(ctx: Context[SeldonClient]) -> None:
+    """A request's `names` reach the model, in their order."""
     names = ["zone", "âge", "mile"]
     reply = ask(ctx.client, "predict", _as_tensor([[1, 2, 3]], *names)[0])
     require_equal(",".join(names), tags_of(reply).get("probe_names"), "the model got other names")
@@ -132,14 +117,13 @@ def test_names_reach_the_model(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.payload.kind",
     "required",
-    "Numbers come back as the kind of array that was sent, with columns named `t:0` onwards.",
-    WRAPPER_REPLIES,
-    on=BOTH,
+    source=WRAPPER_REPLIES,
     cases=("tensor", "ndarray"),
     probe=COMPONENT,
     wrapper=True,
 )
 def test_reply_mirrors_the_kind(ctx: Context[SeldonClient]) -> None:
+    """Numbers come back as the kind of array that was sent, with columns named `t:0` onwards."""
     reply = ask(ctx.client, "predict", _PAYLOADS[ctx.case][0])
     require_equal(ctx.case, kind_of(reply), "the reply is another kind of array")
     require_equal(["t:0", "t:1", "t:2"], list(reply.data.names), "the columns have other names")
@@ -156,14 +140,14 @@ _PARTS: dict[str, tuple[str, Any, Any]] = {
 @check(
     "seldon.payload.multipart",
     "required",
-    "Text, files and JSON sent as the parts of a form reach the model, along with `meta`.",
-    WRAPPER_FORMS,
+    source=WRAPPER_FORMS,
     on=REST,
     cases=tuple(_PARTS),
     probe=COMPONENT,
     wrapper=True,
 )
 def test_multipart(ctx: Context[SeldonClient]) -> None:
+    """Text, files and JSON sent as the parts of a form reach the model, along with `meta`."""
     field, part, payload = _PARTS[ctx.case]
     request = ctx.client.request("predict", {})
     reply = fetch(ctx.client, as_multipart(request, {field: part, "meta": {"puid": "parts"}}))
@@ -174,14 +158,13 @@ def test_multipart(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.payload.non_finite",
     "recommended",
-    "NaN and the infinities, sent or returned, stay numbers in a readable reply or are refused.",
-    "protobuf's JSON mapping",
-    on=BOTH,
+    source="protobuf's JSON mapping",
     cases=("sent", "returned"),
     probe=COMPONENT,
     disruptive=True,
 )
 def test_non_finite(ctx: Context[SeldonClient]) -> None:
+    """NaN and the infinities, sent or returned, stay numbers in a readable reply or are refused."""
     message = tensor([4], ["NaN", "Infinity", "-Infinity", 1.5]) if ctx.case == "sent" else NAN
     try:
         received = payload_of(ask(ctx.client, "predict", message))
@@ -201,16 +184,17 @@ _EASILY_CHANGED: dict[str, list[Any]] = {
 }
 
 
+# On gRPC every number is a double before it is sent, so only REST can show this.
 @check(
     "seldon.payload.fidelity",
     "observed",
-    "What becomes of 9, 9.0 and 2^53+1 in jsonData, and of an ndarray of text and numbers.",
-    PROTO,
-    on=REST,  # on gRPC every number is a double before it is sent
+    source=PROTO,
+    on=REST,
     cases=tuple(_EASILY_CHANGED),
     probe=COMPONENT,
 )
 def test_fidelity(ctx: Context[SeldonClient]) -> None:
+    """What becomes of 9, 9.0 and 2^53+1 in jsonData, and of an ndarray of text and numbers."""
     client, sent = ctx.client, _EASILY_CHANGED[ctx.case]
     if ctx.case == "mixed-row":
         received = payload_of(ask(client, "predict", ndarray(sent)))

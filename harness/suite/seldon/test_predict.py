@@ -6,7 +6,6 @@ from harness.clients.seldon import SeldonClient
 from harness.suite.check import Context, Need, NothingToJudge, Violation, check, needs
 from harness.suite.kit.replies import require_json_type
 from harness.suite.seldon.messages import (
-    BOTH,
     REST,
     as_form,
     as_multipart,
@@ -28,28 +27,17 @@ _LAYOUT_DECLARED = Need(
 )
 
 
-@check(
-    "seldon.reply.message",
-    "required",
-    "A prediction is a SeldonMessage with one payload, and a tensor has the size of its shape.",
-    PROTO,
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("seldon.reply.message", "required", source=PROTO, needs=[needs.data])
 def test_reply_is_a_message(ctx: Context[SeldonClient]) -> None:
+    """A prediction is a SeldonMessage with one payload, and a tensor has the size of its shape."""
     reply = fetch(ctx.client, prediction_request(ctx))
     if kind_of(reply) != "customData":
         payload_of(reply)
 
 
-@check(
-    "seldon.reply.names",
-    "recommended",
-    "A reply's `names`, if it has any, are as many as its columns.",
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("seldon.reply.names", "recommended", needs=[needs.data])
 def test_reply_names_its_columns(ctx: Context[SeldonClient]) -> None:
+    """A reply's `names`, if it has any, are as many as its columns."""
     prediction = ctx.client.decode(ctx.client.send(prediction_request(ctx)), 1)
     if not (names := prediction.column_names):
         raise NothingToJudge("the reply has no names")
@@ -58,26 +46,17 @@ def test_reply_names_its_columns(ctx: Context[SeldonClient]) -> None:
         raise Violation(f"the names do not fit the shape {list(shape)}", received=names)
 
 
-@check(
-    "seldon.reply.content_type",
-    "recommended",
-    "A reply says that it is JSON.",
-    on=REST,
-    needs=[needs.data],
-)
+@check("seldon.reply.content_type", "recommended", on=REST, needs=[needs.data])
 def test_reply_is_labelled_json(ctx: Context[SeldonClient]) -> None:
+    """A reply says that it is JSON."""
     require_json_type(ctx.client.accepted(ctx.client.send(prediction_request(ctx))))
 
 
 @check(
-    "seldon.reply.metrics",
-    "required",
-    "Replies carry the model's metrics, or leave them out, as the target declares.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    needs=[_METRICS_DECLARED, needs.data],
+    "seldon.reply.metrics", "required", source=WRAPPER_DOCS, needs=[_METRICS_DECLARED, needs.data]
 )
 def test_metrics_in_replies(ctx: Context[SeldonClient]) -> None:
+    """Replies carry the model's metrics, or leave them out, as the target declares."""
     wanted = ctx.target.seldon.metrics_in_replies
     reply = fetch(ctx.client, prediction_request(ctx))
     keys = [metric.key for metric in reply.meta.metrics]
@@ -89,14 +68,14 @@ def test_metrics_in_replies(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.predict.services",
     "required",
-    "Predict gives the same answer through the `Seldon` and the `Model` service or their routes.",
-    INTERNAL_API,
-    on=BOTH,
+    source=INTERNAL_API,
     cases=lambda _, endpoint: _SERVICES[:2] if endpoint.is_grpc else _SERVICES,
     wrapper=True,
     needs=[needs.data],
 )
 def test_every_service(ctx: Context[SeldonClient]) -> None:
+    """Predict gives the same answer through the `Seldon` and the `Model` service or their
+    routes."""
     client, row = ctx.client, first_row(ctx)
     if ctx.case == "Seldon-v0.1":
         request = client.post("/api/v0.1/predictions", row.message)
@@ -108,14 +87,14 @@ def test_every_service(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.predict.forms",
     "required",
-    "A message sent as a form field, a query or multipart gets the answer that JSON gets.",
-    WRAPPER_FORMS,
+    source=WRAPPER_FORMS,
     on=REST,
     cases=("form", "query", "multipart"),
     wrapper=True,
     needs=[needs.data],
 )
 def test_forms(ctx: Context[SeldonClient]) -> None:
+    """A message sent as a form field, a query or multipart gets the answer that JSON gets."""
     client, row = ctx.client, first_row(ctx)
     request = client.request("predict", row.message)
     if ctx.case == "form":
@@ -131,13 +110,12 @@ def test_forms(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.predict.layouts",
     "required",
-    "A row without `names`, or as a rank-1 array, gets its usual answer where that is declared.",
-    PROTO,
-    on=BOTH,
+    source=PROTO,
     cases=("unnamed", "rank-1"),
     needs=[_LAYOUT_DECLARED, needs.data, needs.encoding("tensor", "ndarray")],
 )
 def test_layouts(ctx: Context[SeldonClient]) -> None:
+    """A row without `names`, or as a rank-1 array, gets its usual answer where that is declared."""
     row = first_row(ctx, "tensor", "ndarray")
     data = dict(row.message["data"])
     if ctx.case == "unnamed":

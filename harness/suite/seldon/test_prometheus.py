@@ -9,7 +9,7 @@ from harness.suite.check import Context, Violation, check, needs
 from harness.suite.kit.callers import Callers
 from harness.suite.kit.metrics import MetricsPage
 from harness.suite.seldon import probes
-from harness.suite.seldon.messages import BOTH, ask, fetch, ndarray
+from harness.suite.seldon.messages import ask, fetch, ndarray
 from harness.suite.seldon.probes import COMPONENT, QUIET, RAW
 from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS, WRAPPER_METHODS, WRAPPER_METRICS
 
@@ -47,28 +47,16 @@ def _require_rise(
 
 
 @check(
-    "seldon.prometheus.counter",
-    "required",
-    "A COUNTER is exported as the sum of its values.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    probe=COMPONENT,
-    needs=_METRICS,
+    "seldon.prometheus.counter", "required", source=WRAPPER_DOCS, probe=COMPONENT, needs=_METRICS
 )
 def test_counter(ctx: Context[SeldonClient]) -> None:
+    """A COUNTER is exported as the sum of its values."""
     _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL)
 
 
-@check(
-    "seldon.prometheus.gauge",
-    "required",
-    "A GAUGE is exported as its last value.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    probe=COMPONENT,
-    needs=_METRICS,
-)
+@check("seldon.prometheus.gauge", "required", source=WRAPPER_DOCS, probe=COMPONENT, needs=_METRICS)
 def test_gauge(ctx: Context[SeldonClient]) -> None:
+    """A GAUGE is exported as its last value."""
     # Each worker has its own series, so the sizes must be ones that none holds yet.
     page = MetricsPage(ctx)
     stale = page.values("probe_size")
@@ -80,30 +68,22 @@ def test_gauge(ctx: Context[SeldonClient]) -> None:
             raise Violation("probe_size is not the last value", expected=size, received=received)
 
 
-@check(
-    "seldon.prometheus.timer",
-    "required",
-    "A TIMER is exported with one observation for each value.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    probe=COMPONENT,
-    needs=_METRICS,
-)
+@check("seldon.prometheus.timer", "required", source=WRAPPER_DOCS, probe=COMPONENT, needs=_METRICS)
 def test_timer(ctx: Context[SeldonClient]) -> None:
+    """A TIMER is exported with one observation for each value."""
     _require_rise(ctx, "probe_time_count", 1)
 
 
 @check(
     "seldon.prometheus.timer_unit",
     "required",
-    "A TIMER's milliseconds are exported as seconds, in its sum and in its buckets.",
-    WRAPPER_METRICS,
-    on=BOTH,
+    source=WRAPPER_METRICS,
     probe=COMPONENT,
     wrapper=True,
     needs=_METRICS,
 )
 def test_timer_unit(ctx: Context[SeldonClient]) -> None:
+    """A TIMER's milliseconds are exported as seconds, in its sum and in its buckets."""
     _require_rise(ctx, "probe_time_sum", _SECONDS_PER_CALL)
     page = MetricsPage(ctx)
     count = sum(page.values("probe_time_count"))
@@ -117,31 +97,23 @@ def test_timer_unit(ctx: Context[SeldonClient]) -> None:
             raise Violation(f"after calls of 0.25 s, the bucket le={bound} holds {held:g}")
 
 
-@check(
-    "seldon.prometheus.tags",
-    "required",
-    "A metric's own tags are exported as labels.",
-    PROTO,
-    on=BOTH,
-    probe=COMPONENT,
-    needs=_METRICS,
-)
+@check("seldon.prometheus.tags", "required", source=PROTO, probe=COMPONENT, needs=_METRICS)
 def test_tags_become_labels(ctx: Context[SeldonClient]) -> None:
+    """A metric's own tags are exported as labels."""
     _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL, origin="probe")
 
 
 @check(
     "seldon.prometheus.method",
     "required",
-    "The label `method` says which method returned a metric.",
-    WRAPPER_METRICS,
-    on=BOTH,
+    source=WRAPPER_METRICS,
     cases=tuple(_METHOD_LABELS),
     probe=COMPONENT,
     wrapper=True,
     needs=_METRICS,
 )
 def test_method_label(ctx: Context[SeldonClient]) -> None:
+    """The label `method` says which method returned a metric."""
     label = _METHOD_LABELS[ctx.case]
     _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL, ctx.case, method=label)
 
@@ -149,56 +121,40 @@ def test_method_label(ctx: Context[SeldonClient]) -> None:
 @check(
     "seldon.prometheus.feedback",
     "required",
-    "Feedback with a reward is counted and summed, and the model's metrics say `feedback`.",
-    WRAPPER_METRICS,
-    on=BOTH,
+    source=WRAPPER_METRICS,
     probe=COMPONENT,
     disruptive=True,
     wrapper=True,
     needs=_METRICS,
 )
 def test_feedback_is_counted(ctx: Context[SeldonClient]) -> None:
+    """Feedback with a reward is counted and summed, and the model's metrics say `feedback`."""
     _require_rise(ctx, "seldon_api_model_feedback", 1, "send-feedback")
     _require_rise(ctx, "seldon_api_model_feedback_reward", 0.5, "send-feedback")
     _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL, "send-feedback", method="feedback")
 
 
-@check(
-    "seldon.prometheus.left_out",
-    "required",
-    "Metrics that are left out of replies are still exported.",
-    WRAPPER_DOCS,
-    on=BOTH,
-    probe=QUIET,
-    needs=_METRICS,
-)
+@check("seldon.prometheus.left_out", "required", source=WRAPPER_DOCS, probe=QUIET, needs=_METRICS)
 def test_left_out_metrics_are_exported(ctx: Context[SeldonClient]) -> None:
+    """Metrics that are left out of replies are still exported."""
     _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL)
 
 
-@check(
-    "seldon.prometheus.raw",
-    "required",
-    "The metrics in a raw hook's reply are exported.",
-    WRAPPER_METHODS,
-    on=BOTH,
-    probe=RAW,
-    needs=_METRICS,
-)
+@check("seldon.prometheus.raw", "required", source=WRAPPER_METHODS, probe=RAW, needs=_METRICS)
 def test_raw_metrics_are_exported(ctx: Context[SeldonClient]) -> None:
+    """The metrics in a raw hook's reply are exported."""
     _require_rise(ctx, "probe_calls", _COUNTED_PER_CALL)
 
 
 @check(
     "seldon.prometheus.while_busy",
     "required",
-    "Every scrape made while the model is predicting succeeds and parses.",
-    "Prometheus text format",
-    on=BOTH,
+    source="Prometheus text format",
     probe=COMPONENT,
     needs=_METRICS,
 )
 def test_scrapes_while_busy(ctx: Context[SeldonClient]) -> None:
+    """Every scrape made while the model is predicting succeeds and parses."""
     page, request = MetricsPage(ctx), ctx.client.request("predict", probes.message_for("predict"))
 
     def keep_busy(client: Client) -> None:

@@ -14,12 +14,12 @@ from harness.suite.v2.sources import BINARY_EXTENSION, REST
 @check(
     "v2.binary.inputs",
     "required",
-    "Where the extension is offered, binary inputs get the same answer as JSON.",
-    BINARY_EXTENSION,
+    source=BINARY_EXTENSION,
     on=REST,
     needs=[needs.data, binary_extension],
 )
 def test_inputs(ctx: Context[V2Client]) -> None:
+    """Where the extension is offered, binary inputs get the same answer as JSON."""
     valid = valid_request(ctx)
     if any(missing(entry.values).any() for entry in valid.inputs if entry.values.dtype.kind != "f"):
         raise NothingToJudge("the first rows hold a null, which binary data cannot represent")
@@ -30,13 +30,13 @@ def test_inputs(ctx: Context[V2Client]) -> None:
 @check(
     "v2.binary.outputs",
     "required",
-    "Where the extension is offered, outputs are binary on request and hold the same answer.",
-    BINARY_EXTENSION,
+    source=BINARY_EXTENSION,
     on=REST,
     cases=("binary_data_output", "binary_data"),
     needs=[needs.data, binary_extension],
 )
 def test_outputs(ctx: Context[V2Client]) -> None:
+    """Where the extension is offered, outputs are binary on request and hold the same answer."""
     valid = valid_request(ctx)
     if ctx.case == "binary_data":
         valid = replace(valid, outputs=list(valid.ask().prediction.outputs))

@@ -11,7 +11,7 @@ from harness.suite.check import Context, NothingToJudge, Violation, check
 from harness.suite.kit.bad_requests import require_client_error
 from harness.suite.v2.echo import ECHO, echo_request, every_encoding, require_output, tensor
 from harness.suite.v2.inference import read_reply
-from harness.suite.v2.sources import BOTH, rest
+from harness.suite.v2.sources import rest
 from harness.target import Endpoint, Target
 
 _SOURCE = rest("Tensor Data Types")
@@ -62,16 +62,9 @@ def _round_trip(ctx: Context[V2Client], sent: Tensor, encoding: str) -> None:
     ctx.note(fidelity="exact")
 
 
-@check(
-    "v2.datatypes.extremes",
-    "required",
-    "Each of the 13 datatypes carries its extreme values exactly, or is refused.",
-    _SOURCE,
-    on=BOTH,
-    cases=_grid,
-    probe=ECHO,
-)
+@check("v2.datatypes.extremes", "required", source=_SOURCE, cases=_grid, probe=ECHO)
 def test_extremes(ctx: Context[V2Client]) -> None:
+    """Each of the 13 datatypes carries its extreme values exactly, or is refused."""
     datatype, encoding = ctx.case.split("-")
     _round_trip(ctx, _extreme_tensor(datatype), encoding)
 
@@ -79,25 +72,18 @@ def test_extremes(ctx: Context[V2Client]) -> None:
 @check(
     "v2.datatypes.non_text",
     "required",
-    "BYTES that are not UTF-8 arrive exactly, or are refused.",
-    _SOURCE,
-    on=BOTH,
+    source=_SOURCE,
     cases=lambda target, endpoint: [e for e in every_encoding(target, endpoint) if e != "json"],
     probe=ECHO,
 )
 def test_non_text(ctx: Context[V2Client]) -> None:
+    """BYTES that are not UTF-8 arrive exactly, or are refused."""
     _round_trip(ctx, _NON_TEXT, ctx.case)
 
 
-@check(
-    "v2.datatypes.clean_refusal",
-    "recommended",
-    "Data that the server cannot carry is refused as the caller's error, not with a crash.",
-    on=BOTH,
-    cases=every_encoding,
-    probe=ECHO,
-)
+@check("v2.datatypes.clean_refusal", "recommended", cases=every_encoding, probe=ECHO)
 def test_clean_refusal(ctx: Context[V2Client]) -> None:
+    """Data that the server cannot carry is refused as the caller's error, not with a crash."""
     tensors = {datatype: _extreme_tensor(datatype) for datatype in _datatypes(ctx.case)}
     if ctx.case != "json":
         tensors["BYTES that are not UTF-8"] = _NON_TEXT

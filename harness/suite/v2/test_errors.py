@@ -17,7 +17,7 @@ from harness.suite.v2.bad_requests import COMMON, MUTATIONS, each_bad_request
 from harness.suite.v2.calls import NO_SUCH_ROUTE, json_body, listed_versions, require_error_body
 from harness.suite.v2.echo import ECHO, echo_request, require_output, tensor
 from harness.suite.v2.inference import valid_request
-from harness.suite.v2.sources import BOTH, REST, rest
+from harness.suite.v2.sources import REST, rest
 
 _ERROR_OBJECT = rest("Inference Response JSON Error Object")
 _MODEL_FAILURES = {"reject": "client error", "crash": "server error"}
@@ -34,15 +34,10 @@ def _send_to_probe(ctx: Context[V2Client], request: Request) -> BadRequest:
 
 
 @check(
-    "v2.errors.refused",
-    "recommended",
-    "A bad request is refused as the caller's error: 4xx, or a code such as INVALID_ARGUMENT.",
-    on=BOTH,
-    cases=each_bad_request,
-    disruptive=True,
-    needs=[needs.data],
+    "v2.errors.refused", "recommended", cases=each_bad_request, disruptive=True, needs=[needs.data]
 )
 def test_refused(ctx: Context[V2Client]) -> None:
+    """A bad request is refused as the caller's error: 4xx, or a code such as INVALID_ARGUMENT."""
     response = _send_case(ctx).require_reply()
     if ctx.case == "numeric_id" and response.ok:
         raise NothingToJudge("a numeric id is accepted, which does no harm")
@@ -67,14 +62,13 @@ def _require_no_hidden_error(
 @check(
     "v2.errors.status",
     "required",
-    "A request that fails has an error status, not a success that holds an error or nothing.",
-    _ERROR_OBJECT,
-    on=BOTH,
+    source=_ERROR_OBJECT,
     cases=each_bad_request,
     disruptive=True,
     needs=[needs.data],
 )
 def test_status(ctx: Context[V2Client]) -> None:
+    """A request that fails has an error status, not a success that holds an error or nothing."""
     response = _send_case(ctx).response
     if response.ok:
         _require_no_hidden_error(ctx, response, may_be_empty=ctx.case == "no_inputs")
@@ -84,14 +78,14 @@ def test_status(ctx: Context[V2Client]) -> None:
 @check(
     "v2.errors.body",
     "required",
-    "A failed REST call has a JSON body with a string `error`.",
-    _ERROR_OBJECT,
+    source=_ERROR_OBJECT,
     on=REST,
     cases=each_bad_request,
     disruptive=True,
     needs=[needs.data],
 )
 def test_body(ctx: Context[V2Client]) -> None:
+    """A failed REST call has a JSON body with a string `error`."""
     response = _send_case(ctx).response
     if response.ok:
         raise NothingToJudge("the request was not refused")
@@ -104,7 +98,6 @@ def test_body(ctx: Context[V2Client]) -> None:
 @check(
     "v2.errors.transports",
     "recommended",
-    "REST and gRPC agree on a bad request: the caller's error, the server's, or none.",
     on=REST,
     cases=tuple(COMMON),
     disruptive=True,
@@ -112,33 +105,28 @@ def test_body(ctx: Context[V2Client]) -> None:
     needs=[needs.data, needs.both_transports],
 )
 def test_transports(ctx: Context[V2Client]) -> None:
+    """REST and gRPC agree on a bad request: the caller's error, the server's, or none."""
     over_grpc, over_rest = _send_case(ctx.other_transport()).response, _send_case(ctx).response
     require_same_blame(over_rest, over_grpc, f"the bad request ({ctx.case})")
 
 
 @check(
-    "v2.errors.recovery",
-    "required",
-    "A good request still gets its answer after each bad one.",
-    on=BOTH,
-    cases=each_bad_request,
-    disruptive=True,
-    needs=[needs.data],
+    "v2.errors.recovery", "required", cases=each_bad_request, disruptive=True, needs=[needs.data]
 )
 def test_recovery(ctx: Context[V2Client]) -> None:
+    """A good request still gets its answer after each bad one."""
     _send_case(ctx).require_recovery()
 
 
 @check(
     "v2.errors.decoding",
     "recommended",
-    "Data that the server's own codecs cannot decode is the caller's error.",
-    on=BOTH,
     cases=("wrong_count", "wrong_type"),
     probe=ECHO,
     disruptive=True,
 )
 def test_decoding(ctx: Context[V2Client]) -> None:
+    """Data that the server's own codecs cannot decode is the caller's error."""
     request = MUTATIONS[ctx.case](echo_request(ctx, [tensor("FP32", [[1, 2]])]))
     response = _send_to_probe(ctx, request).require_reply()
     require_client_error(response, f"the bad request ({ctx.case})")
@@ -153,15 +141,14 @@ def _make_model_fail(ctx: Context[V2Client]) -> BadRequest:
 @check(
     "v2.errors.model_failure",
     "required",
-    "When the model rejects its input or crashes, the call fails in the protocol's form, and the "
-    "next one works.",
-    _ERROR_OBJECT,
-    on=BOTH,
+    source=_ERROR_OBJECT,
     cases=tuple(_MODEL_FAILURES),
     probe=ECHO,
     disruptive=True,
 )
 def test_model_failure(ctx: Context[V2Client]) -> None:
+    """When the model rejects its input or crashes, the call fails in the protocol's form, and the
+    next one works."""
     failure = _make_model_fail(ctx)
     require_refused(failure.require_reply(), "a request on which the model failed")
     failure.require_recovery()
@@ -172,13 +159,12 @@ def test_model_failure(ctx: Context[V2Client]) -> None:
 @check(
     "v2.errors.model_blame",
     "recommended",
-    "A model's rejection is the caller's error, and its crash the server's.",
-    on=BOTH,
     cases=tuple(_MODEL_FAILURES),
     probe=ECHO,
     disruptive=True,
 )
 def test_model_blame(ctx: Context[V2Client]) -> None:
+    """A model's rejection is the caller's error, and its crash the server's."""
     response, expected = _make_model_fail(ctx).require_reply(), _MODEL_FAILURES[ctx.case]
     if blame(response) != expected:
         raise Violation(

@@ -5,7 +5,7 @@ from harness.clients.v2 import V2Client
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check
 from harness.suite.v2.calls import NO_SUCH_ROUTE, UNKNOWN, checked_client, json_body, require_200
 from harness.suite.v2.echo import UNREADY
-from harness.suite.v2.sources import BOTH, REST, rest
+from harness.suite.v2.sources import REST, rest
 
 _DEFINITIONS = rest("API Definitions")
 _NOT_AN_ANSWER = status.REDIRECTED | status.UNAUTHORIZED | NO_SUCH_ROUTE
@@ -21,20 +21,16 @@ def _require_yes(ctx: Context[V2Client], response: Response, method: str, proble
         raise Violation(problem, expected=expected, received=received)
 
 
-@check("v2.health.live", "required", "A running server says it is live.", _DEFINITIONS, on=BOTH)
+@check("v2.health.live", "required", source=_DEFINITIONS)
 def test_live(ctx: Context[V2Client]) -> None:
+    """A running server says it is live."""
     response = checked_client(ctx).ask("ServerLive")
     _require_yes(ctx, response, "ServerLive", "the server does not say it is live")
 
 
-@check(
-    "v2.health.ready",
-    "required",
-    "A server whose models are all ready says it is ready.",
-    _DEFINITIONS,
-    on=BOTH,
-)
+@check("v2.health.ready", "required", source=_DEFINITIONS)
 def test_ready(ctx: Context[V2Client]) -> None:
+    """A server whose models are all ready says it is ready."""
     response = checked_client(ctx).ask("ServerReady")
     is_answer = response.ok if ctx.endpoint.is_grpc else response.status not in _NOT_AN_ANSWER
     if is_answer and not ctx.client.says_yes(response, "ServerReady"):
@@ -44,27 +40,16 @@ def test_ready(ctx: Context[V2Client]) -> None:
     _require_yes(ctx, response, "ServerReady", "the readiness call fails")
 
 
-@check(
-    "v2.health.model_ready",
-    "required",
-    "A model that is being served is reported ready.",
-    rest("Model Ready"),
-    on=BOTH,
-)
+@check("v2.health.model_ready", "required", source=rest("Model Ready"))
 def test_model_ready(ctx: Context[V2Client]) -> None:
+    """A model that is being served is reported ready."""
     response = checked_client(ctx).ask("ModelReady")
     _require_yes(ctx, response, "ModelReady", "the model is not reported ready")
 
 
-@check(
-    "v2.health.body",
-    "recommended",
-    "A health reply's JSON body, which may be absent, agrees with its status.",
-    rest("Server Ready"),
-    on=REST,
-    cases=tuple(_CALLS),
-)
+@check("v2.health.body", "recommended", source=rest("Server Ready"), on=REST, cases=tuple(_CALLS))
 def test_body(ctx: Context[V2Client]) -> None:
+    """A health reply's JSON body, which may be absent, agrees with its status."""
     response = checked_client(ctx).ask(_CALLS[ctx.case])
     body = json_body(ctx, response)
     flags = {key: body[key] for key in ("live", "ready") if key in body}
@@ -82,34 +67,23 @@ def test_body(ctx: Context[V2Client]) -> None:
         )
 
 
-@check("v2.health.unknown_model", "recommended", "An unknown model is not ready.", on=BOTH)
+@check("v2.health.unknown_model", "recommended")
 def test_unknown_model(ctx: Context[V2Client]) -> None:
+    """An unknown model is not ready."""
     if ctx.client.says_yes(checked_client(ctx).ask("ModelReady", UNKNOWN), "ModelReady"):
         raise Violation("a model that does not exist is reported ready")
 
 
-@check(
-    "v2.health.unready_model",
-    "required",
-    "A model that cannot serve is not reported ready. Any error status may say so.",
-    rest("Model Ready"),
-    on=BOTH,
-    probe=UNREADY,
-)
+@check("v2.health.unready_model", "required", source=rest("Model Ready"), probe=UNREADY)
 def test_unready_model(ctx: Context[V2Client]) -> None:
+    """A model that cannot serve is not reported ready. Any error status may say so."""
     if ctx.client.says_yes(checked_client(ctx).ask("ModelReady"), "ModelReady"):
         raise Violation("a model that never became ready is reported ready")
 
 
-@check(
-    "v2.health.unready_server",
-    "required",
-    "A server is not ready while one of its models is not.",
-    _DEFINITIONS,
-    on=REST,
-    probe=UNREADY,
-)
+@check("v2.health.unready_server", "required", source=_DEFINITIONS, on=REST, probe=UNREADY)
 def test_unready_server(ctx: Context[V2Client]) -> None:
+    """A server is not ready while one of its models is not."""
     response = checked_client(ctx).ask("ServerReady")
     if ctx.client.says_yes(response, "ServerReady"):
         raise Violation(

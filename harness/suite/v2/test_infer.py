@@ -9,7 +9,7 @@ from harness.suite.kit.cases import each_encoding
 from harness.suite.v2.calls import require_200
 from harness.suite.v2.echo import ECHO, echo_request, tensor
 from harness.suite.v2.inference import InferRequest, read_reply, require_same_answer, valid_request
-from harness.suite.v2.sources import BOTH, REST, rest
+from harness.suite.v2.sources import REST, rest
 
 _REQUEST = rest("Inference Request JSON Object")
 _RESPONSE = rest("Inference Response JSON Object")
@@ -25,14 +25,13 @@ _MOST_OUTPUTS = 8
 @check(
     "v2.infer.reply",
     "required",
-    "A reply has status 200 and outputs whose `name`, `datatype`, unsigned `shape` and data fit "
-    "together and cover the batch. Over gRPC it is all typed, or has one raw entry per output.",
-    rest("Response Output"),
-    on=BOTH,
+    source=rest("Response Output"),
     cases=each_encoding,
     needs=[needs.data],
 )
 def test_reply(ctx: Context[V2Client]) -> None:
+    """A reply has status 200 and outputs whose `name`, `datatype`, unsigned `shape` and data fit
+    together and cover the batch. Over gRPC it is all typed, or has one raw entry per output."""
     valid = valid_request(ctx, ctx.case)
     response = valid.send()
     require_200(response)
@@ -42,44 +41,26 @@ def test_reply(ctx: Context[V2Client]) -> None:
         ctx.note(reply="raw" if is_raw else "typed")
 
 
-@check(
-    "v2.infer.model_name",
-    "required",
-    "A reply names its model.",
-    _RESPONSE,
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("v2.infer.model_name", "required", source=_RESPONSE, needs=[needs.data])
 def test_model_name(ctx: Context[V2Client]) -> None:
+    """A reply names its model."""
     # Any name will do, since a router may answer with the model that it chose.
     name = expect(valid_request(ctx).ask().prediction.model_name or None, str, "`model_name`")
     ctx.note(model_name=name)
 
 
-@check(
-    "v2.infer.field_types",
-    "required",
-    "A reply's `id` and `model_version`, where given, are strings.",
-    _RESPONSE,
-    on=REST,
-    needs=[needs.data],
-)
+@check("v2.infer.field_types", "required", source=_RESPONSE, on=REST, needs=[needs.data])
 def test_field_types(ctx: Context[V2Client]) -> None:
+    """A reply's `id` and `model_version`, where given, are strings."""
     document = valid_request(ctx).ask().message
     for key in ("id", "model_version"):
         if document.get(key) is not None:
             expect(document[key], str, f"`{key}`")
 
 
-@check(
-    "v2.infer.nulls",
-    "recommended",
-    "An optional field of a reply is left out rather than null.",
-    _RESPONSE,
-    on=REST,
-    needs=[needs.data],
-)
+@check("v2.infer.nulls", "recommended", source=_RESPONSE, on=REST, needs=[needs.data])
 def test_nulls(ctx: Context[V2Client]) -> None:
+    """An optional field of a reply is left out rather than null."""
     document = valid_request(ctx).ask().message
     nulls = {key for key in ("id", "model_version", "parameters") if document.get(key, "") is None}
     nulls |= {"parameters" for output in document["outputs"] if output.get("parameters", 1) is None}
@@ -93,41 +74,22 @@ def _require_id_back(valid: InferRequest, sent: str) -> None:
         raise Violation("the id did not come back", expected=repr(sent), received=repr(received))
 
 
-@check(
-    "v2.infer.id",
-    "required",
-    "A request's id comes back.",
-    _REQUEST,
-    on=BOTH,
-    cases=(*_IDS,),
-    needs=[needs.data],
-)
+@check("v2.infer.id", "required", source=_REQUEST, cases=(*_IDS,), needs=[needs.data])
 def test_id(ctx: Context[V2Client]) -> None:
+    """A request's id comes back."""
     _require_id_back(valid_request(ctx), _IDS[ctx.case])
 
 
-@check(
-    "v2.infer.id_newline",
-    "required",
-    "An id with a line break comes back too. Servers that copy the id into a header fail.",
-    _REQUEST,
-    on=BOTH,
-    disruptive=True,
-    needs=[needs.data],
-)
+@check("v2.infer.id_newline", "required", source=_REQUEST, disruptive=True, needs=[needs.data])
 def test_id_newline(ctx: Context[V2Client]) -> None:
+    """An id with a line break comes back too. Servers that copy the id into a header fail."""
     _require_id_back(valid_request(ctx), "first\nsecond")
 
 
-@check(
-    "v2.infer.minimal",
-    "required",
-    "A request without `id`, `parameters` and `outputs` is answered, and not with an earlier id.",
-    _REQUEST,
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("v2.infer.minimal", "required", source=_REQUEST, needs=[needs.data])
 def test_minimal(ctx: Context[V2Client]) -> None:
+    """A request without `id`, `parameters` and `outputs` is answered, and not with an earlier
+    id."""
     valid = valid_request(ctx)
     earlier = "harness-earlier"
     valid.send(id=earlier)
@@ -143,15 +105,9 @@ def _output_names(valid: InferRequest) -> list[str]:
     return list(declared or valid.ask(outputs=()).prediction.outputs)[:_MOST_OUTPUTS]
 
 
-@check(
-    "v2.outputs.all",
-    "required",
-    "A request without `outputs` gets every output that the metadata declares.",
-    _REQUEST,
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("v2.outputs.all", "required", source=_REQUEST, needs=[needs.data])
 def test_all_outputs(ctx: Context[V2Client]) -> None:
+    """A request without `outputs` gets every output that the metadata declares."""
     declared = list(ctx.client.signature.output_names)
     if not declared:
         raise NothingToJudge("the metadata declares no output")
@@ -163,12 +119,11 @@ def test_all_outputs(ctx: Context[V2Client]) -> None:
 @check(
     "v2.outputs.requested",
     "required",
-    "Each output comes back when asked for, with the same values whatever else is asked for.",
-    rest("Inference Request Examples"),
-    on=BOTH,
+    source=rest("Inference Request Examples"),
     needs=[needs.data],
 )
 def test_requested_outputs(ctx: Context[V2Client]) -> None:
+    """Each output comes back when asked for, with the same values whatever else is asked for."""
     valid = valid_request(ctx)
     names = _output_names(valid)
     for asked in [names[::-1], *([name] for name in names)]:
@@ -179,15 +134,9 @@ def test_requested_outputs(ctx: Context[V2Client]) -> None:
         require_same_answer(ctx, replace(valid, outputs=names), wanted, f"asking for {asked}")
 
 
-@check(
-    "v2.outputs.only",
-    "recommended",
-    "Outputs that were not asked for are left out.",
-    rest("Request Output"),
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("v2.outputs.only", "recommended", source=rest("Request Output"), needs=[needs.data])
 def test_only_requested_outputs(ctx: Context[V2Client]) -> None:
+    """Outputs that were not asked for are left out."""
     valid = valid_request(ctx)
     names = _output_names(valid)
     if len(names) < 2:
@@ -197,14 +146,8 @@ def test_only_requested_outputs(ctx: Context[V2Client]) -> None:
         raise Violation("other outputs came too", expected=names[-1:], received=received)
 
 
-@check(
-    "v2.outputs.filtering",
-    "observed",
-    "Whether the server selects the requested outputs itself, or leaves that to each model.",
-    rest("Request Output"),
-    on=BOTH,
-    probe=ECHO,
-)
+@check("v2.outputs.filtering", "observed", source=rest("Request Output"), probe=ECHO)
 def test_filtering(ctx: Context[V2Client]) -> None:
+    """Whether the server selects the requested outputs itself, or leaves that to each model."""
     reply = echo_request(ctx, [tensor("INT32", [[1]]), tensor("FP32", [[2]])]).ask(outputs=["FP32"])
     ctx.note(f"asked for FP32 alone, it returns {', '.join(reply.prediction.outputs)}")

@@ -17,7 +17,7 @@ from harness.suite.v2.calls import (
     server_metadata,
 )
 from harness.suite.v2.inference import valid_request
-from harness.suite.v2.sources import BOTH, REST, rest
+from harness.suite.v2.sources import REST, rest
 
 _MODEL = rest("Model Metadata Response JSON Object")
 _SIDES = ("inputs", "outputs")
@@ -52,14 +52,9 @@ def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[
     return tensors
 
 
-@check(
-    "v2.metadata.server",
-    "required",
-    "Server metadata has a string `name`, a string `version` and a list of `extensions`.",
-    rest("Server Metadata Response JSON Object"),
-    on=BOTH,
-)
+@check("v2.metadata.server", "required", source=rest("Server Metadata Response JSON Object"))
 def test_server(ctx: Context[V2Client]) -> None:
+    """Server metadata has a string `name`, a string `version` and a list of `extensions`."""
     metadata = server_metadata(ctx)
     for key in ("name", "version"):
         ctx.note(**{key: expect(metadata.get(key), str, f"`{key}`")})
@@ -69,14 +64,9 @@ def test_server(ctx: Context[V2Client]) -> None:
     ctx.note(extensions=", ".join(metadata["extensions"]))
 
 
-@check(
-    "v2.metadata.model",
-    "required",
-    "Model metadata has a `name` and a string `platform`; `versions`, if given, lists strings.",
-    _MODEL,
-    on=BOTH,
-)
+@check("v2.metadata.model", "required", source=_MODEL)
 def test_model(ctx: Context[V2Client]) -> None:
+    """Model metadata has a `name` and a string `platform`; `versions`, if given, lists strings."""
     metadata = model_metadata(ctx)
     if not expect(metadata.get("name"), str, "`name`"):
         raise Violation("the metadata names no model", expected=ctx.target.model)
@@ -84,54 +74,33 @@ def test_model(ctx: Context[V2Client]) -> None:
     _require_strings(optional(metadata.get("versions"), list, "`versions`"), "`versions`")
 
 
-@check(
-    "v2.metadata.tensors",
-    "required",
-    "Each declared tensor has a `name`, a known `datatype` and a `shape`, with -1 where free.",
-    _MODEL,
-    on=BOTH,
-)
+@check("v2.metadata.tensors", "required", source=_MODEL)
 def test_tensors(ctx: Context[V2Client]) -> None:
+    """Each declared tensor has a `name`, a known `datatype` and a `shape`, with -1 where free."""
     metadata = model_metadata(ctx)
     inputs, outputs = (_declared(metadata, side) for side in _SIDES)
     if not inputs and not outputs:
         raise NothingToJudge("the metadata declares no tensor")
 
 
-@check(
-    "v2.metadata.signature",
-    "recommended",
-    "Model metadata declares inputs and outputs. The OpenAPI file makes them optional.",
-    _MODEL,
-    on=BOTH,
-)
+@check("v2.metadata.signature", "recommended", source=_MODEL)
 def test_signature(ctx: Context[V2Client]) -> None:
+    """Model metadata declares inputs and outputs. The OpenAPI file makes them optional."""
     metadata = model_metadata(ctx)
     if absent := [side for side in _SIDES if not metadata.get(side)]:
         raise Violation(f"the metadata declares no {' and no '.join(absent)}")
 
 
-@check(
-    "v2.metadata.platform",
-    "observed",
-    "`platform` is one of seven names, but is for information only.",
-    rest("Platforms"),
-    on=BOTH,
-)
+@check("v2.metadata.platform", "observed", source=rest("Platforms"))
 def test_platform(ctx: Context[V2Client]) -> None:
+    """`platform` is one of seven names, but is for information only."""
     platform = str(model_metadata(ctx).get("platform"))
     ctx.note(f"the platform is {platform!r}", platform=platform, listed=platform in _PLATFORMS)
 
 
-@check(
-    "v2.metadata.replies",
-    "recommended",
-    "Each output of a reply has the name, datatype and shape that the metadata declares.",
-    _MODEL,
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("v2.metadata.replies", "recommended", source=_MODEL, needs=[needs.data])
 def test_replies_agree(ctx: Context[V2Client]) -> None:
+    """Each output of a reply has the name, datatype and shape that the metadata declares."""
     declared = _declared(model_metadata(ctx), "outputs")
     if not declared:
         raise NothingToJudge("the metadata declares no output")
@@ -156,15 +125,9 @@ def test_replies_agree(ctx: Context[V2Client]) -> None:
             )
 
 
-@check(
-    "v2.metadata.transports",
-    "recommended",
-    "REST and gRPC declare the same inputs and outputs.",
-    on=REST,
-    once=True,
-    needs=[needs.both_transports],
-)
+@check("v2.metadata.transports", "recommended", on=REST, once=True, needs=[needs.both_transports])
 def test_transports_agree(ctx: Context[V2Client]) -> None:
+    """REST and gRPC declare the same inputs and outputs."""
     documents = model_metadata(ctx), model_metadata(ctx.other_transport())
     for side in _SIDES:
         over_rest, over_grpc = (_declared(document, side) for document in documents)
@@ -176,24 +139,20 @@ def test_transports_agree(ctx: Context[V2Client]) -> None:
             )
 
 
-@check(
-    "v2.metadata.unknown_model",
-    "recommended",
-    "Asking for an unknown model's metadata is the caller's error.",
-    on=BOTH,
-)
+@check("v2.metadata.unknown_model", "recommended")
 def test_unknown_model(ctx: Context[V2Client]) -> None:
+    """Asking for an unknown model's metadata is the caller's error."""
     require_client_error(checked_client(ctx).ask("ModelMetadata", UNKNOWN), "an unknown model")
 
 
 @check(
     "v2.metadata.error",
     "required",
-    "A failed metadata call has an error status and a JSON body with a string `error`.",
-    rest("Model Metadata Response JSON Error Object"),
+    source=rest("Model Metadata Response JSON Error Object"),
     on=REST,
 )
 def test_error(ctx: Context[V2Client]) -> None:
+    """A failed metadata call has an error status and a JSON body with a string `error`."""
     response = checked_client(ctx).ask("ModelMetadata", UNKNOWN)
     if not response.ok:
         require_error_body(ctx, response)
@@ -203,14 +162,9 @@ def test_error(ctx: Context[V2Client]) -> None:
         raise NothingToJudge("the call did not fail")
 
 
-@check(
-    "v2.metadata.nulls",
-    "recommended",
-    "An optional field of the metadata is left out rather than null.",
-    _MODEL,
-    on=REST,
-)
+@check("v2.metadata.nulls", "recommended", source=_MODEL, on=REST)
 def test_nulls(ctx: Context[V2Client]) -> None:
+    """An optional field of the metadata is left out rather than null."""
     metadata = model_metadata(ctx)
     if nulls := [key for key in ("versions", *_SIDES) if metadata.get(key, "") is None]:
         raise Violation(f"`{nulls[0]}` is null, which the schema does not allow")

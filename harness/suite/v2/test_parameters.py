@@ -7,7 +7,7 @@ from harness.clients.v2 import V2Client
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.v2.echo import ECHO, echo_request, tensor
 from harness.suite.v2.inference import require_same_answer, valid_request
-from harness.suite.v2.sources import BOTH, REST, rest
+from harness.suite.v2.sources import REST, rest
 from harness.target.model import TagValue
 
 _SOURCE = rest("Parameters")
@@ -23,15 +23,11 @@ _WIDE: dict[str, TagValue] = {"double": 0.25, "uint64": 2**64 - 1}
 
 
 @check(
-    "v2.parameters.accepted",
-    "required",
-    "String, number and boolean parameters are allowed on a request, its inputs and its outputs.",
-    _SOURCE,
-    on=BOTH,
-    cases=tuple(_FIELDS),
-    needs=[needs.data],
+    "v2.parameters.accepted", "required", source=_SOURCE, cases=tuple(_FIELDS), needs=[needs.data]
 )
 def test_accepted(ctx: Context[V2Client]) -> None:
+    """String, number and boolean parameters are allowed on a request, its inputs and its
+    outputs."""
     valid = valid_request(ctx)
     values: dict[str, TagValue] = {"harness_text": "é", "harness_count": 7, "harness_flag": True}
     if not ctx.endpoint.is_grpc:  # the gRPC specification's prose has no double parameter
@@ -42,15 +38,9 @@ def test_accepted(ctx: Context[V2Client]) -> None:
     require_same_answer(ctx, valid, outputs, "adding parameters that the server does not know")
 
 
-@check(
-    "v2.parameters.reply",
-    "recommended",
-    "A reply's parameters are strings, numbers or booleans. The OpenAPI file allows more.",
-    _SOURCE,
-    on=REST,
-    needs=[needs.data],
-)
+@check("v2.parameters.reply", "recommended", source=_SOURCE, on=REST, needs=[needs.data])
 def test_reply(ctx: Context[V2Client]) -> None:
+    """A reply's parameters are strings, numbers or booleans. The OpenAPI file allows more."""
     reply = valid_request(ctx).ask()
     tables = [reply.prediction.tags, *reply.output_parameters.values()]
     if not any(tables):
@@ -67,16 +57,9 @@ def _echoed(ctx: Context[V2Client], place: str, values: dict[str, TagValue]) -> 
     return {key: value for key, value in (table or {}).items() if key in values}
 
 
-@check(
-    "v2.parameters.echo",
-    "recommended",
-    "Parameters of a request and of an input reach the model, and return, with value and type.",
-    _SOURCE,
-    on=BOTH,
-    cases=("request", "input"),
-    probe=ECHO,
-)
+@check("v2.parameters.echo", "recommended", source=_SOURCE, cases=("request", "input"), probe=ECHO)
 def test_echo(ctx: Context[V2Client]) -> None:
+    """Parameters of a request and of an input reach the model, and return, with value and type."""
     received = _echoed(ctx, ctx.case, _VALUES)
     for key, value in _VALUES.items():
         if received.get(key) != value or isinstance(received[key], bool) != isinstance(value, bool):
@@ -84,16 +67,10 @@ def test_echo(ctx: Context[V2Client]) -> None:
             raise Violation(f"parameter {key!r} is {how}", expected=_VALUES, received=received)
 
 
-@check(
-    "v2.parameters.wide",
-    "observed",
-    "Whether double and uint64 parameters reach the model. The proto has them; the prose does not.",
-    _SOURCE,
-    on=BOTH,
-    cases=tuple(_WIDE),
-    probe=ECHO,
-)
+@check("v2.parameters.wide", "observed", source=_SOURCE, cases=tuple(_WIDE), probe=ECHO)
 def test_wide(ctx: Context[V2Client]) -> None:
+    """Whether double and uint64 parameters reach the model. The proto has them; the prose does
+    not."""
     sent = _WIDE[ctx.case]
     received = _echoed(ctx, "request", {"probe_wide": sent}).get("probe_wide")
     ctx.note(kept=received == sent)

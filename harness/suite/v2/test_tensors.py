@@ -13,7 +13,7 @@ from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.kit.cases import each_encoding
 from harness.suite.v2.echo import ECHO, echo_request, every_encoding, output, require_output, tensor
 from harness.suite.v2.inference import require_same_answer, valid_request
-from harness.suite.v2.sources import BOTH, REST, grpc, rest
+from harness.suite.v2.sources import REST, grpc, rest
 from harness.target import Endpoint, Target
 
 _DATA = rest("Tensor Data")
@@ -31,15 +31,9 @@ def _nest(document: dict[str, Any]) -> None:
         entry["data"] = np.array(entry["data"], object).reshape(entry["shape"]).tolist()
 
 
-@check(
-    "v2.tensor.nested",
-    "required",
-    "Nested data gets the same answer as flat data.",
-    _DATA,
-    on=REST,
-    needs=[needs.data],
-)
+@check("v2.tensor.nested", "required", source=_DATA, on=REST, needs=[needs.data])
 def test_nested(ctx: Context[V2Client]) -> None:
+    """Nested data gets the same answer as flat data."""
     valid = valid_request(ctx)
     if all(entry.values.ndim < 2 for entry in valid.inputs):
         raise NothingToJudge("every input has one axis, so flat and nested data are the same")
@@ -47,15 +41,9 @@ def test_nested(ctx: Context[V2Client]) -> None:
     require_same_answer(ctx, valid, outputs, "nesting the data")
 
 
-@check(
-    "v2.tensor.reply_nesting",
-    "required",
-    "A reply's data is flat, or nested as its shape says.",
-    _DATA,
-    on=REST,
-    needs=[needs.data],
-)
+@check("v2.tensor.reply_nesting", "required", source=_DATA, on=REST, needs=[needs.data])
 def test_reply_nesting(ctx: Context[V2Client]) -> None:
+    """A reply's data is flat, or nested as its shape says."""
     for entry in valid_request(ctx).ask().message["outputs"]:
         if not isinstance(entry["data"], list):  # a scalar
             continue
@@ -69,15 +57,9 @@ def test_reply_nesting(ctx: Context[V2Client]) -> None:
             )
 
 
-@check(
-    "v2.tensor.column",
-    "recommended",
-    "A column gets the same answer as [N] and as [N, 1], or one of them is refused.",
-    on=BOTH,
-    disruptive=True,
-    needs=[needs.data],
-)
+@check("v2.tensor.column", "recommended", disruptive=True, needs=[needs.data])
 def test_column(ctx: Context[V2Client]) -> None:
+    """A column gets the same answer as [N] and as [N, 1], or one of them is refused."""
     valid = valid_request(ctx)
     if any(entry.values.shape[1:] not in ((), (1,)) for entry in valid.inputs):
         raise NothingToJudge("the inputs are not single columns")
@@ -95,16 +77,9 @@ def _layouts(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
     return every_encoding(target, endpoint) + (() if endpoint.is_grpc else ("nested",))
 
 
-@check(
-    "v2.tensor.row_major",
-    "required",
-    "The model sees elements in row-major order, and raw ones as little-endian.",
-    _DATA,
-    on=BOTH,
-    cases=_layouts,
-    probe=ECHO,
-)
+@check("v2.tensor.row_major", "required", source=_DATA, cases=_layouts, probe=ECHO)
 def test_row_major(ctx: Context[V2Client]) -> None:
+    """The model sees elements in row-major order, and raw ones as little-endian."""
     # An echo would hide a wrong byte order. A sum shows it, since these values carry between bytes.
     sent = [tensor("INT32", [[200, 100, 70_000], [4, 50, 600]], "sum")]
     if ctx.case == "nested":
@@ -114,16 +89,9 @@ def test_row_major(ctx: Context[V2Client]) -> None:
     require_output(reply, tensor("INT32", [70_300, 654], "sum"))
 
 
-@check(
-    "v2.tensor.several",
-    "required",
-    "Tensors of different types and sizes in one message each keep their own data.",
-    grpc("Inference"),
-    on=BOTH,
-    cases=every_encoding,
-    probe=ECHO,
-)
+@check("v2.tensor.several", "required", source=grpc("Inference"), cases=every_encoding, probe=ECHO)
 def test_several(ctx: Context[V2Client]) -> None:
+    """Tensors of different types and sizes in one message each keep their own data."""
     sent = [
         tensor("INT64", [[1, 2, 3]]),
         tensor("BYTES", [["one", "three"]]),
@@ -135,15 +103,9 @@ def test_several(ctx: Context[V2Client]) -> None:
         require_output(reply, entry)
 
 
-@check(
-    "v2.tensor.shapes",
-    "recommended",
-    "A tensor of any rank or size keeps its values, or is refused.",
-    on=BOTH,
-    cases=tuple(_SHAPES),
-    probe=ECHO,
-)
+@check("v2.tensor.shapes", "recommended", cases=tuple(_SHAPES), probe=ECHO)
 def test_shapes(ctx: Context[V2Client]) -> None:
+    """A tensor of any rank or size keeps its values, or is refused."""
     shape = _SHAPES[ctx.case]
     sent = tensor("INT32", np.arange(1, math.prod(shape) + 1).reshape(shape))
     reply = echo_request(ctx, [sent]).ask_unless_refused()
@@ -152,15 +114,10 @@ def test_shapes(ctx: Context[V2Client]) -> None:
         ctx.note(f"shape {list(shape)} comes back as {list(received)}")
 
 
-@check(
-    "v2.tensor.non_finite",
-    "recommended",
-    "NaN and infinities cross gRPC unchanged. Over REST, the reply that holds one is still JSON.",
-    on=BOTH,
-    cases=each_encoding,
-    probe=ECHO,
-)
+@check("v2.tensor.non_finite", "recommended", cases=each_encoding, probe=ECHO)
 def test_non_finite(ctx: Context[V2Client]) -> None:
+    """NaN and infinities cross gRPC unchanged. Over REST, the reply that holds one is still
+    JSON."""
     if ctx.endpoint.is_grpc:
         sent = tensor("FP64", [[math.nan, math.inf, -math.inf, 1.0]])
         require_output(echo_request(ctx, [sent], ctx.case).ask(), sent)
@@ -172,15 +129,10 @@ def test_non_finite(ctx: Context[V2Client]) -> None:
 
 
 @check(
-    "v2.tensor.null",
-    "recommended",
-    "A null element comes back as null, or is refused.",
-    on=REST,
-    cases=("FP64", "BYTES"),
-    probe=ECHO,
-    disruptive=True,
+    "v2.tensor.null", "recommended", on=REST, cases=("FP64", "BYTES"), probe=ECHO, disruptive=True
 )
 def test_null(ctx: Context[V2Client]) -> None:
+    """A null element comes back as null, or is refused."""
     sent = tensor(ctx.case, [["a" if ctx.case == "BYTES" else 1.5, None]])
     require_output(echo_request(ctx, [sent]).ask_unless_refused(), sent)
 
@@ -188,28 +140,22 @@ def test_null(ctx: Context[V2Client]) -> None:
 @check(
     "v2.tensor.coercion",
     "observed",
-    "An element of the wrong type may be coerced or refused.",
-    _DATA,
+    source=_DATA,
     on=REST,
     cases=tuple(_MISTYPED),
     probe=ECHO,
     disruptive=True,
 )
 def test_coercion(ctx: Context[V2Client]) -> None:
+    """An element of the wrong type may be coerced or refused."""
     datatype, element = _MISTYPED[ctx.case]
     sent = Tensor(datatype, datatype, np.array([[element]], object))
     received = output(echo_request(ctx, [sent]).ask_unless_refused(), datatype).ravel().tolist()
     ctx.note(f"{[element]!r} as {datatype} becomes {received!r}")
 
 
-@check(
-    "v2.tensor.text_type",
-    "observed",
-    "The type in which text reaches the model, which may differ between REST and gRPC.",
-    on=BOTH,
-    cases=each_encoding,
-    probe=ECHO,
-)
+@check("v2.tensor.text_type", "observed", cases=each_encoding, probe=ECHO)
 def test_text_type(ctx: Context[V2Client]) -> None:
+    """The type in which text reaches the model, which may differ between REST and gRPC."""
     names = output(echo_request(ctx, [tensor("BYTES", [["é"]], "type")], ctx.case).ask(), "type")
     ctx.note(f"text reaches the model as {', '.join(map(str, names.ravel()))}")

@@ -4,19 +4,14 @@ from harness.clients.v2 import V2Client
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.v2.calls import listed_versions
 from harness.suite.v2.inference import read_reply, valid_request
-from harness.suite.v2.sources import BOTH, REST, grpc, rest
+from harness.suite.v2.sources import REST, grpc, rest
 
 _MOST_VERSIONS = 8
 
 
-@check(
-    "v2.versions.listed",
-    "required",
-    "Each version that the metadata lists can be asked for.",
-    rest("Model Metadata Response JSON Object"),
-    on=BOTH,
-)
+@check("v2.versions.listed", "required", source=rest("Model Metadata Response JSON Object"))
 def test_listed(ctx: Context[V2Client]) -> None:
+    """Each version that the metadata lists can be asked for."""
     versions = listed_versions(ctx)
     if not versions:
         raise NothingToJudge("the metadata lists no version")
@@ -29,12 +24,11 @@ def test_listed(ctx: Context[V2Client]) -> None:
 @check(
     "v2.versions.requested",
     "required",
-    "A request for a version is answered by that version.",
-    rest("Inference Response JSON Object"),
-    on=BOTH,
+    source=rest("Inference Response JSON Object"),
     needs=[needs.data],
 )
 def test_requested(ctx: Context[V2Client]) -> None:
+    """A request for a version is answered by that version."""
     valid = valid_request(ctx)
     version, listed = valid.version, listed_versions(ctx)
     if version is None and listed:
@@ -48,15 +42,9 @@ def test_requested(ctx: Context[V2Client]) -> None:
         raise Violation("another version answered", expected=version, received=answered_by)
 
 
-@check(
-    "v2.versions.default",
-    "required",
-    "Given no version, the server picks one. Over REST it may refuse instead.",
-    grpc("Inference"),
-    on=BOTH,
-    needs=[needs.data],
-)
+@check("v2.versions.default", "required", source=grpc("Inference"), needs=[needs.data])
 def test_default(ctx: Context[V2Client]) -> None:
+    """Given no version, the server picks one. Over REST it may refuse instead."""
     valid = valid_request(ctx)
     response = valid.send(version=None)
     if not ctx.endpoint.is_grpc and valid.version and not response.ok:
@@ -69,12 +57,12 @@ def test_default(ctx: Context[V2Client]) -> None:
 @check(
     "v2.versions.reported",
     "recommended",
-    "A reply names a version only if the server has versions, so that it can be asked for.",
-    rest("Inference Response JSON Object"),
+    source=rest("Inference Response JSON Object"),
     on=REST,
     needs=[needs.data],
 )
 def test_reported(ctx: Context[V2Client]) -> None:
+    """A reply names a version only if the server has versions, so that it can be asked for."""
     valid = valid_request(ctx)
     version = valid.ask().prediction.model_version
     if version is not None and not (version and valid.send(version=str(version)).ok):
