@@ -1,5 +1,6 @@
 """Rows: named columns of equal length, the common source of every request."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -26,7 +27,7 @@ def as_column(values: ArrayLike | Sequence[Any]) -> Array:
         array = np.array(array.data)
         if absent.any():
             array[absent] = np.nan if array.dtype.kind == "f" else None
-    return _narrowed(array) if array.dtype == object else array
+    return _narrowed(array) if array.dtype == object and not is_ragged(array) else array
 
 
 def _narrowed(objects: Array) -> Array:
@@ -55,6 +56,49 @@ def _narrowed(objects: Array) -> Array:
     return objects
 
 
+def from_values(values: Sequence[Array | None]) -> Array:
+    """A column from each row's own array, with None for a row that has no value.
+
+    Values of one shape are stacked. Otherwise the column is ragged: it has one axis, and holds
+    each row's array as an object.
+    """
+    present = [value for value in values if value is not None]
+    if len(present) == len(values) and len({value.shape for value in present}) == 1:
+        return concatenate([value[np.newaxis] for value in present], axis=0)
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def is_ragged(column: Array) -> bool:
+    """Whether the column holds an array of its own for each row."""
+    if column.dtype != object or column.ndim != 1:
+        return False
+    return isinstance(next((value for value in column if value is not None), None), np.ndarray)
+
+
+def value_at(column: Array, row: int) -> Array | None:
+    """One row's value as an array of any rank. In a ragged column, a row may have none."""
+    value: Array | None = column[row] if is_ragged(column) else column[row, ...]
+    return value
+
+
+def row_bytes(columns: Mapping[str, Array]) -> Array:
+    """About how much memory each row takes. Chunks, samples and pools are sized by this."""
+    sizes = [
+        np.fromiter(map(_size, column), np.int64, len(column))
+        if column.dtype == object
+        else np.full(len(column), column[:1].nbytes)
+        for column in columns.values()
+    ]
+    return np.asarray(np.sum(sizes, axis=0))
+
+
+def _size(value: object) -> int:
+    if isinstance(value, np.ndarray):
+        return sum(map(_size, value.flat)) if value.dtype == object else value.nbytes
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return sys.getsizeof(value) + sum(map(_size, parts))
+
+
 def _fits_a_float(value: float | None) -> bool:
     return not isinstance(value, int) or abs(value) <= 2**53
 
@@ -63,6 +107,8 @@ def missing(column: Array) -> Array:
     """Which elements are missing."""
     if column.dtype.kind == "f":
         return np.asarray(np.isnan(column))
+    if is_ragged(column):
+        return np.array([value is None for value in column])
     if column.dtype == object:
         return np.asarray(np.equal(column, np.array(None)))
     return np.ma.getmaskarray(column)
@@ -75,6 +121,8 @@ def by_row(flags: Array) -> Array:
 
 def cells(column: Array) -> list[Any]:
     """Python values, nested for a tensor, with None for what is missing."""
+    if is_ragged(column):
+        return [None if value is None else cells(value[np.newaxis])[0] for value in column]
     if column.dtype.kind == "f" and (absent := missing(column)).any():
         column = np.ma.MaskedArray(column, mask=absent)
     values: list[Any] = column.tolist()
@@ -87,11 +135,13 @@ def take(columns: Mapping[str, Array], positions: Positions) -> dict[str, Array]
 
 
 def join(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-    """Parts with the same names and row shapes, one after another."""
+    """Parts with the same names, one after another."""
     return {name: _join_column([part[name] for part in parts]) for name in parts[0]}
 
 
 def _join_column(pieces: list[Array]) -> Array:
+    if any(map(is_ragged, pieces)) or len({piece.shape[1:] for piece in pieces}) > 1:
+        return from_values([value_at(piece, row) for piece in pieces for row in range(len(piece))])
     if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
         return as_column([row for piece in pieces for row in cells(piece)])
     return concatenate(pieces, axis=0)
