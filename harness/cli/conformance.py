@@ -17,8 +17,8 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[TARGET]...",
-            help="Target files or reference servers (ray_serve, seldon, mlserver). "
-            "Without one, all three. Unknown options go to pytest.",
+            help="Target files or reference servers. "
+            "Without one: ray_serve, seldon and mlserver. Unknown options go to pytest.",
         ),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on recommended rules.")] = False,
@@ -48,7 +48,7 @@ def command(
 ) -> None:
     """Run the checks against model servers."""
     from harness.errors import HarnessError
-    from harness.reference import open_targets, server_names
+    from harness.reference import default_server_names, open_targets, server_names
     from harness.report import Delivery
     from harness.results.conformance import Settings
     from harness.suite.runner.accept import run_accepting
@@ -59,7 +59,7 @@ def command(
     for_pytest += selection(check or (), endpoint or (), case or ())
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
-    names = names or list(server_names())
+    names = names or default_server_names()
     if accept and any(name.partition(":")[0] in server_names() for name in names):
         raise HarnessError("--accept edits your own target files; give no reference server")
     if accept and files:

@@ -12,16 +12,17 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[SERVER]...",
-            help="seldon, mlserver, ray_serve, or a variant as SERVER:VARIANT. All, if left out.",
+            help="A reference server, or a variant as SERVER:VARIANT. "
+            "Without one: ray_serve, seldon and mlserver.",
             show_default=False,
         ),
     ] = None,
     probes: Annotated[bool, typer.Option("--probes", help="Also host the probe models.")] = False,
 ) -> None:
     """Keep reference servers up until Ctrl-C, and print their addresses and target files."""
-    from harness.reference import running, server_names
+    from harness.reference import default_server_names, running
 
-    with running(servers or server_names(), probes=probes) as started:
+    with running(servers or default_server_names(), probes=probes) as started:
         try:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             for server in started:

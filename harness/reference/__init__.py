@@ -1,12 +1,13 @@
 """Builds, trains, starts and stops what is in servers/."""
 
 from harness.reference.builds import ensure_environment, ensure_model
-from harness.reference.folders import server_names, shipped
+from harness.reference.folders import default_server_names, server_names, shipped
 from harness.reference.server import Server
 from harness.reference.targets import open_targets, running
 
 __all__ = [
     "Server",
+    "default_server_names",
     "ensure_environment",
     "ensure_model",
     "open_targets",

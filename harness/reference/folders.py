@@ -1,5 +1,6 @@
 """Where the folders that ship with the harness are."""
 
+import tomllib
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -13,3 +14,13 @@ def shipped(folder: str) -> Path:
 
 def server_names() -> list[str]:
     return sorted(recipe.parent.name for recipe in shipped("servers").glob("*/server.toml"))
+
+
+def default_server_names() -> list[str]:
+    """The servers that a command uses when it is given none. The others run only when named."""
+    recipes = {name: shipped("servers") / name / "server.toml" for name in server_names()}
+    return [
+        name
+        for name, recipe in recipes.items()
+        if tomllib.loads(recipe.read_text(encoding="utf-8")).get("default")
+    ]

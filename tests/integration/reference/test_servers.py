@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from harness.data import load_data
-from harness.reference import ensure_environment, ensure_model, server_names, shipped
+from harness.reference import ensure_environment, ensure_model, shipped
 from harness.reference.process import is_loopback
 from harness.results.conformance import Settings
 from harness.suite.runner.launcher import run_suite
@@ -50,7 +50,7 @@ def post(served, route, document, authorization=KEY):
 
 class TestWhileServing:
     def test_every_address_is_printed(self, served):
-        assert sorted(served.targets) == server_names() == ["mlserver", "ray_serve", "seldon"]
+        assert sorted(served.targets) == ["mlserver", "ray_serve", "seldon"]
         for target in served.targets.values():
             urls = [endpoint.url for endpoint in target.endpoints] + list(target.metrics.urls)
             assert all(url in served.output for url in urls)
