@@ -28,6 +28,9 @@ class Dataset:
     """The V2 tensors that the target names for these rows."""
     positions: Array = field(default_factory=lambda: np.empty(0, np.intp))
     """Each row's place in its file, counted from 0."""
+    parameters: Array | None = None
+    """For each row, a dict of the V2 request parameters that it brings. They win over the
+    target's, and rows share a request only if theirs are equal."""
 
     def __post_init__(self) -> None:
         if len(self.positions) != len(self.rows):
@@ -44,6 +47,7 @@ class Dataset:
             None if self.labels is None else take({"": self.labels}, positions)[""],
             self.inputs,
             take({"": self.positions}, positions)[""],
+            None if self.parameters is None else take({"": self.parameters}, positions)[""],
         )
 
     def sample(self, count: int, seed: int) -> "Dataset":

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from harness.target.base import FilePath, Section
+from harness.target.model import TagValue
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
-    "FP16", "FP32", "FP64", "BYTES",
+    "FP16", "BF16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 
 
@@ -20,7 +21,11 @@ class Input(Section):
     name: str
     datatype: Datatype
     shape: tuple[int, ...] | None = None
-    """With -1 for the batch, as in model metadata. The rows' own shape, if left out."""
+    """As in model metadata, with -1 for a free axis. The rows' own shape, if left out."""
+    optional: bool = False
+    """Leave this input out of the request for a row whose value is missing."""
+    parameters: dict[str, TagValue] = Field(default_factory=dict)
+    """Sent with this input."""
 
 
 class Missing(Section):

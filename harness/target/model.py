@@ -103,12 +103,14 @@ class Latency(Section):
 
 
 class Limits(Section):
-    """How much of a reply the harness will hold."""
+    """How much the harness will hold at once."""
 
     reply_mb: float = Field(default=64.0, gt=0, le=2000)
     """Megabytes in one reply, after decompression."""
     nesting: int = Field(default=64, ge=8, le=512)
     """Levels of lists and objects in a JSON reply."""
+    batch_mb: float = Field(default=8.0, gt=0, le=2000)
+    """Megabytes of inputs and answers in one batch. Two rows may always share one."""
 
     @property
     def reply_bytes(self) -> int:

@@ -11,7 +11,7 @@ from harness.target.data import Data, Missing
 from harness.target.dataframe import DataFrame
 from harness.target.endpoint import Endpoint
 from harness.target.lifecycle import Lifecycle
-from harness.target.model import Accuracy, Latency, Limits, Metrics, Tags, Tolerance
+from harness.target.model import Accuracy, Latency, Limits, Metrics, Tags, TagValue, Tolerance
 from harness.target.probe import Probe
 from harness.target.seldon import Seldon
 
@@ -52,6 +52,11 @@ class Target(Section):
     """The outputs to judge: a list of names, or a table from your name to the server's."""
     max_batch: int = Field(default=256, ge=1)
     """The most rows in one request."""
+    batch_axis: bool = True
+    """Whether a tensor's first axis counts rows. If not, a request is one row, with no axis added,
+    and each whole output is that row's answer."""
+    parameters: dict[str, TagValue] = Field(default_factory=dict)
+    """Sent with every V2 request."""
     timeout: Seconds = 30.0
     """The deadline of one call."""
     deterministic: bool = True
