@@ -56,10 +56,12 @@ class TimedOut(CallError):
 class Refused(CallError):
     """The server answered with an error status: an HTTP number or the name of a gRPC code."""
 
-    def __init__(self, status: int | str, detail: str) -> None:
+    def __init__(self, status: int | str, detail: str, retry_after_s: float | None = None) -> None:
         super().__init__(status, detail)
         self.status = status
         self.detail = detail
+        self.retry_after_s = retry_after_s
+        """How long the server asks its caller to wait, if it says."""
 
     def __str__(self) -> str:
         kind = "HTTP" if isinstance(self.status, int) else "gRPC"

@@ -35,7 +35,8 @@ def ask(client: Client, data: Dataset, encoding: str) -> Answers:
     try:
         return client.predict(data, encoding).outputs
     except Refused as refusal:
-        if refusal.status not in _TOO_MANY_ROWS or "max_batch" in client.target.model_fields_set:
+        is_declared = "max_batch" in client.target.model_fields_set
+        if is_declared or not status.has_status(refusal, _TOO_MANY_ROWS):
             raise
         if (most := find_batch_limit(client, data, encoding, len(data))) is None:
             raise
@@ -53,7 +54,7 @@ def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) 
 
     def takes(count: int) -> bool:
         response = client.send(client.prepare(cycled(data.take([0]), count), encoding))
-        return response.status not in _TOO_MANY_ROWS and client.accepted(response).ok
+        return not status.has_status(response, _TOO_MANY_ROWS) and client.accepted(response).ok
 
     try:
         if wanted == 1 or takes(wanted) or not takes(1):

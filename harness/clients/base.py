@@ -225,7 +225,7 @@ class Client(ABC):
             return response
         elsewhere = response.headers.get("location")
         detail = f"redirects to {elsewhere}" if elsewhere else response.body
-        raise Refused(response.status, sanitize(detail, 300))
+        raise Refused(response.status, sanitize(detail, 300), response.retry_after_s)
 
     @abstractmethod
     def _encode(

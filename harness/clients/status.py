@@ -1,5 +1,6 @@
 """What an HTTP status or a gRPC code means: the caller's fault, busy, or the server's fault."""
 
+import re
 from typing import Literal
 
 from harness.clients.transport.exchange import Response
@@ -18,8 +19,11 @@ UNAUTHORIZED = frozenset[Status]({401, 403, 407, "UNAUTHENTICATED", "PERMISSION_
 NOT_FOUND = frozenset[Status]({404, "NOT_FOUND"})
 NO_SUCH_CALL: frozenset[Status] = NOT_FOUND | {405, "UNIMPLEMENTED"}
 REDIRECTED = frozenset[Status]({301, 302, 303, 307, 308})
+CREDENTIALS_REFUSED: frozenset[Status] = UNAUTHORIZED | REDIRECTED
+"""What a server that took our credentials answers once they expire. A redirect leads to a login."""
 INVALID = frozenset[Status]({400, 422, "INVALID_ARGUMENT", "OUT_OF_RANGE"})
-TOO_LARGE = frozenset[Status]({413, "RESOURCE_EXHAUSTED"})
+TOO_LARGE = frozenset[Status]({413})
+"""gRPC has no code of its own for this, so ask with `has_status`."""
 CRASHED = frozenset[Status]({500, "INTERNAL", "UNKNOWN"})
 
 _CLIENT_ERRORS = (
@@ -27,13 +31,28 @@ _CLIENT_ERRORS = (
     | NO_SUCH_CALL
     | INVALID
     | TOO_LARGE
+    | RATE_LIMITED
     | {501, "ALREADY_EXISTS", "FAILED_PRECONDITION"}
 )
+# gRPC libraries and proxies refuse a large message with RESOURCE_EXHAUSTED, the code of a rate
+# limit. Only the text differs.
+_ABOUT_SIZE = re.compile(
+    r"(?i)larger than|too (large|big|many rows)|(message|batch|payload|body)[ _-]?(size|length)"
+    r"|(message|batch|payload|body) exceeds"
+)
+
+
+def meaning(outcome: Response | Refused) -> Status:
+    """The status, except that a gRPC message that is too large counts as HTTP's 413."""
+    if outcome.status != "RESOURCE_EXHAUSTED":
+        return outcome.status
+    text = outcome.detail if isinstance(outcome, Refused) else outcome.body.decode(errors="replace")
+    return 413 if _ABOUT_SIZE.search(text) else outcome.status
 
 
 def has_status(outcome: object, statuses: frozenset[Status]) -> bool:
     """Whether this is a response or a refusal with one of these statuses."""
-    return isinstance(outcome, Response | Refused) and outcome.status in statuses
+    return isinstance(outcome, Response | Refused) and meaning(outcome) in statuses
 
 
 def blame(outcome: Response | Refused) -> Blame:
@@ -43,3 +62,11 @@ def blame(outcome: Response | Refused) -> Blame:
     status = outcome.status
     is_ours = status in _CLIENT_ERRORS or (isinstance(status, int) and status < 500)
     return "client error" if is_ours else "server error"
+
+
+def credentials_stopped_working(refusal: object) -> str:
+    """The message for a run whose credentials were accepted at first, and then refused."""
+    return (
+        f"the credentials stopped working during the run: {refusal}; "
+        "give the endpoint's `auth` some that last as long as the run"
+    )

@@ -1,7 +1,7 @@
 """Asks a server about many rows, and finds out which of them it refuses."""
 
-import time
 from collections.abc import Sequence
+from time import sleep
 
 import numpy as np
 
@@ -22,13 +22,48 @@ from harness.errors import (
 from harness.rows import Answers, Array, join
 
 _PAUSES_S = (0.2, 1.0)
-_NOT_ABOUT_THE_ROW = status.TRANSIENT | status.UNAUTHORIZED
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 5.0
+_RATE_LIMIT_PATIENCE_S = 75.0  # outlasts a quota that is counted by the minute
+_NOT_ABOUT_THE_ROW = status.TRANSIENT | status.CREDENTIALS_REFUSED
 _REFUSALS_BEFORE_DOUBT = 32
 _REFUSALS_BEFORE_GIVING_UP = 1000
 
 
 class _Stopped(Exception):
     pass
+
+
+class _Retries:
+    """The pauses between the attempts at one request."""
+
+    def __init__(self) -> None:
+        self._outage_pauses = iter(_PAUSES_S)
+        self._backoff_s, self._waited_s = _FIRST_PAUSE_S, 0.0
+
+    def pause_after(self, error: CallError) -> None:
+        """Raises _Stopped once another attempt is of no use."""
+        asked_s = error.retry_after_s if isinstance(error, Refused) else None
+        if asked_s is not None or status.has_status(error, status.RATE_LIMITED):
+            self._wait_for_quota(error, asked_s or 0.0)
+        elif (pause_s := next(self._outage_pauses, None)) is not None:
+            sleep(pause_s)
+        elif status.has_status(error, status.CREDENTIALS_REFUSED):
+            raise _Stopped(status.credentials_stopped_working(error))
+        else:
+            raise _Stopped(str(error))
+
+    def _wait_for_quota(self, error: CallError, asked_s: float) -> None:
+        pause_s = max(asked_s, self._backoff_s)
+        if self._waited_s + pause_s > _RATE_LIMIT_PATIENCE_S:
+            how = f"asks for a pause of {asked_s:,.0f} s" if asked_s else "still holds"
+            after = f" after {self._waited_s:.0f} s of waiting" if self._waited_s else ""
+            raise _Stopped(
+                f"its rate limit {how}{after}; raise the quota, or lower `max_batch` if the "
+                f"limit is on rows: {error}"
+            )
+        sleep(pause_s)
+        self._waited_s += pause_s
+        self._backoff_s = min(2 * self._backoff_s, _LONGEST_PAUSE_S)
 
 
 class Asker:
@@ -108,19 +143,19 @@ class Asker:
             self._refusals_in_a_row = []
 
     def _predict(self, batch: Dataset) -> Answers:
-        for pause in (*_PAUSES_S, None):
+        retries = _Retries()
+        while True:
             try:
                 return self.client.predict(batch, self._encodings[0]).outputs
             except TimedOut as error:
                 raise _Stopped(str(error)) from None
             except (Unreachable, ConnectionLost) as error:
-                trouble = str(error)
+                retries.pause_after(error)
             except Refused as error:
-                if error.status not in _NOT_ABOUT_THE_ROW:
+                if not status.has_status(error, _NOT_ABOUT_THE_ROW):
                     raise
-                trouble = str(Refused(error.status, ""))
-            time.sleep(pause or 0)
-        raise _Stopped(trouble)
+                # The body is left out, because it may echo the rows.
+                retries.pause_after(Refused(error.status, "", error.retry_after_s))
 
 
 def _merged(parts: Sequence[tuple[Array, Answers]]) -> list[tuple[Array, Answers]]:

@@ -1,9 +1,11 @@
 """A request and its reply as they travel, and the memory of the latest pair."""
 
 import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from harness._util.text import sanitize
@@ -40,6 +42,17 @@ class Response:
     @property
     def ok(self) -> bool:
         return self.status == "OK" if isinstance(self.status, str) else 200 <= self.status < 300
+
+    @property
+    def retry_after_s(self) -> float | None:
+        """The wait that `Retry-After` asks for, as seconds or as a date (RFC 9110, 10.2.3)."""
+        text = self.headers.get("retry-after", "").strip()
+        if text.replace(".", "", 1).isdecimal():
+            return float(text)
+        with suppress(ValueError, OverflowError):
+            if date := parsedate_tz(text):
+                return max(0.0, mktime_tz(date) - time.time())
+        return None
 
     @property
     def exchange(self) -> "Exchange | None":

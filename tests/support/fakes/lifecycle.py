@@ -69,7 +69,8 @@ class Life:
 
     def _refusal(self, status):
         codes = {413: "RESOURCE_EXHAUSTED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
-        return Reply(codes.get(status, "INTERNAL") if self._protocol.endswith("grpc") else status)
+        code = codes.get(status, "INTERNAL") if self._protocol.endswith("grpc") else status
+        return Reply(code, b"the message is too large" if status == 413 else b"")
 
     def _predict(self, call):
         with self._lock:
