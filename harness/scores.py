@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.compare import per_row
+from harness.compare import per_row, varies_by_row
 from harness.errors import TargetError
 from harness.rows import Answers, Array, as_column, by_row, cells, missing
 from harness.target.base import suggestion
@@ -15,6 +15,11 @@ def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, floa
     The output may be a class, the score of the positive class, or a score for each class.
     """
     output = _predicting_output(answers, settings)
+    if varies_by_row(output) or not output.size:
+        raise TargetError(
+            "an output that is empty, or whose shape varies by row, does not fit [accuracy]; "
+            "set `output` there to one that holds a class or the scores of the classes"
+        )
     labelled = ~missing(labels)
     output, truth = output[labelled], cells(labels[labelled])
     output = per_row(output)

@@ -6,6 +6,7 @@ import math
 import statistics
 from typing import Literal
 
+from harness._util.binomial import chance_of_at_most
 from harness._util.text import counted
 from harness.load.histogram import rank
 from harness.load.totals import Totals
@@ -155,15 +156,7 @@ def supports(bad: int, count: int, share: float) -> bool:
         return count > bad
     if bad >= count * share:
         return False
-    # The exact binomial tail, summed from its largest term down.
-    ways = math.lgamma(count + 1) - math.lgamma(bad + 1) - math.lgamma(count - bad + 1)
-    term = math.exp(ways + bad * math.log(share) + (count - bad) * math.log1p(-share))
-    chance = 0.0
-    while term > 1e-12:
-        chance += term
-        term *= bad * (1 - share) / ((count - bad + 1) * share)
-        bad -= 1
-    return chance <= 1 - CONFIDENCE
+    return chance_of_at_most(bad, count, share) <= 1 - CONFIDENCE
 
 
 def samples_needed(bad: int, share: float) -> int:

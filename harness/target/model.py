@@ -1,8 +1,16 @@
 """What a target promises of its model, whatever the protocol."""
 
-from typing import Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from harness.objectives import parse_objective
 from harness.target.access import http_url
@@ -11,14 +19,57 @@ from harness.target.base import EnvironmentName, Seconds, Section
 TagValue = str | bool | int | float
 
 
-class Closeness(Section):
+def _percentage(value: object) -> str:
+    text = "".join(value.split()) if isinstance(value, str) else ""
+    if not re.fullmatch(r"([0-9]{1,2}(\.[0-9]+)?|\.[0-9]+)%", text):
+        raise ValueError(f'{value!r} is not a share under 100%; write it like "0.5%"')
+    return text
+
+
+class _Rules(Section):
+    min_cosine: float | None = Field(default=None, gt=0, le=1)
+    """A row's vector matches if its cosine with the expected one is at least this."""
+    top_k: int | None = Field(default=None, ge=1, strict=True)
+    """A row's vector matches if its k highest positions are the same set."""
+    max_differing: Annotated[str, BeforeValidator(_percentage)] | None = None
+    """The share of rows that may differ, such as "0.5%"."""
+
+    @property
+    def has_vector_rule(self) -> bool:
+        return self.min_cosine is not None or self.top_k is not None
+
+    @model_serializer(mode="wrap")
+    def _without_idle_keys(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """A default `rtol` that was stored beside `min_cosine` would be read back as a rule."""
+        return {
+            key: value
+            for key, value in dump(self).items()
+            if value is not None and (key in self.model_fields_set or not self.has_vector_rule)
+        }
+
+
+class Closeness(_Rules):
     """A number matches when |received - expected| <= atol + rtol * |expected|."""
 
     rtol: float = Field(default=1e-5, ge=0, allow_inf_nan=False)
     atol: float = Field(default=1e-6, ge=0, allow_inf_nan=False)
 
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether `rtol` and `atol` hold for the elements of a vector too."""
+        return not self.has_vector_rule or bool({"rtol", "atol"} & self.model_fields_set)
 
-class OutputBounds(Section):
+    @property
+    def rule(self) -> str:
+        """The bounds that apply, in words."""
+        keys = ["rtol", "atol"] if self.is_elementwise else []
+        values = {key: getattr(self, key) for key in [*keys, "min_cosine", "top_k"]}
+        return ", ".join(
+            f"{key} {value:.12g}" for key, value in values.items() if value is not None
+        )
+
+
+class OutputBounds(_Rules):
     rtol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
@@ -27,15 +78,21 @@ class Tolerance(Closeness):
     outputs: dict[str, OutputBounds] = Field(default_factory=dict)
     """Other bounds for single outputs."""
 
+    def key_of(self, *names: str) -> str | None:
+        """The first of these names that has bounds of its own."""
+        return next((name for name in names if name in self.outputs), None)
+
     def of(self, *names: str) -> Closeness:
-        """The bounds for an output that goes by any of these names."""
-        own = next((self.outputs[name] for name in names if name in self.outputs), None)
-        if own is None:
+        """The bounds for an output that goes by any of these names.
+
+        An output that states a rule of its own inherits neither `min_cosine` nor `top_k`.
+        """
+        if not self.outputs or (key := self.key_of(*names)) is None:
             return self
-        return Closeness(
-            rtol=self.rtol if own.rtol is None else own.rtol,
-            atol=self.atol if own.atol is None else own.atol,
-        )
+        own = {name: value for name, value in self.outputs[key] if value is not None}
+        if not own.keys() - {"max_differing"}:
+            return self
+        return Closeness.model_construct(set(own), **{"rtol": self.rtol, "atol": self.atol} | own)
 
 
 class Accuracy(Section):
