@@ -72,5 +72,9 @@ class MalformedReply(CallError):
     """The reply is not what the protocol allows."""
 
 
+class WrongRowCount(MalformedReply):
+    """A success holds more or fewer answers than the request had rows. That is a wrong answer."""
+
+
 class ConnectionLost(MalformedReply):
     """The connection broke before the reply was complete."""

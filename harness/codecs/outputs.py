@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness._util.text import counted, sanitize
-from harness.errors import MalformedReply, TargetError
+from harness.errors import MalformedReply, TargetError, WrongRowCount
 from harness.rows import Answers, Array
 
 UNNAMED = "output"
@@ -55,7 +55,7 @@ def select(
         problem += f" for {counted(row_count, 'row')}"
         if not wanted and any(other.shape[:1] == (row_count,) for other in outputs.values()):
             raise TargetError(f"{problem}; if it is not per row, list the others under `outputs`")
-        raise MalformedReply(problem)
+        raise WrongRowCount(problem)
     return outputs
 
 

@@ -9,6 +9,7 @@ from harness.data.formats import open_table
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, read_header, read_recording
 from harness.data.roles import roles
+from harness.data.strata import strata, stratified
 from harness.errors import DataError
 from harness.rows import Answers, Array, Positions, Rows, as_column, cells, find_name, join, take
 from harness.target.data import Data, Input
@@ -54,6 +55,15 @@ class Dataset:
         """At most `count` different rows, the same for the same seed."""
         chosen = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
         return self.take(chosen)
+
+    def strata(self) -> Array:
+        """A number for each row. Rows with a similar expected answer, or else label, share it."""
+        labels = [] if self.labels is None else [self.labels]
+        return strata(self.expected.values() if self.expected else labels, len(self))
+
+    def stratified(self, count: int, seed: int) -> "Dataset":
+        """As `sample`, but rare answers are as likely to be chosen as common ones."""
+        return self.take(stratified(self.strata(), seed)[:count])
 
 
 class DataFile:
@@ -119,12 +129,27 @@ def load_data(spec: Data) -> Dataset:
     return _joined(list(DataFile(spec).chunks()), spec)
 
 
-def load_sample(spec: Data, count: int, seed: int = 0) -> Dataset:
-    """At most `count` of the file's rows, in its order, without holding the others."""
+def load_sample(spec: Data, count: int, seed: int = 0, rare: int = 0) -> Dataset:
+    """At most `count` of the file's rows, in its order, without holding the others.
+
+    Up to `rare` more rows follow them, whose answers or labels few of those have.
+    """
     file = DataFile(spec)
     chosen = np.random.default_rng(seed).choice(len(file), min(count, len(file)), replace=False)
-    parts = (chunk.take(np.isin(chunk.positions, chosen)) for chunk in file.chunks())
-    return _joined([part for part in parts if len(part)], spec)
+    parts: list[Dataset] = []
+    spare: list[Dataset] = []
+    for chunk in file.chunks():
+        is_chosen = np.isin(chunk.positions, chosen)
+        parts.append(chunk.take(is_chosen))
+        if rare and not is_chosen.all() and (chunk.expected or chunk.labels is not None):
+            others = chunk.take(~is_chosen).stratified(2 * rare, seed)
+            spare = [_joined([*spare, others], spec).stratified(2 * rare, seed)]
+    rows = _joined([part for part in parts + spare if len(part)], spec)
+    if not spare:
+        return rows
+    numbers, sampled = rows.strata(), len(rows) - len(spare[0])
+    is_rare = np.bincount(numbers[:sampled], minlength=len(rows))[numbers[sampled:]] < rare
+    return rows.take(np.r_[:sampled, sampled + np.flatnonzero(is_rare)[:rare]])
 
 
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:

@@ -144,7 +144,8 @@ class _Searcher:
             self.steps.append(step)
             self.interrupted = step.interrupted
             is_broken = step.verdict == Verdict.ERROR or step.generator.lost_workers
-            if step.wrong or step.wrong_in_warmup or is_broken:
+            cannot_tell = step.telling_rows == 0 and step.verdict == Verdict.INCONCLUSIVE
+            if step.wrong or step.wrong_in_warmup or is_broken or cannot_tell:
                 self._ended_by = step.verdict, f"at {rate:,g} requests a second, {step.reason}"
             if self._ended_by or self.interrupted:
                 return

@@ -8,6 +8,7 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.clients import Client, Response
 from harness.compare import answer_at, answering, compare
+from harness.errors import WrongRowCount
 from harness.load.wire.base import Reply, Result
 from harness.load.workload import Workload
 from harness.rows import Answers, take
@@ -65,11 +66,15 @@ class Checker:
     def mistake(self, request: int, reply: Reply) -> tuple[int, str, str] | None:
         """The first wrong row with what was expected and received. Raises if there is no answer."""
         body, headers, workload = reply[0], _Headers(reply[1]), self._workload
-        outputs = self._client.read(Response(self._status, headers, body), workload.batch).outputs
+        response, rows = Response(self._status, headers, body), workload.rows_of(request)
+        try:
+            outputs = self._client.read(response, workload.batch).outputs
+        except WrongRowCount as error:
+            first = int(workload.positions[rows][0]) + 1
+            return first, "one answer for each row", sanitize(str(error), 200)
         # Replies that carry an id or a timing never repeat, but their outputs do.
         digest = _exact_contents(outputs)
         if workload.expected and (digest is None or digest != self._right_outputs[request]):
-            rows = workload.rows_of(request)
             expected = take(workload.expected, rows)
             comparison = compare(expected, outputs, self._client.target.tolerance)
             if not comparison.same:

@@ -103,6 +103,7 @@ class Measurement:
             adapter=endpoint.adapter,
             settings=self._settings(),
             checked_against=self._origin.checked_against,
+            telling_rows=self._origin.telling_rows,
             requests=totals.requests,
             errors=totals.errors,
             verified=totals.outcomes[Outcome.RIGHT],

@@ -11,12 +11,12 @@ from harness.errors import HarnessError
 from harness.target.data import Data
 
 
-def sample_rows(spec: Data, count: int, seed: int) -> Dataset:
+def sample_rows(spec: Data, count: int, seed: int, rare: int = 0) -> Dataset:
     if "duckdb" in sys.modules or not is_parquet(spec.file):
-        return load_sample(spec, count, seed)
+        return load_sample(spec, count, seed, rare)
     reader = subprocess.run(
         [sys.executable, "-P", "-c", f"import {__name__} as reader; reader.answer()"],
-        input=pickle.dumps((spec, count, seed)),
+        input=pickle.dumps((spec, count, seed, rare)),
         capture_output=True,
     )
     if reader.returncode:

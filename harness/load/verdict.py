@@ -8,6 +8,7 @@ from typing import Literal
 
 from harness._util.binomial import chance_of_at_most
 from harness._util.text import counted
+from harness.clients.asking import why_rows_cannot_tell
 from harness.load.histogram import rank
 from harness.load.totals import Totals
 from harness.objectives import Objective
@@ -130,6 +131,8 @@ def _failures(report: LoadReport, totals: Totals, errors: int) -> list[str]:
 def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
     doubts: list[tuple[str, Limit]] = []
     generator, stopped = report.generator, report.interrupted
+    if report.telling_rows == 0:
+        doubts.append((why_rows_cannot_tell(report.settings.rows), None))
     if lost := generator.lost_workers:
         reason = f"{len(lost)} of {generator.workers} workers were lost, and their share of the "
         doubts.append((f"{reason}load with them ({', '.join(lost)}); run again", "generator"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.clients import Client, Request
-from harness.clients.asking import ask, batches, cycled, own_answers
+from harness.clients.asking import Sample, ask, batches, choose_rows, cycled
 from harness.clients.preflight import make_contact
 from harness.compare import pair_outputs
 from harness.data import Dataset
@@ -22,6 +22,7 @@ _ENCODED_COLUMNS = 50_000  # encoding takes time for each column of each request
 _FEWEST_REQUESTS = 64
 _MOST_ASKED_ALONE = 256
 _ASKED_TWICE = 8
+_RARE_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,21 @@ class Provenance:
     rows: int
     skipped_rows: int
     checked_against: Literal["expected", "self", "form"]
+    telling_rows: int | None = None
 
 
 def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     """Raises HarnessError unless the endpoint is there and its answers can be judged."""
-    target = client.target
-    data = sample_rows(target.data_named(plan.data), _wanted_rows(plan), plan.seed)
+    spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
+    data = sample_rows(spec, wanted, plan.seed, min(_RARE_ROWS, wanted // 10))
     try:
         make_contact(client, data)
-        return _build(client, plan, data)
+        workload, origin = _build(client, plan, data)
+        may_be_more = origin.checked_against == "self" and wanted <= len(data) < MOST_REQUESTS
+        if origin.telling_rows == 0 and may_be_more:
+            # A short run reads few rows, and only the server knows which have rare answers.
+            return _build(client, plan, sample_rows(spec, MOST_REQUESTS, plan.seed))
+        return workload, origin
     except CallError as error:
         raise HarnessError(
             f"no load was sent, since a single request to {client.endpoint.name} fails: {error}"
@@ -68,20 +75,32 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
         raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
     trusted = data.expected is not None and (target.rowwise or batch == 1)
     asks = target.deterministic and not trusted
-    fit = client.encodable(data.sample(_row_count(data, plan, asks), plan.seed), plan.encoding)
-    count = math.ceil(len(fit.data) / batch)
-    rows = cycled(fit.data, count * batch)
-    requests = [_trimmed(client.prepare(part, fit.encoding)) for part in batches(rows, batch)]
-    _require_fit(client, rows.take(slice(batch)), fit.encoding)
+    count = _row_count(data, plan, asks)
+    chosen = choose_rows(
+        client,
+        data,
+        count,
+        plan.seed,
+        plan.encoding,
+        ask_server=asks,
+        typical=True,
+        size=1 if target.rowwise else batch,
+        twice=_ASKED_TWICE,
+    )
+    rows = cycled(chosen.data, math.ceil(len(chosen.data) / batch) * batch)
+    requests = [_trimmed(client.prepare(part, chosen.encoding)) for part in batches(rows, batch)]
+    _require_fit(client, rows.take(slice(batch)), chosen.encoding)
     basis: Literal["expected", "self", "form"] = "expected"
+    telling: int | None = chosen.telling
     if not target.deterministic:
-        rows, basis = replace(rows, expected=None), "form"
+        rows, basis, telling = replace(rows, expected=None), "form", None
     elif asks:
-        size = 1 if target.rowwise else batch
-        rows, basis = _with_own_answers(client, rows, fit.encoding, size), "self"
+        _require_usable(client, chosen)
+        basis = "self"
+    different = len(set(rows.positions.tolist()))
     return (
         Workload(requests, batch, rows.expected, rows.labels, rows.positions),
-        Provenance(data.name, fit.encoding, len(fit.data), fit.skipped, basis),
+        Provenance(data.name, chosen.encoding, different, chosen.skipped, basis, telling),
     )
 
 
@@ -104,8 +123,7 @@ def _row_count(data: Dataset, plan: Plan, asks: bool) -> int:
     return max(plan.batch, min(fitting, _MOST_ASKED_ALONE if asks else _MOST_ROWS))
 
 
-def _with_own_answers(client: Client, rows: Dataset, encoding: str, size: int) -> Dataset:
-    sample = own_answers(client, rows, encoding, size=size, twice=_ASKED_TWICE)
+def _require_usable(client: Client, sample: Sample) -> None:
     if not sample.repeatable:
         raise HarnessError(
             f"{client.target.name} answers the same row differently each time, so replies "
@@ -113,7 +131,6 @@ def _with_own_answers(client: Client, rows: Dataset, encoding: str, size: int) -
         )
     if sample.is_blank:
         raise HarnessError("every answer is null or NaN, so there is nothing to check replies by")
-    return sample.data
 
 
 def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:

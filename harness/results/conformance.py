@@ -13,7 +13,7 @@ Level = Literal["required", "recommended", "observed"]
 Outcome = Literal["passed", "failed", "warned", "known", "unsupported", "inconclusive", "error"]
 Measure = bool | int | float | str
 
-_VERDICTS: dict[Outcome, Verdict] = {
+_VERDICTS: dict[str, Verdict] = {
     "passed": Verdict.PASS,
     "failed": Verdict.FAIL,
     "error": Verdict.ERROR,
@@ -113,11 +113,11 @@ class ConformanceReport(Report):
             Finding(
                 f"{result.target}.{result.endpoint}".rstrip("."),
                 f"{result.check}[{result.case}]" if result.case else result.check,
-                _VERDICTS.get(result.outcome),
-                f"{result.outcome}: {result.message}" if result.message else "",
+                _VERDICTS.get(result.standing),
+                f"{result.standing}: {result.message}" if result.message else "",
                 "\n".join(f"{label}: {text}" for label, text in self.details(result)),
                 result.seconds,
-                (("check", result.check), ("level", result.level), ("outcome", result.outcome)),
+                (("check", result.check), ("level", result.level), ("outcome", result.standing)),
             )
             for result in self.results
         ]

@@ -136,6 +136,8 @@ class LoadReport(Report):
     settings: LoadSettings
     checked_against: Literal["expected", "self", "form"]
     """The data's answers; each row's own answer when sent alone; or only the reply's form."""
+    telling_rows: int | None = None
+    """How many of the rows have another answer than the commonest, and so could show a mix-up."""
     requests: int
     errors: int
     verified: int

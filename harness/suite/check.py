@@ -56,6 +56,8 @@ class Check:
     needs: Sequence[Need] = ()
     file: Path | None = None
     """The file of a user's own check. It is None for the harness's checks."""
+    any_answers: bool = False
+    """Its fault shows whatever the answers are, so it may pass on rows that all have the same."""
 
     @property
     def is_lifecycle(self) -> bool:
@@ -116,6 +118,7 @@ def check(
     wrapper: bool = False,
     once: bool = False,
     needs: Sequence[Need] = (),
+    any_answers: bool = False,
 ) -> Callable[[Function], Function]:
     """Declare a function of `ctx` to be a check, with its docstring as the rule.
 
@@ -130,7 +133,9 @@ def check(
         stated = rule or " ".join((function.__doc__ or "").split())
         cited = source or (file.name if file else CONVENTION)
         options = (on or family or PROTOCOLS, cases, probe, disruptive, wrapper, once, needs, file)
-        function.__dict__["harness_check"] = Check(id, level, stated, cited, *options)
+        function.__dict__["harness_check"] = Check(
+            id, level, stated, cited, *options, any_answers=any_answers
+        )
         function.__dict__["__test__"] = True  # pytest then collects it under any name
         pytest.mark.usefixtures("harness_subject")(function)
         return function

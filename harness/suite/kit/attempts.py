@@ -85,6 +85,8 @@ class ValidRequests:
 
 
 def valid_requests(ctx: Context[Client], name: str = "") -> ValidRequests:
+    if ctx.target.deterministic:
+        ctx.sample(name)  # each check that shares the requests must know whether they can tell
     return ctx.once((ValidRequests, name), lambda: ValidRequests(ctx, name))
 
 
@@ -125,10 +127,18 @@ class Attempts:
             raise wrong.violation(f"{share} valid requests got a wrong answer {when}")
 
     def require_all_answered(self, when: str) -> None:
-        """Every request got its right answer, except those that a busy server shed."""
+        """Every request got its right answer, except those that a busy server shed.
+
+        If it shed most of them, those that it answered may never have met, which proves nothing.
+        """
         self.require_none_wrong(when)
         if self.first_unanswered:
             share = f"{self.sent - self.counts['answered'] - self.shed:,} of {self.sent:,}"
             raise self.first_unanswered.violation(f"{share} valid requests got no answer {when}")
-        if not self.counts["answered"]:
-            raise Inconclusive(f"all {self.sent:,} requests were turned away {when}")
+        if self.counts["answered"] <= self.shed:
+            first = self.first.get("refused")
+            raise Inconclusive(
+                f"{self.shed:,} of {self.sent:,} requests were turned away {when}"
+                + (f" ({first.problem})" if first else "")
+                + ", which leaves too few to compare; raise the server's limit or let it queue"
+            )

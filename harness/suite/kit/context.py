@@ -7,7 +7,16 @@ from typing import Generic, TypeVar, cast
 import numpy as np
 
 from harness.clients import Client, Encodable
-from harness.clients.asking import Sample, ask, batch_size, batches, joined, own_answers
+from harness.clients.asking import (
+    Sample,
+    ask,
+    batch_size,
+    batches,
+    choose_rows,
+    joined,
+    telling_rows,
+    why_rows_cannot_tell,
+)
 from harness.clients.transport.exchange import Exchange, latest, unrecorded
 from harness.compare import Comparison, answer_at, answering, compare
 from harness.data import Dataset
@@ -31,6 +40,8 @@ class Notes:
     message: str = ""
     measured: dict[str, Measure] = field(default_factory=dict)
     level: Level | None = None
+    doubt: str = ""
+    """Why the rows could not have shown the fault. It turns a pass into `inconclusive`."""
 
 
 @dataclass(frozen=True)
@@ -122,17 +133,16 @@ class Context(Generic[ClientType]):
     def sample(
         self, name: str = "", encoding: str | None = None, *, repeatable: bool = True
     ) -> Sample:
-        """A few rows, each with its answer when sent alone as `data.expected`.
+        """A few rows whose answers differ, each with its answer when sent alone as `data.expected`.
 
-        The check is inconclusive if those answers vary, unless `repeatable` is False.
+        The check is inconclusive if those answers vary, unless `repeatable` is False. If they are
+        all alike, it can still fail, but cannot pass.
         """
         self.require(needs.deterministic)
         rows = self.rows(name, encoding)
         sample = self.once(
             ("sample", rows.data.name, rows.encoding),
-            lambda: own_answers(
-                self.client, rows.data.sample(SAMPLE_ROWS, self.run.seed), rows.encoding
-            ),
+            lambda: choose_rows(self.client, rows.data, SAMPLE_ROWS, self.run.seed, rows.encoding),
         )
         if sample.is_blank:
             raise Inconclusive("every answer is null or NaN, so there is nothing to compare")
@@ -141,7 +151,15 @@ class Context(Generic[ClientType]):
                 "a row gets another answer each time (see consistency.repeat); "
                 "if the model is random, set deterministic = false"
             )
+        self.rely_on(sample.data)
         return sample
+
+    def rely_on(self, data: Dataset) -> None:
+        """Say that a pass rests on these rows, and so needs their expected answers to differ."""
+        telling = len(telling_rows(data.expected, self.target.tolerance))
+        self.note(telling_rows=telling)
+        if not telling:
+            self.notes.doubt = why_rows_cannot_tell(len(data))
 
     def for_reference(self, ask: Callable[[], T]) -> T:
         """What `ask` returns. Its calls only fetch something to compare with, so they are not

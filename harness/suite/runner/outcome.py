@@ -35,6 +35,8 @@ def result_of(
 ) -> Result:
     if check.file and isinstance(error, AssertionError):  # a user's own check may simply assert
         error = Violation(str(error), exchange=exchange)
+    if error is None and notes.doubt and not check.any_answers:
+        error = Inconclusive(notes.doubt)
     level: Level = notes.level or check.level
     if isinstance(error, Violation):
         level = error.level or level

@@ -97,7 +97,7 @@ _NO_REPLY = (TimedOut, Unreachable, ConnectionLost)
 
 def _restate(report: pytest.TestReport, result: Result) -> None:
     """Make pytest's own count agree with the result."""
-    if result.outcome == "passed" and report.when == "call":
+    if result.verified and report.when == "call":
         report.outcome, report.longrepr = "passed", None
     elif result.outcome in ("failed", "error", "inconclusive"):
         lines = (result.message, result.expected, result.received, result.request, result.reply)
