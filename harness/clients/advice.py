@@ -1,6 +1,7 @@
 """Tells a target or a file that does not fit its model from a server that is at fault."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from harness._util.toml_text import assignment
 from harness.clients.base import Client
 from harness.compare import compare, kind_of, pair_outputs
 from harness.data import Dataset
-from harness.errors import CallError, TargetError
+from harness.errors import CallError, CannotEncode, TargetError
 from harness.rows import Answers, Array, Rows, cells, plain_name
 from harness.target.model import Tolerance
 
@@ -50,6 +51,19 @@ def blame_spelling(client: Client, row: Dataset, encoding: str) -> None:
     raise TargetError(
         f"the model refuses the column name {name!r} of {row.name}, but takes "
         f"{plain_name(name)!r}; add {assignment('columns', list(plain.rows.names))} to [[data]]"
+    )
+
+
+def request_advice(client: Client, row: Dataset, encoding: str) -> str:
+    """What to set, after the server refused valid-looking rows as the caller's fault."""
+    for other in client.endpoint.encodings:
+        if other != encoding:
+            with suppress(CallError, CannotEncode):
+                client.accepted(client.send(client.prepare(row, other)))
+                return f"it takes the row as {other}, so drop {encoding} from `encodings`"
+    return (
+        "make the request fit the model: set `columns`, `ignore`, `text` or `inputs` in [[data]], "
+        "the endpoint's `encodings`, or `parameters`"
     )
 
 

@@ -14,7 +14,7 @@ from harness.results.merged import members
 R = TypeVar("R", bound=Report)
 _BROKEN = ("fail", "failed", "warned", "error")
 _HELD = ("pass", "passed")
-_NOT_RUN = (None, "unsupported")
+_NOT_RUN = (None, "unsupported", "not run")
 # With fewer, a percentile rests on under five requests, and its shift is mostly chance.
 _FEWEST_REPLIES = {"p50": 10, "p99": 500}
 

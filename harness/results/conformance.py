@@ -13,6 +13,10 @@ Level = Literal["required", "recommended", "observed"]
 Outcome = Literal["passed", "failed", "warned", "known", "unsupported", "inconclusive", "error"]
 Measure = bool | int | float | str
 
+_TALLY_ORDER = (
+    *("failed", "error", "inconclusive", "passed"),
+    *("warned", "known", "observed", "not run", "unsupported"),
+)
 _VERDICTS: dict[str, Verdict] = {
     "passed": Verdict.PASS,
     "failed": Verdict.FAIL,
@@ -49,6 +53,12 @@ class Result(Record):
     """The reason that the target file gives for this deviation."""
     adapter: str = ""
     """Set where the protocol comes from an adapter rather than from the server."""
+    listed: str = ""
+    """Set where the harness lists this deviation for the same server and version."""
+    outage: str = ""
+    """Set where the endpoint as a whole did not work. One result reports each such cause."""
+    not_run: bool = False
+    """Whether an outage that another result reports kept this check from judging anything."""
     rerun: str = ""
     seconds: float = 0.0
 
@@ -62,7 +72,9 @@ class Result(Record):
 
     @property
     def standing(self) -> str:
-        """The outcome, except that what was only observed did not pass anything."""
+        """The outcome, except for what was only observed and what did not run."""
+        if self.not_run:
+            return "not run"
         return "observed" if self.outcome == "passed" and not self.verified else self.outcome
 
 
@@ -99,6 +111,7 @@ class ConformanceReport(Report):
         lines = [
             ("rule", f"{check.rule} ({result.level}; {check.source})" if check else ""),
             ("known", result.known),
+            ("listed", result.listed),
             ("adapter", result.adapter),
             ("expected", result.expected),
             ("received", result.received),
@@ -130,25 +143,39 @@ def judge(
 ) -> tuple[Verdict, str]:
     """The verdict and its reason. `trouble` says why the run itself is incomplete, if it is."""
     counts = Counter(result.standing for result in results)
-    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
-    idle = [name for name in targets if not any(r.verified and r.target == name for r in results)]
+    tally = ", ".join(f"{counts[word]:,} {word}" for word in _TALLY_ORDER if counts[word])
+    # A known deviation that happens as listed is verified too: it would fail the run otherwise.
+    judged = {result.target for result in results if result.verified or result.outcome == "known"}
+    idle = [name for name in targets if name not in judged]
     if counts["failed"]:
-        return Verdict.FAIL, f"{_first_of(results, 'failed')} ({tally})"
+        return Verdict.FAIL, f"{_first_of(results, 'failed')} ({tally}){_listed(results)}"
     if trouble:
         return Verdict.ERROR, trouble
     if counts["error"]:
         return Verdict.ERROR, f"{_first_of(results, 'error')} ({tally})"
     if counts["inconclusive"]:
         return Verdict.INCONCLUSIVE, f"{_first_of(results, 'inconclusive')} ({tally})"
+    if counts["not run"]:
+        return Verdict.INCONCLUSIVE, f"{_first_of(results, 'not run')} ({tally})"
     if idle or not targets:
         where = ", ".join(idle) or "any target"
         return Verdict.ERROR, f"nothing was verified on {where} ({tally or 'no check ran'})"
     return Verdict.PASS, tally
 
 
-def _first_of(results: Sequence[Result], outcome: Outcome) -> str:
-    first, *others = [result for result in results if result.outcome == outcome]
+def _first_of(results: Sequence[Result], standing: str) -> str:
+    first, *others = [result for result in results if result.standing == standing]
     more = f", and {counted(len(others), 'other result')}" if others else ""
-    if outcome == "failed":
-        return f"{first.check} failed on {first.place}{more}"
-    return f"{first.place}: {first.message.splitlines()[0]}"
+    if standing != "failed":
+        return f"{first.place}: {first.message.splitlines()[0]}"
+    why = f", since {first.outage}" if first.outage else ""
+    return f"{first.check} failed on {first.place}{why}{more}"
+
+
+def _listed(results: Sequence[Result]) -> str:
+    failures = [result for result in results if result.outcome == "failed"]
+    listed = sum(bool(result.listed) for result in failures)
+    if not listed:
+        return ""
+    share = "every failure" if listed == len(failures) else f"{listed:,} of the failures"
+    return f"; the harness lists {share} for this server and version, so consider --accept"

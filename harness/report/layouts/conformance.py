@@ -24,7 +24,7 @@ from harness.report.layouts.blocks import (
 from harness.results.conformance import ConformanceReport, Result
 
 _TROUBLE = ("failed", "error", "inconclusive", "warned")
-_STANDINGS = (*_TROUBLE, "known", "passed", "observed", "unsupported")
+_STANDINGS = (*_TROUBLE, "known", "passed", "observed", "not run", "unsupported")
 """Worst first."""
 _MOST_PROBLEMS = 15
 
@@ -59,7 +59,7 @@ def _problems(report: ConformanceReport) -> Block:
     outcomes = (*_TROUBLE, "known") if len(report.checks) == 1 else _TROUBLE
     groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
     for result in _worst_first(report.results):
-        if result.outcome in outcomes:
+        if result.standing in outcomes:
             groups[result.outcome, result.target, result.message or result.check].append(result)
     rows: list[list[Cell]] = []
     entries = []

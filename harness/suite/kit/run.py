@@ -1,25 +1,31 @@
-"""What the checks of one run share: clients, rows, answers, and which endpoints are gone."""
+"""What the checks of one run share: clients, rows, answers, and which endpoints are out."""
 
+import time
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar, cast
 
 from harness.clients import Client, connect
-from harness.clients.preflight import make_contact
+from harness.clients.preflight import Contact, make_contact, why_it_stays_down
+from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
+from harness.clients.transport.exchange import latest, unrecorded
 from harness.data import Dataset, load_data
 from harness.errors import (
     CallError,
     CannotEncode,
     HarnessError,
     LimitExceeded,
+    Refused,
     TimedOut,
-    Unreachable,
 )
+from harness.suite.kit.outage import NotRun, Outage
 from harness.target import Endpoint, Target
 
 T = TypeVar("T")
 
 _MOST_FLOODS = 3
+_READINESS_SHARE = 0.25
+"""Of a deadline, so that a server which hangs costs less than three deadlines in all."""
 
 
 class Run:
@@ -27,8 +33,12 @@ class Run:
         self.targets, self.seed = targets, seed
         self._kept: dict[Hashable, Any] = {}
         self._clients: dict[tuple[str, str, str, str], Client] = {}
-        self._reached: set[Client] = set()
-        self._gone: dict[Client, str] = {}
+        self.used: list[Client] = []
+        """The clients that the current check has asked for."""
+        self._check, self._began = "", time.monotonic()
+        self._contacts: dict[Client, Contact] = {}
+        self._out: dict[Client, Outage] = {}
+        self._history: list[Outage] = []
         self._failures: dict[Hashable, Exception] = {}
         self._floods: dict[Hashable, int] = {}
         self._closing = ExitStack()
@@ -54,48 +64,67 @@ class Run:
         return self.once(("data", spec.model_dump_json()), lambda: load_data(spec))
 
     def client(self, target: Target, endpoint: Endpoint) -> Client:
-        """A client for an endpoint that is known to be there."""
+        """A client for an endpoint that is known to work. Raises NotRun for any other."""
         client = self._client(target, endpoint)
-        if client in self._gone:
-            raise HarnessError(self._gone[client])
-        if client not in self._reached:
-            try:
-                self._make_contact(client)
-            except HarnessError as error:
-                self._gone[client] = str(error)
-                raise
-            except TimedOut as error:
-                self._gone[client] = f"not run, since the server does not answer: {error}"
-                raise
-            self._reached.add(client)
+        if client not in self.used:
+            self.used.append(client)
+        if client not in self._contacts and not self._outage(client):
+            self._make_contact(client)
+        if outage := self._outage(client):
+            raise NotRun(outage)
         return client
 
+    def begin(self, check: str) -> None:
+        """Say which check runs from now on."""
+        self._check, self.used = check, []
+
+    def outages(self, target: Target, endpoint: Endpoint) -> list[Outage]:
+        """Each time that the endpoint was found not to predict, even if a restart has mended it.
+
+        It sends nothing. Call `has_stopped_answering` first to try the endpoint now.
+        """
+        return [
+            outage
+            for outage in self._history
+            if _key(outage.target, outage.endpoint) == _key(target, endpoint)
+        ]
+
     def has_stopped_answering(self, target: Target, endpoint: Endpoint) -> bool:
-        """After a call got no reply: if the next gets none either, spare the other checks."""
-        client = self._client(target, endpoint)
-        if client not in self._gone:
-            try:
+        """Try a valid request. If it fails, record an outage and spare the other checks."""
+        return self.find_outage(self._client(target, endpoint)) is not None
+
+    def find_outage(self, client: Client) -> Outage | None:
+        """The endpoint's outage: one that is known, or one that a valid request shows now."""
+        if not self._outage(client):
+            if client in self._contacts:
+                self._confirm(client, self._contacts[client])
+            else:
                 self._make_contact(client)
-            except (HarnessError, CallError) as error:
-                if isinstance(error.__cause__ or error, TimedOut | Unreachable):
-                    self._gone[client] = f"not run, since the server stopped answering: {error}"
-        return client in self._gone
+        return self._outage(client)
+
+    def is_news(self, outage: Outage) -> bool:
+        """True once for each cause, so that only one result carries it."""
+        # Whatever stops a server after its restart is a new cause.
+        current = [o for o in self._history if not o.has_predicted or o in self._out.values()]
+        is_old = any(other.is_reported and outage.shares_cause_with(other) for other in current)
+        is_new = not (outage.is_reported or is_old)
+        outage.is_reported = True
+        return is_new
 
     def note_flood(self, target: Target, endpoint: Endpoint, error: LimitExceeded | None) -> None:
         """Reading up to the limit is slow, so give up on an endpoint that keeps passing it."""
-        key = (target.name, target.model, endpoint.name, endpoint.url)
+        key = _key(target, endpoint)
         self._floods[key] = self._floods.get(key, 0) + 1 if error else 0
-        if self._floods[key] >= _MOST_FLOODS:
-            self._gone[self._client(target, endpoint)] = (
-                f"not run, since replies keep passing the limits: {error}"
-            )
+        if self._floods[key] == _MOST_FLOODS:
+            flood = HarnessError(f"replies keep passing the limits: {error}")
+            self._record(self._client(target, endpoint), flood).is_reported = True
 
     def reconnect(self, target: Target) -> None:
         """After a restart, which leaves connections dead and may bring endpoints back."""
         for client in self._clients.values():
             client.close()
             if client.endpoint in target.endpoints:
-                self._gone.pop(client, None)
+                self._out.pop(client, None)
 
     def on_close(self, action: Callable[[], object]) -> None:
         self._closing.callback(action)
@@ -106,13 +135,70 @@ class Run:
                 client.close()
 
     def _client(self, target: Target, endpoint: Endpoint) -> Client:
-        key = (target.name, target.model, endpoint.name, endpoint.url)
-        if key not in self._clients:
+        if (key := _key(target, endpoint)) not in self._clients:
             self._clients[key] = connect(target, endpoint)
         return self._clients[key]
 
+    def _outage(self, client: Client) -> Outage | None:
+        """A probe model is out too when the target's own model has stopped at that address."""
+        hosts = (
+            outage
+            for outage in self._out.values()
+            if outage.target in self.targets
+            and (outage.target.name, outage.endpoint) == (client.target.name, client.endpoint)
+            and (outage.has_predicted or not isinstance(_first_cause(outage.error), Refused))
+        )
+        return self._out.get(client) or next(hosts, None)
+
     def _make_contact(self, client: Client) -> None:
         try:
-            make_contact(client, self.data(client.target) if client.target.data else None)
-        except CannotEncode:
-            make_contact(client, None)
+            try:
+                data = self.data(client.target) if client.target.data else None
+                contact = make_contact(client, data)
+            except CannotEncode:
+                contact = make_contact(client, None)
+        except (HarnessError, TimedOut) as error:
+            self._record(client, error)
+            return
+        if contact.failure:
+            self._confirm(client, contact)
+        if client not in self._out:
+            self._contacts[client] = contact
+
+    def _confirm(self, client: Client, contact: Contact) -> None:
+        error: CallError | HarnessError | None
+        with unrecorded():
+            try:
+                error = why_it_stays_down(client, contact)
+            except HarnessError as ours:  # as when no new token can be had
+                error = ours
+        if has_status(error, CREDENTIALS_REFUSED):
+            error = HarnessError(credentials_stopped_working(error))
+        if error:
+            self._record(client, error)
+
+    def _record(self, client: Client, error: CallError | HarnessError) -> Outage:
+        outage = Outage(
+            client.target,
+            client.endpoint,
+            error,
+            getattr(error, "exchange", None) or latest(),
+            has_predicted=client in self._contacts,
+            during=self._check,
+            at_s=time.monotonic() - self._began,
+        )
+        if outage.is_servers_fault:
+            with unrecorded(), suppress(HarnessError):
+                outage.ready = client.ready(client.target.timeout * _READINESS_SHARE)
+                outage.ready_exchange = None if outage.ready is None else latest()
+        self._out[client] = outage
+        self._history.append(outage)
+        return outage
+
+
+def _key(target: Target, endpoint: Endpoint) -> tuple[str, str, str, str]:
+    return target.name, target.model, endpoint.name, endpoint.url
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    return error.__cause__ or error

@@ -33,7 +33,7 @@ def run_accepting(
     report = run(targets)
     for intermittent in (False, True):
         outcomes = {result.outcome for result in report.results}
-        if report.trouble or "error" in outcomes:
+        if report.trouble or "error" in outcomes or any(result.outage for result in report.results):
             _tell("Accepted nothing from this run, since it did not reach a clean end.")
             break
         if "failed" not in outcomes:

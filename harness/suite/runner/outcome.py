@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from harness._util.text import own_fault, sanitize
-from harness.clients.transport.exchange import Exchange
+from harness.clients.transport.exchange import Exchange, latest
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.results.conformance import Level, Outcome, Result, Settings
 from harness.suite.check import (
@@ -20,6 +20,7 @@ from harness.suite.check import (
     Unsupported,
     Violation,
 )
+from harness.suite.kit.outage import Outage
 
 _BODY_CHARACTERS = 500
 _READABLE_BYTES = 2**20
@@ -67,6 +68,34 @@ def result_of(
     if exchange and (error is None or isinstance(error, Violation | CallError | NothingToJudge)):
         result.request, result.reply = transcript(exchange)
     _apply_known(result, subject)
+    return result
+
+
+def result_of_outage(
+    check: Check,
+    subject: Subject,
+    settings: Settings,
+    outage: Outage,
+    error: BaseException | None,
+    is_news: bool,
+) -> Result:
+    """The first check to meet an outage reports it, whatever its own level. The rest do not run."""
+    ending: Exception
+    if not is_news:
+        ending = Inconclusive(f"not run, since {outage}")
+    elif outage.is_servers_fault:
+        seen = f"{error}; then " if isinstance(error, Violation) else ""
+        ending = Violation(f"{seen}{outage}", level="required")
+        # The check's own last call may be what brought the server down.
+        own = error.exchange if isinstance(error, Violation | CallError) else None
+        ending.exchange = own or (latest() if outage.has_predicted else None) or outage.exchange
+    else:
+        ending = outage.error
+    notes = Notes(level="required" if is_news else None)
+    result = result_of(check, subject, settings, notes, ending, None)
+    if is_news and outage.exchange and not outage.is_servers_fault:
+        result.request, result.reply = transcript(outage.exchange)
+    result.outage, result.not_run = outage.summary, not is_news
     return result
 
 

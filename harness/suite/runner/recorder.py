@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from harness.clients.transport import exchange
-from harness.errors import ConnectionLost, LimitExceeded, TimedOut, Unreachable
+from harness.errors import CallError, LimitExceeded
 from harness.results.conformance import Result, Settings
-from harness.suite.check import Check, Notes, Subject, declared_by
+from harness.suite.check import Check, Notes, Subject, Unsupported, declared_by
+from harness.suite.kit.outage import NotRun, Outage
 from harness.suite.kit.run import Run
 from harness.suite.runner.catalog import running_order
-from harness.suite.runner.outcome import result_of
+from harness.suite.runner.outcome import result_of, result_of_outage
 
 _RESULT = "harness_result"
 
@@ -61,7 +62,10 @@ class Recorder:
         )
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        subject = _subject(item)
+        check = subject and subject.check
+        self.run.begin(f"{check.id} {subject.case}".strip() if subject and check else item.name)
         exchange.remember(None)
 
     @pytest.hookimpl(wrapper=True)
@@ -73,16 +77,46 @@ class Recorder:
         if subject is None or subject.check is None or (call.when != "call" and error is None):
             return report
         notes, last_call = item.stash.get(self.NOTES, Notes()), exchange.latest()
-        got_no_reply = isinstance((error and error.__cause__) or error, _NO_REPLY)
-        if got_no_reply and self.run.has_stopped_answering(subject.hosted, subject.endpoint):
-            notes.level = "required"
+        outage = self._outage_behind(subject, error, last_call, call.duration)
         if error is None or isinstance(error, LimitExceeded):
             self.run.note_flood(subject.hosted, subject.endpoint, error)
-        result = result_of(subject.check, subject, self.settings, notes, error, last_call)
+        if outage:
+            is_news = self.run.is_news(outage)
+            result = result_of_outage(subject.check, subject, self.settings, outage, error, is_news)
+        else:
+            result = result_of(subject.check, subject, self.settings, notes, error, last_call)
         result.seconds = round(call.duration, 4)
         report.user_properties += [("check", result.check), (_RESULT, result.model_dump_json())]
         _restate(report, result)
         return report
+
+    def _outage_behind(
+        self,
+        subject: Subject,
+        error: BaseException | None,
+        last_call: exchange.Exchange | None,
+        seconds: float,
+    ) -> Outage | None:
+        """After any sign of trouble, see whether the endpoints that the check used still work."""
+        if isinstance(error, NotRun):
+            return error.outage
+        if isinstance(error, Unsupported | LimitExceeded):
+            return None
+        is_suspect = (
+            error is not None
+            or (subject.check and subject.check.disruptive)
+            or (last_call and not (last_call.response and last_call.response.ok))
+            or seconds > subject.hosted.timeout
+        )
+        for client in self.run.used if is_suspect else ():
+            is_own = (client.target.name, client.endpoint) == (
+                subject.target.name,
+                subject.endpoint,
+            )
+            may_be_cause = is_own or isinstance((error and error.__cause__) or error, CallError)
+            if may_be_cause and (outage := self.run.find_outage(client)):
+                return outage
+        return None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # From test reports, and only where they are gathered, so that this survives xdist.
@@ -92,14 +126,11 @@ class Recorder:
                 print(line, file=results)
 
 
-_NO_REPLY = (TimedOut, Unreachable, ConnectionLost)
-
-
 def _restate(report: pytest.TestReport, result: Result) -> None:
     """Make pytest's own count agree with the result."""
     if result.verified and report.when == "call":
         report.outcome, report.longrepr = "passed", None
-    elif result.outcome in ("failed", "error", "inconclusive"):
+    elif result.standing in ("failed", "error", "inconclusive"):
         lines = (result.message, result.expected, result.received, result.request, result.reply)
         report.outcome, report.longrepr = "failed", "\n".join(filter(None, lines))
     else:

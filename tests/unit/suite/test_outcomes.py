@@ -97,7 +97,7 @@ def test_exit_code(errors, exit_code):
 def test_observations_and_warnings_alone_are_no_pass():
     made = report(target_with(), ended(level="observed"), ended(BROKEN, level="recommended"))
     assert made.verdict == "error"
-    assert made.reason == "nothing was verified on risk (1 observed, 1 warned)"
+    assert made.reason == "nothing was verified on risk (1 warned, 1 observed)"
 
 
 def test_one_target_cannot_pass_for_another():

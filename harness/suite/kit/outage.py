@@ -1,0 +1,68 @@
+"""The record of an endpoint that stopped predicting, or never did."""
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from harness.clients.transport.exchange import Exchange
+from harness.errors import CallError, HarnessError
+from harness.target import Endpoint, Target
+
+
+@dataclass(eq=False)
+class Outage:
+    target: Target
+    endpoint: Endpoint
+    error: CallError | HarnessError
+    """What a valid request got. A HarnessError is a fault of the set-up, not of the server."""
+    exchange: Exchange | None
+    has_predicted: bool
+    """Whether the endpoint had answered that same request earlier in the run."""
+    during: str
+    """The check that was running, with its case."""
+    at_s: float
+    """Seconds since the run began."""
+    ready: bool | None = None
+    """What the readiness call said right then. None if there is none, or the set-up is at fault."""
+    ready_exchange: Exchange | None = None
+    is_reported: bool = False
+    """Whether a result has carried it, so that no other result may."""
+
+    @property
+    def is_servers_fault(self) -> bool:
+        return isinstance(self.error, CallError)
+
+    @property
+    def summary(self) -> str:
+        """What happened, in words that quote nothing."""
+        if not self.is_servers_fault:
+            return "the endpoint cannot be used as it is set up"
+        if self.has_predicted:
+            return "the server stopped answering valid requests"
+        return "the server fails the first valid request"
+
+    def __str__(self) -> str:
+        return f"{self.summary}: {self.error}" if self.is_servers_fault else str(self.error)
+
+    def shares_cause_with(self, other: "Outage") -> bool:
+        """Whether the same kind of thing happened to the same server, or to the same target."""
+        ours, theirs = urlsplit(self.endpoint.url), urlsplit(other.endpoint.url)
+        is_same_model = (self.target.name, self.target.model) == (
+            other.target.name,
+            other.target.model,
+        )
+        if self.is_servers_fault and other.is_servers_fault:
+            is_same_host = is_same_model and ours.hostname == theirs.hostname
+            is_same_port = ours.netloc == theirs.netloc
+            # A server that went down during the run fails the first request to its other models.
+            return is_same_host or (is_same_port and other.has_predicted)
+        # The last clause of a message about the set-up says what to change.
+        fixes = {str(outage.error).rpartition("; ")[2] for outage in (self, other)}
+        return is_same_model and len(fixes) == 1
+
+
+class NotRun(HarnessError):
+    """A check asked for an endpoint that is out."""
+
+    def __init__(self, outage: Outage) -> None:
+        super().__init__(str(outage))
+        self.outage = outage
