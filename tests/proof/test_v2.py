@@ -74,6 +74,7 @@ _PLANTED = [
     fault("null_as_text", "tensor.null"),
     fault("integers_via_double", "datatypes.extremes", parts=["flushes_subnormals", "strips_nul"]),
     fault("crashes_on_fp16", "datatypes.clean_refusal", on=GRPC),
+    fault("no_types", "datatypes.any"),
     fault("widens", "datatypes.extremes", on=REST),
     fault("forces_utf8", "datatypes.non_text", parts=["binary"]),
     fault("binary_reversed", "binary.inputs", parts=["binary"]),
@@ -114,6 +115,14 @@ LEGAL = {
         ("v2.binary.*", "v2.tensor.several"),
         {"protocols": REST, "probes": [{"kind": "v2-echo", "model": "echo", "binary": True}]},
     ),
+    "fixed_signature": Trial(
+        ("v2_probes", "binary", "fixed_signature", "spelled_infinity", "unloaded_has_no_metadata"),
+        ("v2.tensor.row_major", "v2.tensor.non_finite", "v2.tensor.shapes", "v2.health.unready_*"),
+        {"protocols": BOTH},
+    ),
+    "loose_signature": Trial(
+        ("v2_probes", "one_axis_probe"), ("v2.tensor.several",), {"protocols": REST}
+    ),
     "bf16": Trial(("bf16",), ("v2.metadata.replies",), {"protocols": REST}),
     "without_rows": Trial((), ("v2.health.*", "v2.metadata.*"), {"protocols": BOTH, "data": None}),
 }
@@ -128,6 +137,16 @@ UNSURE = {
     ),
     "version_left_out": Trial(
         ("versions", "needs_version"), ("v2.infer.reply",), {"protocols": REST}
+    ),
+    "one_axis_probe": Trial(
+        ("v2_probes", "fixed_signature", "one_axis_probe"),
+        ("v2.tensor.several", "v2.datatypes.any"),
+        {"protocols": REST},
+    ),
+    "mistyped_unready": Trial(
+        (),
+        ("v2.health.unready_*",),
+        {"protocols": BOTH, "probes": [{"kind": "v2-unready", "model": "risc"}]},
     ),
     "mistyped_probe": Trial(
         (),
@@ -181,6 +200,23 @@ def test_an_unready_server_may_have_its_reasons(results, name):
 def test_a_mistyped_name_is_not_the_servers_fault(results, name):
     assert {result.outcome for result in results[name]} == {"error"}
     assert "knows no model 'risc'" in results[name][0].message
+
+
+def test_a_probe_with_a_fixed_signature_is_verified(results):
+    assert_all_pass(results["fixed_signature"])
+    unjudged = {result.check for result in results["fixed_signature"] if not result.verified}
+    assert unjudged == {"v2.tensor.shapes"}
+
+
+def test_a_probe_of_the_wrong_rank_is_not_the_servers_fault(results):
+    outcomes = {result.outcome for result in results["one_axis_probe"]}
+    assert "error" in outcomes
+    assert outcomes.isdisjoint({"passed", "failed", "warned"})
+    assert any("[-1, -1]" in result.message for result in results["one_axis_probe"])
+
+
+def test_a_model_that_the_server_may_not_know_shows_nothing_about_readiness(results):
+    assert {result.outcome for result in results["mistyped_unready"]} == {"inconclusive"}
 
 
 def test_a_server_that_wants_a_version_is_not_blamed(results):

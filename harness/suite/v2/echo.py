@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.clients.v2 import V2Client
 from harness.codecs.tensors import DATATYPES, Tensor, datatype_of
+from harness.errors import HarnessError
 from harness.rows import Array
 from harness.suite.check import Context, Violation
 from harness.suite.v2.calls import binary_extension, checked_client
@@ -22,6 +23,13 @@ def tensor(datatype: str, values: Any, name: str | None = None) -> Tensor:
     return Tensor(name or datatype, datatype, np.array(values, DATATYPES[datatype].dtype))
 
 
+def sum_input(ctx: Context[V2Client], datatype: str, values: Any) -> Tensor:
+    """A matrix to add up. Where a name has one datatype, the probe declares a name for each."""
+    own = f"sum_{datatype}"
+    is_declared = any(spec.name == own for spec in checked_client(ctx).signature.inputs)
+    return tensor(datatype, values, own if is_declared else "sum")
+
+
 def every_encoding(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
     return endpoint.encodings if endpoint.is_grpc else (*endpoint.encodings, "binary")
 
@@ -34,9 +42,26 @@ def echo_request(
         ctx.require(binary_extension)
         parameters["binary_data_output"] = True
     encoding = encoding or ctx.endpoint.encodings[0]
+    _require_two_axes(ctx)
     return InferRequest(
         client, inputs, encoding, target.model, target.version, parameters=parameters
     )
+
+
+def _require_two_axes(ctx: Context[V2Client]) -> None:
+    """A server is right to refuse a shape that its model does not declare, so that is set-up."""
+    client, target = ctx.client, ctx.target
+    declared = {spec.name: spec.shape for spec in client.signature.inputs}
+    if (shape := declared.get("INT32")) in (None, (-1, -1)):
+        return
+    matrix = tensor("INT32", [[1, 2, 3], [4, 5, 6]])
+    trial = InferRequest(client, [matrix], ctx.endpoint.encodings[0], target.model, target.version)
+    # Some servers do not hold requests to the metadata, and their probes work as they are.
+    if not ctx.once("takes two axes", lambda: ctx.for_reference(trial.send).ok):
+        raise HarnessError(
+            f"the probe {target.model!r} declares the shape {list(shape or ())} and refuses a "
+            "matrix; give each of its inputs the shape [-1, -1]"
+        )
 
 
 def output(reply: Reply, name: str) -> Array:

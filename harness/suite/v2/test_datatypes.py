@@ -69,6 +69,20 @@ def test_extremes(ctx: Context[V2Client]) -> None:
     _round_trip(ctx, _extreme_tensor(datatype), encoding)
 
 
+@check("v2.datatypes.any", "recommended", cases=every_encoding, probe=ECHO)
+def test_any(ctx: Context[V2Client]) -> None:
+    """The echo probe takes at least one datatype in each encoding, so that some are tested."""
+    for datatype in _datatypes(ctx.case):
+        response = echo_request(ctx, [_extreme_tensor(datatype)], ctx.case).send()
+        if response.ok:
+            return
+    raise Violation(
+        "every datatype was refused, so none could be tested; the probe must take inputs that "
+        "are named after their datatype and have two axes",
+        received=response.status,
+    )
+
+
 @check(
     "v2.datatypes.non_text",
     "required",

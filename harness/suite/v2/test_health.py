@@ -74,17 +74,35 @@ def test_unknown_model(ctx: Context[V2Client]) -> None:
         raise Violation("a model that does not exist is reported ready")
 
 
+def _unready_client(ctx: Context[V2Client]) -> V2Client:
+    """The client, unless nothing shows that the server knows the unready probe.
+
+    A model that is not loaded need have no metadata, so a 404 alone does not mean a mistyped name.
+    """
+    client = ctx.client
+    if (
+        client.ask("ModelMetadata").status in status.NOT_FOUND
+        and not client.says_yes(client.ask("ModelReady"), "ModelReady")
+        and client.says_yes(client.ask("ServerReady"), "ServerReady")
+    ):
+        raise Inconclusive(
+            f"the server is ready and has no metadata for {ctx.target.model!r}, so it may not "
+            "know that model; check the probe's `model`, `version` and `url`"
+        )
+    return client
+
+
 @check("v2.health.unready_model", "required", source=rest("Model Ready"), probe=UNREADY)
 def test_unready_model(ctx: Context[V2Client]) -> None:
     """A model that cannot serve is not reported ready. Any error status may say so."""
-    if ctx.client.says_yes(checked_client(ctx).ask("ModelReady"), "ModelReady"):
+    if ctx.client.says_yes(_unready_client(ctx).ask("ModelReady"), "ModelReady"):
         raise Violation("a model that never became ready is reported ready")
 
 
 @check("v2.health.unready_server", "required", source=_DEFINITIONS, on=REST, probe=UNREADY)
 def test_unready_server(ctx: Context[V2Client]) -> None:
     """A server is not ready while one of its models is not."""
-    response = checked_client(ctx).ask("ServerReady")
+    response = _unready_client(ctx).ask("ServerReady")
     if ctx.client.says_yes(response, "ServerReady"):
         raise Violation(
             f"the server says it is ready, though its model {ctx.target.model!r} is not",

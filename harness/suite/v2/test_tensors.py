@@ -11,7 +11,15 @@ from harness.codecs.strict_json import flatten
 from harness.codecs.tensors import Tensor
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.kit.cases import each_encoding
-from harness.suite.v2.echo import ECHO, echo_request, every_encoding, output, require_output, tensor
+from harness.suite.v2.echo import (
+    ECHO,
+    echo_request,
+    every_encoding,
+    output,
+    require_output,
+    sum_input,
+    tensor,
+)
 from harness.suite.v2.inference import require_same_answer, valid_request
 from harness.suite.v2.sources import REST, grpc, rest
 from harness.target import Endpoint, Target
@@ -81,12 +89,12 @@ def _layouts(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
 def test_row_major(ctx: Context[V2Client]) -> None:
     """The model sees elements in row-major order, and raw ones as little-endian."""
     # An echo would hide a wrong byte order. A sum shows it, since these values carry between bytes.
-    sent = [tensor("INT32", [[200, 100, 70_000], [4, 50, 600]], "sum")]
+    sent = [sum_input(ctx, "INT32", [[200, 100, 70_000], [4, 50, 600]])]
     if ctx.case == "nested":
         reply = echo_request(ctx, sent).ask(edit=_nest)
     else:
         reply = echo_request(ctx, sent, ctx.case).ask()
-    require_output(reply, tensor("INT32", [70_300, 654], "sum"))
+    require_output(reply, tensor("INT32", [70_300, 654], sent[0].name))
 
 
 @check("v2.tensor.several", "required", source=grpc("Inference"), cases=every_encoding, probe=ECHO)
@@ -122,8 +130,8 @@ def test_non_finite(ctx: Context[V2Client]) -> None:
         sent = tensor("FP64", [[math.nan, math.inf, -math.inf, 1.0]])
         require_output(echo_request(ctx, [sent], ctx.case).ask(), sent)
         return
-    overflowing = tensor("FP64", [[1e308, 1e308]], "sum")
-    total = output(echo_request(ctx, [overflowing]).ask_unless_refused(), "sum")
+    overflowing = sum_input(ctx, "FP64", [[1e308, 1e308]])
+    total = output(echo_request(ctx, [overflowing]).ask_unless_refused(), overflowing.name)
     if total.dtype.kind == "f" and np.isfinite(total).any():
         raise Violation("infinity became a number", expected="null", received=total.tolist())
 

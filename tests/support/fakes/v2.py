@@ -14,7 +14,7 @@ from harness.protos import inference
 from tests.support.fakes import v2_wire
 from tests.support.fakes.model import BadInput
 from tests.support.fakes.serving import Hangup, Reply, json_reply
-from tests.support.fakes.v2_echo import Crash, echo
+from tests.support.fakes.v2_echo import Crash, declared_inputs, echo
 from tests.support.fakes.v2_wire import Message, Tensor
 
 _ROUTE = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?")
@@ -168,6 +168,10 @@ class V2:
     def _metadata(self, model, version):
         self._find(model, version)
         has = self.has
+        if model == "unready" and has("unloaded_has_no_metadata"):
+            raise NotFound("the model is not loaded")
+        if model == "echo" and (inputs := declared_inputs(has)):
+            return {"name": model, "platform": "fake", "inputs": inputs}
         kinds = {"size": "FP64", "age": "FP64", "city": "BYTES"}
         shape = [-1, 1] if has("columns") else [-1]
         shape = [-2] if has("impossible_input") else shape

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from harness.codecs.tensors import DATATYPES
 from tests.support.fakes.model import BadInput
 from tests.support.fakes.v2_wire import Message, Tensor
 
@@ -15,12 +16,32 @@ def echo(request, has):
     return Message(tensors, "echo", parameters=_echoed(request.parameters, has))
 
 
+def declared_inputs(has):
+    """Empty, unless the server holds each input to one datatype and rank, or only claims to."""
+    if not (has("fixed_signature") or has("one_axis_probe")):
+        return []
+    shape = [-1] if has("one_axis_probe") else [-1, -1]
+    special = {"sum": "INT32", "sum_FP64": "FP64", "type": "BYTES"}
+    kinds = {name: name for name in DATATYPES} | special | {"reject": "INT32", "crash": "INT32"}
+    return [{"name": name, "datatype": kind, "shape": shape} for name, kind in kinds.items()]
+
+
+def _require_declared(tensor, has):
+    allowed = [(e["name"], e["datatype"], len(e["shape"])) for e in declared_inputs(has)]
+    if (tensor.name, tensor.datatype, len(tensor.shape)) not in allowed:
+        raise BadInput(f"{tensor.name} is not as declared")
+
+
 def _echoed(parameters, has):
     kept = {key: value for key, value in parameters.items() if key.startswith("probe_")}
     return {key: str(value) for key, value in kept.items()} if has("parameters_as_text") else kept
 
 
 def _answer(tensor, has):
+    if has("fixed_signature"):
+        _require_declared(tensor, has)
+    if has("no_types"):
+        raise BadInput("not supported")
     if tensor.name == "reject":
         raise (Crash if has("rejection_is_crash") else BadInput)("rejected on request")
     if tensor.name == "crash" and not has("swallows_crash"):
@@ -31,12 +52,12 @@ def _answer(tensor, has):
         raise Crash("no such dtype")
     if tensor.name == "type":
         return Tensor("type", "BYTES", [1], [type(tensor.values[0]).__name__.encode()])
-    if tensor.name == "sum":
+    if tensor.name == "sum" or (tensor.name == "sum_FP64" and has("fixed_signature")):
         rows, width = tensor.shape
         pieces = [tensor.values[row * width : (row + 1) * width] for row in range(rows)]
         if has("column_major"):
             pieces = [tensor.values[row::rows] for row in range(rows)]
-        return Tensor("sum", tensor.datatype, [rows], [sum(piece) for piece in pieces])
+        return Tensor(tensor.name, tensor.datatype, [rows], [sum(piece) for piece in pieces])
     return replace(tensor, parameters=_echoed(tensor.parameters, has))
 
 
