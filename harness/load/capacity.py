@@ -137,7 +137,10 @@ class _Searcher:
                 self._out_of_time = True
                 return
             plan = replace(self._plan, rate=rate, duration_s=duration_s)
-            step = measure(launcher, self._client, plan, workload, origin, watch)
+            works = any(earlier.verified for earlier in self.steps)
+            step = measure(
+                launcher, self._client, plan, workload, origin, watch, client_works=works
+            )
             if step.verdict != Verdict.ERROR and (behind := falling_behind(step)):
                 step.reason = step.reason if step.verdict == Verdict.FAIL else behind
                 step.verdict, step.limit = Verdict.FAIL, None

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
 import psutil
 
 from harness.clients import Client, connect
-from harness.errors import CallError, HarnessError
 from harness.load.commands import TimedCommands
+from harness.load.controls import Controls
 from harness.load.launcher import Fleet, Launcher
-from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Job, Outcome, Progress
+from harness.load.messages import MALFORMED, PROTOCOL_ERROR, SAMPLE, Job, Outcome, Progress
 from harness.load.plan import Plan
 from harness.load.totals import Totals
 from harness.load.verdict import judge_objective, judge_run
@@ -22,13 +23,22 @@ from harness.target import Target
 
 Watch = Callable[[Plan, Totals], None]
 """Called a few times a second while a run lasts, on another thread."""
-_REPEATS = 100
-_REPEATING_S = 3.0
+_HURRIED_S = 1.0  # after Ctrl-C, the report does not wait out a whole deadline
 
 
 class Measurement:
-    def __init__(self, client: Client, plan: Plan, workload: Workload, origin: Provenance) -> None:
+    def __init__(
+        self,
+        client: Client,
+        plan: Plan,
+        workload: Workload,
+        origin: Provenance,
+        *,
+        client_works: bool = False,
+    ) -> None:
+        """`client_works` says that an earlier run got a right reply through the plan's client."""
         self._client, self._plan, self._workload, self._origin = client, plan, workload, origin
+        self._client_works = client_works or plan.client == "stock"
         self.totals = Totals(plan.parsed_objectives())
         self._commands: TimedCommands | None = None
         self._meter: UsageMeter | None = None
@@ -36,6 +46,8 @@ class Measurement:
 
     def add(self, progress: Progress) -> None:
         self.totals.add(progress)
+        if not self._client_works:  # a right reply in the warm-up counts too
+            self._client_works = Outcome.RIGHT in np.frombuffer(progress.samples, SAMPLE)["outcome"]
         if not progress.wall_s:  # it has not begun
             return
         if self._plan.commands and self._commands is None:
@@ -52,7 +64,10 @@ class Measurement:
         faults = [worker.fault for worker in totals.workers.values() if worker.fault]
         if self._commands:
             faults += self._commands.finish(wait=not interrupted)
-        if (doubted := self._doubtful_errors()) and not self._stock_client_fails_too():
+        timeout_s = _HURRIED_S if interrupted else self._plan.timeout_s
+        controls = Controls(self._client, self._workload, timeout_s)
+        doubted = self._doubtful_errors()
+        if doubted and not controls.stock_client_fails_too(totals.suspects):
             errors -= doubted
             faults.append(
                 f"the tuned client met {doubted:,} protocol errors that the stock client does not, "
@@ -63,7 +78,29 @@ class Measurement:
             judge_objective(objective, totals, errors)
             for objective in self._plan.parsed_objectives()
         ]
-        return judge_run(report, totals, errors, faults)
+        report = judge_run(report, totals, errors, faults)
+        if cause := self._our_fault(report, controls):
+            # The figures describe our fault, so no objective is met or missed by them.
+            report.verdict, report.reason, report.limit = Verdict.ERROR, cause, None
+            for result in report.objectives:
+                result.verdict, result.limit = Verdict.ERROR, None
+                result.reason = f"{result.objective} was not judged"
+        return report
+
+    def _our_fault(self, report: LoadReport, controls: Controls) -> str | None:
+        """Why the run says nothing about the server, if it does not."""
+        totals, failed = self.totals, report.verdict == Verdict.FAIL
+        has_wrong_answers = totals.wrong or totals.warmup_wrong
+        if not has_wrong_answers and (lost := controls.lost_credentials(totals, run_failed=failed)):
+            return lost
+        bad = totals.errors + totals.wrong
+        if bad and not self._client_works and controls.stock_client_is_answered(bad):
+            example = report.error_kinds[0].example if report.error_kinds else "wrong answers"
+            return (
+                f"the tuned client got no right reply ({example}) but the stock client does, "
+                "so the fault is ours; run again with --client stock"
+            )
+        return None
 
     def _doubtful_errors(self) -> int:
         """The number of errors that a bug in the tuned client could explain. Once that client has
@@ -71,22 +108,6 @@ class Measurement:
         kinds = [PROTOCOL_ERROR] + ([] if self.totals.outcomes[Outcome.RIGHT] else [MALFORMED])
         seen = self.totals.error_kinds if self._plan.client == "tuned" else {}
         return sum(seen[kind].count for kind in kinds if kind in seen)
-
-    def _stock_client_fails_too(self) -> bool:
-        """Repeats the suspect requests many times, because the fault may be intermittent."""
-        client, suspects = self._client, self.totals.suspects
-        deadline = time.monotonic() + _REPEATING_S
-        for turn in range(_REPEATS):
-            request = self._workload.requests[suspects[turn % len(suspects)]]
-            try:
-                client.read(client.send(request, self._plan.timeout_s), self._workload.batch)
-            except CallError:
-                return True
-            except HarnessError:
-                break
-            if time.monotonic() > deadline:
-                break
-        return False
 
     def _measurements(self, interrupted: bool) -> LoadReport:
         totals, target, endpoint = self.totals, self._client.target, self._client.endpoint
@@ -184,8 +205,10 @@ def measure(
     workload: Workload,
     origin: Provenance,
     watch: Watch | None,
+    *,
+    client_works: bool = False,
 ) -> LoadReport:
-    measurement = Measurement(client, plan, workload, origin)
+    measurement = Measurement(client, plan, workload, origin, client_works=client_works)
 
     def receive(progress: Progress) -> None:
         measurement.add(progress)

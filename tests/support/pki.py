@@ -3,12 +3,12 @@
 import subprocess
 
 
-def certificates(folder, host=""):
+def certificates(folder, host="", plain_ca=False):
     """Writes ca, server and client, each as .pem and .key. The server is `host`, or 127.0.0.1."""
     signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
     known_as = f"DNS:{host}" if host else "IP:127.0.0.1"
     for name, options in {
-        "ca": ["-addext", "keyUsage=critical,keyCertSign"],
+        "ca": [] if plain_ca else ["-addext", "keyUsage=critical,keyCertSign"],
         "server": [*signed, "-addext", f"subjectAltName={known_as}"],
         "client": signed,
     }.items():

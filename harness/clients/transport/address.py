@@ -1,14 +1,21 @@
 """Where a server is, how to verify it, and the headers that every request to it carries."""
 
+import base64
+import math
 import re
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from harness import __version__
+from harness.clients.transport.oauth import TokenSource
 from harness.clients.transport.secrets import hide_if_secret
 from harness.errors import TargetError
 from harness.target.access import Tls
 
+USER_AGENT = f"serving-harness/{__version__}"
+"""Web firewalls refuse a request that has none."""
 _HEADER_NAME = re.compile(r"[a-z0-9_.-]+")
 _HEADER_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
 _AUTHORITY = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d+)?", re.ASCII)
@@ -28,7 +35,9 @@ class Address:
         url = urlsplit(whole_url)
         self.name, self.tls, self._headers = name, tls or Tls(), dict(headers or {})
         host_header = self._headers.pop("host", None)
-        self.token_headers: Callable[[], dict[str, str]] | None = None
+        self.user_agent = self._headers.setdefault("user-agent", USER_AGENT)
+        self.tokens: TokenSource | None = None
+        self._is_grpc = url.scheme.startswith("grpc")
         self.secure = url.scheme.endswith("s")
         self.host = url.hostname or ""
         self.port = url.port or (443 if self.secure else 80)
@@ -49,10 +58,31 @@ class Address:
         for name, value in self._headers.items():
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
                 raise TargetError(f"header {name!r} must be printable ASCII on one line")
+        if self._is_grpc:
+            grpc_metadata(self._headers)
 
     def headers(self) -> dict[str, str]:
         """To send with every request. They change when an OAuth token is renewed."""
-        return self._headers | self.token_headers() if self.token_headers else self._headers
+        if self.tokens is None:
+            return self._headers
+        token = self.tokens.token()
+        legacy = {"oauth_token": token} if self._is_grpc else {}
+        return self._headers | {"authorization": f"Bearer {token}"} | legacy
+
+    @property
+    def headers_expire_at(self) -> float:
+        """When the latest `headers` must no longer be sent, on time.monotonic."""
+        return self.tokens.expires_at if self.tokens else math.inf
+
+    def trusted_roots(self) -> bytes:
+        """The certificates that `ssl_context` trusts, as PEM, for grpcio, which has its own."""
+        if self.tls.ca:
+            return self.tls.ca.read_bytes()
+        paths = ssl.get_default_verify_paths()  # follows SSL_CERT_FILE and SSL_CERT_DIR
+        files = [Path(paths.cafile)] if paths.cafile else []
+        # In a folder, OpenSSL reads only the files that are named after a subject's hash.
+        files += Path(paths.capath).glob("????????.[0-9]") if paths.capath else []
+        return b"\n".join(file.read_bytes() for file in files if file.is_file())
 
     def ssl_context(self) -> ssl.SSLContext:
         """A fresh context that verifies the server."""
@@ -68,4 +98,25 @@ class Address:
                 context.load_cert_chain(tls.cert, tls.key, password="")
         except OSError as error:
             raise TargetError(f"{self.name}: {problem} ({error.strerror})") from None
+        # These are grpcio's rules. Python's own change with its version: from 3.13 on, it refuses
+        # a CA that was made by a plain `openssl req -x509`.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         return context
+
+
+def grpc_metadata(headers: Mapping[str, str]) -> tuple[tuple[str, str | bytes], ...]:
+    """Headers as grpcio takes them. A `-bin` value is written as it travels, in Base64."""
+    return tuple(
+        (name, _decoded(name, value) if name.endswith("-bin") else value)
+        for name, value in headers.items()
+    )
+
+
+def _decoded(name: str, value: str) -> bytes:
+    try:
+        return base64.b64decode(value + "=" * (-len(value) % 4), validate=True)
+    except ValueError:
+        raise TargetError(
+            f"gRPC metadata that ends in -bin carries bytes; write the value of {name!r} in Base64"
+        ) from None

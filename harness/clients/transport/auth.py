@@ -30,14 +30,8 @@ def address_of(endpoint: Endpoint, timeout: float, *, anonymous: bool = False) -
     if gateway and not endpoint.is_grpc and not address.prefix.endswith(gateway.route):
         address.prefix += gateway.route
     if auth and auth.oauth:
-        tokens = TokenSource(auth.oauth, _token_post(address, auth.oauth.token_url, timeout))
-
-        def token_headers() -> dict[str, str]:
-            token = tokens.token()
-            legacy = {"oauth_token": token} if endpoint.is_grpc else {}
-            return {"authorization": f"Bearer {token}"} | legacy
-
-        address.token_headers = token_headers
+        post = _token_post(address, auth.oauth.token_url, timeout)
+        address.tokens = TokenSource(auth.oauth, post)
     return address
 
 
@@ -57,7 +51,10 @@ def secret_headers(auth: Auth) -> dict[str, str]:
 def _token_post(model: Address, token_url: str, timeout: float) -> Post:
     is_same_ingress = urlsplit(token_url).netloc == urlsplit(model.origin).netloc
     authority = model.authority if is_same_ingress else None
-    issuer = _IssuerAddress(token_url, model.name, tls=model.tls, authority=authority)
+    agent = {"user-agent": model.user_agent}
+    issuer = _IssuerAddress(
+        token_url, model.name, tls=model.tls, authority=authority, headers=agent
+    )
     transport = RestTransport(issuer, timeout, Limits(reply_mb=1))
 
     def post(body: bytes, headers: dict[str, str]) -> Response:

@@ -1,4 +1,7 @@
-"""Unary gRPC on grpcio, bytes in and bytes out, with a deadline and no retries."""
+"""Unary gRPC on grpcio, bytes in and bytes out, with a deadline.
+
+A call is sent again only if the server never took it, as after a graceful GOAWAY.
+"""
 
 import queue
 import re
@@ -9,7 +12,7 @@ from typing import Any
 import grpc
 
 from harness._util.text import sanitize
-from harness.clients.transport.address import Address
+from harness.clients.transport.address import Address, grpc_metadata
 from harness.clients.transport.exchange import Exchange, Request, Response, remember
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
@@ -44,6 +47,11 @@ _NEARLY = 0.9
 _GRACE_S = 1.0
 
 
+def is_our_deadline(status: int | str, waited_s: float, timeout: float) -> bool:
+    """Whether this status only says that our own deadline has passed, and so is no reply."""
+    return status == "DEADLINE_EXCEEDED" and waited_s > timeout * _NEARLY
+
+
 def _call_within(method: Any, body: bytes, metadata: Any, timeout: float) -> Any:
     """The reply and its call. Raises queue.Empty if grpcio misses the deadline.
 
@@ -74,7 +82,7 @@ class GrpcTransport:
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
         timeout = timeout or self._timeout
-        metadata = tuple((self._address.headers() | dict(request.headers)).items())
+        metadata = grpc_metadata(self._address.headers() | dict(request.headers))
         remember(exchange := Exchange(self._address.origin, request))
         method: Any = self._connected().unary_unary(request.path)
         started = time.monotonic()
@@ -111,7 +119,7 @@ class GrpcTransport:
 
     def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
         code, details, origin = call.code().name, call.details() or "", self._address.origin
-        if code == "DEADLINE_EXCEEDED" and time.monotonic() - started > timeout * _NEARLY:
+        if is_our_deadline(code, time.monotonic() - started, timeout):
             raise self._timed_out(timeout) from None
         is_our_limit = _OUR_LIMIT.match(details) and str(self._limits.reply_bytes) in details
         if is_our_limit or details.startswith(_OUR_LIMIT_UNPACKED):
@@ -140,7 +148,10 @@ class GrpcTransport:
         address = self._address
         host = f"[{address.host}]" if ":" in address.host else address.host
         options: list[tuple[str, Any]] = [
-            ("grpc.enable_retries", 0),
+            # With no retry policy, grpcio repeats only the calls that the server never took, and
+            # only those that fit this buffer.
+            ("grpc.per_rpc_retry_buffer_size", 2**31 - 1),
+            ("grpc.primary_user_agent", address.user_agent),  # grpcio ignores it as metadata
             ("grpc.enable_http_proxy", 0),
             ("grpc.service_config_disable_resolution", 1),
             ("grpc.use_local_subchannel_pool", 1),
@@ -153,7 +164,7 @@ class GrpcTransport:
         address.ssl_context()  # names the cause of a bad file, which grpcio would only log
         tls = address.tls
         files = (tls.key or tls.cert, tls.cert)
-        pems = (path.read_bytes() if path else None for path in (tls.ca, *files))
+        pems = (path.read_bytes() if path else None for path in files)
         options.append(("grpc.ssl_target_name_override", address.server_name))
-        credentials = grpc.ssl_channel_credentials(*pems)
+        credentials = grpc.ssl_channel_credentials(address.trusted_roots() or None, *pems)
         return grpc.secure_channel(f"{host}:{address.port}", credentials, options)

@@ -2,6 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from harness.errors import CallError, MalformedReply, too_large
@@ -10,6 +11,13 @@ C = TypeVar("C")
 Reply: TypeAlias = tuple[bytes, dict[bytes, bytes]]
 """A successful reply's body, and its headers by lower-case name. A class would be slower."""
 Result: TypeAlias = Reply | Exception
+
+
+def as_reply(body: bytes, headers: Mapping[str, str]) -> Reply:
+    """A stock client's reply, in the form that the tuned one gives."""
+    return body, {
+        name.encode(): text.encode("latin-1", "replace") for name, text in headers.items()
+    }
 
 
 class ProtocolError(MalformedReply):

@@ -40,6 +40,8 @@ def layout(report: CapacityReport) -> Layout:
 
 
 def _rate(search: Search, unit: str = "") -> str:
+    if search.verdict == "error" and not search.capacity_rps:
+        return "not measured"
     is_unconfirmed = search.capacity_rps and not search.confirmed
     return number(search.capacity_rps) + unit + (" (unconfirmed)" if is_unconfirmed else "")
 
@@ -54,7 +56,7 @@ def _comparison(report: CapacityReport) -> Block:
                 search.label,
                 toned(search.verdict, search.reason),
                 _rate(search),
-                number(search.capacity_rps * search.batch),
+                number(search.capacity_rps * search.batch) if search.capacity_rps else "",
                 search.limit or "",
                 *([number(latency.p50), number(latency.p99)] if latency else ["", ""]),
                 *([f"{usage.cpu_cores:.2f}", number(usage.memory_mb)] if usage else ["", ""]),

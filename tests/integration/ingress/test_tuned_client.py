@@ -32,6 +32,13 @@ def test_connections_that_last_three_requests_lose_and_repeat_none(load, tmp_pat
         assert fake.model.requests - before[0] == 60
 
 
+def test_the_stock_client_loses_no_call_to_a_goaway(load, tmp_path):
+    with behind_nginx(tmp_path, "v2-grpc", "keepalive_requests 50;") as (_, target):
+        report = load(target, concurrency=8, client="stock", duration_s=2)
+    assert (report.verdict, report.errors) == ("pass", 0), report.error_kinds
+    assert report.verified > 50
+
+
 def test_a_call_may_be_passed_over_by_many_goaways_while_others_are_served(load, tmp_path):
     with behind_nginx(tmp_path, "v2-grpc", "keepalive_requests 2;") as (_, target):
         report = load(target, concurrency=100)

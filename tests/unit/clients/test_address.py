@@ -15,7 +15,7 @@ from harness import HarnessError, Refused, Rows, connect, make_target
 from harness.clients.transport.auth import address_of
 from tests.support.command import harness
 from tests.support.fakes.serving import Reply, grpc_server, http_server, json_reply
-from tests.support.issuer import CLIENT_SECRET, Issuer, oauth
+from tests.support.issuer import CLIENT_SECRET, CountingDown, Issuer, oauth
 
 TOKEN = 'tok/en+"9921"'
 ROWS = Rows({"a": [1]})
@@ -30,6 +30,7 @@ def secrets(monkeypatch):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
     monkeypatch.setattr("harness.clients.transport.oauth.time", clock)
     return clock
 
@@ -96,6 +97,42 @@ def test_a_token_is_reused_and_renewed_before_it_expires(clock, send_as):
         assert access.headers() != first
     assert [form["scope"] for form in issuer.forms] == ["predict"] * 2
     assert ("client_secret" in issuer.forms[0]) == (send_as == "form")
+
+
+@pytest.mark.parametrize(("issuer", "attempts"), [(Issuer(), 2), (Issuer(decode=str), 3)])
+def test_the_secret_is_form_encoded_unless_the_issuer_refuses_that(clock, issuer, attempts):
+    with access_by(issuer) as access:
+        access.headers()
+        clock.now += 3600
+        access.headers()
+    assert (len(issuer.granted), len(issuer.forms)) == (2, attempts)
+
+
+def test_a_token_in_its_last_second_is_not_used(clock):
+    with access_by(issuer := CountingDown(10, clock)) as access:
+        for _ in range(100):
+            assert issuer.accepts(access.headers())
+            clock.now += 0.3
+    assert issuer.granted > 2
+
+
+def test_an_issuer_that_always_says_zero_means_no_limit(clock):
+    with access_by(Issuer(0)) as access:
+        first = access.headers()
+        clock.now += 200
+        assert access.headers() == first
+
+
+def test_the_token_server_is_told_who_asks():
+    issuer, agents = Issuer(), []
+    with access_by(lambda c: agents.append(c.headers["user-agent"]) or issuer(c)) as access:
+        access.headers()
+    assert agents[0].startswith("serving-harness/")
+
+
+def test_binary_metadata_must_be_base64():
+    with pytest.raises(HarnessError, match="'x-trace-bin' in Base64"):
+        connect(target_at("grpc://127.0.0.1:1", "seldon-grpc", headers={"x-trace-bin": "a b!"}))
 
 
 def test_many_callers_fetch_one_token():

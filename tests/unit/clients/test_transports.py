@@ -11,7 +11,15 @@ from harness.clients import Request, connect
 from harness.clients.transport import http
 from harness.errors import LimitExceeded, Refused, TimedOut, Unreachable
 from harness.target import Target
-from tests.integration.hostile.listeners import GRPC_HEAD, Http1, Http2, Listener, Peer, message
+from tests.integration.hostile.listeners import (
+    GRPC_HEAD,
+    Http1,
+    Http2,
+    Listener,
+    Peer,
+    frame,
+    message,
+)
 from tests.support.fakes.serving import Reply, grpc_server, http_server
 
 CALL = Request("/a.B/C", b"question")
@@ -148,6 +156,27 @@ def test_a_status_from_the_server_is_not_taken_for_our_own_trouble(code, details
     with grpc_server(lambda _: Reply(code, details.encode())) as url, client_at(url) as client:
         response = client.send(CALL)
     assert (response.status, response.body) == (code, details.encode())
+
+
+@pytest.mark.parametrize("size", [8, 2**20])
+def test_a_call_that_a_goaway_passed_over_is_sent_again(size):
+    def handle(peer, call):
+        if peer.listener.connections == 1:
+            peer.write(frame(7, 0, 0, bytes(8)))  # GOAWAY: no stream was taken
+        else:
+            peer.answer(Reply("OK", b"here"))
+
+    with scripted(Http2, handle) as (client, _):
+        assert client.send(Request("/a.B/C", bytes(size))).body == b"here"
+
+
+def test_a_call_that_the_server_took_is_not_sent_again():
+    calls = []
+    with (
+        grpc_server(lambda call: calls.append(call) or Reply("UNAVAILABLE")) as url,
+        client_at(url) as client,
+    ):
+        assert (client.send(CALL).status, len(calls)) == ("UNAVAILABLE", 1)
 
 
 def test_grpc_connects_as_soon_as_the_server_is_there():

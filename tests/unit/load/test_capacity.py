@@ -7,10 +7,11 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.load import Bounds, Plan, capacity, find_capacity
-from harness.load.messages import Progress
+from harness.load.messages import Outcome, Progress
 from harness.report.formats.terminal import console, print_report
 from harness.results.load import ErrorKind
-from tests.support.fakes import fake_server
+from tests.support.fakes import Reply, fake_server
+from tests.support.load import Front
 
 SERVED = 130
 
@@ -81,3 +82,41 @@ def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):
     report = find_capacity([target], Plan(objectives=("p50<1s",)), batches=[1, 2])
     assert (report.verdict, len(report.steps)) == ("inconclusive", 1)
     assert "1 of 2 workers were lost" in report.reason
+
+
+def refusing_above(rate, status):
+    """A launcher's `run` whose requests all get `status` from this rate on."""
+    served = OneAtATime.run
+
+    def run(self, job, receive):
+        if job["plan"]["rate"] < rate:
+            return served(self, job, receive)
+        samples = np.tile([0, 0, 0.01, 0, Outcome.ERROR_REPLY], 100).tobytes()
+        errors = {f"HTTP {status}": (100, f"HTTP {status}")}
+        receive(Progress("one", samples, errors, measured_s=1, final=True))
+        return False
+
+    return run
+
+
+@pytest.mark.parametrize("rate", [0, 100])
+def test_expired_credentials_set_no_capacity(tmp_path, monkeypatch, capsys, rate):
+    front = Front()
+    monkeypatch.setattr(OneAtATime, "run", refusing_above(rate, 401))
+    with fake_server(tmp_path, protocols=["v2-rest"], wrap=front) as fake:
+        expire = front.then(lambda _: Reply(401))
+        report = find_capacity(
+            [fake.target], Plan(objectives=("p50<1s",)), watch=lambda *_: expire()
+        )
+    assert (report.verdict, report.searches[0].limit) == ("error", None)
+    assert "credentials stopped working" in report.reason
+    print_report(report, console())
+    assert ("not measured" in capsys.readouterr().out) == (rate == 0)
+
+
+def test_a_step_with_no_right_reply_is_the_servers_once_an_earlier_one_had_some(
+    target, monkeypatch
+):
+    monkeypatch.setattr(OneAtATime, "run", refusing_above(100, 503))
+    report = find_capacity([target], Plan(objectives=("p50<1s",)))
+    assert (report.verdict, report.searches[0].limit) == ("pass", "server")

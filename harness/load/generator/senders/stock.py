@@ -10,7 +10,7 @@ from gevent.pool import Group
 from harness.clients import Client
 from harness.load.generator.senders.base import MOST_HTTP_CONNECTIONS, Call, Ended, Sender
 from harness.load.messages import Job
-from harness.load.wire.base import Result
+from harness.load.wire.base import Result, as_reply
 
 
 @cache
@@ -53,13 +53,13 @@ class StockSender(Sender):
         return unfinished
 
     def _send(self, call: Call, spawned_at: float) -> None:
-        call.sent += monotonic() - spawned_at  # waiting for a greenlet is generator lag
         result: Result
         try:
+            self._client.address.headers()
+            call.sent += monotonic() - spawned_at  # the wait for a greenlet or a token is our lag
             left = max(call.sent + self.timeout - monotonic(), 0.001)
             response = self._client.send(self._requests[call.request], left)
-            headers = self._client.accepted(response).headers.items()
-            result = response.body, {k.encode(): v.encode("latin-1", "replace") for k, v in headers}
+            result = as_reply(response.body, self._client.accepted(response).headers)
         except gevent.GreenletExit:
             return
         except Exception as error:

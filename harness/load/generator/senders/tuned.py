@@ -10,7 +10,8 @@ from typing import Any
 import gevent
 
 from harness.clients import Client
-from harness.errors import ConnectionLost, HarnessError, Unreachable, too_large
+from harness.clients.transport.grpc import is_our_deadline
+from harness.errors import ConnectionLost, HarnessError, Refused, Unreachable, too_large
 from harness.load.generator.senders.base import (
     MOST_HTTP_CONNECTIONS,
     Call,
@@ -63,9 +64,12 @@ class TunedSender(Sender):
         self._lifetime = math.inf
         """After how many replies the server closes a connection without saying so."""
         self._encode(self._address.headers())
+        self._expires_at = self._address.headers_expire_at
         self._renewal = gevent.spawn(self._follow_credentials)
 
     def dispatch(self) -> None:
+        if self._expires_at != math.inf and monotonic() > self._expires_at:
+            return
         waiting, free, messages = self.waiting, self._free, self._messages
         while waiting and free:
             connection = free.pop()
@@ -86,6 +90,7 @@ class TunedSender(Sender):
             self._open_more()
 
     def expire(self, sent_before: float, now: float) -> None:
+        self._excuse_wait_for_token(now)
         super().expire(sent_before, now)
         held = 0
         for connection in list(self._connections):
@@ -130,8 +135,8 @@ class TunedSender(Sender):
             connection.listed = True
             self._free.append(connection)
         for _, result in ended:
-            if type(result) is NotTaken:
-                ended = self._requeue(ended)
+            if type(result) is not tuple:
+                ended = self._sort_failures(ended, now)
                 break
         if ended:
             self.settle(ended, now)
@@ -176,13 +181,18 @@ class TunedSender(Sender):
         count = len(self.waiting) if self._is_grpc and not self._free else min(1, len(self.waiting))
         return [(self.waiting.popleft(), error) for _ in range(count)]
 
-    def _requeue(self, ended: Ended) -> Ended:
+    def _sort_failures(self, ended: Ended, now: float) -> Ended:
+        """Requeues the calls that were not taken, and ends an echoed deadline as a timeout."""
         kept: Ended = []
         for call, result in reversed(ended):
             if type(result) is NotTaken and call.turned_away < _MOST_TURNED_AWAY:
                 call.turned_away += not result.took_others
                 self.resent += 1
                 self.waiting.appendleft(call)
+            elif type(result) is Refused and is_our_deadline(
+                result.status, now - call.sent, self.timeout
+            ):
+                kept.append((call, self.timed_out))
             else:
                 kept.append((call, result))
         return kept
@@ -237,5 +247,13 @@ class TunedSender(Sender):
                 gevent.sleep(0.1)
                 if (headers := self._address.headers()) != self._headers:
                     self._encode(headers)
+                self._excuse_wait_for_token(monotonic())
+                self._expires_at = self._address.headers_expire_at
         except Exception as error:
             self.give_up(error)
+
+    def _excuse_wait_for_token(self, now: float) -> None:
+        """Nothing is sent with an expired token, and the wait for the next is generator lag."""
+        if now > self._expires_at:
+            for call in self.waiting:
+                call.sent = now
