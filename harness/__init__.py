@@ -4,7 +4,6 @@ Each name is imported on first use, so `import harness` is quick.
 """
 
 import importlib
-from typing import TYPE_CHECKING
 
 from harness import _moved
 
@@ -12,6 +11,7 @@ __version__ = "0.1.0"
 
 _moved.install()
 
+TYPE_CHECKING = False  # Importing `typing` would delay the command's handling of Ctrl-C.
 if TYPE_CHECKING:
     from harness import payloads
     from harness.clients import Client, connect

@@ -27,6 +27,15 @@ class CannotEncode(HarnessError):
         self.positions = positions
 
 
+class Withheld(HarnessError):
+    """A call was not sent, since it could harm the server and the run is not disruptive."""
+
+    def __init__(self, reason: str, refusal: "Refused | None" = None) -> None:
+        super().__init__(reason)
+        self.refusal = refusal
+        """The reply that left it unknown whether the call is safe, if that is the reason."""
+
+
 class LimitExceeded(HarnessError):
     """A reply passed one of the target's `[limits]`, so it was not read to its end."""
 

@@ -58,7 +58,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         disruptive=option.harness_disruptive,
         lifecycle=option.harness_lifecycle,
     )
-    run = Run(targets, settings.seed)
+    run = Run(targets, settings.seed, disruptive=settings.disruptive)
     stack.callback(run.close)
     config.stash[_RECORDER] = recorder = Recorder(config, run, settings)
     config.pluginmanager.register(recorder)

@@ -1,5 +1,7 @@
 """Text from users and servers, made safe to show."""
 
+import functools
+import json
 import re
 import reprlib
 import traceback
@@ -8,19 +10,79 @@ _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _secrets: set[str] = set()
+"""Patterns, whose first group is masked. No match is longer than its pattern."""
+_compiled = functools.cache(re.compile)
+
+_HTML_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+# A parameter's name starts a word, or follows an escaped `?` or `&`.
+_BEFORE_NAME = r"(?:(?<![A-Za-z0-9_])|(?<=%3[Ff])|(?<=%26)|(?<=\\u0026))"
+_TO_VALUE = r"""(?:=|%3[Dd]|\\u003[Dd]|\\?["']: ?\[?\\?["'])"""
+
+# Our messages quote a row or a server only after a colon, a quote or a bracket, or else as a bare
+# number after one of three verbs. `own` is what looks like that, but holds a name or our counts.
+_QUOTATION = re.compile(
+    r"""(?P<own>\b(?:output|input|column)\ '[^']*' | \berror\ is\ \d
+    | \((?:\d[\d,]*\ (?:of\ [\d,]+|not\ run|[a-z]+)(?:,\ )?)+\))
+    | :\  | (?<![A-Za-z])b?['"] | [(\[{\n]
+    | (?:(?<=\bis)|(?<=\bhas)|(?<=\bholds))\ (?:-?\d[\d.e+-]*+(?![\d%]|,\d|\ [a-z])|True|False)
+    """,
+    re.VERBOSE,
+)
 
 
 def keep_secret(value: str) -> str:
-    """Have `sanitize` mask this value from now on."""
+    """Have `sanitize` mask this value from now on, however a URL, JSON or HTML escapes it."""
     if value:
-        _secrets.add(value)
+        _secrets.add(f"({_any_spelling(value)})")
     return value
 
 
+def keep_parameter_secret(name: str, value: str) -> None:
+    """As `keep_secret`, but only where the value follows its name, as in a query."""
+    if value:
+        named = f"{_BEFORE_NAME}{_any_spelling(name)}{_TO_VALUE}"
+        _secrets.add(f"{named}({_any_spelling(value)})(?![A-Za-z0-9])")
+
+
+def _any_spelling(text: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else _any_escape(c) for c in text)
+
+
+@functools.cache
+def _any_escape(character: str) -> str:
+    forms = []
+    for c in "+ " if character in "+ " else character:  # A query writes a space as a plus.
+        code, utf8 = ord(c), c.encode(errors="surrogatepass")
+        # A URL inside another URL's query is escaped twice.
+        forms += ["".join(f"%(?:25)?{byte:02x}" for byte in utf8), f"&#x{code:x};", f"&#{code};"]
+        forms += [f"&{_HTML_NAMES[c]};"] if c in _HTML_NAMES else []
+        forms += map(re.escape, (f"\\u{code:04x}", json.dumps(c)[1:-1], f"\\{c}", c))
+    return f"(?i:{'|'.join(dict.fromkeys(forms))})"
+
+
+def _secret_spans(text: str) -> list[tuple[int, int]]:
+    # The copy lets another thread add a secret meanwhile.
+    return sorted(m.span(1) for s in _secrets.copy() for m in _compiled(s).finditer(text))
+
+
+def _longest_secret() -> int:
+    return max(map(len, _secrets.copy()), default=0)
+
+
 def masked(text: str) -> str:
-    for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text
+    return _masked_start(text, len(text))[0]
+
+
+def _masked_start(text: str, limit: int) -> tuple[str, int]:
+    """The text up to `limit`, or to the end of a secret that this splits, and where it ends."""
+    pieces, done = [], 0
+    for start, end in _secret_spans(text[: limit + _longest_secret()]):
+        if start >= limit:
+            break
+        if start >= done:  # Secrets that overlap share one mask.
+            pieces += [text[done:start], "***"]
+        done = max(done, end)
+    return "".join([*pieces, text[done:limit]]), max(done, limit)
 
 
 def sanitize(text: str | bytes, limit: int | None = 600) -> str:
@@ -28,18 +90,18 @@ def sanitize(text: str | bytes, limit: int | None = 600) -> str:
     unread = 0
     if isinstance(text, bytes):
         # A reply may be huge, so only what could be shown is decoded.
-        enough = len(text) if limit is None else 4 * (limit + max(map(len, _secrets), default=0))
+        enough = len(text) if limit is None else 4 * (limit + _longest_secret())
         text, unread = text[:enough].decode(errors="backslashreplace"), max(len(text) - enough, 0)
-    end = len(text) if limit is None else _cut(text, limit)
-    more = len(text) - end + unread
-    text = masked(text[:end]) + (f"... ({more:,} more characters)" if more > 0 else "")
+    start, end = _masked_start(text, len(text) if limit is None else limit)
+    more = max(len(text) - end, 0) + unread
+    text = start + (f"... ({more:,} more characters)" if more > 0 else "")
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def _cut(text: str, limit: int) -> int:
-    """`limit`, or later where that would split a secret and so leave its start unmasked."""
-    spans = ((text.rfind(secret, 0, limit + len(secret) - 1), len(secret)) for secret in _secrets)
-    return max([limit, *(start + size for start, size in spans if start >= 0)])
+def lead_in(message: str) -> str:
+    """One of our messages, up to where it may start to quote a row or a server."""
+    quotation = next((m for m in _QUOTATION.finditer(message) if not m["own"]), None)
+    return f"{message[: quotation.start()].rstrip()} ..." if quotation else message
 
 
 def glimpse(value: object, limit: int = 80) -> str:
@@ -53,7 +115,7 @@ class _Glimpse(reprlib.Repr):
         self.maxlevel, self.maxother = 3, 200
 
     def repr_str(self, x: str, level: int) -> str:
-        return repr(masked(x[: _cut(x, self.maxother)]))
+        return repr(_masked_start(x, self.maxother)[0])
 
 
 def counted(count: int, noun: str) -> str:

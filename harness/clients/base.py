@@ -15,10 +15,11 @@ from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
+from harness.clients.transport.secrets import hide_query
 from harness.codecs import outputs, strict_json
 from harness.codecs.outputs import Prediction
 from harness.data import Dataset
-from harness.errors import CallError, CannotEncode, Refused
+from harness.errors import CallError, CannotEncode, Refused, Withheld
 from harness.payloads import Tags
 from harness.rows import Rows
 from harness.target import Endpoint, Target
@@ -53,10 +54,13 @@ class Client(ABC):
     """Whether the protocol itself matches inputs by name, so that their order cannot matter."""
     has_usual_encoding: ClassVar[bool] = True
     """If not, `harness init` tries every encoding, and writes down the one that worked."""
+    disruptive = False
+    """Set it to let `send` make calls that are known to harm some servers."""
 
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
         self.address = address_of(endpoint, target.timeout, anonymous=anonymous)
+        hide_query((endpoint.ready_path or "").partition("?")[2])
         self.access = self.address  # The released name.
         kind = GrpcTransport if endpoint.is_grpc else RestTransport
         self.transport: GrpcTransport | RestTransport = kind(
@@ -94,7 +98,13 @@ class Client(ABC):
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
+        if not self.disruptive:
+            self.require_harmless(request, timeout)
         return self.transport.send(request, timeout)
+
+    def require_harmless(self, request: Request, timeout: float | None = None) -> None:
+        """Raise Withheld if the call could harm this server. It may make harmless calls to see."""
+        return
 
     def read(self, response: Response, row_count: int) -> Prediction:
         """The target's outputs, one entry per row. No I/O."""
@@ -150,6 +160,8 @@ class Client(ABC):
             if self.endpoint.ready_path and call in ("", usual):
                 return self.send(Request(self.endpoint.ready_path, method="GET"), timeout).ok
             return self._ready(timeout, call or usual)
+        except Withheld as withheld:
+            return False if withheld.refusal else None
         except CallError:
             return False
 

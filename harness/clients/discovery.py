@@ -10,7 +10,7 @@ from google.protobuf import json_format
 
 from harness._util.text import sanitize
 from harness.clients.transport.exchange import Request
-from harness.errors import MalformedReply, Refused
+from harness.errors import MalformedReply, Refused, Withheld
 from harness.target.data import Input
 
 if TYPE_CHECKING:
@@ -77,6 +77,9 @@ class Inquiry:
             return client.fetch(request)
         except Refused as refusal:
             self.refusals[request.path] = refusal
+        except Withheld as withheld:
+            if withheld.refusal:
+                self.refusals[request.path] = withheld.refusal
         except MalformedReply as error:
             self.malformed.append(error)
         return None

@@ -10,6 +10,7 @@ from google.protobuf import json_format
 from harness import payloads, replies
 from harness.clients.base import Client
 from harness.clients.discovery import Description, Feature, Inquiry, Match, Route, text_at
+from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient, lacks_node
 from harness.clients.transport.exchange import Request, Response
 from harness.codecs import strict_json
 from harness.codecs.outputs import Prediction
@@ -42,7 +43,9 @@ class SeldonClient(Client):
     def describe(self, inquiry: Inquiry) -> Description | None:
         metadata = inquiry.ask(self, self.metadata_request())
         if not _METADATA_KEYS & metadata.keys():
-            return None
+            # The executor refuses a name that is not in its graph, which still shows the protocol.
+            is_executor = isinstance(self, GuardedClient) and self.has_met_executor
+            return Description() if is_executor else None
         return Description(text_at(metadata, "name"), features=_features(metadata))
 
     def request(self, method: str, document: Mapping[str, Any], service: str = "") -> Request:
@@ -114,10 +117,19 @@ class SeldonRestClient(SeldonClient):
 
     def _ready(self, timeout: float | None, call: str) -> bool:
         # Not /health/status, which runs the model's metrics hook and so would skew its counts.
-        return self.send(self.get("/health/ping"), timeout).ok
+        response = self.send(self.get("/health/ping"), timeout)
+        if response.status == 404:  # The executor has no ping, and this asks its whole graph.
+            response = self.send(self.get("/api/v1.0/health/status"), timeout)
+        return response.ok
 
 
-class SeldonGrpcClient(SeldonClient):
+class SeldonGrpcClient(SeldonClient, GuardedClient):
+    def _executor_probes(self) -> list[Request]:
+        asked = seldon.SeldonModelMetadataRequest(name=NO_SUCH_MODEL)
+        # The executor serves only the first of these services.
+        methods = ("seldon.protos.Seldon/ModelMetadata", "seldon.protos.Model/Metadata")
+        return [self.call(method, asked, seldon.SeldonModelMetadata) for method in methods]
+
     @classmethod
     def routes(cls, path: str) -> list[Route]:
         path = path.rstrip("/")
@@ -143,7 +155,8 @@ class SeldonGrpcClient(SeldonClient):
     def _ready(self, timeout: float | None, call: str) -> bool | None:
         # There is no health call, and metadata is the cheapest that reaches the model.
         response = self.send(self.metadata_request(), timeout)
-        return None if response.status == "UNIMPLEMENTED" else response.ok
+        # The executor answers only if `model` names a node of its graph.
+        return None if response.status == "UNIMPLEMENTED" or lacks_node(response) else response.ok
 
 
 def _features(metadata: dict[str, Any]) -> list[Feature]:

@@ -26,6 +26,7 @@ from harness.clients.discovery import (
     lacks_batch,
     text_at,
 )
+from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
 from harness.clients.status import NOT_FOUND, has_status
 from harness.clients.transport.exchange import Request, Response
 from harness.codecs import layout, strict_json
@@ -94,7 +95,9 @@ class V2Client(Client):
 
     def _ready(self, timeout: float | None, call: str) -> bool:
         method = "ServerReady" if call == "server" else "ModelReady"
-        return self.says_yes(self.send(self.request(method), timeout), method)
+        request = self.request(method)
+        self.require_harmless(request, timeout)  # Polling must never be what ends a server.
+        return self.says_yes(self.send(request, timeout), method)
 
     def bad_pair(self, data: Dataset, sound: Request, fault: str) -> tuple[Request, Request]:
         if fault == "false-shape":
@@ -105,6 +108,7 @@ class V2Client(Client):
     def describe(self, inquiry: Inquiry) -> Description | None:
         about = inquiry.ask(self, self.request("ServerMetadata"))
         is_v2 = "name" in about and bool(about.keys() & {"version", "extensions", "platform"})
+        is_v2 = is_v2 or (isinstance(self, GuardedClient) and self.has_met_executor)
         if not (is_v2 or inquiry.model):
             return None
         model, version = inquiry.model or self._only_model(inquiry), self.target.version
@@ -279,7 +283,10 @@ class V2RestClient(V2Client):
         return not isinstance(body, dict) or body.get(key, body.get("live")) is not False
 
 
-class V2GrpcClient(V2Client):
+class V2GrpcClient(V2Client, GuardedClient):
+    def _executor_probes(self) -> list[Request]:
+        return [self.request("ModelReady", NO_SUCH_MODEL), self.request("ModelMetadata")]
+
     def rpc(self, method: str, message: Any) -> Request:
         """A call of one of the six methods, such as `ModelInfer`."""
         reply_class = getattr(inference, f"{method}Response")

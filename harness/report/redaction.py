@@ -1,22 +1,67 @@
 """Copies of a report that are fit to pass on."""
 
-import re
 from enum import Enum
-from typing import Any, Literal, TypeVar, cast, get_origin
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel
 
-from harness._util.text import sanitize
-from harness.results.base import Report
-from harness.results.capacity import CapacityReport
-from harness.results.conformance import ConformanceReport, Result
-from harness.results.diff import DiffReport
-from harness.results.load import LoadReport
-from harness.results.merged import MergedReport
+from harness._util.text import lead_in, sanitize
+from harness.results.base import Changes, Environment, Part, Record, Report, Shift
+from harness.results.capacity import CapacityReport, CapacitySettings, Search
+from harness.results.conformance import CheckInfo, ConformanceReport, Result, TargetInfo
+from harness.results.diff import DiffReport, Flip, OutputDiff, Pattern, RecordReport, Side
+from harness.results.load import (
+    CommandRun,
+    ErrorKind,
+    Generator,
+    LoadReport,
+    LoadSettings,
+    ObjectiveResult,
+    Second,
+    WrongAnswer,
+)
 
 R = TypeVar("R", bound=Report)
-# Our messages quote a value or a server only after a colon, a quote or a bracket.
-_QUOTATION = re.compile(r""": |(?<![A-Za-z])['"]|[(\[{\n]""")
+
+# `--without-rows` empties every field that can hold text or a list of values, unless it is listed
+# here. So a field that is added later is left out until someone decides that it is safe.
+KEPT: dict[type[Record], str] = {
+    Environment: "versions system processor",
+    Shift: "name unit",
+    Changes: "new_failures fixed no_longer_run notes",
+    Part: "source",
+    CheckInfo: "rule source",
+    Result: "check target protocol endpoint case adapter listed rerun",
+    TargetInfo: "name server endpoints",
+    Side: "name protocol server recording",
+    OutputDiff: "name",
+    DiffReport: "data",
+    RecordReport: "file",
+    Second: "histogram",
+    ObjectiveResult: "objective reason",
+    ErrorKind: "kind",
+    Generator: "lost_workers",
+    CommandRun: "command",
+    LoadSettings: "encoding data",
+    LoadReport: "target server protocol endpoint adapter curve histogram",
+    Search: "target server protocol endpoint steps",
+    CapacitySettings: "objectives",
+}
+"""Names, figures and words of ours, which never come from a row or a reply."""
+TRIMMED: dict[type[Record], str] = {
+    Report: "reason",
+    Changes: "own_reason",
+    Part: "reason",
+    ConformanceReport: "trouble",
+    Result: "message outage",
+    TargetInfo: "notes",
+    DiffReport: "stopped changes causes notes",
+    RecordReport: "notes",
+    Search: "reason",
+}
+"""Messages of ours, which are kept up to where they start to quote."""
+_ONLY_VALUES = (WrongAnswer, Flip, Pattern)
 _OWN_WORDS = ("datatype", "encoding", "encodings", "fidelity", "reference")
 
 
@@ -44,57 +89,74 @@ def _cleaned(value: Any) -> Any:
 
 def without_rows(report: R) -> R:
     """Without rows and answers, and without a server's words, since those may echo them."""
-    bare = report.model_copy(deep=True)
-    _strip(bare)
-    return cast(R, bare.without_rows()) if isinstance(bare, DiffReport) else bare
+    return cast(R, _bare(report, ()))
 
 
-def _strip(report: Report) -> None:
-    report.rows_left_out = True
-    for part in report.parts:
-        part.reason = _lead_in(part.reason)
-    match report:
-        case ConformanceReport():
-            _strip_conformance(report)
-        case LoadReport():
-            report.wrong_examples = []
-            for kind in report.error_kinds:
-                kind.example = ""
-            for command in report.commands:
-                command.output = ""
-            if report.feedback:
-                report.feedback.example = ""
-        case CapacityReport():
-            report.steps = [without_rows(step) for step in report.steps]
-        case MergedReport():
-            report.reports = [without_rows(member) for member in report.reports]
+def listed(table: dict[type[Record], str], model: type[Record]) -> set[str]:
+    return {name for base in model.__mro__ for name in table.get(base, "").split()}
 
 
-def _strip_conformance(report: ConformanceReport) -> None:
-    for result in report.results:
-        # Of these two, the verdict's reason repeats the first line.
-        if result.outcome in ("error", "inconclusive") and result.message:
-            line = result.message.splitlines()[0]
-            report.reason = report.reason.replace(line, _lead_in(line))
-            if changes := report.baseline:
-                changes.own_reason = changes.own_reason.replace(line, _lead_in(line))
-        _strip_result(result)
-    for target in report.targets:
-        target.notes = [note.partition(", since ")[0] for note in target.notes]
+def _bare(record: Record, labels: tuple[str, ...]) -> Record:
+    """`labels` may stand before a colon at the start of a reason."""
+    model = type(record)
+    if isinstance(record, ConformanceReport):
+        labels = tuple(result.place for result in record.results)
+    elif isinstance(record, CapacityReport):
+        labels = tuple(search.label for search in record.searches)
+    kept, trimmed = listed(KEPT, model), listed(TRIMMED, model)
+    fields: dict[str, Any] = {}
+    # Keys of a later release are not among the fields, so they are left out too.
+    for name, field in model.model_fields.items():
+        value = getattr(record, name)
+        if name in kept or _is_choice(field.annotation):
+            fields[name] = value
+        elif name in trimmed and value:
+            is_list = isinstance(value, list)
+            fields[name] = [_trim(v, labels) for v in value] if is_list else _trim(value, labels)
+        else:
+            fields[name] = _emptied(value, labels)
+    if isinstance(record, Report):
+        fields["rows_left_out"] = True
+    elif isinstance(record, TargetInfo):
+        fields["notes"] = [note.partition(", since ")[0] for note in fields["notes"]]
+    elif isinstance(record, Result):
+        if record.outcome not in ("error", "inconclusive", "unsupported"):
+            fields["message"] = ""  # A check's own words, which may put a value anywhere.
+        fields["measured"] = {
+            key: value
+            for key, value in record.measured.items()
+            if not isinstance(value, str) or key in _OWN_WORDS
+        }
+    return model.model_construct(**fields)
 
 
-def _strip_result(result: Result) -> None:
-    is_ours = result.outcome in ("error", "inconclusive", "unsupported")
-    result.message = _lead_in(result.message) if is_ours else ""
-    result.known = ""  # --accept words a reason from the failure's message
-    result.expected = result.received = result.request = result.reply = ""
-    result.measured = {
-        key: value
-        for key, value in result.measured.items()
-        if not isinstance(value, str) or key in _OWN_WORDS
-    }
+def _is_choice(annotation: Any) -> bool:
+    """Whether it allows only fixed words, such as an outcome."""
+    if get_origin(annotation) in (Union, UnionType):
+        return all(each is NoneType or _is_choice(each) for each in get_args(annotation))
+    return get_origin(annotation) is Literal
 
 
-def _lead_in(message: str) -> str:
-    lead, *quoted = _QUOTATION.split(message, maxsplit=1)
-    return f"{lead.rstrip()} ..." if quoted else lead
+def _emptied(value: Any, labels: tuple[str, ...]) -> Any:
+    def is_kept(item: Any) -> bool:
+        return isinstance(item, Record) and not isinstance(item, _ONLY_VALUES)
+
+    match value:
+        case Enum():
+            return value
+        case str() | bytes() | set():
+            return type(value)()
+        case Record():
+            return _bare(value, labels)
+        case tuple():
+            return tuple(_emptied(item, labels) for item in value)
+        case list():
+            return [_bare(item, labels) for item in value if is_kept(item)]
+        case dict():
+            return {key: _bare(item, labels) for key, item in value.items() if is_kept(item)}
+    return value
+
+
+def _trim(message: str, labels: tuple[str, ...]) -> str:
+    label, colon, rest = message.partition(": ")
+    return label + colon + lead_in(rest) if label in labels else lead_in(message)

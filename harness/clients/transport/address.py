@@ -6,11 +6,11 @@ import re
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from harness import __version__
 from harness.clients.transport.oauth import TokenSource
-from harness.clients.transport.secrets import hide_if_secret
+from harness.clients.transport.secrets import hide_if_secret, hide_query
 from harness.errors import TargetError
 from harness.target.access import Tls
 
@@ -53,7 +53,8 @@ class Address:
         self.prefix = self.path.rstrip("/")
         self.query = f"?{url.query}" if url.query else ""
         self.whole_route = (self.path or "/") + self.query
-        for name, value in (*parse_qsl(url.query), *self._headers.items()):
+        hide_query(url.query)
+        for name, value in self._headers.items():
             hide_if_secret(name, value)
         for name, value in self._headers.items():
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):

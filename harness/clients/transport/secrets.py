@@ -1,11 +1,10 @@
 """Secrets come from the environment, and are masked in whatever is shown afterwards."""
 
-import json
 import os
 import re
-from urllib.parse import quote, quote_plus
+from urllib.parse import unquote
 
-from harness._util.text import keep_secret
+from harness._util.text import keep_parameter_secret, keep_secret
 from harness.errors import TargetError
 
 CREDENTIAL_HEADERS = frozenset(
@@ -17,16 +16,26 @@ _SHORTEST_GUESSED_SECRET = 8
 
 
 def hide(secret: str) -> str:
-    """Mask it, also in the forms in which a server's JSON or redirect would echo it."""
-    escaped = json.dumps(secret)[1:-1]
-    forms = (escaped, escaped.replace("/", "\\/"), quote(secret), quote_plus(secret))
-    for form in forms:
-        keep_secret(form)
+    """Mask it as it is written, and as a server that decodes it would echo it."""
+    keep_secret(unquote(secret))
     return keep_secret(secret)
 
 
+def hide_query(query: str) -> None:
+    """Mask every value, since any name may hold a key. A short one is masked after its name."""
+    for parameter in query.split("&"):
+        name, _, value = parameter.partition("=")
+        if not value.strip("="):  # A bare token, perhaps with Base64's padding.
+            name, value = "", parameter
+        if len(unquote(value)) >= _SHORTEST_GUESSED_SECRET:
+            hide(value)
+        elif name:
+            for spelling in (value, unquote(value)):
+                keep_parameter_secret(unquote(name), spelling)
+
+
 def hide_if_secret(name: str, value: str) -> None:
-    """For a header or query parameter that is written in the target file."""
+    """For a header that is written in the target file."""
     for part in (value, value.rpartition(" ")[2]):  # with and without a scheme, such as Bearer
         if _SECRET_NAME.search(name) and len(part) >= _SHORTEST_GUESSED_SECRET:
             hide(part)

@@ -29,7 +29,8 @@ _READINESS_SHARE = 0.25
 
 
 class Run:
-    def __init__(self, targets: Sequence[Target], seed: int) -> None:
+    def __init__(self, targets: Sequence[Target], seed: int, *, disruptive: bool = False) -> None:
+        self._disruptive = disruptive
         self.targets, self.seed = targets, seed
         self._kept: dict[Hashable, Any] = {}
         self._clients: dict[tuple[str, str, str, str], Client] = {}
@@ -137,6 +138,7 @@ class Run:
     def _client(self, target: Target, endpoint: Endpoint) -> Client:
         if (key := _key(target, endpoint)) not in self._clients:
             self._clients[key] = connect(target, endpoint)
+            self._clients[key].disruptive = self._disruptive
         return self._clients[key]
 
     def _outage(self, client: Client) -> Outage | None:

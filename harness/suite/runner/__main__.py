@@ -6,16 +6,10 @@ import sys
 import threading
 import time
 
-import pytest
+from harness._util.interrupts import Interrupts
 
 _CLEANUP_S = 5.0
-
-
-def _interrupt_once(*_: object) -> None:
-    # Ctrl-C comes twice, from the terminal and from the launcher, and must not cut cleanup short.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
-    raise KeyboardInterrupt
+_INTERRUPTED = 2  # pytest's exit code
 
 
 def _end_with(parent: int) -> None:
@@ -23,11 +17,17 @@ def _end_with(parent: int) -> None:
         time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(_CLEANUP_S)
-    os._exit(2)
+    os._exit(_INTERRUPTED)
+
+
+def _run() -> int:
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    import pytest
+
+    return pytest.main(sys.argv[1:])
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, _interrupt_once)
-    signal.signal(signal.SIGTERM, _interrupt_once)
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-    sys.exit(pytest.main(sys.argv[1:]))
+    # Ctrl-C comes twice, from the terminal and from the launcher, and must not cut cleanup short.
+    status = Interrupts(once=True).run(_run)
+    sys.exit(_INTERRUPTED if status is None else status)

@@ -7,10 +7,12 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from harness._util.interrupts import hold_interrupts
 from harness.errors import TargetError
 from harness.results.conformance import (
     CheckInfo,
@@ -88,8 +90,11 @@ def _run_pytest(arguments: Sequence[str], cleanup_s: float) -> int:
     command = [sys.executable, "-P", "-m", "harness.suite.runner", str(FOLDER)]
     command += ["-c", str(FOLDER / "pytest.ini"), f"--rootdir={FOLDER}", "--noconftest"]
     command += ["-q", "--tb=no", "-rN", *arguments]
-    with subprocess.Popen(command, env=environment) as process:
+    with ExitStack() as stack:
+        stack.callback(release := hold_interrupts())
+        process = stack.enter_context(subprocess.Popen(command, env=environment))
         try:
+            release()
             return process.wait()
         except KeyboardInterrupt:
             process.send_signal(signal.SIGINT)
@@ -129,7 +134,9 @@ def _stale_known(target: Target, results: Sequence[Result]) -> Iterator[Result]:
     idle = {
         (r.check, r.endpoint, r.case)
         for r in results
-        if r.target == target.name and r.outcome == "unsupported" and r.message != NEEDS_DISRUPTIVE
+        if r.target == target.name
+        and r.outcome == "unsupported"
+        and not r.message.startswith(NEEDS_DISRUPTIVE)
     }
     for known in target.known:
         if known.check not in checks:

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from harness._util.text import own_fault, sanitize
 from harness.clients.transport.exchange import Exchange, latest
-from harness.errors import CallError, CannotEncode, HarnessError
+from harness.errors import CallError, CannotEncode, HarnessError, Withheld
 from harness.results.conformance import Level, Outcome, Result, Settings
 from harness.suite.check import (
     Check,
@@ -108,7 +108,7 @@ def _outcome(
         if level == "observed":
             return "passed", str(error)
         return ("failed" if level == "required" or strict else "warned"), str(error)
-    if isinstance(error, Unsupported | CannotEncode):
+    if isinstance(error, Unsupported | CannotEncode | Withheld):
         return "unsupported", str(error)
     if isinstance(error, Inconclusive):
         return "inconclusive", str(error)

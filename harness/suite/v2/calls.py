@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.clients import Response, status
+from harness.clients.seldon_executor import NO_SUCH_MODEL
 from harness.clients.v2 import V2Client
 from harness.codecs import strict_json
 from harness.codecs.strict_json import expect, optional
@@ -11,7 +12,7 @@ from harness.errors import HarnessError, MalformedReply, Refused
 from harness.suite.check import Context, Need, Violation, needs
 from harness.suite.v2.binary import EXTENSION
 
-UNKNOWN = "harness-no-such-name"
+UNKNOWN = NO_SUCH_MODEL
 NO_SUCH_ROUTE = status.NO_SUCH_CALL | {501}
 
 _VERSION = replace(

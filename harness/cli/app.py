@@ -1,0 +1,85 @@
+"""The commands as one application, and how an error ends it."""
+
+import importlib
+import os
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from harness import __version__
+from harness._util.interrupts import Interrupts
+from harness._util.text import lead_in, own_fault, sanitize
+from harness.errors import CallError, HarnessError
+
+_COMMANDS = [
+    "conformance",
+    "serve",
+    "load",
+    "capacity",
+    "worker",
+    "diff",
+    "record",
+    "init",
+    "checks",
+    "report",
+]
+_ERROR = 2
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"serving-harness {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Check that a model server speaks its protocol, answers rightly and holds its load.
+
+    Exit codes: 0 pass, 1 fail, 2 error, 3 inconclusive.
+    """
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_top,
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in _COMMANDS:
+        module = importlib.import_module(f"harness.cli.{name}")
+        app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
+    return app
+
+
+def run() -> int:
+    """Run the command line, and return the exit code."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log only repeats our messages
+    try:
+        build_app()(prog_name="harness")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except Exception as error:
+        if Interrupts.happened and not isinstance(error, HarnessError):
+            raise  # An interrupted import can fail with any exception.
+        # Left to Python this would exit with 1, which says that the server failed.
+        if os.environ.get("HARNESS_DEBUG"):
+            traceback.print_exc()
+        print(f"error: {_message(error)}", file=sys.stderr)
+    return _ERROR
+
+
+def _message(error: Exception) -> str:
+    is_explained = isinstance(error, HarnessError | CallError | OSError)
+    message = sanitize(str(error) if is_explained else own_fault(error), None)
+    if "--without-rows" in sys.argv and (start := lead_in(message)) != message:
+        return f"{start} (--without-rows hides the rest, which may quote a row)"
+    return message
