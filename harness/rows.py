@@ -141,10 +141,17 @@ def join(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
 
 def _join_column(pieces: list[Array]) -> Array:
     if any(map(is_ragged, pieces)) or len({piece.shape[1:] for piece in pieces}) > 1:
-        return from_values([value_at(piece, row) for piece in pieces for row in range(len(piece))])
+        return from_values([value for piece in pieces for value in _row_values(piece)])
     if len({(piece.dtype, piece.shape[1:]) for piece in pieces}) > 1:
         return as_column([row for piece in pieces for row in cells(piece)])
     return concatenate(pieces, axis=0)
+
+
+def _row_values(piece: Array) -> list[Array | None]:
+    """A piece of a ragged column may hold only rows without a value, and so not look ragged."""
+    if piece.dtype == object and piece.ndim == 1 and missing(piece).all():
+        return [None] * len(piece)
+    return [value_at(piece, row) for row in range(len(piece))]
 
 
 def concatenate(pieces: Sequence[Array], axis: int) -> Array:

@@ -1,22 +1,50 @@
 """The user's rows, with their right answers and labels."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from harness.data.formats import open_table
+from harness._util.text import sanitize
+from harness.data.formats import Table, open_table
+from harness.data.formats.base import PARAMETERS
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, read_header, read_recording
 from harness.data.roles import roles
 from harness.data.strata import strata, stratified
 from harness.errors import DataError
-from harness.rows import Answers, Array, Positions, Rows, as_column, cells, find_name, join, take
+from harness.rows import (
+    Answers,
+    Array,
+    Positions,
+    Rows,
+    as_column,
+    cells,
+    find_name,
+    from_values,
+    is_ragged,
+    join,
+    row_bytes,
+    take,
+)
 from harness.target.data import Data, Input
 
 _MOST_ROWS_AT_ONCE = 4096
-_MOST_VALUES_AT_ONCE = 400_000
-_CHARACTERS_PER_VALUE = 32
+_CHUNK_BYTES = 2**23
+_SAMPLE_BYTES = 2**24
+_FEWEST_SAMPLED = 4
+
+
+def rows_per_chunk(row_size: int) -> int:
+    """How many rows of this many bytes to hold at once."""
+    return max(1, min(_MOST_ROWS_AT_ONCE, _CHUNK_BYTES // max(row_size, 1)))
+
+
+def name_row(position: int, name: object = None) -> str:
+    """A row as every message names it: "row 3", or "row 3 (cats/tom.png)"."""
+    return f"row {position + 1:,}" + ("" if name is None else f" ({sanitize(str(name), 200)})")
 
 
 @dataclass(frozen=True)
@@ -32,6 +60,8 @@ class Dataset:
     parameters: Array | None = None
     """For each row, a dict of the V2 request parameters that it brings. They win over the
     target's, and rows share a request only if theirs are equal."""
+    row_names: Array | None = None
+    """What the file calls each row, such as the name of a picture."""
 
     def __post_init__(self) -> None:
         if len(self.positions) != len(self.rows):
@@ -41,15 +71,21 @@ class Dataset:
         return len(self.rows)
 
     def take(self, positions: Positions) -> "Dataset":
-        return Dataset(
-            self.name,
-            self.rows.take(positions),
-            None if self.expected is None else take(self.expected, positions),
-            None if self.labels is None else take({"": self.labels}, positions)[""],
-            self.inputs,
-            take({"": self.positions}, positions)[""],
-            None if self.parameters is None else take({"": self.parameters}, positions)[""],
+        return replace(
+            self,
+            rows=self.rows.take(positions),
+            expected=None if self.expected is None else take(self.expected, positions),
+            **take(self._beside_rows(), positions),  # type: ignore[arg-type]
         )
+
+    def _beside_rows(self) -> dict[str, Array]:
+        names = ("labels", "positions", "parameters", "row_names")
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    def row_name(self, row: int) -> str:
+        """The name for messages of the row at this place among these rows."""
+        name = None if self.row_names is None else self.row_names[row]
+        return name_row(int(self.positions[row]), name)
 
     def sample(self, count: int, seed: int) -> "Dataset":
         """At most `count` different rows, the same for the same seed."""
@@ -78,20 +114,25 @@ class DataFile:
         if self.recording:
             names = [column.name for column in self.recording.columns if column.role == "input"]
             spec = _for_recording(spec, self.recording, names)
-        self.spec = spec
-        self.roles = roles(spec, names)
+        self.spec = _with_own_keys(spec, self.table)
+        self.roles = roles(self.spec, names)
+        self.inputs = spec.inputs or self._own_inputs()
 
     def __len__(self) -> int:
         return self.table.count
 
-    def chunk_size(self) -> int:
-        """How many rows to hold at once, estimated from the size of the first row."""
-        first = next(self.table.chunks(1))
-        weight = sum(
-            column.size + len(str(cells(column))) // _CHARACTERS_PER_VALUE
-            for column in first.values()
+    @cached_property
+    def largest_row(self) -> int:
+        """About how many bytes the largest row takes, with its expected answer."""
+        # A Parquet footer understates text that repeats, so the first row is measured too.
+        first = int(row_bytes(next(self.table.chunks(1)))[0])
+        return max(
+            self.table.largest_row, first, self.recording.largest_row if self.recording else 0
         )
-        return max(1, min(_MOST_ROWS_AT_ONCE, _MOST_VALUES_AT_ONCE // weight))
+
+    def chunk_size(self) -> int:
+        """How many rows to hold at once."""
+        return rows_per_chunk(self.largest_row)
 
     def chunks(self, size: int | None = None) -> Iterator[Dataset]:
         """The rows, a chunk at a time. A recording gives only those that were answered."""
@@ -104,8 +145,10 @@ class DataFile:
                         self._rows(take(chunk.inputs, places)),
                         answers,
                         None if chunk.labels is None else chunk.labels[places],
-                        self.spec.inputs,
+                        self.inputs,
                         number * size + places,
+                        None if chunk.parameters is None else chunk.parameters[places],
+                        None if chunk.row_names is None else chunk.row_names[places],
                     )
             return
         for number, columns in enumerate(self.table.chunks(size)):
@@ -116,12 +159,24 @@ class DataFile:
                 rows,
                 {n: _output(columns, names) for n, names in self.roles.expected.items()} or None,
                 columns[self.roles.label] if self.roles.label else None,
-                self.spec.inputs,
+                self.inputs,
                 number * size + np.arange(len(rows)),
+                columns.get(PARAMETERS),
+                columns[self.roles.row_name] if self.roles.row_name else None,
             )
 
     def _rows(self, columns: Mapping[str, Array]) -> Rows:
         return Rows({theirs: columns[ours] for theirs, ours in self.roles.inputs.items()})
+
+    def _own_inputs(self) -> tuple[Input, ...]:
+        """The tensors that the file describes, under the names that are sent."""
+        described = self.recording.inputs if self.recording else self.table.keys.get("inputs", ())
+        by_name = {tensor.name: tensor for tensor in described}
+        return tuple(
+            by_name[ours].model_copy(update={"name": theirs})
+            for theirs, ours in self.roles.inputs.items()
+            if ours in by_name
+        )
 
 
 def load_data(spec: Data) -> Dataset:
@@ -132,9 +187,12 @@ def load_data(spec: Data) -> Dataset:
 def load_sample(spec: Data, count: int, seed: int = 0, rare: int = 0) -> Dataset:
     """At most `count` of the file's rows, in its order, without holding the others.
 
-    Up to `rare` more rows follow them, whose answers or labels few of those have.
+    Up to `rare` more rows follow them, whose answers or labels few of those have. Both numbers
+    are cut where the rows are so large that they would take over 16 MB.
     """
     file = DataFile(spec)
+    fitting = max(_FEWEST_SAMPLED, _SAMPLE_BYTES // max(file.largest_row, 1))
+    count, rare = min(count, fitting), min(rare, fitting // 4)
     chosen = np.random.default_rng(seed).choice(len(file), min(count, len(file)), replace=False)
     parts: list[Dataset] = []
     spare: list[Dataset] = []
@@ -155,15 +213,19 @@ def load_sample(spec: Data, count: int, seed: int = 0, rare: int = 0) -> Dataset
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
     if not parts:
         raise DataError(f"{spec.file} has no answered row")
-    labels = [{"": part.labels} for part in parts if part.labels is not None]
-    return Dataset(
-        spec.name,
-        Rows(join([part.rows.columns for part in parts])),
-        join([part.expected or {} for part in parts]) or None,
-        join(labels)[""] if labels else None,
-        spec.inputs,
-        np.concatenate([part.positions for part in parts]),
+    return replace(
+        parts[0],
+        rows=Rows(join([part.rows.columns for part in parts])),
+        expected=join([part.expected or {} for part in parts]) or None,
+        **join([part._beside_rows() for part in parts]),  # type: ignore[arg-type]
     )
+
+
+def _with_own_keys(spec: Data, table: Table) -> Data:
+    """The file's keys fill in for those that `[[data]]` leaves out."""
+    keys: dict[str, Any] = {key: getattr(spec, key) or own for key, own in table.keys.items()}
+    ignore = (*spec.ignore, *table.keys.get("ignore", ()))
+    return spec.model_copy(update=keys | {"ignore": ignore})
 
 
 def _for_recording(spec: Data, header: RecordingHeader, inputs: Sequence[str]) -> Data:
@@ -178,7 +240,8 @@ def _for_recording(spec: Data, header: RecordingHeader, inputs: Sequence[str]) -
         "ignore": tuple(filter(None, map(recorded, spec.ignore))),
         "rename": {ours: new for name, new in spec.rename.items() if (ours := recorded(name))},
     }
-    return spec.model_copy(update=kept | {"expected": None, "label": None, "text": ()})
+    cleared = {"expected": None, "label": None, "row_name": None, "text": ()}
+    return spec.model_copy(update=kept | cleared)
 
 
 def _output(columns: Mapping[str, Array], names: str | Sequence[str]) -> Array:
@@ -188,6 +251,8 @@ def _output(columns: Mapping[str, Array], names: str | Sequence[str]) -> Array:
 
 
 def _as_text(column: Array) -> Array:
+    if is_ragged(column):
+        return from_values([None if value is None else _as_text(value) for value in column])
     flat = cells(column.ravel())
     texts = [value if value is None or isinstance(value, bytes) else str(value) for value in flat]
     return np.array(texts, dtype=object).reshape(column.shape)

@@ -1,6 +1,5 @@
 """Reads and writes the Parquet file of `harness record`. Its layout is in docs/migration.md."""
 
-import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,23 +9,32 @@ from typing import IO, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from harness.data.formats.base import typed_column
+from harness.data import packing
+from harness.data.formats.base import PARAMETERS, typed_column
 from harness.data.formats.parquet import SQL_TYPES, ParquetTable, database, literal_path, quoted
 from harness.errors import DataError, HarnessError
 from harness.results.base import Record
 from harness.results.diff import Side, Spread
-from harness.rows import Answers, Array, Rows, as_column, cells, missing, take
+from harness.rows import (
+    Answers,
+    Array,
+    Rows,
+    cells,
+    from_values,
+    missing,
+    take,
+    value_at,
+)
+from harness.target.data import Input
 from harness.target.model import Tolerance
 
 KEY = "serving-harness"
-FORMAT = 1
-_BYTES_KEY = "$base64"
-"""Marks bytes that are not text, in a JSON column."""
-Role = Literal["input", "label", "output"]
+FORMAT = 2
+Role = Literal["input", "label", "parameters", "name", "output"]
 
 _SQL_TYPES = SQL_TYPES | {"float16": "FLOAT", "text": "VARCHAR", "json": "JSON"}
 _BYTES_PER_ROW_GROUP = 2**23
-_ROW_GROUP_ROWS = (2048, 100_000)
+_ROW_GROUP_ROWS = (1, 100_000)
 
 
 class Column(Record):
@@ -34,6 +42,8 @@ class Column(Record):
     role: Role
     type: str
     """A NumPy type, `text`, or `json` for values that have no one type."""
+    packed: bool = False
+    """Whether the cells are JSON, of which some hold a tensor with its shape and type."""
 
 
 class RecordingHeader(Record):
@@ -46,6 +56,10 @@ class RecordingHeader(Record):
     """From an input's name to its name in that file."""
     columns: list[Column] = Field(default_factory=list)
     """In the file's order. `harness.refused` and `harness.skipped` follow them."""
+    inputs: tuple[Input, ...] = ()
+    """The V2 tensors that the file of rows described, if it did."""
+    largest_row: int = 0
+    """Its size in bytes, as JSON."""
     rowwise: bool = True
     tolerance: Tolerance = Tolerance()
     noise: dict[str, Spread] = Field(default_factory=dict)
@@ -81,6 +95,8 @@ class Recorded:
     inputs: dict[str, Array]
     labels: Array | None
     answered: RowOutcomes
+    parameters: Array | None = None
+    row_names: Array | None = None
 
 
 def read_header(table: ParquetTable) -> RecordingHeader | None:
@@ -89,10 +105,10 @@ def read_header(table: ParquetTable) -> RecordingHeader | None:
         return None
     try:
         document = json.loads(text)
-        if document["format"] != FORMAT:
+        if document["format"] not in range(1, FORMAT + 1):
             raise DataError(
                 f"{table.path} is a recording of format {document['format']}, and this release "
-                f"reads format {FORMAT}; upgrade serving-harness"
+                f"reads up to format {FORMAT}; upgrade serving-harness"
             )
         header = RecordingHeader.model_validate(document)
         if len(header.columns) + 2 != len(table.names):
@@ -103,42 +119,55 @@ def read_header(table: ParquetTable) -> RecordingHeader | None:
 
 
 def read_recording(table: ParquetTable, header: RecordingHeader, size: int) -> Iterator[Recorded]:
-    for records in table.records(size):
-        *fields, refused, skipped = zip(*records, strict=True)
-        stored = list(zip(header.columns, fields, strict=True))
-        answered = RowOutcomes([], _reasons(refused), _reasons(skipped))
-        outputs = [(column, values) for column, values in stored if column.role == "output"]
-        by_shape: dict[tuple[object, ...], list[int]] = {}
-        for place in range(len(records)):
-            if place not in answered.refused and place not in answered.skipped:
-                shapes = tuple(_shape(values[place]) for _, values in outputs)
-                by_shape.setdefault(shapes, []).append(place)
-        for places in by_shape.values():
-            answers = {c.name: _column(c, [values[p] for p in places]) for c, values in outputs}
-            answered.parts.append((np.array(places), answers))
-        yield Recorded(
-            {c.name: _column(c, values) for c, values in stored if c.role == "input"},
-            next((_column(c, values) for c, values in stored if c.role == "label"), None),
-            answered,
-        )
+    return (from_records(header, records) for records in table.records(size))
+
+
+def from_records(header: RecordingHeader, records: Sequence[tuple[Any, ...]]) -> Recorded:
+    *fields, refused, skipped = zip(*records, strict=True)
+    stored = [(c, _decoded(c, values)) for c, values in zip(header.columns, fields, strict=True)]
+    answered = RowOutcomes([], _reasons(refused), _reasons(skipped))
+    outputs = [(column, values) for column, values in stored if column.role == "output"]
+    by_form: dict[tuple[object, ...], list[int]] = {}
+    for place in range(len(records)):
+        if place not in answered.refused and place not in answered.skipped:
+            by_form.setdefault(tuple(_form(v[place]) for _, v in outputs), []).append(place)
+    for places in by_form.values():
+        answers = {c.name: _column(c, [values[p] for p in places]) for c, values in outputs}
+        answered.parts.append((np.array(places), answers))
+
+    def single(role: Role) -> Array | None:
+        return next((_column(c, values) for c, values in stored if c.role == role), None)
+
+    inputs = {c.name: _column(c, values) for c, values in stored if c.role == "input"}
+    return Recorded(inputs, single("label"), answered, single("parameters"), single("name"))
 
 
 def _reasons(values: Sequence[str | None]) -> dict[int, str]:
     return {place: reason for place, reason in enumerate(values) if reason is not None}
 
 
-def _shape(value: Any) -> tuple[int, ...]:
-    return (len(value), *_shape(next(iter(value), None))) if isinstance(value, list) else ()
+def _form(value: Any) -> tuple[object, ...]:
+    """What the answers of one part have in common."""
+    if isinstance(value, np.ndarray):
+        return (*value.shape, value.dtype)
+    return (len(value), *_form(next(iter(value), None))) if isinstance(value, list) else ()
+
+
+def _dtype(column: Column) -> str | None:
+    return None if column.type in ("text", "json") else column.type
+
+
+def _decoded(column: Column, values: Sequence[Any]) -> Sequence[Any]:
+    if column.type != "json" and not column.packed:
+        return values
+    decoded = [cell and packing.decode(cell) for cell in values]
+    if not column.packed:
+        return decoded
+    return [None if cell is None else packing.unpack(cell, _dtype(column)) for cell in decoded]
 
 
 def _column(column: Column, values: Sequence[Any]) -> Array:
-    if column.type == "json":
-        return as_column([cell and json.loads(cell, object_hook=_bytes) for cell in values])
-    return typed_column(values, None if column.type == "text" else column.type)
-
-
-def _bytes(document: dict[str, Any]) -> Any:
-    return base64.b64decode(document[_BYTES_KEY]) if document.keys() == {_BYTES_KEY} else document
+    return from_values(values) if column.packed else typed_column(values, _dtype(column))
 
 
 @dataclass
@@ -147,8 +176,12 @@ class _Forms:
 
     types: set[str] = field(default_factory=set)
     ranks: set[int] = field(default_factory=set)
+    packed: bool = False
 
     def add(self, array: Array) -> None:
+        if packing.needs_packing(array):
+            self.packed = True
+            return
         self.ranks.add(array.ndim - 1)
         if array.dtype != object:
             self.types.add(array.dtype.name)
@@ -165,7 +198,9 @@ class _Forms:
 
     @property
     def sql_type(self) -> str:
-        return _SQL_TYPES[self.type] + ("" if self.type == "json" else "[]" * min(self.ranks))
+        if self.packed or self.type == "json":
+            return "JSON"
+        return _SQL_TYPES[self.type] + "[]" * min(self.ranks)
 
 
 class RecordingWriter:
@@ -177,12 +212,23 @@ class RecordingWriter:
         self._outputs: set[str] | None = None
         self._longest_line = 0
 
-    def add(self, rows: Rows, labels: Array | None, answered: RowOutcomes) -> None:
+    def add(
+        self,
+        rows: Rows,
+        labels: Array | None,
+        answered: RowOutcomes,
+        parameters: Array | None = None,
+        names: Array | None = None,
+    ) -> None:
         records: list[dict[str, Any]] = [{} for _ in range(len(rows))]
         everywhere = np.arange(len(rows))
         self._fill(records, everywhere, "input", rows.columns)
         if self._label and labels is not None:
             self._fill(records, everywhere, "label", {self._label: labels})
+        if parameters is not None:
+            self._fill(records, everywhere, "parameters", {PARAMETERS: parameters})
+        if names is not None:
+            self._fill(records, everywhere, "name", {"harness.name": names})
         for places, answers in answered.parts:
             self._outputs = self._outputs or set(answers)
             if self._outputs != set(answers):
@@ -194,7 +240,7 @@ class RecordingWriter:
         for key, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
             for place, reason in reasons.items():
                 records[place][key] = reason
-        lines = [line + "\n" for line in map(_ENCODER.encode, records)]
+        lines = [line + "\n" for line in map(packing.encode, records)]
         self._file.writelines(lines)
         self._longest_line = max(self._longest_line, *map(len, lines))
 
@@ -202,8 +248,12 @@ class RecordingWriter:
         import duckdb
 
         self._file.flush()
-        columns = [Column(name=n, role=r, type=f.type) for (r, n), f in self._columns.items()]
-        document = header.model_copy(update={"columns": columns}).model_dump_json()
+        columns = [
+            Column(name=name, role=role, type=forms.type, packed=forms.packed)
+            for (role, name), forms in self._columns.items()
+        ]
+        known = {"columns": columns, "largest_row": self._longest_line}
+        document = header.model_copy(update=known).model_dump_json()
         types = {f"c{n}": forms.sql_type for n, forms in enumerate(self._columns.values())}
         types |= {"refused": "VARCHAR", "skipped": "VARCHAR"}
         chosen = ", ".join(
@@ -231,7 +281,11 @@ class RecordingWriter:
         for name, array in arrays.items():
             self._columns.setdefault((role, name), _Forms()).add(array)
             key = f"c{list(self._columns).index((role, name))}"
-            for place, value in zip(places.tolist(), cells(array), strict=True):
+            if packing.needs_packing(array):
+                values = [packing.pack(value_at(array, row)) for row in range(len(array))]
+            else:
+                values = cells(array)
+            for place, value in zip(places.tolist(), values, strict=True):
                 records[place][key] = value
 
     def _names(self) -> Iterator[str]:
@@ -242,10 +296,3 @@ class RecordingWriter:
 
 def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def _as_json(value: bytes) -> dict[str, str]:
-    return {_BYTES_KEY: base64.b64encode(value).decode()}
-
-
-_ENCODER = json.JSONEncoder(default=_as_json, separators=(",", ":"))  # keeps infinities

@@ -17,6 +17,7 @@ class Roles:
     """For each output, its column or the columns of its vector."""
     label: str | None
     text: list[str]
+    row_name: str | None = None
 
     @property
     def in_use(self) -> set[str]:
@@ -42,6 +43,8 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
     label = column(spec.label, "label") if spec.label else None
     text = [column(name, "text") for name in spec.text]
     others = Roles({}, expected, label, text).in_use | {column(n, "ignore") for n in spec.ignore}
+    row_name = column(spec.row_name, "row_name") if spec.row_name else None
+    others |= {row_name or ""}
     renamed = {column(name, "rename"): theirs for name, theirs in spec.rename.items()}
     inputs: dict[str, str] = {}
     for name in (name for name in names if name not in others):
@@ -52,7 +55,7 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
         inputs = {name: inputs[column(name, "columns", list(inputs))] for name in spec.columns}
     if not inputs:
         raise DataError(f"{spec.file} has no input column left among {', '.join(names[:30])}")
-    return Roles(inputs, expected, label, text)
+    return Roles(inputs, expected, label, text, row_name)
 
 
 def _by_output(

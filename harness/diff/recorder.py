@@ -43,9 +43,7 @@ def record(
         server = Served(client, feed, rowwise=target.rowwise)
         writer = RecordingWriter(file, feed.label)
         progress(0, feed.total)
-        for chunk in feed.chunks():
-            if not counts:
-                server.greet(chunk)
+        for chunk in feed.chunks(server):
             answered = server.answer(chunk)
             if not counts:
                 noise.add(answered, server.answer(chunk), len(chunk))
@@ -57,7 +55,7 @@ def record(
             counts["rows"] += len(chunk)
             if server.stopped:
                 break
-            writer.add(chunk.rows, chunk.labels, answered)
+            writer.add(chunk.rows, chunk.labels, answered, chunk.parameters, chunk.row_names)
             progress(counts["rows"], feed.total)
         if server.stopped or not counts["answered"]:
             why = f"stopped answering ({server.stopped})" if server.stopped else "answered no row"
@@ -68,6 +66,7 @@ def record(
             data=feed.name,
             file=feed.file,
             renamed=feed.renamed,
+            inputs=feed.inputs,
             rowwise=target.rowwise,
             tolerance=target.tolerance,
             noise=noise.spreads(),

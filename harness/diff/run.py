@@ -92,10 +92,7 @@ def _compare_all(
 ) -> None:
     done = 0
     progress(done, feed.total)
-    for chunk in feed.chunks():
-        for side in (old, new):
-            if not done and isinstance(side, Served):
-                side.greet(chunk)
+    for chunk in feed.chunks(old, new):
         before = old.answer(chunk)
         if not done and isinstance(old, Served):
             noise.add(before, old.answer(chunk), len(chunk))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +13,21 @@ from harness.clients.advice import spelling_advice
 from harness.clients.preflight import make_contact
 from harness.compare import compare_output
 from harness.data import DataFile, Dataset
+from harness.data.dataset import rows_per_chunk
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import RowOutcomes, read_header, read_recording
+from harness.data.recording import RowOutcomes, from_records, read_header, read_recording
 from harness.diff.asking import Asker
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
 from harness.results.diff import Side
-from harness.rows import Rows, find_name
+from harness.rows import Answers, Rows, find_name, row_bytes
 from harness.target import Target
-from harness.target.data import Data
+from harness.target.data import Input
 from harness.target.model import Closeness
 
 _EXACTLY = Closeness(rtol=0, atol=0)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Feed:
     """The rows of a run, under the first side's names."""
 
@@ -36,14 +38,29 @@ class Feed:
     label: str | None
     total: int
     chunk_size: int
+    """The most rows in a chunk. It shrinks when answers turn out to be large."""
     all_chunks: Iterator[Dataset]
+    inputs: tuple[Input, ...] = ()
+    """The V2 tensors that the file itself describes."""
 
-    def chunks(self) -> Iterator[Dataset]:
+    def chunks(self, *sides: "Served | Recording") -> Iterator[Dataset]:
+        """The servers among `sides` are greeted first, which shows how large their answers are."""
         left = self.total
-        for chunk in self.all_chunks:
-            yield chunk.take(slice(left))
-            if (left := left - len(chunk)) <= 0:
-                return
+        for read in self.all_chunks:
+            for side in sides if left == self.total else ():
+                if isinstance(side, Served):
+                    side.greet(read.take(slice(left)))
+            start = 0
+            while start < len(read):
+                chunk = read.take(slice(start, start + min(self.chunk_size, left)))
+                yield chunk
+                start, left = start + len(chunk), left - len(chunk)
+                if not left:
+                    return
+
+    def make_room_for(self, answers: Answers) -> None:
+        if answers:
+            self.chunk_size = min(self.chunk_size, rows_per_chunk(int(row_bytes(answers).max())))
 
 
 def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
@@ -52,9 +69,9 @@ def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
         return replace(Recording(file.spec.file).feed(limit), name=file.spec.name)
     renamed = {theirs: ours for theirs, ours in file.roles.inputs.items() if theirs != ours}
     size, total = file.chunk_size(), min(len(file), limit or len(file))
-    spec = file.spec
+    spec, inputs = file.spec, file.inputs if "inputs" in file.table.keys else ()
     return Feed(
-        spec.name, spec.file.name, renamed, file.roles.label, total, size, file.chunks(size)
+        spec.name, spec.file.name, renamed, file.roles.label, total, size, file.chunks(size), inputs
     )
 
 
@@ -83,10 +100,14 @@ class Served:
             with suppress(CannotEncode, CallError):  # the run itself reports these
                 fit = client.encodable(own)
                 self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)
+                self._feed.make_room_for(client.predict(fit.data.take([0]), fit.encoding).outputs)
 
     def answer(self, data: Dataset) -> RowOutcomes:
         with self._naming_the_target():
-            return self.asker.ask(self._in_own_terms(data))
+            answered = self.asker.ask(self._in_own_terms(data))
+        for _, answers in answered.parts:
+            self._feed.make_room_for(answers)
+        return answered
 
     @contextmanager
     def _naming_the_target(self) -> Iterator[None]:
@@ -98,7 +119,7 @@ class Served:
     def _in_own_terms(self, data: Dataset) -> Dataset:
         """The rows as this side's own `[[data]]` would name them and lay them out."""
         if (spec := self._spec) is None:
-            return Dataset(data.name, data.rows)
+            return replace(data, expected=None, labels=None, inputs=self._feed.inputs)
         columns = {}
         for name, column in data.rows.columns.items():
             in_file = self._feed.renamed.get(name, name)
@@ -108,7 +129,9 @@ class Served:
                 columns[in_file if spec.file.name == self._feed.file else name] = column
         if spec.columns:
             columns = {name: columns[self._column(name, list(columns))] for name in spec.columns}
-        return Dataset(data.name, Rows(columns), inputs=spec.inputs)
+        same_names = list(columns) == data.rows.names
+        inputs = spec.inputs or (self._feed.inputs if same_names else ())
+        return replace(data, rows=Rows(columns), expected=None, labels=None, inputs=inputs)
 
     def _column(self, wanted: str, names: list[str]) -> str:
         if (name := find_name(wanted, names)) is None:
@@ -140,15 +163,30 @@ class Recording:
         return self._table.count
 
     def feed(self, limit: int | None) -> Feed:
-        header, size = self.header, DataFile(Data(file=self._table.path)).chunk_size()
+        header, size = self.header, self._chunk_size()
         chunks = (
-            Dataset(header.data, rows, None, chunk.labels, (), number * size + np.arange(len(rows)))
+            Dataset(
+                header.data,
+                rows,
+                None,
+                chunk.labels,
+                (),
+                positions,
+                chunk.parameters,
+                chunk.row_names,
+            )
             for number, chunk in enumerate(read_recording(self._table, header, size))
             for rows in [Rows(chunk.inputs)]
+            for positions in [number * size + np.arange(len(rows))]
         )
         total = min(len(self), limit or len(self))
         label = next((column.name for column in header.columns if column.role == "label"), None)
-        return Feed(header.data, header.file, header.renamed, label, total, size, chunks)
+        return Feed(
+            header.data, header.file, header.renamed, label, total, size, chunks, header.inputs
+        )
+
+    def _chunk_size(self) -> int:
+        return rows_per_chunk(max(self._table.largest_row, self.header.largest_row))
 
     def follow(self, feed: Feed) -> None:
         """Get ready to answer the feed's chunks, in their order."""
@@ -158,19 +196,20 @@ class Recording:
                 f"put the recording first, or give --limit {len(self)}"
             )
         self._feed = feed
-        self._chunks = read_recording(self._table, self.header, feed.chunk_size)
+        feed.chunk_size = min(feed.chunk_size, self._chunk_size())
+        self._records = chain.from_iterable(self._table.records(feed.chunk_size))
 
     def answer(self, data: Dataset) -> RowOutcomes:
-        chunk = next(self._chunks)
-        recorded = {self.header.renamed.get(n, n): c[: len(data)] for n, c in chunk.inputs.items()}
+        chunk = from_records(self.header, list(islice(self._records, len(data))))
+        recorded = {self.header.renamed.get(n, n): c for n, c in chunk.inputs.items()}
         for name, column in data.rows.columns.items():
             own = find_name(self._feed.renamed.get(name, name), recorded)
             if own is None:
                 raise self._other_rows(f"it has no column {name!r}")
             if not (comparison := compare_output(recorded[own], column, _EXACTLY)).same:
-                row = data.positions[np.argmax(comparison.differs)] + 1
-                raise self._other_rows(f"row {row:,} differs in column {name!r}")
-        return chunk.answered.first(len(data))
+                row = data.row_name(int(np.argmax(comparison.differs)))
+                raise self._other_rows(f"{row} differs in column {name!r}")
+        return chunk.answered
 
     def _other_rows(self, how: str) -> HarnessError:
         return HarnessError(

@@ -41,12 +41,15 @@ class Missing(Section):
 
 class Data(Section):
     file: FilePath
+    """A file of rows, or a folder in which each file is a row."""
     name: str = ""
     """The file's name without its ending, if left out."""
     expected: str | tuple[str, ...] | dict[str, str | tuple[str, ...]] | None = None
     """The right answer: a column, the columns of one vector, or either for each output."""
     label: str | None = None
     """The column that holds the truth, for accuracy."""
+    row_name: str | None = None
+    """The column that names each row in reports, such as an id. It is not an input."""
     columns: tuple[str, ...] = ()
     """The inputs, as the model names and orders them. If left out, all that no key names."""
     ignore: tuple[str, ...] = ()
@@ -55,16 +58,28 @@ class Data(Section):
     """From a column's name in the file to the name that the model knows."""
     inputs: tuple[Input, ...] = ()
     """The V2 tensors for these rows, in place of the model's metadata."""
+    outputs: tuple[Input, ...] = ()
+    """The V2 tensors in perf_analyzer's `validation_data`, where that is flat or base64."""
+    batch_axis: bool = True
+    """Whether the first axis in a V2 request body counts rows. It follows the target's key."""
+    lines: str | None = Field(default=None, min_length=1)
+    """Read each line of a text file as one value of the input with this name, with no header."""
+    max_row_mb: float = Field(default=64.0, gt=0, le=1000)
+    """Megabytes in one row. A file with a larger row is refused."""
     text: tuple[str, ...] = ()
     """Columns to read as text even where they look like numbers."""
     encoding: str = "utf-8-sig"
-    """The text encoding of a CSV, TSV or JSON Lines file. UTF-8 may have a byte-order mark."""
+    """The text encoding of a CSV, TSV, text or JSON file. UTF-8 may have a byte-order mark."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """What stands between a CSV file's cells. Found from the file, if left out."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Found from the file's numbers, if left out."""
     header_line: int | None = Field(default=None, ge=1)
     """The line that holds the column names, counted from 1."""
+
+    @property
+    def max_row_bytes(self) -> int:
+        return int(self.max_row_mb * 2**20)
 
     @field_validator("encoding")
     @classmethod

@@ -109,7 +109,8 @@ class Target(Section):
         by_name = {data.name: data for data in self.data}
         if name is not None and name not in by_name:
             raise TargetError(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
-        return self.data[0] if name is None else by_name[name]
+        data = self.data[0] if name is None else by_name[name]
+        return data if self.batch_axis else data.model_copy(update={"batch_axis": False})
 
     def probe(self, kind: str) -> "Target | None":
         """The probe model of this kind, as a target of its own."""

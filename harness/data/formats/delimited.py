@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from harness._util.text import counted
-from harness.data.formats.base import MOST_CHARACTERS, batched, read_lines
+from harness.data.formats.base import Table, batched, read_lines
 from harness.data.formats.cells import ColumnProfile, Reading, decimal_mark, reading_of
 from harness.data.formats.header import Record, find_header, read_records
 from harness.data.roles import roles
@@ -15,17 +15,18 @@ from harness.rows import Array, find_name
 from harness.target.data import Data
 
 _TOP_LINES = 200
-_CELLS_AT_ONCE = 100_000
+_BYTES_AT_ONCE = 2**21
+_BYTES_PER_CELL = 20
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
-class DelimitedTable:
+class DelimitedTable(Table):
     """Read twice: once to settle every column's type, so that no late cell can change it."""
 
     def __init__(self, spec: Data) -> None:
         self._spec = spec
         self.count = 0
-        csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
+        csv.field_size_limit(max(csv.field_size_limit(), spec.max_row_bytes))
         try:
             top = list(islice(read_lines(spec), (spec.header_line or 0) + _TOP_LINES))
             self._header = find_header(top, spec)
@@ -50,7 +51,7 @@ class DelimitedTable:
         in_use = roles(spec, self.names).in_use
         profiles = {name: ColumnProfile() for name in self.names if name in in_use - as_text}
         totals: list[int] = []
-        for records in batched(self._records(), 1 + _CELLS_AT_ONCE // len(self.names)):
+        for records in self._measured_batches():
             self.count += len(records)
             totals += [line for line, cells in records if _TOTAL.fullmatch(cells[0])][:2]
             lines = [line for line, _ in records]
@@ -65,6 +66,19 @@ class DelimitedTable:
         mark = spec.decimal or decimal_mark(profiles, self._header.separator)
         readings = {name: reading_of(name, profile, mark) for name, profile in profiles.items()}
         return {name: readings.get(name, Reading()) for name in self.names}
+
+    def _measured_batches(self) -> Iterator[list[Record]]:
+        batch: list[Record] = []
+        held = 0
+        for record in self._records():
+            size = len("".join(record[1])) + _BYTES_PER_CELL * len(self.names)
+            self.largest_row = max(self.largest_row, size)
+            batch.append(record)
+            if (held := held + size) >= _BYTES_AT_ONCE:
+                yield batch
+                batch, held = [], 0
+        if batch:
+            yield batch
 
     def _records(self) -> Iterator[Record]:
         header, width = self._header, len(self._header.names)

@@ -1,14 +1,18 @@
-"""JSON Lines: an object per row. Text stays text, whatever it looks like."""
+"""JSON records: an object for each row. Text stays text, whatever it looks like."""
 
-import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from harness.data.formats.base import batched, integer_type, read_lines, typed_column
+from harness.data.formats.base import Table, batched, integer_type, typed_columns
+from harness.data.formats.json_text import Located, line_values
 from harness.errors import DataError
 from harness.rows import Array
 from harness.target.data import Data
+
+_BYTES_PER_VALUE = 20
 
 
 @dataclass
@@ -18,15 +22,21 @@ class _Seen:
     kinds: set[type] = field(default_factory=set)
     low: int = 0
     high: int = 0
+    has_lists: bool = False
 
-    def add(self, value: Any) -> None:
+    def add(self, value: Any) -> int:
+        """Returns about how many bytes the value takes."""
         if type(value) is list:
-            for inner in value:
-                self.add(inner)
-        elif value is not None:
+            self.has_lists = True
+            if set(map(type, value)) == {float}:  # This spares a call for each pixel.
+                self.kinds.add(float)
+                return _BYTES_PER_VALUE * len(value)
+            return sum(map(self.add, value))
+        if value is not None:
             self.kinds.add(type(value))
-            if type(value) is int:
-                self.low, self.high = min(self.low, value), max(self.high, value)
+        if type(value) is int:
+            self.low, self.high = min(self.low, value), max(self.high, value)
+        return _BYTES_PER_VALUE + (len(str(value)) if isinstance(value, str | dict) else 0)
 
     @property
     def dtype(self) -> str | None:
@@ -37,39 +47,31 @@ class _Seen:
         return "bool" if self.kinds == {bool} else None
 
 
-class JsonLinesTable:
-    def __init__(self, spec: Data) -> None:
-        self._spec = spec
+class JsonLinesTable(Table):
+    """The records of a JSON Lines file, or of a JSON array. By default, it reads lines."""
+
+    def __init__(self, spec: Data, values: Callable[[], Iterator[Located]] | None = None) -> None:
+        self._spec, self._values = spec, values or partial(line_values, spec)
         self.count = 0
-        seen: dict[str, _Seen] = {}
+        seen: defaultdict[str, _Seen] = defaultdict(_Seen)
         for record in self._records():
             self.count += 1
-            for name, value in record.items():
-                if name not in seen:
-                    seen[name] = _Seen()
-                seen[name].add(value)
+            size = sum(seen[name].add(value) for name, value in record.items())
+            self.largest_row = max(self.largest_row, size)
         self.names = list(seen)
-        self._dtypes = {name: values.dtype for name, values in seen.items()}
+        self._dtypes = {name: key.dtype for name, key in seen.items()}
+        self._tensors = {name for name, key in seen.items() if key.has_lists}
 
     def chunks(self, size: int) -> Iterator[dict[str, Array]]:
         for records in batched(self._records(), size):
-            yield {
-                name: typed_column([record.get(name) for record in records], dtype)
-                for name, dtype in self._dtypes.items()
-            }
+            values = [list(map(record.get, self.names)) for record in records]
+            yield typed_columns(values, self._dtypes, self._tensors)
 
     def _records(self) -> Iterator[dict[str, Any]]:
-        for number, line in enumerate(read_lines(self._spec), 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)  # unlike the faster parsers, exact for any integer
-                problem = "" if isinstance(record, dict) else "is not a JSON object"
-            except (ValueError, RecursionError) as error:
-                problem = f"is not JSON ({getattr(error, 'msg', error)})"
-            if problem:
+        for place, record in self._values():
+            if not isinstance(record, dict):
                 raise DataError(
-                    f"{self._spec.file}: line {number} {problem}; "
-                    'each line must hold one whole row, like {"age": 31, "city": "Oslo"}'
+                    f"{self._spec.file}: {place} is not a JSON object; "
+                    'each row must name its values, like {"age": 31, "city": "Oslo"}'
                 )
             yield record

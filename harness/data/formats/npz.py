@@ -12,12 +12,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from harness.codecs.tensors import as_text_array
-from harness.data.formats.base import reading
+from harness.data.formats.base import Table, reading
 from harness.errors import DataError
 from harness.rows import Array, as_column
 
 
-class NpzTable:
+class NpzTable(Table):
     def __init__(self, path: Path) -> None:
         self._path = path
         with self._archive() as archive:
@@ -25,12 +25,14 @@ class NpzTable:
             lengths = {}
             for name, member in self._members.items():
                 with archive.open(member) as file:
-                    lengths[name] = self._header(name, file)[0][0]
+                    shape, _, dtype = self._header(name, file)
+                lengths[name] = shape[0]
+                self.largest_row += math.prod(shape[1:]) * dtype.itemsize
         if len(set(lengths.values())) > 1:
             sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
             raise DataError(f"{path}: every array needs one entry per row, but {sizes}")
         self.names = list(lengths)
-        self.count: int = max(lengths.values(), default=0)
+        self.count = max(lengths.values(), default=0)
 
     def chunks(self, size: int) -> Iterator[dict[str, Array]]:
         with self._archive() as archive:
@@ -45,8 +47,10 @@ class NpzTable:
                 whole = np.frombuffer(file.read(), dtype).reshape(shape, order="F")
                 yield from (whole[start : start + size] for start in range(0, self.count, size))
                 return
-            while piece := file.read(size * math.prod(shape[1:]) * dtype.itemsize):
-                yield np.frombuffer(piece, dtype).reshape(-1, *shape[1:])
+            for start in range(0, self.count, size):
+                rows = (min(size, self.count - start), *shape[1:])
+                piece = file.read(math.prod(rows) * dtype.itemsize)
+                yield np.frombuffer(piece, dtype).reshape(rows)
 
     def _header(self, name: str, file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         is_first_version = npy.read_magic(file) == (1, 0)
@@ -56,11 +60,12 @@ class NpzTable:
         if dtype.hasobject:
             raise DataError(
                 f"{what} holds pickled objects, which could run code; save it as numbers or "
-                "text, as with array.astype(str)"
+                "text, as with array.astype(str). If its rows differ in shape, use JSON Lines "
+                "or Parquet"
             )
         if dtype.kind not in "biufUS":
             raise DataError(f"{what} has type {dtype}; save it as numbers, booleans or text")
-        if not shape or not math.prod(shape[1:]):
+        if not shape or not dtype.itemsize:
             raise DataError(f"{what} has shape {list(shape)}, but needs a value for each row")
         if file.tell() + math.prod(shape) * dtype.itemsize != self._members[name].file_size:
             raise DataError(f"{what} is damaged: its size does not fit its shape {list(shape)}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.data.formats.base import typed_columns
+from harness.data.formats.base import Table, typed_columns
 from harness.errors import DataError
 from harness.rows import Array
 
@@ -28,6 +28,15 @@ SQL_TYPES = {
 }
 _DTYPES = {sql: dtype for dtype, sql in SQL_TYPES.items()}
 _PANDAS_INDEX = "__index_level_"
+# The footer has only the totals of each row group. Repeated values are stored once, so the
+# stored size can be far under that of the values when read.
+_LARGEST_ROW = """
+    SELECT max(size) FROM (
+        SELECT sum(greatest(total_uncompressed_size, 8 * num_values))
+            / greatest(max(row_group_num_rows), 1) AS size
+        FROM parquet_metadata(?) GROUP BY row_group_id
+    )
+"""
 
 
 def database() -> "DuckDBPyConnection":
@@ -55,22 +64,27 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-class ParquetTable:
+class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._query("SELECT key, value FROM parquet_kv_metadata(?)") as result:
             self.metadata: dict[bytes, bytes] = dict(result.fetchall())
         with self._select("count(*)") as result:
-            self.count: int = result.fetchall()[0][0]
+            self.count = result.fetchall()[0][0]
         with self._select("*", "LIMIT 0") as result:
             described = [(name, str(kind)) for name, kind, *_ in result.description or ()]
         plans = {n: _plan(n, kind) for n, kind in described if not n.startswith(_PANDAS_INDEX)}
         self.names = list(plans)
         self._expressions = ", ".join(expression for expression, _ in plans.values())
         self._dtypes = {name: dtype for name, (_, dtype) in plans.items()}
+        self._tensors = {name for name, kind in described if kind.endswith("]")}
+        with self._query(_LARGEST_ROW) as result:
+            self.largest_row = int(result.fetchall()[0][0] or 0)
 
     def chunks(self, size: int) -> Iterator[dict[str, Array]]:
-        return (typed_columns(records, self._dtypes) for records in self.records(size))
+        return (
+            typed_columns(records, self._dtypes, self._tensors) for records in self.records(size)
+        )
 
     def records(self, size: int) -> Iterator[list[tuple[Any, ...]]]:
         with self._select(self._expressions) as result:

@@ -114,7 +114,7 @@ def test_a_recording_of_format_1_stays_readable():
     ("option", "message"),
     [
         ("", "not a recording"),
-        (""", KV_METADATA {'serving-harness': '{"format": 2}'}""", "format 2.*upgrade"),
+        (""", KV_METADATA {'serving-harness': '{"format": 3}'}""", "format 3.*upgrade"),
         (""", KV_METADATA {'serving-harness': '{"format": 1}'}""", "damaged"),
     ],
 )

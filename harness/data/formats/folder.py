@@ -1,0 +1,58 @@
+"""A folder of files, such as pictures. Each file is one row, and is sent as its bytes."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from harness.data.formats.base import Table, batched, reading, too_large
+from harness.errors import DataError
+from harness.rows import Array, find_name
+from harness.target.data import Data
+
+CONTENT, NAME = "content", "file"
+_LEFT_BY_SYSTEMS = {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+class FolderTable(Table):
+    def __init__(self, spec: Data) -> None:
+        self._spec = spec
+        self.names, self.keys = [CONTENT, NAME], {"row_name": NAME}
+        with reading(spec.file):
+            self._files = list(_files_in(spec.file))
+        self.count = len(self._files)
+        for name in self._files:
+            with reading(spec.file / name):
+                size = (spec.file / name).stat().st_size
+            if size > spec.max_row_bytes:
+                raise too_large(spec, name, size)
+            self.largest_row = max(self.largest_row, size)
+
+    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
+        for names in batched(self._files, size):
+            contents = [self._read(self._spec.file / name) for name in names]
+            shown = [os.fsencode(name).decode(errors="replace") for name in names]
+            yield {CONTENT: np.array(contents, object), NAME: np.array(shown, object)}
+
+    def _read(self, path: Path) -> bytes | str:
+        with reading(path):
+            content = path.read_bytes()
+        try:
+            is_text = find_name(CONTENT, self._spec.text)
+            return content.decode(self._spec.encoding) if is_text else content
+        except UnicodeError:
+            raise DataError(f"{path} is not text; set `encoding`, or remove `text`") from None
+
+
+def _files_in(folder: Path, prefix: str = "") -> Iterator[str]:
+    """Paths in order of name, at any depth, without hidden files or links to folders."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name.lower() in _LEFT_BY_SYSTEMS:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_in(Path(entry.path), f"{prefix}{entry.name}/")
+        elif entry.is_file():
+            yield prefix + entry.name
+        elif not Path(entry.path).exists():
+            raise DataError(f"{entry.path} is a link to a file that is not there")

@@ -1,0 +1,129 @@
+"""Reads a file's JSON values one at a time, so that a large array is never held whole."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from harness.data.formats.base import read_lines, read_pieces, too_large
+from harness.errors import DataError
+from harness.target.data import Data
+
+_DECODER = json.JSONDecoder()  # Unlike the faster parsers, it is exact for any integer.
+_NOT_SPACE = re.compile(r"\S")
+_LONGEST_WORD = len("-Infinity")
+
+Located = tuple[str, Any]
+"""A value with its place in the file, such as "line 3", for messages."""
+
+
+def line_values(spec: Data) -> Iterator[Located]:
+    """The value on each line of a JSON Lines file."""
+    for number, line in enumerate(read_lines(spec), 1):
+        if not line.strip():
+            continue
+        try:
+            yield f"line {number}", _DECODER.decode(line)
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{spec.file}: line {number} is not JSON ({getattr(error, 'msg', error)}); "
+                'each line must hold one whole row, like {"age": 31, "city": "Oslo"}'
+            ) from None
+
+
+def top_values(spec: Data) -> Iterator[Located]:
+    """The elements of a file that is one array, or else the values that follow one another."""
+    with closing(_Cursor(spec)) as cursor:
+        if cursor.peek() == "[":
+            yield from cursor.elements()
+            cursor.expect("")
+        while cursor.peek():
+            yield cursor.value()
+
+
+def member_values(spec: Data, key: str) -> Iterator[Located]:
+    """The elements of the array under `key`, in a file that is one object."""
+    with closing(_Cursor(spec)) as cursor:
+        cursor.expect("{")
+        while True:
+            _, name = cursor.value()
+            cursor.expect(":")
+            values = cursor.elements() if cursor.peek() == "[" else [cursor.value()]
+            yield from (value for value in values if name == key)
+            if cursor.expect(",", "}") == "}":
+                cursor.expect("")
+                return
+
+
+class _Cursor:
+    """A place in a JSON file. It holds little more text than the value that it is reading."""
+
+    def __init__(self, spec: Data) -> None:
+        self._spec, self._pieces = spec, read_pieces(spec)
+        self._text, self._at, self._line = "", 0, 1
+
+    def close(self) -> None:
+        self._pieces.close()
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end of the file."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            self._move_to(len(self._text))
+            if not self._read_more():
+                return ""
+        self._move_to(found.start())
+        return found[0]
+
+    def expect(self, *marks: str) -> str:
+        if (mark := self.peek()) not in marks:
+            wanted = " or ".join(repr(m) if m else "the end of the file" for m in marks)
+            raise self._not_json(f"Expecting {wanted}")
+        self._at += len(mark)
+        return mark
+
+    def elements(self) -> Iterator[Located]:
+        self.expect("[")
+        if self.peek() == "]":
+            self.expect("]")
+            return
+        yield self.value()
+        while self.expect(",", "]") == ",":
+            yield self.value()
+
+    def value(self) -> Located:
+        self.peek()
+        place = f"line {self._line}"
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                near_end = len(self._text) - error.pos <= _LONGEST_WORD
+                if (near_end or error.msg.startswith("Unterminated")) and self._read_more():
+                    continue
+                self._move_to(error.pos)
+                raise self._not_json(error.msg) from None
+            except (ValueError, RecursionError) as error:
+                raise self._not_json(str(error)) from None
+            self._move_to(end)
+            return place, value
+
+    def _move_to(self, at: int) -> None:
+        self._line += self._text.count("\n", self._at, at)
+        self._at = at
+
+    def _read_more(self) -> bool:
+        """Double the unread text, so that a long value is parsed only a few times."""
+        unread = len(self._text) - self._at
+        if unread > self._spec.max_row_bytes:
+            raise too_large(self._spec, f"the value on line {self._line}")
+        pieces, added = [self._text[self._at :]], 0
+        while added <= unread and (piece := next(self._pieces, "")):
+            pieces.append(piece)
+            added += len(piece)
+        if added:
+            self._text, self._at = "".join(pieces), 0
+        return bool(added)
+
+    def _not_json(self, why: str) -> DataError:
+        return DataError(f"{self._spec.file}: line {self._line} is not JSON ({why})")
