@@ -147,7 +147,7 @@ def _refuse_objects(name: str, column: Array, integers_below: int) -> None:
         return value is None or is_text(value)
 
     if column.dtype == object:
-        unfit = ~np.array([fits(value) for value in column.ravel().tolist()], dtype=bool)
+        unfit = ~np.array([fits(value) for value in cells(column.ravel())], dtype=bool)
         refuse_where(unfit.reshape(column.shape), name, column, "which this encoding cannot carry")
     else:
         datatype_of(column)  # refuses dates, complex numbers and the like

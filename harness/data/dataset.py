@@ -134,6 +134,10 @@ class DataFile:
         """How many rows to hold at once."""
         return rows_per_chunk(self.largest_row)
 
+    def first(self, count: int) -> Dataset | None:
+        """The first `count` rows, or fewer if they are large."""
+        return next(self.chunks(min(count, self.chunk_size())), None)
+
     def chunks(self, size: int | None = None) -> Iterator[Dataset]:
         """The rows, a chunk at a time. A recording gives only those that were answered."""
         size = size or self.chunk_size()

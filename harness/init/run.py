@@ -66,7 +66,7 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
         if data and not wishes.data:
             seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
             _require_free(seeded, wishes.force)
-        rows = next(DataFile(Data(**data)).chunks(_ROWS_TO_CHOOSE_FROM), None) if data else None
+        rows = DataFile(Data(**data)).first(_ROWS_TO_CHOOSE_FROM) if data else None
         table, about_model, problems, trials = _try_endpoints(
             table, finders, identified, rows, wishes
         )

@@ -14,7 +14,7 @@ import requests
 from harness._util.polling import wait_until
 from harness.clients import connect, status
 from harness.clients.preflight import why_no_answer
-from harness.data import Dataset, load_data
+from harness.data import DataFile, Dataset
 from harness.errors import CallError
 from harness.target import Endpoint, Target, load_target
 
@@ -66,7 +66,7 @@ def _wait_for(what: str, holds: Callable[[], bool]) -> None:
 
 
 def main(target: Target) -> None:
-    row = load_data(target.data_named()).take([0])
+    row = next(DataFile(target.data_named()).chunks(1))
     for endpoint in target.endpoints:
         _wait_for(f"a prediction on {endpoint.name}", partial(_predicts, target, endpoint, row))
     for probe in target.probes:
