@@ -272,13 +272,15 @@ def _as_vectors(
     if bounds.min_cosine is not None:
         cosine = vectors.cosines(expected, received)
         judged |= ~np.isnan(cosine)
-        broken[f"under min_cosine = {bounds.min_cosine}"] = under = cosine < bounds.min_cosine
+        broken[f"the cosine is under min_cosine = {bounds.min_cosine}"] = under = (
+            cosine < bounds.min_cosine
+        )
         lowest = float(cosine[under].min(initial=1.0))
     if (k := bounds.top_k) is not None and k < expected.shape[1]:
         ranked = vectors.has_ranking(expected)
         judged |= ranked
         moved = ranked & ~vectors.same_top(expected, received, k)
-        broken[f"other positions are highest, with top_k = {k}"] = moved
+        broken[f"the highest positions differ (top_k = {k})"] = moved
     elif k is not None and bounds.min_cosine is None:
         too_short = f"top_k = {k} needs a longer vector, so rtol and atol apply"
         broken[too_short] = elementwise.differs

@@ -36,6 +36,18 @@ def command(
         float | None,
         typer.Option(metavar="X", help="Absolute tolerance, in place of the target's."),
     ] = None,
+    min_cosine: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="A vector matches if its cosine with OLD's is at least X."),
+    ] = None,
+    top_k: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="A vector matches if its K highest positions are OLD's."),
+    ] = None,
+    max_differing: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="The share of rows that may differ, such as 0.5%."),
+    ] = None,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
     without_rows: WithoutRows = False,
@@ -60,6 +72,9 @@ def command(
             limit=limit,
             rtol=rtol,
             atol=atol,
+            min_cosine=min_cosine,
+            top_k=top_k,
+            max_differing=max_differing,
             progress=progress,
         )
     raise typer.Exit(delivery.finish(report))

@@ -92,7 +92,9 @@ def saved_as_text(expected: Answers, answers: Answers) -> list[str]:
 
 def rounding_advice(expected: Answers | None, answers: Answers, tolerance: Tolerance) -> str:
     """The end of a message about wrong answers, if rounding the expected ones explains them."""
-    if not expected or (comparison := compare(expected, answers, tolerance)).same:
+    if not expected or (comparison := compare(expected, answers, tolerance)).is_acceptable():
+        return ""
+    if any(comparison.breaches):  # `atol` would not help a row that broke another rule
         return ""
     floats = [output for output in expected.values() if output.dtype.kind == "f"]
     for digits in range(1, 7) if floats else ():

@@ -81,7 +81,9 @@ def why_no_answer(
     except CallError as error:
         return error
     expected = row.data.expected if must_be_right else None
-    if expected and not compare(expected, answers, client.target.tolerance).same:
+    if expected and not compare(expected, answers, client.target.tolerance).is_acceptable(
+        is_sample=True
+    ):
         received, wanted = answer_at(answering(expected, answers), 0), answer_at(expected, 0)
         return CallError(f"its answer is {glimpse(received)}, not {glimpse(wanted)}")
     return None

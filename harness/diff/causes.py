@@ -1,27 +1,39 @@
 """Mistakes that migrations often make, recognised from the answers."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from harness.compare import compare_output, kind_of, row_shape
+from harness.compare import BLOCK_ELEMENTS, compare_output, kind_of, row_shape, varies_by_row
 from harness.diff.labels import are_labels, are_scores, winners
 from harness.diff.pairs import Pair
+from harness.diff.similarity import are_wide
+from harness.results.diff import Similarity
 from harness.rows import Array, cells, missing
 from harness.target.model import Closeness
 
 _FEWEST_ROWS = 4
 _ROUNDING = 2e-3  # half precision
+_ROUNDED_VECTOR = 0.01  # half precision, with its errors summed over a network's layers
+_PARALLEL, _QUANTIZED = 0.9999, 0.98
 
 
 def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
     """A sentence that explains the pair's differences and gives the fix, if one fits every row."""
     old, new = pair.old, pair.new
-    if new is None:
+    if new is None or varies_by_row(old) or varies_by_row(new) or not (old.size and new.size):
         return None
+    if len(old) > (
+        most := max(_FEWEST_ROWS, 4 * BLOCK_ELEMENTS // max(old[0:1].size, new[0:1].size))
+    ):
+        # Rows that differ come first, or the excerpt might hold none of them.
+        rows = np.argsort(~pair.comparison.differs, kind="stable")[:most]
+        old, new = old[rows], new[rows]
 
     def same(ours: Array, theirs: Array) -> bool:
-        return compare_output(ours, theirs, bounds).same
+        # A rearrangement explains the rows only if it restores the numbers themselves.
+        return compare_output(ours, theirs, Closeness(rtol=bounds.rtol, atol=bounds.atol)).same
 
     for scored, labelled, scores, labels in (("OLD", "NEW", old, new), ("NEW", "OLD", new, old)):
         if are_scores(scores) and not are_labels(scores) and are_labels(labels):
@@ -35,6 +47,36 @@ def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
     old, new = (side.reshape(len(side), -1).astype(np.float64) for side in (old, new))
     with np.errstate(all="ignore"):
         return _rearranged(old, new, same)
+
+
+def cause_in_vectors(name: str, found: Similarity) -> str | None:
+    """What the size of the differences suggests, with the key that would accept small ones."""
+    if not found.max_relative_error:
+        return None
+    lowest, rows = found.lowest_cosine, found.rows
+    seen = f"lowest cosine {lowest:.6g}, same top position in {found.same_top_1:,} of {rows:,} rows"
+    if found.max_relative_error <= _ROUNDED_VECTOR:
+        size = "as little as lower precision or another runtime makes them"
+    elif lowest >= _PARALLEL:
+        return (
+            f"the vectors of {name!r} point the same way but differ in length ({seen}); check "
+            "whether one side normalizes them, or set min_cosine = 0.999 if length does not matter"
+        )
+    elif lowest >= _QUANTIZED:
+        size = "more than rounding makes them, as after quantization or a small change of input"
+    else:
+        return (
+            f"the vectors of {name!r} differ far more than rounding explains ({seen}); check the "
+            "weights and how the input is prepared, such as its order of channels and its scaling"
+        )
+    nines = min(4, math.floor(-math.log10(max(1 - lowest, 1e-9))))
+    keys = f"min_cosine = {0.98 if nines < 2 else 1 - 10**-nines:g}"
+    if rows in (found.same_top_5, found.same_top_1):
+        keys += f" (or top_k = {5 if found.same_top_5 == rows else 1} for class scores)"
+    return (
+        f"the vectors of {name!r} differ {size} ({seen}); if that is acceptable, "
+        f"set {keys} under [tolerance], without `rtol` and `atol`"
+    )
 
 
 def _scores_and_labels(
@@ -84,7 +126,7 @@ def _rearranged(old: Array, new: Array, same: Callable[[Array, Array], bool]) ->
         return "NEW answers 1 - p where OLD answers p, so it scores the other class"
     if same(np.sort(old, axis=0), np.sort(new, axis=0)):
         return "NEW gives the same answers, but to other rows; check how it batches and sorts"
-    if np.all(np.abs(new - old) <= _ROUNDING * np.abs(old) + _ROUNDING**2):
+    if not are_wide(old) and np.all(np.abs(new - old) <= _ROUNDING * np.abs(old) + _ROUNDING**2):
         return (
             "the errors are as small as those of lower precision or another runtime; if that is "
             "acceptable, raise `rtol` or `atol` under [tolerance]"

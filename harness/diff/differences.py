@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from harness._util.text import sanitize
-from harness.compare import compare_output, row_shape
+from harness.allowance import Allowance
+from harness.compare import (
+    allowance_of,
+    compare_output,
+    per_row,
+    row_shape,
+    single_row,
+    varies_by_row,
+)
 from harness.data import Dataset
 from harness.data.recording import RowOutcomes
 from harness.diff.causes import cause_of
@@ -15,6 +23,7 @@ from harness.diff.labels import flips
 from harness.diff.noise import SpreadMeter
 from harness.diff.pairs import Pair, has_value, pairs
 from harness.diff.patterns import Commonalities
+from harness.diff.similarity import SimilarityMeter, are_wide
 from harness.results.diff import DifferingRow, ErrorBin
 from harness.rows import Array, cells
 from harness.target.model import Accuracy, Tolerance
@@ -24,6 +33,7 @@ _MOST_SENTENCES = 10
 _MOST_KINDS_OF_FLIP = 1000
 _MOST_ITEMS = 12
 _MOST_INPUTS = 100
+_LARGEST_TENSOR = 256
 _EQUAL = -999
 _PROBLEMS = ("value", "label", "form", "refused by old", "refused by new")
 
@@ -33,6 +43,14 @@ class Differences:
         self._tolerance, self._accuracy = tolerance, accuracy
         self.counts: Counter[str] = Counter()
         self.meters: dict[str, SpreadMeter] = defaultdict(SpreadMeter)
+        self.similarities: dict[str, SimilarityMeter] = defaultdict(SimilarityMeter)
+        self.rules: dict[str, str] = {}
+        self.breaches: dict[str, dict[str, None]] = defaultdict(dict)
+        self.allowances: dict[str, Allowance] = {}
+        self.charged: Counter[Allowance] = Counter()
+        """The differing rows that count against each `max_differing`."""
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._varying: set[str] = set()
         self.flipped: dict[str, int] = {}
         self.flips: Counter[tuple[str, str, str]] = Counter()
         self.changes: list[str] = []
@@ -68,9 +86,12 @@ class Differences:
 
         error, excess = np.zeros(count), np.where(problem >= 0, np.inf, 0.0)
         flipped, valued = np.zeros(count, bool), np.zeros(count, bool)
-        for pair in pairs(old, new, count, self._tolerance):
+        charged: dict[Allowance, Array] = defaultdict(lambda: np.zeros(count, bool))
+        self._note_shapes(old)
+        for pair in pairs(old, new, count, self._tolerance, self._varying):
             places, comparison = pair.places, pair.comparison
-            flipped_here = self._add_pair(pair)
+            flipped_here = self._add_pair(pair, data.positions[places] + 1)
+            charged[self.allowances[pair.name]][places] |= comparison.differs
             kind = np.where(comparison.differs, 2 if pair.change else flipped_here.astype(int), -1)
             problem[places] = np.maximum(problem[places], kind)
             error[places] = np.maximum(error[places], comparison.error)
@@ -82,6 +103,8 @@ class Differences:
 
         differs, answered = problem >= 0, by_old & by_new
         self.counts["rows"] += int((answered | differs).sum())
+        self.counts["answered_by_both"] += int(answered.sum())
+        self.charged.update({allowance: int(rows.sum()) for allowance, rows in charged.items()})
         self.counts["differing"] += int(differs.sum())
         self.counts["flipped"] += int(flipped.sum())
         self.counts["with_a_value"] += int(valued.sum())
@@ -105,15 +128,27 @@ class Differences:
             for power in [*equal, *range(min(powers, default=0), max(powers, default=-1) + 1)]
         ]
 
-    def _add_pair(self, pair: Pair) -> Array:
+    def _note_shapes(self, old: RowOutcomes) -> None:
+        """Where OLD's own shape varies by row, another shape is just another answer."""
+        for _, answers in old.parts:
+            for name, output in answers.items():
+                shape = row_shape(output)
+                if self._shapes.setdefault(name, shape) != shape or varies_by_row(output):
+                    self._varying.add(name)
+
+    def _add_pair(self, pair: Pair, row_numbers: Array) -> Array:
         """Returns which of its rows have a flipped label."""
         name = pair.name
+        bounds = self._tolerance.of(name, pair.new_name or name)
+        self.rules[name] = bounds.rule
+        self.allowances[name] = allowance_of(self._tolerance, name, pair.new_name or name)
+        self.breaches[name] |= dict.fromkeys(filter(None, pair.comparison.breaches))
         self.meters[name].add(pair.comparison)
         if not self.has_varied and len(pair.old):
             first = self._first_answers.setdefault(name, pair.old[:1].copy())
-            self.has_varied = not compare_output(first.repeat(len(pair.old), 0), pair.old).same
+            repeated = first.repeat(len(pair.old), 0)
+            self.has_varied = name in self._varying or not compare_output(repeated, pair.old).same
         if not pair.comparison.same and name not in self.causes:
-            bounds = self._tolerance.of(name, pair.new_name or name)
             self.causes[name] = cause_of(pair, bounds, self._accuracy.threshold)
         if pair.new_name is not None:
             self.new_outputs[pair.new_name] = True
@@ -123,7 +158,10 @@ class Differences:
                 self.changes.append(pair.change)
         if pair.change or pair.new is None:
             return np.zeros(len(pair.places), bool)
-        self.datatypes.setdefault(name, (str(pair.old.dtype), str(pair.new.dtype)))
+        types = single_row(pair.old, 0).dtype, single_row(pair.new, 0).dtype
+        self.datatypes.setdefault(name, (str(types[0]), str(types[1])))
+        if are_wide(pair.old) and are_wide(pair.new):
+            self.similarities[name].add(pair.old, pair.new, row_numbers)
         found = flips(pair.old, pair.new, self._accuracy)
         if found is not None:
             self.flipped[name] = self.flipped.get(name, 0) + len(found)
@@ -156,7 +194,9 @@ class Differences:
                 row=int(data.positions[place]) + 1,
                 problem=_PROBLEMS[problem[place]],
                 error=float(excess[place]) if np.isfinite(excess[place]) else None,
-                inputs={n: _brief(value) for n, value in shown_inputs.record(place).items()},
+                inputs={
+                    n: _brief_row(single_row(c, place)) for n, c in shown_inputs.columns.items()
+                },
                 old=_answer(old, place),
                 new=_answer(new, place),
             )
@@ -178,10 +218,19 @@ def _answer(answered: RowOutcomes, place: int) -> dict[str, Any]:
     for places, answers in answered.parts:
         if (found := places == place).any():
             return {
-                name: _brief(cells(output[found].reshape(1, *row_shape(output)))[0])
+                name: _brief_row(per_row(single_row(output, int(found.argmax()))))
                 for name, output in answers.items()
             }
     return {"refused": answered.refused[place]}
+
+
+def _brief_row(row: Array) -> Any:
+    """The value of a column's only row. A large tensor, such as an image, is just described."""
+    if row.ndim > 2 and row.size > _LARGEST_TENSOR:
+        return f"{' x '.join(map(str, row.shape[1:]))} values"
+    if row.ndim == 2 and row.size > _MOST_ITEMS:
+        return [*_brief(cells(row[0, :_MOST_ITEMS])), f"... {row.size - _MOST_ITEMS:,} more"]
+    return _brief(cells(row)[0])
 
 
 def _brief(value: Any, items: int = _MOST_ITEMS) -> Any:
@@ -195,4 +244,6 @@ def _brief(value: Any, items: int = _MOST_ITEMS) -> Any:
         or (isinstance(value, float) and math.isfinite(value))
     ):
         return value
+    if isinstance(value, bytes) and len(value) > _LARGEST_TENSOR:
+        return f"{len(value):,} bytes"
     return sanitize(value if isinstance(value, str | bytes) else str(value), 200)

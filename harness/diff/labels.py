@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.compare import row_shape
+from harness.compare import row_shape, varies_by_row
 from harness.rows import Array, by_row, cells, missing
 from harness.target.model import Accuracy
 
@@ -11,7 +11,7 @@ _SUM_SLACK = 0.01
 
 def are_scores(output: Array) -> bool:
     """Whether each row is one probability, or a probability for each class."""
-    if output.dtype.kind != "f" or len(row_shape(output)) > 1:
+    if output.dtype.kind != "f" or not output.size or len(row_shape(output)) > 1:
         return False
     rows = output.reshape(len(output), -1)
     rows = rows[~np.isnan(rows).any(axis=1)]
@@ -22,7 +22,7 @@ def are_scores(output: Array) -> bool:
 
 def are_labels(output: Array) -> bool:
     """Whether each row is one word, boolean or whole number. Some protocols send 2 as 2.0."""
-    if row_shape(output):
+    if row_shape(output) or varies_by_row(output):
         return False
     return output.dtype.kind != "f" or bool(np.all((output == np.floor(output)) | missing(output)))
 
@@ -50,7 +50,11 @@ def flips(old: Array, new: Array, accuracy: Accuracy) -> dict[int, tuple[str, st
 
 def _is_declared(old: Array, new: Array, accuracy: Accuracy) -> bool:
     """Logits look like any vector, but `classes` says that there is one for each class."""
-    return row_shape(old) == (len(accuracy.classes),) and old.dtype.kind == new.dtype.kind == "f"
+    return (
+        old.size > 0
+        and row_shape(old) == (len(accuracy.classes),)
+        and old.dtype.kind == new.dtype.kind == "f"
+    )
 
 
 def _classes(scores: Array, accuracy: Accuracy) -> list[object]:

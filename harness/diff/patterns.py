@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from harness.compare import single_row, varies_by_row
 from harness.results.diff import Pattern
 from harness.rows import Array, by_row, cells, join, missing, take
 
 _SAMPLE_ROWS = 2000
 _MOST_FEATURES = 300
 _LONGEST_VECTOR = 64
+_LONGEST_TEXT = 80
 _VALUES_TO_TRY = 5
 _MOST_PATTERNS = 3
 # A G statistic. Chance alone passes it about once in 100,000 tries.
@@ -32,11 +34,11 @@ class _Sample:
         if not (chosen := chosen & (keys < highest)).any():
             return
         fresh = take(columns, chosen)
-        if self.columns and fresh.keys() != self.columns.keys():  # vectors changed their length
-            return
-        keys = np.concatenate([self.keys, keys[chosen]])
+        if self.columns:  # an input's shape may vary, and its features with it
+            fresh = {name: column for name, column in fresh.items() if name in self.columns}
+        keys = np.concatenate([keys[chosen], self.keys])
         kept = np.argsort(keys)[:_SAMPLE_ROWS]
-        self.columns = take(join([self.columns, fresh]) if self.columns else fresh, kept)
+        self.columns = take(join([fresh, self.columns]) if self.columns else fresh, kept)
         self.keys = keys[kept]
 
 
@@ -52,9 +54,10 @@ class Commonalities:
     def patterns(self) -> list[Pattern]:
         """The patterns, strongest first. Each covers rows that the earlier ones leave out."""
         samples = [self._differing.columns, self._others.columns]
-        if not all(samples) or samples[0].keys() != samples[1].keys():
+        shared = [name for name in samples[0] if name in samples[1]]
+        if not shared:
             return []
-        columns = join(samples)
+        columns = join([{name: sample[name] for name in shared} for sample in samples])
         differs = np.repeat([True, False], [len(self._differing.keys), len(self._others.keys)])
         left, found = np.ones(len(differs), bool), list[Pattern]()
         while len(found) < _MOST_PATTERNS and (differs & left).any():
@@ -80,13 +83,34 @@ class Commonalities:
 
 
 def _features(columns: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+    """Small stand-ins for the inputs, so that a sample holds no image and no long text."""
     for name, column in columns.items():
-        if column.ndim == 1:
-            yield name, column
-        elif column.ndim == 2 and column.shape[1] <= _LONGEST_VECTOR:
-            yield from ((f"{name}[{place}]", column[:, place]) for place in range(column.shape[1]))
+        if varies_by_row(column):
+            rows = [single_row(column, row) for row in range(len(column))]
+            yield f"{name} has a missing value", np.array([missing(row).any() for row in rows])
+            yield f"the size of {name}", np.array([row.size for row in rows])
+        elif column.ndim == 1:
+            yield name, _excerpts(column)
+            if column.dtype == object:
+                lengths = [len(value) if isinstance(value, str | bytes) else 0 for value in column]
+                yield f"the length of {name}", np.array(lengths)
         else:
+            if column.ndim == 2 and column.shape[1] <= _LONGEST_VECTOR:
+                for place in range(column.shape[1]):
+                    yield f"{name}[{place}]", _excerpts(column[:, place])
             yield f"{name} has a missing value", by_row(missing(column))
+            yield f"the size of {name}", np.full(len(column), column[:1].size)
+
+
+def _excerpts(column: Array) -> Array:
+    return np.fromiter(map(_excerpt, column), object) if column.dtype == object else column
+
+
+def _excerpt(value: object) -> object:
+    """As much of a value as the conditions look at."""
+    if isinstance(value, str) and len(value) > _LONGEST_TEXT:
+        return value[:_LONGEST_TEXT] + ("..." if value.isascii() else "\u2026") + value[-1]
+    return b"" if isinstance(value, bytes | dict | list) else value
 
 
 def _conditions(column: Array, differs: Array) -> Iterator[tuple[str, Array]]:

@@ -1,9 +1,11 @@
 """One run of `harness diff`, a chunk of rows at a time."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from harness.clients import connect
 from harness.diff import verdict
@@ -20,6 +22,13 @@ Progress = Callable[[int, int], None]
 """A callback that takes the number of rows done and the total."""
 
 _MOST_NOISE_TRIALS = 5
+_FLAG_VALUES = dict.fromkeys(
+    ("rtol", "atol"), "--rtol and --atol take a finite number, 0 or more"
+) | {
+    "min_cosine": "--min-cosine takes a number above 0, up to 1",
+    "top_k": "--top-k takes a whole number, 1 or more",
+    "max_differing": "--max-differing takes a share under 100%, such as 0.5%",
+}
 
 
 def run_diff(
@@ -32,6 +41,9 @@ def run_diff(
     limit: int | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    min_cosine: float | None = None,
+    top_k: int | None = None,
+    max_differing: str | None = None,
     progress: Progress = lambda done, total: None,
 ) -> DiffReport:
     """Compare two sides on the first one's rows. A path is a recording."""
@@ -40,7 +52,14 @@ def run_diff(
     feed = _feed(first, second, data, limit)
     settings = [s if isinstance(s, Target) else s.header for s in (first, second)]
     rowwise = all(side.rowwise for side in settings)
-    tolerance = _tolerance(first, second, rtol, atol)
+    flags = {
+        "rtol": rtol,
+        "atol": atol,
+        "min_cosine": min_cosine,
+        "top_k": top_k,
+        "max_differing": max_differing,
+    }
+    tolerance = _tolerance(first, second, {k: v for k, v in flags.items() if v is not None})
     targets = [side for side in (old, new) if isinstance(side, Target)]
     accuracy = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
     differences, noise = Differences(tolerance, accuracy), Noise(tolerance)
@@ -70,11 +89,15 @@ def run_diff(
             "total_rows": feed.total,
             "rtol": tolerance.rtol,
             "atol": tolerance.atol,
+            "rule": tolerance.rule
+            + (f", max_differing {tolerance.max_differing}" if tolerance.max_differing else ""),
             "seconds": round(time.monotonic() - started, 3),
             "stopped": next(stops, None),
         }
     )
-    report.verdict, report.reason = verdict.judge(report, differences)
+    report.verdict, report.reason = verdict.judge(
+        report, differences, is_sample=feed.total == limit
+    )
     report.notes = [
         *verdict.notes(report, differences),
         *_notes(first, sides, data, report.verdict),
@@ -123,7 +146,7 @@ def _feed(
 
 
 def _tolerance(
-    old: Target | Recording, new: Target | Recording, rtol: float | None, atol: float | None
+    old: Target | Recording, new: Target | Recording, given: Mapping[str, object]
 ) -> Tolerance:
     """The tolerance of the first target file that sets one, or else the recorded one."""
     sides = (old, new)
@@ -131,11 +154,14 @@ def _tolerance(
         s.tolerance for s in sides if isinstance(s, Target) and "tolerance" in s.model_fields_set
     ]
     stated += [side.header.tolerance for side in sides if isinstance(side, Recording)]
-    given = {key: value for key, value in (("rtol", rtol), ("atol", atol)) if value is not None}
+    tolerance = next(iter(stated), Tolerance())
+    keys = tolerance.model_dump(exclude_unset=True)
+    if given.keys() & {"min_cosine", "top_k"}:  # they replace the file's rule, as for an output
+        keys = tolerance.model_dump(include={"outputs", "max_differing"})
     try:
-        return Tolerance.model_validate(next(iter(stated), Tolerance()).model_dump() | given)
-    except ValueError:
-        raise HarnessError("--rtol and --atol take a finite number, 0 or more") from None
+        return Tolerance.model_validate(keys | dict(given))
+    except ValidationError as error:
+        raise HarnessError(_FLAG_VALUES[str(error.errors()[0]["loc"][0])]) from None
 
 
 def _notes(

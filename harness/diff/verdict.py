@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from harness._util.text import counted
+from harness.diff.causes import cause_in_vectors
 from harness.diff.differences import Differences
 from harness.diff.noise import is_within_noise
 from harness.protocols import TRAITS
@@ -22,19 +23,25 @@ def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, 
             noise=noise.get(name),
             within_noise=name not in differences.changed_outputs
             and is_within_noise(meter.spread(), noise.get(name)),
+            rule=differences.rules[name],
+            breaches=list(differences.breaches[name]),
+            similarity=differences.similarities[name].similarity(),
         )
         for name, meter in differences.meters.items()
     ]
     counts = ["rows", "differing", "flipped", "skipped"]
     counts += ["refused_by_old", "refused_by_new", "refused_by_both"]
-    noisy = {output.name for output in outputs if output.within_noise}
+    causes = [
+        differences.causes.get(output.name)
+        or (output.similarity and cause_in_vectors(output.name, output.similarity))
+        for output in outputs
+        if not output.within_noise and not _is_allowed(output, differences)
+    ]
     return {name: differences.counts[name] for name in counts} | {
         "max_abs_error": max((output.max_abs_error for output in outputs), default=0.0),
         "outputs": outputs,
         "changes": differences.changes,
-        "causes": list(
-            dict.fromkeys(c for n, c in differences.causes.items() if c and n not in noisy)
-        ),
+        "causes": list(dict.fromkeys(filter(None, causes))),
         "histogram": differences.histogram(),
         "worst": differences.worst,
         "flips": [
@@ -46,26 +53,61 @@ def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, 
     }
 
 
-def judge(report: DiffReport, differences: Differences) -> tuple[Verdict, str]:
+def _is_allowed(output: OutputDiff, differences: Differences, *, is_sample: bool = False) -> bool:
+    """Whether no more of its rows differ than `max_differing` allows."""
+    if not output.differing:
+        return True
+    allowance, rows = differences.allowances[output.name], differences.counts["answered_by_both"]
+    is_covered = allowance.covers(differences.charged[allowance], rows, is_sample=is_sample)
+    return is_covered and output.name not in differences.changed_outputs
+
+
+def judge(
+    report: DiffReport, differences: Differences, *, is_sample: bool = False
+) -> tuple[Verdict, str]:
+    """`is_sample` says that the rows are only some of the file's."""
     differ = f"{report.differing:,} of {counted(report.rows, 'row')} differ"
     if not differences.counts["answered_by_old"]:
         return Verdict.ERROR, f"nothing was compared: {report.stopped or 'OLD answered no row'}"
-    has_changed = any(output.differing and not output.within_noise for output in report.outputs)
+    beyond = [output for output in report.outputs if not _is_allowed(output, differences)]
+    is_sample = is_sample or bool(report.stopped)
+    has_changed = any(
+        not output.within_noise and not _is_allowed(output, differences, is_sample=is_sample)
+        for output in beyond
+    )
     if has_changed or report.refused_by_old or report.refused_by_new:
-        return Verdict.FAIL, "; ".join(filter(None, [differ, *_ways(report), report.stopped]))
+        exceeded = [
+            f"that is more than {allowance}"
+            for allowance, rows in differences.charged.items()
+            if allowance.share
+            and not allowance.covers(rows, differences.counts["answered_by_both"])
+        ]
+        ways = [differ, *exceeded, *_ways(report), report.stopped]
+        return Verdict.FAIL, "; ".join(filter(None, ways))
     if report.stopped:
         so_far = f"{report.rows:,} of {counted(report.total_rows, 'row')} were compared"
         return Verdict.ERROR, f"{report.stopped}; only {so_far}"
     if not report.rows:
         return Verdict.ERROR, "nothing was compared: no row was answered by both sides"
-    if report.differing:
+    if not all(output.within_noise for output in beyond):
+        return Verdict.INCONCLUSIVE, (
+            f"{differ}, which is more than `max_differing`, but may be chance in so few rows; "
+            "raise --limit"
+        )
+    if beyond:
         return Verdict.INCONCLUSIVE, (
             f"{differ}, but OLD differs from itself about as much; make the model repeatable, "
             "or set a [tolerance] above its noise"
         )
     if not differences.counts["with_a_value"]:
-        return Verdict.INCONCLUSIVE, "every answer is null or NaN, so there is nothing to compare"
+        return (
+            Verdict.INCONCLUSIVE,
+            "every answer is null or NaN or empty, so there is nothing to compare",
+        )
     same = f"{counted(report.rows, 'row')} got the same answers"
+    if report.differing:
+        used = (str(allowance) for allowance, rows in differences.charged.items() if rows)
+        same = f"{differ}, which is within {' and '.join(used)}"
     left_out = report.skipped + report.refused_by_both
     return Verdict.PASS, same + (f"; {left_out:,} more could not be compared" if left_out else "")
 
@@ -90,7 +132,11 @@ def notes(report: DiffReport, differences: Differences) -> Iterator[str]:
 
 def _ways(report: DiffReport) -> Iterator[str]:
     yield from report.changes[:1]
-    if any(output.differing and output.max_abs_error for output in report.outputs):
+    for output in report.outputs:
+        yield from (f"in {output.name!r}, {breach}" for breach in output.breaches)
+        if output.differing and output.similarity and output.similarity.lowest_cosine < 1:
+            yield f"the lowest cosine of {output.name!r} is {output.similarity.lowest_cosine:.8g}"
+    if any(o.differing and o.max_abs_error and not o.breaches for o in report.outputs):
         yield f"the largest error is {report.max_abs_error:.3g}"
     if report.flipped:
         yield f"{counted(report.flipped, 'label')} flipped"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from harness._util.text import sanitize
+from harness.allowance import Tally
 from harness.clients import Client, Response
 from harness.compare import answer_at, answering, compare
 from harness.errors import WrongRowCount
@@ -48,6 +49,10 @@ class Checker:
         self._right_bodies: list[bytes | None] = [None] * count
         self._right_headers: list[tuple[tuple[bytes, bytes | None], ...]] = [()] * count
         self._right_outputs: list[Any] = [None] * count
+        self._replies = 0
+        rows = np.unique(workload.positions)
+        # Positions with no gap are those of a whole file, for which `max_differing` holds exactly.
+        self._tally = Tally(len(rows), is_sample=bool(rows[-1] >= len(rows)))
 
     def is_known(self, request: int, result: Result) -> bool:
         """Whether this repeats a reply that was found right, and so needs no decoding.
@@ -58,7 +63,10 @@ class Checker:
         if isinstance(result, Exception) or result[0] != self._right_bodies[request]:
             return False
         headers = self._right_headers[request]
-        return not headers or all(result[1].get(name) == value for name, value in headers)
+        if headers and any(result[1].get(name) != value for name, value in headers):
+            return False
+        self._replies += 1
+        return True
 
     def response(self, reply: Reply) -> Response:
         return Response(self._status, _Headers(reply[1]), reply[0])
@@ -72,14 +80,26 @@ class Checker:
         except WrongRowCount as error:
             first = int(workload.positions[rows][0]) + 1
             return first, "one answer for each row", sanitize(str(error), 200)
+        self._replies += 1
         # Replies that carry an id or a timing never repeat, but their outputs do.
         digest = _exact_contents(outputs)
         if workload.expected and (digest is None or digest != self._right_outputs[request]):
             expected = take(workload.expected, rows)
             comparison = compare(expected, outputs, self._client.target.tolerance)
             if not comparison.same:
+                answered = self._replies * workload.batch
+                if (
+                    comparison.differing
+                    and not comparison.mismatches
+                    and self._tally.excuses(
+                        comparison.differing, workload.positions[rows], answered
+                    )
+                ):
+                    return None  # and it is not remembered, because each repeat must be counted
                 row = int(np.argmax(comparison.differs))
                 answer = repr(answer_at(answering(expected, outputs), row))
+                if any(comparison.breaches) or comparison.differing:
+                    answer = f"({comparison.how}) {answer}" if comparison.how else answer
                 received = "; ".join(comparison.mismatches) or answer
                 number = int(workload.positions[rows][row]) + 1
                 return (

@@ -124,6 +124,7 @@ class Measurement:
             adapter=endpoint.adapter,
             settings=self._settings(),
             checked_against=self._origin.checked_against,
+            rows_may_differ=target.tolerance.has_allowance,
             telling_rows=self._origin.telling_rows,
             requests=totals.requests,
             errors=totals.errors,

@@ -83,6 +83,8 @@ def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]
         "self": "self-consistent only, as the data has no `expected`",
         "form": "well-formed only, as the target says deterministic = false",
     }[report.checked_against]
+    if report.rows_may_differ and report.checked_against != "form":
+        checked += ", but for the rows that `max_differing` allows"
     ranked.insert(0, (Verdict.PASS, f"{replies} {checked}", None))
     if behind := falling_behind(report):
         ranked.append((Verdict.PASS, f"but {behind}, so a longer run would not pass", None))
@@ -114,7 +116,10 @@ def falling_behind(report: LoadReport) -> str | None:
 def _failures(report: LoadReport, totals: Totals, errors: int) -> list[str]:
     reasons = []
     if report.wrong:
-        reasons.append(f"{report.wrong:,} of {report.requests:,} requests got a wrong answer")
+        beyond = " beyond what `max_differing` allows" if report.rows_may_differ else ""
+        reasons.append(
+            f"{report.wrong:,} of {report.requests:,} requests got a wrong answer{beyond}"
+        )
     if report.wrong_in_warmup:
         reasons.append(f"{counted(report.wrong_in_warmup, 'wrong answer')} came in the warm-up")
     silent_s = max((worker.silent_s for worker in totals.workers.values()), default=0)

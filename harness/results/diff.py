@@ -31,6 +31,38 @@ class Spread(Record):
     rms_error: float = 0.0
 
 
+class DifferingElement(Record):
+    position: int
+    """Its place in the row's flattened vector, counted from 0."""
+    row: int
+    old: float
+    new: float
+    error: float
+
+
+class CosineBin(Record):
+    """The rows whose `1 - cosine` is under `below`, and that are in no earlier bin."""
+
+    below: float
+    rows: int
+
+
+class Similarity(Record):
+    """How alike the vectors of a wide output are. Rows where OLD is all zero are left out."""
+
+    rows: int
+    lowest_cosine: float
+    mean_cosine: float
+    same_top_1: int
+    """Rows whose highest position is the same."""
+    same_top_5: int
+    """Rows whose five highest positions are the same set."""
+    max_relative_error: float
+    """The length of a row's difference, as a share of the length of OLD's vector."""
+    histogram: list[CosineBin] = Field(default_factory=list)
+    worst_elements: list[DifferingElement] = Field(default_factory=list)
+
+
 class OutputDiff(Spread):
     name: str
     flipped: int | None = None
@@ -39,6 +71,16 @@ class OutputDiff(Spread):
     """The same figures for OLD against itself."""
     within_noise: bool = False
     """Its rows differ, but not clearly more than OLD differs from itself."""
+    rule: str = ""
+    """The bounds that were applied, in words."""
+    breaches: list[str] = Field(default_factory=list)
+    """The rules that rows broke, other than `rtol` and `atol`."""
+    similarity: Similarity | None = None
+    """For vectors of six numbers or more."""
+
+    def without_rows(self) -> "OutputDiff":
+        bare = self.similarity and self.similarity.model_copy(update={"worst_elements": []})
+        return self.model_copy(update={"similarity": bare})
 
 
 class ErrorBin(Record):
@@ -101,6 +143,8 @@ class DiffReport(Report):
     """Rows that one side's encoding cannot carry."""
     rtol: float = 0.0
     atol: float = 0.0
+    rule: str = ""
+    """The general bounds in words, with `max_differing`."""
     seconds: float = 0.0
     stopped: str | None = None
     """Why the run ended before its last row."""
@@ -124,6 +168,7 @@ class DiffReport(Report):
         return self.model_copy(
             update={
                 "worst": [row.model_copy(update=bare) for row in self.worst],
+                "outputs": [output.without_rows() for output in self.outputs],
                 "flips": [],
                 "patterns": [],
                 "examples": [],

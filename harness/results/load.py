@@ -143,6 +143,8 @@ class LoadReport(Report):
     verified: int
     """Replies that were checked and right."""
     wrong: int
+    rows_may_differ: bool = False
+    """Whether the target has a `max_differing`. Replies within it are not counted as wrong."""
     wrong_in_warmup: int = 0
     unfinished: int = 0
     """Still in flight when the run was stopped. They are in `requests` and the percentiles."""

@@ -78,6 +78,11 @@ class Tolerance(Closeness):
     outputs: dict[str, OutputBounds] = Field(default_factory=dict)
     """Other bounds for single outputs."""
 
+    @property
+    def has_allowance(self) -> bool:
+        """Whether any output has a `max_differing`."""
+        return any(bounds.max_differing for bounds in (self, *self.outputs.values()))
+
     def key_of(self, *names: str) -> str | None:
         """The first of these names that has bounds of its own."""
         return next((name for name in names if name in self.outputs), None)
@@ -92,7 +97,8 @@ class Tolerance(Closeness):
         own = {name: value for name, value in self.outputs[key] if value is not None}
         if not own.keys() - {"max_differing"}:
             return self
-        return Closeness.model_construct(set(own), **{"rtol": self.rtol, "atol": self.atol} | own)
+        values: dict[str, Any] = {"rtol": self.rtol, "atol": self.atol} | own
+        return Closeness.model_construct(set(own), **values)
 
 
 class Accuracy(Section):

@@ -73,7 +73,7 @@ def test_vector_rules_hold_and_survive_being_stored(keys, expected, received, sa
 
 def test_a_message_names_the_rule_that_was_broken():
     how = compared([[1.0, 2.0]], [[2.0, 1.0]], min_cosine=0.99).how
-    assert how == "under min_cosine = 0.99; lowest cosine 0.8"
+    assert how == "the cosine is under min_cosine = 0.99; lowest cosine 0.8"
 
 
 def test_a_share_excuses_other_answers_but_no_malformed_ones():

@@ -17,12 +17,14 @@ def layout(report: DiffReport) -> Layout:
         Tile("flipped labels", f"{report.flipped:,}", "bad" if report.flipped else ""),
     ]
     notes = [*filter(None, [report.stopped]), *report.notes]
-    blocks = [*_explanations(report), *_spread(report), *_rows(report)]
-    settings: dict[str, object] = {"data": report.data, "rtol": report.rtol, "atol": report.atol}
+    blocks = [*_explanations(report), *_spread(report), *_vectors(report), *_rows(report)]
+    rule = report.rule or f"rtol {report.rtol:g}, atol {report.atol:g}"
+    rule += "".join(f"; {o.name!r} within {o.rule}" for o in report.outputs if o.rule not in rule)
+    settings: dict[str, object] = {"data": report.data, "tolerance": rule}
     for name, side in (("old", report.old), ("new", report.new)):
         settings[name] = ", ".join(filter(None, (side.title, side.server, side.recording)))
     title = f"Diff of OLD {report.old.title} and NEW {report.new.title}"
-    caption = f"The rows of {report.data!r}, within rtol {report.rtol:g}, atol {report.atol:g}."
+    caption = f"The rows of {report.data!r}, within {rule}."
     return Layout(title, caption, tiles, notes, blocks, settings)
 
 
@@ -76,6 +78,37 @@ def _output(output: OutputDiff) -> list[str]:
     sizes = [number(error if is_numeric else None) for error in errors]
     flipped = "" if output.flipped is None else f"{output.flipped:,}"
     return [output.name, f"{output.differing:,}", *sizes, flipped, itself]
+
+
+def _vectors(report: DiffReport) -> Iterator[Block]:
+    wide = {output.name: output.similarity for output in report.outputs if output.similarity}
+    rows = [
+        [
+            name,
+            f"{found.lowest_cosine:.8g}",
+            f"{found.mean_cosine:.8g}",
+            *(f"{same:,} of {found.rows:,}" for same in (found.same_top_1, found.same_top_5)),
+        ]
+        for name, found in wide.items()
+    ]
+    header = ("output", "lowest cosine", "mean cosine", "same top 1", "same top 5")
+    yield TableBlock("Similarity of vectors", header, rows, shown=Shown.EVERYWHERE)
+    for name, found in wide.items():
+        if found.lowest_cosine < 1:
+            names = [charts.label(f"< {one.below:g}") for one in found.histogram]
+            counts = [one.rows for one in found.histogram]
+            texts = {"text": [f"{count:,}" for count in counts], "textposition": "outside"}
+            traces = [charts.bars("rows", names, counts, charts.colour(0), **texts)]
+            x = charts.axis("1 - cosine", type="category")
+            y = charts.axis("rows", range=[0, 1.15 * max(counts)])
+            yield Chart(f"Cosine distance in {name}", charts.figure(traces, x, y))
+    elements = [
+        [f"{name}[{e.position}]", f"{e.row:,}", _value(e.old), _value(e.new), number(e.error)]
+        for name, found in wide.items()
+        for e in found.worst_elements
+    ]
+    header = ("element", "row", "OLD", "NEW", "error")
+    yield TableBlock("Elements that differ most", header, elements, most_rows=10, half=True)
 
 
 def _rows(report: DiffReport) -> Iterator[Block]:

@@ -168,17 +168,29 @@ class Context(Generic[ClientType]):
             return ask()
 
     def require_same(
-        self, data: Dataset, received: Answers, what: str, exchange: Exchange | None = None
+        self,
+        data: Dataset,
+        received: Answers,
+        what: str,
+        exchange: Exchange | None = None,
+        *,
+        is_sample: bool = True,
     ) -> Comparison:
-        """Raise a Violation, "N of M rows WHAT", unless the answers are `data.expected`."""
+        """Raise a Violation, "N of M rows WHAT", unless the answers are `data.expected`.
+
+        `max_differing` holds exactly for a whole file, and leaves room for chance in a sample.
+        """
         assert data.expected is not None
         comparison = compare(data.expected, received, self.target.tolerance)
         if comparison.same:
             return comparison
-        row = int(np.argmax(comparison.differs))
-        how = "; ".join(comparison.mismatches)
-        if not how and comparison.max_abs_error:
-            how = f"largest error {comparison.max_abs_error:.3g}"
+        if comparison.is_acceptable(is_sample=is_sample):
+            seen = f"{comparison.differs.sum():,} of {len(data):,} rows {what}"
+            if comparison.differs.mean() > 0.5 and not comparison.is_acceptable():
+                raise Inconclusive(f"{seen}, which is too few rows to judge by `max_differing`")
+            self.note(f"{seen}, which `max_differing` allows")
+            return comparison
+        row, how = int(np.argmax(comparison.differs)), comparison.how
         raise Violation(
             f"{comparison.differs.sum():,} of {len(data):,} rows {what}"
             + (f" ({how})" if how else ""),

@@ -41,7 +41,9 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
                 )
             answers = take(answers, np.searchsorted(data.positions, alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
-        errors.append(ctx.require_same(data, answers, what, answered.first_wrong).max_abs_error)
+        is_sample = data is not answered.rows.data
+        found = ctx.require_same(data, answers, what, answered.first_wrong, is_sample=is_sample)
+        errors.append(found.max_abs_error)
     ctx.note(max_abs_error=max(errors))
 
 
@@ -133,7 +135,10 @@ def test_endpoints_agree(ctx: Context[Client]) -> None:
             ctx.run.has_stopped_answering(peer.target, peer.endpoint)
             continue
         expected = theirs.rows.data.expected
-        if expected is not None and not compare(expected, theirs.answers, tolerance).same:
+        if (
+            expected is not None
+            and not compare(expected, theirs.answers, tolerance).is_acceptable()
+        ):
             continue  # that endpoint fails accuracy.rows, so this one is not blamed
         positions = ours.rows.data.positions, theirs.rows.data.positions
         shared, here, there = np.intersect1d(*positions, return_indices=True)

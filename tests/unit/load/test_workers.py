@@ -1,6 +1,9 @@
 """What a worker is told of the target, and what its decoder is told of each reply."""
 
+from dataclasses import replace
+
 import msgpack
+import numpy as np
 import pytest
 
 from harness.clients import connect
@@ -10,6 +13,7 @@ from harness.load.checker import Checker
 from harness.load.messages import Job
 from harness.load.workload import build_workload
 from harness.target import Target
+from harness.target.model import Tolerance
 from tests.support.fakes import fake_server
 from tests.support.load import Front
 
@@ -76,3 +80,15 @@ def test_both_senders_hand_a_replys_headers_to_the_decoder(load, tmp_path, clien
     with fake_server(tmp_path, protocols=["dataframe"], rows=5, wrap=front) as fake:
         report = load(fake.target, front.then(spoil_the_last), client=client)
     assert (report.verified, report.errors) == (29, 1)
+
+
+def test_a_reply_is_wrong_only_once_more_rows_differ_than_may(prepared, monkeypatch):
+    client, workload, body = prepared
+    tolerance = Tolerance(max_differing="50%")
+    monkeypatch.setattr(client, "target", client.target.model_copy(update={"tolerance": tolerance}))
+    expected = {name: output + 1000 for name, output in workload.expected.items()}
+    workload = replace(workload, expected=expected, positions=np.arange(len(workload.requests)))
+    checker, half = Checker(client, workload), len(workload.requests) // 2
+    assert [checker.mistake(request, (body, {})) for request in range(half)] == [None] * half
+    assert not checker.is_known(0, (body, {}))
+    assert "more than max_differing = 50%" in checker.mistake(half, (body, {}))[2]

@@ -1,0 +1,75 @@
+"""diff on wide vectors, on shapes that vary by row, and with a share of rows that may differ."""
+
+import numpy as np
+import pytest
+
+from harness.diff import run_diff
+from harness.diff.patterns import Commonalities
+from harness.errors import HarnessError
+from harness.rows import from_values
+from tests.unit.diff.test_diff import drawn
+
+
+def embedding(row):
+    return np.random.default_rng(row["n"]).normal(size=32)
+
+
+def boxes(row):
+    return [[row["x"], 1.0, 2.0, 3.0]] * (row["n"] % 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "by_cosine"),
+    [
+        (lambda v: v.astype(np.float16), "set min_cosine = 0.9999", "pass"),
+        (lambda v: v * 3, "differ in length", "pass"),
+        (lambda v: v + np.roll(v, 1), "far more than rounding", "fail"),
+    ],
+)
+def test_rounding_and_a_wrong_input_read_differently(serve, change, cause, by_cosine):
+    old = serve("old", lambda row: embedding(row).tolist(), rows=24)
+    new = serve("new", lambda row: change(embedding(row)).tolist())
+    report = run_diff(old, new)
+    assert (report.verdict, report.differing) == ("fail", 24)
+    assert cause in report.causes[0]
+    worst = report.outputs[0].similarity.worst_elements[0]
+    assert worst.error == report.max_abs_error
+    assert worst.old == embedding({"n": worst.row - 1})[worst.position]
+    assert "same top 5" in drawn(report)
+    assert not report.without_rows().outputs[0].similarity.worst_elements
+    assert run_diff(old, new, min_cosine=0.9999).verdict == by_cosine
+    assert run_diff(old, new, min_cosine=0.9999, atol=1e-9).verdict == "fail"
+
+
+def test_a_share_of_rows_may_differ(serve):
+    old = serve("old", lambda row: row["x"])
+    new = serve("new", lambda row: row["x"] + (row["n"] < 2))
+    assert run_diff(old, new, max_differing="1%").verdict == "pass"
+    assert "more than max_differing = 0.5%" in run_diff(old, new, max_differing="0.5%").reason
+    assert run_diff(old, new, max_differing="1%", limit=50).verdict == "inconclusive"
+    with pytest.raises(HarnessError, match="--max-differing takes"):
+        run_diff(old, new, max_differing="0.5")
+
+
+@pytest.mark.parametrize("max_batch", [1, 256])
+def test_a_box_more_is_a_differing_row_but_a_flat_box_is_a_change(serve, max_batch):
+    old = serve("old", boxes, rows=30, max_batch=max_batch)
+    assert run_diff(old, serve("same", boxes)).verdict == "pass"
+    more = serve("more", lambda row: boxes(row) * (2 if row["n"] == 4 else 1))
+    report = run_diff(old, more)
+    assert (report.verdict, report.differing, report.changes) == ("fail", 1, [])
+    assert (len(report.worst[0].old["predictions"]), report.worst[0].row) == (1, 5)
+    assert run_diff(old, more, max_differing="10%").verdict == "pass"
+    flat = serve("flat", lambda row: boxes(row)[0] if row["n"] == 4 else boxes(row))
+    assert run_diff(old, flat, max_differing="10%").verdict == "fail"
+
+
+def test_answers_that_are_all_empty_prove_nothing(serve):
+    empty = serve("old", lambda row: [], rows=10)
+    assert run_diff(empty, empty).verdict == "inconclusive"
+
+
+def test_the_size_of_a_ragged_input_is_a_pattern():
+    sizes, found = np.arange(200) % 20 + 1, Commonalities()
+    found.add({"ids": from_values([np.zeros(n) for n in sizes])}, sizes > 15, sizes <= 15)
+    assert [(p.column, p.condition) for p in found.patterns()] == [("the size of ids", ">= 16")]
