@@ -49,7 +49,7 @@ def select(
             n: a if a.shape[:1] == (1,) else a.reshape(1, *a.shape) for n, a in outputs.items()
         }
     for name, array in outputs.items():
-        if array.shape[:1] == (row_count,) and (array.size or not row_count):
+        if array.shape[:1] == (row_count,):
             continue
         problem = f"output {sanitize(repr(name), 80)} has shape {list(array.shape)}"
         problem += f" for {counted(row_count, 'row')}"
