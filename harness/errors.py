@@ -47,6 +47,11 @@ def too_large(reply_bytes: int) -> LimitExceeded:
     )
 
 
+class ServerFailed(HarnessError):
+    """The one HarnessError that is the server's fault, so it exits with 1: the server failed every
+    valid request, and the run could not begin."""
+
+
 class CallError(Exception):
     """A call brought no usable answer."""
 

@@ -18,6 +18,7 @@ from harness.suite.check import NEEDS_DISRUPTIVE, Context, Notes, Subject, Unsup
 from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control import commands_of
 from harness.suite.runner.catalog import check_files
+from harness.suite.runner.narrowing import narrowed
 from harness.suite.runner.recorder import Recorder
 from harness.target import Endpoint, Target
 
@@ -58,6 +59,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         disruptive=option.harness_disruptive,
         lifecycle=option.harness_lifecycle,
     )
+    targets = [narrowed(target, option.harness_endpoint) for target in targets]
     run = Run(targets, settings.seed, disruptive=settings.disruptive)
     stack.callback(run.close)
     config.stash[_RECORDER] = recorder = Recorder(config, run, settings)

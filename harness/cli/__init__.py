@@ -19,6 +19,10 @@ def build_app() -> "typer.Typer":
 
 
 def _run() -> int:
+    from harness._util.report_folder import set_aside_earlier_report
+
+    set_aside_earlier_report(sys.argv[1:])  # before the slow imports, which Ctrl-C may cut short
+
     from harness.cli import app
 
     return app.run()

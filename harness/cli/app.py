@@ -11,7 +11,7 @@ import typer
 from harness import __version__
 from harness._util.interrupts import Interrupts
 from harness._util.text import lead_in, own_fault, sanitize
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, HarnessError, ServerFailed
 
 _COMMANDS = [
     "conformance",
@@ -25,7 +25,7 @@ _COMMANDS = [
     "checks",
     "report",
 ]
-_ERROR = 2
+_FAIL, _ERROR = 1, 2
 
 
 def _print_version(wanted: bool) -> None:
@@ -67,6 +67,9 @@ def run() -> int:
         build_app()(prog_name="harness")
     except SystemExit as ending:
         return int(ending.code or 0)
+    except ServerFailed as error:
+        print(f"FAIL: {_message(error)}", file=sys.stderr)
+        return _FAIL
     except Exception as error:
         if Interrupts.happened and not isinstance(error, HarnessError):
             raise  # An interrupted import can fail with any exception.

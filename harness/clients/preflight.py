@@ -60,6 +60,11 @@ class Contact:
     """Set if the server failed every row that was tried, and did not blame the caller."""
     seconds: float = 0.0
 
+    @property
+    def server_fault(self) -> CallError | None:
+        """The failure, unless it is a rate limit, which a server may set."""
+        return None if status.has_status(self.failure, status.RATE_LIMITED) else self.failure
+
 
 def wants_credentials(error: CallError) -> bool:
     return status.has_status(error, status.UNAUTHORIZED) or bool(_TURNED_AWAY.search(str(error)))

@@ -13,7 +13,7 @@ from harness.data.recording import RecordingHeader, RecordingWriter, read_header
 from harness.diff.noise import Noise
 from harness.diff.run import Progress
 from harness.diff.sides import Served, feed_of
-from harness.errors import DataError, HarnessError
+from harness.errors import DataError, HarnessError, ServerFailed
 from harness.results.base import Verdict
 from harness.results.diff import RecordReport
 from harness.target import Target
@@ -60,7 +60,8 @@ def record(
         if server.stopped or not counts["answered"]:
             why = f"stopped answering ({server.stopped})" if server.stopped else "answered no row"
             first = "".join(f"; the first {what} row: {text}" for what, text in examples.items())
-            raise HarnessError(f"{target.name} {why}, so {out} was not written{first}")
+            kind = ServerFailed if server.first_failure and not counts["answered"] else HarnessError
+            raise kind(f"{target.name} {why}, so {out} was not written{first}")
         header = RecordingHeader(
             source=server.side,
             data=feed.name,

@@ -98,6 +98,9 @@ def run_diff(
     report.verdict, report.reason = verdict.judge(
         report, differences, is_sample=feed.total == limit
     )
+    failure = before.first_failure if isinstance(before, Served) else None
+    if failure and not differences.counts["answered_by_old"]:
+        report.verdict, report.reason = Verdict.FAIL, f"OLD fails every valid request: {failure}"
     report.notes = [
         *verdict.notes(report, differences),
         *_notes(first, sides, data, report.verdict),

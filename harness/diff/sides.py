@@ -83,6 +83,7 @@ class Served:
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
         self.asker = Asker(client, rowwise=rowwise)
         self.spelling_advice = ""
+        self.first_failure: CallError | None = None
         self._feed = feed
         namesakes = [spec for spec in target.data if spec.name == feed.name]
         same_file = [spec for spec in target.data if spec.file.name == feed.file]
@@ -96,7 +97,7 @@ class Served:
         client = self.asker.client
         with self._naming_the_target():
             own = self._in_own_terms(data)
-            make_contact(client, own)
+            self.first_failure = make_contact(client, own).server_fault
             with suppress(CannotEncode, CallError):  # the run itself reports these
                 fit = client.encodable(own)
                 self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)

@@ -11,9 +11,10 @@ from harness._util.text import counted
 from harness._util.toml_text import assignment
 from harness.clients.discovery import Description, Feature, lacks_batch
 from harness.clients.preflight import wants_credentials
+from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_delimited
-from harness.errors import CallError, HarnessError, Refused
+from harness.errors import CallError, HarnessError, Refused, TimedOut, Unreachable
 from harness.init.address import Keys, read_address
 from harness.init.columns import describe_columns
 from harness.init.features import from_contract
@@ -87,8 +88,18 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
         tell(line)
     tell(f"Wrote {wishes.out}" + (f" and {seeded}." if seeded else "."))
     if problems:
-        advice = "give real rows with --data and --force" if seeded else f"edit {wishes.out}"
-        raise HarnessError(f"{wishes.out} does not work yet: {problems[0]}; {advice}")
+        url, error = problems[0]
+        advice = _advice(error, wishes.out, made_up=bool(seeded))
+        raise HarnessError(f"{wishes.out} does not work yet: {url}: {error}; {advice}")
+
+
+def _advice(error: Exception, out: Path, *, made_up: bool) -> str:
+    """Other rows can help only where the model itself turned these down."""
+    if made_up and has_status(error, INVALID | CRASHED):
+        return "give real rows with --data and --force"
+    if isinstance(error, Unreachable | TimedOut) or has_status(error, TRANSIENT):
+        return "see that the model is up, and try again with --force"
+    return f"edit {out}"
 
 
 def _require_free(path: Path, force: bool) -> None:
@@ -154,10 +165,11 @@ def _try_endpoints(
     identified: Sequence[Found | None],
     rows: Dataset | None,
     wishes: Wishes,
-) -> tuple[Keys, list[str], list[str], list[Trial]]:
+) -> tuple[Keys, list[str], list[tuple[str, Exception]], list[Trial]]:
     """The table with its endpoints, sentences about them, their refusals, and their answers."""
     endpoints: list[Keys] = []
-    about, problems, trials = [], [], []
+    about, trials = [], []
+    problems: list[tuple[str, Exception]] = []
     for finder, found in zip(finders, identified, strict=True):
         trial, patient = None, table | {"timeout": wishes.timeout}
         if found is None:
@@ -169,7 +181,7 @@ def _try_endpoints(
                 if isinstance(error, CallError) and wants_credentials(error):
                     url = finder.url  # Its metadata may be open although predictions are not.
                     raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
-                problems.append(f"{finder.url}: {error}")
+                problems.append((finder.url, error))
         endpoint = found[0] | (trial.endpoint_keys if trial else {})
         if twins := sum(other["protocol"] == endpoint["protocol"] for other in endpoints):
             endpoint["name"] = f"{endpoint['protocol']}-{twins + 1}"

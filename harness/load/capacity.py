@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.clients import Client, connect
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, HarnessError, ServerFailed
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Watch, measure
 from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
@@ -121,7 +121,8 @@ class _Searcher:
         except KeyboardInterrupt:
             self.interrupted = True
         except HarnessError as error:  # the searches before this one are still worth a report
-            self._ended_by = Verdict.ERROR, str(error)
+            verdict = Verdict.FAIL if isinstance(error, ServerFailed) else Verdict.ERROR
+            self._ended_by = verdict, str(error)
 
     def _search(self, launcher: Launcher, watch: Watch | None) -> None:
         deadline = time.monotonic() + self._bounds.max_time_s

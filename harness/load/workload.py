@@ -10,7 +10,7 @@ from harness.clients.asking import Sample, ask, batches, choose_rows, cycled
 from harness.clients.preflight import make_contact
 from harness.compare import pair_outputs
 from harness.data import Dataset
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, HarnessError, ServerFailed
 from harness.load.plan import Plan
 from harness.load.sample import sample_rows
 from harness.rows import Answers, Array
@@ -55,8 +55,9 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     """Raises HarnessError unless the endpoint is there and its answers can be judged."""
     spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
     data = sample_rows(spec, wanted, plan.seed, min(_RARE_ROWS, wanted // 10))
+    failure = None
     try:
-        make_contact(client, data)
+        failure = make_contact(client, data, plan.encoding).server_fault
         workload, origin = _build(client, plan, data)
         may_be_more = origin.checked_against == "self" and wanted <= len(data) < MOST_REQUESTS
         if origin.telling_rows == 0 and may_be_more:
@@ -64,7 +65,7 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
             return _build(client, plan, sample_rows(spec, MOST_REQUESTS, plan.seed))
         return workload, origin
     except CallError as error:
-        raise HarnessError(
+        raise (ServerFailed if failure else HarnessError)(
             f"no load was sent, since a single request to {client.endpoint.name} fails: {error}"
         ) from None
 

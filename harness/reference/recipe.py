@@ -1,10 +1,14 @@
 """server.toml: the processes that make up a reference server, and its variants."""
 
 import tomllib
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import Template
+from typing import Any
 
 from harness.errors import HarnessError
+from harness.reference.folders import shipped
 
 MAIN = "main"
 
@@ -64,3 +68,9 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
         "\n".join([*templates, variant.target]),
         table.get("key_env"),
     )
+
+
+def shipped_target(name: str, variant: str | None = None) -> dict[str, Any]:
+    """The keys of a reference server's target file, without what only a running server fills in."""
+    template = read_recipe(shipped("servers") / name, variant, probes=True).target
+    return tomllib.loads(Template(template).substitute(defaultdict(str, pid="1")))

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from rich.console import Console
 
+from harness._util.report_folder import last_finished
 from harness.errors import HarnessError
 from harness.report.baseline import against
 from harness.report.files import prepare_folder, read_report, write_reports
@@ -38,7 +39,7 @@ class Delivery:
                 raise HarnessError("--margin takes a percentage, such as 20")
             if self.kind == "diff":
                 raise HarnessError("a diff measures no latency, so --margin has nothing to judge")
-        self._earlier = read_report(self.baseline) if self.baseline else None
+        self._earlier = read_report(last_finished(self.baseline)) if self.baseline else None
         if self._earlier and self.kind not in (None, self._earlier.kind):
             raise HarnessError(
                 f"the baseline {self.baseline} is a {self._earlier.kind} report; "

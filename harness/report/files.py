@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from harness._util.atomic import replacing
+from harness._util.report_folder import JUNIT_XML, REPORT_HTML, REPORT_JSON, SET_ASIDE, SUMMARY_MD
 from harness.errors import HarnessError
 from harness.report.formats.html import html_page
 from harness.report.formats.junit import junit_xml
@@ -15,8 +16,6 @@ from harness.report.formats.markdown import markdown_summary
 from harness.report.redaction import without_secrets
 from harness.results.base import Report
 from harness.results.merged import ANY_REPORT, AnyReport
-
-REPORT_JSON = "report.json"
 
 
 def prepare_folder(folder: Path | None) -> None:
@@ -39,14 +38,15 @@ def write_reports(report: Report, folder: Path | None) -> None:
     report = without_secrets(report)
     files = {
         REPORT_JSON: report.model_dump_json(indent=1),
-        "junit.xml": junit_xml(report),
-        "summary.md": markdown_summary(report),
-        "report.html": html_page(report),
+        JUNIT_XML: junit_xml(report),
+        SUMMARY_MD: markdown_summary(report),
+        REPORT_HTML: html_page(report),
     }
     # All are drafted before any is replaced, so a full disk leaves no mix of two runs.
     with ExitStack() as drafts:
         for name, text in files.items():
             drafts.enter_context(replacing(folder / name)).write_text(text + "\n", "utf-8")
+    (folder / SET_ASIDE).unlink(missing_ok=True)
 
 
 def read_report(path: Path) -> AnyReport:
@@ -55,7 +55,9 @@ def read_report(path: Path) -> AnyReport:
     try:
         table = json.loads(path.read_bytes())
     except OSError as error:
-        raise HarnessError(f"cannot read {path}: {error.strerror}") from None
+        has_died = path.name == REPORT_JSON and path.with_name(SET_ASIDE).exists()
+        why = f"its last run did not finish, and {SET_ASIDE} is older" if has_died else ""
+        raise HarnessError(f"cannot read {path}: {why or error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise HarnessError(f"{path} is cut short, or is not a report.json: {error}") from None
     if not isinstance(table, dict) or not {"format", "environment"} <= set(table):

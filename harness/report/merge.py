@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness._util.report_folder import REPORT_JSON, reports_at
 from harness._util.text import counted
 from harness.errors import HarnessError
-from harness.report.files import REPORT_JSON, read_report
+from harness.report.files import read_report
 from harness.results.base import Part, Report, Verdict
 from harness.results.conformance import ConformanceReport, judge
 from harness.results.merged import AnyReport, MergedReport, members
@@ -14,7 +15,7 @@ from harness.results.merged import AnyReport, MergedReport, members
 
 def gather(paths: Sequence[Path], expected: int | None, output: Path | None) -> Report:
     """One report as it is, or several merged."""
-    files = {file.resolve(): file for path in paths for file in _files_at(path, output)}
+    files = {file.resolve(): file for path in paths for file in reports_at(path, output)}
     if len(files) == 1 and expected in (None, 1):
         return read_report(*files.values())
     reports: dict[str, AnyReport] = {}
@@ -30,21 +31,6 @@ def gather(paths: Sequence[Path], expected: int | None, output: Path | None) -> 
         reason = f"expected {counted(expected, 'report')}, but found {len(files)}"
         parts.append(Part(source="--expect", verdict=Verdict.ERROR, reason=reason))
     return _merged(reports, parts)
-
-
-def _files_at(path: Path, output: Path | None) -> list[Path]:
-    """Where reports should be. A folder that holds none is that of a run which died."""
-    if not path.is_dir():
-        return [path]
-    # What an earlier merge wrote must not stand in for a part.
-    written = output.resolve() if output else None
-    own = path / REPORT_JSON
-    folders = [f for f in sorted(path.glob("[!.]*")) if f.is_dir() and f.resolve() != written]
-    below = [file for folder in folders for file in _files_at(folder, output)]
-    if not own.exists():
-        return below or [own]
-    below = [file for file in below if file.exists()]
-    return below if below and path.resolve() == written else [own, *below]
 
 
 def _part(source: str, report: Report) -> Part:

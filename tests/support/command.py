@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from harness._util.text import sanitize
 from harness.cli import build_app
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, HarnessError, ServerFailed
 from tests.support import ROOT
 
 # Like the installed script, -P keeps the working folder off the import path.
@@ -44,6 +44,8 @@ def invoke(*words, env=None):
 def harness(*words, env=None):
     """Runs the command in this process."""
     result = CliRunner().invoke(build_app(), list(map(str, words)), env=env)
+    if isinstance(result.exception, ServerFailed):
+        return Ended(1, f"{result.output}FAIL: {sanitize(str(result.exception), None)}")
     if isinstance(result.exception, HarnessError | CallError):
         return Ended(2, f"{result.output}error: {sanitize(str(result.exception), None)}")
     if isinstance(result.exception, Exception):

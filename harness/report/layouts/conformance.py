@@ -1,7 +1,9 @@
 """A conformance report: what is wrong, accuracy and latency, the matrix, the datatype grid."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
 
 from harness._util.text import counted
 from harness.report.layouts import charts
@@ -26,7 +28,9 @@ from harness.results.conformance import ConformanceReport, Result
 _TROUBLE = ("failed", "error", "inconclusive", "warned")
 _STANDINGS = (*_TROUBLE, "known", "passed", "observed", "not run", "unsupported")
 """Worst first."""
+_IDLE = ("not run", "unsupported")
 _MOST_PROBLEMS = 15
+_STATUS = re.compile(r"\b(HTTP \d{3}|gRPC [A-Z_]{4,})\b")
 
 
 def layout(report: ConformanceReport) -> Layout:
@@ -44,7 +48,7 @@ def layout(report: ConformanceReport) -> Layout:
         "",
         tiles,
         notes,
-        [*blocks, _unsupported(report), _servers(report)],
+        [*blocks, _not_run(report), _unsupported(report), _servers(report)],
         dict(report.settings),
     )
 
@@ -53,26 +57,60 @@ def _worst_first(results: Sequence[Result]) -> list[Result]:
     return sorted(results, key=lambda result: _STANDINGS.index(result.standing))
 
 
+def _by_cause(report: ConformanceReport, results: Sequence[Result]) -> list[list[Result]]:
+    """Results that say the same of one target or server.
+
+    A status or a lost reply can have many causes, so those must also share a check or a request.
+    """
+    urls = {(t.name, name): url for t in report.targets for name, url in t.endpoints.items()}
+    groups: list[list[Result]] = []
+    by_sign: dict[tuple[str, ...], list[Result]] = {}
+    for result in results:
+        server = urlsplit(urls.get((result.target, result.endpoint), "")).netloc
+        is_vague = result.outcome != "error" and (
+            not result.message or result.reply == "none" or _STATUS.search(result.message)
+        )
+        signs = [
+            (result.outcome, result.listed or result.message, place, link)
+            for place in (result.target, server or result.target)
+            for link in ((result.check, result.request or result.check) if is_vague else ("",))
+        ]
+        group = next((by_sign[sign] for sign in signs if sign in by_sign), [])
+        groups += [] if group else [group]
+        group.append(result)
+        by_sign |= dict.fromkeys(signs, group)
+    return groups
+
+
 def _problems(report: ConformanceReport) -> Block:
-    """Grouped by message, so that one cause, such as a dead server, shows once."""
     # Someone who runs a single check wants to see its known deviations too.
-    outcomes = (*_TROUBLE, "known") if len(report.checks) == 1 else _TROUBLE
-    groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
-    for result in _worst_first(report.results):
-        if result.standing in outcomes:
-            groups[result.outcome, result.target, result.message or result.check].append(result)
+    standings = (*_TROUBLE, "known") if len(report.checks) == 1 else _TROUBLE
+    shown = [result for result in _worst_first(report.results) if result.standing in standings]
     rows: list[list[Cell]] = []
     entries = []
-    for first, *others in groups.values():
+    for first, *others in _by_cause(report, shown):
         where = first.place + (f" (and {counted(len(others), 'other result')})" if others else "")
+        if also := dict.fromkeys(r.target for r in others if r.target != first.target):
+            where += f", also on {', '.join(also)}"
         details = [("problem", first.message)] if first.message else []
-        details += [] if first.outcome == "error" else report.details(first)
+        if first.outcome != "error":
+            details += report.details(first)
+        elif first.request:
+            details += [("sent", first.request)]
         rows.append([toned(first.outcome), first.check, where, first.message])
         entries.append(Entry(toned(first.outcome), f"{first.check} on {where}", details))
     header = ("outcome", "check", "where", "problem")
     return TableBlock(
         "Problems", header, rows, _MOST_PROBLEMS, entries=entries, shown=Shown.EVERYWHERE
     )
+
+
+def _not_run(report: ConformanceReport) -> Block:
+    spared = [result for result in report.results if result.not_run]
+    places = Counter((f"{r.target} {r.endpoint}", r.outage) for r in spared)
+    rows = [[f"{count:,}", *place] for place, count in places.items()]
+    title = f"Not run, and not blamed: {counted(len(spared), 'result')}"
+    return TableBlock(title, (), rows, shown=Shown.EVERYWHERE)
 
 
 def _unsupported(report: ConformanceReport) -> Block:
@@ -146,9 +184,12 @@ def _matrix(report: ConformanceReport) -> Iterator[Block]:
         info = report.checks.get(check)
         about = (info.level, info.rule, info.source) if info else ("required", "", "")
         drawn = [_cell(report, row[place]) if place in row else None for place in places]
-        is_idle = all(r.outcome == "unsupported" for own in row.values() for r in own)
+        is_idle = all(r.standing in _IDLE for own in row.values() for r in own)
         families[check.partition(".")[0]].append(MatrixRow(check, *about, drawn, is_idle))
-    has_run = any(result.outcome not in ("error", "unsupported") for result in report.results)
+    has_run = any(
+        result.outcome not in ("error", "unsupported") and not result.outage
+        for result in report.results
+    )
     if families:
         yield Matrix(
             "Checks",
@@ -192,9 +233,9 @@ def _datatypes(report: ConformanceReport) -> Iterator[Block]:
         if result.check in checks:
             datatype, _, encoding = result.case.partition("-")
             column = (result.target, result.endpoint, encoding)
-            word = str(result.measured.get("fidelity", result.outcome))
+            word = str(result.measured.get("fidelity", result.standing))
             grid[datatype][column] = toned(word, result.message)
-            if result.outcome != "unsupported":
+            if result.standing not in _IDLE:
                 columns[column] = None
     if columns:
         order = sorted(columns, key=lambda column: column[:2])

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar, cast
 import numpy as np
 
 from harness.clients import Client, Encodable
+from harness.clients.advice import small_error_advice
 from harness.clients.asking import (
     Sample,
     ask,
@@ -193,7 +194,8 @@ class Context(Generic[ClientType]):
         row, how = int(np.argmax(comparison.differs)), comparison.how
         raise Violation(
             f"{comparison.differs.sum():,} of {len(data):,} rows {what}"
-            + (f" ({how})" if how else ""),
+            + (f" ({how})" if how else "")
+            + ("" if "[tolerance]" in what else small_error_advice(data.expected, comparison)),
             expected=f"{answer_at(data.expected, row)} for row {data.positions[row] + 1} "
             f"of {data.name}: {data.rows.record(row)}",
             received=answer_at(answering(data.expected, received), row),

@@ -55,9 +55,13 @@ class Outage:
             is_same_port = ours.netloc == theirs.netloc
             # A server that went down during the run fails the first request to its other models.
             return is_same_host or (is_same_port and other.has_predicted)
-        # The last clause of a message about the set-up says what to change.
-        fixes = {str(outage.error).rpartition("; ")[2] for outage in (self, other)}
-        return is_same_model and len(fixes) == 1
+        return is_same_model and _remedy(self.error) == _remedy(other.error)
+
+
+def _remedy(error: Exception) -> object:
+    """The last clause of a message says what to change. Without one, its kind has to do."""
+    _, has_advice, advice = str(error).rpartition("; ")
+    return advice if has_advice else type(error.__cause__ or error)
 
 
 class NotRun(HarnessError):

@@ -94,7 +94,9 @@ def revise(
     for subject in subjects:
         if (result := result_of(subject)) and result.outcome == "failed" and not result.known:
             reason = f"Accepted on {date.today()}"
-            if quoting and result.message:
+            if result.listed:
+                reason = result.listed
+            elif quoting and result.message:
                 reason += ": " + result.message.splitlines()[0][:_REASON_CHARACTERS]
             added.append(_entry(subject, subjects, reason, intermittent))
     return retired, list(dict.fromkeys(added))

@@ -24,10 +24,13 @@ from harness.results.conformance import (
 )
 from harness.suite.check import FOLDER, NEEDS_DISRUPTIVE
 from harness.suite.runner.catalog import all_checks, check_files
+from harness.suite.runner.listed import mark_listed
+from harness.suite.runner.narrowing import narrowed
 from harness.target import Known, Target
 from harness.target.base import suggestion
 
 _INTERRUPT_S = 5.0
+_ENDPOINT = "--harness-endpoint="
 _TROUBLE: dict[int, str] = {
     pytest.ExitCode.OK: "",
     pytest.ExitCode.TESTS_FAILED: "",
@@ -77,7 +80,11 @@ def run_suite(
     wants_lifecycle = any("lifecycle" in argument for argument in pytest_arguments)
     if status == pytest.ExitCode.NO_TESTS_COLLECTED and wants_lifecycle and not settings.lifecycle:
         trouble = "lifecycle checks overload and restart the server, so they need --lifecycle"
-    return report_of(targets, settings, results, trouble)
+    wanted = [a.removeprefix(_ENDPOINT) for a in pytest_arguments if a.startswith(_ENDPOINT)]
+    if wanted and not any(narrowed(target, wanted).endpoints for target in targets) and not results:
+        names = ", ".join(dict.fromkeys(e.name for target in targets for e in target.endpoints))
+        trouble = f"no endpoint is called {wanted[0]!r}; choose from {names}"
+    return report_of(targets, settings, results, trouble, wanted)
 
 
 _RED = ("failed", "error", "inconclusive")
@@ -106,10 +113,19 @@ def _run_pytest(arguments: Sequence[str], cleanup_s: float) -> int:
 
 
 def report_of(
-    targets: Sequence[Target], settings: Settings, results: Sequence[Result], trouble: str = ""
+    targets: Sequence[Target],
+    settings: Settings,
+    results: Sequence[Result],
+    trouble: str = "",
+    endpoints: Sequence[str] = (),
 ) -> ConformanceReport:
+    """`endpoints` are those that the run was narrowed to, if it was."""
     if results:
-        results = [*results, *(r for target in targets for r in _stale_known(target, results))]
+        # A check may be unsupported only because the endpoint that it compares with was left out.
+        whole = () if endpoints else results
+        results = [*results, *(r for target in targets for r in _stale_known(target, whole))]
+    for target in targets:
+        mark_listed(target, results)
     verdict, reason = judge(results, [target.name for target in targets], trouble)
     ran = {result.check for result in results}
     return ConformanceReport(
@@ -118,7 +134,7 @@ def report_of(
         partial=any(result.outcome == "unsupported" for result in results),
         trouble=trouble,
         settings=settings,
-        targets=[_describe(target, results) for target in targets],
+        targets=[_describe(narrowed(target, endpoints), results) for target in targets],
         checks={
             check.id: CheckInfo(level=check.level, rule=check.rule, source=check.source)
             for check in all_checks(check_files(targets))

@@ -1,5 +1,6 @@
 """The pytest hooks that select checks and turn each one's ending into a result."""
 
+import shlex
 from collections.abc import Generator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -52,9 +53,7 @@ class Recorder:
         subject, option = _subject(item), self._config.option
         if subject is None:
             return True
-        endpoint, check = subject.endpoint, subject.check
-        if not {endpoint.name, endpoint.protocol} & set(option.harness_endpoint or [endpoint.name]):
-            return False
+        check = subject.check
         return check is None or (
             (self.settings.lifecycle or not check.is_lifecycle)
             and subject.case in (option.harness_case or [subject.case])
@@ -85,6 +84,10 @@ class Recorder:
             result = result_of_outage(subject.check, subject, self.settings, outage, error, is_news)
         else:
             result = result_of(subject.check, subject, self.settings, notes, error, last_call)
+        # A check that compares endpoints needs them all again.
+        compared = {c.endpoint.name for c in self.run.used if c.target is subject.hosted}
+        for name in sorted(compared - {subject.endpoint.name}):
+            result.rerun += f" --endpoint {shlex.quote(name)}"
         result.seconds = round(call.duration, 4)
         report.user_properties += [("check", result.check), (_RESULT, result.model_dump_json())]
         _restate(report, result)

@@ -3,10 +3,10 @@
 import shlex
 import tomllib
 from collections import defaultdict
-from string import Template
 
 from harness.reference import server_names, shipped
-from harness.reference.recipe import read_recipe
+from harness.reference.recipe import shipped_target
+from harness.suite.kit.needs import both_transports
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.listing import as_markdown
 from tests.support import ROOT
@@ -20,20 +20,14 @@ These are the rules that stock servers break, as found by the [checks](checks.md
 `required` rule is in the specification, or costs a valid request its answer. A `recommended` one is
 not, but clients depend on it.
 
-Each command shows the deviation as `known`, with the request and the reply. It exits 2 if it ran
-nothing else, since no rule held. `python -m tests.support.pages` writes this page from the
-target files.
+Each command shows the deviation as `known`, with the request and the reply.
+`python -m tests.support.pages` writes this page from the target files.
 """
 _KSERVE_NOTE = """\
 KServe is not a reference server. Start it from a checkout with
 `python -m tests.integration.kserve.serving`.
 
 """
-
-
-def _target(server, variant=None):
-    template = read_recipe(shipped("servers") / server, variant, probes=True).target
-    return tomllib.loads(Template(template).substitute(defaultdict(str, pid="1")))
 
 
 def _variants(server):
@@ -49,7 +43,7 @@ def _rows(argument, deviations):
     for (id, endpoint, reason), group in groups.items():
         check = checks[id]
         words = ["harness", "conformance", argument, "--check", id]
-        words += ["--endpoint", endpoint] if endpoint else []
+        words += ["--endpoint", endpoint] if endpoint and both_transports not in check.needs else []
         words += [word for known in group if "case" in known for word in ("--case", known["case"])]
         words += ["--disruptive"] * (check.disruptive and argument == _KSERVE)
         words += ["--lifecycle"] * check.is_lifecycle
@@ -66,11 +60,11 @@ def _section(title, rows, note=""):
 def findings():
     page = _INTRODUCTION
     for server in server_names():
-        target = _target(server)
+        target = shipped_target(server)
         common = target.get("known", [])
         rows = list(_rows(server, common))
         for variant in _variants(server):
-            own = [k for k in _target(server, variant).get("known", []) if k not in common]
+            own = [k for k in shipped_target(server, variant).get("known", []) if k not in common]
             rows += _rows(f"{server}:{variant}", own)
         page += _section(target["server"], rows)
     target = tomllib.loads((ROOT / _KSERVE).read_text(encoding="utf-8"))

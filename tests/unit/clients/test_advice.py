@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harness import (
@@ -15,10 +16,12 @@ from harness import (
     make_target,
     run_diff,
 )
+from harness.clients.advice import rounding_advice
 from harness.clients.asking import ask
 from harness.clients.preflight import make_contact
 from harness.errors import Refused
 from harness.target.endpoint import PROTOCOLS
+from harness.target.model import Tolerance
 from tests.support.command import harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Reply, http_server, json_reply
@@ -138,3 +141,10 @@ def test_init_says_when_rounding_explains_wrong_answers(off, advised):
         said = " ".join(harness("init", f"{url}/score", "--data", "round.csv").text.split())
     assert "not with the expected answers" in said
     assert ("atol = 0.01 " in said) == advised
+
+
+@pytest.mark.parametrize(("error", "advice"), [(3e-4, "atol = 0.001 in"), (0.2, ""), (np.nan, "")])
+def test_only_small_errors_point_to_the_tolerance(error, advice):
+    expected = {"score": np.array([0.123456789, 0.987654321])}
+    said = rounding_advice(expected, {"score": expected["score"] + error}, Tolerance())
+    assert advice in said and bool(said) == bool(advice)

@@ -3,6 +3,7 @@
 import pytest
 
 from harness.errors import CannotEncode, DataError, LimitExceeded, Refused, TimedOut
+from harness.report.layouts.conformance import layout
 from harness.results.conformance import Settings
 from harness.suite.check import (
     NEEDS_DISRUPTIVE,
@@ -159,3 +160,54 @@ def test_a_known_deviation_that_was_left_out_of_the_run_is_no_failure():
     assert report(target, ended(check=ROWS)).verdict == "pass"
     skipped = ended(Unsupported(NEEDS_DISRUPTIVE), target=target)
     assert report(target, ended(check=ROWS), skipped).verdict == "pass"
+
+
+def test_reproducing_a_known_deviation_passes():
+    target = target_with({"check": REPEAT})
+    made = report(target, ended(BROKEN, target=target))
+    assert (made.verdict, made.reason) == ("pass", "1 known")
+
+
+def test_the_closing_line_leads_with_what_passed():
+    made = report(target_with(), *[ended(Unsupported(""))] * 3, ended())
+    assert made.reason == "1 passed, 3 unsupported"
+
+
+@pytest.mark.parametrize(
+    ("in_file", "in_metadata", "is_listed"),
+    [
+        ("mlserver 1.7.1", None, True),
+        (None, "1.7.1", True),
+        ("mlserver 1.7.1", "1.8.0", False),
+        ("other 1.7.1", None, False),
+        (None, None, False),
+    ],
+)
+def test_a_listed_deviation_is_recognised_by_server_and_version(in_file, in_metadata, is_listed):
+    target = target_with().model_copy(update={"server": in_file})
+    about = ended(check="v2.metadata.server")
+    if in_metadata:
+        about.measured = {"name": "mlserver", "version": in_metadata, "extensions": ""}
+    listed, other = ended(BROKEN, check="v2.infer.id"), ended(BROKEN, check="v2.infer.id")
+    listed.case = "non_ascii"
+    made = report(target, about, listed, other)
+    assert made.verdict == "fail" and not other.listed
+    assert ("MLServer 1.7.1" in listed.listed, "--accept" in made.reason) == (is_listed, is_listed)
+
+
+def problem_rows(targets, results):
+    blocks = layout(report_of(targets, Settings(), results)).blocks
+    return next(block for block in blocks if block.title == "Problems").rows
+
+
+def test_a_status_alone_groups_no_failures():
+    crashes = [ended(Refused(500, "Internal Server Error"), check=c) for c in (REPEAT, ROWS)]
+    assert len(problem_rows([target_with()], crashes)) == 2
+    crashes[0].request = crashes[1].request = "POST /the/same"
+    assert len(problem_rows([target_with()], crashes)) == 1
+
+
+def test_a_failure_of_a_shared_server_is_printed_once():
+    targets = [target_with(name=name) for name in ("one", "two")]
+    (row,) = problem_rows(targets, [ended(BROKEN, target=target) for target in targets])
+    assert "also on two" in row[2]
