@@ -145,9 +145,13 @@ def row_shape(output: Array) -> tuple[int, ...]:
 
 
 def shapes_agree(ours: tuple[int, ...], theirs: tuple[int, ...]) -> bool:
-    """Whether two rows have one shape. JSON writes an empty `[0, 4]` as `[]`, which is `[0]`."""
+    """Whether two rows have one shape. JSON writes an empty `[0, 4]` as `[]`, which is `[0]`.
+
+    One axis of length 1 in front does not count: a model without a batch axis may keep one.
+    """
     short, long = sorted((ours, theirs), key=len)
-    return ours == theirs or (short[-1:] == (0,) and long[: len(short)] == short)
+    is_wrapped = long == (1, *(short or (1,)))
+    return ours == theirs or is_wrapped or (short[-1:] == (0,) and long[: len(short)] == short)
 
 
 def varies_by_row(output: Array) -> bool:

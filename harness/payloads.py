@@ -5,16 +5,18 @@ What an encoding cannot carry raises CannotEncode. The conventions are in docs/p
 
 import base64
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from harness.codecs import binary_data
 from harness.codecs.layout import common_datatype, is_numeric, matrix
 from harness.codecs.tensors import (
     DATATYPES,
     Tensor,
     as_bytes,
+    contents_field,
     convert,
     datatype_of,
     is_text,
@@ -22,6 +24,7 @@ from harness.codecs.tensors import (
     to_raw,
 )
 from harness.errors import CannotEncode
+from harness.protocols import WHOLE_MESSAGES
 from harness.protos import inference, seldon
 from harness.rows import Array, Rows, cells, missing
 from harness.target.model import TagValue
@@ -30,53 +33,91 @@ Json = dict[str, Any]
 Tags = Mapping[str, TagValue]
 
 
-def seldon_json(rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = None) -> Json:
-    """A SeldonMessage for REST, as `ndarray`, `tensor` or `tftensor`."""
+def seldon_json(
+    rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = None, batch_axis: bool = True
+) -> Json:
+    """A SeldonMessage for REST. Without `batch_axis`, its array is the one row's own."""
+    meta = {"meta": {"tags": json_tags(tags)}} if tags else {}
+    if encoding in WHOLE_MESSAGES:
+        value = _seldon_whole(rows, encoding, _json_cells)
+        return {
+            encoding: base64.b64encode(value).decode() if encoding == "binData" else value
+        } | meta
     payload: Any
+    axis = 0 if batch_axis else 1
     if encoding == "ndarray":
         payload = _table(rows, {name: _json_cells(name, c) for name, c in rows.columns.items()})
+        payload = payload if batch_axis else payload[0]
     elif encoding == "tensor":
         values = _seldon_numbers(rows, encoding, "FP64")
         for name, column in rows.columns.items():
             unfit = missing(column) | ~np.isfinite(np.ma.getdata(column))
             refuse_where(unfit, name, column, "which a tensor in JSON cannot carry")
-        payload = {"shape": list(values.shape), "values": values.ravel().tolist()}
+        payload = {"shape": list(values.shape[axis:]), "values": values.ravel().tolist()}
     else:
         tensor = _tf_tensor(rows, encoding)
         payload = {
             "dtype": DATATYPES[tensor.datatype].tf_code,
-            "tensorShape": {"dim": [{"size": str(size)} for size in tensor.values.shape]},
+            "tensorShape": {"dim": [{"size": str(size)} for size in tensor.values.shape[axis:]]},
             "tensorContent": base64.b64encode(to_raw(tensor)).decode(),
         }
     data = {"names": _seldon_names(rows), encoding: payload}
-    return {"data": data} | ({"meta": {"tags": json_tags(tags)}} if tags else {})
+    return {"data": data} | meta
 
 
-def seldon_proto(rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = None) -> Any:
-    """A SeldonMessage for gRPC, as `ndarray`, `tensor` or `tftensor`."""
+def seldon_proto(
+    rows: Rows, encoding: str = "ndarray", *, tags: Tags | None = None, batch_axis: bool = True
+) -> Any:
+    """As `seldon_json`, for gRPC."""
     message = seldon.SeldonMessage()
-    data = message.data
-    data.names.extend(_seldon_names(rows))
-    if encoding == "ndarray":
-        columns = {name: _value_cells(name, column) for name, column in rows.columns.items()}
-        data.ndarray.SetInParent()
-        data.ndarray.extend(_table(rows, columns))
-    elif encoding == "tensor":
-        values = _seldon_numbers(rows, encoding, "FP64")
-        data.tensor.shape.extend(values.shape)
-        data.tensor.values.extend(values.ravel().tolist())
+    if encoding == "jsonData":
+        message.jsonData.struct_value.update(_seldon_whole(rows, encoding, _value_cells))
+    elif encoding in WHOLE_MESSAGES:
+        setattr(message, encoding, _seldon_whole(rows, encoding, _value_cells))
     else:
-        tensor = _tf_tensor(rows, encoding)
-        data.tftensor.dtype = DATATYPES[tensor.datatype].tf_code
-        for size in tensor.values.shape:
-            data.tftensor.tensor_shape.dim.add(size=size)
-        data.tftensor.tensor_content = to_raw(tensor)
+        _fill_seldon_data(message.data, rows, encoding, batch_axis)
     for key, value in (tags or {}).items():
         if isinstance(value, int) and abs(value) > 2**53:
             raise CannotEncode(f"tag {key!r} is {value}, which a protobuf Value would round")
         field = {str: "string_value", bool: "bool_value"}.get(type(value), "number_value")
         setattr(message.meta.tags[key], field, value)
     return message
+
+
+def _fill_seldon_data(data: Any, rows: Rows, encoding: str, batch_axis: bool) -> None:
+    axis = 0 if batch_axis else 1
+    data.names.extend(_seldon_names(rows))
+    if encoding == "ndarray":
+        table = _table(rows, {name: _value_cells(name, c) for name, c in rows.columns.items()})
+        data.ndarray.SetInParent()
+        data.ndarray.extend(table if batch_axis else table[0])
+    elif encoding == "tensor":
+        values = _seldon_numbers(rows, encoding, "FP64")
+        data.tensor.shape.extend(values.shape[axis:])
+        data.tensor.values.extend(values.ravel().tolist())
+    else:
+        tensor = _tf_tensor(rows, encoding)
+        data.tftensor.dtype = DATATYPES[tensor.datatype].tf_code
+        for size in tensor.values.shape[axis:]:
+            data.tftensor.tensor_shape.dim.add(size=size)
+        data.tftensor.tensor_content = to_raw(tensor)
+
+
+def _seldon_whole(rows: Rows, encoding: str, to_cells: Callable[[str, Array], list[Any]]) -> Any:
+    """The one row as an object with a key for each column, or as its only text or bytes."""
+    if len(rows) != 1:
+        raise CannotEncode(f"{encoding} holds one row, not {len(rows)}")
+    if encoding == "jsonData":
+        return {name: to_cells(name, column)[0] for name, column in rows.columns.items()}
+    (name, column), *others = rows.columns.items()
+    if others or column.size != 1:
+        raise CannotEncode(
+            f"{encoding} holds one value, and a row of {', '.join(rows.names)} has more"
+        )
+    value = column.item()
+    fits = is_text(value) or (encoding == "binData" and isinstance(value, bytes))
+    refuse_where(np.full(column.shape, not fits), name, column, f"which {encoding} cannot carry")
+    return as_bytes(value) if encoding == "binData" else value
 
 
 def json_tags(tags: Tags) -> Json:
@@ -117,7 +158,10 @@ def _seldon_numbers(rows: Rows, encoding: str, datatype: str) -> Array:
 
 def _tf_tensor(rows: Rows, encoding: str) -> Tensor:
     if encoding != "tftensor":
-        raise CannotEncode(f"Seldon has no encoding {encoding!r}; use ndarray, tensor or tftensor")
+        raise CannotEncode(
+            f"Seldon has no encoding {encoding!r}; use ndarray, tensor, tftensor, "
+            + ", ".join(WHOLE_MESSAGES)
+        )
     has_gaps = any(isinstance(column, np.ma.MaskedArray) for column in rows.columns.values())
     datatype = "FP64" if has_gaps else common_datatype(rows)
     return Tensor("", datatype, _seldon_numbers(rows, encoding, datatype))
@@ -132,10 +176,14 @@ def _value_cells(name: str, column: Array) -> list[Any]:
 
 
 def _json_cells(name: str, column: Array) -> list[Any]:
+    _refuse_outside_json(name, column)
+    return cells(column)
+
+
+def _refuse_outside_json(name: str, column: Array) -> None:
     if column.dtype.kind == "f":
         refuse_where(np.isinf(column), name, column, "which JSON cannot carry")
     _refuse_objects(name, column, integers_below=2**63)
-    return cells(column)
 
 
 def _refuse_objects(name: str, column: Array, integers_below: int) -> None:
@@ -144,6 +192,8 @@ def _refuse_objects(name: str, column: Array, integers_below: int) -> None:
             return abs(value) <= integers_below if isinstance(value, int) else np.isfinite(value)
         if isinstance(value, list):
             return all(map(fits, value))
+        if isinstance(value, dict):
+            return all(map(is_text, value)) and all(map(fits, value.values()))
         return value is None or is_text(value)
 
     if column.dtype == object:
@@ -161,23 +211,48 @@ def v2_json(
     tags: Tags | None = None,
 ) -> Json:
     """A V2 inference request for REST, with flat data. `layout.input_tensors` makes the tensors."""
+    return v2_rest(tensors, outputs=outputs, request_id=request_id, tags=tags)[0]
+
+
+def v2_rest(
+    tensors: Sequence[Tensor],
+    *,
+    outputs: Sequence[str] = (),
+    request_id: str | None = None,
+    tags: Tags | None = None,
+    binary_inputs: Collection[str] = (),
+    binary_outputs: bool = False,
+) -> tuple[Json, list[bytes]]:
+    """As `v2_json`, with the raw bytes of the `binary_inputs`, which follow the JSON."""
     request: Json = {} if request_id is None else {"id": request_id}
-    if tags:
-        request["parameters"] = json_tags(tags)
-    request["inputs"] = []
+    # A server may apply the request's parameter only where no output is listed.
+    asks_for_binary = {"binary_data_output": True} if binary_outputs and not outputs else {}
+    if parameters := asks_for_binary | json_tags(tags or {}):
+        request["parameters"] = parameters
+    request["inputs"], raws = [], []
     for tensor in tensors:
-        data = _json_cells(tensor.name, tensor.values)
-        request["inputs"].append(
-            {
-                "name": tensor.name,
-                "datatype": tensor.datatype,
-                "shape": list(tensor.values.shape),
-                "data": data if tensor.values.ndim == 1 else cells(tensor.values.ravel()),
-            }
-        )
+        name, values, own = tensor.name, tensor.values, json_tags(tensor.parameters)
+        entry: Json = {"name": name, "datatype": tensor.datatype, "shape": list(values.shape)}
+        if name in binary_inputs:
+            _refuse_nulls(tensor, "binary data")
+            raws.append(to_raw(tensor))
+            own[binary_data.SIZE] = len(raws[-1])
+        else:
+            _refuse_outside_json(name, np.atleast_1d(values))
+            entry["data"] = cells(values.ravel())
+        request["inputs"].append(entry | ({"parameters": own} if own else {}))
     if outputs:
-        request["outputs"] = [{"name": name} for name in outputs]
-    return request
+        request["outputs"] = [
+            {"name": name} | ({"parameters": {"binary_data": True}} if binary_outputs else {})
+            for name in outputs
+        ]
+    return request, raws
+
+
+def _refuse_nulls(tensor: Tensor, carrier: str) -> None:
+    if tensor.values.dtype.kind != "f":
+        values = np.atleast_1d(tensor.values)
+        refuse_where(missing(values), tensor.name, values, f"which {carrier} cannot carry")
 
 
 def v2_proto(
@@ -193,16 +268,15 @@ def v2_proto(
     """A V2 ModelInferRequest with typed or raw contents."""
     request = inference.ModelInferRequest(model_name=model, model_version=version, id=request_id)
     for tensor in tensors:
-        if tensor.values.dtype.kind != "f":
-            why = "which V2 over gRPC cannot carry"
-            refuse_where(missing(tensor.values), tensor.name, tensor.values, why)
+        _refuse_nulls(tensor, "V2 over gRPC")
         entry = request.inputs.add(
             name=tensor.name, datatype=tensor.datatype, shape=tensor.values.shape
         )
+        set_parameters(entry.parameters, tensor.parameters)
         if raw:
             request.raw_input_contents.append(to_raw(tensor))
             continue
-        field = DATATYPES[tensor.datatype].contents_field
+        field = contents_field(tensor.datatype)
         if field is None:
             raise CannotEncode(f"{tensor.name!r} is {tensor.datatype}, which travels only raw")
         flat = tensor.values.ravel().tolist()

@@ -17,6 +17,8 @@ class Traits:
     encodings: tuple[str, ...]
     optional_encodings: tuple[str, ...] = ()
     """Those that a sound server may lack, which are tested only if the target lists them."""
+    one_row_encodings: tuple[str, ...] = ()
+    """Those whose request has no place for a second row."""
     needs_model: bool = False
     """Whether requests name the model."""
     takes_gateway: bool = True
@@ -28,12 +30,16 @@ class Traits:
         return tuple(name for name in self.encodings if name not in self.optional_encodings)
 
 
+WHOLE_MESSAGES = ("binData", "strData", "jsonData")
+"""Seldon's payloads that are not arrays."""
+
 TRAITS: dict[Protocol, Traits] = {
     "v2-rest": Traits(
         family="v2",
         transport="http",
         client="harness.clients.v2:V2RestClient",
-        encodings=("json",),
+        encodings=("json", "binary"),
+        optional_encodings=("binary",),
         needs_model=True,
         declares_datatypes=True,
     ),
@@ -49,15 +55,18 @@ TRAITS: dict[Protocol, Traits] = {
         family="seldon",
         transport="http",
         client="harness.clients.seldon:SeldonRestClient",
-        encodings=("ndarray", "tensor", "tftensor"),
-        optional_encodings=("tftensor",),  # It needs TensorFlow in the server.
+        encodings=("ndarray", "tensor", "tftensor", *WHOLE_MESSAGES),
+        # tftensor needs TensorFlow in the server.
+        optional_encodings=("tftensor", *WHOLE_MESSAGES),
+        one_row_encodings=WHOLE_MESSAGES,
     ),
     "seldon-grpc": Traits(
         family="seldon",
         transport="grpc",
         client="harness.clients.seldon:SeldonGrpcClient",
-        encodings=("ndarray", "tensor", "tftensor"),
-        optional_encodings=("tftensor",),
+        encodings=("ndarray", "tensor", "tftensor", *WHOLE_MESSAGES),
+        optional_encodings=("tftensor", *WHOLE_MESSAGES),
+        one_row_encodings=WHOLE_MESSAGES,
     ),
     "dataframe": Traits(
         family="dataframe",

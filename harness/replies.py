@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from harness._util.text import glimpse, sanitize
+from harness.codecs import binary_data
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.codecs.strict_json import expect, flatten, optional
 from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
 from harness.errors import MalformedReply, Refused
 from harness.protos import tensorflow
-from harness.rows import Answers, Array, as_column
+from harness.rows import Answers, Array, as_column, from_values
 
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
 _TF_NUMBERS = {"dtype", "floatVal", "float_val", "doubleVal", "double_val"}
@@ -34,20 +36,28 @@ def parse_proto(message_class: Any, body: bytes) -> Any:
         raise MalformedReply(f"the reply is not a {name}: {sanitize(body, 120)}") from None
 
 
-def v2_json(reply: Any) -> Prediction:
+def v2_json(reply: Any, raw: bytes = b"") -> Prediction:
+    """`raw` is what follows the JSON, where outputs came as binary data."""
     reply = expect(reply, dict, "the reply")
     if reply.get("outputs") is None and "error" in reply:
         raise MalformedReply(f"an error came with a success status: {glimpse(reply['error'], 300)}")
     outputs: Answers = {}
+    start = 0
     for output in expect(reply.get("outputs"), list, "`outputs`"):
         name = expect(expect(output, dict, "an output").get("name"), str, "an output's `name`")
         what = _new_output(name, outputs)
         datatype, shape = _datatype(what, output.get("datatype")), _shape(what, output.get("shape"))
+        if (size := binary_data.size_of(output)) is not None:
+            outputs[name] = from_raw(what, output["datatype"], shape, raw[start : start + size])
+            start += size
+            continue
         data = output.get("data")
         if not shape and data is not None and not isinstance(data, list):
             data = [data]  # a scalar's natural form
         flat, _ = flatten(expect(data, list, f"`data` of {what}"), what)
         outputs[name] = shaped(what, _typed(what, datatype, flat), shape)
+    if start != len(raw):
+        raise MalformedReply(f"the reply has {len(raw)} bytes of binary data, but declares {start}")
     return Prediction(
         outputs,
         optional(reply.get("parameters"), dict, "`parameters`"),
@@ -68,11 +78,8 @@ def v2_proto(reply: Any) -> Prediction:
         datatype, shape = _datatype(what, output.datatype), _shape(what, list(output.shape))
         if raw and output.contents.ByteSize():
             raise MalformedReply(f"{what} has typed contents in a reply with raw contents")
-        if raw and output.datatype == "BF16":  # the upper half of an FP32
-            halves = from_raw(what, "UINT16", shape, raw[position])
-            outputs[output.name] = np.asarray(halves.astype("<u4") << 16, "<u4").view("<f4")
-        elif raw:
-            outputs[output.name] = from_raw(what, datatype, shape, raw[position])
+        if raw:
+            outputs[output.name] = from_raw(what, output.datatype, shape, raw[position])
         else:
             contents = DATATYPES[datatype].contents_field
             flat = list(getattr(output.contents, contents)) if contents else []
@@ -271,11 +278,19 @@ def _tf_array(tensor: Any) -> Array:
 
 
 def _untyped(nested: list[Any]) -> Array:
-    """JSON values as an array. Rows of unequal length stay whole, one object each."""
+    """JSON values as an array, which is ragged where the rows are lists of unequal shapes."""
     try:
         flat, shape = flatten(nested, "the answer")
     except MalformedReply:
-        flat, shape = nested, [len(nested)]
+        with suppress(MalformedReply):
+            return from_values(
+                [_array(*flatten(expect(r, list, "a row"), "a row")) for r in nested]
+            )
+        flat, shape = nested, [len(nested)]  # anything else stays whole, one object a row
+    return _array(flat, shape)
+
+
+def _array(flat: list[Any], shape: list[int]) -> Array:
     column = as_column(np.fromiter(flat, dtype=object, count=len(flat)))
     return shaped("the answer", column, shape)
 

@@ -114,6 +114,12 @@ def missing(column: Array) -> Array:
     return np.ma.getmaskarray(column)
 
 
+def lacks_value(column: Array) -> Array:
+    """Which rows have no value at all. An empty tensor is a value."""
+    absent = missing(column)
+    return np.asarray(absent.all(axis=tuple(range(1, absent.ndim))) & (absent.size > 0))
+
+
 def by_row(flags: Array) -> Array:
     """For each row, whether any of its elements is flagged."""
     return np.asarray(flags.any(axis=tuple(range(1, flags.ndim))))

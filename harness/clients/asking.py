@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +11,12 @@ import numpy as np
 
 from harness.clients import status
 from harness.clients.base import Client
-from harness.compare import compare, per_row, row_shape
+from harness.clients.batching import full_batches, joined, one_batch
+from harness.compare import compare
 from harness.data import Dataset
 from harness.data.strata import strata, stratified
-from harness.errors import CallError, CannotEncode, MalformedReply, Refused, TargetError
-from harness.rows import Answers, Array, join, missing, take
+from harness.errors import CallError, CannotEncode, Refused, TargetError
+from harness.rows import Answers, Array, missing, take
 from harness.target.model import Tolerance
 
 _TOO_MANY_ROWS = status.INVALID | status.TOO_LARGE
@@ -37,13 +38,8 @@ def batches(data: Dataset, size: int) -> Iterator[Dataset]:
         yield data.take(slice(start, start + size))
 
 
-def cycled(data: Dataset, count: int, start: int = 0) -> Dataset:
-    """Exactly `count` rows from `start` on, beginning again where the data ends."""
-    return data.take(np.arange(start, start + count) % len(data))
-
-
 def ask(client: Client, data: Dataset, encoding: str) -> Answers:
-    """The answers to one request. A batch limit that the target omits is a TargetError."""
+    """The answers to one batch. A batch limit that the target omits is a TargetError."""
     try:
         return client.predict(data, encoding).outputs
     except Refused as refusal:
@@ -65,7 +61,7 @@ def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) 
     """
 
     def takes(count: int) -> bool:
-        response = client.send(client.prepare(cycled(data.take([0]), count), encoding))
+        response = client.send(client.prepare(one_batch(data.take([0]), count), encoding))
         return not status.has_status(response, _TOO_MANY_ROWS) and client.accepted(response).ok
 
     try:
@@ -78,14 +74,6 @@ def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) 
     except CallError:
         return None
     return taken
-
-
-def joined(parts: Sequence[Answers]) -> Answers:
-    """The answers of several replies as one."""
-    forms = {tuple(sorted((name, row_shape(a)) for name, a in part.items())) for part in parts}
-    if len(forms) > 1:
-        raise MalformedReply(f"outputs change name or shape between replies: {sorted(forms)[:2]}")
-    return join([{name: per_row(array) for name, array in part.items()} for part in parts])
 
 
 def telling_rows(answers: Answers | None, tolerance: Tolerance) -> Array:
@@ -190,7 +178,7 @@ def choose_rows(
     ask_for = partial(
         own_answers, client, encoding=fit.encoding, size=size, twice=twice, budget_s=_BUDGET_S
     )
-    sample = ask_for(cycled(fit.data, math.ceil(len(fit.data) / size) * size))
+    sample = ask_for(full_batches(fit.data, size))
     if size == 1 and sample.repeatable and not sample.telling:
         others = data.take(~np.isin(data.positions, sample.data.positions))
         wanted = max(1, len(sample.data) // (_ONE_IN if typical else 2))

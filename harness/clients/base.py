@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import orjson
 
 from harness import replies
 from harness._util.text import sanitize
+from harness.clients import batching
 from harness.clients.discovery import Description, Inquiry, Route
 from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import Request, Response
@@ -21,7 +22,7 @@ from harness.codecs.outputs import Prediction
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, Refused, Withheld
 from harness.payloads import Tags
-from harness.rows import Rows
+from harness.rows import Answers, Rows, row_bytes
 from harness.target import Endpoint, Target
 from harness.target.data import Input
 
@@ -66,6 +67,7 @@ class Client(ABC):
         self.transport: GrpcTransport | RestTransport = kind(
             self.address, target.timeout, target.limits
         )
+        self._reply_bytes_per_row = 0
 
     def predict(
         self,
@@ -75,9 +77,21 @@ class Client(ABC):
         tags: Tags | None = None,
         request_id: str | None = None,
     ) -> Prediction:
-        """Send the rows in one request."""
-        request = self.prepare(rows, encoding, tags=tags, request_id=request_id)
-        return self.read(self.send(request), len(rows))
+        """Send the rows in one request, or in one for each group of them that can be stacked."""
+        data = _as_dataset(rows)
+        groups, predictions = batching.groups(data), []
+        for group in groups:
+            part = data if len(groups) == 1 else data.take(group)
+            try:
+                request = self.prepare(part, encoding, tags=tags, request_id=request_id)
+            except CannotEncode as error:
+                error.positions = error.positions and group[error.positions].tolist()
+                raise
+            predictions.append(self.read(self.send(request), len(part)))
+        if len(groups) == 1:
+            return predictions[0]
+        answers = batching.in_row_order([each.outputs for each in predictions], groups)
+        return replace(predictions[-1], outputs=answers)
 
     def prepare(
         self,
@@ -88,19 +102,32 @@ class Client(ABC):
         request_id: str | None = None,
     ) -> Request:
         """Encode a prediction request. Give a Dataset for its `inputs` to count."""
-        inputs: Sequence[Input] = ()
-        if isinstance(rows, Dataset):
-            inputs, rows = rows.inputs, rows.rows
-        if self.target.missing.skip and (incomplete := rows.incomplete()).any():
+        data = batching.stacked(_as_dataset(rows))
+        if self.target.missing.skip and (incomplete := data.rows.incomplete()).any():
             why = "[missing] says to skip rows with a missing value"
             raise CannotEncode(why, np.flatnonzero(incomplete).tolist())
-        return self._encode(rows, inputs, encoding or self.endpoint.encodings[0], tags, request_id)
+        if len(data) > 1 and not self.target.batch_axis:
+            raise CannotEncode("with batch_axis = false, a request holds one row")
+        encoding, tags = (
+            encoding or self.endpoint.encodings[0],
+            {**self.parameters(data), **(tags or {})},
+        )
+        request = self._encode(data.rows, data.inputs, encoding, tags, request_id)
+        return replace(request, row_count=len(data))
+
+    def parameters(self, data: Dataset) -> Tags:
+        """What a request for these rows carries beside any tags, in the same place."""
+        return {}
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
         if not self.disruptive:
             self.require_harmless(request, timeout)
-        return self.transport.send(request, timeout)
+        response = self.transport.send(request, timeout)
+        if request.row_count and response.ok:
+            per_row = len(response.body) // request.row_count
+            self._reply_bytes_per_row = max(self._reply_bytes_per_row, per_row)
+        return response
 
     def require_harmless(self, request: Request, timeout: float | None = None) -> None:
         """Raise Withheld if the call could harm this server. It may make harmless calls to see."""
@@ -109,10 +136,18 @@ class Client(ABC):
     def read(self, response: Response, row_count: int) -> Prediction:
         """The target's outputs, one entry per row. No I/O."""
         prediction = self.decode(response, row_count)
-        prediction.outputs = outputs.select(
-            prediction, self.target.outputs, row_count, unbatched=self.target.max_batch == 1
-        )
+        prediction.outputs = self.select(prediction, self.target.outputs, row_count)
         return prediction
+
+    def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
+        """The wanted outputs of a decoded reply, one entry per row."""
+        return outputs.select(
+            prediction,
+            wanted,
+            row_count,
+            unbatched=self.takes_one_row,
+            batch_axis=self.target.batch_axis,
+        )
 
     def decode(self, response: Response, row_count: int) -> Prediction:
         """Every output, named and shaped as the server sent it."""
@@ -121,10 +156,10 @@ class Client(ABC):
     def encodable(self, data: Dataset, encoding: str | None = None) -> Encodable:
         """The rows that `encoding` can carry; without one, for the first that carries any."""
         reason = ""
+        size = 1 if self._fits_one_row else min(_ROWS_PER_TRIAL, self._rows_in_budget(data))
         for candidate in [encoding] if encoding else self.endpoint.encodings:
             kept = []
-            for start in range(0, len(data), _ROWS_PER_TRIAL):
-                fit = np.arange(start, min(start + _ROWS_PER_TRIAL, len(data)))
+            for fit in batching.split(data, size):
                 while len(fit):
                     try:
                         self.prepare(data.take(fit), candidate)
@@ -136,15 +171,41 @@ class Client(ABC):
                 kept += fit.tolist()
             if kept:
                 skipped = len(data) - len(kept)
-                return Encodable(data.take(kept), candidate, skipped, reason if skipped else "")
+                return Encodable(
+                    data.take(sorted(kept)), candidate, skipped, reason if skipped else ""
+                )
         raise CannotEncode(f"{self.endpoint.name} can carry no row of {data.name}: {reason}")
 
     carriable = encodable
     """The released name."""
 
+    @property
+    def takes_one_row(self) -> bool:
+        """Whether no request holds a second row. The target alone says so, without I/O."""
+        return self.target.max_batch == 1 or self._fits_one_row
+
+    @property
+    def _fits_one_row(self) -> bool:
+        lone = set(self.endpoint.encodings) & set(self.endpoint.traits.one_row_encodings)
+        return bool(lone) or not self.target.batch_axis
+
+    def row_limit(self, data: Dataset) -> int:
+        """The most rows that the model takes in one request."""
+        return 1 if self.takes_one_row else self.target.max_batch
+
     def max_batch(self, data: Dataset) -> int:
-        """The most of these rows that one request may hold."""
-        return self.target.max_batch
+        """The most of these rows to put in one request: the model's limit, or ours in bytes."""
+        limit = self.row_limit(data)
+        return limit if limit <= 2 else min(limit, self._rows_in_budget(data))
+
+    def _rows_in_budget(self, data: Dataset) -> int:
+        """At least two, so that the batch checks still have a batch to test."""
+        inputs, answers = (
+            int(row_bytes(columns).max(initial=1)) if columns else 0
+            for columns in (data.rows.columns, data.expected)
+        )
+        per_row = inputs + max(answers, self._reply_bytes_per_row)
+        return max(2, int(self.target.limits.batch_mb * 2**20) // per_row)
 
     def sends_names(self, data: Dataset, encoding: str) -> bool:
         """Whether each of several columns travels with its name."""
@@ -170,7 +231,7 @@ class Client(ABC):
 
         `sound` is a valid request for `data`. None if these rows cannot carry the fault.
         """
-        columns = dict(data.rows.columns)
+        columns = dict(batching.stacked(data).rows.columns)
         numeric = next((name for name, column in columns.items() if column.dtype != object), None)
         if fault == "wrong-type" and numeric:
             rows = Rows(columns | {numeric: ["no number"] * len(data)})
@@ -254,3 +315,7 @@ class Client(ABC):
 
     def _ready(self, timeout: float | None, call: str) -> bool | None:
         return None
+
+
+def _as_dataset(rows: Rows | Dataset) -> Dataset:
+    return rows if isinstance(rows, Dataset) else Dataset("", rows)

@@ -1,7 +1,7 @@
 """DataFrame JSON: a frame posted to one route, as the target declares it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from harness.codecs import json_lines, outputs, strict_json
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.errors import MalformedReply, TargetError
 from harness.payloads import Tags
-from harness.rows import Rows
+from harness.rows import Answers, Rows
 from harness.target.data import Input
 
 Labels = Sequence[str | int]
@@ -110,7 +110,9 @@ class DataFrameClient(Client):
             prediction = self._answers(document, labels, path)
         except MalformedReply:
             prediction = self._answers(document, range(len(labels)), path)
-        prediction.outputs = outputs.select(
-            prediction, self.target.outputs, len(labels), unbatched=self.target.max_batch == 1
-        )
+        prediction.outputs = self.select(prediction, self.target.outputs, len(labels))
         return prediction
+
+    def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
+        # A frame has rows, whatever `batch_axis` says of the model behind it.
+        return outputs.select(prediction, wanted, row_count, unbatched=self.takes_one_row)

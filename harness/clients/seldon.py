@@ -107,7 +107,7 @@ class SeldonRestClient(SeldonClient):
         tags: Tags | None,
         request_id: str | None,
     ) -> Request:
-        message = payloads.seldon_json(rows, encoding, tags=tags)
+        message = payloads.seldon_json(rows, encoding, tags=tags, batch_axis=self.target.batch_axis)
         if request_id:
             message.setdefault("meta", {})["puid"] = request_id
         return self.request("predict", message)
@@ -143,7 +143,9 @@ class SeldonGrpcClient(SeldonClient, GuardedClient):
         tags: Tags | None,
         request_id: str | None,
     ) -> Request:
-        message = payloads.seldon_proto(rows, encoding, tags=tags)
+        message = payloads.seldon_proto(
+            rows, encoding, tags=tags, batch_axis=self.target.batch_axis
+        )
         if request_id:
             message.meta.puid = request_id
         method = f"seldon.protos.{self.endpoint.service}/Predict"

@@ -2,10 +2,11 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from io import BytesIO
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -16,6 +17,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from harness import payloads, replies
 from harness._util.text import sanitize
+from harness.clients import batching
 from harness.clients.base import Client
 from harness.clients.discovery import (
     Description,
@@ -29,7 +31,7 @@ from harness.clients.discovery import (
 from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
 from harness.clients.status import NOT_FOUND, has_status
 from harness.clients.transport.exchange import Request, Response
-from harness.codecs import layout, strict_json
+from harness.codecs import binary_data, layout, strict_json
 from harness.codecs.outputs import Prediction, wire_names
 from harness.codecs.tensors import Tensor
 from harness.data import Dataset
@@ -43,7 +45,7 @@ from harness.errors import (
 )
 from harness.payloads import Tags
 from harness.protos import inference
-from harness.rows import Rows
+from harness.rows import Answers, Rows
 from harness.target.base import suggestion
 from harness.target.data import Input
 
@@ -68,6 +70,7 @@ class Signature:
 
     inputs: tuple[Input, ...] = ()
     output_names: tuple[str, ...] = ()
+    output_datatypes: tuple[str, ...] = ()
 
 
 class V2Client(Client):
@@ -76,6 +79,8 @@ class V2Client(Client):
     readiness_calls = ("model", "server")
     batchable_faults = ("absent-column", "false-shape")
     binds_by_name = True
+    _undeclared: Sequence[str] = ()
+    """The names under `outputs` that the metadata lacks."""
 
     @abstractmethod
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
@@ -99,11 +104,15 @@ class V2Client(Client):
         self.require_harmless(request, timeout)  # Polling must never be what ends a server.
         return self.says_yes(self.send(request, timeout), method)
 
-    def bad_pair(self, data: Dataset, sound: Request, fault: str) -> tuple[Request, Request]:
+    def bad_pair(self, data: Dataset, sound: Request, fault: str) -> tuple[Request, Request] | None:
         if fault == "false-shape":
+            if not self.target.batch_axis:
+                return None
             # In one batch, a row too few and a row too many add up to the right number.
             return _claiming_rows(sound, -1), _claiming_rows(sound, +1)
-        return (bad := _without_first_input(sound)), bad
+        optional = {spec.name for spec in data.inputs if spec.optional}
+        needed = [n for n, tensor in enumerate(self.tensors(data)) if tensor.name not in optional]
+        return ((bad := _without_input(sound, needed[0])), bad) if needed else None
 
     def describe(self, inquiry: Inquiry) -> Description | None:
         about = inquiry.ask(self, self.request("ServerMetadata"))
@@ -161,13 +170,19 @@ class V2Client(Client):
         is_sound = all(size >= -1 for spec in signature.inputs for size in spec.shape or ())
         return signature if is_sound else Signature()
 
-    def tensors(self, data: Dataset) -> list[Tensor]:
+    def tensors(self, data: Dataset, encoding: str | None = None) -> list[Tensor]:
         """The rows as the model's input tensors."""
-        return self._tensors(data.rows, data.inputs)
+        return self._tensors(
+            batching.stacked(data).rows, data.inputs, encoding or self.endpoint.encodings[0]
+        )
 
-    def max_batch(self, data: Dataset) -> int:
+    def parameters(self, data: Dataset) -> Tags:
+        own = {} if data.parameters is None or not len(data) else data.parameters[0]
+        return self.target.parameters | own
+
+    def row_limit(self, data: Dataset) -> int:
         fixed_at_one = any(spec.shape and spec.shape[0] == 1 for spec in self._inputs(data.inputs))
-        return 1 if fixed_at_one else self.target.max_batch
+        return 1 if fixed_at_one else super().row_limit(data)
 
     def sends_names(self, data: Dataset, encoding: str) -> bool:
         return len(self._inputs(data.inputs) or layout.own_inputs(data.rows)) > 1
@@ -175,24 +190,37 @@ class V2Client(Client):
     def _inputs(self, named: Sequence[Input]) -> Sequence[Input]:
         return named or self.signature.inputs
 
-    def _tensors(self, rows: Rows, named: Sequence[Input]) -> list[Tensor]:
+    def _tensors(self, rows: Rows, named: Sequence[Input], encoding: str) -> list[Tensor]:
         inputs = self._inputs(named)
         for spec in inputs:
-            if spec.shape and lacks_batch(spec):
+            if spec.shape and lacks_batch(spec) and self.target.batch_axis:
                 raise TargetError(
                     f"input {spec.name!r} has shape {list(spec.shape)}, whose first axis is not "
-                    "a batch of any size; describe it with `inputs` in [[data]]"
+                    f"a batch of any size; if the model has no batch axis, {layout.NO_BATCH_AXIS}, "
+                    "or else describe it with `inputs` in [[data]]"
                 )
-        null = not self.endpoint.is_grpc
-        return layout.input_tensors(rows, inputs, self.target.missing, null=null)
+        return layout.input_tensors(
+            rows,
+            inputs,
+            self.target.missing,
+            null=encoding == "json",
+            batch_axis=self.target.batch_axis,
+        )
 
     def wanted_outputs(self) -> list[str]:
+        """The outputs to ask for. None, which brings all, if the metadata lacks one of them: a
+        reply may spell a name otherwise, and a server may refuse one that it did not declare."""
         wanted = wire_names(self.target.outputs)
-        for name in wanted:
-            if (declared := self.signature.output_names) and name not in declared:
-                advice = sanitize(suggestion(name, declared))
+        declared = self.signature.output_names if wanted else ()
+        self._undeclared = [name for name in wanted if declared and name not in declared]
+        return [] if self._undeclared else wanted
+
+    def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
+        for name in self._undeclared:
+            if name not in prediction.outputs:
+                advice = sanitize(suggestion(name, prediction.outputs))
                 raise TargetError(f"`outputs` names {name!r}, which the model lacks; {advice}")
-        return wanted
+        return super().select(prediction, wanted, row_count)
 
     def _signature(self) -> Signature:
         metadata = self.document(self.ask("ModelMetadata"), "ModelMetadata")
@@ -202,6 +230,7 @@ class V2Client(Client):
                 for spec in metadata.get("inputs") or ()
             ),
             tuple(str(spec["name"]) for spec in metadata.get("outputs") or ()),
+            tuple(str(spec.get("datatype")) for spec in metadata.get("outputs") or ()),
         )
 
 
@@ -246,14 +275,48 @@ class V2RestClient(V2Client):
         tags: Tags | None,
         request_id: str | None,
     ) -> Request:
-        if encoding != "json":
-            raise CannotEncode(f"v2-rest has no encoding {encoding!r}; use json")
-        tensors, outputs = self._tensors(rows, inputs), self.wanted_outputs()
-        document = payloads.v2_json(tensors, outputs=outputs, request_id=request_id, tags=tags)
-        return self.post(f"{self.model_route()}/infer", document)
+        if encoding not in ("json", "binary"):
+            raise CannotEncode(f"v2-rest has no encoding {encoding!r}; use json or binary")
+        tensors = self._tensors(rows, inputs, encoding)
+        document, raws = payloads.v2_rest(
+            tensors,
+            outputs=self.wanted_outputs(),
+            request_id=request_id,
+            tags=tags,
+            binary_inputs=self.binary_inputs(tensors, encoding),
+            binary_outputs=self.wants_binary_outputs(encoding),
+        )
+        path = self.get(f"{self.model_route()}/infer").path
+        return Request(path, *binary_data.join(document, raws))
+
+    def binary_inputs(self, tensors: Sequence[Tensor], encoding: str) -> list[str]:
+        """The names of those that travel as binary data. `json` falls back to it where it must."""
+        return [
+            tensor.name
+            for tensor in tensors
+            if encoding == "binary" or (binary_data.is_beyond_json(tensor) and self.lists_binary)
+        ]
+
+    def wants_binary_outputs(self, encoding: str) -> bool:
+        return encoding == "binary" or (
+            any(datatype in binary_data.HALF_FLOATS for datatype in self.signature.output_datatypes)
+            and self.lists_binary
+        )
+
+    @cached_property
+    def lists_binary(self) -> bool:
+        """Whether the server's metadata lists the binary tensor data extension."""
+        try:
+            listed = self.document(self.ask("ServerMetadata"), "ServerMetadata").get("extensions")
+        except ConnectionLost:
+            raise
+        except (Refused, MalformedReply):
+            return False
+        return isinstance(listed, list) and binary_data.EXTENSION in listed
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
-        return replies.v2_json(strict_json.parse(response.body, self.target.limits))
+        head, raw = binary_data.split(response.body, response.headers)
+        return replies.v2_json(strict_json.parse(head, self.target.limits), raw)
 
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
         ending = "/ready" if method == "ModelReady" else ""
@@ -303,7 +366,7 @@ class V2GrpcClient(V2Client, GuardedClient):
         if encoding not in ("typed", "raw"):
             raise CannotEncode(f"v2-grpc has no encoding {encoding!r}; use typed or raw")
         message = payloads.v2_proto(
-            self._tensors(rows, inputs),
+            self._tensors(rows, inputs, encoding),
             self.target.model,
             raw=encoding == "raw",
             version=self.target.version,
@@ -351,22 +414,29 @@ def _feature(spec: Input) -> Feature:
 
 
 def _claiming_rows(request: Request, more: int) -> Request:
-    if request.message_classes is None:
-        document = orjson.loads(request.body)
-        for tensor in document["inputs"]:
-            tensor["shape"][0] += more
-        return replace(request, body=orjson.dumps(document))
-    message = request.message_classes[0].FromString(request.body)
-    for tensor in message.inputs:
-        tensor.shape[0] += more
-    return replace(request, body=message.SerializeToString())
+    def claim(entries: Any, raws: Any) -> None:
+        for entry in entries:
+            (entry["shape"] if isinstance(entry, dict) else entry.shape)[0] += more
+
+    return _edited(request, claim)
 
 
-def _without_first_input(request: Request) -> Request:
-    if request.message_classes is None:
-        document = orjson.loads(request.body)
-        del document["inputs"][0]
-        return replace(request, body=orjson.dumps(document))
-    message = request.message_classes[0].FromString(request.body)
-    del message.inputs[0], message.raw_input_contents[:1]
-    return replace(request, body=message.SerializeToString())
+def _without_input(request: Request, place: int) -> Request:
+    def drop(entries: Any, raws: Any) -> None:
+        del entries[place], raws[place : place + 1]
+
+    return _edited(request, drop)
+
+
+def _edited(request: Request, edit: Callable[[Any, Any], None]) -> Request:
+    """`edit` changes the request's inputs, and the list of their raw bytes, in place."""
+    if request.message_classes:
+        message = request.message_classes[0].FromString(request.body)
+        edit(message.inputs, message.raw_input_contents)
+        return replace(request, body=message.SerializeToString())
+    head, raw = binary_data.split(request.body, request.headers)
+    document, rest = orjson.loads(head), BytesIO(raw)
+    raws = [rest.read(binary_data.size_of(entry) or 0) for entry in document["inputs"]]
+    edit(document["inputs"], raws)
+    body, headers = binary_data.join(document, raws if raw else [])
+    return replace(request, body=body, headers=headers)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from harness._util.text import counted, sanitize
 from harness.errors import MalformedReply, TargetError, WrongRowCount
@@ -35,9 +37,21 @@ def wire_names(wanted: Mapping[str, str]) -> list[str]:
 
 
 def select(
-    prediction: Prediction, wanted: Mapping[str, str], row_count: int, *, unbatched: bool = False
+    prediction: Prediction,
+    wanted: Mapping[str, str],
+    row_count: int,
+    *,
+    unbatched: bool = False,
+    batch_axis: bool = True,
 ) -> Answers:
-    """One entry per row for each wanted output, or for all of them if none is named."""
+    """One entry per row for each wanted output, or for all of them if none is named.
+
+    An `unbatched` model takes one row, and may leave that axis out of an output. Without
+    `batch_axis` it always does, so [1, 4] is one box and not the row's four numbers.
+    """
+    if not batch_axis:
+        whole = {name: array[np.newaxis] for name, array in prediction.outputs.items()}
+        prediction = replace(prediction, outputs=whole)
     outputs = prediction.outputs
     if wanted:
         alone = len(wire_names(wanted)) == 1

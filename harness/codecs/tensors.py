@@ -3,8 +3,8 @@
 import math
 import re
 import struct
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from harness._util.text import glimpse
 from harness.errors import CannotEncode, MalformedReply
 from harness.rows import Array, by_row, cells, missing
 from harness.target.data import Missing
+from harness.target.model import TagValue
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ class Tensor:
     name: str
     datatype: str
     values: Array
+    parameters: Mapping[str, TagValue] = field(default_factory=dict)
+
+
+def dtype_of(datatype: str) -> np.dtype[Any]:
+    """NumPy lacks BF16. It is the upper half of an FP32, and is held as one."""
+    return DATATYPES["FP32" if datatype == "BF16" else datatype].dtype
+
+
+def contents_field(datatype: str) -> str | None:
+    """Its field in V2's InferTensorContents. The half floats have none."""
+    return None if datatype == "BF16" else DATATYPES[datatype].contents_field
 
 
 def datatype_of(column: Array) -> str:
@@ -74,10 +86,10 @@ def convert(
 ) -> Array:
     """The column as `datatype`. With `null`, missing values stay missing.
 
-    The one change allowed is that of a fraction to the nearest FP32 or FP16.
+    The one change allowed is that of a fraction to the nearest FP32, FP16 or BF16.
     """
     conventions = conventions or Missing()
-    dtype = DATATYPES[datatype].dtype
+    dtype = dtype_of(datatype)
     absent = missing(column)
     if column.dtype == object and datatype != "BYTES":
         refuse_where(~absent, name, column, f"which is not {datatype}")
@@ -113,14 +125,16 @@ def _integers(dtype: np.dtype[Any]) -> range:
 
 
 def _as_numbers(name: str, column: Array, datatype: str, absent: Array) -> Array:
-    dtype = DATATYPES[datatype].dtype
-    if column.dtype == dtype:
+    dtype = dtype_of(datatype)
+    if column.dtype == dtype and datatype != "BF16":
         return column
     source = np.where(absent, np.zeros((), column.dtype), np.ma.getdata(column))
     with np.errstate(all="ignore"):
-        converted = source.astype(dtype)
-        # Python compares an int with a float exactly, where NumPy would round both.
-        changed = np.asarray(converted.astype(object) != source.astype(object))
+        converted = _nearest_bf16(source) if datatype == "BF16" else source.astype(dtype)
+        if source.dtype.kind == dtype.kind or max(source.itemsize, dtype.itemsize) < 8:
+            changed = np.asarray(converted != source)
+        else:  # Python compares an int with a float exactly, where NumPy would round both.
+            changed = np.asarray(converted.astype(object) != source.astype(object))
         if dtype.kind == "f" and changed.any():
             changed &= (source == np.floor(source)) | ~np.isfinite(converted)
             # 1e20 is whole but was never meant exactly: its FP32 prints the same.
@@ -136,6 +150,13 @@ def _as_numbers(name: str, column: Array, datatype: str, absent: Array) -> Array
         converted[absent] = np.nan
         return converted
     return np.ma.MaskedArray(converted, mask=absent)
+
+
+def _nearest_bf16(numbers: Array) -> Array:
+    """BF16 has eight significant bits, and its smallest step is 2**-133. Ties go to even."""
+    wide = numbers.astype(np.float64)
+    step = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - 8, -133))
+    return np.asarray(np.rint(wide / step) * step, "<f4")
 
 
 def as_bytes(element: str | bytes) -> bytes:
@@ -156,6 +177,8 @@ def _text_if_utf8(element: bytes) -> str | bytes:
 
 def to_raw(tensor: Tensor) -> bytes:
     """Row-major and little-endian, with a four-byte length before each BYTES element."""
+    if tensor.datatype == "BF16":
+        return tensor.values.astype("<f4").ravel().view("<u2")[1::2].tobytes()
     if tensor.datatype != "BYTES":
         return tensor.values.astype(DATATYPES[tensor.datatype].dtype, copy=False).tobytes()
     elements = map(as_bytes, tensor.values.ravel().tolist())
@@ -163,6 +186,9 @@ def to_raw(tensor: Tensor) -> bytes:
 
 
 def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Array:
+    if datatype == "BF16":
+        halves = from_raw(name, "UINT16", shape, raw)
+        return np.asarray(halves.astype("<u4") << 16, "<u4").view("<f4")
     if datatype != "BYTES":
         dtype = DATATYPES[datatype].dtype
         if len(raw) != math.prod(shape) * dtype.itemsize:

@@ -6,7 +6,7 @@ from time import sleep
 import numpy as np
 
 from harness._util.text import sanitize
-from harness.clients import Client, status
+from harness.clients import Client, batching, status
 from harness.compare import kind_of
 from harness.data import Dataset
 from harness.data.recording import RowOutcomes
@@ -19,7 +19,7 @@ from harness.errors import (
     TimedOut,
     Unreachable,
 )
-from harness.rows import Answers, Array, join
+from harness.rows import Answers, Array, join, take
 
 _PAUSES_S = (0.2, 1.0)
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 5.0
@@ -88,8 +88,8 @@ class Asker:
             return answered
         try:
             self.batch = self.client.max_batch(data) if self._rowwise else 1
-            for start in range(0, len(data), self.batch):
-                self._ask(data, np.arange(start, min(start + self.batch, len(data))), answered)
+            for places in batching.split(data, self.batch):
+                self._ask(data, places, answered)
             self._confirm_refusals()
         except (_Stopped, CallError) as error:
             self.stopped = sanitize(str(error), 300)
@@ -164,7 +164,9 @@ def _merged(parts: Sequence[tuple[Array, Answers]]) -> list[tuple[Array, Answers
     for places, answers in parts:
         form = frozenset((n, a.shape[1:], kind_of(a)) for n, a in answers.items())
         by_form.setdefault(form, []).append((places, answers))
-    return [
-        (np.concatenate([places for places, _ in alike]), join([answers for _, answers in alike]))
-        for alike in by_form.values()
-    ]
+    merged = []
+    for alike in by_form.values():
+        places = np.concatenate([places for places, _ in alike])
+        order = places.argsort()
+        merged.append((places[order], take(join([answers for _, answers in alike]), order)))
+    return merged

@@ -87,7 +87,7 @@ def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
     per_row = [name for name, array in prediction.outputs.items() if array.shape[:1] == (count,)]
     if not wanted and 0 < len(per_row) < len(prediction.outputs):
         keys["outputs"], wanted = per_row, {name: name for name in per_row}
-    answers = outputs.select(prediction, wanted, count, unbatched=client.target.max_batch == 1)
+    answers = client.select(prediction, wanted, count)
     answers_meant = answers
     if not client.target.outputs and rows.expected and (meant := _meant(rows.expected, answers)):
         keys["outputs"] = [meant]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.clients import Client, Request
-from harness.clients.asking import Sample, ask, batches, choose_rows, cycled
+from harness.clients.asking import Sample, ask, batches, choose_rows
+from harness.clients.batching import full_batches
 from harness.clients.preflight import make_contact
 from harness.compare import pair_outputs
 from harness.data import Dataset
@@ -72,7 +73,7 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
 
 def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provenance]:
     target, batch = client.target, plan.batch
-    if batch > (most := client.max_batch(data)):
+    if batch > (most := client.row_limit(data)):
         raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
     trusted = data.expected is not None and (target.rowwise or batch == 1)
     asks = target.deterministic and not trusted
@@ -88,7 +89,7 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
         size=1 if target.rowwise else batch,
         twice=_ASKED_TWICE,
     )
-    rows = cycled(chosen.data, math.ceil(len(chosen.data) / batch) * batch)
+    rows = full_batches(chosen.data, batch)
     requests = [_trimmed(client.prepare(part, chosen.encoding)) for part in batches(rows, batch)]
     _require_fit(client, rows.take(slice(batch)), chosen.encoding)
     basis: Literal["expected", "self", "form"] = "expected"

@@ -1,6 +1,7 @@
 """An encoding carries every value exactly or refuses it. The readers here share no code with it."""
 
 import base64
+import io
 import json
 import struct
 
@@ -10,8 +11,9 @@ import pytest
 from hypothesis import given
 
 from harness import payloads
-from harness.codecs import layout
+from harness.codecs import binary_data, layout
 from harness.errors import CannotEncode
+from harness.protocols import WHOLE_MESSAGES
 from harness.protos import inference, seldon
 from harness.rows import Rows
 from harness.target.data import Input
@@ -68,8 +70,22 @@ def _v2_rows(tensors):
 
 
 def via_v2_rest(rows, encoding):
-    request = through_json(payloads.v2_json(layout.input_tensors(rows, null=True)))
-    return _v2_rows([(tensor["shape"], tensor["data"]) for tensor in request["inputs"]])
+    tensors = layout.input_tensors(rows, null=encoding == "json")
+    if encoding == "json":
+        request = through_json(payloads.v2_json(tensors))
+        return _v2_rows([(tensor["shape"], tensor["data"]) for tensor in request["inputs"]])
+    names = [tensor.name for tensor in tensors]
+    body, headers = binary_data.join(*payloads.v2_rest(tensors, binary_inputs=names))
+    stream, arrived = io.BytesIO(body), []
+    for entry in json.loads(stream.read(int(headers["inference-header-content-length"])))["inputs"]:
+        raw, code = (
+            stream.read(entry["parameters"]["binary_data_size"]),
+            _STRUCT.get(entry["datatype"]),
+        )
+        flat = unpacked(code, raw) if code else [text.decode() for text in _raw_texts(raw)]
+        arrived.append((entry["shape"], flat))
+    assert not stream.read()
+    return _v2_rows(arrived)
 
 
 def _raw_texts(raw):
@@ -112,7 +128,12 @@ _VIA = {
     "seldon-grpc": via_seldon_grpc,
     "dataframe": via_dataframe,
 }
-EVERY = [(protocol, encoding) for protocol, names in ENCODINGS.items() for encoding in names]
+EVERY = [
+    (protocol, encoding)
+    for protocol, names in ENCODINGS.items()
+    for encoding in names
+    if encoding not in WHOLE_MESSAGES
+]
 
 
 def carry(protocol, encoding, rows):
@@ -144,21 +165,21 @@ def test_ordinary_numbers_are_never_refused(protocol, encoding):
 
 
 _TENSORS = {f"seldon-{t} {e}" for t in ("rest", "grpc") for e in ("tensor", "tftensor")}
-_V2_GRPC = {"v2-grpc typed", "v2-grpc raw"}
-_JSON = {f"{p} {e}" for p, e in EVERY if "grpc" not in p and e != "tftensor"}
+_V2_BINARY = {"v2-grpc typed", "v2-grpc raw", "v2-rest binary"}
+_JSON = {f"{p} {e}" for p, e in EVERY if "grpc" not in p and e not in ("tftensor", "binary")}
 _ALL = {f"{p} {e}" for p, e in EVERY}
 REFUSED_BY = {
     "text": (["a", "東京"], _TENSORS),
-    "missing text": (["a", None], _TENSORS | _V2_GRPC),
+    "missing text": (["a", None], _TENSORS | _V2_BINARY),
     "boolean": ([True, False], _TENSORS),
     "missing float": ([0.5, None], {"seldon-rest tensor"}),
-    "missing integer": ([1, None], {"seldon-rest tensor"} | _V2_GRPC),
+    "missing integer": ([1, None], {"seldon-rest tensor"} | _V2_BINARY),
     "infinity": ([0.5, np.inf], _JSON),
     "past 2^53": ([2**53 + 1], {"seldon-rest tensor", "seldon-grpc tensor", "seldon-grpc ndarray"}),
     "past 64 bits": ([2**64], _ALL),
-    "bytes": ([b"abc"], _ALL - _V2_GRPC),
+    "bytes": ([b"abc"], _ALL - _V2_BINARY),
     "half a surrogate pair": (["\ud800"], _ALL),
-    "text and numbers": (["a", 1], _TENSORS | _V2_GRPC | {"v2-rest json"}),
+    "text and numbers": (["a", 1], _TENSORS | _V2_BINARY | {"v2-rest json"}),
     "date": (np.array(["2020-01-01"], "datetime64[D]"), _ALL),
     "complex": (np.array([1j]), _ALL),
     "half precision": (np.array([0.5], np.float16), {"v2-grpc typed"}),

@@ -21,6 +21,8 @@ class Request:
     method: str = "POST"
     message_classes: tuple[Any, Any] | None = None
     """gRPC: the request's and the reply's, so that a failure can show them as text."""
+    row_count: int = field(default=0, compare=False)
+    """How many rows a prediction request holds."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from harness.clients import Client, Request, status
-from harness.clients.asking import batch_size, cycled
+from harness.clients.asking import batch_size
+from harness.clients.batching import one_batch
 from harness.clients.transport.exchange import Exchange, latest
 from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
@@ -80,7 +81,7 @@ class ValidRequests:
         return self._small[number % len(self._small)]
 
     def make(self, start: int, rows: int) -> ValidRequest:
-        data = cycled(self._rows, min(rows, batch_size(self.client, self._rows)), start)
+        data = one_batch(self._rows, min(rows, batch_size(self.client, self._rows)), start)
         return ValidRequest(self._ctx, data, self.client.prepare(data, self.encoding))
 
 

@@ -12,12 +12,11 @@ from harness.clients.asking import (
     Sample,
     ask,
     batch_size,
-    batches,
     choose_rows,
-    joined,
     telling_rows,
     why_rows_cannot_tell,
 )
+from harness.clients.batching import in_row_order, largest_group, split
 from harness.clients.transport.exchange import Exchange, latest, unrecorded
 from harness.compare import Comparison, answer_at, answering, compare
 from harness.data import Dataset
@@ -123,27 +122,34 @@ class Context(Generic[ClientType]):
 
         def ask_all() -> AllAnswers:
             parts, first_wrong, tolerance = [], None, self.target.tolerance
-            for batch in batches(rows.data, batch_size(client, rows.data)):
+            requests = split(rows.data, batch_size(client, rows.data))
+            for batch in map(rows.data.take, requests):
                 parts.append(ask(client, batch, rows.encoding))
                 if batch.expected and not compare(batch.expected, parts[-1], tolerance).same:
                     first_wrong = first_wrong or latest()
-            return AllAnswers(rows, joined(parts), first_wrong)
+            return AllAnswers(rows, in_row_order(parts, requests), first_wrong)
 
         return self.once(("all answers", rows.data.name, rows.encoding), ask_all)
 
     def sample(
-        self, name: str = "", encoding: str | None = None, *, repeatable: bool = True
+        self,
+        name: str = "",
+        encoding: str | None = None,
+        *,
+        repeatable: bool = True,
+        stackable: bool = False,
     ) -> Sample:
         """A few rows whose answers differ, each with its answer when sent alone as `data.expected`.
 
         The check is inconclusive if those answers vary, unless `repeatable` is False. If they are
-        all alike, it can still fail, but cannot pass.
+        all alike, it can still fail, but cannot pass. With `stackable`, they fit in one request.
         """
         self.require(needs.deterministic)
         rows = self.rows(name, encoding)
+        data = largest_group(rows.data) if stackable else rows.data
         sample = self.once(
-            ("sample", rows.data.name, rows.encoding),
-            lambda: choose_rows(self.client, rows.data, SAMPLE_ROWS, self.run.seed, rows.encoding),
+            ("sample", data.name, rows.encoding, len(data)),
+            lambda: choose_rows(self.client, data, SAMPLE_ROWS, self.run.seed, rows.encoding),
         )
         if sample.is_blank:
             raise Inconclusive("every answer is null or NaN, so there is nothing to compare")
@@ -153,6 +159,11 @@ class Context(Generic[ClientType]):
                 "if the model is random, set deterministic = false"
             )
         self.rely_on(sample.data)
+        if len(data) == 1 < len(rows.data):
+            self.notes.doubt = (
+                "no two rows can share a request, so a mix-up within a batch would not show; "
+                "add rows that have the same shapes"
+            )
         return sample
 
     def rely_on(self, data: Dataset) -> None:

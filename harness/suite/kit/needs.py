@@ -41,6 +41,7 @@ def _not_disclaimed(name: str) -> Need:
 
 data = Need("rows", key("data").holds, "the target has no [[data]]")
 deterministic = _not_disclaimed("deterministic")
+batch_axis = _not_disclaimed("batch_axis")
 rowwise = _not_disclaimed("rowwise")
 named_columns = _not_disclaimed("named_columns")
 both_transports = Need("a REST and a gRPC endpoint", lambda ctx: ctx.sibling_endpoint())

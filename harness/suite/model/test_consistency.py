@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from harness.clients import Client
-from harness.clients.asking import ask, batch_size, batches, cycled
+from harness.clients.asking import ask, batch_size, batches
+from harness.clients.batching import one_batch
 from harness.data import Dataset
 from harness.errors import Refused
 from harness.suite.check import Context, Need, Violation, check, needs
@@ -43,7 +44,7 @@ def test_a_row_sent_again(ctx: Context[Client]) -> None:
     if not alone.repeatable and len(alone.data.expected or ()) > 1:
         how += "; if one output is, list the others under `outputs`"
         # An output that is not per row, such as a timing, shows in a batch as a TargetError.
-        pair = cycled(alone.data, min(2, batch_size(ctx.client, alone.data)))
+        pair = one_batch(alone.data, min(2, batch_size(ctx.client, alone.data)))
         ctx.client.predict(pair, alone.encoding)
     for row in batches(alone.data.take(slice(4 if alone.repeatable else None)), 1):
         _send(ctx, row, alone.encoding, how)
@@ -54,11 +55,11 @@ def test_a_row_sent_again(ctx: Context[Client]) -> None:
 @check("consistency.batch_size", "required", cases=each_data, needs=_BATCHES)
 def test_any_batch_size(ctx: Context[Client]) -> None:
     """A row's answer is the same alone and in a batch of any size."""
-    alone = ctx.sample(ctx.case)
+    alone = ctx.sample(ctx.case, stackable=True)
     largest = min(ctx.client.max_batch(alone.data), 256)
     for size in sorted({min(size, largest) for size in (2, 3, 8, 17, 33, largest)}):
         how = f"in a batch of {size}{_ROWWISE_HINT}"
-        _send(ctx, cycled(alone.data, size, start=size), alone.encoding, how)
+        _send(ctx, one_batch(alone.data, size, start=size), alone.encoding, how)
 
 
 @check(
@@ -69,7 +70,7 @@ def test_any_batch_size(ctx: Context[Client]) -> None:
 )
 def test_any_row_order(ctx: Context[Client]) -> None:
     """Answers come in the order of the rows, whatever that order is."""
-    alone = ctx.sample(ctx.case)
+    alone = ctx.sample(ctx.case, stackable=True)
     data = alone.data.take(slice(ctx.client.max_batch(alone.data)))
     shuffled = np.random.default_rng(ctx.run.seed).permutation(len(data))
     for order in (np.arange(len(data)), np.arange(len(data))[::-1], shuffled):
@@ -79,12 +80,12 @@ def test_any_row_order(ctx: Context[Client]) -> None:
 @check("consistency.resize", "required", cases=each_data, needs=_BATCHES)
 def test_large_small_large(ctx: Context[Client]) -> None:
     """Answers stay right through a large batch, a small one, and a large one again."""
-    alone = ctx.sample(ctx.case)
+    alone = ctx.sample(ctx.case, stackable=True)
     large = min(ctx.client.max_batch(alone.data), 64)
     small = 2 if large > 2 else 1
     for step, size in enumerate((large, small, large)):
         how = f"as step {step + 1} of batches of {large}, {small} and {large}"
-        _send(ctx, cycled(alone.data, size, start=5 * step), alone.encoding, how)
+        _send(ctx, one_batch(alone.data, size, start=5 * step), alone.encoding, how)
 
 
 def _data_with_named_columns(ctx: Context[Client]) -> list[str]:

@@ -1,7 +1,7 @@
 """Do the exported metrics follow the requests?"""
 
 from harness.clients import Client
-from harness.clients.asking import cycled
+from harness.clients.batching import one_batch
 from harness.suite.check import Context, Inconclusive, Violation, check, needs
 from harness.suite.kit.metrics import MetricsPage
 
@@ -11,7 +11,7 @@ _REQUESTS = 11
 def _send(ctx: Context[Client], count: int) -> None:
     rows = ctx.rows()
     ctx.client.predict(
-        cycled(rows.data, min(count, ctx.client.max_batch(rows.data))), rows.encoding
+        one_batch(rows.data, min(count, ctx.client.max_batch(rows.data))), rows.encoding
     )
 
 

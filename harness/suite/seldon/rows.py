@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from harness import payloads
 from harness.clients import Request
+from harness.clients.batching import stacked
 from harness.clients.seldon import SeldonClient
 from harness.data import Dataset
 from harness.errors import CannotEncode
@@ -27,7 +28,10 @@ def first_row(ctx: Context[SeldonClient], *encodings: str) -> Row:
         for name in each_data(ctx.target, ctx.endpoint):
             try:
                 data = ctx.rows(name, encoding).data.take([0])
-                return Row(data, encoding, payloads.seldon_json(data.rows, encoding))
+                rows, batch_axis = stacked(data).rows, ctx.target.batch_axis
+                return Row(
+                    data, encoding, payloads.seldon_json(rows, encoding, batch_axis=batch_axis)
+                )
             except CannotEncode as error:
                 failure = error
     raise failure

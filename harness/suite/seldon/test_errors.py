@@ -51,6 +51,7 @@ def _bad_request(ctx: Context[SeldonClient]) -> Request:
         data["tensor"]["values"] = [*values, 1.0] if ctx.case == "tensor-too-long" else values[:-1]
         return ctx.client.request("predict", {"data": data})
     data = first_row(ctx, "ndarray").message["data"]
+    ctx.require(needs.batch_axis)
     row = data["ndarray"][0]
     if ctx.case == "missing-column":
         data = {"names": data["names"][:-1], "ndarray": [row[:-1]]}

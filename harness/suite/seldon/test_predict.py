@@ -1,5 +1,7 @@
 """Does the target's own model answer in Seldon's terms, however it is asked?"""
 
+from base64 import b64decode
+
 import numpy as np
 
 from harness.clients.seldon import SeldonClient
@@ -100,7 +102,8 @@ def test_forms(ctx: Context[SeldonClient]) -> None:
     if ctx.case == "form":
         request = as_form(request)
     elif ctx.case == "multipart":
-        request = as_multipart(request, row.message)
+        files = {key: b64decode(text) for key, text in row.message.items() if key == "binData"}
+        request = as_multipart(request, row.message | files)
     else:
         request = as_query(client.request("predict", row.message, "Model"))
         ctx.require(Need("a row that fits in a URL", lambda _: len(request.path) <= _LONGEST_URL))
@@ -120,6 +123,8 @@ def test_layouts(ctx: Context[SeldonClient]) -> None:
     data = dict(row.message["data"])
     if ctx.case == "unnamed":
         del data["names"]
+    elif not ctx.target.batch_axis:
+        raise NothingToJudge("without a batch axis, that is the usual request")
     elif row.encoding == "tensor":
         data["tensor"] = data["tensor"] | {"shape": [len(data["tensor"]["values"])]}
     else:

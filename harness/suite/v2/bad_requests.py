@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness.clients import Request
+from harness.codecs.binary_data import HALF_FLOATS
 from harness.codecs.tensors import Tensor
 from harness.suite.check import NothingToJudge
 from harness.suite.v2.calls import UNKNOWN
@@ -39,8 +40,9 @@ def _declaring(valid: InferRequest, key: str, value: Any) -> Request:
 
 
 def _wrong_count(valid: InferRequest) -> Request:
-    rows, *rest = valid.inputs[0].values.shape
-    return _declaring(valid, "shape", [rows + 1, *rest])
+    first, *rest = valid.inputs[0].values.shape or (1,)
+    # An axis of length 0 would keep the count right, whatever the others say.
+    return _declaring(valid, "shape", [first + 1, *(size or 1 for size in rest)])
 
 
 def _negative_shape(valid: InferRequest) -> Request:
@@ -62,9 +64,11 @@ def _wrong_name(valid: InferRequest) -> Request:
 def _wrong_width(valid: InferRequest) -> Request:
     values = valid.inputs[0].values
     shape = _declared_shape(valid)
-    if len(shape) > 1 and shape[-1] == -1:
+    first_of_row = 1 if valid.client.target.batch_axis else 0
+    if shape[first_of_row:][-1:] == (-1,):
         raise NothingToJudge("the metadata allows any width")
-    wider = np.concatenate([values, values], -1) if values.ndim > 1 else np.stack([values] * 2, 1)
+    widen = np.concatenate if values.ndim > first_of_row else np.stack
+    wider = widen([values, values], -1)
     return _with_first(valid, values=wider)
 
 
@@ -72,6 +76,8 @@ def _uneven_inputs(valid: InferRequest) -> Request:
     values = valid.inputs[0].values
     if len(valid.inputs) < 2:
         raise NothingToJudge("the model has one input")
+    if not valid.client.target.batch_axis:
+        raise NothingToJudge("without a batch axis, inputs may differ in length")
     return _with_first(valid, values=np.concatenate([values, values[:1]]))
 
 
@@ -79,15 +85,25 @@ def _duplicate_input(valid: InferRequest) -> Request:
     return valid.encoded(inputs=[*valid.inputs, valid.inputs[0]])
 
 
+def _no_inputs(valid: InferRequest) -> Request:
+    named = valid.client.target.data_named().inputs
+    if named and all(spec.optional for spec in named):
+        raise NothingToJudge("every input is optional")
+    return valid.encoded(inputs=())
+
+
 def _wrong_type(valid: InferRequest) -> Request:
     """Words under a numeric datatype. No coercion can turn them into numbers."""
     numeric = [entry for entry in valid.inputs if entry.values.dtype.kind in "iuf"]
     is_grpc = valid.client.endpoint.is_grpc
-    if not numeric or (is_grpc and any(e.datatype == "FP16" for e in valid.inputs)):
+    if not numeric or (is_grpc and any(e.datatype in HALF_FLOATS for e in valid.inputs)):
         raise NothingToJudge("the model has no input that can be sent as typed numbers")
     words = Tensor(numeric[0].name, "BYTES", np.full(numeric[0].values.shape, "word", object))
     inputs = [words, *(entry for entry in valid.inputs if entry is not numeric[0])]
-    worded = replace(valid, inputs=inputs, encoding="typed" if is_grpc else "json")
+    binary = [name for name in valid.binary_inputs if name != words.name]
+    worded = replace(
+        valid, inputs=inputs, encoding="typed" if is_grpc else "json", binary_inputs=binary
+    )
     return _declaring(worded, "datatype", numeric[0].datatype)
 
 
@@ -97,7 +113,9 @@ def _cut_short(valid: InferRequest) -> Request:
 
 
 def _ragged(document: dict[str, Any]) -> None:
-    first = document["inputs"][0]
+    first = next((entry for entry in document["inputs"] if entry.get("data")), None)
+    if first is None:
+        raise NothingToJudge("no input has data in JSON")
     first["data"] = [first["data"], []]
 
 
@@ -106,7 +124,7 @@ def _raw_and_typed(message: Any) -> None:
 
 
 def _raw_size(message: Any) -> None:
-    message.raw_input_contents[0] = message.raw_input_contents[0][:-1]
+    message.raw_input_contents[0] = message.raw_input_contents[0][:-1] or b"\0"
 
 
 COMMON: dict[str, Mutation] = {
@@ -121,13 +139,13 @@ COMMON: dict[str, Mutation] = {
     "wrong_type": _wrong_type,
     "uneven_inputs": _uneven_inputs,
     "duplicate_input": _duplicate_input,
-    "no_inputs": _changed(inputs=()),
+    "no_inputs": _no_inputs,
 }
 _REST_ONLY: dict[str, Mutation] = {
     "broken_json": _cut_short,
     "missing_field": _changed(edit=lambda document: document["inputs"][0].pop("shape")),
     "numeric_id": _changed(edit=lambda document: document.update(id=42)),
-    "ragged": _changed(edit=_ragged),
+    "ragged": _changed(encoding="json", edit=_ragged),
 }
 _GRPC_ONLY: dict[str, Mutation] = {
     "raw_and_typed": _changed(encoding="raw", edit=_raw_and_typed),

@@ -6,11 +6,11 @@ from typing import Any
 from harness.clients import Response, status
 from harness.clients.seldon_executor import NO_SUCH_MODEL
 from harness.clients.v2 import V2Client
-from harness.codecs import strict_json
+from harness.codecs import binary_data, strict_json
+from harness.codecs.binary_data import EXTENSION
 from harness.codecs.strict_json import expect, optional
 from harness.errors import HarnessError, MalformedReply, Refused
 from harness.suite.check import Context, Need, Violation, needs
-from harness.suite.v2.binary import EXTENSION
 
 UNKNOWN = NO_SUCH_MODEL
 NO_SUCH_ROUTE = status.NO_SUCH_CALL | {501}
@@ -63,6 +63,8 @@ def listed_versions(ctx: Context[V2Client]) -> list[str]:
 
 
 def _offers_binary(ctx: Context[V2Client]) -> bool:
+    if "binary" in ctx.endpoint.encodings:
+        return True
     # On a probe model, `ctx.target` is the probe, and the target of the same name declares it.
     if any(p.binary for t in ctx.run.targets if t.name == ctx.target.name for p in t.probes):
         return True
@@ -80,7 +82,8 @@ binary_extension = Need(
 def json_body(ctx: Context[V2Client], response: Response) -> dict[str, Any]:
     """Empty unless the body is a JSON object."""
     try:
-        return expect(strict_json.parse(response.body, ctx.target.limits), dict, "the body")
+        head = binary_data.split(response.body, response.headers)[0]
+        return expect(strict_json.parse(head, ctx.target.limits), dict, "the body")
     except MalformedReply:
         return {}
 

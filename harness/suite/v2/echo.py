@@ -31,7 +31,7 @@ def sum_input(ctx: Context[V2Client], datatype: str, values: Any) -> Tensor:
 
 
 def every_encoding(target: Target, endpoint: Endpoint) -> tuple[str, ...]:
-    return endpoint.encodings if endpoint.is_grpc else (*endpoint.encodings, "binary")
+    return endpoint.encodings if endpoint.is_grpc else endpoint.traits.encodings
 
 
 def echo_request(

@@ -7,7 +7,9 @@ from typing import Any
 from harness import payloads, replies
 from harness.clients import Request, Response
 from harness.clients.asking import batch_size
+from harness.clients.batching import largest_group
 from harness.clients.v2 import V2Client, V2GrpcClient, V2RestClient
+from harness.codecs import binary_data, strict_json
 from harness.codecs.outputs import Prediction
 from harness.codecs.strict_json import optional
 from harness.codecs.tensors import Tensor
@@ -16,9 +18,9 @@ from harness.payloads import Tags
 from harness.protos import inference
 from harness.rows import Array
 from harness.suite.check import Context, NothingToJudge, Violation
-from harness.suite.v2 import binary
 
 _ROWS = 3
+_ROWS_TO_CHOOSE_FROM = 64
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class InferRequest:
     output_parameters: Tags = field(default_factory=dict)
     edit: Callable[[Any], object] | None = None
     """Changes the JSON document or the protobuf message just before it is sent."""
+    row_count: int = 1
+    needed_parameters: Tags = field(default_factory=dict)
+    """Those of the target and its rows, which `parameters` are added to."""
+    binary_inputs: Sequence[str] = ()
+    """The inputs that travel as binary data even in the encoding json."""
+    binary_outputs: bool = False
 
     def encoded(self, **changes: Any) -> Request:
         client, infer = self.client, replace(self, **changes)
@@ -53,9 +61,7 @@ class InferRequest:
             return client.rpc("ModelInfer", _as_message(infer))
         assert isinstance(client, V2RestClient)
         route = f"{client.model_route(infer.model, infer.version)}/infer"
-        if infer.encoding == "binary":
-            return binary.request(client.get(route).path, _as_document(infer), infer.inputs)
-        return client.post(route, _as_document(infer))
+        return Request(client.get(route).path, *binary_data.join(*_as_document(infer)))
 
     def send(self, **changes: Any) -> Response:
         return self.client.send(self.encoded(**changes))
@@ -74,9 +80,25 @@ class InferRequest:
 def valid_request(ctx: Context[V2Client], encoding: str | None = None) -> InferRequest:
     """The target's first few rows, as any prediction would send them."""
     client, target, rows = ctx.client, ctx.target, ctx.rows(encoding=encoding)
-    data = rows.data.take(slice(min(_ROWS, batch_size(client, rows.data))))
-    inputs, outputs = client.tensors(data), client.wanted_outputs()
-    return InferRequest(client, inputs, rows.encoding, target.model, target.version, outputs)
+    data = largest_group(rows.data.take(slice(_ROWS_TO_CHOOSE_FROM)))
+    data = data.take(slice(min(_ROWS, batch_size(client, data))))
+    valid = InferRequest(
+        client,
+        client.tensors(data, rows.encoding),
+        rows.encoding,
+        target.model,
+        target.version,
+        client.wanted_outputs(),
+        row_count=len(data),
+        needed_parameters=client.parameters(data),
+    )
+    if not isinstance(client, V2RestClient):
+        return valid
+    return replace(
+        valid,
+        binary_inputs=client.binary_inputs(valid.inputs, "json"),
+        binary_outputs=client.wants_binary_outputs(rows.encoding),
+    )
 
 
 def read_reply(client: V2Client, response: Response) -> Reply:
@@ -86,7 +108,9 @@ def read_reply(client: V2Client, response: Response) -> Reply:
         message = replies.parse_proto(inference.ModelInferResponse, response.body)
         parameters = {o.name: replies.read_parameters(o.parameters) for o in message.outputs}
         return Reply(replies.v2_proto(message), parameters, message)
-    document, prediction = binary.decode(response, client.target.limits)
+    head, raw = binary_data.split(response.body, response.headers)
+    document = strict_json.parse(head, client.target.limits)
+    prediction = replies.v2_json(document, raw)
     parameters = {
         output["name"]: optional(output.get("parameters"), dict, "an output's `parameters`")
         for output in document["outputs"]
@@ -119,22 +143,22 @@ def require_same_answer(
         )
 
 
-def _as_document(infer: InferRequest) -> dict[str, Any]:
-    is_binary = infer.encoding == "binary"
-    document = payloads.v2_json(
-        () if is_binary else infer.inputs,
+def _as_document(infer: InferRequest) -> tuple[dict[str, Any], list[bytes]]:
+    every_input = [tensor.name for tensor in infer.inputs]
+    document, raws = payloads.v2_rest(
+        infer.inputs,
         outputs=infer.outputs,
         request_id=infer.id,
-        tags=infer.parameters,
+        tags={**infer.needed_parameters, **infer.parameters},
+        binary_inputs=every_input if infer.encoding == "binary" else infer.binary_inputs,
+        binary_outputs=infer.binary_outputs,
     )
-    if is_binary:
-        document["inputs"] = binary.entries(infer.inputs)
     for side, values in (("inputs", infer.input_parameters), ("outputs", infer.output_parameters)):
         for entry in document.get(side, ()) if values else ():
             entry.setdefault("parameters", {}).update(values)
     if infer.edit:
         infer.edit(document)
-    return document
+    return document, raws
 
 
 def _as_message(infer: InferRequest) -> Any:
@@ -145,7 +169,7 @@ def _as_message(infer: InferRequest) -> Any:
         version=infer.version,
         outputs=infer.outputs,
         request_id=infer.id,
-        tags=infer.parameters,
+        tags={**infer.needed_parameters, **infer.parameters},
     )
     for entry in message.inputs:
         payloads.set_parameters(entry.parameters, infer.input_parameters)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from harness.clients.v2 import V2Client
+from harness.codecs.binary_data import size_of
 from harness.rows import missing
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
-from harness.suite.v2.binary import is_binary
 from harness.suite.v2.calls import binary_extension
 from harness.suite.v2.inference import require_same_answer, valid_request
 from harness.suite.v2.sources import BINARY_EXTENSION, REST
@@ -20,7 +20,9 @@ from harness.suite.v2.sources import BINARY_EXTENSION, REST
 )
 def test_inputs(ctx: Context[V2Client]) -> None:
     """Where the extension is offered, binary inputs get the same answer as JSON."""
-    valid = valid_request(ctx)
+    valid = replace(valid_request(ctx), encoding="json")
+    if len(valid.binary_inputs) == len(valid.inputs):
+        raise NothingToJudge("JSON can carry none of the inputs, so there is nothing to compare")
     if any(missing(entry.values).any() for entry in valid.inputs if entry.values.dtype.kind != "f"):
         raise NothingToJudge("the first rows hold a null, which binary data cannot represent")
     outputs = valid.ask(encoding="binary").prediction.outputs
@@ -40,10 +42,10 @@ def test_outputs(ctx: Context[V2Client]) -> None:
     valid = valid_request(ctx)
     if ctx.case == "binary_data":
         valid = replace(valid, outputs=list(valid.ask().prediction.outputs))
-        reply = valid.ask(output_parameters={ctx.case: True})
+        reply = valid.ask(binary_outputs=False, output_parameters={ctx.case: True})
     else:
         valid = replace(valid, outputs=())
-        reply = valid.ask(parameters={ctx.case: True})
-    if not all(map(is_binary, reply.message["outputs"])):
+        reply = valid.ask(binary_outputs=False, parameters={ctx.case: True})
+    if None in map(size_of, reply.message["outputs"]):
         raise Violation(f"an output came as JSON in spite of `{ctx.case}`")
     require_same_answer(ctx, valid, reply.prediction.outputs, "asking for binary data")

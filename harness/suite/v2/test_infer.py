@@ -1,5 +1,6 @@
 """The inference request and its reply: required fields, ids and requested outputs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.clients.v2 import V2Client
@@ -35,7 +36,7 @@ def test_reply(ctx: Context[V2Client]) -> None:
     valid = valid_request(ctx, ctx.case)
     response = valid.send()
     require_200(response)
-    ctx.client.read(response, len(valid.inputs[0].values))
+    ctx.client.read(response, valid.row_count)
     if ctx.endpoint.is_grpc:
         is_raw = bool(read_reply(ctx.client, response).message.raw_output_contents)
         ctx.note(reply="raw" if is_raw else "typed")
@@ -101,8 +102,16 @@ def test_minimal(ctx: Context[V2Client]) -> None:
 
 
 def _output_names(valid: InferRequest) -> list[str]:
+    """The declared names, unless replies spell them otherwise."""
     declared = valid.client.signature.output_names
-    return list(declared or valid.ask(outputs=()).prediction.outputs)[:_MOST_OUTPUTS]
+    received = list(valid.ask(outputs=()).prediction.outputs)
+    is_respelled = not declared or _is_respelled(declared, received)
+    return list(received if is_respelled else declared)[:_MOST_OUTPUTS]
+
+
+def _is_respelled(declared: Sequence[str], received: Sequence[str]) -> bool:
+    """Whether as many outputs came, under other names. v2.metadata.replies reports that."""
+    return len(declared) == len(received) and set(declared) != set(received)
 
 
 @check("v2.outputs.all", "required", source=_REQUEST, needs=[needs.data])
@@ -112,6 +121,8 @@ def test_all_outputs(ctx: Context[V2Client]) -> None:
     if not declared:
         raise NothingToJudge("the metadata declares no output")
     received = list(valid_request(ctx).ask(outputs=()).prediction.outputs)
+    if _is_respelled(declared, received):
+        raise NothingToJudge("the reply names its outputs otherwise; see v2.metadata.replies")
     if absent := [name for name in declared if name not in received]:
         raise Violation(f"output {absent[0]!r} is missing", expected=declared, received=received)
 

@@ -35,16 +35,16 @@ _MISTYPED: dict[str, tuple[str, Any]] = {
 
 
 def _nest(document: dict[str, Any]) -> None:
-    for entry in document["inputs"]:
+    for entry in (entry for entry in document["inputs"] if "data" in entry and entry["shape"]):
         entry["data"] = np.array(entry["data"], object).reshape(entry["shape"]).tolist()
 
 
 @check("v2.tensor.nested", "required", source=_DATA, on=REST, needs=[needs.data])
 def test_nested(ctx: Context[V2Client]) -> None:
     """Nested data gets the same answer as flat data."""
-    valid = valid_request(ctx)
-    if all(entry.values.ndim < 2 for entry in valid.inputs):
-        raise NothingToJudge("every input has one axis, so flat and nested data are the same")
+    valid = replace(valid_request(ctx), encoding="json")
+    if all(entry.values.ndim < 2 or entry.name in valid.binary_inputs for entry in valid.inputs):
+        raise NothingToJudge("no input in JSON has two axes, so flat and nested data are the same")
     outputs = valid.ask(edit=_nest).prediction.outputs
     require_same_answer(ctx, valid, outputs, "nesting the data")
 
@@ -52,7 +52,10 @@ def test_nested(ctx: Context[V2Client]) -> None:
 @check("v2.tensor.reply_nesting", "required", source=_DATA, on=REST, needs=[needs.data])
 def test_reply_nesting(ctx: Context[V2Client]) -> None:
     """A reply's data is flat, or nested as its shape says."""
-    for entry in valid_request(ctx).ask().message["outputs"]:
+    entries = [entry for entry in valid_request(ctx).ask().message["outputs"] if "data" in entry]
+    if not entries:
+        raise NothingToJudge("every output comes as binary data")
+    for entry in entries:
         if not isinstance(entry["data"], list):  # a scalar
             continue
         nesting = flatten(entry["data"], "`data`")[1]
@@ -65,7 +68,7 @@ def test_reply_nesting(ctx: Context[V2Client]) -> None:
             )
 
 
-@check("v2.tensor.column", "recommended", disruptive=True, needs=[needs.data])
+@check("v2.tensor.column", "recommended", disruptive=True, needs=[needs.data, needs.batch_axis])
 def test_column(ctx: Context[V2Client]) -> None:
     """A column gets the same answer as [N] and as [N, 1], or one of them is refused."""
     valid = valid_request(ctx)

@@ -22,6 +22,7 @@ TYPES = {
     "INT32": ("i", "int"),
     "INT64": ("q", "int64"),
     "FP16": ("e", None),
+    "BF16": ("H", None),
     "FP32": ("f", "fp32"),
     "FP64": ("d", "fp64"),
     "BYTES": (None, "bytes"),
@@ -36,6 +37,7 @@ class Tensor:
     values: list
     """Flat. BYTES elements are bytes."""
     parameters: dict = field(default_factory=dict)
+    is_json: bool = False
 
 
 @dataclass
@@ -50,10 +52,13 @@ class Message:
     wanted: dict = field(default_factory=dict)
     """The parameters of each requested output."""
     raw: bool = False
+    is_rest: bool = False
 
 
 def _unpack(datatype, raw, has):
     code = TYPES[datatype][0]
+    if datatype == "BF16":  # the upper half of an FP32
+        return [struct.unpack("<f", b"\0\0" + h)[0] for (h,) in struct.iter_unpack("2s", raw)]
     if code:
         return [value for (value,) in struct.iter_unpack(_order(has) + code, raw)]
     elements = []
@@ -68,6 +73,8 @@ def _unpack(datatype, raw, has):
 
 def _pack(tensor, has):
     code = TYPES[tensor.datatype][0]
+    if tensor.datatype == "BF16":
+        return b"".join(struct.pack("<f", value)[2:] for value in tensor.values)
     if code:
         return struct.pack(f"{_order(has)}{len(tensor.values)}{code}", *tensor.values)
     return b"".join(struct.pack("<I", len(element)) + element for element in tensor.values)
@@ -112,12 +119,14 @@ def read_rest(call, has):
             if has("flat_only") and data != entry["data"]:
                 raise BadInput("nested data")
             values = [_from_json(datatype, element) for element in data]
-        tensors.append(Tensor(entry["name"], datatype, shape, values, parameters))
+        tensors.append(Tensor(entry["name"], datatype, shape, values, parameters, size is None))
     if not isinstance(document.get("id", ""), str):
         raise BadInput("the id is not a string")
     wanted = {entry["name"]: entry.get("parameters", {}) for entry in document.get("outputs", ())}
     parameters = document.get("parameters", {})
-    return Message(tensors, id=document.get("id"), parameters=parameters, wanted=wanted)
+    return Message(
+        tensors, id=document.get("id"), parameters=parameters, wanted=wanted, is_rest=True
+    )
 
 
 def _to_json(element, has):
