@@ -10,7 +10,6 @@ import typer
 
 from harness import __version__
 from harness._util.interrupts import Interrupts
-from harness._util.text import lead_in, own_fault, sanitize
 from harness.errors import CallError, HarnessError, ServerFailed
 
 _COMMANDS = [
@@ -81,6 +80,8 @@ def run() -> int:
 
 
 def _message(error: Exception) -> str:
+    from harness._util.text import lead_in, own_fault, sanitize
+
     is_explained = isinstance(error, HarnessError | CallError | OSError)
     message = sanitize(str(error) if is_explained else own_fault(error), None)
     if "--without-rows" in sys.argv and (start := lead_in(message)) != message:
