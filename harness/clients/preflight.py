@@ -111,7 +111,8 @@ def make_contact(client: Client, data: Dataset | None, encoding: str | None = No
             contact = _send_row(client, row.data, request)
             if contact.failure is None:
                 return contact
-            if not failures and isinstance(contact.failure, Refused):
+            is_passing = status.has_status(contact.failure, status.TRANSIENT)
+            if not failures and isinstance(contact.failure, Refused) and not is_passing:
                 blame_spelling(client, row.data, row.encoding)
             failures.append(contact)
     except TimedOut:

@@ -148,3 +148,11 @@ def test_only_small_errors_point_to_the_tolerance(error, advice):
     expected = {"score": np.array([0.123456789, 0.987654321])}
     said = rounding_advice(expected, {"score": expected["score"] + error}, Tolerance())
     assert advice in said and bool(said) == bool(advice)
+
+
+def test_a_rate_limit_is_not_taken_for_a_misspelled_column():
+    replies = iter([Reply(429)])
+    with http_server(lambda _: next(replies, json_reply({"predictions": [1]}))) as url:
+        target = target_of(url, "sheet.csv")
+        with connect(target) as client:
+            assert make_contact(client, load_data(target.data[0])).failure is None
