@@ -118,7 +118,7 @@ def _combined(parts: Sequence[Comparison], differs: Array, error: Array) -> Comp
     )
 
 
-def _in_sequence(parts: Sequence[Comparison]) -> Comparison:
+def in_sequence(parts: Sequence[Comparison]) -> Comparison:
     """One comparison from those of consecutive rows."""
     differs = np.concatenate([part.differs for part in parts])
     return _combined(parts, differs, np.concatenate([part.error for part in parts]))
@@ -221,7 +221,7 @@ def _row_by_row(expected: Array, received: Array, bounds: Closeness, name: str) 
         if not mismatch and not (may_vary and _could_vary(ours, theirs, expected)):
             shapes = f"{list(theirs.shape[1:])}, not {list(ours.shape[1:])}"
             mismatch = f"a row of {name!r} has shape {shapes}"
-    whole = _in_sequence(parts)
+    whole = in_sequence(parts)
     return replace(whole, mismatches=(mismatch,)) if mismatch else whole
 
 
@@ -248,7 +248,7 @@ def _compare_stacked(expected: Array, received: Array, bounds: Closeness, name: 
     if count > 1 and expected.size > BLOCK_ELEMENTS:
         step = max(1, BLOCK_ELEMENTS // width)
         blocks = (slice(start, start + step) for start in range(0, count, step))
-        return _in_sequence(
+        return in_sequence(
             [_compare_stacked(expected[rows], received[rows], bounds, name) for rows in blocks]
         )
     mismatches: tuple[str, ...] = ()

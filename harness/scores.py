@@ -1,12 +1,16 @@
 """Accuracy and AUC of a model's answers against labels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from harness.compare import per_row, varies_by_row
 from harness.errors import TargetError
-from harness.rows import Answers, Array, as_column, by_row, cells, missing
+from harness.rows import Answers, Array, as_column, by_row, cells, join, missing
 from harness.target.base import suggestion
 from harness.target.model import Accuracy
+
+_NO_LABELS = "the `label` column is empty"
 
 
 def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, float]:
@@ -24,7 +28,7 @@ def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, floa
     output, truth = output[labelled], cells(labels[labelled])
     output = per_row(output)
     if not truth:
-        raise TargetError("the `label` column is empty")
+        raise TargetError(_NO_LABELS)
     positive_scores: Array | None = None
     classes = list(settings.classes) or list(range(output.shape[1] if output.ndim == 2 else 2))
     if output.ndim == 2 and output.dtype.kind in "iuf" and output.shape[1] == len(classes):
@@ -50,6 +54,28 @@ def score(answers: Answers, labels: Array, settings: Accuracy) -> dict[str, floa
     if positive_scores is not None and len(set(truth)) == 2:
         scores["auc"] = auc(positive_scores, as_column([label == classes[1] for label in truth]))
     return scores
+
+
+def score_parts(parts: Iterable[tuple[Answers, Array]], settings: Accuracy) -> dict[str, float]:
+    """As `score`, for answers and labels that come a few rows at a time.
+
+    Only AUC needs all rows at once. It does not apply to the scores of over two classes, which may
+    be too many to hold, so those are counted as they come.
+    """
+    held, right, labelled = [], 0, 0
+    for answers, labels in parts:
+        output = _predicting_output(answers, settings)
+        if output[:1].size <= 2:
+            held.append({"output": output, "label": labels})
+        elif count := int((~missing(labels)).sum()):
+            right += round(count * score(answers, labels, settings)["accuracy"])
+            labelled += count
+    if held:
+        whole = join(held)
+        return score({settings.output or "": whole["output"]}, whole["label"], settings)
+    if not labelled:
+        raise TargetError(_NO_LABELS)
+    return {"accuracy": right / labelled}
 
 
 def auc(scores: Array, positive: Array) -> float:

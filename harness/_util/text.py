@@ -118,6 +118,11 @@ class _Glimpse(reprlib.Repr):
         return repr(_masked_start(x, self.maxother)[0])
 
 
+def numbered(number: int, name: str | None) -> str:
+    """A number, with the name of what it counts to if that has one: "3 (tom.png)"."""
+    return f"{number:,}" + ("" if name is None else f" ({name})")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

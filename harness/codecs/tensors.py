@@ -42,6 +42,10 @@ DATATYPES = {
 }
 _DATATYPE_OF = {(info.dtype.kind, info.dtype.itemsize): name for name, info in DATATYPES.items()}
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_DECODE_IT_YOURSELF = (
+    "; files are sent as they are, so for a model that wants pixels or samples, decode and resize "
+    "them as in training, and save the arrays with numpy.savez"
+)
 _LENGTH = struct.Struct("<I")
 
 
@@ -92,7 +96,9 @@ def convert(
     dtype = dtype_of(datatype)
     absent = missing(column)
     if column.dtype == object and datatype != "BYTES":
-        refuse_where(~absent, name, column, f"which is not {datatype}")
+        is_files = any(isinstance(value, bytes) for value in column.flat)
+        advice = _DECODE_IT_YOURSELF if is_files else ""
+        refuse_where(~absent, name, column, f"which is not {datatype}{advice}")
         column = np.full(column.shape, np.nan)
     if datatype == "BYTES":
         texts = [v is None or isinstance(v, bytes) or is_text(v) for v in cells(column.ravel())]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness._util.text import sanitize
+from harness._util.text import numbered, sanitize
 from harness.data.formats import Table, open_table
 from harness.data.formats.base import PARAMETERS
 from harness.data.formats.parquet import ParquetTable
@@ -40,11 +40,6 @@ _FEWEST_SAMPLED = 4
 def rows_per_chunk(row_size: int) -> int:
     """How many rows of this many bytes to hold at once."""
     return max(1, min(_MOST_ROWS_AT_ONCE, _CHUNK_BYTES // max(row_size, 1)))
-
-
-def name_row(position: int, name: object = None) -> str:
-    """A row as every message names it: "row 3", or "row 3 (cats/tom.png)"."""
-    return f"row {position + 1:,}" + ("" if name is None else f" ({sanitize(str(name), 200)})")
 
 
 @dataclass(frozen=True)
@@ -83,9 +78,13 @@ class Dataset:
         return {name: array for name in names if (array := getattr(self, name)) is not None}
 
     def row_name(self, row: int) -> str:
-        """The name for messages of the row at this place among these rows."""
-        name = None if self.row_names is None else self.row_names[row]
-        return name_row(int(self.positions[row]), name)
+        """How messages name the row at this place: "row 3", or "row 3 (cats/tom.png)"."""
+        return f"row {numbered(int(self.positions[row]) + 1, self.own_name(row))}"
+
+    def own_name(self, row: int) -> str | None:
+        """What the file calls the row, if anything."""
+        name = None if self.row_names is None else cells(self.row_names[row : row + 1])[0]
+        return None if name is None else sanitize(str(name), 200)
 
     def sample(self, count: int, seed: int) -> "Dataset":
         """At most `count` different rows, the same for the same seed."""
@@ -169,6 +168,30 @@ class DataFile:
                 columns[self.roles.row_name] if self.roles.row_name else None,
             )
 
+    def sample(self, count: int, seed: int = 0, rare: int = 0) -> Dataset:
+        """At most `count` of the file's rows, in its order, without holding the others.
+
+        Up to `rare` more rows follow them, whose answers or labels few of those have.
+        Both numbers are cut where the rows would take more than 16 MB.
+        """
+        fitting = max(_FEWEST_SAMPLED, _SAMPLE_BYTES // max(self.largest_row, 1))
+        count, rare = min(count, fitting), min(rare, fitting // 4)
+        chosen = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
+        parts: list[Dataset] = []
+        spare: list[Dataset] = []
+        for chunk in self.chunks():
+            is_chosen = np.isin(chunk.positions, chosen)
+            parts.append(chunk.take(is_chosen))
+            if rare and not is_chosen.all() and (chunk.expected or chunk.labels is not None):
+                others = chunk.take(~is_chosen).stratified(2 * rare, seed)
+                spare = [_joined([*spare, others], self.spec).stratified(2 * rare, seed)]
+        rows = _joined([part for part in parts + spare if len(part)], self.spec)
+        if not spare:
+            return rows
+        numbers, sampled = rows.strata(), len(rows) - len(spare[0])
+        is_rare = np.bincount(numbers[:sampled], minlength=len(rows))[numbers[sampled:]] < rare
+        return rows.take(np.r_[:sampled, sampled + np.flatnonzero(is_rare)[:rare]])
+
     def _rows(self, columns: Mapping[str, Array]) -> Rows:
         return Rows({theirs: columns[ours] for theirs, ours in self.roles.inputs.items()})
 
@@ -189,29 +212,8 @@ def load_data(spec: Data) -> Dataset:
 
 
 def load_sample(spec: Data, count: int, seed: int = 0, rare: int = 0) -> Dataset:
-    """At most `count` of the file's rows, in its order, without holding the others.
-
-    Up to `rare` more rows follow them, whose answers or labels few of those have. Both numbers
-    are cut where the rows are so large that they would take over 16 MB.
-    """
-    file = DataFile(spec)
-    fitting = max(_FEWEST_SAMPLED, _SAMPLE_BYTES // max(file.largest_row, 1))
-    count, rare = min(count, fitting), min(rare, fitting // 4)
-    chosen = np.random.default_rng(seed).choice(len(file), min(count, len(file)), replace=False)
-    parts: list[Dataset] = []
-    spare: list[Dataset] = []
-    for chunk in file.chunks():
-        is_chosen = np.isin(chunk.positions, chosen)
-        parts.append(chunk.take(is_chosen))
-        if rare and not is_chosen.all() and (chunk.expected or chunk.labels is not None):
-            others = chunk.take(~is_chosen).stratified(2 * rare, seed)
-            spare = [_joined([*spare, others], spec).stratified(2 * rare, seed)]
-    rows = _joined([part for part in parts + spare if len(part)], spec)
-    if not spare:
-        return rows
-    numbers, sampled = rows.strata(), len(rows) - len(spare[0])
-    is_rare = np.bincount(numbers[:sampled], minlength=len(rows))[numbers[sampled:]] < rare
-    return rows.take(np.r_[:sampled, sampled + np.flatnonzero(is_rare)[:rare]])
+    """A few rows of the file that a `[[data]]` names. See `DataFile.sample`."""
+    return DataFile(spec).sample(count, seed, rare)
 
 
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:

@@ -180,8 +180,8 @@ class Differences:
         for side, answered in (("OLD", old), ("NEW", new)):
             for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
                 if reasons:
-                    row, reason = data.positions[min(reasons)] + 1, reasons[min(reasons)]
-                    self.examples.setdefault(side + what, f"{side} {what} row {row:,}: {reason}")
+                    row, reason = data.row_name(min(reasons)), reasons[min(reasons)]
+                    self.examples.setdefault(side + what, f"{side} {what} {row}: {reason}")
 
     def _keep_worst(
         self, data: Dataset, old: RowOutcomes, new: RowOutcomes, problem: Array, excess: Array
@@ -192,6 +192,7 @@ class Differences:
         for place in places[np.argsort(-excess[places], kind="stable")][:WORST_ROWS].tolist():
             row = DifferingRow(
                 row=int(data.positions[place]) + 1,
+                name=data.own_name(place),
                 problem=_PROBLEMS[problem[place]],
                 error=float(excess[place]) if np.isfinite(excess[place]) else None,
                 inputs={

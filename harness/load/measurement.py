@@ -139,7 +139,10 @@ class Measurement:
             curve=totals.latency.curve(),
             histogram=totals.latency.encoded(),
             seconds=seconds,
-            wrong_examples=totals.wrong_examples,
+            wrong_examples=[
+                wrong.model_copy(update={"name": self._origin.row_names.get(wrong.row)})
+                for wrong in totals.wrong_examples
+            ],
             error_kinds=sorted(totals.error_kinds.values(), key=lambda kind: -kind.count),
             generator=self._generator(),
             server_usage=self._usage,

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from harness.clients import Client, Request
@@ -50,6 +50,8 @@ class Provenance:
     skipped_rows: int
     checked_against: Literal["expected", "self", "form"]
     telling_rows: int | None = None
+    row_names: dict[int, str | None] = field(default_factory=dict)
+    """What the file calls the rows, by their number."""
 
 
 def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
@@ -99,10 +101,12 @@ def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provena
     elif asks:
         _require_usable(client, chosen)
         basis = "self"
+    named = range(0 if rows.row_names is None else len(rows))
+    names = {int(rows.positions[row]) + 1: rows.own_name(row) for row in named}
     different = len(set(rows.positions.tolist()))
     return (
         Workload(requests, batch, rows.expected, rows.labels, rows.positions),
-        Provenance(data.name, chosen.encoding, different, chosen.skipped, basis, telling),
+        Provenance(data.name, chosen.encoding, different, chosen.skipped, basis, telling, names),
     )
 
 

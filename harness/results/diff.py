@@ -96,6 +96,8 @@ class ErrorBin(Record):
 class DifferingRow(Record):
     row: int
     """Its place among the file's rows, counted from 1."""
+    name: str | None = None
+    """What the file calls it, such as the name of a picture."""
     problem: Literal["value", "label", "form", "refused by old", "refused by new"]
     error: float | None = None
     """None where the difference is not a number."""

@@ -53,6 +53,8 @@ class WrongAnswer(Record):
     """In the data file, counted from 1."""
     expected: str
     received: str
+    name: str | None = None
+    """What the file calls the row, such as the name of a picture."""
 
 
 class ErrorKind(Record):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness._util.text import counted
+from harness._util.text import counted, numbered
 from harness.report.layouts import charts
 from harness.report.layouts.blocks import Block, Chart, Layout, Shown, TableBlock, Tile, number
 from harness.results.diff import DiffReport, OutputDiff
@@ -118,7 +118,14 @@ def _rows(report: DiffReport) -> Iterator[Block]:
     ]
     flips = [[flip.output, flip.old, flip.new, f"{flip.rows:,}"] for flip in report.flips]
     worst = [
-        [f"{r.row:,}", r.problem, number(r.error), _answer(r.old), _answer(r.new), _pairs(r.inputs)]
+        [
+            numbered(r.row, r.name),
+            r.problem,
+            number(r.error),
+            _answer(r.old),
+            _answer(r.new),
+            _pairs(r.inputs),
+        ]
         for r in report.worst
     ]
     shares = ("condition", "of differing rows", "of the others")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from harness._util.text import counted
+from harness._util.text import counted, numbered
 from harness.report.layouts import charts
 from harness.report.layouts.blocks import (
     Block,
@@ -89,7 +89,9 @@ def _findings(report: LoadReport) -> Iterator[Block]:
 
 def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
     """Examples of a run's wrong answers and errors."""
-    rows = [[f"{one.row:,}", one.expected, one.received] for one in report.wrong_examples]
+    rows = [
+        [numbered(one.row, one.name), one.expected, one.received] for one in report.wrong_examples
+    ]
     yield TableBlock(
         "Wrong answers", ("row", "expected", "received"), rows, caption=caption, half=True
     )

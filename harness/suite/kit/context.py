@@ -4,25 +4,22 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar, cast
 
-import numpy as np
-
 from harness.clients import Client, Encodable
 from harness.clients.advice import small_error_advice
 from harness.clients.asking import (
     Sample,
-    ask,
-    batch_size,
     choose_rows,
     telling_rows,
     why_rows_cannot_tell,
 )
-from harness.clients.batching import in_row_order, largest_group, split
-from harness.clients.transport.exchange import Exchange, latest, unrecorded
-from harness.compare import Comparison, answer_at, answering, compare
+from harness.clients.batching import largest_group
+from harness.clients.transport.exchange import Exchange, unrecorded
+from harness.compare import Comparison, answer_at, answering
 from harness.data import Dataset
 from harness.results.conformance import Level, Measure
 from harness.rows import Answers
 from harness.suite.kit import needs
+from harness.suite.kit.all_answers import AllAnswers, Tally
 from harness.suite.kit.endings import Inconclusive, Unsupported, Violation
 from harness.suite.kit.run import Run
 from harness.target import Endpoint, Target
@@ -42,14 +39,6 @@ class Notes:
     level: Level | None = None
     doubt: str = ""
     """Why the rows could not have shown the fault. It turns a pass into `inconclusive`."""
-
-
-@dataclass(frozen=True)
-class AllAnswers:
-    rows: Encodable
-    answers: Answers
-    first_wrong: Exchange | None
-    """The first call that brought a wrong answer."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +94,7 @@ class Context(Generic[ClientType]):
         return self.on(cast(Endpoint, self.sibling_endpoint()))
 
     def data(self, name: str = "") -> Dataset:
-        """All rows of the file."""
+        """The rows of the file or, if it is large, a sample that includes its rare answers."""
         self.require(needs.data)
         return self.run.data(self.target, name)
 
@@ -117,17 +106,12 @@ class Context(Generic[ClientType]):
         )
 
     def all_answers(self, name: str = "", encoding: str | None = None) -> AllAnswers:
-        """The answer to every row that can be sent."""
+        """The answer to every row of the file that can be sent."""
         rows, client = self.rows(name, encoding), self.client
 
         def ask_all() -> AllAnswers:
-            parts, first_wrong, tolerance = [], None, self.target.tolerance
-            requests = split(rows.data, batch_size(client, rows.data))
-            for batch in map(rows.data.take, requests):
-                parts.append(ask(client, batch, rows.encoding))
-                if batch.expected and not compare(batch.expected, parts[-1], tolerance).same:
-                    first_wrong = first_wrong or latest()
-            return AllAnswers(rows, in_row_order(parts, requests), first_wrong)
+            chunks = self.run.chunks(self.target, name)
+            return AllAnswers(client, rows, chunks, self.run.scratch_file())
 
         return self.once(("all answers", rows.data.name, rows.encoding), ask_all)
 
@@ -192,23 +176,31 @@ class Context(Generic[ClientType]):
 
         `max_differing` holds exactly for a whole file, and leaves room for chance in a sample.
         """
-        assert data.expected is not None
-        comparison = compare(data.expected, received, self.target.tolerance)
-        if comparison.same:
+        tally = Tally(self.target.tolerance)
+        tally.add(data, received)
+        return self.require_all_same(tally, what, exchange, is_sample=is_sample)
+
+    def require_all_same(
+        self, tally: Tally, what: str, exchange: Exchange | None = None, *, is_sample: bool = True
+    ) -> Comparison:
+        """As `require_same`, for rows that were compared a few at a time."""
+        comparison = tally.comparison
+        if tally.first_wrong is None:
             return comparison
+        seen = f"{comparison.differs.sum():,} of {len(comparison.differs):,} rows {what}"
         if comparison.is_acceptable(is_sample=is_sample):
-            seen = f"{comparison.differs.sum():,} of {len(data):,} rows {what}"
             if comparison.differs.mean() > 0.5 and not comparison.is_acceptable():
                 raise Inconclusive(f"{seen}, which is too few rows to judge by `max_differing`")
             self.note(f"{seen}, which `max_differing` allows")
             return comparison
-        row, how = int(np.argmax(comparison.differs)), comparison.how
+        (data, received), how = tally.first_wrong, comparison.how
+        assert data.expected is not None
         raise Violation(
-            f"{comparison.differs.sum():,} of {len(data):,} rows {what}"
+            seen
             + (f" ({how})" if how else "")
             + ("" if "[tolerance]" in what else small_error_advice(data.expected, comparison)),
-            expected=f"{answer_at(data.expected, row)} for row {data.positions[row] + 1} "
-            f"of {data.name}: {data.rows.record(row)}",
-            received=answer_at(answering(data.expected, received), row),
+            expected=f"{answer_at(data.expected, 0)} for {data.row_name(0)} "
+            f"of {data.name}: {data.rows.record(0)}",
+            received=answer_at(answering(data.expected, received), 0),
             exchange=exchange,
         )

@@ -1,15 +1,16 @@
 """What the checks of one run share: clients, rows, answers, and which endpoints are out."""
 
+import tempfile
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 from harness.clients import Client, connect
 from harness.clients.preflight import Contact, make_contact, why_it_stays_down
 from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
 from harness.clients.transport.exchange import latest, unrecorded
-from harness.data import Dataset, load_data
+from harness.data import DataFile, Dataset
 from harness.errors import (
     CallError,
     CannotEncode,
@@ -22,6 +23,8 @@ from harness.suite.kit.outage import NotRun, Outage
 from harness.target import Endpoint, Target
 
 T = TypeVar("T")
+
+_RARE_ROWS = 32
 
 _MOST_FLOODS = 3
 _READINESS_SHARE = 0.25
@@ -59,10 +62,24 @@ class Run:
                 self._failures[key] = error
         raise self._failures[key]
 
-    def data(self, target: Target, name: str | None = None) -> Dataset:
+    def file(self, target: Target, name: str | None = None) -> DataFile:
         """The `[[data]]` with this name, or else the first."""
         spec = target.data_named(name or None)
-        return self.once(("data", spec.model_dump_json()), lambda: load_data(spec))
+        return self.once(("file", spec.model_dump_json()), lambda: DataFile(spec))
+
+    def data(self, target: Target, name: str | None = None) -> Dataset:
+        """The file's rows or, if it is large, a sample that includes its rare answers."""
+        file = self.file(target, name)
+        return self.once(("data", file), lambda: file.sample(len(file), self.seed, _RARE_ROWS))
+
+    def chunks(self, target: Target, name: str | None = None) -> Iterable[Dataset]:
+        """All of the file's rows. It is read again only if it is too large to hold."""
+        file, held = self.file(target, name), self.data(target, name)
+        return [held] if len(held) == len(file) else file.chunks()
+
+    def scratch_file(self) -> IO[bytes]:
+        """A temporary file that lasts until the end of the run."""
+        return self._closing.enter_context(tempfile.TemporaryFile())
 
     def client(self, target: Target, endpoint: Endpoint) -> Client:
         """A client for an endpoint that is known to work. Raises NotRun for any other."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from harness.clients import Client
 from harness.clients.advice import rounding_advice, spelling_advice
-from harness.compare import compare
+from harness.clients.asking import batches
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
-from harness.rows import Array, cells, take
-from harness.scores import score
+from harness.rows import Array, cells
+from harness.scores import score_parts
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
+from harness.suite.kit.all_answers import AllAnswers, Tally
 from harness.suite.kit.cases import each_data
-from harness.suite.kit.context import AllAnswers
 from harness.target import Target
 
 
@@ -22,14 +22,14 @@ from harness.target import Target
 def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
     """Every row gets its expected answer within tolerance, in every encoding that can carry it."""
     by_encoding = _every_encoding(ctx)
-    sent = [answered.rows for answered in by_encoding.values()]
-    ctx.note(encodings=", ".join(by_encoding), rows=max(len(rows.data) for rows in sent))
+    sent = list(by_encoding.values())
+    ctx.note(encodings=", ".join(by_encoding), rows=max(map(len, sent)))
     if (worst := max(sent, key=lambda rows: rows.skipped)).skipped:
         ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
     errors = []
     for encoding, answered in by_encoding.items():
-        data, answers, what = answered.rows.data, answered.answers, f"are wrong as {encoding}"
-        advice = rounding_advice(data.expected, answers, ctx.target.tolerance)
+        data, tally, what = answered.rows.data, answered.tally, f"are wrong as {encoding}"
+        advice = rounding_advice(data.expected, answered.answers, ctx.target.tolerance)
         what += advice or spelling_advice(ctx.client, data, encoding)
         if data.expected is None:
             ctx.note("self-consistent only", reference="self")
@@ -39,10 +39,11 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
                     "the answers are the rows themselves, as from an echo service; "
                     "check `url`, or add `expected` if the model is meant to do that"
                 )
-            answers = take(answers, np.searchsorted(data.positions, alone.data.positions))
+            tally = Tally(ctx.target.tolerance)
+            tally.add(alone.data, answered.at(alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
-        is_sample = data is not answered.rows.data
-        found = ctx.require_same(data, answers, what, answered.first_wrong, is_sample=is_sample)
+        is_sample = tally is not answered.tally
+        found = ctx.require_all_same(tally, what, answered.first_wrong, is_sample=is_sample)
         errors.append(found.max_abs_error)
     ctx.note(max_abs_error=max(errors))
 
@@ -84,8 +85,8 @@ def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
 def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
     """Accuracy and AUC against the labels reach the target's floors."""
     answered, declared = ctx.all_answers(ctx.case), ctx.target.accuracy
-    assert answered.rows.data.labels is not None
-    scores = score(answered.answers, answered.rows.data.labels, declared)
+    parts = ((answers, labels) for answers, labels in answered.replies() if labels is not None)
+    scores = score_parts(parts, declared)
     ctx.note(**scores)
     floors = {"accuracy": declared.min_accuracy, "auc": declared.min_auc}
     if not any(floors.values()):
@@ -97,7 +98,7 @@ def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
             raise Violation(
                 f"{name} is under its floor",
                 expected=f"at least {floor}",
-                received=f"{scores[name]:.4f} on {len(answered.rows.data):,} rows",
+                received=f"{scores[name]:.4f} on {len(answered):,} rows",
             )
 
 
@@ -134,17 +135,16 @@ def test_endpoints_agree(ctx: Context[Client]) -> None:
         except (CallError, HarnessError):
             ctx.run.has_stopped_answering(peer.target, peer.endpoint)
             continue
-        expected = theirs.rows.data.expected
-        if (
-            expected is not None
-            and not compare(expected, theirs.answers, tolerance).is_acceptable()
-        ):
+        if theirs.tally.first_wrong and not theirs.tally.comparison.is_acceptable():
             continue  # that endpoint fails accuracy.rows, so this one is not blamed
-        positions = ours.rows.data.positions, theirs.rows.data.positions
-        shared, here, there = np.intersect1d(*positions, return_indices=True)
+        shared, tally = np.intersect1d(ours.positions, theirs.positions), Tally(tolerance)
         if len(shared):
-            data = replace(ours.rows.data.take(here), expected=take(theirs.answers, there))
-            ctx.require_same(data, take(ours.answers, here), f"differ from those of {name}")
+            for chunk in ctx.run.chunks(ctx.target, ctx.case):
+                both = chunk.take(np.isin(chunk.positions, shared))
+                for rows in batches(both, min(ours.chunk_size, theirs.chunk_size)):
+                    data = replace(rows, expected=theirs.at(rows.positions))
+                    tally.add(data, ours.at(rows.positions))
+            ctx.require_all_same(tally, f"differ from those of {name}")
             compared.append(name)
     if not compared:
         raise NothingToJudge("no other endpoint gives sound answers to these rows")

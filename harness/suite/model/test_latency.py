@@ -1,5 +1,6 @@
 """Does the endpoint meet its latency objectives, under the same load engine as `harness load`?"""
 
+from harness._util.text import numbered
 from harness.clients import Client
 from harness.errors import HarnessError
 from harness.load import Plan, run_load
@@ -28,7 +29,7 @@ def test_objectives_are_met(ctx: Context[Client]) -> None:
     ctx.note(rate=declared.rate, requests=report.requests)
     if report.verdict == Verdict.FAIL:
         wrong, wanted = report.wrong_examples[:1], ", ".join(declared.objectives)
-        seen = [f"{w.received} for row {w.row}, not {w.expected}" for w in wrong]
+        seen = [f"{w.received} for row {numbered(w.row, w.name)}, not {w.expected}" for w in wrong]
         seen += [kind.example for kind in report.error_kinds[:1]]
         raise Violation(
             report.reason,

@@ -1,0 +1,132 @@
+"""An endpoint's answers to every row of a file, which is read and sent a chunk at a time."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import IO
+
+import numpy as np
+
+from harness.clients import Client, Encodable
+from harness.clients.asking import ask, batch_size
+from harness.clients.batching import joined, split
+from harness.clients.transport.exchange import Exchange, latest
+from harness.compare import Comparison, compare, in_sequence
+from harness.data import Dataset
+from harness.data.dataset import rows_per_chunk
+from harness.errors import CannotEncode
+from harness.rows import Answers, Array, row_bytes, take
+from harness.target.model import Tolerance
+
+_HELD_BYTES = 2**23
+
+
+@dataclass
+class Tally:
+    """The comparison of many rows, made a few at a time. It keeps the first row that differs."""
+
+    tolerance: Tolerance
+    first_wrong: tuple[Dataset, Answers] | None = None
+    _parts: list[Comparison] = field(default_factory=list)
+
+    def add(self, data: Dataset, received: Answers) -> None:
+        assert data.expected is not None
+        self._parts.append(comparison := compare(data.expected, received, self.tolerance))
+        if self.first_wrong is None and not comparison.same:
+            row = [int(np.argmax(comparison.differs))]
+            self.first_wrong = data.take(row), take(received, row)
+
+    @property
+    def comparison(self) -> Comparison:
+        whole = in_sequence(self._parts)
+        differing = {
+            allowance: np.concatenate([part.differing[allowance] for part in self._parts])
+            for allowance in self._parts[0].differing
+        }
+        return replace(whole, differing=differing)
+
+
+class AllAnswers:
+    """The answers wait in `spool`, so that memory does not grow with the file."""
+
+    def __init__(
+        self, client: Client, held: Encodable, chunks: Iterable[Dataset], spool: IO[bytes]
+    ) -> None:
+        self.encoding = held.encoding
+        self.skipped, self.reason = 0, ""
+        """How many of the file's rows the encoding cannot represent, and why."""
+        self.tally = Tally(client.target.tolerance)
+        """The comparison with `expected`, if the file has that."""
+        self.first_wrong: Exchange | None = None
+        """The first call that brought a wrong answer."""
+        self._held, self._spool, self._largest = held, spool, 0
+        self._offsets: list[int] = []
+        sent, first = [], None
+        for batch in self._batches(client, chunks):
+            answers = ask(client, batch, self.encoding)
+            first = first or take(answers, [0])
+            joined([first, take(answers, [0])])  # It raises if the outputs have changed.
+            if batch.expected:
+                self.tally.add(batch, answers)
+                self.first_wrong = self.first_wrong or (self.tally.first_wrong and latest())
+            self._largest = max(self._largest, int(row_bytes(answers).max()))
+            self._offsets.append(spool.tell())
+            pickle.dump((answers, batch.labels), spool)
+            sent.append(batch.positions)
+        self.positions: Array = np.concatenate(sent)
+        """The place in the file of each row that was sent."""
+        self._order = np.argsort(self.positions)
+        self._starts = np.cumsum([0, *map(len, sent)])
+
+    def _batches(self, client: Client, chunks: Iterable[Dataset]) -> Iterator[Dataset]:
+        for chunk in chunks:
+            try:
+                fit = client.encodable(chunk, self.encoding)
+            except CannotEncode as error:
+                self.skipped, self.reason = self.skipped + len(chunk), self.reason or str(error)
+                continue
+            self.skipped, self.reason = self.skipped + fit.skipped, self.reason or fit.reason
+            yield from map(fit.data.take, split(fit.data, batch_size(client, fit.data)))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def chunk_size(self) -> int:
+        """How many rows' answers to hold at once."""
+        return rows_per_chunk(self._largest)
+
+    def replies(self) -> Iterator[tuple[Answers, Array | None]]:
+        """The answers of each request, with the labels of its rows."""
+        return map(self._reply, range(len(self._offsets)))
+
+    def at(self, positions: Array) -> Answers:
+        """The answers of the rows at these places in the file, all of which were sent."""
+        sent = self._order[np.searchsorted(self.positions, positions, sorter=self._order)]
+        order = np.argsort(sent)
+        replies = np.searchsorted(self._starts, sent[order], side="right") - 1
+        numbers, firsts = np.unique(replies, return_index=True)
+        parts = [
+            take(self._reply(number)[0], rows - self._starts[number])
+            for number, rows in zip(numbers, np.split(sent[order], firsts[1:]), strict=True)
+        ]
+        return take(joined(parts), np.argsort(order))
+
+    def _reply(self, number: int) -> tuple[Answers, Array | None]:
+        self._spool.seek(self._offsets[number])
+        reply: tuple[Answers, Array | None] = pickle.load(self._spool)
+        return reply
+
+    @cached_property
+    def rows(self) -> Encodable:
+        """The rows of `ctx.rows`, or fewer of them if their answers are large."""
+        data, most = self._held.data, max(2, _HELD_BYTES // max(self._largest, 1))
+        return (
+            self._held if len(data) <= most else replace(self._held, data=data.stratified(most, 0))
+        )
+
+    @property
+    def answers(self) -> Answers:
+        """The answers to `rows`."""
+        return self.at(self.rows.data.positions)
