@@ -126,7 +126,7 @@ class Served:
             in_file = self._feed.renamed.get(name, name)
             if key := find_name(in_file, spec.rename):
                 columns[spec.rename[key]] = column
-            elif not find_name(in_file, spec.ignore):
+            elif not find_name(in_file, [*spec.ignore, spec.row_name or ""]):
                 columns[in_file if spec.file.name == self._feed.file else name] = column
         if spec.columns:
             columns = {name: columns[self._column(name, list(columns))] for name in spec.columns}

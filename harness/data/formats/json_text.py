@@ -105,6 +105,7 @@ class _Cursor:
                 raise self._not_json(error.msg) from None
             except (ValueError, RecursionError) as error:
                 raise self._not_json(str(error)) from None
+            self._require_within_limit(end)
             self._move_to(end)
             return place, value
 
@@ -114,9 +115,8 @@ class _Cursor:
 
     def _read_more(self) -> bool:
         """Double the unread text, so that a long value is parsed only a few times."""
+        self._require_within_limit(len(self._text))
         unread = len(self._text) - self._at
-        if unread > self._spec.max_row_bytes:
-            raise too_large(self._spec, f"the value on line {self._line}")
         pieces, added = [self._text[self._at :]], 0
         while added <= unread and (piece := next(self._pieces, "")):
             pieces.append(piece)
@@ -124,6 +124,10 @@ class _Cursor:
         if added:
             self._text, self._at = "".join(pieces), 0
         return bool(added)
+
+    def _require_within_limit(self, end: int) -> None:
+        if end - self._at > self._spec.max_row_bytes:
+            raise too_large(self._spec, f"the value on line {self._line}")
 
     def _not_json(self, why: str) -> DataError:
         return DataError(f"{self._spec.file}: line {self._line} is not JSON ({why})")

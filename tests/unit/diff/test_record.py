@@ -213,3 +213,13 @@ def test_the_commands_record_then_hold_another_server_to_it(tmp_path, monkeypatc
     report = json.loads((tmp_path / "reports" / "report.json").read_text())
     assert (report["kind"], report["rows"], report["differing"]) == ("diff", 40, 40)
     assert report["max_abs_error"] == pytest.approx(1e-4)
+
+
+def test_chunks_shrink_to_fit_large_answers_and_rows_keep_their_names(serve, out, monkeypatch):
+    monkeypatch.setattr("harness.data.dataset._CHUNK_BYTES", 8000)
+    old, done = serve("old", lambda row: [row["x"]] * 250, rows=10, data={"row_name": "n"}), []
+    record(old, out, progress=lambda rows, total: done.append(rows))
+    assert done == [0, 4, 8, 10]
+    assert run_diff(old, out).verdict == "pass"
+    new = serve("new", lambda row: [0.5] * 250, data={"row_name": "n"})
+    assert all(row.name == str(row.row - 1) for row in run_diff(out, new).worst)

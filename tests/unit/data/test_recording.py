@@ -1,0 +1,47 @@
+"""A recording gives back exactly the values that it was given."""
+
+import numpy as np
+import pytest
+
+from harness.data import load_data
+from harness.data.recording import RecordingHeader, RecordingWriter, RowOutcomes
+from harness.results.diff import Side
+from harness.rows import Rows, from_values, value_at
+from harness.target.data import Data
+
+VALUES = {
+    "boxes": [
+        np.ones((2, 4), "f4"),
+        np.ones(4, "f4"),
+        np.ones((0, 4), "f4"),
+        np.ones((1, 4), "f4"),
+    ],
+    "wide": [np.full(2000, value, "f2") for value in (0.1, np.nan, np.inf, -0.0)],
+    "bytes": [np.array([v] * n, object) for n, v in enumerate([b"", b"\xff\0", "é", b"a"])],
+    "absent": [np.array(1), None, np.array([2, 3]), np.array(4)],
+}
+
+
+def described(value):
+    return None if value is None else (value.shape, value.dtype, repr(value.tolist()))
+
+
+@pytest.mark.parametrize("rows_a_reply", [1, 4])
+def test_ragged_empty_wide_and_absent_values_come_back(tmp_path, rows_a_reply):
+    inputs = {name: from_values(values) for name, values in VALUES.items()}
+    parts = [
+        (places, {n: from_values([VALUES[n][p] for p in places]) for n in VALUES if n != "absent"})
+        for places in np.arange(4).reshape(-1, rows_a_reply)
+    ]
+    parameters = np.array([{"id": n} for n in range(4)])
+    header = RecordingHeader(source=Side(name="old", protocol="v2-rest"), data="rows", file="rows")
+    with (tmp_path / "pending").open("w") as file:
+        writer = RecordingWriter(file, None)
+        writer.add(Rows(inputs), None, RowOutcomes(parts), parameters, np.array([*"abcd"], object))
+        writer.write(tmp_path / "out.parquet", header)
+    data = load_data(Data(file=tmp_path / "out.parquet"))
+    data = data.take(np.argsort(data.positions))
+    assert (data.row_name(3), data.parameters[3]) == ("row 4 (d)", {"id": 3})
+    for name, column in [*data.rows.columns.items(), *data.expected.items()]:
+        found = [described(value_at(column, row)) for row in range(4)]
+        assert found == list(map(described, VALUES[name])), name
