@@ -163,7 +163,7 @@ def _decoded(column: Column, values: Sequence[Any]) -> Sequence[Any]:
     decoded = [cell and packing.decode(cell) for cell in values]
     if not column.packed:
         return decoded
-    return [None if cell is None else packing.unpack(cell, _dtype(column)) for cell in decoded]
+    return [packing.unpack(cell, _dtype(column)) for cell in decoded]
 
 
 def _column(column: Column, values: Sequence[Any]) -> Array:
@@ -183,6 +183,7 @@ class _Forms:
             self.packed = True
             return
         self.ranks.add(array.ndim - 1)
+        self.packed |= len(self.ranks) > 1  # A Parquet list has one depth.
         if array.dtype != object:
             self.types.add(array.dtype.name)
         elif not missing(array).all():
@@ -191,10 +192,10 @@ class _Forms:
 
     @property
     def type(self) -> str:
-        if len(self.ranks) == 1 and len(self.types) <= 1:
+        if len(self.types) <= 1:
             return next(iter(self.types), "text")
         # JSON replies give integers for one batch and fractions for the next.
-        return "float64" if (len(self.ranks), self.types) == (1, {"int64", "float64"}) else "json"
+        return "float64" if self.types == {"int64", "float64"} else "json"
 
     @property
     def sql_type(self) -> str:
