@@ -28,11 +28,17 @@ class Tally:
 
     tolerance: Tolerance
     first_wrong: tuple[Dataset, Answers] | None = None
+    extremes: Answers = field(default_factory=dict)
+    """The lowest and highest expected value of each output of floats."""
     _parts: list[Comparison] = field(default_factory=list)
 
     def add(self, data: Dataset, received: Answers) -> None:
         assert data.expected is not None
         self._parts.append(comparison := compare(data.expected, received, self.tolerance))
+        for name, output in data.expected.items():
+            if output.dtype.kind == "f" and (finite := output[np.isfinite(output)]).size:
+                ends = [finite.min(), finite.max(), *self.extremes.get(name, ())]
+                self.extremes[name] = np.array([min(ends), max(ends)])
         if self.first_wrong is None and not comparison.same:
             row = [int(np.argmax(comparison.differs))]
             self.first_wrong = data.take(row), take(received, row)

@@ -198,7 +198,7 @@ class Context(Generic[ClientType]):
         raise Violation(
             seen
             + (f" ({how})" if how else "")
-            + ("" if "[tolerance]" in what else small_error_advice(data.expected, comparison)),
+            + ("" if "[tolerance]" in what else small_error_advice(tally.extremes, comparison)),
             expected=f"{answer_at(data.expected, 0)} for {data.row_name(0)} "
             f"of {data.name}: {data.rows.record(0)}",
             received=answer_at(answering(data.expected, received), 0),

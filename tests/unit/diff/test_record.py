@@ -71,9 +71,11 @@ def test_rows_and_answers_of_every_kind_come_back_exactly(serve, out, tmp_path):
         {"id": 2**64 - 1, "huge": 2**70, "code": "007", "Code": "a", "v": [1], "x": 0.1 + 0.2},
         {"id": None, "huge": 1, "code": None, "Code": "é\0", "v": [1, 2], "x": None},
     ]
-    answers = iter([{"a": 1, "b": [[0.5]], "c": "x"}, {"a": 0.5, "b": [[0.5], [1.5]], "c": 3}] * 9)
-    old = serve("old", lambda row: next(answers), rows, {"label": "huge"}, max_batch=1)
-    next(answers)  # the first contact takes one more
+    answers = {
+        "a": {"a": 1, "b": [[0.5]], "c": "x"},
+        "é\0": {"a": 0.5, "b": [[0.5], [1.5]], "c": 3},
+    }
+    old = serve("old", lambda row: answers[row["Code"]], rows, {"label": "huge"}, max_batch=1)
     record(old, out)
     data = load_data(Data(file=out))
     assert data.labels.tolist() == [2**70, 1]
