@@ -154,14 +154,19 @@ def test_rows_that_cannot_be_sent_are_skipped_and_counted(serve):
 @pytest.mark.parametrize(
     ("old", "new", "verdict"),
     [
-        (refusing(bool), refusing(bool), "error"),
-        (refusing(bool), score, "error"),
-        (score, refusing(bool), "fail"),
+        (refusing(bool, 500), refusing(bool, 500), "fail"),
+        (refusing(bool, 500), score, "fail"),
+        (score, refusing(bool, 500), "fail"),
         (lambda row: None, lambda row: None, "inconclusive"),
     ],
 )
 def test_nothing_compared_is_never_a_pass(serve, old, new, verdict):
     assert run_diff(serve("old", old, rows=4), serve("new", new)).verdict == verdict
+
+
+def test_a_side_that_refuses_every_row_is_an_error_about_its_target(serve):
+    with pytest.raises(HarnessError, match=r"new\.toml: .*HTTP 400: will not; .*`columns`"):
+        run_diff(serve("old", score, rows=4), serve("new", refusing(bool)))
 
 
 @pytest.mark.parametrize("status", [500, 503])

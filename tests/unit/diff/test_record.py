@@ -149,7 +149,7 @@ def test_recording_overwrites_no_other_rows_or_settings(serve, tmp_path, name):
 def test_a_server_that_fails_leaves_the_earlier_recording(serve, out, tmp_path, first_refused):
     def model(row):
         if row["n"] >= first_refused:
-            raise Refusal(503 if first_refused else 400)
+            raise Refusal(503)
         return 1
 
     old = serve("old", model, rows=5, max_batch=1)
