@@ -30,7 +30,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        server: [seldon, mlserver, ray_serve]
+        server: [seldon, mlserver, ray_serve, triton]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -85,7 +85,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           path: reports/parts
-      - run: harness report reports/parts --expect 11 --report reports/all
+      - run: harness report reports/parts --expect 12 --report reports/all
       - if: always()
         run: cat reports/all/summary.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4

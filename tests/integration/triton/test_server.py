@@ -1,0 +1,34 @@
+"""Real Triton, as a reference server and on another repository. Conformance judges its answers."""
+
+import shutil
+
+import pytest
+import requests
+
+from harness.reference.process import is_loopback
+from tests.support.serving import serving, survivors
+from tests.support.triton import FOLDER, triton
+
+pytestmark = pytest.mark.reference
+
+
+def test_it_stays_on_loopback_and_ends_with_the_harness():
+    with serving("triton", "--probes") as served:
+        assert list(served.targets) == ["triton"]
+        started = served.started()
+        links = [link for process in started for link in process.net_connections()]
+        # Each of the two servers has a port for REST, for gRPC and for metrics.
+        assert len({link.laddr.port for link in links if link.status == "LISTEN"}) == 6
+        ends = {end for link in links for end in (link.laddr, link.raddr) if end}
+        assert [end for end in ends if not is_loopback(end.ip)] == []
+        served.process.kill()
+        assert survivors(started) == []
+
+
+def test_the_launcher_serves_another_repository(tmp_path):
+    shutil.copytree(FOLDER / "probe_models" / "echo", tmp_path / "other")
+    matrix = {"name": "sum", "datatype": "INT32", "shape": [2, 2], "data": [1, 2, 3, 4]}
+    with triton(tmp_path) as server:
+        url = f"{server.rest}/v2/models/other/infer"
+        reply = requests.post(url, json={"inputs": [matrix]}, timeout=30)
+    assert reply.json()["outputs"][0]["data"] == [3, 7]
