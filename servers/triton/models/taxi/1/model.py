@@ -1,9 +1,15 @@
 """The taxi model on Triton's Python backend."""
 
+import os
+import sys
 from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as triton
+
+# The Python that Triton embeds does not read PYTHONPATH, which leads to the shared predictor.
+sys.path += os.environ["PYTHONPATH"].split(os.pathsep)
+
 from taxi_features import BadInput
 from taxi_predictor import Predictor, Probabilities
 
