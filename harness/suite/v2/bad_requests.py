@@ -108,7 +108,9 @@ def _wrong_type(valid: InferRequest) -> Request:
 
 
 def _cut_short(valid: InferRequest) -> Request:
-    request = valid.encoded()
+    # A body with binary data ends in a tensor, and cutting that would leave its JSON whole.
+    inputs = [entry for entry in valid.inputs if entry.name not in valid.binary_inputs]
+    request = valid.encoded(encoding="json", inputs=inputs, binary_inputs=())
     return replace(request, body=request.body[:-1])
 
 
