@@ -147,11 +147,13 @@ def row_shape(output: Array) -> tuple[int, ...]:
 def shapes_agree(ours: tuple[int, ...], theirs: tuple[int, ...]) -> bool:
     """Whether two rows have one shape. JSON writes an empty `[0, 4]` as `[]`, which is `[0]`.
 
-    One axis of length 1 in front does not count: a model without a batch axis may keep one.
+    A single value may come as `[1, 1]`, from a model without a batch axis. One box in `[1, 4]`
+    is not a flat 4.
     """
+    if ours == theirs:
+        return True
     short, long = sorted((ours, theirs), key=len)
-    is_wrapped = long == (1, *(short or (1,)))
-    return ours == theirs or is_wrapped or (short[-1:] == (0,) and long[: len(short)] == short)
+    return (short, long) == ((), (1, 1)) or (short[-1:] == (0,) and long[: len(short)] == short)
 
 
 def varies_by_row(output: Array) -> bool:
@@ -307,6 +309,8 @@ def _numbers_apart(expected: Array, received: Array, bounds: Closeness) -> tuple
             expected, received = expected.astype(np.float64), received.astype(np.float64)
             error = np.where(expected == received, 0.0, np.abs(received - expected))
             allowed += bounds.rtol * np.where(np.isfinite(expected), np.abs(expected), 0.0)
+    elif max(expected.itemsize, received.itemsize) < 8:
+        error = np.abs(received.astype(np.float64) - expected)
     else:  # as Python integers, which neither wrap nor round
         error = np.abs(received.astype(object) - expected.astype(object)).astype(np.float64)
     error[absent_here | absent_there] = np.inf

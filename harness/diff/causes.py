@@ -54,7 +54,7 @@ def cause_in_vectors(name: str, found: Similarity) -> str | None:
     if not found.max_relative_error:
         return None
     lowest, rows = found.lowest_cosine, found.rows
-    seen = f"lowest cosine {lowest:.6g}, same top position in {found.same_top_1:,} of {rows:,} rows"
+    seen = f"lowest cosine {lowest:.8g}, same top position in {found.same_top_1:,} of {rows:,} rows"
     if found.max_relative_error <= _ROUNDED_VECTOR:
         size = "as little as lower precision or another runtime makes them"
     elif lowest >= _PARALLEL:
