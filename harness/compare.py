@@ -83,7 +83,8 @@ def compare(
     tolerance: Tolerance = DEFAULT_TOLERANCE,
 ) -> Comparison:
     """Compare every expected output with its namesake, or with the only output there is."""
-    parts, differing = [], dict[Allowance, Array]()
+    parts = []
+    differing: dict[Allowance, Array] = {}
     for ours, theirs in pair_outputs(expected, received).items():
         if theirs is None:
             parts.append(_all_differ(len(expected[ours]), f"output {ours!r} is missing"))
@@ -301,6 +302,13 @@ def _all_differ(count: int, mismatch: str) -> Comparison:
 
 
 def _numbers_apart(expected: Array, received: Array, bounds: Closeness) -> tuple[Array, Array]:
+    if expected.dtype.kind == received.dtype.kind == "f":
+        # The common case, floats that are all finite, needs none of the masks below.
+        ours = np.asarray(expected, np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            error = np.abs(np.asarray(received) - ours)
+            if np.isfinite(error).all():
+                return error, error > bounds.atol + bounds.rtol * np.abs(ours)
     absent_here, absent_there = missing(expected), missing(received)
     expected, received = np.ma.getdata(expected), np.ma.getdata(received)
     allowed: Any = bounds.atol

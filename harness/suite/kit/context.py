@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar, cast
 
+from harness._util.text import sanitize
 from harness.clients import Client, Encodable
 from harness.clients.advice import small_error_advice
 from harness.clients.asking import (
@@ -178,7 +179,15 @@ class Context(Generic[ClientType]):
         """
         tally = Tally(self.target.tolerance)
         tally.add(data, received)
-        return self.require_all_same(tally, what, exchange, is_sample=is_sample)
+        comparison = self.require_all_same(tally, what, exchange, is_sample=is_sample)
+        if not comparison.same:
+            telling = telling_rows(data.expected, self.target.tolerance)
+            if 2 * comparison.differs[telling].sum() > len(telling):
+                raise Inconclusive(
+                    f"most of the rows that could show a fault {what}; `max_differing` allows so "
+                    "few, so add rows with varied answers or lower the share"
+                )
+        return comparison
 
     def require_all_same(
         self, tally: Tally, what: str, exchange: Exchange | None = None, *, is_sample: bool = True
@@ -199,8 +208,8 @@ class Context(Generic[ClientType]):
             seen
             + (f" ({how})" if how else "")
             + ("" if "[tolerance]" in what else small_error_advice(tally.extremes, comparison)),
-            expected=f"{answer_at(data.expected, 0)} for {data.row_name(0)} "
-            f"of {data.name}: {data.rows.record(0)}",
+            expected=f"{sanitize(str(answer_at(data.expected, 0)), 200)} "
+            f"for {data.row_name(0)} of {data.name}: {data.rows.record(0)}",
             received=answer_at(answering(data.expected, received), 0),
             exchange=exchange,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.diff import run_diff
+from harness.diff import record, run_diff
 from harness.diff.patterns import Commonalities
 from harness.errors import HarnessError
 from harness.rows import from_values
@@ -73,3 +73,12 @@ def test_the_size_of_a_ragged_input_is_a_pattern():
     sizes, found = np.arange(200) % 20 + 1, Commonalities()
     found.add({"ids": from_values([np.zeros(n) for n in sizes])}, sizes > 15, sizes <= 15)
     assert [(p.column, p.condition) for p in found.patterns()] == [("the size of ids", ">= 16")]
+
+
+def test_a_recording_keeps_its_rule(serve, tmp_path):
+    tolerance = {"min_cosine": 0.99, "max_differing": "5%"}
+    old = serve("old", lambda row: embedding(row).tolist(), rows=24, tolerance=tolerance)
+    new = serve("new", lambda row: (embedding(row) * (1.01 if row["n"] else -1)).tolist())
+    record(old, tmp_path / "old.parquet")
+    report = run_diff(tmp_path / "old.parquet", new)
+    assert (report.verdict, report.differing) == ("pass", 1)
