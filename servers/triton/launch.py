@@ -4,6 +4,7 @@ The three numbers are ports, and the options are tritonserver's own. The models 
 environment of the Python that runs this file, which must hold NVIDIA's wheel and NumPy 1.
 """
 
+import contextlib
 import os
 import shutil
 import sys
@@ -15,6 +16,7 @@ _PACKAGES = Path(sysconfig.get_path("purelib"))
 _TRITON = _PACKAGES / "pytriton" / "tritonserver"
 _VERSION = sysconfig.get_python_version()
 _STUB = "triton_python_backend_stub"
+_REGION = "serving-harness-triton"
 
 
 def backend_directory(scratch: Path) -> Path:
@@ -46,7 +48,16 @@ def environment() -> dict[str, str]:
     }
 
 
+def drop_stale_regions() -> None:
+    """A Triton that is killed leaves its shared memory behind, named here after its process."""
+    for region in Path("/dev/shm").glob(f"{_REGION}.*.*"):
+        if not Path("/proc", region.name.split(".")[1]).exists():
+            with contextlib.suppress(OSError):  # it is another user's, or has just been dropped
+                region.unlink()
+
+
 def main(repository: str, http: str, grpc: str, metrics: str, *options: str) -> None:
+    drop_stale_regions()
     scratch = Path(tempfile.mkdtemp())  # the harness's supervisor removes TMPDIR afterwards
     program = str(_TRITON / "bin" / "tritonserver")
     command = [
@@ -55,6 +66,7 @@ def main(repository: str, http: str, grpc: str, metrics: str, *options: str) -> 
         f"--backend-directory={backend_directory(scratch)}",
         # Each model reserves shared memory, of which a container has 64 MB. It grows on demand.
         "--backend-config=python,shm-default-byte-size=1048576",
+        f"--backend-config=python,shm-region-prefix-name={_REGION}.{os.getpid()}.",
         *(f"--allow-{feature}=false" for feature in ("gpu-metrics", "sagemaker", "vertex-ai")),
         *options,
     ]

@@ -1,6 +1,7 @@
 """Real Triton, as a reference server and on another repository. Conformance judges its answers."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import requests
@@ -32,3 +33,16 @@ def test_the_launcher_serves_another_repository(tmp_path):
         url = f"{server.rest}/v2/models/other/infer"
         reply = requests.post(url, json={"inputs": [matrix]}, timeout=30)
     assert reply.json()["outputs"][0]["data"] == [3, 7]
+
+
+def test_a_start_frees_the_shared_memory_of_ended_servers_alone(tmp_path):
+    def regions(server):
+        return list(Path("/dev/shm").glob(f"serving-harness-triton.{server.process.pid}.*"))
+
+    shutil.copytree(FOLDER / "probe_models" / "echo", tmp_path / "echo")
+    with triton(tmp_path) as running:
+        with triton(tmp_path) as ended:
+            assert regions(ended)
+        with triton(tmp_path):
+            assert regions(running)
+            assert not regions(ended)
