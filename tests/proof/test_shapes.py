@@ -62,8 +62,8 @@ def test_rows_of_mixed_length_still_show_a_reversed_batch(results):
     assert_caught(results["reversed"], Trial(checks=_CHECKS["reversed"]))
 
 
-def test_rows_that_never_share_a_request_do_not_pass_a_batch_check(results):
-    assert outcomes(results["all_lengths_differ"], "consistency.row_order") == {"inconclusive"}
+def test_rows_that_never_share_a_request_do_not_pass_the_check_of_order(results):
+    assert outcomes(results["all_lengths_differ"], "consistency.row_order") == {"unsupported"}
     assert "no two rows can share a request" in results["all_lengths_differ"][0].message
 
 
@@ -87,7 +87,7 @@ def test_diff_stacks_rows_of_one_length(tmp_path):
         shaped_server(tmp_path, "tagger", "reversed", name="new") as new,
     ):
         assert harness("diff", old.file, new.file).code == 1
-    assert old.model.batches.count(4) == 3
+    assert set(old.model.batches) == {1, 4}
 
 
 @pytest.mark.parametrize(("flags", "code"), [((), 0), (("reversed",), 1)])

@@ -2,6 +2,7 @@
 
 from harness.clients import Request, Response
 from harness.clients.asking import batch_size
+from harness.clients.batching import largest_group
 from harness.clients.dataframe import DataFrameClient, Labels
 from harness.data import Dataset
 from harness.errors import MalformedReply
@@ -32,7 +33,7 @@ def first_row(ctx: Context[DataFrameClient]) -> Rows:
 
 
 def one_batch(client: DataFrameClient, data: Dataset) -> Dataset:
-    return data.take(slice(batch_size(client, data)))
+    return largest_group(data).take(slice(batch_size(client, data)))
 
 
 def sample_batch(ctx: Context[DataFrameClient]) -> Dataset:

@@ -127,11 +127,14 @@ class Context(Generic[ClientType]):
         """A few rows whose answers differ, each with its answer when sent alone as `data.expected`.
 
         The check is inconclusive if those answers vary, unless `repeatable` is False. If they are
-        all alike, it can still fail, but cannot pass. With `stackable`, they fit in one request.
+        all alike, it can still fail, but cannot pass. With `stackable`, they can share a request
+        if any two rows can.
         """
         self.require(needs.deterministic)
         rows = self.rows(name, encoding)
-        data = largest_group(rows.data) if stackable else rows.data
+        data = rows.data
+        if stackable and len(group := largest_group(data)) > 1:
+            data = group
         sample = self.once(
             ("sample", data.name, rows.encoding, len(data)),
             lambda: choose_rows(self.client, data, SAMPLE_ROWS, self.run.seed, rows.encoding),
@@ -144,11 +147,6 @@ class Context(Generic[ClientType]):
                 "if the model is random, set deterministic = false"
             )
         self.rely_on(sample.data)
-        if len(data) == 1 < len(rows.data):
-            self.notes.doubt = (
-                "no two rows can share a request, so a mix-up within a batch would not show; "
-                "add rows that have the same shapes"
-            )
         return sample
 
     def rely_on(self, data: Dataset) -> None:

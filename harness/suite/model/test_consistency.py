@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.clients import Client
 from harness.clients.asking import ask, batch_size, batches
-from harness.clients.batching import one_batch
+from harness.clients.batching import largest_group, one_batch
 from harness.data import Dataset
 from harness.errors import Refused
 from harness.suite.check import Context, Need, Violation, check, needs
@@ -29,6 +29,11 @@ _BATCHES = [
         "the model takes one row at a time",
     ),
 ]
+_TWO_ROWS = Need(
+    "two rows",
+    lambda ctx: len(largest_group(ctx.rows(ctx.case).data)) > 1,
+    "no two rows can share a request, so their order was not tested; add rows of one shape",
+)
 
 
 def _send(ctx: Context[Client], data: Dataset, encoding: str, how: str) -> None:
@@ -66,7 +71,7 @@ def test_any_batch_size(ctx: Context[Client]) -> None:
     "consistency.row_order",
     "required",
     cases=each_data,
-    needs=[*_BATCHES, Need("two rows", lambda ctx: len(ctx.rows(ctx.case).data) > 1)],
+    needs=[*_BATCHES, _TWO_ROWS],
 )
 def test_any_row_order(ctx: Context[Client]) -> None:
     """Answers come in the order of the rows, whatever that order is."""
