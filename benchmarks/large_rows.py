@@ -78,7 +78,7 @@ def peak_mb(folder: Path, arguments: list[str]) -> float:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.1)
+            time.sleep(0.25)
     _, status, usage = ended
     if (code := os.waitstatus_to_exitcode(status)) not in JUDGED:
         said = (folder / "output.txt").read_text()[-2000:]
