@@ -15,7 +15,7 @@ from harness.compare import compare_output
 from harness.data import DataFile, Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import RowOutcomes, from_records, read_header, read_recording
+from harness.data.recording import RowOutcomes, from_records, read_header
 from harness.diff.asking import Asker
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
 from harness.results.diff import Side
@@ -147,6 +147,7 @@ class Recording:
     """A side whose answers come from a recording."""
 
     stopped: str | None = None
+    _own_feed: Feed | None = None
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
@@ -165,26 +166,26 @@ class Recording:
 
     def feed(self, limit: int | None) -> Feed:
         header, size = self.header, self._chunk_size()
-        chunks = (
-            Dataset(
-                header.data,
-                rows,
-                None,
-                chunk.labels,
-                (),
-                positions,
-                chunk.parameters,
-                chunk.row_names,
-            )
-            for number, chunk in enumerate(read_recording(self._table, header, size))
-            for rows in [Rows(chunk.inputs)]
-            for positions in [number * size + np.arange(len(rows))]
-        )
         total = min(len(self), limit or len(self))
         label = next((column.name for column in header.columns if column.role == "label"), None)
-        return Feed(
+        chunks = self._rows(size)
+        self._own_feed = Feed(
             header.data, header.file, header.renamed, label, total, size, chunks, header.inputs
         )
+        return self._own_feed
+
+    def _rows(self, size: int) -> Iterator[Dataset]:
+        for number, records in enumerate(self._table.records(size)):
+            self._last_read = iter(records)
+            chunk = from_records(self.header, records)
+            yield Dataset(
+                self.header.data,
+                Rows(chunk.inputs),
+                labels=chunk.labels,
+                positions=number * size + np.arange(len(records)),
+                parameters=chunk.parameters,
+                row_names=chunk.row_names,
+            )
 
     def _chunk_size(self) -> int:
         return rows_per_chunk(max(self._table.largest_row, self.header.largest_row))
@@ -201,6 +202,8 @@ class Recording:
         self._records = chain.from_iterable(self._table.records(feed.chunk_size))
 
     def answer(self, data: Dataset) -> RowOutcomes:
+        if self._feed is self._own_feed:  # A second reader of the file would double the memory.
+            return from_records(self.header, list(islice(self._last_read, len(data)))).answered
         chunk = from_records(self.header, list(islice(self._records, len(data))))
         recorded = {self.header.renamed.get(n, n): c for n, c in chunk.inputs.items()}
         for name, column in data.rows.columns.items():
