@@ -14,7 +14,7 @@ from harness.codecs import binary_data
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.codecs.strict_json import expect, flatten, optional
 from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
-from harness.errors import MalformedReply, Refused
+from harness.errors import MalformedReply, Refused, WrongRowCount
 from harness.protos import tensorflow
 from harness.rows import Answers, Array, as_column, from_values
 
@@ -324,7 +324,7 @@ def _frame_columns(frame: Any, labels: Sequence[str], name: str) -> dict[str, li
         elif isinstance(column, list) and not key.isdigit():
             columns[key] = column
         elif isinstance(column, dict) and not column.keys().isdisjoint(labels):
-            raise MalformedReply(f"column {glimpse(key)} has other row labels than those sent")
+            raise WrongRowCount(f"column {glimpse(key)} has other row labels than those sent")
     if not columns:
         raise MalformedReply(
             f"the reply has no answer for each of the {len(labels)} row labels sent "

@@ -92,6 +92,24 @@ def _differs(answers: Answers, one: Answers, tolerance: Tolerance) -> Array:
     return compare(take(one, np.zeros(count, np.intp)), answers, tolerance).differs
 
 
+@dataclass
+class TellingCount:
+    """As `telling_rows`, for answers that come a few at a time. The first few set the usual one."""
+
+    rows: int = 0
+    telling: int = 0
+    _usual: Answers | None = None
+
+    def add(self, answers: Answers, tolerance: Tolerance) -> None:
+        if self._usual is None:
+            count = len(next(iter(answers.values())))
+            common = np.delete(np.arange(count), telling_rows(answers, tolerance))
+            self._usual = take(answers, common[:1] if len(common) else [0])
+        differs = _differs(answers, self._usual, tolerance)
+        self.rows += len(differs)
+        self.telling += int(differs.sum())
+
+
 def why_rows_cannot_tell(count: int) -> str:
     rows = "there is only one row" if count == 1 else f"all {count:,} rows tried have one answer"
     return (

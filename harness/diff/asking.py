@@ -18,6 +18,7 @@ from harness.errors import (
     Refused,
     TimedOut,
     Unreachable,
+    WrongRowCount,
 )
 from harness.rows import Answers, Array, join, take
 
@@ -75,6 +76,8 @@ class Asker:
         """Why the server is asked no more."""
         self.batch = 1
         self.refused_a_sound_batch = False
+        self.wrong_row_count: str | None = None
+        """The first success that did not hold one answer for each row."""
         self._rowwise = rowwise
         self._encodings = list(client.endpoint.encodings)
         self._good_row: Dataset | None = None
@@ -114,6 +117,8 @@ class Asker:
             if len(places):
                 self._ask(data, places, answered)
         except (Refused, MalformedReply) as error:
+            if isinstance(error, WrongRowCount):
+                self.wrong_row_count = self.wrong_row_count or sanitize(str(error), 300)
             if len(places) == 1:
                 self._refuse(int(places[0]), error, answered)
                 return

@@ -101,6 +101,10 @@ def run_diff(
     failure = before.first_failure if isinstance(before, Served) else None
     if failure and not differences.counts["answered_by_old"]:
         report.verdict, report.reason = Verdict.FAIL, f"OLD fails every valid request: {failure}"
+    if isinstance(after, Served) and after.asker.wrong_row_count and report.verdict != Verdict.FAIL:
+        # Its rows were asked again in halves, which must not hide the wrong answer.
+        report.verdict = Verdict.FAIL
+        report.reason = f"NEW gave the wrong number of answers: {after.asker.wrong_row_count}"
     report.notes = [
         *verdict.notes(report, differences),
         *_notes(first, sides, data, report.verdict),

@@ -42,6 +42,7 @@ FAULTS = {
     "stuck_after_cancel": trial("stuck_after_cancel", "cancellation", life=QUICK),
     "cancel_hits_others": trial("cancel_hits_others", "cancellation"),
     "stuck_after_burst": trial("stuck_after_burst", "overload", life=QUICK),
+    "sheds_as_bad_request": trial("sheds_as_bad_request", "overload_status"),
     "stuck_after_large": trial("stuck_after_large", "message_size", life=QUICK),
     "low_limit": trial("low_limit", "message_size"),
     "garbled_metrics": trial("garbled_metrics", "metrics_scrape"),
@@ -51,13 +52,14 @@ FAULTS = {
     "bad_spoils_batch": trial("bad_spoils_batch", "batch_isolation"),
 }
 LEGAL = {
-    "sheds_load": trial("sheds_load", "overload", "batch_rows", "metrics_exact"),
+    "sheds_load": trial("sheds_load", "overload*", "batch_rows", "metrics_exact"),
     "unpromised_limit": trial("low_limit", "message_size", life={"max_request_mb": None}),
     "unpromised_drain": trial("drops_when_stopping", "shutdown", "drain", protocols=REST),
     "random_model": trial("random", "overload", "batch_isolation", deterministic=False),
     "restarted": trial(None, "ready", "shutdown", life=restart_only("restarted")),
 }
 OTHERS = {
+    "sheds_nearly_all": trial("sheds_nearly_all", "batch_rows", protocols=REST),
     "correct": trial(None, "*", protocols=PROTOCOLS, life={"drains": True}),
     "not_broken": trial("not_broken", "broken_model", protocols=REST),
 }
@@ -76,8 +78,8 @@ def results(folder):
 def test_a_correct_server_passes(results):
     assert_all_pass(results["correct"], allow=["unsupported"])
     unsupported = {(r.check, r.protocol) for r in results["correct"] if not r.verified}
-    # That DataFrame server has no readiness call.
-    assert unsupported == {
+    # That DataFrame server has no readiness call, and no endpoint refuses any of the burst.
+    assert unsupported - {("lifecycle.overload_status", p) for p in PROTOCOLS} == {
         ("lifecycle.ready", "dataframe"),
         ("lifecycle.broken_model", "dataframe"),
     }
@@ -115,6 +117,7 @@ def test_every_request_is_accounted_for(results):
 
 def test_shed_requests_and_the_time_to_recover_are_reported(results):
     for result in results["sheds_load"]:
+        assert result.verified
         if result.check == "lifecycle.overload":
             assert result.measured["refused"] > 0 and result.measured["recovery_s"] > 0
 
@@ -122,3 +125,8 @@ def test_shed_requests_and_the_time_to_recover_are_reported(results):
 def test_a_model_that_is_not_broken_is_the_users_mistake(results):
     [result] = results["not_broken"]
     assert result.outcome == "error" and "not broken" in result.message
+
+
+def test_a_few_answers_among_many_refusals_prove_nothing(results):
+    [result] = results["sheds_nearly_all"]
+    assert result.outcome == "inconclusive" and "too few to compare" in result.message

@@ -61,6 +61,9 @@ UNSURE = {
     "echo": Trial(
         ("returns_inputs",), ("accuracy.rows",), {"protocols": ["v2-rest"]} | _unlabelled("echo")
     ),
+    "crashes_on_reordering": Trial(
+        ("crashes_on_reordering",), ("consistency.column_order",), {"protocols": ["seldon-rest"]}
+    ),
     "timed": Trial(("timing_output",), ("consistency.repeat",), {"protocols": ["v2-rest"]}),
     "wrong_already": Trial(("inverted",), ("seldon.errors.recovery", "dataframe.refusal")),
 }
@@ -91,6 +94,7 @@ def test_a_planted_fault_is_caught(results, name, protocol):
     ("name", "outcome", "advice"),
     [
         ("echo", "inconclusive", "the rows themselves"),
+        ("crashes_on_reordering", "inconclusive", "nothing to compare"),
         ("timed", "error", "under `outputs`"),
         ("wrong_already", "inconclusive", "fails already"),
     ],
@@ -109,3 +113,8 @@ def test_the_key_that_explains_a_failure_is_suggested(results):
     assert "deterministic = false" in results["random"][0].message
     assert "rowwise = false" in results["batch_dependent"][0].message
     assert "named_columns = false" in results["columns_by_position"][0].message
+
+
+def test_counts_say_what_was_compared(results):
+    measured = results["unlike_alone"][0].measured
+    assert (measured["sent"], measured["rows"]) == (40, 24)

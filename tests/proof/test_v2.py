@@ -105,11 +105,12 @@ LEGAL = {
     "versioned": Trial(
         ("versions", "needs_version"), ("v2.versions.*",), {"protocols": REST, "version": "2"}
     ),
-    "undeclared_random": Trial(
+    "declared_random": Trial(
         ("random", "columns"),
         ("v2.outputs.*", "v2.parameters.accepted", "v2.tensor.nested"),
-        {"protocols": REST},
+        {"protocols": REST, "deterministic": False},
     ),
+    "batch_on_no_axis": Trial(("extra_row",), ("v2.infer.reply",), {"protocols": BOTH}),
     "unlisted_binary": Trial(
         ("v2_probes", "binary", "no_extensions"),
         ("v2.binary.*", "v2.tensor.several"),
@@ -132,6 +133,9 @@ UNSURE = {
         habit: Trial(("other_model_unready", habit), ("v2.health.ready",), {"protocols": REST})
         for habit in ("unready_as_500", "unready_by_body")
     },
+    "undeclared_random": Trial(
+        ("random", "columns"), ("v2.outputs.requested", "v2.tensor.nested"), {"protocols": REST}
+    ),
     "mistyped_model": Trial(
         (), ("v2.health.model_ready",), {"protocols": BOTH, "data": None, "model": "risc"}
     ),
@@ -194,6 +198,10 @@ def test_the_target_can_declare_an_extension_that_the_server_does_not_list(resul
 @pytest.mark.parametrize("name", ["unsure", "unready_as_500", "unready_by_body"])
 def test_an_unready_server_may_have_its_reasons(results, name):
     assert {result.outcome for result in results[name]} == {"inconclusive"}
+
+
+def test_answers_that_vary_are_neither_blamed_nor_passed(results):
+    assert {result.outcome for result in results["undeclared_random"]} == {"inconclusive"}
 
 
 @pytest.mark.parametrize("name", ["mistyped_model", "mistyped_probe"])

@@ -102,7 +102,8 @@ def test_bad_request_is_refused(ctx: Context[DataFrameClient]) -> None:
 @check("dataframe.error_status", "required", source=CONTRACT, disruptive=True, needs=[needs.data])
 def test_errors_have_an_error_status(ctx: Context[DataFrameClient]) -> None:
     """An error never comes with a success status."""
-    for case, response in _replies_to_bad_bodies(ctx):
+    replies = _replies_to_bad_bodies(ctx)
+    for case, response in replies:
         if response.ok and not _holds_answers(ctx, response):
             raise Violation(
                 f"{case} got a success status, but no answers",
@@ -110,6 +111,8 @@ def test_errors_have_an_error_status(ctx: Context[DataFrameClient]) -> None:
                 received=f"{response.status} {sanitize(response.body, 200)}",
                 exchange=response.exchange,
             )
+    if all(response.ok for _, response in replies):
+        raise NothingToJudge("every bad request was answered, so there is no error to judge")
 
 
 def _holds_answers(ctx: Context[DataFrameClient], response: Response) -> bool:

@@ -9,7 +9,7 @@ from harness.clients.asking import own_answers
 from harness.clients.dataframe import DataFrameClient
 from harness.data import Dataset
 from harness.rows import Rows, by_row, cells, missing
-from harness.suite.check import Context, Need, Violation, check, needs
+from harness.suite.check import Context, Need, NothingToJudge, Violation, check, needs
 from harness.suite.dataframe.contract import (
     CONTRACT,
     REPEATABLE,
@@ -79,10 +79,11 @@ def test_other_orient(ctx: Context[DataFrameClient]) -> None:
     """An orient that is not declared is refused or answered rightly, never misread."""
     client, data = ctx.client, sample_batch(ctx)
     response = send_bad(ctx, client.frame(data.rows, ctx.case)).require_reply_and_recovery()
-    if response.ok:
-        answers = client.read(response, len(data)).outputs
-        ctx.require_same(data, answers, f"are misread as `{ctx.case}`")
-    ctx.note("answered" if response.ok else f"refused with {response.status}")
+    if not response.ok:
+        raise NothingToJudge(f"refused with {response.status}")
+    answers = client.read(response, len(data)).outputs
+    ctx.require_same(data, answers, f"are misread as `{ctx.case}`")
+    ctx.note("answered")
 
 
 @check("dataframe.labels", "required", source=CONTRACT, cases=_labelled_orients, needs=REPEATABLE)

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from harness.clients import Client, Encodable
-from harness.clients.asking import ask, batch_size
+from harness.clients.asking import TellingCount, ask, batch_size
 from harness.clients.batching import joined, split
 from harness.clients.transport.exchange import Exchange, latest
 from harness.compare import Comparison, compare, in_sequence
@@ -30,11 +30,13 @@ class Tally:
     first_wrong: tuple[Dataset, Answers] | None = None
     extremes: Answers = field(default_factory=dict)
     """The lowest and highest expected value of each output of floats."""
+    count: TellingCount = field(default_factory=TellingCount)
     _parts: list[Comparison] = field(default_factory=list)
 
     def add(self, data: Dataset, received: Answers) -> None:
         assert data.expected is not None
         self._parts.append(comparison := compare(data.expected, received, self.tolerance))
+        self.count.add(data.expected, self.tolerance)
         for name, output in data.expected.items():
             if output.dtype.kind == "f" and (finite := output[np.isfinite(output)]).size:
                 ends = [finite.min(), finite.max(), *self.extremes.get(name, ())]

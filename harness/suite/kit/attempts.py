@@ -18,6 +18,7 @@ from harness.suite.kit.endings import Inconclusive, Violation
 Ending = Literal["answered", "refused", "lost", "wrong"]
 """A request is refused if the server turned it or its connection away, and lost if it took the
 request and sent no reply."""
+_FEWEST_ANSWERED = 0.25
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ class Attempts:
         self.shed = 0
         self.first_unanswered: Attempt | None = None
         """The first that was lost, or refused for another reason than load."""
+        self.refusals: dict[status.Status, Attempt] = {}
+        """The first refusal with each status."""
         self._lock = threading.Lock()
 
     def add(self, made: Attempt) -> Attempt:
@@ -107,6 +110,8 @@ class Attempts:
             self.counts[made.ending] += 1
             self.first.setdefault(made.ending, made)
             self.shed += made.was_shed
+            if isinstance(made.problem, Refused):
+                self.refusals.setdefault(made.problem.status, made)
             if made.ending in ("refused", "lost") and not made.was_shed:
                 self.first_unanswered = self.first_unanswered or made
         return made
@@ -130,16 +135,18 @@ class Attempts:
     def require_all_answered(self, when: str) -> None:
         """Every request got its right answer, except those that a busy server shed.
 
-        If it shed most of them, those that it answered may never have met, which proves nothing.
+        If it shed nearly all, those that it answered may never have met, which proves nothing.
         """
         self.require_none_wrong(when)
         if self.first_unanswered:
             share = f"{self.sent - self.counts['answered'] - self.shed:,} of {self.sent:,}"
             raise self.first_unanswered.violation(f"{share} valid requests got no answer {when}")
-        if self.counts["answered"] <= self.shed:
-            first = self.first.get("refused")
-            raise Inconclusive(
-                f"{self.shed:,} of {self.sent:,} requests were turned away {when}"
-                + (f" ({first.problem})" if first else "")
-                + ", which leaves too few to compare; raise the server's limit or let it queue"
-            )
+        require_enough_answered(self.counts["answered"], self.sent, when)
+
+
+def require_enough_answered(answered: int, sent: int, when: str) -> None:
+    if answered <= sent * _FEWEST_ANSWERED:
+        raise Inconclusive(
+            f"only {answered:,} of {sent:,} requests were answered {when}, which leaves too few "
+            "to compare; let the server take or queue that many, or see why it turns them away"
+        )

@@ -89,6 +89,8 @@ def _why_good_request_fails(
 
 
 def require_refused(response: Response, what: str) -> None:
+    if response.status == 429:
+        raise Inconclusive(f"{what} met a rate limit, so it was never read; raise that limit")
     if response.ok:
         raise Violation(
             f"{what} was accepted",

@@ -9,6 +9,7 @@ from harness.clients import Client, Encodable
 from harness.clients.advice import small_error_advice
 from harness.clients.asking import (
     Sample,
+    TellingCount,
     choose_rows,
     telling_rows,
     why_rows_cannot_tell,
@@ -149,12 +150,24 @@ class Context(Generic[ClientType]):
         self.rely_on(sample.data)
         return sample
 
-    def rely_on(self, data: Dataset) -> None:
+    def telling_first(self, name: str = "", encoding: str | None = None) -> Dataset:
+        """Rows for a check that sends only one or two: first one whose answer is not the usual one.
+
+        A misread row tends to get the usual answer. Any rows will do for a random model.
+        """
+        if not self.target.deterministic:
+            return self.rows(name, encoding).data
+        data = self.sample(name, encoding).data
+        first = telling_rows(data.expected, self.target.tolerance)[:1]
+        return data.take(np.r_[first, np.delete(np.arange(len(data)), first)])
+
+    def rely_on(self, rows: Dataset | TellingCount) -> None:
         """Say that a pass rests on these rows, and so needs their expected answers to differ."""
-        telling = len(telling_rows(data.expected, self.target.tolerance))
-        self.note(telling_rows=telling)
-        if not telling:
-            self.notes.doubt = why_rows_cannot_tell(len(data))
+        if isinstance(rows, Dataset):
+            rows = TellingCount(len(rows), len(telling_rows(rows.expected, self.target.tolerance)))
+        self.note(telling_rows=rows.telling)
+        if not rows.telling:
+            self.notes.doubt = why_rows_cannot_tell(rows.rows)
 
     def for_reference(self, ask: Callable[[], T]) -> T:
         """What `ask` returns. Its calls only fetch something to compare with, so they are not

@@ -8,8 +8,13 @@ from functools import partial
 
 from harness.clients import Client, Request, Response, client_class
 from harness.errors import CallError
-from harness.suite.check import Context, Inconclusive, Need, Violation, check, needs
-from harness.suite.kit.attempts import Attempts, ValidRequests, valid_requests
+from harness.suite.check import Context, Need, Violation, check, needs
+from harness.suite.kit.attempts import (
+    Attempts,
+    ValidRequests,
+    require_enough_answered,
+    valid_requests,
+)
 from harness.suite.kit.callers import Callers
 
 Call = Callable[[Client, int], object]
@@ -57,14 +62,22 @@ def test_callers_get_their_own_rows(ctx: Context[Client]) -> None:
     attempts.require_all_answered("when sent at the same moment")
 
 
-@check("lifecycle.batch_tags", "required", needs=[needs.key("tags.pass_through"), needs.data])
+@check(
+    "lifecycle.batch_tags",
+    "required",
+    needs=[needs.key("tags.pass_through"), needs.data],
+    any_answers=True,
+)
 def test_callers_get_their_own_tags(ctx: Context[Client]) -> None:
     """Callers who send different tags at the same moment each get their own back."""
     requests = valid_requests(ctx)
     data = requests[0].data
     replies: list[tuple[str, object, Response]] = []
 
+    sent_tags: list[str] = []
+
     def ask(tag: str, request: Request, client: Client, number: int) -> None:
+        sent_tags.append(tag)
         with suppress(CallError):  # lifecycle.batch_rows judges those
             response = client.send(request)
             replies.append((tag, client.read(response, len(data)).tags.get(_TAG), response))
@@ -78,8 +91,7 @@ def test_callers_get_their_own_tags(ctx: Context[Client]) -> None:
         sent, received, response = strays[0]
         problem = f"{len(strays)} of {len(replies)} replies lack their own caller's tag"
         raise Violation(problem, expected=sent, received=received, exchange=response.exchange)
-    if not replies:
-        raise Inconclusive("no request with a tag was answered")
+    require_enough_answered(len(replies), len(sent_tags), "when sent at the same moment")
 
 
 def _bad_pair(ctx: Context[Client]) -> tuple[Request, Request] | None:

@@ -6,7 +6,7 @@ from itertools import count
 from harness._util.polling import wait_until
 from harness.clients import Client, status
 from harness.errors import Refused
-from harness.suite.check import Context, Inconclusive, Need, Violation, check, needs
+from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
 from harness.suite.kit.attempts import Attempts, valid_requests
 from harness.suite.kit.callers import Callers
 from harness.suite.kit.metrics import MetricsPage
@@ -19,7 +19,12 @@ _CALLERS = 8
 _CALLS_EACH = 8
 
 
-@check("lifecycle.metrics_scrape", "required", needs=[needs.key("metrics"), needs.data])
+@check(
+    "lifecycle.metrics_scrape",
+    "required",
+    needs=[needs.key("metrics"), needs.data],
+    any_answers=True,
+)
 def test_scrapes_parse_and_never_fall(ctx: Context[Client]) -> None:
     """Metrics scraped during load always parse, and the declared counts never go backwards."""
     page = MetricsPage(ctx)
@@ -54,6 +59,8 @@ def test_scrapes_parse_and_never_fall(ctx: Context[Client]) -> None:
     ctx.note(scrapes=scrapes, answered=attempts.counts["answered"])
     if not (scrapes and attempts.counts["answered"] and has_moved):
         raise Inconclusive(f"the metrics did not move under load ({scrapes} scrapes; {attempts})")
+    if not (first or page.scraper.samples()):
+        raise NothingToJudge("the page is empty")
 
 
 def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:
@@ -86,6 +93,7 @@ def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:
         ),
         needs.data,
     ],
+    any_answers=True,
 )
 def test_counts_stay_exact(ctx: Context[Client]) -> None:
     """N concurrent requests on new connections raise the counts by N, whichever workers answer."""

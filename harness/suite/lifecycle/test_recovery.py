@@ -8,10 +8,16 @@ from itertools import count
 
 from google.protobuf.wrappers_pb2 import BytesValue
 
-from harness.clients import Client, Request
+from harness.clients import Client, Request, status
 from harness.errors import HarnessError, TimedOut
-from harness.suite.check import Context, Inconclusive, Need, check, needs
-from harness.suite.kit.attempts import Attempt, Attempts, ValidRequests, valid_requests
+from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
+from harness.suite.kit.attempts import (
+    Attempt,
+    Attempts,
+    ValidRequest,
+    ValidRequests,
+    valid_requests,
+)
 from harness.suite.kit.callers import Callers
 from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control import commands_of, settings_of
@@ -119,13 +125,16 @@ def test_recovers_from_cancelled_requests(ctx: Context[Client]) -> None:
     ctx.note(f"{len(cancelled)} cancelled; {_recovered(ctx)}")
 
 
-@check("lifecycle.overload", "required", needs=[needs.data])
-def test_recovers_from_overload(ctx: Context[Client]) -> None:
-    """A burst of callers may be queued or refused, but right answers come back after it."""
+def _heavy_requests(requests: ValidRequests) -> list[ValidRequest]:
+    return [requests.make(start, _ROWS_IN_BURST) for start in range(8)]
+
+
+def _burst(ctx: Context[Client]) -> Attempts:
+    """Send a burst, and wait for the server to recover. A later check may judge the same one."""
     burst, numbers = settings_of(ctx.target).burst, count()
     with _recovering(ctx, "a burst of load") as parts:
         requests, attempts = parts
-        heavy = [requests.make(start, _ROWS_IN_BURST) for start in range(8)]
+        heavy = _heavy_requests(requests)
 
         def press(client: Client) -> None:
             callers.line_up(burst)
@@ -138,6 +147,46 @@ def test_recovers_from_overload(ctx: Context[Client]) -> None:
                 callers.add(ctx.client, press)
             callers.wait(_LONGEST_DISTURBANCE_S)
         ctx.note(callers=burst)
+    return attempts
+
+
+def _shared_burst(ctx: Context[Client]) -> Attempts:
+    return ctx.run.try_once(("burst", ctx.client), lambda: _burst(ctx))
+
+
+@check("lifecycle.overload", "required", needs=[needs.data])
+def test_recovers_from_overload(ctx: Context[Client]) -> None:
+    """A burst of callers may be queued or refused, but right answers come back after it."""
+    _shared_burst(ctx)
+
+
+@check("lifecycle.overload_status", "recommended", needs=[needs.data], any_answers=True)
+def test_overload_invites_a_retry(ctx: Context[Client]) -> None:
+    """Requests that are refused in a burst get a status that lets callers retry, such as 429, 503,
+    RESOURCE_EXHAUSTED or UNAVAILABLE."""
+    try:
+        attempts = _shared_burst(ctx)
+    except Violation:
+        raise NothingToJudge("the burst did harm, which lifecycle.overload reports") from None
+    ctx.note(**attempts.figures())
+    if not attempts.refusals:
+        raise NothingToJudge("no request was refused; a higher `burst` in [lifecycle] may do it")
+    ctx.note(f"refused with {', '.join(map(str, attempts.refusals))}")
+    final = [made for code, made in attempts.refusals.items() if code not in status.TRANSIENT]
+    if not final:
+        return
+    for request in _heavy_requests(valid_requests(ctx)):
+        if (alone := request.attempt(ctx.client)).ending != "answered" and not alone.was_shed:
+            raise Inconclusive(
+                f"a request of the burst fails without load too ({alone.problem}); "
+                "check `max_batch`"
+            )
+    raise Violation(
+        f"overload is refused with a status that tells callers not to retry: {final[0].problem}",
+        expected="429, 503, RESOURCE_EXHAUSTED or UNAVAILABLE",
+        received=", ".join(map(str, attempts.refusals)),
+        exchange=final[0].exchange,
+    )
 
 
 def _padded(request: Request, size: int) -> Request:

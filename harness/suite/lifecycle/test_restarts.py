@@ -40,7 +40,13 @@ def _watch(ctx: Context[Client], start: Start) -> Watch:
     return watch
 
 
-@check("lifecycle.ready", "required", cases=readiness_calls, needs=[*_RESTARTS, _READINESS])
+@check(
+    "lifecycle.ready",
+    "required",
+    cases=readiness_calls,
+    needs=[*_RESTARTS, _READINESS],
+    any_answers=True,
+)
 def test_ready_means_that_inference_works(ctx: Context[Client]) -> None:
     """From the first moment of start-up, a server that says it is ready answers rightly."""
     watch = _watch(ctx, start := _restarts(ctx).start())
@@ -68,7 +74,7 @@ def test_no_wrong_answer_while_stopping(ctx: Context[Client]) -> None:
     _attempts_during_stop(ctx).require_none_wrong("as the server stopped")
 
 
-@check("lifecycle.drain", "required", needs=_RESTARTS)
+@check("lifecycle.drain", "required", needs=_RESTARTS, any_answers=True)
 def test_no_request_lost_while_stopping(ctx: Context[Client]) -> None:
     """Where the target says `drains = true`, no request is lost as the server stops."""
     if not settings_of(ctx.target).drains:
@@ -84,6 +90,7 @@ def test_no_request_lost_while_stopping(ctx: Context[Client]) -> None:
     "required",
     cases=readiness_calls,
     needs=[*_RESTARTS, _BROKEN_START, _READINESS],
+    any_answers=True,
 )
 def test_broken_model_is_never_ready(ctx: Context[Client]) -> None:
     """Started with a broken model file, the server never says that it is ready."""

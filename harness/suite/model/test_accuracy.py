@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.clients import Client
 from harness.clients.advice import rounding_advice, spelling_advice
-from harness.clients.asking import batches
+from harness.clients.asking import TellingCount, batches
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.rows import Array, cells
@@ -23,10 +23,10 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
     """Every row gets its expected answer within tolerance, in every encoding that can carry it."""
     by_encoding = _every_encoding(ctx)
     sent = list(by_encoding.values())
-    ctx.note(encodings=", ".join(by_encoding), rows=max(map(len, sent)))
+    ctx.note(encodings=", ".join(by_encoding), sent=max(map(len, sent)))
     if (worst := max(sent, key=lambda rows: rows.skipped)).skipped:
         ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
-    errors = []
+    errors, compared = [], []
     for encoding, answered in by_encoding.items():
         data, tally, what = answered.rows.data, answered.tally, f"are wrong as {encoding}"
         advice = rounding_advice(data.expected, answered.answers, ctx.target.tolerance)
@@ -42,10 +42,13 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
             tally = Tally(ctx.target.tolerance)
             tally.add(alone.data, answered.at(alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
+        compared.append(tally.count)
+        ctx.note(rows=max(count.rows for count in compared))
         is_sample = tally is not answered.tally
         found = ctx.require_all_same(tally, what, answered.first_wrong, is_sample=is_sample)
         errors.append(found.max_abs_error)
     ctx.note(max_abs_error=max(errors))
+    ctx.rely_on(max(compared, key=lambda count: count.telling))
 
 
 def _is_echo(data: Dataset) -> bool:
@@ -100,6 +103,11 @@ def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
                 expected=f"at least {floor}",
                 received=f"{scores[name]:.4f} on {len(answered):,} rows",
             )
+    # Where one label is common enough, a dead model reaches the floor.
+    count = TellingCount()
+    for answers, _ in answered.replies():
+        count.add(answers, ctx.target.tolerance)
+    ctx.rely_on(count)
 
 
 def _serve_one_model(ours: Target, theirs: Target, data: str) -> bool:
@@ -127,7 +135,7 @@ def _peers(ctx: Context[Client]) -> list[Context[Client]]:
 )
 def test_endpoints_agree(ctx: Context[Client]) -> None:
     """Endpoints that serve the same model give the same answers."""
-    ours, compared, tolerance = ctx.all_answers(ctx.case), [], ctx.target.tolerance
+    ours, compared, tolerance = ctx.all_answers(ctx.case), {}, ctx.target.tolerance
     for peer in _peers(ctx):
         name = f"{peer.target.name} {peer.endpoint.name}"
         try:
@@ -145,7 +153,9 @@ def test_endpoints_agree(ctx: Context[Client]) -> None:
                     data = replace(rows, expected=theirs.at(rows.positions))
                     tally.add(data, ours.at(rows.positions))
             ctx.require_all_same(tally, f"differ from those of {name}")
-            compared.append(name)
+            compared[name] = tally.count
     if not compared:
         raise NothingToJudge("no other endpoint gives sound answers to these rows")
-    ctx.note(f"agrees with {', '.join(compared)}")
+    most = max(compared.values(), key=lambda count: count.telling)
+    ctx.note(f"agrees with {', '.join(compared)}", rows=most.rows)
+    ctx.rely_on(most)

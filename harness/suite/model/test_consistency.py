@@ -8,9 +8,10 @@ import numpy as np
 from harness.clients import Client
 from harness.clients.asking import ask, batch_size, batches
 from harness.clients.batching import largest_group, one_batch
+from harness.clients.status import TRANSIENT, blame, has_status
 from harness.data import Dataset
 from harness.errors import Refused
-from harness.suite.check import Context, Need, Violation, check, needs
+from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
 from harness.suite.kit.attempts import Attempts, valid_requests
 from harness.suite.kit.callers import Callers
 from harness.suite.kit.cases import each_data
@@ -64,7 +65,8 @@ def test_any_batch_size(ctx: Context[Client]) -> None:
     largest = min(ctx.client.max_batch(alone.data), 256)
     for size in sorted({min(size, largest) for size in (2, 3, 8, 17, 33, largest)}):
         how = f"in a batch of {size}{_ROWWISE_HINT}"
-        _send(ctx, one_batch(alone.data, size, start=size), alone.encoding, how)
+        start = 0 if size == largest else size  # the first rows are sure to differ
+        _send(ctx, one_batch(alone.data, size, start=start), alone.encoding, how)
 
 
 @check(
@@ -108,7 +110,8 @@ def _data_with_named_columns(ctx: Context[Client]) -> list[str]:
     ],
 )
 def test_any_column_order(ctx: Context[Client]) -> None:
-    """Columns reordered along with their names get the same answers, or a refusal."""
+    """Columns reordered along with their names get the same answers, if they get any."""
+    compared, refusals = 0, []
     for alone in map(ctx.sample, _data_with_named_columns(ctx)):
         data = alone.data.take(slice(batch_size(ctx.client, alone.data)))
         names = data.rows.names
@@ -117,7 +120,17 @@ def test_any_column_order(ctx: Context[Client]) -> None:
             try:
                 _send(ctx, replace(data, rows=data.rows.select(order)), alone.encoding, how)
             except Refused as refusal:
-                ctx.note(f"refused: {refusal}")
+                refusals.append(refusal)
+            else:
+                compared += len(data)
+    ctx.note(compared=compared, refused=len(refusals))
+    if failures := [r for r in refusals if blame(r) == "server error" or has_status(r, TRANSIENT)]:
+        raise Inconclusive(
+            f"reordered columns got {failures[0]}, so there is nothing to compare; "
+            "if they go by position, set named_columns = false"
+        )
+    if not compared:
+        raise NothingToJudge(f"reordered columns are refused: {refusals[0]}")
 
 
 @check("consistency.concurrent", "required", cases=each_data, needs=_REPEATABLE)

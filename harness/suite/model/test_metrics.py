@@ -2,7 +2,7 @@
 
 from harness.clients import Client
 from harness.clients.batching import one_batch
-from harness.suite.check import Context, Inconclusive, Violation, check, needs
+from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check, needs
 from harness.suite.kit.metrics import MetricsPage
 
 _REQUESTS = 11
@@ -59,3 +59,5 @@ def test_gauge_holds_last_batch_size(ctx: Context[Client]) -> None:
         if is_shared and page.counts()["counter"] > before["counter"] + sent:
             raise Inconclusive(f"other callers keep changing {name}; drop `gauge` from [metrics]")
         raise Violation(f"{name} is not the last batch size", expected=size, received=values)
+    if not fresh:
+        raise NothingToJudge(f"{name} already held every batch size that can be sent")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.clients import Client
-from harness.suite.check import Context, Violation, check, needs
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.target.model import TagValue
 
 
@@ -44,10 +44,12 @@ def test_request_tags_pass_through(ctx: Context[Client]) -> None:
 def test_request_tags_do_not_leak(ctx: Context[Client]) -> None:
     """A request's tags appear in no later reply."""
     earlier = _request_tags("harness_earlier")
-    _tags_in_reply(ctx, earlier)
+    returned = _tags_in_reply(ctx, earlier)
     for sent in ({}, _request_tags("harness_later"), {}):
         tags = _tags_in_reply(ctx, sent)
         if leaked := sorted(earlier.keys() & tags.keys()):
             raise Violation(
                 "an earlier request's tags came back", expected=f"none of {leaked}", received=tags
             )
+    if earlier.keys().isdisjoint(returned):
+        raise NothingToJudge("a request's tags are not even in its own reply")

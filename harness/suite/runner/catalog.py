@@ -21,6 +21,8 @@ _FAMILIES = ["accuracy", "consistency", "tags", "metrics", "latency"]
 
 def running_order(check: Check) -> tuple[bool, int]:
     family = check.id.partition(".")[0]
+    if family == "health":  # it judges what became of the server during all the others
+        return True, sys.maxsize
     rank = _FAMILIES.index(family) if family in _FAMILIES else len(_FAMILIES) + check.disruptive
     return check.is_lifecycle, rank
 

@@ -21,6 +21,11 @@ This page is the output of `harness checks --markdown`. To run one check, use
 A check is `unsupported` without the flags, probe models and target keys that it needs. One marked
 "wrapper" is only observed unless the target says `wrapper = true`. Where a rule has nothing to
 apply to, as with output selection on a model with one output, the result has the level `observed`.
+JUnit shows that as skipped.
+
+A check that compares answers uses rows whose answers differ, chosen by `expected`, by `label`, or by
+asking the server for up to 20 s. `telling_rows` counts those whose answer is not the commonest. With
+none, the check is inconclusive.
 The source "harness convention" means that no specification has the rule.
 """  # noqa: E501
 

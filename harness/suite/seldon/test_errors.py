@@ -84,8 +84,9 @@ def _refusal(ctx: Context[SeldonClient]) -> Response:
 def test_refused(ctx: Context[SeldonClient]) -> None:
     """A tensor of the wrong size, a message with no payload and a cut body are refused."""
     response = with_message_status(ctx.client, _send(ctx).require_reply())
-    if not hides_failure(ctx.client, response):  # seldon.errors.status reports that
-        require_refused(response, "the malformed request")
+    if hides_failure(ctx.client, response):
+        raise NothingToJudge("its error has a success status, which seldon.errors.status reports")
+    require_refused(response, "the malformed request")
 
 
 @check(
@@ -100,6 +101,7 @@ def test_refused(ctx: Context[SeldonClient]) -> None:
 def test_status(ctx: Context[SeldonClient]) -> None:
     """A reply that says FAILURE has an HTTP error status."""
     require_no_hidden_failure(ctx.client, _reply(ctx))
+    _refusal(ctx)
 
 
 @check(

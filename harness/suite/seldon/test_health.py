@@ -6,7 +6,7 @@ from google.protobuf import json_format
 
 from harness.clients.seldon import SeldonClient
 from harness.protos import seldon
-from harness.suite.check import Context, Violation, check, needs
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.seldon.messages import GRPC, REST, fetch, parse, require_equal
 from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS
 
@@ -45,8 +45,11 @@ def test_metadata(ctx: Context[SeldonClient]) -> None:
     is_declared = ctx.target.seldon.metadata
     if is_declared:
         ctx.set_level("required")
-    if not _metadata(ctx.client).name and is_declared:
+    metadata = _metadata(ctx.client)
+    if not metadata.name and is_declared:
         raise Violation("the metadata has no name, though [seldon] says metadata = true")
+    if not metadata.ByteSize():
+        raise NothingToJudge("the metadata is empty")
 
 
 # An executor describes the graph on REST and one model on gRPC, so only the wrapper is bound.
@@ -58,6 +61,8 @@ def test_metadata_agrees(ctx: Context[SeldonClient]) -> None:
     clients = (ctx.client, ctx.other_transport().client)
     rest, grpc = (json_format.MessageToDict(_metadata(client)) for client in clients)
     require_equal(rest, grpc, "the metadata on gRPC is not that on REST")
+    if not rest:
+        raise NothingToJudge("the metadata is empty")
 
 
 @check("seldon.metadata.graph", "observed", source=PROTO, on=GRPC)

@@ -9,7 +9,7 @@ import numpy as np
 from harness.clients.seldon import SeldonClient
 from harness.codecs import strict_json
 from harness.errors import Refused
-from harness.suite.check import Context, Violation, check, needs
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.seldon.messages import (
     REST,
     Json,
@@ -169,8 +169,7 @@ def test_non_finite(ctx: Context[SeldonClient]) -> None:
     try:
         received = payload_of(ask(ctx.client, "predict", message))
     except Refused as refusal:
-        ctx.note(f"refused: {refusal}")
-        return
+        raise NothingToJudge(f"refused: {refusal}") from None
     expected = [math.nan, math.inf, -math.inf, 1.5]
     if repr(received) != repr(expected):
         raise Violation("the values changed", expected=expected, received=received)

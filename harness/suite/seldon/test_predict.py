@@ -78,7 +78,7 @@ def test_metrics_in_replies(ctx: Context[SeldonClient]) -> None:
 def test_every_service(ctx: Context[SeldonClient]) -> None:
     """Predict gives the same answer through the `Seldon` and the `Model` service or their
     routes."""
-    client, row = ctx.client, first_row(ctx)
+    client, row = ctx.client, first_row(ctx, telling=True)
     if ctx.case == "Seldon-v0.1":
         request = client.post("/api/v0.1/predictions", row.message)
     else:
@@ -97,7 +97,7 @@ def test_every_service(ctx: Context[SeldonClient]) -> None:
 )
 def test_forms(ctx: Context[SeldonClient]) -> None:
     """A message sent as a form field, a query or multipart gets the answer that JSON gets."""
-    client, row = ctx.client, first_row(ctx)
+    client, row = ctx.client, first_row(ctx, telling=True)
     request = client.request("predict", row.message)
     if ctx.case == "form":
         request = as_form(request)
@@ -119,7 +119,7 @@ def test_forms(ctx: Context[SeldonClient]) -> None:
 )
 def test_layouts(ctx: Context[SeldonClient]) -> None:
     """A row without `names`, or as a rank-1 array, gets its usual answer where that is declared."""
-    row = first_row(ctx, "tensor", "ndarray")
+    row = first_row(ctx, "tensor", "ndarray", telling=True)
     data = dict(row.message["data"])
     if ctx.case == "unnamed":
         del data["names"]

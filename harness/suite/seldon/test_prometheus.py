@@ -1,11 +1,13 @@
 """Do the metrics that a model returns reach Prometheus, by their type?"""
 
 import math
+import threading
 
+from harness._util.polling import wait_until
 from harness.clients import Client
 from harness.clients.prometheus import series
 from harness.clients.seldon import SeldonClient
-from harness.suite.check import Context, Violation, check, needs
+from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.kit.callers import Callers
 from harness.suite.kit.metrics import MetricsPage
 from harness.suite.seldon import probes
@@ -157,13 +159,18 @@ def test_scrapes_while_busy(ctx: Context[SeldonClient]) -> None:
     """Every scrape made while the model is predicting succeeds and parses."""
     page, request = MetricsPage(ctx), ctx.client.request("predict", probes.message_for("predict"))
 
+    is_busy = threading.Event()
+
     def keep_busy(client: Client) -> None:
         for _ in range(_MOST_BUSY_CALLS):
             fetch(client, request)
+            is_busy.set()
             if callers.stopping.is_set():
                 return
 
     with Callers() as callers:
         callers.add(ctx.client, keep_busy)
-        for _ in range(_BUSY_SCRAPES):
-            page.scraper.samples()
+        wait_until(lambda: is_busy.is_set() or callers.is_done, ctx.target.timeout)
+        pages = [page.scraper.samples() for _ in range(_BUSY_SCRAPES)]
+    if not any(pages):
+        raise NothingToJudge("the page is empty")

@@ -77,10 +77,16 @@ class InferRequest:
         return read_reply(self.client, response)
 
 
-def valid_request(ctx: Context[V2Client], encoding: str | None = None) -> InferRequest:
-    """The target's first few rows, as any prediction would send them."""
+def valid_request(
+    ctx: Context[V2Client], encoding: str | None = None, *, telling: bool = False
+) -> InferRequest:
+    """A few of the target's rows, as any prediction would send them.
+
+    A check that compares answers asks for `telling` rows, whose answers are not all the usual one.
+    """
     client, target, rows = ctx.client, ctx.target, ctx.rows(encoding=encoding)
-    data = largest_group(rows.data.take(slice(_ROWS_TO_CHOOSE_FROM)))
+    data = ctx.telling_first(encoding=encoding) if telling else rows.data
+    data = largest_group(data.take(slice(_ROWS_TO_CHOOSE_FROM)))
     data = data.take(slice(min(_ROWS, batch_size(client, data))))
     valid = InferRequest(
         client,
@@ -132,6 +138,7 @@ def require_same_answer(
     if not outputs:
         raise Violation(f"{what} got a reply without outputs")
     if not ctx.target.deterministic:
+        ctx.note("only the reply's form was checked, as the model is not deterministic")
         return
     expected, tolerance = answer(), ctx.target.tolerance
     differs = not expected or not compare(expected, flat(outputs), tolerance).same

@@ -20,7 +20,7 @@ from harness.suite.v2.sources import BINARY_EXTENSION, REST
 )
 def test_inputs(ctx: Context[V2Client]) -> None:
     """Where the extension is offered, binary inputs get the same answer as JSON."""
-    valid = replace(valid_request(ctx), encoding="json")
+    valid = replace(valid_request(ctx, telling=True), encoding="json")
     if len(valid.binary_inputs) == len(valid.inputs):
         raise NothingToJudge("JSON can carry none of the inputs, so there is nothing to compare")
     if any(missing(entry.values).any() for entry in valid.inputs if entry.values.dtype.kind != "f"):
@@ -39,7 +39,7 @@ def test_inputs(ctx: Context[V2Client]) -> None:
 )
 def test_outputs(ctx: Context[V2Client]) -> None:
     """Where the extension is offered, outputs are binary on request and hold the same answer."""
-    valid = valid_request(ctx)
+    valid = valid_request(ctx, telling=True)
     if ctx.case == "binary_data":
         valid = replace(valid, outputs=list(valid.ask().prediction.outputs))
         reply = valid.ask(binary_outputs=False, output_parameters={ctx.case: True})

@@ -72,6 +72,10 @@ def test_unknown_model(ctx: Context[V2Client]) -> None:
     """An unknown model is not ready."""
     if ctx.client.says_yes(checked_client(ctx).ask("ModelReady", UNKNOWN), "ModelReady"):
         raise Violation("a model that does not exist is reported ready")
+    if not ctx.client.says_yes(
+        ctx.for_reference(lambda: ctx.client.ask("ModelReady")), "ModelReady"
+    ):
+        raise NothingToJudge("the target's own model is not reported ready either")
 
 
 def _unready_client(ctx: Context[V2Client]) -> V2Client:
@@ -95,8 +99,11 @@ def _unready_client(ctx: Context[V2Client]) -> V2Client:
 @check("v2.health.unready_model", "required", source=rest("Model Ready"), probe=UNREADY)
 def test_unready_model(ctx: Context[V2Client]) -> None:
     """A model that cannot serve is not reported ready. Any error status may say so."""
-    if ctx.client.says_yes(_unready_client(ctx).ask("ModelReady"), "ModelReady"):
+    response = _unready_client(ctx).ask("ModelReady")
+    if ctx.client.says_yes(response, "ModelReady"):
         raise Violation("a model that never became ready is reported ready")
+    if response.status in _NOT_AN_ANSWER - status.NOT_FOUND:
+        raise NothingToJudge(f"the readiness call is not served: {response.status}")
 
 
 @check("v2.health.unready_server", "required", source=_DEFINITIONS, on=REST, probe=UNREADY)
@@ -109,3 +116,5 @@ def test_unready_server(ctx: Context[V2Client]) -> None:
             expected="an error status",
             received=response.status,
         )
+    if response.status in _NOT_AN_ANSWER:
+        raise NothingToJudge(f"the readiness call is not served: {response.status}")

@@ -32,13 +32,16 @@ _MOST_OUTPUTS = 8
 )
 def test_reply(ctx: Context[V2Client]) -> None:
     """A reply has status 200 and outputs whose `name`, `datatype`, unsigned `shape` and data fit
-    together and cover the batch. Over gRPC it is all typed, or has one raw entry per output."""
+    together. Over gRPC it is all typed, or has one raw entry per output."""
     valid = valid_request(ctx, ctx.case)
     response = valid.send()
     require_200(response)
-    ctx.client.read(response, valid.row_count)
+    # The specification does not say that an output's first axis is the batch.
+    reply = read_reply(ctx.client, response)
+    if not reply.prediction.outputs:
+        raise Violation("the reply holds no output")
     if ctx.endpoint.is_grpc:
-        is_raw = bool(read_reply(ctx.client, response).message.raw_output_contents)
+        is_raw = bool(reply.message.raw_output_contents)
         ctx.note(reply="raw" if is_raw else "typed")
 
 
@@ -53,10 +56,13 @@ def test_model_name(ctx: Context[V2Client]) -> None:
 @check("v2.infer.field_types", "required", source=_RESPONSE, on=REST, needs=[needs.data])
 def test_field_types(ctx: Context[V2Client]) -> None:
     """A reply's `id` and `model_version`, where given, are strings."""
-    document = valid_request(ctx).ask().message
-    for key in ("id", "model_version"):
-        if document.get(key) is not None:
-            expect(document[key], str, f"`{key}`")
+    valid = valid_request(ctx)
+    documents = valid.ask().message, valid.ask(id=_IDS["digits"]).message
+    given = [(k, d[k]) for d in documents for k in ("id", "model_version") if d.get(k) is not None]
+    if not given:
+        raise NothingToJudge("the reply has neither field")
+    for key, value in given:
+        expect(value, str, f"`{key}`")
 
 
 @check("v2.infer.nulls", "recommended", source=_RESPONSE, on=REST, needs=[needs.data])
@@ -135,7 +141,7 @@ def test_all_outputs(ctx: Context[V2Client]) -> None:
 )
 def test_requested_outputs(ctx: Context[V2Client]) -> None:
     """Each output comes back when asked for, with the same values whatever else is asked for."""
-    valid = valid_request(ctx)
+    valid = valid_request(ctx, telling=True)
     names = _output_names(valid)
     for asked in [names[::-1], *([name] for name in names)]:
         outputs = valid.ask(outputs=asked).prediction.outputs

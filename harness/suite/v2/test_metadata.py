@@ -137,12 +137,16 @@ def test_transports_agree(ctx: Context[V2Client]) -> None:
                 expected=f"as over REST: {over_rest}",
                 received=over_grpc,
             )
+    if not any(documents[0].get(side) for side in _SIDES):
+        raise NothingToJudge("the metadata declares no tensor")
 
 
 @check("v2.metadata.unknown_model", "recommended")
 def test_unknown_model(ctx: Context[V2Client]) -> None:
     """Asking for an unknown model's metadata is the caller's error."""
     require_client_error(checked_client(ctx).ask("ModelMetadata", UNKNOWN), "an unknown model")
+    if not ctx.for_reference(lambda: ctx.client.ask("ModelMetadata")).ok:
+        raise NothingToJudge("the target's own model gets no metadata either")
 
 
 @check(

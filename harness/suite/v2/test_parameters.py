@@ -23,15 +23,17 @@ _WIDE: dict[str, TagValue] = {"double": 0.25, "uint64": 2**64 - 1}
 
 
 @check(
-    "v2.parameters.accepted", "required", source=_SOURCE, cases=tuple(_FIELDS), needs=[needs.data]
+    "v2.parameters.accepted",
+    "recommended",
+    source=_SOURCE,
+    cases=tuple(_FIELDS),
+    needs=[needs.data],
 )
 def test_accepted(ctx: Context[V2Client]) -> None:
-    """String, number and boolean parameters are allowed on a request, its inputs and its
-    outputs."""
+    """Text, integer and boolean parameters that the server does not know are ignored on a request,
+    its inputs and its outputs. The specification does not say that they must be."""
     valid = valid_request(ctx)
     values: dict[str, TagValue] = {"harness_text": "é", "harness_count": 7, "harness_flag": True}
-    if not ctx.endpoint.is_grpc:  # the gRPC specification's prose has no double parameter
-        values["harness_number"] = 0.25
     if ctx.case == "output" and not valid.outputs:
         valid = replace(valid, outputs=list(valid.ask().prediction.outputs))
     outputs = valid.ask(**{_FIELDS[ctx.case]: values}).prediction.outputs

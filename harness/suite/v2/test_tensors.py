@@ -42,7 +42,7 @@ def _nest(document: dict[str, Any]) -> None:
 @check("v2.tensor.nested", "required", source=_DATA, on=REST, needs=[needs.data])
 def test_nested(ctx: Context[V2Client]) -> None:
     """Nested data gets the same answer as flat data."""
-    valid = replace(valid_request(ctx), encoding="json")
+    valid = replace(valid_request(ctx, telling=True), encoding="json")
     if all(entry.values.ndim < 2 or entry.name in valid.binary_inputs for entry in valid.inputs):
         raise NothingToJudge("no input in JSON has two axes, so flat and nested data are the same")
     outputs = valid.ask(edit=_nest).prediction.outputs
@@ -71,7 +71,7 @@ def test_reply_nesting(ctx: Context[V2Client]) -> None:
 @check("v2.tensor.column", "recommended", disruptive=True, needs=[needs.data, needs.batch_axis])
 def test_column(ctx: Context[V2Client]) -> None:
     """A column gets the same answer as [N] and as [N, 1], or one of them is refused."""
-    valid = valid_request(ctx)
+    valid = valid_request(ctx, telling=True)
     if any(entry.values.shape[1:] not in ((), (1,)) for entry in valid.inputs):
         raise NothingToJudge("the inputs are not single columns")
     inputs = [

@@ -38,7 +38,9 @@ def test_requested(ctx: Context[V2Client]) -> None:
     if version is None:
         raise NothingToJudge("neither the target nor the server names a version to ask for")
     answered_by = valid.ask(version=version).prediction.model_version
-    if answered_by and answered_by != version:
+    if not answered_by:
+        raise NothingToJudge("the reply does not say which version answered")
+    if answered_by != version:
         raise Violation("another version answered", expected=version, received=answered_by)
 
 
@@ -65,7 +67,9 @@ def test_reported(ctx: Context[V2Client]) -> None:
     """A reply names a version only if the server has versions, so that it can be asked for."""
     valid = valid_request(ctx)
     version = valid.ask().prediction.model_version
-    if version is not None and not (version and valid.send(version=str(version)).ok):
+    if version is None:
+        raise NothingToJudge("the reply names no version")
+    if not (version and valid.send(version=str(version)).ok):
         raise Violation(
             f"the reply names the version {version!r}, which cannot be asked for",
             expected="no `model_version`",

@@ -19,6 +19,8 @@ _SLOWED_BY = {
     "cancel_hits_others",
     "stuck_after_burst",
     "sheds_load",
+    "sheds_as_bad_request",
+    "sheds_nearly_all",
 }
 _READY_CALLS = ("/ready", "Ready", "/ping", "Seldon/ModelMetadata")
 _PREDICT_CALLS = ("/infer", "Infer", "/predictions", "/Predict")
@@ -98,6 +100,10 @@ class Life:
             return self._refusal(413)
         if has("sheds_load") and others > 2:
             return self._refusal(429)
+        if has("sheds_as_bad_request") and others > 2:
+            return self._refusal(400)
+        if has("sheds_nearly_all") and (others or self._in_flight > 1):
+            return self._refusal(503)
         reply = self._answer(call)
         is_good = reply.status in (200, "OK")
         with self._lock:

@@ -43,6 +43,8 @@ class Model:
 
     def predict(self, columns):
         """One score per row, for lists of values by column name."""
+        if self.has("crashes_on_reordering") and tuple(columns) != self.columns:
+            raise RuntimeError("the columns are out of order")
         if self.has("columns_by_position"):
             columns = dict(zip(self.columns, columns.values(), strict=False))
         if absent := [name for name in self.columns if name not in columns]:
@@ -65,6 +67,10 @@ class Model:
         self._sizes = [*self._sizes[-2:], len(scores)]
         if self.has("slow"):
             time.sleep(0.08)
+        if self.has("constant"):
+            return [0.0] * len(scores)
+        if self.has("extra_row") and len(scores) > 1:
+            return [*scores, 0.5]
         if self.has("slightly_off"):
             return [value + 1e-4 for value in scores]
         if self.has("inverted"):

@@ -117,6 +117,8 @@ class Seldon:
         return reply | {"meta": meta}
 
     def _metadata(self, transport):
+        if self.model.has("silent"):
+            return {}
         version = "2" if self.has("stale_grpc_metadata") and transport == "grpc" else "1"
         name = "" if self.has("nameless") else "risk"
         return {"name": name, "versions": [version], "inputs": [{"name": "x", "shape": [-1, 2]}]}

@@ -240,6 +240,8 @@ class V2:
         return Message(tensors, name, self._reply_version(request.version), parameters=tags)
 
     def _reply_version(self, asked):
+        if self.has("silent"):
+            return None
         if self.has("numeric_version"):
             return 1
         if self.has("phantom_version") or self.has("ignores_version"):
@@ -247,6 +249,8 @@ class V2:
         return (asked or "2") if self.has("versions") else None
 
     def _reply_id(self, sent):
+        if self.has("silent"):
+            return None
         if sent and self.has("ascii_ids") and not sent.isascii():
             raise Crash("cannot encode the id")
         if sent and self.has("one_line_ids"):

@@ -78,3 +78,13 @@ def test_credentials_that_expire_are_named(tmp_path, sound, protocol, status):
         pytest.raises(HarnessError, match=r"credentials stopped working.*was not written"),
     ):
         record(old.target, tmp_path / "answers.parquet")
+
+
+def test_an_extra_answer_in_a_batch_fails_though_each_row_alone_is_right(tmp_path):
+    options = {"protocols": ["v2-rest"], "rows": 4}
+    with (
+        fake_server(tmp_path, name="old", **options) as old,
+        fake_server(tmp_path, "extra_row", name="new", **options) as new,
+    ):
+        report = run_diff(old.target, new.target)
+    assert report.verdict == "fail" and "wrong number of answers" in report.reason
