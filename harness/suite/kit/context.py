@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar, cast
 
+import numpy as np
+
 from harness._util.text import sanitize
 from harness.clients import Client, Encodable
 from harness.clients.advice import small_error_advice
