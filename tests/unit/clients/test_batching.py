@@ -139,3 +139,12 @@ def test_a_target_that_does_not_fit_is_told_what_to_change(tmp_path, model, keys
         pytest.raises(TargetError, match=advice),
     ):
         client.predict(load_data(fake.target.data[0]))
+
+
+@pytest.mark.parametrize("fault", ["absent-column", "false-shape"])
+def test_a_request_with_binary_data_can_be_spoiled(tmp_path, fault):
+    with shaped_server(tmp_path, "nan") as fake, connect(fake.target) as client:
+        data = load_data(fake.target.data[0]).take([0, 1])
+        sound = client.prepare(data)
+        statuses = [client.send(r).status for r in (sound, *client.bad_pair(data, sound, fault))]
+    assert statuses == [200, 400, 400]
