@@ -172,7 +172,7 @@ def test_a_side_that_refuses_every_row_is_an_error_about_its_target(serve):
 @pytest.mark.parametrize("status", [500, 503])
 def test_a_server_that_stops_answering_ends_the_run_early(serve, status):
     calls = count()
-    dying = serve("new", refusing(lambda row: next(calls) > 512, status), rows=9000)
+    dying = serve("new", refusing(lambda row: next(calls) > 513, status), rows=9000)
     report = run_diff(serve("old", score), dying)
     assert (report.verdict, report.rows, report.differing) == ("error", 512, 0)
     assert "NEW stopped answering" in report.reason
