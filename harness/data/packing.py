@@ -1,4 +1,4 @@
-"""The JSON cells of a recording, for values that a Parquet list would change or make slow."""
+"""Arrays as plain documents that keep their shape and type, for recordings and load workers."""
 
 import base64
 import json

@@ -3,14 +3,15 @@
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from harness.clients import Request
+from harness.data import packing
 from harness.load.plan import Plan
 from harness.load.workload import Workload
-from harness.rows import Array, as_column, cells
+from harness.rows import Array, from_values, is_ragged
 from harness.target import Endpoint, Target
 
 # Workers get the whole target but for these. Commands and other addresses may hold secrets, and
@@ -56,20 +57,23 @@ class Job:
         workload = Workload(
             [Request(*request) for request in packed["requests"]],
             plan.batch,
-            {name: _unpack(*array) for name, array in packed["expected"].items()} or None,
-            packed["labels"] and _unpack(*packed["labels"]),
+            {name: _unpack(array) for name, array in packed["expected"].items()} or None,
+            packed["labels"] and _unpack(packed["labels"]),
             np.array(packed["positions"]),
         )
         target = Target.model_validate(packed["target"] | {"endpoints": [endpoint]})
         return Job(target, plan, workload, packed["feedback"])
 
 
-def _pack(array: Array) -> tuple[list[Any], tuple[int, ...]]:
-    return cells(array.ravel()), array.shape
+def _pack(column: Array) -> list[dict[str, Any]] | dict[str, Any]:
+    """Numbers travel as raw bytes, since Python's own take many times the memory."""
+    return list(map(packing.pack, column)) if is_ragged(column) else packing.pack(column)
 
 
-def _unpack(flat: list[Any], shape: list[int]) -> Array:
-    return as_column(np.fromiter(flat, dtype=object, count=len(flat))).reshape(shape)
+def _unpack(packed: list[dict[str, Any]] | dict[str, Any]) -> Array:
+    if isinstance(packed, list):
+        return from_values([packing.unpack(value, None) for value in packed])
+    return cast(Array, packing.unpack(packed, None))
 
 
 class Outcome(IntEnum):
