@@ -23,9 +23,17 @@ def command(
     batch: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Rows in each request. Repeat to compare.")
     ] = None,
-    start_rate: Annotated[float, typer.Option(metavar="N", help="The first rate to try.")] = 50,
+    start_rate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="N", help="The first rate to try. Default: 50, less for a slow model."
+        ),
+    ] = None,
     max_rate: Annotated[float, typer.Option(metavar="N", help="Never offer more.")] = 10_000,
-    max_time: Annotated[str, typer.Option(metavar="TIME", help="For each search.")] = "5m",
+    max_time: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="For each search. Default: 5m, more for a slow model."),
+    ] = None,
     step: Annotated[
         str, typer.Option("--step", "--duration", metavar="TIME", help="The shortest step.")
     ] = "5s",
@@ -56,12 +64,12 @@ def command(
     bounds = Bounds(
         start_rate=start_rate,
         max_rate=max_rate,
-        max_time_s=option_seconds("--max-time", max_time),
+        max_time_s=option_seconds("--max-time", max_time) if max_time else None,
         step_s=option_seconds("--step", step),
         precision=precision / 100,
     )
     plan = Plan(
-        rate=start_rate,
+        rate=max_rate,
         warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
         protocol=protocol,

@@ -4,15 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.load.capacity import Bounds, find_capacity
+    from harness.load.capacity import find_capacity
     from harness.load.launcher import Fleet
     from harness.load.measurement import run_load
+    from harness.load.pacing import Bounds
     from harness.load.plan import Plan
 
 __all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
 
 _MODULES = {
-    "Bounds": "capacity",
+    "Bounds": "pacing",
     "Fleet": "launcher",
     "Plan": "plan",
     "find_capacity": "capacity",

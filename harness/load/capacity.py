@@ -2,44 +2,25 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from harness.clients import Client, connect
 from harness.errors import CallError, HarnessError, ServerFailed
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Watch, measure
-from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
-from harness.load.search import LOWEST_RATE, RateSearch
-from harness.load.verdict import falling_behind, samples_needed
-from harness.load.workload import build_workload
+from harness.load.pacing import Bounds, Pacing
+from harness.load.plan import Plan
+from harness.load.search import RateSearch
+from harness.load.trend import STEADY
+from harness.load.verdict import falling_behind
+from harness.load.workload import Workload, build_workload
 from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, CapacitySettings, Limit, Search
 from harness.results.load import LoadReport
 from harness.target import Target
 
-_LONGER = 3
-_SCOUTING_SHARE = 0.05  # of the time cap
-
-
-@dataclass(frozen=True, kw_only=True)
-class Bounds:
-    """The limits of each search."""
-
-    start_rate: float = 50.0
-    max_rate: float = 10_000.0
-    max_time_s: float = 300.0
-    step_s: float = 5.0
-    """The shortest step. One lasts longer where the objectives need more samples."""
-    precision: float = 0.1
-    """Stop once the rate that met them and the rate that missed are this close."""
-
-    def __post_init__(self) -> None:
-        require_within("--start-rate", self.start_rate, LOWEST_RATE, MOST_RATE)
-        require_within("--max-rate", self.max_rate, LOWEST_RATE, MOST_RATE)
-        require_within("--max-time", self.max_time_s, 1, LONGEST_S, " s")
-        require_within("--step", self.step_s, 0.1, self.max_time_s, " s")
-        require_within("--precision", self.precision * 100, 1, 100, "%")
+_STRETCHES = (1, 3, 9)
+"""A step that cannot be judged is run again, this many times as long."""
 
 
 def find_capacity(
@@ -79,11 +60,12 @@ def find_capacity(
     if len(searches) > 1 and verdict == Verdict.PASS:
         labelled = [f"all {len(searches)} capacities were confirmed by a second run"]
     labelled += cut_short.values()
+    rates = [search.capacity_rps for search in searches]
     return CapacityReport(
         verdict=verdict,
         reason="; ".join(labelled) or "there was no target",
         settings=CapacitySettings(objectives=list(plan.objectives), seed=plan.seed, **vars(bounds)),
-        capacity_rps=min((search.capacity_rps for search in searches), default=0),
+        capacity_rps=None if None in rates else min((rate or 0 for rate in rates), default=None),
         searches=searches,
         steps=steps,
     )
@@ -98,19 +80,41 @@ def _searchers(
                 yield _Searcher(client, plan, bounds)
 
 
-def _lacks_only_samples(step: LoadReport) -> bool:
-    limits = {step.limit, *(objective.limit for objective in step.objectives)}
-    return step.verdict == Verdict.INCONCLUSIVE and "generator" not in limits
+def _require_steady_state(step: LoadReport) -> None:
+    """A rate holds only if it could go on for ever, whatever the objectives allow."""
+    queue, has_failed = step.queue, step.verdict == Verdict.FAIL
+    if step.verdict == Verdict.ERROR or step.wrong or step.wrong_in_warmup:
+        return
+    if behind := falling_behind(step):
+        step.reason = f"{step.reason}; {behind}" if has_failed else behind
+        step.verdict, step.limit = Verdict.FAIL, None
+    elif queue and queue.state == "draining" and has_failed and not step.errors:
+        step.reason += ", but latency was still falling, so raise --warmup"
+        step.verdict, step.limit = Verdict.INCONCLUSIVE, "samples"
+    elif step.verdict == Verdict.PASS and (not queue or queue.state == "unclear"):
+        step.reason = "latency varied too much to tell whether the queue grows"
+        step.verdict, step.limit = Verdict.INCONCLUSIVE, "samples"
+
+
+def _missed_nothing(step: LoadReport) -> bool:
+    """Whether the step passed, or might have with more samples."""
+    is_missed = any(objective.verdict == Verdict.FAIL for objective in step.objectives)
+    return step.verdict == Verdict.PASS or (step.limit == "samples" and not is_missed)
+
+
+def _ends_the_search(step: LoadReport) -> bool:
+    """Whether something is amiss that no other rate and no longer step would mend."""
+    if step.verdict == Verdict.INCONCLUSIVE and step.limit not in ("samples", "generator"):
+        return True
+    is_wrong = step.wrong or step.wrong_in_warmup
+    return bool(is_wrong or step.verdict == Verdict.ERROR or step.generator.lost_workers)
 
 
 class _Searcher:
     def __init__(self, client: Client, plan: Plan, bounds: Bounds) -> None:
-        self._client, self._plan, self._bounds = client, plan, bounds
-        objectives = plan.parsed_objectives()
-        shares = [o.bound if o.kind == "errors" else 1 - o.percentile / 100 for o in objectives]
-        # Enough that one stray request does not leave a step inconclusive.
-        self._samples = max((samples_needed(1, share) for share in shares if share), default=1)
-        self._rates = RateSearch(bounds.start_rate, bounds.max_rate, bounds.precision)
+        self._client, self._plan, self._pacing = client, plan, Pacing(plan, bounds)
+        self._rates = RateSearch(self._pacing.start_rate, bounds.max_rate, bounds.precision)
+        self._answers = True
         self.steps: list[LoadReport] = []
         self.interrupted = self._out_of_time = False
         self._ended_by: tuple[Verdict, str] | None = None
@@ -125,42 +129,64 @@ class _Searcher:
             self._ended_by = verdict, str(error)
 
     def _search(self, launcher: Launcher, watch: Watch | None) -> None:
-        deadline = time.monotonic() + self._bounds.max_time_s
+        pacing, rates, began = self._pacing, self._rates, time.monotonic()
         workload, origin = build_workload(self._client, self._plan)
-        stretch = 1
-        while (rate := self._rates.next_rate()) is not None:
-            full_s = max(self._bounds.step_s, self._samples / rate)
-            # Only the confirming run must have the samples, which can take minutes at a low rate.
-            scout_s = max(self._bounds.step_s, self._bounds.max_time_s * _SCOUTING_SHARE)
-            is_scouting = rate != self._rates.best and scout_s < full_s
-            duration_s = round((scout_s if is_scouting else full_s) * stretch, 2)
-            if time.monotonic() + self._plan.warmup_s + duration_s > deadline:
+        pacing.single_s = self._time_one_request(workload, self._plan.timeout_s)
+        rates.start, rates.floor = pacing.start_rate, pacing.floor_rate
+        tries = 0
+        while (rate := rates.next_rate()) is not None:
+            confirming = rate == rates.best
+            duration_s = round(
+                pacing.duration_s(rate, confirming=confirming) * _STRETCHES[tries], 2
+            )
+            if time.monotonic() + pacing.warmup_s + duration_s > began + pacing.max_time_s:
                 self._out_of_time = True
                 return
-            plan = replace(self._plan, rate=rate, duration_s=duration_s)
+            plan = replace(self._plan, rate=rate, warmup_s=pacing.warmup_s, duration_s=duration_s)
             works = any(earlier.verified for earlier in self.steps)
             step = measure(
                 launcher, self._client, plan, workload, origin, watch, client_works=works
             )
-            if step.verdict != Verdict.ERROR and (behind := falling_behind(step)):
-                step.reason = step.reason if step.verdict == Verdict.FAIL else behind
-                step.verdict, step.limit = Verdict.FAIL, None
+            _require_steady_state(step)
             self.steps.append(step)
             self.interrupted = step.interrupted
-            is_broken = step.verdict == Verdict.ERROR or step.generator.lost_workers
-            cannot_tell = step.telling_rows == 0 and step.verdict == Verdict.INCONCLUSIVE
-            if step.wrong or step.wrong_in_warmup or is_broken or cannot_tell:
+            if _ends_the_search(step):
                 self._ended_by = step.verdict, f"at {rate:,g} requests a second, {step.reason}"
             if self._ended_by or self.interrupted:
                 return
-            # Too few samples, or one hiccup of the generator, says nothing yet about this rate.
-            held = step.verdict == Verdict.PASS or (is_scouting and _lacks_only_samples(step))
-            is_open = step.verdict == Verdict.INCONCLUSIVE and not held
-            stretch = _LONGER if is_open and stretch == 1 else 1
-            if stretch == 1:
-                self._rates.note(rate, held)
-            with suppress(CallError):  # its answer shows that the server has cleared its queue
-                self._client.send(workload.requests[0], max(0.1, deadline - time.monotonic()))
+            tries = self._conclude(step, rate, tries, confirming=confirming)
+            if not _missed_nothing(step):  # an answer shows that the server has cleared its queue
+                left_s = began + pacing.max_time_s - time.monotonic()
+                self._time_one_request(workload, max(0.1, 2 * pacing.latency_s, left_s))
+
+    def _conclude(self, step: LoadReport, rate: float, tries: int, *, confirming: bool) -> int:
+        """Notes whether the rate held. If it must run again, returns the index of its stretch."""
+        held = step.verdict == Verdict.PASS
+        if _missed_nothing(step):
+            self._pacing.learn(step)
+            if self._pacing.was_too_short(step):
+                step.verdict, step.limit = Verdict.INCONCLUSIVE, "samples"
+                step.reason = "the step was too short for so slow a model to reach a steady state"
+                return tries
+            # The search may move on without proof, because the confirming run must bring it.
+            held = held or (not confirming and bool(step.queue and step.queue.growth < STEADY))
+        is_unsettled = step.limit == "samples" and (not step.queue or step.queue.state != "steady")
+        most_tries = len(_STRETCHES) if is_unsettled else 2
+        if step.verdict == Verdict.INCONCLUSIVE and not held and tries + 1 < most_tries:
+            return tries + 1
+        self._rates.note(rate, held)
+        return 0
+
+    def _time_one_request(self, workload: Workload, timeout_s: float | None) -> float:
+        """0 if it fails. It takes the last request, which is the least likely to be cached."""
+        began = time.monotonic()
+        try:
+            self._client.accepted(self._client.send(workload.requests[-1], timeout_s))
+        except CallError:
+            self._answers = False
+            return 0.0
+        self._answers = True
+        return time.monotonic() - began
 
     def result(self, first_step: int) -> Search:
         best, target, endpoint = self._rates.best, self._client.target, self._client.endpoint
@@ -174,7 +200,7 @@ class _Searcher:
             batch=self._plan.batch,
             verdict=verdict,
             reason=reason,
-            capacity_rps=best,
+            capacity_rps=best if best or verdict == Verdict.FAIL else None,
             confirmed=self._rates.confirmed,
             limit=limit,
             latency_ms=at_best and at_best.latency_ms,
@@ -184,6 +210,11 @@ class _Searcher:
 
     def _last_at(self, rate: float) -> LoadReport | None:
         return next((step for step in reversed(self.steps) if step.settings.rate == rate), None)
+
+    def _fails_just_above(self, rate: float) -> bool:
+        """At the very edge a step may stay inconclusive, so the one after it may set the limit."""
+        near = rate * (1 + self._rates.precision) ** 2
+        return any(s.verdict == Verdict.FAIL and (s.settings.rate or 0) <= near for s in self.steps)
 
     def _judge(self) -> tuple[Verdict, Limit | None, str]:
         if self._ended_by:
@@ -197,12 +228,16 @@ class _Searcher:
             return Verdict.INCONCLUSIVE, None, f"the search was stopped; so far, {held}"
         if missed := self._last_at(ceiling):
             held += f"; at {ceiling:,g}, {missed.reason}"
-        if not best and missed and missed.verdict == Verdict.FAIL:
+        may_hold_less = self._out_of_time and self._answers
+        if not best and missed and missed.verdict == Verdict.FAIL and not may_hold_less:
             return Verdict.FAIL, "server", held
         if self._out_of_time:
-            return Verdict.INCONCLUSIVE, "time cap", f"time ran out, so raise --max-time; {held}"
+            advice = f"the next step would not end within {self._pacing.max_time_s:,.0f} s"
+            return Verdict.INCONCLUSIVE, "time cap", f"{advice}, so raise --max-time; {held}"
         if missed is None:
             return Verdict.PASS, "rate cap", f"{held}, and --max-rate allows no more"
         if missed.limit == "generator":
             return Verdict.INCONCLUSIVE, "generator", f"the server may hold more: {held}"
+        if best and not (missed.verdict == Verdict.FAIL or self._fails_just_above(best)):
+            return Verdict.INCONCLUSIVE, None, f"the limit is unclear, so raise --step; {held}"
         return (Verdict.PASS, "server", held) if best else (Verdict.INCONCLUSIVE, None, held)

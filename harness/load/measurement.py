@@ -18,7 +18,7 @@ from harness.load.totals import Totals
 from harness.load.verdict import judge_objective, judge_run
 from harness.load.workload import Provenance, Workload, build_workload
 from harness.results.base import Verdict
-from harness.results.load import FeedbackCounts, Generator, LoadReport, LoadSettings, Usage
+from harness.results.load import FeedbackCounts, Generator, LoadReport, LoadSettings, Queue, Usage
 from harness.target import Target
 
 Watch = Callable[[Plan, Totals], None]
@@ -112,6 +112,7 @@ class Measurement:
     def _measurements(self, interrupted: bool) -> LoadReport:
         totals, target, endpoint = self.totals, self._client.target, self._client.endpoint
         seconds = totals.seconds()
+        queue = None if self._plan.rate is None else totals.trend.queue()
         for second in seconds:
             second.ready = self._commands.ready.get(second.second) if self._commands else None
         return LoadReport(
@@ -131,9 +132,11 @@ class Measurement:
             verified=totals.outcomes[Outcome.RIGHT],
             wrong=totals.wrong,
             wrong_in_warmup=totals.warmup_wrong,
+            errors_in_warmup=totals.warmup_errors,
             unfinished=totals.outcomes[Outcome.UNFINISHED],
             measured_s=totals.measured_s,
-            achieved_rps=round(totals.replies_in_time / (totals.measured_s or 1), 2),
+            achieved_rps=round(self._reply_rate(queue), 2),
+            queue=queue,
             latency_ms=totals.latency.percentiles(),
             service_ms=totals.service.percentiles(),
             curve=totals.latency.curve(),
@@ -150,6 +153,18 @@ class Measurement:
             feedback=self._feedback(),
             interrupted=interrupted,
         )
+
+    def _reply_rate(self, queue: Queue | None) -> float:
+        totals, measured_s = self.totals, self.totals.measured_s or 1
+        if self._plan.rate is None:
+            return totals.replies_in_time / measured_s
+        # A slow model answers after the measured time, which costs it nothing. Only a growing
+        # queue spreads the replies over a longer time than the requests.
+        replies = (
+            totals.outcomes[Outcome.RIGHT] + totals.wrong + totals.outcomes[Outcome.ERROR_REPLY]
+        )
+        growth = queue.growth if queue and queue.state == "growing" else 0
+        return min(replies, totals.requests / (1 + growth)) / measured_s
 
     def _settings(self) -> LoadSettings:
         plan, origin = self._plan, self._origin

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-LOWEST_RATE = 1
-
 
 @dataclass
 class RateSearch:
@@ -13,6 +11,8 @@ class RateSearch:
     start: float
     cap: float
     precision: float
+    floor: float = 1.0
+    """The search gives up if this rate misses."""
     passes: list[float] = field(default_factory=list)
     misses: list[float] = field(default_factory=list)
 
@@ -37,17 +37,20 @@ class RateSearch:
         if not (self.passes or self.misses):
             return min(self.start, self.cap)
         if not best:
-            return max(LOWEST_RATE, _tidy(ceiling / 2)) if ceiling > LOWEST_RATE else None
+            # Ever larger strides, because a model that is simply too slow misses at every rate.
+            lower = tidy(max(self.floor, ceiling / 2 ** len(self.misses)))
+            return lower if lower < ceiling else None
         if not self.misses and best < self.cap:
             return min(best * 2, self.cap)
-        # Once a rate that passed has missed, the edge is noisy, and narrowing it is wasted time.
-        failed_twice = sum(rate in self.misses for rate in set(self.passes)) > 1
-        if self.misses and ceiling > best * (1 + self.precision) and not failed_twice:
-            middle = _tidy(math.sqrt(best * ceiling))
+        # Once a rate that passed has missed, one pass is too little to build on.
+        if not self.confirmed and set(self.passes) & set(self.misses):
+            return best
+        if self.misses and ceiling > best * (1 + self.precision):
+            middle = tidy(math.sqrt(best * ceiling))
             if best < middle < ceiling:
                 return middle
         return None if self.confirmed else best
 
 
-def _tidy(rate: float) -> float:
+def tidy(rate: float) -> float:
     return float(f"{rate:.3g}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.load.histogram import Histogram
 from harness.load.messages import MOST_EXAMPLES, SAMPLE, Outcome, Progress
+from harness.load.trend import Trend
 from harness.objectives import Objective
 from harness.results.load import ErrorKind, Second, WrongAnswer
 from harness.rows import Array
@@ -35,13 +36,15 @@ class Totals:
         self.latency, self.service, self.lag = Histogram(), Histogram(), Histogram()
         self.misses = {o: Misses() for o in objectives if o.kind == "latency"}
         self.outcomes: Counter[int] = Counter()
-        self.warmup_requests = self.warmup_wrong = 0
+        self.warmup_requests = self.warmup_wrong = self.warmup_errors = 0
+        self.trend = Trend()
         self.error_kinds: dict[str, ErrorKind] = {}
         self.wrong_examples: list[WrongAnswer] = []
         self.suspects: list[int] = []
         self.workers: dict[str, Progress] = {}
         """Each worker's latest report. A worker without a final report was lost."""
-        self.replies_in_time = 0
+        self.replies_in_time = 0.0
+        """Each reply counts for the share of its wait that lay within the measured time."""
         self._replies: Counter[int] = Counter()
         self._seconds: dict[int, _Second] = {}
 
@@ -70,14 +73,17 @@ class Totals:
             self.wrong_examples.append(WrongAnswer(row=row, expected=expected, received=received))
         self.suspects += progress.suspects[: MOST_EXAMPLES - len(self.suspects)]
         samples = np.frombuffer(progress.samples, SAMPLE)
-        replied = samples["done"][
-            (samples["outcome"] <= Outcome.ERROR_REPLY) & (samples["done"] >= 0)
-        ]
-        self.replies_in_time += int((replied <= progress.measured_s).sum())
-        self._replies.update(_counts(replied))
+        replied = samples[(samples["outcome"] <= Outcome.ERROR_REPLY) & (samples["done"] >= 0)]
+        due, done = replied["due"], replied["done"]
+        outside_s = np.maximum(-due, 0) + np.maximum(done - progress.measured_s, 0)
+        shares = 1 - outside_s / np.maximum(done - due, 1e-9)
+        self.replies_in_time += float(shares.clip(0).sum())
+        self._replies.update(_counts(done))
         warming = samples["due"] < 0
         self.warmup_requests += int(warming.sum())
-        self.warmup_wrong += int((samples["outcome"][warming] == Outcome.WRONG).sum())
+        outcomes = _counts(samples["outcome"][warming])
+        self.warmup_wrong += outcomes[Outcome.WRONG]
+        self.warmup_errors += outcomes[Outcome.ERROR_REPLY] + outcomes[Outcome.UNANSWERED]
         if not warming.all():
             self._add_measured(samples[~warming])
 
@@ -86,6 +92,7 @@ class Totals:
         self.latency.record(latency)
         self.service.record(latency - lag)
         self.lag.record(lag)
+        self.trend.record(samples["due"], latency - lag)
         self.outcomes.update(_counts(samples["outcome"]))
         beyond_allowance = latency - np.maximum(lag, samples["lag_allowance"])
         for objective, misses in self.misses.items():

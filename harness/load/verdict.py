@@ -1,9 +1,7 @@
 """From what was measured to pass, fail, error or inconclusive."""
 
 import bisect
-import itertools
 import math
-import statistics
 from typing import Literal
 
 from harness._util.binomial import chance_of_at_most
@@ -18,7 +16,6 @@ from harness.results.load import LoadReport, ObjectiveResult
 CONFIDENCE = 0.95
 _MORE_GENERATOR = "lower the load, add --processes or --workers, or free the machine"
 _NOTHING_MEASURED = "no request was sent in the measured time"
-_KEEPING_UP, _GROWING_MS = 0.95, 50
 Limit = Literal["samples", "generator"] | None
 
 
@@ -86,6 +83,9 @@ def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]
     if report.rows_may_differ and report.checked_against != "form":
         checked += ", but for the rows that `max_differing` allows"
     ranked.insert(0, (Verdict.PASS, f"{replies} {checked}", None))
+    if report.errors_in_warmup:
+        failed = counted(report.errors_in_warmup, "request")
+        ranked.append((Verdict.PASS, f"{failed} failed in the warm-up, which is not judged", None))
     if behind := falling_behind(report):
         ranked.append((Verdict.PASS, f"but {behind}, so a longer run would not pass", None))
     verdict = Verdict.worst(verdict for verdict, _, _ in ranked)
@@ -93,23 +93,20 @@ def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]
     reason = "; ".join(dict.fromkeys(reason for reason, _ in deciding))
     advice = f"; {_MORE_GENERATOR}"
     reason = reason.replace(advice, "", reason.count(advice) - 1)  # once, at the end, is enough
-    limit = next((limit for _, limit in deciding if limit), None)
+    # More samples help only if nothing else is in doubt.
+    others = [limit for _, limit in deciding if limit != "samples"]
+    limit = next(filter(None, others), None) if others else "samples"
     return report.model_copy(update={"verdict": verdict, "reason": reason, "limit": limit})
 
 
 def falling_behind(report: LoadReport) -> str | None:
     """Says so if the server's queue grew all through the run, which a loose objective allows."""
-    medians = [second.latency_ms.p50 for second in report.seconds if second.requests]
-    if report.settings.rate is None or len(medians) < 3:
+    if not report.queue or report.queue.state != "growing":
         return None
     offered = report.requests / (report.measured_s or 1)
-    growth_ms = statistics.median_low(b - a for a, b in itertools.pairwise(medians))
-    is_ours = report.generator.lag_ms.p90 > report.service_ms.p90
-    if is_ours or report.achieved_rps >= _KEEPING_UP * offered or growth_ms < _GROWING_MS:
-        return None
     return (
-        f"the server answered only {report.achieved_rps:,.1f} of {offered:,.0f} requests a second, "
-        f"and its latency grew by {milliseconds(growth_ms)} each second"
+        f"the server answered only {_rounded(report.achieved_rps)} of {_rounded(offered)} requests "
+        f"a second, and its latency grew by {milliseconds(report.queue.growth * 1000)} each second"
     )
 
 
@@ -155,7 +152,11 @@ def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
 
 
 def milliseconds(value: float) -> str:
-    return f"{value:,.0f} ms" if value >= 100 else f"{value:.3g} ms"
+    return f"{_rounded(value)} ms"
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def supports(bad: int, count: int, share: float) -> bool:

@@ -153,7 +153,8 @@ def _figures(whole: Report, alias: str | None) -> Iterator[tuple[str, _Figure]]:
             case CapacityReport():
                 objectives = " and ".join(sorted(report.settings.objectives))
                 for s in report.searches:
-                    figure = _Figure(s.capacity_rps, "requests/s", objectives, s.limit == "server")
+                    rate = s.capacity_rps or 0
+                    figure = _Figure(rate, "requests/s", objectives, s.limit == "server")
                     yield f"capacity of {alias or s.target} {s.endpoint}, batch {s.batch}", figure
 
 

@@ -18,8 +18,8 @@ class Search(Record):
     batch: int
     verdict: Verdict
     reason: str
-    capacity_rps: float
-    """The highest rate that met the objectives; 0 if none did."""
+    capacity_rps: float | None
+    """The highest rate that met the objectives: 0 if the server failed, null if not measured."""
     confirmed: bool
     """Whether it met them twice."""
     limit: Limit | None
@@ -37,9 +37,10 @@ class Search(Record):
 
 class CapacitySettings(Record):
     objectives: list[str]
-    start_rate: float = 50.0
+    start_rate: float | None = 50.0
+    """Null if it followed from the latency, and likewise `max_time_s`."""
     max_rate: float
-    max_time_s: float
+    max_time_s: float | None
     step_s: float
     precision: float
     seed: int
@@ -48,8 +49,8 @@ class CapacitySettings(Record):
 class CapacityReport(Report):
     kind: Literal["capacity"] = "capacity"
     settings: CapacitySettings
-    capacity_rps: float
-    """The lowest, if there were several searches."""
+    capacity_rps: float | None
+    """The lowest, if there were several searches. Null if any was not measured."""
     searches: list[Search]
     steps: list[LoadReport]
 

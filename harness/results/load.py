@@ -35,6 +35,16 @@ class Second(Record):
     """Whether the server said so each time. Asked only around commands."""
 
 
+class Queue(Record):
+    """How the service time changed over an open-loop run."""
+
+    state: Literal["growing", "steady", "draining", "unclear"]
+    growth: float
+    """Seconds gained each second. A server offered 5% more than it can serve shows 0.05."""
+    margin: float
+    """With 95% confidence, the true growth is no more than this far above, and likewise below."""
+
+
 class ObjectiveResult(Record):
     objective: str
     kind: Literal["latency", "errors"]
@@ -148,11 +158,15 @@ class LoadReport(Report):
     rows_may_differ: bool = False
     """Whether the target has a `max_differing`. Replies within it are not counted as wrong."""
     wrong_in_warmup: int = 0
+    errors_in_warmup: int = 0
+    """They are not in `errors`, and do not change the verdict."""
     unfinished: int = 0
     """Still in flight when the run was stopped. They are in `requests` and the percentiles."""
     measured_s: float
     achieved_rps: float
     """Replies a second."""
+    queue: Queue | None = None
+    """Absent for a closed loop, and for under ten requests."""
     latency_ms: Percentiles
     """From the scheduled send."""
     service_ms: Percentiles

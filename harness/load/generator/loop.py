@@ -51,7 +51,7 @@ class Loop:
         self._requests = itertools.cycle([*range(first, count), *range(first)])
         self.callers = len(range(worker, plan.concurrency or 0, workers))
         """This worker's number of closed-loop callers. It may change during the run."""
-        self._ended = self._in_flight = self._unsent = 0
+        self._in_flight = self._unsent = 0
         self._lag_allowance = self._allowance_until = self._silent_s = self._replied_at = 0.0
         self._unanswered_since = self._abandon_at = self._next_due = self._end = math.inf
         self._last_chance = math.inf
@@ -94,26 +94,23 @@ class Loop:
         try:
             now = monotonic()
             due = self._next_due if self._next_due < self._end else math.inf
-            late = now - min(due, self._next_tick)
-            if late > self._lag_allowance or now > self._allowance_until:
-                # A stall of ours delays the replies in flight, and ends in a burst that takes the
-                # server a while to clear.
-                self._lag_allowance, self._allowance_until = max(late, 0.0), now + 2 * late
+            self._note_lag(now - min(due, self._next_tick), now)
             if due <= now:
                 self._release(now)
             if now >= self._next_tick:
                 self._next_tick = now + _TICK_S
-                self._allow_for_saturation(now)
+                # Capped, since the allowance also delays timeouts.
+                self._note_lag(min(self._saturation.delay_s(now), self._timeout), now)
                 gevent.get_hub().loop.run_callback(self._tick)
             due = self._next_due if self._next_due < self._end else math.inf
             self._alarm.set(min(due, self._next_tick))
         except Exception as error:
             self._give_up(error)
 
-    def _allow_for_saturation(self, now: float) -> None:
-        if delay_s := self._saturation.delay_s(now, self._ended, self._in_flight):
-            self._lag_allowance = max(self._lag_allowance, delay_s)
-            self._allowance_until = max(self._allowance_until, now + _TICK_S)
+    def _note_lag(self, lag_s: float, now: float) -> None:
+        """A lag stays in force for twice its length, while the server clears the burst after it."""
+        if lag_s >= self._lag_allowance or now > self._allowance_until:
+            self._lag_allowance, self._allowance_until = max(lag_s, 0.0), now + 2 * lag_s
 
     def _release(self, now: float) -> None:
         waiting, due, end = self._sender.waiting, self._next_due, self._end
@@ -141,8 +138,7 @@ class Loop:
 
     def _settle(self, ended: Ended, now: float) -> None:
         samples, is_known = self._collector.samples, self._checker.is_known
-        self._in_flight -= (count := len(ended))
-        self._ended += count
+        self._in_flight -= len(ended)
         replied = False
         for call, result in ended:
             outcome = _RIGHT
@@ -158,8 +154,7 @@ class Loop:
                 except Exception as error:
                     self._give_up(error)
                     outcome = Outcome.UNFINISHED
-            lag_allowance = self._lag_allowance if call.due < self._allowance_until else 0.0
-            samples += call.due, call.sent, now, lag_allowance, outcome
+            samples += call.due, call.sent, now, self._lag_allowance, outcome
             if outcome <= _ERROR_REPLY:
                 replied = True
                 if self._feedback and outcome < _ERROR_REPLY and isinstance(result, tuple):

@@ -11,17 +11,14 @@ class Saturation:
     def __init__(self, now: float) -> None:
         loop: Any = gevent.get_hub().loop
         self._rest = loop.idle()
-        self._busy_since, self._ended_before, self._most_in_flight = now, 0, 1
+        self._busy_since = now
 
-    def delay_s(self, now: float, ended: int, in_flight: int) -> float:
-        """The longest that a call can have waited for the generator, or 0 if the loop idled."""
+    def delay_s(self, now: float) -> float:
+        """The time without an idle moment, which is the longest that a reply can have waited."""
         if not self._rest.active:
-            self._busy_since, self._ended_before, self._most_in_flight = now, ended, 1
+            self._busy_since = now
             self._rest.start(self._rest.stop)
-        self._most_in_flight = max(self._most_in_flight, in_flight)
-        # A reply that just misses its turn in one round of the calls may be the last of the next.
-        rounds = max(ended - self._ended_before, 1) / self._most_in_flight
-        return (now - self._busy_since) * min(1.0, 2 / rounds)
+        return now - self._busy_since
 
     def close(self) -> None:
         self._rest.stop()

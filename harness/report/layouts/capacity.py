@@ -40,7 +40,7 @@ def layout(report: CapacityReport) -> Layout:
 
 
 def _rate(search: Search, unit: str = "") -> str:
-    if search.verdict == "error" and not search.capacity_rps:
+    if not search.capacity_rps and search.verdict != "fail":
         return "not measured"
     is_unconfirmed = search.capacity_rps and not search.confirmed
     return number(search.capacity_rps) + unit + (" (unconfirmed)" if is_unconfirmed else "")
@@ -105,7 +105,7 @@ def _curves(report: CapacityReport) -> Block:
         )
         if search.capacity_rps:
             name = f"{number(search.capacity_rps)}/s"
-            row = sum(other.capacity_rps < search.capacity_rps for other in report.searches) % 3
+            row = sum((s.capacity_rps or 0) < search.capacity_rps for s in report.searches) % 3
             rules.append(charts.rule(name, charts.colour(index), x=search.capacity_rps, row=row))
     y = charts.axis(f"{key} ms", type="log", dtick="D2", tickformat=",~r")
     figure = charts.figure(
@@ -129,12 +129,12 @@ def _steps(report: CapacityReport, search: Search) -> Iterator[Block]:
             *map(number, (step.latency_ms.p50, step.latency_ms.p99, step.errors, step.wrong)),
             f"{step.measured_s:.0f}",
             toned(step.verdict, step.reason),
-            step.limit or "",
+            "" if step.verdict == "pass" else step.reason,
         ]
         for order, step in sorted(enumerate(steps, 1), key=lambda pair: pair[1].settings.rate or 0)
     ]
     yield TableBlock(
-        f"Steps of {search.label}", (*header, "verdict", "limit"), rows, most_rows=len(rows)
+        f"Steps of {search.label}", (*header, "verdict", "why"), rows, most_rows=len(rows)
     )
     if failed := [step for step in steps if step.verdict == "fail"]:
         yield from faults(failed[-1], f"In the last step of {search.label} that failed.")

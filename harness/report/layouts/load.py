@@ -65,6 +65,8 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield f"This endpoint is {report.adapter}, not the server's own."
     if report.wrong_in_warmup:
         yield f"Wrong answers in the warm-up: {report.wrong_in_warmup:,}."
+    if report.errors_in_warmup:
+        yield f"Errors in the warm-up, which are not judged: {report.errors_in_warmup:,}."
     if feedback := report.feedback:
         yield (
             f"Feedback: {feedback.accepted:,} accepted ({feedback.rewarded:,} with reward 1), "

@@ -111,6 +111,7 @@ def test_expired_credentials_set_no_capacity(tmp_path, monkeypatch, capsys, rate
     assert (report.verdict, report.searches[0].limit) == ("error", None)
     assert "credentials stopped working" in report.reason
     print_report(report, console())
+    assert report.capacity_rps == report.searches[0].capacity_rps == (50 if rate else None)
     assert ("not measured" in capsys.readouterr().out) == (rate == 0)
 
 

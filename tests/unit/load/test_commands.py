@@ -116,7 +116,7 @@ def test_a_frozen_generator_is_not_blamed_on_the_server(fake):
         (["load", "--rate=5", "--batch=999"], "--batch 999 is more than the 256"),
         (["load", "--rate=5", "--encoding=raw"], "no encoding 'raw'"),
         (["capacity"], "needs an objective"),
-        (["capacity", "--start-rate=0"], "--start-rate must be from 1"),
+        (["capacity", "--start-rate=0"], "--start-rate must be from 0.001"),
     ],
 )
 def test_bad_arguments_exit_with_2(fake, arguments, cause):
@@ -175,12 +175,12 @@ def test_a_generator_that_never_rests_owns_up_to_the_wait():
 import socket, gevent
 from harness.load.generator.saturation import Saturation
 saturation, (ours, theirs) = Saturation(0), socket.socketpair()
-def look(now, ended):
+def look(now):
     gevent.sleep(0.01)
-    return saturation.delay_s(now, ended, 100)
-rested = look(0, 0), look(1, 1000)
+    return saturation.delay_s(now)
+rested = look(0), look(1)
 theirs.send(b"never read")
 (busy := gevent.get_hub().loop.io(ours.fileno(), 1)).start(lambda: None)
-print(*rested, look(2, 2000))
+print(*rested, look(3))
 """
-    assert subprocess.check_output([sys.executable, "-c", script]).split() == b"0.0 0.0 0.2".split()
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == b"0 0 2".split()

@@ -7,7 +7,10 @@ from harness.clients import connect
 from harness.load import Plan
 from harness.load.measurement import Measurement
 from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
+from harness.load.totals import Totals
+from harness.load.trend import Trend
 from harness.load.workload import build_workload
+from harness.report.layouts.load import layout
 from tests.support.fakes import Reply, fake_server
 
 
@@ -137,5 +140,47 @@ def test_a_growing_queue_is_told_from_a_steady_delay(judged, slope, delay_s, beh
     due = np.arange(500) / 100
     samples = np.column_stack([due, due, due * slope + delay_s, 0 * due, 0 * due])
     report = judged(["p50<9s"], worker(samples, measured_s=5))
-    assert ("answered only 80.2 of 100" in report.reason, report.verdict) == (behind, "pass")
+    assert ("answered only 80 of 100" in report.reason, report.verdict) == (behind, "pass")
     assert ("answered only" in report.reason) == behind
+
+
+@pytest.mark.parametrize(
+    ("delay", "states"),
+    [
+        (lambda due, noise: 1 + 4 * noise, {"steady", "unclear"}),
+        (lambda due, noise: 0.1 + noise / 100, {"steady"}),
+        (lambda due, noise: 0.1 + 3 * (due > 9), {"unclear"}),
+        (lambda due, noise: 1 + noise / 10 + due / 10, {"growing"}),
+        (lambda due, noise: 9 + noise / 10 - due / 10, {"draining"}),
+    ],
+    ids=["uneven", "even", "a late stall", "overloaded", "clearing a backlog"],
+)
+def test_noise_is_not_taken_for_a_trend(delay, states):
+    due, seen = np.arange(400) / 40, set()
+    for seed in range(50):
+        latency, trend = delay(due, np.random.default_rng(seed).random(400)), Trend()
+        for part in np.array_split(np.arange(400), 7):
+            trend.record(due[part], latency[part])
+        seen.add(trend.queue().state)
+    assert seen <= states
+
+
+def test_the_generators_own_backlog_is_not_the_servers_queue(judged):
+    due = np.arange(500) / 100
+    samples = np.column_stack([due, due * 1.5, due * 1.5 + 0.01, 0 * due, 0 * due])
+    assert judged([], worker(samples, measured_s=5)).queue.state == "steady"
+
+
+def test_errors_in_the_warm_up_are_mentioned(judged):
+    early = calls(3, outcome=Outcome.ERROR_REPLY, due=-1)
+    report = judged([], worker(calls(9), early))
+    assert (report.verdict, report.errors, report.errors_in_warmup) == ("pass", 0, 3)
+    assert "3 requests failed in the warm-up" in report.reason
+    failed = judged([], worker(calls(9), early, FAILED))
+    assert any("Errors in the warm-up" in note for note in layout(failed).notes)
+
+
+def test_a_closed_loop_counts_the_part_of_each_slow_reply_that_it_measured():
+    totals = Totals([])
+    totals.add(worker(*(calls(6, 12_000, due=due) for due in (-1, 11, 23)), measured_s=30))
+    assert totals.replies_in_time / 30 == pytest.approx(6 / 12)

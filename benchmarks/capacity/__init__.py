@@ -1,0 +1,1 @@
+"""The capacity search against simulated servers, whose true capacity is known."""
