@@ -228,7 +228,9 @@ class _Searcher:
             return Verdict.INCONCLUSIVE, None, f"the search was stopped; so far, {held}"
         if missed := self._last_at(ceiling):
             held += f"; at {ceiling:,g}, {missed.reason}"
-        may_hold_less = self._out_of_time and self._answers
+        # A server that answers may hold a lower rate, which there was no time to try.
+        answers = self._answers or any(step.verified for step in self.steps)
+        may_hold_less = self._out_of_time and answers
         if not best and missed and missed.verdict == Verdict.FAIL and not may_hold_less:
             return Verdict.FAIL, "server", held
         if self._out_of_time:

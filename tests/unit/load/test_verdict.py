@@ -68,7 +68,7 @@ P99 = ["p99<50ms"]
         (["errors<0.1%"], worker(calls(500), FAILED), "fail", "misses errors<0.1%"),
         (["errors<0.1%"], worker(calls(500)), "inconclusive", "at least 2,995"),
         (["errors<=0%"], worker(calls(5)), "pass", "meets"),
-        (["errors<=100%"], worker(FAILED), "inconclusive", ""),
+        (["errors<=100%"], worker(FAILED, calls(1, due=-1)), "inconclusive", ""),
         (["errors<50%"], worker(calls(500), calls(1, outcome=Outcome.WRONG)), "fail", "wrong"),
         ([], worker(calls(9), calls(1, outcome=Outcome.WRONG, due=-1)), "fail", "warm-up"),
         (P99, worker(calls(500), unsent=7), "inconclusive", "7 requests unsent"),
