@@ -150,7 +150,9 @@ def test_what_is_not_declared_is_not_demanded(results, name):
 def test_a_planted_fault_is_caught_on_each_transport(results, name):
     checks = {check.id: check for check in all_checks()}
     for check in FAULTS[name].checks:
-        for protocol in PROTOCOLS[:1] if name in _ONLY_ON_REST else checks[check].on:
+        # An outage of the whole server is reported once, on the first endpoint.
+        is_once = name in _ONLY_ON_REST or any(result.outage for result in results[name])
+        for protocol in PROTOCOLS[:1] if is_once else checks[check].on:
             assert_caught([r for r in results[name] if r.protocol == protocol], Trial((), (check,)))
 
 
