@@ -104,6 +104,11 @@ def judge(
             Verdict.INCONCLUSIVE,
             "every answer is null or NaN or empty, so there is nothing to compare",
         )
+    if report.rows > 1 and not differences.has_varied:
+        return Verdict.INCONCLUSIVE, (
+            "every row got one and the same answer, so a dead model would pass too; add rows whose "
+            "answers differ, and check that the columns reach the models under names that they know"
+        )
     same = f"{counted(report.rows, 'row')} got the same answers"
     if report.differing:
         used = (str(allowance) for allowance, rows in differences.charged.items() if rows)
@@ -121,11 +126,6 @@ def notes(report: DiffReport, differences: Differences) -> Iterator[str]:
         for name, (old, new) in differences.datatypes.items():
             if old != new:
                 yield f"output {name!r} changed its datatype from {old} to {new}"
-    if report.verdict == Verdict.PASS and report.rows > 1 and not differences.has_varied:
-        yield (
-            "every row got one and the same answer, which proves little; check that the columns "
-            "reach the models under the names that they know"
-        )
     if report.flipped and not report.differing:
         yield f"{counted(report.flipped, 'label')} flipped although the scores are within tolerance"
 

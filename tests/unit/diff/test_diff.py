@@ -241,6 +241,8 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(monkeypatch, capsys,
 
 
 @pytest.mark.parametrize(("model", "noted"), [(lambda _: 0, True), (lambda row: row["x"], False)])
-def test_a_pass_on_one_constant_answer_says_so(serve, model, noted):
+def test_one_constant_answer_is_no_pass(serve, model, noted):
     report = run_diff(serve("old", model), serve("new", model))
-    assert any("one and the same answer" in note for note in report.notes) == noted
+    assert (
+        (report.verdict == "inconclusive") == ("one and the same answer" in report.reason) == noted
+    )
