@@ -1,4 +1,4 @@
-"""Rows as SeldonMessages, V2 requests and DataFrame JSON. No I/O.
+"""Rows as SeldonMessages, V2 requests and the JSON of other servers. No I/O.
 
 What an encoding cannot carry raises CannotEncode. The conventions are in docs/payloads.md.
 """
@@ -31,6 +31,8 @@ from harness.target.model import TagValue
 
 Json = dict[str, Any]
 Tags = Mapping[str, TagValue]
+UNNAMED_LAYOUTS = ("values", "row")
+"""The layouts of `json_rows` in which columns are known by their position."""
 
 
 def seldon_json(
@@ -320,3 +322,34 @@ def dataframe_json(
     if orient == "index":
         return dict(zip(keys, records, strict=True))
     raise CannotEncode(f"there is no orient {orient!r}; use dict, list, records, split or index")
+
+
+def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = None) -> Any:
+    """The rows in one of pandas' orients, or in one of these layouts:
+
+    `values` is a list for each row. `record` and `row` are one row, with and without its names.
+    `instances` and `inputs` are TensorFlow Serving's row and column forms, which leave out the
+    name of a lone column.
+    """
+    if layout in ("record", "row"):
+        if len(rows) != 1:
+            raise CannotEncode(f"the encoding {layout} holds one row, not {len(rows)}")
+        return json_rows(rows, "records" if layout == "record" else "values")[0]
+    if layout == "values":
+        return _table(rows, {name: _json_cells(name, c) for name, c in rows.columns.items()})
+    if layout in ("instances", "inputs"):
+        if len(rows.names) == 1:
+            return _json_cells(rows.names[0], rows.columns[rows.names[0]])
+        layout = "records" if layout == "instances" else "list"
+    return dataframe_json(rows, layout, labels=labels)
+
+
+def with_bytes_as(rows: Rows, spell: Callable[[bytes], Any]) -> Rows:
+    """The rows with each value that is bytes spelled for JSON."""
+    spell_each = np.frompyfunc(lambda v: spell(v) if isinstance(v, bytes) else v, 1, 1)
+    binary = {
+        name: spell_each(column)
+        for name, column in rows.columns.items()
+        if column.dtype == object and bytes in map(type, column.flat)
+    }
+    return Rows(rows.columns | binary) if binary else rows

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Protocol = Literal["v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe"]
+Protocol = Literal[
+    "v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe", "mlflow", "v1-rest", "json"
+]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Traits:
     needs_model: bool = False
     """Whether requests name the model."""
     takes_gateway: bool = True
+    takes_tags: bool = True
+    """Whether a request has a place for tags."""
+    envelope_keys: tuple[str, ...] = ()
+    """Which of an endpoint's `request_path` and `request_fields` apply."""
     declares_datatypes: bool = False
     """Whether a reply states its datatypes. Otherwise they are an accident of decoding."""
 
@@ -76,6 +82,40 @@ TRAITS: dict[Protocol, Traits] = {
         # An app reads only the orients that its author chose.
         optional_encodings=("list", "records", "split", "index"),
         takes_gateway=False,
+    ),
+    "mlflow": Traits(
+        family="mlflow",
+        transport="http",
+        client="harness.clients.mlflow:MlflowClient",
+        encodings=("dataframe_split", "dataframe_records", "instances", "inputs", "values"),
+        # The model's signature decides which of these reach it in a form that it can read.
+        optional_encodings=("dataframe_records", "instances", "inputs", "values"),
+        takes_gateway=False,
+        takes_tags=False,
+        envelope_keys=("request_fields",),
+    ),
+    "v1-rest": Traits(
+        family="v1",
+        transport="http",
+        client="harness.clients.v1:V1RestClient",
+        encodings=("instances", "values", "records", "inputs"),
+        # KServe hands the body to the model's own code, which usually reads one form.
+        optional_encodings=("values", "records", "inputs"),
+        needs_model=True,
+        takes_gateway=False,
+        takes_tags=False,
+        envelope_keys=("request_fields",),
+    ),
+    "json": Traits(
+        family="json",
+        transport="http",
+        client="harness.clients.json:JsonClient",
+        encodings=("records", "list", "split", "dict", "index", "values", "record", "row"),
+        optional_encodings=("list", "split", "dict", "index", "values", "record", "row"),
+        one_row_encodings=("record", "row"),
+        takes_gateway=False,
+        takes_tags=False,
+        envelope_keys=("request_path", "request_fields"),
     ),
 }
 PROTOCOLS = tuple(TRAITS)

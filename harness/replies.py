@@ -10,7 +10,7 @@ from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from harness._util.text import glimpse, sanitize
-from harness.codecs import binary_data
+from harness.codecs import binary_data, envelope
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.codecs.strict_json import expect, flatten, optional
 from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
@@ -295,16 +295,53 @@ def _array(flat: list[Any], shape: list[int]) -> Array:
     return shaped("the answer", column, shape)
 
 
-def dataframe_json(reply: Any, labels: Sequence[str], path: str | None = None) -> Prediction:
-    """The answers at `path`: a column, or a frame in any orient, put in the order of `labels`."""
+def dataframe_json(
+    reply: Any, labels: Sequence[str], path: str | None = None, wanted: Sequence[str] = ()
+) -> Prediction:
+    """The answers at `path`: a column, or a frame in any orient, put in the order of `labels`.
+
+    A `wanted` output may be a dotted path to a column, or into the object that each row has.
+    """
+    answers, name = _answers_at(reply, path)
+    nested = {
+        key: column
+        for key in wanted
+        if "." in key and isinstance(column := envelope.find(answers, key), list)
+    }
+    has_all = nested and len(nested) == len(wanted)
+    columns = nested if has_all else _frame_columns(answers, labels, name) | nested
+    return _json_outputs(columns, wanted)
+
+
+def one_row_json(reply: Any, path: str | None = None, wanted: Sequence[str] = ()) -> Prediction:
+    """One row's answer at `path`: any value, or an object with a key for each output."""
+    answer, name = _answers_at(reply, path)
+    named = answer if isinstance(answer, dict) else {name: answer}
+    return _json_outputs({key: [value] for key, value in named.items()}, wanted)
+
+
+def refuse_error_object(reply: Any) -> None:
+    """Otherwise the text of an error could pass for an output."""
+    if isinstance(reply, dict) and isinstance(error := reply.get("error"), str | dict) and error:
+        raise MalformedReply(f"an error came with a success status: {glimpse(error, 300)}")
+
+
+def _answers_at(reply: Any, path: str | None) -> tuple[Any, str]:
+    """What is at `path`, and the name that a lone output there gets."""
     if path is None:
         path = "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
-    name = UNNAMED
-    for name in filter(None, path.split(".")):
-        if not isinstance(reply, dict) or name not in reply:
-            raise MalformedReply(f"the reply has no `{path}`: {glimpse(reply, 160)}")
-        reply = reply[name]
-    columns = _frame_columns(reply, labels, name)
+    if (answers := envelope.find(reply, path)) is envelope.ABSENT:
+        raise MalformedReply(f"the reply has no `{path}`: {glimpse(reply, 160)}")
+    return answers, [UNNAMED, *envelope.steps(path)][-1]
+
+
+def _json_outputs(columns: dict[str, list[Any]], wanted: Sequence[str]) -> Prediction:
+    for key in wanted:
+        outer, _, inner = key.partition(".")
+        if key not in columns and outer in columns:
+            values = [envelope.find(value, inner) for value in columns[outer]]
+            if envelope.ABSENT not in values:
+                columns[key] = values
     return Prediction({key: _untyped(values) for key, values in columns.items()})
 
 

@@ -1,5 +1,7 @@
 """JSON from a server: parsed strictly, within limits, and checked for shape."""
 
+import json
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +20,7 @@ _VALUE_BYTES, _CONTAINER_BYTES = 8, 32
 DEFAULT_LIMITS = Limits()
 
 
-def parse(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
+def parse(body: bytes, limits: Limits = DEFAULT_LIMITS, *, allow_nan: bool = False) -> Any:
     containers = body.count(b"[") + body.count(b"{")
     if containers > limits.nesting and _depth(body) > limits.nesting:
         raise LimitExceeded(
@@ -34,6 +36,9 @@ def parse(body: bytes, limits: Limits = DEFAULT_LIMITS) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
+        if allow_nan and (b"NaN" in body or b"Infinity" in body):
+            with suppress(ValueError):
+                return json.loads(body.decode())
         raise MalformedReply(
             f"the reply is not JSON ({error.msg}): {sanitize(body, 120)}"
         ) from None

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
 from harness.target.access import Auth, Tls
@@ -16,13 +16,17 @@ __all__ = ["ENCODINGS", "PROTOCOLS", "Endpoint", "Protocol"]
 class Endpoint(Section):
     protocol: Protocol
     url: str
-    """May carry a path prefix. For `dataframe`, the whole route."""
+    """May carry a path prefix. For `dataframe` and `json`, the whole route."""
     name: str = ""
     """Tells apart two endpoints of one protocol. The protocol, if left out."""
     encodings: tuple[str, ...] = ()
     """What to test. The first that can carry the rows is used where one is enough."""
+    request_path: str = ""
+    """`json`: dotted path to the rows in a request. If left out, they are the whole body."""
+    request_fields: dict[str, JsonValue] = Field(default_factory=dict)
+    """`json`, `mlflow` and `v1-rest`: constant fields that every request has beside the rows."""
     reply_path: str | None = None
-    """`dataframe`: dotted path to the answers. If left out, `predictions` or the whole reply."""
+    """JSON servers: dotted path to the answers. If left out, `predictions` or the whole reply."""
     service: Literal["Seldon", "Model"] = "Seldon"
     """Seldon: the external API, or a bare component's `Model/Predict` and `/predict`."""
     ready_path: str | None = None
@@ -78,6 +82,10 @@ class Endpoint(Section):
             raise ValueError(f"the url of {self.protocol} starts with {plain}:// or {secure}://")
         if self.tls and scheme != secure:
             raise ValueError(f"`tls` needs a url that starts with {secure}://")
+        for key in ("request_path", "request_fields"):
+            if getattr(self, key) and key not in self.traits.envelope_keys:
+                takers = (name for name, traits in TRAITS.items() if key in traits.envelope_keys)
+                raise ValueError(f"{self.protocol} takes no `{key}`; it is for {', '.join(takers)}")
         known = self.traits.encodings
         for encoding in self.encodings:
             if encoding not in known:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.target.endpoint import PROTOCOLS
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
+from tests.support.fakes import PROTOCOLS
 from tests.support.fakes.lifecycle import LIMIT_MB, history
 
 LIFE = {"burst": 8, "max_request_mb": LIMIT_MB}

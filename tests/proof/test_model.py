@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness.target.endpoint import PROTOCOLS
 from tests.proof.runner import (
     Trial,
     assert_all_pass,
@@ -11,6 +10,7 @@ from tests.proof.runner import (
     fault_trials,
     run_trials,
 )
+from tests.support.fakes import PROTOCOLS
 
 MODEL_CHECKS = ("accuracy.*", "consistency.*", "tags.*", "metrics.*")
 FAULTS = fault_trials(

@@ -130,8 +130,8 @@ _VIA = {
 }
 EVERY = [
     (protocol, encoding)
-    for protocol, names in ENCODINGS.items()
-    for encoding in names
+    for protocol in _VIA
+    for encoding in ENCODINGS[protocol]
     if encoding not in WHOLE_MESSAGES
 ]
 

@@ -15,6 +15,7 @@ from tests.support.fakes.serving import http_server, json_reply
 PACKAGE = Path(harness.__file__).parent
 FAMILIES = {traits.family for traits in TRAITS.values()}
 NAMES = {*PROTOCOLS, *FAMILIES, *(f"{family}-" for family in FAMILIES)}
+NAMES.remove("json")  # It is also a file format, and an encoding of V2.
 CLIENT_MODULES = {traits.client.partition(":")[0] for traits in TRAITS.values()}
 # Reference servers have names of their own, and one of them is also a protocol's.
 EXEMPT = ("protocols.py", "protos/", "reference/", "load/generator/options.py")

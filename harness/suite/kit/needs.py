@@ -44,4 +44,7 @@ deterministic = _not_disclaimed("deterministic")
 batch_axis = _not_disclaimed("batch_axis")
 rowwise = _not_disclaimed("rowwise")
 named_columns = _not_disclaimed("named_columns")
+request_tags = Need(
+    "request tags", lambda ctx: ctx.endpoint.traits.takes_tags, "a request has no place for tags"
+)
 both_transports = Need("a REST and a gRPC endpoint", lambda ctx: ctx.sibling_endpoint())

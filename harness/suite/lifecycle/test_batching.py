@@ -65,7 +65,7 @@ def test_callers_get_their_own_rows(ctx: Context[Client]) -> None:
 @check(
     "lifecycle.batch_tags",
     "required",
-    needs=[needs.key("tags.pass_through"), needs.data],
+    needs=[needs.key("tags.pass_through"), needs.data, needs.request_tags],
     any_answers=True,
 )
 def test_callers_get_their_own_tags(ctx: Context[Client]) -> None:

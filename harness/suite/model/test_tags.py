@@ -33,14 +33,18 @@ def test_model_tags_come_back(ctx: Context[Client]) -> None:
         _require(ctx.target.tags.expected, _tags_in_reply(ctx, sent), "model's")
 
 
-@check("tags.request", "required", needs=[needs.key("tags.pass_through"), needs.data])
+@check(
+    "tags.request",
+    "required",
+    needs=[needs.key("tags.pass_through"), needs.data, needs.request_tags],
+)
 def test_request_tags_pass_through(ctx: Context[Client]) -> None:
     """A request's tags come back unchanged in its reply."""
     sent = _request_tags("harness")
     _require(sent, _tags_in_reply(ctx, sent), "request's")
 
 
-@check("tags.isolation", "required", needs=[needs.key("tags"), needs.data])
+@check("tags.isolation", "required", needs=[needs.key("tags"), needs.data, needs.request_tags])
 def test_request_tags_do_not_leak(ctx: Context[Client]) -> None:
     """A request's tags appear in no later reply."""
     earlier = _request_tags("harness_earlier")

@@ -8,9 +8,9 @@ import pytest
 from harness.clients import connect
 from harness.errors import ConnectionLost, LimitExceeded, MalformedReply, TimedOut, Unreachable
 from harness.rows import Rows
-from harness.target.endpoint import PROTOCOLS
 from tests.integration.hostile.servers import faults_of, hostile
 from tests.support.command import run_capped
+from tests.support.fakes import PROTOCOLS
 from tests.support.fakes.serving import Reply
 
 ROW = Rows({"size": [1.0], "age": [30], "city": ["Oslo"]})

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from harness.target import load_target
-from harness.target.endpoint import PROTOCOLS
+from tests.support.fakes import json_servers
 from tests.support.fakes.dataframe import DataFrame
 from tests.support.fakes.lifecycle import Life, commands
 from tests.support.fakes.model import TAGS, Model, sample_rows
@@ -17,6 +17,10 @@ from tests.support.fakes.serving import Reply, grpc_server, http_server
 from tests.support.fakes.v2 import V2
 
 _FAMILIES = {"v2": V2, "seldon": Seldon, "dataframe": DataFrame}
+_FAMILIES |= {"mlflow": json_servers.Mlflow, "v1": json_servers.V1, "json": json_servers.App}
+PROTOCOLS = ("v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe")
+"""What a fake speaks unless it is told otherwise. Each one more would slow down most tests."""
+JSON_PROTOCOLS = ("mlflow", "v1-rest", "json")
 
 
 @dataclass

@@ -22,8 +22,16 @@ _SLOWED_BY = {
     "sheds_as_bad_request",
     "sheds_nearly_all",
 }
-_READY_CALLS = ("/ready", "Ready", "/ping", "Seldon/ModelMetadata")
-_PREDICT_CALLS = ("/infer", "Infer", "/predictions", "/Predict")
+_READY_CALLS = ("/ready", "Ready", "/ping", "Seldon/ModelMetadata", "/v1/models/risk")
+_PREDICT_CALLS = (
+    "/infer",
+    "Infer",
+    "/predictions",
+    "/Predict",
+    "/invocations",
+    ":predict",
+    "/score",
+)
 
 
 def commands(name):

@@ -20,10 +20,9 @@ from harness.clients.advice import rounding_advice
 from harness.clients.asking import ask
 from harness.clients.preflight import make_contact
 from harness.errors import Refused
-from harness.target.endpoint import PROTOCOLS
 from harness.target.model import Tolerance
 from tests.support.command import harness
-from tests.support.fakes import fake_server
+from tests.support.fakes import PROTOCOLS, fake_server
 from tests.support.fakes.serving import Reply, http_server, json_reply
 
 SHEET = "Trip Miles ;Expected\n" + "".join(f"{n},5;{2 * n + 1}\n" for n in range(12))

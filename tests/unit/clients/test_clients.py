@@ -9,11 +9,11 @@ from harness.clients import connect
 from harness.clients.transport.exchange import latest
 from harness.data import Dataset
 from harness.errors import CannotEncode, Refused, Unreachable
-from harness.protocols import PROTOCOLS, TRAITS
+from harness.protocols import TRAITS
 from harness.rows import Rows
 from harness.target import Target
 from tests.integration.hostile.servers import hostile
-from tests.support.fakes import fake_server
+from tests.support.fakes import PROTOCOLS, fake_server
 from tests.support.fakes.model import TAGS, score
 from tests.support.fakes.serving import Reply
 

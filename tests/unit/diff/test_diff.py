@@ -11,9 +11,8 @@ from harness.diff import run_diff
 from harness.errors import HarnessError
 from harness.report.formats.terminal import print_report
 from harness.report.progress import progress_bar
-from harness.target.endpoint import PROTOCOLS
 from tests.support.diff import Refusal, seeded_rows
-from tests.support.fakes import fake_server
+from tests.support.fakes import PROTOCOLS, fake_server
 
 
 def score(row):

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from harness import compare_answers, connect, load_data, load_target, open_targets
 from harness._util.toml_text import assignment, comment
-from harness.target.endpoint import PROTOCOLS
 from tests.support.command import harness
-from tests.support.fakes import fake_server
+from tests.support.fakes import PROTOCOLS, fake_server
 from tests.support.fakes.serving import Reply, http_server, json_reply
 
 CONTRACT = {

@@ -10,8 +10,7 @@ import time
 import pytest
 
 from harness.errors import HarnessError
-from harness.target.endpoint import PROTOCOLS
-from tests.support.fakes import Reply, fake_server
+from tests.support.fakes import PROTOCOLS, Reply, fake_server
 from tests.support.fakes.serving import Call, Hangup
 from tests.support.load import Front
 

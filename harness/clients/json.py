@@ -1,0 +1,116 @@
+"""Any JSON server. The endpoint says where the rows go and where the answers are."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import orjson
+
+from harness import payloads, replies
+from harness.clients.base import Client
+from harness.clients.discovery import Route
+from harness.clients.transport.exchange import Request, Response
+from harness.codecs import envelope, outputs, strict_json
+from harness.codecs.outputs import UNNAMED, Prediction
+from harness.data import Dataset
+from harness.errors import MalformedReply
+from harness.payloads import Tags
+from harness.rows import Answers, Rows, cells
+from harness.target.data import Input
+
+Labels = Sequence[str | int]
+
+
+class JsonClient(Client):
+    has_usual_encoding = False
+    presets: ClassVar[Mapping[str, tuple[str, str]]] = {}
+    """For a protocol that fixes them: each encoding's key in the request, and its layout."""
+    reads_nan: ClassVar[bool] = False
+    """Whether a reply may hold the bare NaN and Infinity that JSON itself lacks."""
+    answers_bare: ClassVar[bool] = True
+    """Whether a server that takes one row may leave the list or frame out of its reply."""
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        return []
+
+    @property
+    def path(self) -> str:
+        """The route that predicts."""
+        return self.address.path or "/"
+
+    def frame(
+        self, rows: Rows, orient: str, *, labels: Labels | None = None, path: str | None = None
+    ) -> Request:
+        """A request in this encoding to the endpoint's route, or to another on its host."""
+        key, layout = self._place(orient)
+        value = payloads.json_rows(self._spell_bytes(rows), layout, labels=labels)
+        body = orjson.dumps(envelope.wrap(value, key, self.endpoint.request_fields))
+        route = (path or self.path) + self.address.query
+        return Request(route, body, {"content-type": "application/json"})
+
+    def document(self, response: Response) -> Any:
+        """The JSON of a reply, whatever its status."""
+        return strict_json.parse(response.body, self.target.limits, allow_nan=self.reads_nan)
+
+    def sends_names(self, data: Dataset, encoding: str) -> bool:
+        is_named = self._place(encoding)[1] not in payloads.UNNAMED_LAYOUTS
+        return is_named and super().sends_names(data, encoding)
+
+    def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
+        # A frame has rows, whatever `batch_axis` says of the model behind it.
+        return outputs.select(prediction, wanted, row_count, unbatched=self.takes_one_row)
+
+    def _place(self, encoding: str) -> tuple[str, str]:
+        return self.presets.get(encoding, (self.endpoint.request_path, encoding))
+
+    def _spell_bytes(self, rows: Rows) -> Rows:
+        return payloads.with_bytes_as(rows, lambda raw: base64.b64encode(raw).decode())
+
+    def _encode(
+        self,
+        rows: Rows,
+        inputs: Sequence[Input],
+        encoding: str,
+        tags: Tags | None,
+        request_id: str | None,
+    ) -> Request:
+        return self.frame(rows, encoding)
+
+    def _decode(self, response: Response, row_count: int) -> Prediction:
+        document = self.document(response)
+        replies.refuse_error_object(document)
+        prediction = self._answers(document, range(row_count), self.endpoint.reply_path)
+        for name, promised in (self.target.tags.expected if self.target.tags else {}).items():
+            column = prediction.outputs.pop(name, None)
+            if (value := envelope.find(document, name)) is not envelope.ABSENT:
+                prediction.tags[name] = value
+            elif column is not None:  # Each row has the field, and one that differs must show.
+                prediction.tags[name] = next((v for v in cells(column) if v != promised), promised)
+        return prediction
+
+    def _answers(self, document: Any, labels: Labels, path: str | None) -> Prediction:
+        wanted = outputs.wire_names(self.target.outputs)
+        prediction = self._columns(document, labels, path, wanted)
+        # A lone column is named after its place in the reply, which `outputs` need not know.
+        name = self._column_name
+        if prediction.outputs.keys() == {name} and wanted and name not in wanted:
+            prediction.outputs = {UNNAMED: prediction.outputs[name]}
+        return prediction
+
+    def _columns(
+        self, document: Any, labels: Labels, path: str | None, wanted: Sequence[str]
+    ) -> Prediction:
+        if self.endpoint.encodings[0] in self.endpoint.traits.one_row_encodings:
+            return replies.one_row_json(document, path, wanted)
+        try:
+            return replies.dataframe_json(document, list(map(str, labels)), path, wanted)
+        except MalformedReply:
+            # A server that takes a frame of one row may answer with that row's bare answer.
+            if self.takes_one_row and self.answers_bare:
+                return replies.one_row_json(document, path, wanted)
+            raise
+
+    @property
+    def _column_name(self) -> str:
+        return (self.endpoint.reply_path or "").rpartition(".")[2] or "predictions"
