@@ -65,7 +65,7 @@ class V1(_Server):
     """KServe's form, or TensorFlow Serving's with the flag `tensorflow`."""
 
     def rest(self, call):
-        route, _, verb = call.path.partition(":")
+        route = call.path.partition(":")[0]
         if route == "/v1/models" and not self.has("tensorflow"):
             return json_reply({"models": ["other" if self.has("unlisted") else "risk"]})
         is_known = route in ("/v1/models/risk", "/v1/models/risk/versions/3")

@@ -25,7 +25,7 @@ def client_of(protocol="json", encoding=None, target=(), url="http://127.0.0.1:1
 
 
 def read(client, document, count):
-    return client.read(Response(200, json.dumps(document).encode()), count)
+    return client.read(Response(status=200, body=json.dumps(document).encode(), headers={}), count)
 
 
 def answers(client, document, count):
