@@ -1,6 +1,6 @@
 """`harness init`."""
 
-import shlex
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ def command(
     version: Annotated[Text, _option("TEXT", "The V2 model version.")] = None,
     protocol: Annotated[Text, _option("NAME", "Try only this protocol.")] = None,
     outputs: Annotated[Texts, _option("NAME", "An output to judge. Repeatable.")] = None,
-    data: Annotated[File, _option("FILE", "Your rows. Without them, some are made up.")] = None,
+    data: Annotated[File, _option("PATH", "Your rows. Without them, some are made up.")] = None,
     expected: Annotated[Texts, _option("COLUMN", "Holds the right answer. Repeatable.")] = None,
     label: Annotated[Text, _option("COLUMN", "Holds the truth, for accuracy.")] = None,
     ignore: Annotated[Texts, _option("COLUMN", "Is not an input. Repeatable.")] = None,
@@ -54,6 +54,11 @@ def command(
     deployment: Annotated[Text, _option("NAME", "Route to this Seldon deployment.")] = None,
     namespace: Annotated[Text, _option("NAME", "That deployment's namespace.")] = None,
     timeout: Annotated[str, _option("TIME", "The deadline of each call made now.")] = "10s",
+    parameter: Annotated[Texts, _option("NAME=VALUE", "A V2 parameter. Repeatable.")] = None,
+    lines: Annotated[Text, _option("INPUT", "Each line of --data is one value for it.")] = None,
+    header_line: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The line of column names in --data.")
+    ] = None,
 ) -> None:
     """Find what is served at an address, and write a target file for it."""
     from harness.clients.transport.secrets import CREDENTIAL_HEADERS
@@ -63,9 +68,12 @@ def command(
         raise HarnessError("--contract makes up rows, and --data gives them; keep one")
     if not data and (expected or label or ignore or encoding):
         raise HarnessError("--expected, --label, --ignore and --encoding describe --data; add it")
+    if (lines and header_line) or ((lines or header_line) and not data):
+        raise HarnessError("--lines and --header-line describe --data; give it, and one of them")
     if out.resolve() in (path.resolve() for path in (data, contract, ca, cert, key) if path):
         raise HarnessError(f"{out} is one of the files to read; give --out another name")
-    headers = _pairs("--header", header)
+    parameters = {name: _typed(text) for name, text in _pairs("--parameter", parameter).items()}
+    headers = _headers("--header", header)
     if secret := sorted(CREDENTIAL_HEADERS & headers.keys()):
         raise HarnessError(f"--header would write {secret[0]} into the file; use --header-env")
     oauth = _given(
@@ -80,7 +88,7 @@ def command(
         bearer_env=bearer_env,
         api_key_env=api_key_env,
         api_key_header=api_key_header,
-        headers_env=_pairs("--header-env", header_env),
+        headers_env=_headers("--header-env", header_env),
         oauth=oauth,
     )
     wishes = Wishes(
@@ -88,7 +96,7 @@ def command(
         out=out,
         force=force,
         protocol=protocol,
-        target=_given(model=model, version=version, outputs=outputs),
+        target=_given(model=model, version=version, outputs=outputs, parameters=parameters),
         access=_given(
             authority=authority,
             headers=headers,
@@ -102,13 +110,14 @@ def command(
             label=label,
             ignore=ignore,
             encoding=encoding,
+            lines=lines,
+            header_line=header_line,
         ),
         contract=contract,
         seed=seed,
         timeout=timeout,
     )
     initialise(wishes, lambda line: typer.echo(sanitize(line).replace("\n", r"\n")))
-    typer.echo(f"Next: harness conformance {shlex.quote(str(out))}")
 
 
 def _given(**keys: Any) -> dict[str, Any]:
@@ -119,4 +128,17 @@ def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
     pairs = [word.partition("=") for word in words or ()]
     if not all(name and sign and ":" not in name for name, sign, _ in pairs):
         raise HarnessError(f"{option} takes a name, an equals sign and the rest, like x-team=risk")
-    return {name.strip().lower(): value.strip() for name, _, value in pairs}
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _headers(option: str, words: list[str] | None) -> dict[str, str]:
+    return {name.lower(): value for name, value in _pairs(option, words).items()}
+
+
+def _typed(text: str) -> Any:
+    """A number, a boolean or quoted text as in JSON. Anything else is text as it stands."""
+    try:
+        value = json.loads(text, parse_constant=str)
+    except ValueError:
+        return text
+    return value if isinstance(value, str | int | float) else text

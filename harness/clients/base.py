@@ -1,7 +1,7 @@
 """The one interface in front of every protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ import orjson
 from harness import replies
 from harness._util.text import sanitize
 from harness.clients import batching
-from harness.clients.discovery import Description, Inquiry, Route
+from harness.clients.discovery import Description, Draft, Inquiry, Route
 from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
@@ -54,7 +54,7 @@ class Client(ABC):
     binds_by_name: ClassVar[bool] = False
     """Whether the protocol itself matches inputs by name, so that their order cannot matter."""
     has_usual_encoding: ClassVar[bool] = True
-    """If not, `harness init` tries every encoding, and writes down the one that worked."""
+    """If not, `harness init` always writes down the encoding that worked."""
     disruptive = False
     """Set it to let `send` make calls that are known to harm some servers."""
 
@@ -260,6 +260,22 @@ class Client(ABC):
     def describe(self, inquiry: Inquiry) -> Description | None:
         """What the metadata says, if read-only calls show that the server speaks this protocol."""
         return None
+
+    def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
+        """Keys with which the server may take these rows, in the order for `init` to try them."""
+        if self.has_usual_encoding:
+            yield Draft()
+        for encoding in self.endpoint.traits.encodings:
+            yield Draft(endpoint={"encodings": [encoding]})
+
+    def outputs_on_request(self, answered: Sequence[str]) -> list[str]:
+        """Outputs that a reply may hold only if the request names them."""
+        return []
+
+    @classmethod
+    def init_advice(cls, refusal: str) -> str:
+        """What to give `init`, if this refusal asks for something that cannot be guessed."""
+        return ""
 
     def close(self) -> None:
         self.transport.close()

@@ -11,6 +11,7 @@ from google.protobuf import json_format
 from harness._util.text import sanitize
 from harness.clients.transport.exchange import Request
 from harness.errors import MalformedReply, Refused, Withheld
+from harness.target import Target, make_target
 from harness.target.data import Input
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Feature:
     low: float | None = None
     high: float | None = None
     choices: tuple[str | int | float, ...] = ()
+    optional: bool = False
 
     @property
     def size(self) -> int:
@@ -60,6 +62,32 @@ class Description:
     server: str = ""
     features: list[Feature] = field(default_factory=list)
     inputs: tuple[Input, ...] = ()
+    outputs: tuple[Input, ...] = ()
+    batch_axes: tuple[bool, ...] = (True,)
+    """The values of `batch_axis` to try, in order."""
+    declares_batch: bool = True
+    """If so, a batch that fails is the server's fault, and no sign that it lacks a batch axis."""
+    most_rows: int | None = None
+    """The batch limit that the server states. It counts only once a batch of that size is taken."""
+    marks_optional: bool = False
+    """Whether the server says which inputs are optional, so that none need be guessed."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Keys of a target file with one endpoint and one `[[data]]`, or a change to such keys."""
+
+    target: dict[str, Any] = field(default_factory=dict)
+    endpoint: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+
+    def __or__(self, change: "Draft") -> "Draft":
+        return Draft(
+            self.target | change.target, self.endpoint | change.endpoint, self.data | change.data
+        )
+
+    def as_target(self) -> Target:
+        return make_target(self.target | {"endpoints": [self.endpoint], "data": [self.data]})
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +17,11 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from harness import payloads, replies
 from harness._util.text import sanitize
-from harness.clients import batching
+from harness.clients import batching, v2_discovery
 from harness.clients.base import Client
 from harness.clients.discovery import (
     Description,
-    Feature,
+    Draft,
     Inquiry,
     Match,
     Route,
@@ -131,9 +131,34 @@ class V2Client(Client):
             advice = suggestion(model, others) if others else "check --model and --version"
             raise HarnessError(f"{inquiry.url} has no model {wanted}; {sanitize(advice)}")
         with type(self)(self.target.model_copy(update={"model": model}), self.endpoint) as own:
-            inputs = own.signature.inputs
+            extensions = about.get("extensions")
+            has_config = (
+                isinstance(extensions, list) and v2_discovery.CONFIG_EXTENSION in extensions
+            )
+            config = own._config(inquiry) if has_config else None
+            found = v2_discovery.description(own.signature.inputs, _outputs(metadata), config)
         server = f"{text_at(about, 'name')} {text_at(about, 'version')}".strip()
-        return Description(model, server, list(map(_feature, inputs)), inputs)
+        return replace(found, model=model, server=server)
+
+    @abstractmethod
+    def _config(self, inquiry: Inquiry) -> v2_discovery.Config | None:
+        """From Triton's model configuration extension."""
+
+    def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
+        parameters, batch_axis = self.target.parameters, self.target.batch_axis
+        for tensors in v2_discovery.guesses(about, data, parameters, batch_axis=batch_axis):
+            yield from (tensors | encoding for encoding in self._encodings_to_try())
+
+    def _encodings_to_try(self) -> list[Draft]:
+        return [Draft(), *(Draft(endpoint={"encodings": [e]}) for e in self.endpoint.encodings[1:])]
+
+    def outputs_on_request(self, answered: Sequence[str]) -> list[str]:
+        names = self.signature.output_names or v2_discovery.UNDECLARED_OUTPUTS
+        return [name for name in names if name not in answered]
+
+    @classmethod
+    def init_advice(cls, refusal: str) -> str:
+        return v2_discovery.parameter_advice(refusal)
 
     def _only_model(self, inquiry: Inquiry) -> str:
         models = self._models(inquiry)
@@ -245,6 +270,15 @@ class V2RestClient(V2Client):
         # A bare /v2 may also be the prefix of an ingress.
         return [route, Route(path)] if own[0] == "/v2" else [route]
 
+    def _config(self, inquiry: Inquiry) -> v2_discovery.Config | None:
+        document = inquiry.ask(self, self.get(f"{self.model_route()}/config"))
+        return v2_discovery.Config.from_json(document)
+
+    def _encodings_to_try(self) -> list[Draft]:
+        """Binary data costs a server far less than JSON does."""
+        binary = [Draft(endpoint={"encodings": ["binary"]})] if self.lists_binary else []
+        return [*binary, Draft()]
+
     def model_route(self, model: str | None = None, version: str | None = None) -> str:
         """The route of this model, or of the target's."""
         if model is None:
@@ -350,6 +384,13 @@ class V2GrpcClient(V2Client, GuardedClient):
     def _executor_probes(self) -> list[Request]:
         return [self.request("ModelReady", NO_SUCH_MODEL), self.request("ModelMetadata")]
 
+    def _config(self, inquiry: Inquiry) -> v2_discovery.Config | None:
+        # Its request has the same two fields as this one.
+        asked = inference.ModelReadyRequest(name=self.target.model, version=self.target.version)
+        call = self.call("inference.GRPCInferenceService/ModelConfig", asked, Empty)
+        reply = inquiry.fetch(self, call)
+        return None if reply is None else v2_discovery.Config.from_proto(reply)
+
     def rpc(self, method: str, message: Any) -> Request:
         """A call of one of the six methods, such as `ModelInfer`."""
         reply_class = getattr(inference, f"{method}Response")
@@ -408,9 +449,13 @@ class V2GrpcClient(V2Client, GuardedClient):
         return replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
 
 
-def _feature(spec: Input) -> Feature:
-    shape = (spec.shape or ())[0 if lacks_batch(spec) else 1 :]
-    return Feature(spec.name, spec.datatype, () if shape == (1,) else shape)
+def _outputs(metadata: dict[str, Any]) -> list[Input]:
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        return [
+            Input(name=spec["name"], datatype=spec["datatype"], shape=spec.get("shape"))
+            for spec in metadata["outputs"]
+        ]
+    return []
 
 
 def _claiming_rows(request: Request, more: int) -> Request:

@@ -1,32 +1,30 @@
 """Identify the servers, find rows, try them, and write the files."""
 
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness._util.atomic import replacing
 from harness._util.text import counted
 from harness._util.toml_text import assignment
-from harness.clients.discovery import Description, Feature, lacks_batch
+from harness.clients import client_class
+from harness.clients.discovery import Description, Draft
 from harness.clients.preflight import wants_credentials
 from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
-from harness.data import DataFile, Dataset
-from harness.data.formats import is_delimited
-from harness.errors import CallError, HarnessError, Refused, TimedOut, Unreachable
+from harness.errors import CallError, DataError, HarnessError, Refused, TimedOut, Unreachable
 from harness.init.address import Keys, read_address
-from harness.init.columns import describe_columns
+from harness.init.columns import describe_file
 from harness.init.features import from_contract
 from harness.init.finder import GIVE_CREDENTIALS, Finder, Found
 from harness.init.seeded import write_rows
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
+from harness.init.verify import WRONG, remarks
 from harness.protocols import TRAITS
-from harness.target import make_target
-from harness.target.data import Data
-
-_ROWS_TO_CHOOSE_FROM = 256
+from harness.target import load_target, make_target
 
 
 @dataclass
@@ -59,46 +57,95 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
     identified = [finder.identify() for finder in finders]
     known = [found for found in identified if found]
     table = _naming(known, wishes) | table
-    features = contract or next((about.features for _, about in known if about.features), [])
+    model = next((about for _, about in known if about.features), Description())
+    model = replace(model, features=contract or model.features)
 
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
-        data, about_rows = _data_table(wishes, features, known, Path(scratch))
+        data, about_rows = _data_table(wishes, model, Path(scratch))
         seeded = None
         if data and not wishes.data:
             seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
             _require_free(seeded, wishes.force)
-        rows = DataFile(Data(**data)).first(_ROWS_TO_CHOOSE_FROM) if data else None
-        table, about_model, problems, trials = _try_endpoints(
-            table, finders, identified, rows, wishes
-        )
-        for trial in trials:
-            data = _as_tried(data, trial)
+        found = _Findings(table, data, wishes.timeout)
+        for finder, identity in zip(finders, identified, strict=True):
+            found.add_endpoint(finder, identity)
         wishes.out.parent.mkdir(parents=True, exist_ok=True)
         if seeded:
             with replacing(seeded) as draft:
                 shutil.copyfile(data["file"], draft)
-            data["file"] = seeded
-    table |= {"data": [data]} if data else {}
+            found.data["file"] = seeded
+    table = found.table | {"endpoints": found.endpoints} | ({"data": [found.data]} if data else {})
     make_target(table)
     with replacing(wishes.out) as draft:
-        text = render(table, wishes.out.parent, about_model, about_rows)
+        text = render(table, wishes.out.parent, found.sentences, about_rows)
         draft.write_text(text, encoding="utf-8")
 
-    for line in (*about_model, about_rows, *_choices(table, data, wishes)):
+    for line in (*found.sentences, about_rows, *_choices(found, wishes)):
         tell(line)
     tell(f"Wrote {wishes.out}" + (f" and {seeded}." if seeded else "."))
-    if problems:
-        url, error = problems[0]
-        advice = _advice(error, wishes.out, made_up=bool(seeded))
+    last_words = found.try_written(wishes.out) if data and not found.problems else []
+    if found.problems:
+        endpoint, error = found.problems[0]
+        advice = _advice(endpoint, error, wishes.out, made_up=bool(seeded))
+        url = endpoint["url"].partition("?")[0]  # A query may hold a secret.
         raise HarnessError(f"{wishes.out} does not work yet: {url}: {error}; {advice}")
+    for line in (f"Next: harness conformance {shlex.quote(str(wishes.out))}", *last_words):
+        tell(line)
 
 
-def _advice(error: Exception, out: Path, *, made_up: bool) -> str:
+@dataclass
+class _Findings:
+    """The keys so far. Each endpoint is tried with those that the earlier ones settled."""
+
+    table: Keys
+    data: Keys
+    timeout: str
+    endpoints: list[Keys] = field(default_factory=list)
+    sentences: list[str] = field(default_factory=list)
+    problems: list[tuple[Keys, Exception]] = field(default_factory=list)
+
+    def add_endpoint(self, finder: Finder, found: Found | None) -> None:
+        trial, draft = None, Draft(self.table | {"timeout": self.timeout}, data=self.data)
+        if found is None:
+            found, trial = _find_by_predicting(finder, draft)
+        elif self.data:
+            try:
+                trial = try_rows(replace(draft, endpoint=found[0]), found[1])
+            except DataError:
+                raise
+            except (CallError, HarnessError) as error:
+                if isinstance(error, CallError) and wants_credentials(error):
+                    url = finder.url  # Its metadata may be open although predictions are not.
+                    raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
+                self.problems.append((found[0], error))
+        endpoint = dict(trial.draft.endpoint if trial else found[0])
+        if twins := sum(other["protocol"] == endpoint["protocol"] for other in self.endpoints):
+            endpoint["name"] = f"{endpoint['protocol']}-{twins + 1}"
+        self.endpoints.append(endpoint)
+        self.sentences.append(_sentence(finder.url, *found, trial))
+        if trial:
+            self.table = {key: v for key, v in trial.draft.target.items() if key != "timeout"}
+            self.data = trial.draft.data
+
+    def try_written(self, file: Path) -> list[str]:
+        target, said = load_target(file), list[str]()
+        for keys, endpoint in zip(self.endpoints, target.endpoints, strict=True):
+            try:
+                said += remarks(target, endpoint)
+            except (CallError, HarnessError) as error:
+                self.problems.append((keys, error))
+        return sorted(said, key=lambda line: WRONG in line)
+
+
+def _advice(endpoint: Keys, error: Exception, out: Path, *, made_up: bool) -> str:
     """Other rows can help only where the model itself turned these down."""
-    if made_up and has_status(error, INVALID | CRASHED):
-        return "give real rows with --data and --force"
     if isinstance(error, Unreachable | TimedOut) or has_status(error, TRANSIENT):
         return "see that the model is up, and try again with --force"
+    refusal = error.detail if isinstance(error, Refused) else ""
+    if advice := client_class(endpoint["protocol"]).init_advice(refusal):
+        return advice
+    if made_up and has_status(error, INVALID | CRASHED):
+        return "give real rows with --data and --force"
     return f"edit {out}"
 
 
@@ -123,15 +170,13 @@ def _naming(known: Sequence[Found], wishes: Wishes) -> Keys:
     return table
 
 
-def _data_table(
-    wishes: Wishes, features: Sequence[Feature], known: Sequence[Found], scratch: Path
-) -> tuple[Keys, str]:
+def _data_table(wishes: Wishes, model: Description, scratch: Path) -> tuple[Keys, str]:
     """The `[[data]]`, if there can be one, and a sentence about it."""
     if wishes.data:
-        data = describe_columns(wishes.data, features)
-        about = f"The rows come from {data['file'].name}."
-    elif features:
-        data, count = write_rows(features, scratch, wishes.seed)
+        data, about = describe_file(wishes.data, model)
+    elif model.features:
+        needed = [feature for feature in model.features if not feature.optional]
+        data, count = write_rows(needed or model.features, scratch, wishes.seed)
         source = wishes.contract.name if wishes.contract else "the model's metadata"
         about = (
             f"No data file was given, so {count} rows were made up from {source} (seed "
@@ -142,68 +187,24 @@ def _data_table(
             "The metadata does not describe the inputs, so there are no rows and no answer will "
             "be checked. Give rows with --data, or a Seldon contract.json with --contract."
         )
-    inputs = next((about.inputs for _, about in known if about.inputs), ())
-    if any(map(lacks_batch, inputs)):
-        data["inputs"] = [
-            spec.model_dump(exclude_none=True)
-            | ({"shape": [-1, *(spec.shape or ())]} if lacks_batch(spec) else {})
-            for spec in inputs
-        ]
     return data, about
 
 
-def _as_tried(data: Keys, trial: Trial) -> Keys:
-    learned: Keys = {"columns": list(trial.columns)} if trial.columns else {}
-    if trial.text and isinstance(data.get("expected"), str) and is_delimited(data["file"]):
-        learned["text"] = list(dict.fromkeys([*data.get("text", ()), *trial.text]))
-    return data | learned
-
-
-def _try_endpoints(
-    table: Keys,
-    finders: Sequence[Finder],
-    identified: Sequence[Found | None],
-    rows: Dataset | None,
-    wishes: Wishes,
-) -> tuple[Keys, list[str], list[tuple[str, Exception]], list[Trial]]:
-    """The table with its endpoints, sentences about them, their refusals, and their answers."""
-    endpoints: list[Keys] = []
-    about, trials = [], []
-    problems: list[tuple[str, Exception]] = []
-    for finder, found in zip(finders, identified, strict=True):
-        trial, patient = None, table | {"timeout": wishes.timeout}
-        if found is None:
-            found, trial = _find_by_predicting(finder, patient, rows)
-        elif rows:
-            try:
-                trial = try_rows(patient, found[0], rows)
-            except (CallError, HarnessError) as error:
-                if isinstance(error, CallError) and wants_credentials(error):
-                    url = finder.url  # Its metadata may be open although predictions are not.
-                    raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
-                problems.append((finder.url, error))
-        endpoint = found[0] | (trial.endpoint_keys if trial else {})
-        if twins := sum(other["protocol"] == endpoint["protocol"] for other in endpoints):
-            endpoint["name"] = f"{endpoint['protocol']}-{twins + 1}"
-        endpoints.append(endpoint)
-        table = table | (trial.target_keys if trial else {})
-        about.append(_sentence(finder.url, *found, trial))
-        trials += [trial] if trial else []
-    return table | {"endpoints": endpoints}, about, problems, trials
-
-
-def _find_by_predicting(finder: Finder, table: Keys, rows: Dataset | None) -> tuple[Found, Trial]:
-    if rows is None:
+def _find_by_predicting(finder: Finder, draft: Draft) -> tuple[Found, Trial]:
+    if not draft.data:
         raise finder.failure(
             "; if it has no metadata, give its whole route, and rows with --data or --contract; "
             "if its requests name a model, try --model"
         )
     attempts: dict[str, str] = {}
     for endpoint in finder.candidates():
-        if TRAITS[endpoint["protocol"]].needs_model and not table.get("model"):
+        if TRAITS[endpoint["protocol"]].needs_model and not draft.target.get("model"):
             continue
         try:
-            return (endpoint, Description()), try_rows(table, endpoint, rows)
+            trial = try_rows(replace(draft, endpoint=endpoint), Description())
+            return (endpoint, Description()), trial
+        except DataError:
+            raise
         except (CallError, HarnessError) as error:
             attempts.setdefault(endpoint["protocol"], str(error))
             if isinstance(error, Refused):
@@ -220,16 +221,22 @@ def _sentence(url: str, endpoint: Keys, about: Description, trial: Trial | None)
     if trial:
         shapes = (f"{name} {list(array.shape[1:]) or ''}" for name, array in trial.answers.items())
         parts += [f". It answered a trial request with {', '.join(map(str.strip, shapes))}"]
-        parts += [f", but not with the expected answers{trial.advice}"] if trial.is_wrong else []
     return "".join(parts) + "."
 
 
-def _choices(table: Keys, data: Keys, wishes: Wishes) -> list[str]:
+def _choices(found: _Findings, wishes: Wishes) -> list[str]:
     """What was decided for the user, and bears on what a run will verify."""
-    chosen = {key: table.get(key) for key in ("outputs", "max_batch", "named_columns")}
-    chosen |= {key: data.get(key) for key in ("expected", "label", "columns", "text")}
+    top = ("outputs", "batch_axis", "max_batch", "parameters", "named_columns")
+    chosen = {key: found.table.get(key) for key in top}
+    chosen |= {
+        key: found.data.get(key) for key in ("expected", "label", "lines", "columns", "text")
+    }
+    optional = [each["name"] for each in found.data.get("inputs", ()) if each.get("optional")]
     return [
         f"Set {assignment(key, value)}. {EXPLANATIONS[key]}"
         for key, value in chosen.items()
-        if value is not None and key not in wishes.target | wishes.data
+        if value is not None and value != (wishes.target | wishes.data).get(key)
+    ] + [
+        f"The input {name!r} is optional, and is left out where a row lacks it."
+        for name in optional
     ]

@@ -64,7 +64,7 @@ def _values(feature: Feature, shape: tuple[int, ...], rng: np.random.Generator) 
         return np.asarray(rng.choice(np.array(feature.choices or _WORDS), shape))
     if feature.datatype == "BOOL":
         return rng.random(shape) < 0.5
-    is_float = feature.datatype.startswith("FP")
+    is_float = feature.datatype.startswith(("FP", "BF"))
     span = 1 if is_float else 255 if feature.datatype == "UINT8" else 9
     low = feature.low
     if low is None:

@@ -11,7 +11,7 @@ from harness.init.address import Keys
 EXPLANATIONS = {
     "model": "The model's name on the server.",
     "outputs": "The outputs to judge.",
-    "max_batch": "The most rows in one request: the server refused more, or more would pass 4 MiB.",
+    "max_batch": "The most rows that the server took in one request.",
     "named_columns": "The answers changed when the columns were reordered, so their order counts.",
     "encodings": "The form in which the server took the rows.",
     "service": "A bare component, without Seldon's external API.",
@@ -20,9 +20,13 @@ EXPLANATIONS = {
     "label": "The truth, for accuracy. It is not sent.",
     "columns": "The inputs, as the model names and orders them. Other columns are not sent.",
     "rename": "From a column's name in the file to the model's name for it.",
-    "text": "To the model these are text, though they look like numbers.",
-    "inputs": "The metadata gives no batch axis, so one is put in front.",
+    "text": "To the model these are text, even where they look like numbers.",
+    "inputs": "The tensors to send, in place of those in the model's metadata.",
+    "batch_axis": "No axis counts rows, so each request is one row and batches are not checked.",
+    "parameters": "Sent with every request.",
+    "lines": "The file has no header, and each line is a value for this input.",
 }
+_DATA_OUTPUTS = "The datatypes and shapes of the expected answers, which the file leaves out."
 _TOP_OPTIONS = {
     "max_batch": "256          # the most rows in one request",
     "deterministic": "false    # for a model whose answers are random",
@@ -62,7 +66,8 @@ def render(table: Keys, folder: Path, about_model: Sequence[str], about_rows: st
 
 def _keys(table: Keys, folder: Path, options: dict[str, str]) -> Iterator[str]:
     for key, value in table.items():
-        yield from comment(EXPLANATIONS.get(key, ""))
+        is_tensors = "file" in table and key == "outputs"
+        yield from comment(_DATA_OUTPUTS if is_tensors else EXPLANATIONS.get(key, ""))
         yield assignment(key, _relative(value, folder))
     yield from (f"# {key} = {example}" for key, example in options.items() if key not in table)
 

@@ -1,141 +1,290 @@
-"""Sends a few rows, to learn what a target file must say for them to be answered."""
+"""Sends a few rows, to learn what a target file must say for them to be answered.
 
-from dataclasses import dataclass, field, replace
+Every trial request of `harness init` is made here. The clients supply the guesses.
+"""
 
-from harness.clients import Client, connect
-from harness.clients.advice import read_as_numbers, respelled, rounding_advice
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.clients import Client, connect, status
+from harness.clients.advice import read_as_numbers
 from harness.clients.asking import find_batch_limit
-from harness.codecs import outputs
+from harness.clients.batching import joined, one_batch
+from harness.clients.discovery import Description, Draft
 from harness.codecs.outputs import Prediction
 from harness.compare import compare
-from harness.data import Dataset
-from harness.errors import CallError, CannotEncode, HarnessError, MalformedReply, Refused
-from harness.init.address import Keys
-from harness.rows import Answers, find_name
-from harness.target import make_target
+from harness.data import DataFile, Dataset
+from harness.data.formats import is_delimited
+from harness.errors import (
+    CallError,
+    CannotEncode,
+    DataError,
+    HarnessError,
+    MalformedReply,
+    Refused,
+    TargetError,
+    WrongRowCount,
+)
+from harness.init.columns import other_readings
+from harness.init.mismatch import is_near, output_meant
+from harness.rows import Answers, find_name, row_bytes
+from harness.target.data import Data
 
-_ROWS = 24
-_COLUMNS_TO_TRY = 100
-_REQUEST_BYTES = 3 * 2**20  # gRPC servers take 4 MiB unless told otherwise
+ROWS_IN_A_BATCH = 24
+_ROWS_TO_CHOOSE_FROM = 256
+_ROWS_ALONE = 8
+_BUDGET_S = 10.0
+"""For the rows that are sent alone. A slow model gets fewer of them."""
+_NOT_ABOUT_THE_ROWS = status.NO_SUCH_CALL | status.TRANSIENT | status.CREDENTIALS_REFUSED
+_MISFITS = (Refused, MalformedReply, CannotEncode, TargetError, DataError)
 
 
 @dataclass
 class Trial:
+    draft: Draft
+    """With the keys that the trial settled."""
+    rows: Dataset
     answers: Answers
-    target_keys: Keys = field(default_factory=dict)
-    endpoint_keys: Keys = field(default_factory=dict)
-    columns: tuple[str, ...] = ()
-    """The names that the model took, if they are not the file's."""
-    text: tuple[str, ...] = ()
-    """Expected columns that look like numbers, which the model gives as text."""
-    is_wrong: bool = False
-    advice: str = ""
-    """The end of a sentence about wrong answers."""
+    """What each of the rows got when it was sent alone."""
+
+    @property
+    def is_wrong(self) -> bool:
+        expected = self.rows.expected
+        return bool(expected and not is_near(expected, self.answers))
 
 
-def try_rows(table: Keys, endpoint: Keys, data: Dataset) -> Trial:
-    """The first encoding that gets an answer. Otherwise raises what the first one met."""
-    target = make_target(table | {"endpoints": [endpoint]})
-    problems: list[Exception] = []
-    with connect(target) as client:
-        known = client.endpoint.traits.encodings
-        for encoding in client.endpoint.encodings if client.has_usual_encoding else known:
+class BatchFailed(HarnessError):
+    """Rows that were answered alone were not answered together."""
+
+
+def try_rows(draft: Draft, about: Description) -> Trial:
+    """The first guess that gets answers. Otherwise raises the most telling of the problems."""
+    search = _Search(about)
+    trial = search.first_answered(draft)
+    if trial is None or trial.is_wrong:
+        for reading in other_readings(draft.data, search.names):
+            other = search.first_answered(draft | Draft(data=reading))
+            if other and not (trial and other.is_wrong):
+                return other
+    if trial:
+        return trial
+    raise next((p for p in search.problems if isinstance(p, CallError)), search.problems[0])
+
+
+def ask_in_turn(client: Client, rows: Dataset, encoding: str, size: int) -> tuple[Dataset, Answers]:
+    """The rows that there was time to send, `size` at a time, and their answers."""
+    parts = [
+        client.predict(rows.take(slice(start, start + size)), encoding).outputs
+        for start in _within_budget(range(0, len(rows), size))
+    ]
+    return rows.take(slice(len(parts) * size)), joined(parts)
+
+
+def _within_budget(places: range) -> Iterator[int]:
+    deadline = time.monotonic() + _BUDGET_S
+    return (n for count, n in enumerate(places) if count < 2 or time.monotonic() < deadline)
+
+
+def first_rows(spec: Data) -> Dataset:
+    if (rows := DataFile(spec).first(_ROWS_TO_CHOOSE_FROM)) is None:
+        raise DataError(f"{spec.file} has no answered row")
+    return rows
+
+
+class _Search:
+    def __init__(self, about: Description) -> None:
+        self.about = about
+        self.problems: list[Exception] = []
+        self.names: list[str] = []
+        """The inputs, as the file spells them."""
+        self._sent: set[tuple[bool, bytes]] = set()
+        self._read: tuple[Data, Dataset] | None = None
+
+    @contextmanager
+    def _connected(self, draft: Draft) -> Iterator[tuple[Client, Dataset]]:
+        target = draft.as_target()
+        # The latest rows are kept, since opening a text file reads all of it.
+        if self._read is None or self._read[0] != target.data_named():
+            self._read = target.data_named(), first_rows(target.data_named())
+        with connect(target) as client:
+            yield client, self._read[1]
+
+    def first_answered(self, draft: Draft) -> Trial | None:
+        for guess in self._guesses(draft):
             try:
-                trial = _try_spellings(client, client.encodable(data, encoding).data, encoding)
-            except (Refused, MalformedReply, CannotEncode) as error:
-                problems.append(error)
+                if trial := self._try(guess):
+                    return trial
+            except BatchFailed as error:
+                # To write batch_axis = false for this would hide a server that breaks batches.
+                if self.about.declares_batch:
+                    raise
+                self.problems.append(error)
+            except _MISFITS as error:
+                if status.has_status(error, _NOT_ABOUT_THE_ROWS):
+                    raise
+                self.problems.append(error)
+        return None
+
+    def _guesses(self, draft: Draft) -> Iterator[Draft]:
+        is_settled = "batch_axis" in draft.target
+        for has_axis in [draft.target["batch_axis"]] if is_settled else self.about.batch_axes:
+            laid_out = draft if has_axis else draft | Draft({"batch_axis": False})
+            try:
+                with self._connected(laid_out) as (client, data):
+                    self.names = self.names or data.rows.names
+                    guesses = list(client.guesses(self.about, data))
+            except DataError as error:
+                self.problems.append(error)
                 continue
-            if not client.has_usual_encoding or any(isinstance(p, CallError) for p in problems):
-                trial.endpoint_keys["encodings"] = [encoding]
-            return trial
-    raise next((p for p in problems if isinstance(p, CallError)), problems[0])
+            yield from (laid_out | guess for guess in guesses)
+
+    def _try(self, draft: Draft) -> Trial | None:
+        """None if an earlier guess has sent the same requests."""
+        with self._connected(draft) as (client, data):
+            fit, is_chosen = client.encodable(data), bool(client.target.outputs)
+            data, encoding = fit.data, fit.encoding
+            rows, digest = _varied(data), hashlib.sha256()
+            for row in range(len(rows)):
+                digest.update(client.prepare(rows.take([row]), encoding).body)
+            if (sent := (client.target.batch_axis, digest.digest())) in self._sent:
+                return None
+            self._sent.add(sent)
+            alone = [
+                _ask(client, rows.take([n]), encoding) for n in _within_budget(range(len(rows)))
+            ]
+            rows = rows.take(slice(len(alone)))
+            per_row = self._per_row(client, data, alone)
+            if most := _batch_limit(client, data, self.about.most_rows):
+                draft |= Draft({"max_batch": most})
+            size = min(ROWS_IN_A_BATCH, most or ROWS_IN_A_BATCH, client.max_batch(data))
+            if size > 1:
+                batch = one_batch(data, size)
+                per_row = _per_row_in_batch(client, batch, encoding, per_row)
+                if not is_chosen and len(per_row) < len(alone[0].outputs):
+                    draft |= Draft({"outputs": per_row})
+        with connect(draft.as_target()) as client:
+            answers = joined([client.select(each, client.target.outputs, 1) for each in alone])
+            if not client.binds_by_name and _goes_by_position(client, rows, encoding):
+                draft |= Draft({"named_columns": False})
+            unasked = client.outputs_on_request(list(answers))
+        trial = Trial(draft, rows, answers)
+        return _with_text(trial if is_chosen else _with_output_meant(trial, unasked, encoding))
+
+    def _per_row(self, client: Client, data: Dataset, alone: Sequence[Prediction]) -> list[str]:
+        """The outputs whose first axis may count rows. Raises if the model seems to have none."""
+        lengths = {
+            name: {each.outputs[name].shape[:1] for each in alone if name in each.outputs}
+            for name in alone[0].outputs
+        }
+        per_row = [name for name, seen in lengths.items() if seen == {(1,)}]
+        # An output whose length follows the row's content, such as boxes, is part of the answer.
+        varies = False in self.about.batch_axes and any(len(s) > 1 for s in lengths.values())
+        if client.target.outputs or varies or not per_row or client.row_limit(data) == 1:
+            for each in alone:
+                client.select(each, client.target.outputs, 1)
+        return per_row
 
 
-def _try_spellings(client: Client, data: Dataset, encoding: str) -> Trial:
-    """The file's names, or else `trip_miles` for `Trip Miles` if the model does better on it."""
+def _varied(data: Dataset) -> Dataset:
+    """The first row, one with a missing value, and some whose expected answers differ."""
+    incomplete = np.flatnonzero(data.rows.incomplete())[:1].tolist()
+    different = np.isin(data.positions, data.stratified(_ROWS_ALONE, 0).positions)
+    return data.take(list(dict.fromkeys([0, *incomplete, *np.flatnonzero(different).tolist()])))
+
+
+def _ask(client: Client, rows: Dataset, encoding: str) -> Prediction:
+    return client.decode(client.send(client.prepare(rows, encoding)), len(rows))
+
+
+def _batch_limit(client: Client, data: Dataset, declared: int | None) -> int | None:
+    """A number of rows that the server took, if it would not take all that a run may send.
+
+    The smallest row meets a limit on the number of rows, and the largest one a limit on bytes.
+    """
+    sizes, most = row_bytes(data.rows.columns), None
+    for place in dict.fromkeys([int(sizes.argmin()), int(sizes.argmax())]):
+        row = data.take([place])
+        for encoding in client.endpoint.encodings:
+            wanted = min(client.max_batch(row), most or client.target.max_batch)
+            with suppress(CallError, CannotEncode):
+                if declared and declared < wanted:
+                    if client.send(client.prepare(one_batch(row, declared), encoding)).ok:
+                        most = declared
+                        continue
+                    wanted = declared
+                most = find_batch_limit(client, row, encoding, wanted) or most
+    return most
+
+
+def _per_row_in_batch(client: Client, batch: Dataset, encoding: str, names: list[str]) -> list[str]:
+    """Those of these outputs that have an entry for each row of a batch."""
     try:
-        trial = _try_encoding(client, data, encoding)
-    except (Refused, MalformedReply):
-        if plain := _try_respelled(client, data, encoding):
-            return plain
-        raise
-    plain = _try_respelled(client, data, encoding) if trial.is_wrong else None
-    return plain if plain and not plain.is_wrong else trial
+        prediction = _ask(client, batch, encoding)
+        found = prediction.outputs
+        kept = [name for name in found if name in names and found[name].shape[:1] == (len(batch),)]
+        client.select(prediction, client.target.outputs or {n: n for n in kept}, len(batch))
+    except (Refused, WrongRowCount) as error:
+        if status.has_status(error, _NOT_ABOUT_THE_ROWS):
+            raise
+        raise BatchFailed(
+            f"it answers one row, but not {len(batch)} together: {error}; if it is meant to take "
+            "one row, set max_batch = 1, or batch_axis = false if no axis counts rows"
+        ) from None
+    return kept
 
 
-def _try_respelled(client: Client, data: Dataset, encoding: str) -> Trial | None:
-    if (plain := respelled(client, data, encoding)) is None:
-        return None
-    try:
-        return replace(_try_encoding(client, plain, encoding), columns=tuple(plain.rows.names))
-    except (Refused, MalformedReply):
-        return None
+def _with_output_meant(trial: Trial, unasked: Sequence[str], encoding: str) -> Trial:
+    """The trial, narrowed to the output that a lone expected answer holds."""
+    expected, draft = trial.rows.expected or {}, trial.draft
+    if len(expected) != 1:
+        return trial
+    if meant := output_meant(expected, trial.answers):
+        is_all = list(meant) == list(trial.answers)
+        return (
+            trial if is_all else Trial(draft | Draft({"outputs": list(meant)}), trial.rows, meant)
+        )
+    for name in unasked:
+        with (
+            suppress(*_MISFITS),
+            connect((draft | Draft({"outputs": [name]})).as_target()) as asker,
+        ):
+            rows, answers = ask_in_turn(asker, trial.rows, encoding, 1)
+            if meant := output_meant(rows.expected or {}, answers):
+                return Trial(draft | Draft({"outputs": list(meant)}), rows, meant)
+    if len(trial.answers) > 1 and not find_name(next(iter(expected)), trial.answers):
+        raise HarnessError(
+            f"the model has the outputs {', '.join(trial.answers)}, and none gave the expected "
+            "answers; say which one is meant under `outputs`"
+        )
+    return trial
 
 
-def _try_encoding(client: Client, data: Dataset, encoding: str) -> Trial:
-    keys: Keys = {}
-    count = min(_ROWS, client.max_batch(data), len(data))
-    fitting = max(1, _REQUEST_BYTES // (len(client.prepare(data.take([0]), encoding).body) or 1))
-    if fitting < client.target.max_batch:
-        keys["max_batch"], count = fitting, min(count, fitting)
-    client.accepted(client.send(client.prepare(data.take([0]), encoding)))
-    if most := find_batch_limit(client, data, encoding, min(fitting, client.max_batch(data))):
-        keys["max_batch"], count = most, min(count, most)
-    rows = data.take(slice(count))
-    prediction = client.decode(client.send(client.prepare(rows, encoding)), count)
-    wanted = dict(client.target.outputs)
-    per_row = [name for name, array in prediction.outputs.items() if array.shape[:1] == (count,)]
-    if not wanted and 0 < len(per_row) < len(prediction.outputs):
-        keys["outputs"], wanted = per_row, {name: name for name in per_row}
-    answers = client.select(prediction, wanted, count)
-    answers_meant = answers
-    if not client.target.outputs and rows.expected and (meant := _meant(rows.expected, answers)):
-        keys["outputs"] = [meant]
-        answers_meant = outputs.select(Prediction(dict(answers)), {meant: meant}, count)
-    if not client.binds_by_name and _goes_by_position(client, rows, encoding):
-        keys["named_columns"] = False
-    if not rows.expected:
-        return Trial(answers, keys)
-    text = tuple(read_as_numbers(rows.expected, answers_meant))
-    is_right = text or compare(rows.expected, answers_meant).same
-    advice = rounding_advice(rows.expected, answers_meant, client.target.tolerance)
-    return Trial(answers, keys, text=text, is_wrong=not is_right, advice=advice)
-
-
-def _meant(expected: Answers, answers: Answers) -> str | None:
-    """The output, or the column of one, that a lone expected column holds, if that is in doubt."""
-    if len(expected) > 1 or (len(answers) > 1 and find_name(next(iter(expected)), answers)):
-        return None
-    columns = {
-        f"{name}[{place}]": array[:, place]
-        for name, array in answers.items()
-        if array.ndim == 2 and array.shape[1] > 1
-        for place in range(min(array.shape[1], _COLUMNS_TO_TRY))
-    }
-    for name, array in {**answers, **columns}.items():
-        if compare(expected, {name: array}).same or read_as_numbers(expected, {name: array}):
-            return None if list(answers) == [name] else name
-    if len(answers) == 1:
-        return None
-    raise HarnessError(
-        f"the model has the outputs {', '.join(answers)}, and none gave the expected answers; "
-        "say which one is meant under `outputs`"
-    )
+def _with_text(trial: Trial) -> Trial:
+    """Expected labels that look like numbers are text, if the model gives them as text."""
+    data = trial.draft.data
+    if not (isinstance(data.get("expected"), str) and is_delimited(data["file"])):
+        return trial
+    if not (labels := read_as_numbers(trial.rows.expected or {}, trial.answers)):
+        return trial
+    text = list(dict.fromkeys([*data.get("text", ()), *labels]))
+    return replace(trial, draft=trial.draft | Draft(data={"text": text}))
 
 
 def _goes_by_position(client: Client, rows: Dataset, encoding: str) -> bool:
     """Whether an answer that is otherwise steady changes when the columns change places."""
     if not client.sends_names(rows, encoding):
         return False
-
-    def ask(sent: Dataset) -> Answers:
-        return client.decode(client.send(client.prepare(sent, encoding)), len(sent)).outputs
-
+    rows = rows.take(slice(client.max_batch(rows)))
     try:
-        first = ask(rows)
-        if compare(first, ask(rows)).differs.any():
+        first = client.predict(rows, encoding).outputs
+        if compare(first, client.predict(rows, encoding).outputs).differs.any():
             return False
         turned = replace(rows, rows=rows.rows.select(reversed(rows.rows.names)))
-        return bool(compare(first, ask(turned)).differs.any())
+        return bool(compare(first, client.predict(turned, encoding).outputs).differs.any())
     except Refused:
         return False

@@ -27,6 +27,10 @@ class Input(Section):
     parameters: dict[str, TagValue] = Field(default_factory=dict)
     """Sent with this input."""
 
+    def as_keys(self) -> dict[str, Any]:
+        """As a target file writes it."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
 
 class Missing(Section):
     """What to send for a missing value."""

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from harness.data.formats.base import Table, batched, reading, too_large
 from harness.errors import DataError
-from harness.rows import Array, find_name
+from harness.rows import Array, find_name, from_values
 from harness.target.data import Data
 
 CONTENT, NAME = "content", "file"
@@ -33,7 +34,14 @@ class FolderTable(Table):
         for names in batched(self._files, size):
             contents = [self._read(self._spec.file / name) for name in names]
             shown = [os.fsencode(name).decode(errors="replace") for name in names]
-            yield {CONTENT: np.array(contents, object), NAME: np.array(shown, object)}
+            yield {CONTENT: self._column(contents), NAME: np.array(shown, object)}
+
+    def _column(self, contents: list[Any]) -> Array:
+        """A model may take an encoded picture as a vector of UINT8, in place of one BYTES value."""
+        datatypes = [tensor.datatype for tensor in self._spec.inputs if not tensor.optional]
+        if datatypes == ["UINT8"] and not self._spec.text:
+            return from_values([np.frombuffer(content, np.uint8) for content in contents])
+        return np.array(contents, object)
 
     def _read(self, path: Path) -> bytes | str:
         with reading(path):

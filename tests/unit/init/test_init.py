@@ -164,10 +164,10 @@ def test_made_up_rows_have_the_declared_types_and_shapes(declared, sent):
     assert "m" in target.outputs or declared[0][2][0] == 1  # `loss` is not one for each row
 
 
-def test_large_rows_get_a_batch_limit_and_huge_ones_a_refusal():
-    with v2_model([("image", "FP32", [-1, 64, 64])]) as url:
-        assert "Set max_batch" in init(url)
-    assert load_target("target.toml").max_batch < 100
+def test_large_rows_get_no_untested_batch_limit_and_huge_ones_a_refusal():
+    with v2_model([("image", "FP32", [-1, 32, 32])]) as url:
+        assert "Set max_batch" not in init(url)
+    assert load_target("target.toml").max_batch == 256
     with v2_model([("image", "FP32", [-1, 10**9, 10**9])]) as url:
         assert "give rows with --data" in refused(url, "--force")
 
