@@ -40,7 +40,7 @@ _ROWS_TO_CHOOSE_FROM = 256
 _ROWS_ALONE = 8
 _BUDGET_S = 10.0
 """For the rows that are sent alone. A slow model gets fewer of them."""
-_NOT_ABOUT_THE_ROWS = status.NO_SUCH_CALL | status.TRANSIENT | status.CREDENTIALS_REFUSED
+_NOT_ABOUT_THE_ROWS = status.TRANSIENT | status.CREDENTIALS_REFUSED
 _MISFITS = (Refused, MalformedReply, CannotEncode, TargetError, DataError)
 
 
@@ -58,6 +58,10 @@ class Trial:
         return bool(expected and not is_near(expected, self.answers))
 
 
+class RowRefused(TargetError):
+    """The first row was answered, and a later one was not."""
+
+
 class BatchFailed(HarnessError):
     """Rows that were answered alone were not answered together."""
 
@@ -73,7 +77,8 @@ def try_rows(draft: Draft, about: Description) -> Trial:
                 return other
     if trial:
         return trial
-    raise next((p for p in search.problems if isinstance(p, CallError)), search.problems[0])
+    kinds = (RowRefused, BatchFailed, CallError, Exception)
+    raise next(each for kind in kinds for each in search.problems if isinstance(each, kind))
 
 
 def ask_in_turn(client: Client, rows: Dataset, encoding: str, size: int) -> tuple[Dataset, Answers]:
@@ -125,7 +130,11 @@ class _Search:
                     raise
                 self.problems.append(error)
             except _MISFITS as error:
-                if status.has_status(error, _NOT_ABOUT_THE_ROWS):
+                # Once the route has refused one guess as a bad request, it is known to exist.
+                is_absent = status.has_status(error, status.NO_SUCH_CALL) and not any(
+                    isinstance(problem, CallError) for problem in self.problems
+                )
+                if is_absent or status.has_status(error, _NOT_ABOUT_THE_ROWS):
                     raise
                 self.problems.append(error)
         return None
@@ -154,9 +163,7 @@ class _Search:
             if (sent := (client.target.batch_axis, digest.digest())) in self._sent:
                 return None
             self._sent.add(sent)
-            alone = [
-                _ask(client, rows.take([n]), encoding) for n in _within_budget(range(len(rows)))
-            ]
+            alone = list(_ask_alone(client, rows, encoding))
             rows = rows.take(slice(len(alone)))
             per_row = self._per_row(client, data, alone)
             if most := _batch_limit(client, data, self.about.most_rows):
@@ -199,6 +206,22 @@ def _varied(data: Dataset) -> Dataset:
 
 def _ask(client: Client, rows: Dataset, encoding: str) -> Prediction:
     return client.decode(client.send(client.prepare(rows, encoding)), len(rows))
+
+
+def _ask_alone(client: Client, rows: Dataset, encoding: str) -> Iterator[Prediction]:
+    for place in _within_budget(range(len(rows))):
+        row = rows.take([place])
+        try:
+            yield _ask(client, row, encoding)
+        except Refused as refusal:
+            if not place or status.has_status(refusal, _NOT_ABOUT_THE_ROWS):
+                raise
+            advice = (
+                "; it has a missing value, so see [missing]" if row.rows.incomplete()[0] else ""
+            )
+            raise RowRefused(
+                f"it answers {rows.row_name(0)}, but not {row.row_name(0)}: {refusal}{advice}"
+            ) from None
 
 
 def _batch_limit(client: Client, data: Dataset, declared: int | None) -> int | None:

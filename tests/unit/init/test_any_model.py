@@ -106,6 +106,17 @@ def test_a_server_that_drops_rows_of_a_batch_is_not_excused():
     assert not written().keys() & {"max_batch", "batch_axis"}
 
 
+def test_a_refused_row_is_named():
+    def complete_only(x):
+        if np.isnan(x).any():
+            raise BadInput("no NaN")
+        return [x[:, :1]]
+
+    with served(Shaped(X, Y, complete_only, None)) as server:
+        said = refused(*server, *save("rows.jsonl", [{"x": [1.5, 2]}, {"x": [None, 2]}]))
+    assert "answers row 1, but not row 2" in said and "[missing]" in said
+
+
 def test_an_input_that_the_rows_lack_is_optional_if_the_server_does_without():
     with served(MODELS["optional"]) as server:
         assert "'bias' is optional" in init(*server, *pairs())
