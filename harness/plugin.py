@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from harness.clients import Client
 from harness.data import Dataset
 from harness.errors import HarnessError
-from harness.reference import open_targets
+from harness.reference import expand_folders, open_targets
 from harness.results.conformance import Settings
 from harness.suite.check import NEEDS_DISRUPTIVE, Context, Notes, Subject, Unsupported, declared_by
 from harness.suite.kit.run import Run
@@ -46,7 +46,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     stack = ExitStack()
     config.add_cleanup(stack.close)
     try:
-        targets = stack.enter_context(open_targets(option.harness_target, probes=True))
+        words = expand_folders(option.harness_target)
+        targets = stack.enter_context(open_targets(words, probes=True))
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
     if option.harness_targets:

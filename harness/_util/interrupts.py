@@ -56,7 +56,8 @@ class Interrupts:
             # A shell has its background jobs ignore Ctrl-C, but a launcher's child must hear it.
             if self._once or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._interrupt)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+        if sys.platform != "win32":  # Windows has no signal mask.
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
 
     def _interrupt(self, *_: object) -> None:
         if self._is_armed:
@@ -70,5 +71,7 @@ def hold_interrupts() -> Callable[[], object]:
     A process that is started meanwhile inherits the delay, which lasts until its `Interrupts.run`.
     That covers the start of Python itself, where no code of ours could catch anything.
     """
+    if sys.platform == "win32":
+        return lambda: None
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     return lambda: signal.pthread_sigmask(signal.SIG_SETMASK, before)

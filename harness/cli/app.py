@@ -4,9 +4,11 @@ import importlib
 import os
 import sys
 import traceback
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from harness import __version__
 from harness._util.interrupts import Interrupts
@@ -25,6 +27,20 @@ _COMMANDS = [
     "report",
 ]
 _FAIL, _ERROR = 1, 2
+
+
+class _Command(TyperCommand):
+    """Warns when an option that takes one value is repeated, since only the last one counts."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and count > 1:
+                names = " or ".join(option.opts)
+                warning = f"{names} takes one value but was given {count} times; the last counts"
+                typer.echo(f"warning: {warning}", err=True)
+        return super().parse_args(ctx, args)
 
 
 def _print_version(wanted: bool) -> None:
@@ -55,7 +71,8 @@ def build_app() -> typer.Typer:
     )
     for name in _COMMANDS:
         module = importlib.import_module(f"harness.cli.{name}")
-        app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
+        settings = getattr(module, "CONTEXT", None)
+        app.command(name, cls=_Command, context_settings=settings)(module.command)
     return app
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from harness.cli import load_options as shared
-from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
 from harness.load.plan import option_seconds
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 def command(
     targets: Annotated[
         list[str],
-        typer.Argument(metavar="TARGET...", help="Target files, or reference servers' names."),
+        typer.Argument(
+            metavar="TARGET...", help="Target files, folders of them, or reference servers."
+        ),
     ],
     slo: shared.Objectives = None,
     batch: Annotated[
@@ -41,7 +44,9 @@ def command(
         float, typer.Option(metavar="PERCENT", help="How closely to narrow the rate down.")
     ] = 10,
     warmup: shared.Warmup = "1s",
-    protocol: shared.Protocol = None,
+    protocol: OneEndpoint = None,
+    url: Url = None,
+    model: Model = None,
     encoding: shared.Encoding = None,
     data: shared.Data = None,
     arrivals: shared.Arrivals = "even",
@@ -83,19 +88,26 @@ def command(
     )
     fleet = Fleet(processes, workers, listen)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="capacity")
-    with closing(_one_at_a_time(targets, protocol)) as opened, shared.live_progress(fleet) as watch:
+    with (
+        closing(_one_at_a_time(targets, protocol, url, model)) as opened,
+        shared.live_progress(fleet) as watch,
+    ):
         report = find_capacity(opened, plan, bounds, batches=batch or (), fleet=fleet, watch=watch)
     raise typer.Exit(delivery.finish(report))
 
 
-def _one_at_a_time(words: list[str], protocol: str | None) -> Generator["Target", None, None]:
+def _one_at_a_time(
+    words: list[str], protocol: str | None, url: str | None, model: str | None
+) -> Generator["Target", None, None]:
     """So that an idle server takes nothing from the one being measured."""
-    from harness.reference import open_targets, server_names
+    from harness.reference import expand_folders, open_targets, server_names
 
+    words = expand_folders(words)
+    opening = partial(open_targets, url=url, model=model, endpoints=[protocol])
     files = [word for word in words if word.partition(":")[0] not in server_names()]
-    with open_targets(files) as loaded:  # a mistake in the last should not wait for the first
+    with opening(files) as loaded:  # a mistake in the last should not wait for the first
         for target in loaded:
             target.endpoint(protocol)
     for word in words:
-        with open_targets([word]) as [target]:
+        with opening([word]) as [target]:
             yield target

@@ -1,12 +1,14 @@
 """`harness conformance`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from harness.cli.options import Baseline, CheckFiles, Margin, ReportFolder, WithoutRows
+from harness.cli.options import Baseline, CheckFiles, Margin, Model, ReportFolder, Url, WithoutRows
 
 CONTEXT = {"ignore_unknown_options": True}
 _PYTEST_OPTIONS_WITH_VALUES = ("-k", "-m", "-p", "-o", "-W", "--deselect")
@@ -17,7 +19,7 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[TARGET]...",
-            help="Target files or reference servers. "
+            help="Target files, folders of them, or reference servers. "
             "Without one: ray_serve, seldon and mlserver. Unknown options go to pytest.",
         ),
     ] = None,
@@ -34,6 +36,8 @@ def command(
     endpoint: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this endpoint or protocol.")
     ] = None,
+    url: Url = None,
+    model: Model = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case.")] = None,
     files: CheckFiles = None,
     seed: Annotated[int, typer.Option(min=0, help="Picks the sampled rows.")] = 0,
@@ -48,7 +52,7 @@ def command(
 ) -> None:
     """Run the checks against model servers."""
     from harness.errors import HarnessError
-    from harness.reference import default_server_names, open_targets, server_names
+    from harness.reference import default_server_names, expand_folders, open_targets, server_names
     from harness.report import Delivery
     from harness.results.conformance import Settings
     from harness.suite.runner.accept import run_accepting
@@ -59,12 +63,14 @@ def command(
     for_pytest += selection(check or (), endpoint or (), case or ())
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
-    names = names or default_server_names()
+    names = expand_folders(names) or default_server_names()
     if accept and any(name.partition(":")[0] in server_names() for name in names):
         raise HarnessError("--accept edits your own target files; give no reference server")
     if accept and files:
         raise HarnessError("with --accept, list your checks under `check_files` in the target file")
-    with open_targets(names, probes=True) as targets:
+    with open_targets(
+        names, probes=True, url=url, model=model, endpoints=endpoint or ()
+    ) as targets:
         run = partial(
             run_suite, settings=settings, pytest_arguments=for_pytest, extra_files=files or ()
         )
@@ -78,6 +84,13 @@ def split_arguments(words: Sequence[str], servers: Sequence[str]) -> tuple[list[
     rest: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         looks_like_target = word.partition(":")[0] in servers or word.lower().endswith(".toml")
+        looks_like_target = looks_like_target or _holds_targets(word)
         is_value = before in _PYTEST_OPTIONS_WITH_VALUES or (bool(rest) and not looks_like_target)
         (rest if word.startswith("-") or is_value else targets).append(word)
     return list(dict.fromkeys(targets)), rest
+
+
+def _holds_targets(word: str) -> bool:
+    with suppress(OSError):  # A long expression for pytest is no legal file name.
+        return bool(word) and any(Path(word).glob("*.toml"))
+    return False

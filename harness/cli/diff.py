@@ -21,6 +21,9 @@ def command(
     old: Annotated[str, typer.Argument(metavar="OLD", help=f"{_SIDE} Supplies the rows.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
     data: DataName = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The endpoint or protocol of both sides.")
+    ] = None,
     old_endpoint: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"OLD's {_ENDPOINT}")
     ] = None,
@@ -67,8 +70,8 @@ def command(
             by_word.get(old, Path(old)),
             by_word.get(new, Path(new)),
             data=data,
-            old_endpoint=old_endpoint,
-            new_endpoint=new_endpoint,
+            old_endpoint=old_endpoint or endpoint,
+            new_endpoint=new_endpoint or endpoint,
             limit=limit,
             rtol=rtol,
             atol=atol,

@@ -27,7 +27,10 @@ def command(
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     model: Annotated[Text, _option("NAME", "The V2 model, if the server hosts several.")] = None,
     version: Annotated[Text, _option("TEXT", "The V2 model version.")] = None,
-    protocol: Annotated[Text, _option("NAME", "Try only this protocol.")] = None,
+    protocol: Annotated[
+        Text,
+        typer.Option("--protocol", "--endpoint", metavar="NAME", help="Try only this protocol."),
+    ] = None,
     outputs: Annotated[Texts, _option("NAME", "An output to judge. Repeatable.")] = None,
     data: Annotated[File, _option("PATH", "Your rows. Without them, some are made up.")] = None,
     expected: Annotated[Texts, _option("COLUMN", "Holds the right answer. Repeatable.")] = None,

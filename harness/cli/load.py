@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import load_options as shared
-from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
 from harness.errors import HarnessError
 from harness.load.plan import option_seconds
 
@@ -23,7 +23,9 @@ def command(
     duration: Annotated[str, typer.Option(metavar="TIME", help="After the warm-up.")] = "30s",
     warmup: shared.Warmup = "1s",
     slo: shared.Objectives = None,
-    protocol: shared.Protocol = None,
+    protocol: OneEndpoint = None,
+    url: Url = None,
+    model: Model = None,
     encoding: shared.Encoding = None,
     data: shared.Data = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Rows in each request.")] = 1,
@@ -69,7 +71,10 @@ def command(
     plan.require_loop()
     fleet = Fleet(processes, workers, listen)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="load")
-    with open_targets([target]) as [opened], shared.live_progress(fleet) as watch:
+    with (
+        open_targets([target], url=url, model=model, endpoints=[protocol]) as [opened],
+        shared.live_progress(fleet) as watch,
+    ):
         report = run_load(opened, plan, fleet, watch)
     raise typer.Exit(delivery.finish(report))
 

@@ -17,9 +17,6 @@ Objectives = Annotated[
     typer.Option("--slo", metavar="OBJECTIVE", help="Such as 'p99<50ms' or 'errors<0.1%'."),
 ]
 Warmup = Annotated[str, typer.Option(metavar="TIME", help="Sent first, and left out of results.")]
-Protocol = Annotated[
-    str | None, typer.Option(metavar="P", help="Which endpoint. Default: the first.")
-]
 Encoding = Annotated[str | None, typer.Option(metavar="E", help="Such as raw or tensor.")]
 Data = Annotated[str | None, typer.Option(metavar="NAME", help="Which [[data]].")]
 Arrivals = Annotated[Literal["even", "poisson"], typer.Option(help="How requests are spaced.")]

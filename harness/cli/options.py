@@ -31,3 +31,16 @@ CheckFiles = Annotated[
     list[Path] | None,
     typer.Option("--check-file", metavar="FILE", help="A Python file with checks of your own."),
 ]
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="Use this address, and none in the target file."),
+]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="In place of the target file's model.")
+]
+OneEndpoint = Annotated[
+    str | None,
+    typer.Option(
+        "--endpoint", "--protocol", metavar="NAME", help="Endpoint or protocol. Default: the first."
+    ),
+]

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.diff import DataName, Limit
+from harness.cli.options import Model, OneEndpoint, Url
 
 
 def command(
@@ -14,9 +15,9 @@ def command(
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The Parquet file to write.")],
     data: DataName = None,
-    endpoint: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Endpoint or protocol. The first, if unset.")
-    ] = None,
+    endpoint: OneEndpoint = None,
+    url: Url = None,
+    model: Model = None,
     limit: Limit = None,
 ) -> None:
     """Save a server's answers with their rows, to compare with later."""
@@ -25,6 +26,9 @@ def command(
     from harness.report import Delivery
     from harness.report.progress import progress_bar
 
-    with open_targets([target]) as (opened,), progress_bar("Recording") as progress:
+    with (
+        open_targets([target], url=url, model=model, endpoints=[endpoint]) as (opened,),
+        progress_bar("Recording") as progress,
+    ):
         report = record(opened, out, data=data, endpoint=endpoint, limit=limit, progress=progress)
     raise typer.Exit(Delivery(None).finish(report))

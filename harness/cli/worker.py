@@ -16,12 +16,10 @@ def command(
     from harness.errors import HarnessError
     from harness.load.launcher import generator_command, host_and_port
 
-    address = host_and_port(master)
+    generator = generator_command("worker", *host_and_port(master))
     typer.echo(f"Working for {master}, until its run ends", err=True)
     started = time.monotonic()
-    with subprocess.Popen(
-        generator_command("worker", *address), stdin=subprocess.PIPE, start_new_session=True
-    ) as worker:
+    with subprocess.Popen(generator, stdin=subprocess.PIPE, start_new_session=True) as worker:
         status = worker.wait()
     if status:
         raise HarnessError(

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import msgpack
 
+from harness._util.platforms import require_platform
 from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.load.messages import Progress
@@ -48,6 +49,7 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 def generator_command(*arguments: object) -> list[str]:
+    require_platform("generating load")
     return [sys.executable, "-P", "-m", "harness.load.generator", *map(str, arguments)]
 
 

@@ -3,13 +3,14 @@
 from harness.reference.builds import ensure_environment, ensure_model
 from harness.reference.folders import default_server_names, server_names, shipped
 from harness.reference.server import Server
-from harness.reference.targets import open_targets, running
+from harness.reference.targets import expand_folders, open_targets, running
 
 __all__ = [
     "Server",
     "default_server_names",
     "ensure_environment",
     "ensure_model",
+    "expand_folders",
     "open_targets",
     "running",
     "server_names",

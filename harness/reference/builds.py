@@ -32,8 +32,8 @@ _NO_INDEX = (
     "UV_DEFAULT_INDEX to your mirror: uv does not read pip's settings."
 )
 _NO_PACKAGE = (
-    "A pinned package is not available. The pins are for Linux on x86-64; if that is what this "
-    "is, check that your package index has the package named below."
+    "A pinned package is not available. The pins are for Linux on x86-64 and macOS on Arm; on "
+    "those, check that your package index has the package named below."
 )
 _INSTALL_ADVICE = {
     "Failed to fetch|error sending request|Request failed|[Nn]etwork.* disabled": _NO_INDEX,

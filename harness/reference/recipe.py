@@ -2,11 +2,13 @@
 
 import tomllib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
 from typing import Any
 
+from harness._util.platforms import UNIX
 from harness.errors import HarnessError
 from harness.reference.folders import shipped
 
@@ -42,6 +44,8 @@ class Recipe:
     """The template of the target file."""
     key_env: str | None
     """The user's variable which, when set, holds a key that the server demands."""
+    platforms: Sequence[str] = UNIX
+    """Where its pins can be installed."""
 
 
 def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Recipe:
@@ -67,6 +71,7 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
         {name: process for name, process in processes.items() if probes or not process.probe},
         "\n".join([*templates, variant.target]),
         table.get("key_env"),
+        table.get("platforms", UNIX),
     )
 
 

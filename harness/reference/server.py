@@ -10,6 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Self
 
+from harness._util.platforms import require_platform
 from harness._util.polling import wait_until
 from harness._util.text import sanitize
 from harness.errors import HarnessError
@@ -37,6 +38,7 @@ class Server:
         self.name = name
         self.folder = shipped("servers") / base
         self._recipe = read_recipe(self.folder, variant if colon else None, probes=probes)
+        require_platform(f"the reference server {base}", self._recipe.platforms)
         self.processes: dict[str, Supervised] = {}
         """What is running, by its name in server.toml."""
         reservations = contextlib.ExitStack()

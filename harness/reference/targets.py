@@ -16,14 +16,44 @@ if TYPE_CHECKING:
     from harness.target import Target
 
 
+def expand_folders(words: Sequence[str]) -> list[str]:
+    """The words, with each folder replaced by its target files, and each file named once."""
+    from harness.target.toml_file import files_in
+
+    known = server_names()
+    expanded: dict[str | Path, str] = {}
+    for word in words:
+        if word.partition(":")[0] in known:
+            expanded[word] = word
+            continue
+        for file in map(str, files_in(Path(word))) if word and Path(word).is_dir() else [word]:
+            expanded.setdefault(Path(file).absolute(), file)
+    return list(expanded.values())
+
+
 @contextlib.contextmanager
 def open_targets(
-    names_or_files: Sequence[str], *, probes: bool = False
+    names_or_files: Sequence[str],
+    *,
+    probes: bool = False,
+    url: str | None = None,
+    model: str | None = None,
+    endpoints: Sequence[str | None] = (),
 ) -> Iterator[list["Target"]]:
-    """A target for each word. Reference servers are started, and stopped on the way out."""
+    """A target for each word. Reference servers are started, and stopped on the way out.
+
+    `url`, `model` and `endpoints` are those of `load_target`.
+    """
     known = server_names()
     names = [word for word in names_or_files if word.partition(":")[0] in known]
-    targets = {word: _load(word) for word in names_or_files if word not in names}
+    if names and (url, model) != (None, None):
+        raise TargetError(
+            f"--url and --model override a target file, but {names[0]} is a reference server"
+        )
+    if model is not None and len(names_or_files) > 1:
+        raise TargetError(f"--model fits one target, but there are {len(names_or_files)}")
+    wanted = list(filter(None, endpoints))
+    targets = {w: _load(w, url, model, wanted) for w in names_or_files if w not in names}
     with running(names, probes=probes) as servers:
         targets |= {server.name: server.target for server in servers}
         yield [targets[word] for word in names_or_files]
@@ -47,12 +77,14 @@ def running(names: Sequence[str], *, probes: bool = False) -> Iterator[list[Serv
         yield servers
 
 
-def _load(word: str) -> "Target":
+def _load(word: str, url: str | None, model: str | None, endpoints: Sequence[str]) -> "Target":
     from harness.target import load_target
 
+    if word and Path(word).is_dir():
+        raise TargetError(f"{word} is a folder, and only one target fits here; name a file in it")
     if not (os.sep in word or Path(word).suffix or Path(word).is_file()):
         raise TargetError(
             f"{word!r} is neither a reference server ({', '.join(server_names())}) "
             "nor a target file"
         )
-    return load_target(word)
+    return load_target(word, url=url, model=model, endpoints=endpoints)

@@ -1,7 +1,7 @@
 """What every table of a target file shares: value types, and help with mistyped keys."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -14,6 +14,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from harness._util.units import parse_duration
 
@@ -74,3 +75,34 @@ def tables(
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Section):
                 yield from tables(kind, inner, f"[[{inner}]]" if repeats else f"[{inner}]")
+
+
+def kinds_in(annotation: Any) -> list[Any]:
+    """A type and all those within it."""
+    return [annotation, *(kind for inner in get_args(annotation) for kind in kinds_in(inner))]
+
+
+def with_values(
+    section: type[Section],
+    table: dict[str, Any],
+    change: Callable[[type[Section], str, FieldInfo, str], str],
+) -> dict[str, Any]:
+    """A table as written, with `change` applied to each text value in it and in its sections.
+
+    What does not fit the section stays as it is, for validation to describe.
+    """
+
+    def changed(key: str, field: FieldInfo, value: Any) -> Any:
+        if isinstance(value, str):
+            return change(section, key, field, value)
+        if isinstance(value, list):
+            return [v if isinstance(v, list) else changed(key, field, v) for v in value]
+        for kind in kinds_in(field.annotation) if isinstance(value, dict) else ():
+            if get_origin(kind) is dict:  # Its keys are the user's names, not a section's.
+                break
+            if isinstance(kind, type) and issubclass(kind, Section):
+                return with_values(kind, value, change)
+        return value
+
+    fields = section.model_fields
+    return {k: changed(k, fields[k], v) if k in fields else v for k, v in table.items()}

@@ -1,7 +1,6 @@
 """Reads a target file, and describes each mistake in it."""
 
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,35 +10,37 @@ from pydantic_core import ErrorDetails
 from harness.errors import TargetError
 from harness.protocols import PROTOCOLS
 from harness.target.base import Section, UnknownKey, suggestion, tables
-from harness.target.root import Target
+from harness.target.outside import with_overrides, with_variables
+from harness.target.root import Known, Target
+from harness.target.toml_file import joined, lineage, read_table
 
 S = TypeVar("S", bound=Section)
 
-_TOML_FIXES = {
-    "Invalid value": '; put text in straight quotes, like "this", and write true or false',
-    "Expected newline": '; put text in quotes, like "30s", and one key on each line',
-    "Cannot overwrite": "; that key or table is already given above",
-    "twice": "; a table that repeats takes double brackets, like [[endpoints]]",
-    "Unescaped": "; write a path with / or in 'single quotes'",
-    "Invalid hex": "; write a path with / or in 'single quotes'",
-}
 
+def load_target(
+    path: str | Path,
+    *,
+    url: str | None = None,
+    model: str | None = None,
+    endpoints: Sequence[str] = (),
+) -> Target:
+    """Read a target file. Paths in it are relative to the file that names them.
 
-def load_target(path: str | Path) -> Target:
-    """Read a target file. Paths in it are relative to the file."""
+    `url` and `model` override it, as `--url` and `--model` do. `endpoints` are the names or
+    protocols from which `url` picks its endpoint.
+    """
     path = Path(path)
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise TargetError(f"cannot read the target file {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise TargetError(f"{path} is not UTF-8 text, as a target file must be") from None
-    except tomllib.TOMLDecodeError as error:
-        advice = next((fix for sign, fix in _TOML_FIXES.items() if sign in str(error)), "")
-        raise TargetError(f"{path} is not valid TOML: {error}{advice}") from None
-    except RecursionError:
-        raise TargetError(f"{path} nests its lists or tables too deeply") from None
-    return make_target(table, path.absolute().parent, str(path)).model_copy(update={"file": path})
+    files = lineage(path)
+    bases = ", ".join(map(str, list(files)[1:]))
+    source = f"{path} (with {bases})" if bases else str(path)
+    table = with_variables(with_overrides(joined(files), source, url, model, endpoints), source)
+    return make_target(table, path.absolute().parent, source).model_copy(update={"file": path})
+
+
+def known_in(path: Path, *, inherited: bool) -> tuple[Known, ...]:
+    """The known deviations of a target file that has loaded before."""
+    table = joined(lineage(path)) if inherited else read_table(path)
+    return tuple(validated(Known, keys, source=str(path)) for keys in table.get("known", ()))
 
 
 def make_target(table: Mapping[str, Any], folder: Path = Path(), source: str = "") -> Target:

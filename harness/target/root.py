@@ -26,6 +26,21 @@ class Known(Section):
     intermittent: bool = False
 
 
+class Overrides(Section):
+    """What the command line changed."""
+
+    url: str | None = None
+    """With its query masked, since that may hold a key."""
+    model: str | None = None
+    left_out: tuple[str, ...] = ()
+    """The parts of the file that `url` does not reach."""
+
+    @property
+    def options(self) -> list[str]:
+        given = {"--url": self.url, "--model": self.model}
+        return [word for option, value in given.items() if value for word in (option, value)]
+
+
 def _keep_names(outputs: Any) -> Any:
     if isinstance(outputs, list) and all(isinstance(name, str) for name in outputs):
         return {name: name for name in outputs}
@@ -40,6 +55,8 @@ Outputs = Annotated[
 
 class Target(Section):
     name: str = Field(min_length=1)
+    extends: str | None = None
+    """Another target file, which supplies the keys that this one leaves out."""
     model: str = ""
     """The V2 model name."""
     version: str | None = None
@@ -86,6 +103,8 @@ class Target(Section):
     """Set on the reference servers: the name that starts this one."""
     file: FilePath | None = None
     """Set on loading: the file that this was read from."""
+    overrides: Overrides = Overrides()
+    """Set on loading: what `--url` and `--model` changed."""
 
     @property
     def argument(self) -> str:

@@ -4,17 +4,19 @@ import codecs
 import shutil
 import sys
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
 from harness._util.atomic import replacing
 from harness._util.text import sanitize
 from harness._util.toml_text import assignment, statements
+from harness.errors import HarnessError
 from harness.results.conformance import ConformanceReport, Result
 from harness.suite.check import Subject
 from harness.suite.runner.catalog import all_checks, check_files
-from harness.target import Known, Target, load_target
+from harness.target import Known, Target
+from harness.target.file import known_in
 
 _REASON_CHARACTERS = 160
 
@@ -30,6 +32,12 @@ def run_accepting(
     What comes out differently the second time is marked intermittent. With `quoting`, a reason
     repeats the failure's message.
     """
+    for target in targets:
+        if left_out := target.overrides.left_out:
+            raise HarnessError(
+                f"--accept must see all of {target.argument}, but --url leaves out {left_out[0]}; "
+                "write the addresses as ${NAME} in the file instead"
+            )
     report = run(targets)
     for intermittent in (False, True):
         outcomes = {result.outcome for result in report.results}
@@ -38,7 +46,9 @@ def run_accepting(
             break
         if "failed" not in outcomes:
             break
-        targets = [_accept(target, report.results, intermittent, quoting) for target in targets]
+        for target in targets:
+            _accept(target, report.results, intermittent, quoting)
+        targets = list(map(_with_current_known, targets))  # One target may extend another.
         _tell("Running again with these known deviations.")
         report = run(targets)
     return report
@@ -48,26 +58,39 @@ def _tell(line: str) -> None:
     print(sanitize(line), file=sys.stderr)
 
 
-def _accept(target: Target, results: Sequence[Result], intermittent: bool, quoting: bool) -> Target:
+def _accept(target: Target, results: Sequence[Result], intermittent: bool, quoting: bool) -> None:
     assert target.file is not None
     own = [result for result in results if result.target == target.name]
-    retired, added = revise(target, own, intermittent=intermittent, quoting=quoting)
+    # A base is never edited, since other targets rely on it.
+    fixed = set(target.known) - set(known_in(target.file, inherited=False))
+    retired, added = revise(target, own, intermittent=intermittent, quoting=quoting, fixed=fixed)
     if retired or added:
         rewrite(target.file, retired, added)
     for verb, entries in (("retired", retired), ("accepted", added)):
         for known in entries:
             place = " ".join(filter(None, (known.check, known.endpoint, known.case)))
             _tell(f"{target.file}: {verb} {place}" + " (intermittent)" * known.intermittent)
-    return load_target(target.file)
+
+
+def _with_current_known(target: Target) -> Target:
+    assert target.file is not None
+    return target.model_copy(update={"known": known_in(target.file, inherited=True)})
 
 
 def revise(
-    target: Target, results: Sequence[Result], *, intermittent: bool = False, quoting: bool = True
+    target: Target,
+    results: Sequence[Result],
+    *,
+    intermittent: bool = False,
+    quoting: bool = True,
+    fixed: Collection[Known] = (),
 ) -> tuple[list[Known], list[Known]]:
-    """The entries to retire and those to add, for none of the target's results to fail."""
-    subjects = [
-        subject for check in all_checks(check_files([target])) for subject in check.subjects(target)
-    ]
+    """The entries to retire and those to add, for none of the target's results to fail.
+
+    An entry in `fixed` stays. Where it no longer holds, an intermittent entry overrides it.
+    """
+    checks = {check.id: check for check in all_checks(check_files([target]))}
+    subjects = [subject for check in checks.values() for subject in check.subjects(target)]
     by_place = {(result.check, result.endpoint, result.case): result for result in results}
 
     def result_of(subject: Subject) -> Result | None:
@@ -84,6 +107,12 @@ def revise(
             for result in results
         )
         if not (healed or unmatched) or (known.intermittent and named):
+            continue
+        if known in fixed:
+            why = f"Not seen on {date.today()}: {known.reason}"
+            added += [_entry(subject, subjects, why, True) for subject in healed]
+            if not healed and known.check in checks:
+                added.append(known.model_copy(update={"reason": why, "intermittent": True}))
             continue
         retired.append(known)
         for subject, result in named if healed else ():  # keep the part that still holds
@@ -120,7 +149,7 @@ def _entry(subject: Subject, subjects: Sequence[Subject], why: str, intermittent
 
 def rewrite(file: Path, retired: Sequence[Known], added: Sequence[Known]) -> None:
     """Comment out the retired entries and append the others. Every other byte stays."""
-    file, before = file.resolve(), load_target(file).known
+    file, before = file.resolve(), known_in(file, inherited=False)
     saved = file.read_bytes()
     text, lines = saved.decode("utf-8-sig"), []
     entries = iter(before)
@@ -142,7 +171,7 @@ def rewrite(file: Path, retired: Sequence[Known], added: Sequence[Known]) -> Non
     with replacing(file) as draft:
         draft.write_bytes(mark + "".join(lines).encode())
         shutil.copymode(file, draft)
-        load_target(draft)
+        known_in(draft, inherited=False)
 
 
 def _table(known: Known) -> Iterator[str]:

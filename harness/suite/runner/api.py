@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.reference import open_targets
+from harness.reference import expand_folders, open_targets
 from harness.results.conformance import ConformanceReport, Settings
 from harness.target import Target
 
@@ -20,10 +20,13 @@ def run_conformance(
     disruptive: bool = False,
     lifecycle: bool = False,
 ) -> ConformanceReport:
-    """As `harness conformance`. A name is that of a target file or of a reference server."""
+    """As `harness conformance`. A name is that of a target file, a folder or a reference server."""
     from harness.suite.runner.launcher import run_suite  # this imports pytest
 
     given = [targets] if isinstance(targets, Target | str | Path) else targets
+    given = [
+        each for t in given for each in ([t] if isinstance(t, Target) else expand_folders([str(t)]))
+    ]
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
     with open_targets([str(t) for t in given if not isinstance(t, Target)], probes=True) as named:
         opened = [t if isinstance(t, Target) else named.pop(0) for t in given]

@@ -160,6 +160,8 @@ def _stale_known(target: Target, results: Sequence[Result]) -> Iterator[Result]:
                 target, known, f"there is no such check; {suggestion(known.check, checks)}"
             )
             continue
+        if target.overrides.left_out:  # The entry may be about what was left out.
+            continue
         subjects = [s for s in checks[known.check].subjects(target) if s.is_named_by(known)]
         if not subjects and not known.intermittent:
             yield _stale(target, known, "the check has no such endpoint or case")
@@ -185,6 +187,8 @@ def _stale(target: Target, known: Known, why: str) -> Result:
 
 def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
     notes = [f"{e.name} is {e.adapter}" for e in target.endpoints if e.adapter]
+    if left_out := target.overrides.left_out:
+        notes.append(f"ran at --url, without {', '.join(left_out)}")
     if not target.data:
         notes.append("has no [[data]], so no answer was checked")
     own = [result for result in results if result.target == target.name]

@@ -131,7 +131,8 @@ def _apply_known(result: Result, subject: Subject) -> None:
 
 
 def _rerun(check: Check, subject: Subject, settings: Settings) -> str:
-    words = ["harness", "conformance", subject.target.argument, "--check", check.id]
+    words = ["harness", "conformance", subject.target.argument, *subject.target.overrides.options]
+    words += ["--check", check.id]
     words += ["--endpoint", subject.endpoint.name]
     words += ["--case", subject.case] if subject.case else []
     words += ["--check-file", os.path.relpath(check.file)] if check.file else []
