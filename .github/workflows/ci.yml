@@ -15,13 +15,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environments: ["lint,types,unit", "reference,kserve", "nginx,browser"]
+        environments: ["lint,types,unit", "lowest,newest", "reference,kserve", "nginx,browser"]
     container: python:3.11-bookworm
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - if: matrix.environments == 'nginx,browser'
         run: apt-get update && apt-get install --yes --no-install-recommends nginx chromium
       - run: pip install tox
+      - uses: ./.github/actions/cache
+        with:
+          job: tests-${{ strategy.job-index }}
       - run: tox -e ${{ matrix.environments }}
 
   conformance:
@@ -32,16 +35,20 @@ jobs:
       matrix:
         server: [seldon, mlserver, ray_serve, triton]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: pip install tox
+      - uses: ./.github/actions/cache
+        with:
+          job: ${{ matrix.server }}
       - run: tox -e conformance-${{ matrix.server }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
-          name: conformance-${{ matrix.server }}
+          name: part-conformance-${{ matrix.server }}
+          overwrite: true
           path: reports/conformance-${{ matrix.server }}
 
   lifecycle:
@@ -60,16 +67,20 @@ jobs:
           - ray_serve:batching
           - ray_serve:workers
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: pip install tox
+      - uses: ./.github/actions/cache
+        with:
+          job: ${{ matrix.target }}
       - run: tox -e conformance -- ${{ matrix.target }} --lifecycle --check 'lifecycle.*'
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
-          name: lifecycle-${{ strategy.job-index }}
+          name: part-lifecycle-${{ strategy.job-index }}
+          overwrite: true
           path: reports/conformance
 
   report:
@@ -77,19 +88,22 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: pip install .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
+          # A re-run is also offered the earlier attempt's merged report, which is not a part.
+          pattern: part-*
           path: reports/parts
       - run: harness report reports/parts --expect 12 --report reports/all
       - if: always()
         run: cat reports/all/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: report
+          overwrite: true
           path: reports/all
