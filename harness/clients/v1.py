@@ -54,6 +54,12 @@ class V1RestClient(JsonClient):
             return True  # Without a body that says otherwise, the status decides.
 
 
+def listed_models(listing: Any) -> list[str]:
+    """The names in a reply from `/v1/models`."""
+    names = listing.get("models") if isinstance(listing, dict) else None
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
 def says_ready(status: Any) -> bool | None:
     """What a model's status says, in KServe's form or TensorFlow Serving's. None if in neither."""
     match status:

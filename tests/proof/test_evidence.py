@@ -35,7 +35,8 @@ EVIDENCE = {
             dataframe.empty dataframe.error_body dataframe.error_kind dataframe.error_status
             dataframe.refusal seldon.errors.agreement seldon.errors.blame seldon.errors.body
             seldon.errors.recovery seldon.errors.refused seldon.errors.status
-            seldon.errors.unknown_method v2.errors.body v2.errors.recovery v2.errors.refused
+            seldon.errors.unknown_method v1.errors.body v1.errors.status
+            v2.errors.body v2.errors.recovery v2.errors.refused
             v2.errors.status v2.errors.transports v2.metadata.error
         """,
         "The metrics are real, and follow the requests": """
@@ -56,7 +57,7 @@ EVIDENCE = {
             v2.health.ready v2.health.unknown_model v2.health.unready_model v2.health.unready_server
             v2.metadata.model v2.metadata.nulls v2.metadata.replies v2.metadata.server
             v2.metadata.signature v2.metadata.tensors v2.metadata.transports
-            v2.metadata.unknown_model
+            v2.metadata.unknown_model mlflow.health mlflow.version v1.models v1.status
         """,
         "The rule is that something is absent, and it is": """
             seldon.meta.metrics_left_out seldon.reply.metrics v2.infer.nulls
@@ -69,7 +70,7 @@ EVIDENCE = {
             dataframe.content_type dataframe.reply seldon.reply.content_type seldon.reply.message
             seldon.reply.names v2.infer.field_types v2.infer.minimal v2.infer.model_name
             v2.infer.reply v2.outputs.all v2.outputs.only v2.parameters.reply
-            v2.tensor.reply_nesting
+            v2.tensor.reply_nesting v1.reply
         """,
     },
     "silent": {
@@ -81,7 +82,7 @@ EVIDENCE = {
             dataframe.stream_timing dataframe.values lifecycle.batch_isolation lifecycle.batch_rows
             lifecycle.cancellation lifecycle.message_size lifecycle.overload seldon.errors.recovery
             seldon.predict.forms seldon.predict.layouts seldon.predict.services v2.errors.recovery
-            v2.outputs.requested v2.tensor.column
+            v2.outputs.requested v2.tensor.column mlflow.records
         """,
         "Both transports took the same bad request, and so agree": """
             dataframe.error_kind seldon.errors.agreement v2.errors.transports
@@ -96,7 +97,8 @@ EVIDENCE = {
             v2.health.ready v2.health.unknown_model v2.infer.minimal v2.infer.model_name
             v2.infer.reply v2.metadata.error v2.metadata.model v2.metadata.server
             v2.metadata.unknown_model v2.parameters.accepted v2.tensor.reply_nesting
-            v2.versions.default v2.versions.listed
+            v2.versions.default v2.versions.listed mlflow.health mlflow.version v1.models v1.reply
+            v1.status
         """,
     },
     "refusing": {
@@ -105,7 +107,7 @@ EVIDENCE = {
             dataframe.refusal seldon.errors.agreement seldon.errors.blame seldon.errors.recovery
             seldon.errors.refused seldon.errors.status seldon.errors.unknown_method
             v2.datatypes.clean_refusal v2.errors.recovery v2.errors.refused v2.errors.status
-            v2.errors.transports
+            v2.errors.transports v1.errors.status
         """,
         "400 is the specification's own way to say not ready": """
             v2.health.unready_model v2.health.unready_server
@@ -116,6 +118,7 @@ EVIDENCE = {
             lifecycle.metrics_scrape lifecycle.overload seldon.method.declared
             seldon.predict.services seldon.reply.content_type seldon.reply.message
             seldon.reply.metrics seldon.reply.names tags.isolation tags.model tags.request
+            v1.reply
         """,
     },
 }
@@ -199,8 +202,9 @@ def report(tmp_path_factory):
         "load": (["latency.*"], rest | {"latency": LATENCY}),
     }
     families = {f"{check.id.partition('.')[0]}.*" for check in all_checks()}
+    apart["json"] = (["mlflow.*", "v1.*"], {"protocols": ["mlflow", "v1-rest"]})
     apart["main"] = (
-        families - {"lifecycle.*", "auth.*", "latency.*"},
+        families - {"lifecycle.*", "auth.*", "latency.*", "mlflow.*", "v1.*"},
         {"wrapper": True, "seldon": SELDON},
     )
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:

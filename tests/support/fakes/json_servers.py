@@ -4,6 +4,7 @@ Flags plant faults; tests/proof/test_json_servers.py says which check catches ea
 """
 
 import json
+import re
 
 from tests.support.fakes.model import BadInput
 from tests.support.fakes.serving import Reply, json_reply
@@ -64,11 +65,18 @@ class Mlflow(_Server):
 class V1(_Server):
     """KServe's form, or TensorFlow Serving's with the flag `tensorflow`."""
 
+    def declares(self, urls):
+        if not self.has("tensorflow"):
+            return super().declares(urls)
+        encodings = ["instances", "inputs", "values", "records"]
+        endpoint = {"protocol": "v1-rest", "url": urls["v1-rest"], "encodings": encodings}
+        return super().declares(urls) | {"endpoints": [endpoint]}
+
     def rest(self, call):
         route = call.path.partition(":")[0]
         if route == "/v1/models" and not self.has("tensorflow"):
             return json_reply({"models": ["other" if self.has("unlisted") else "risk"]})
-        is_known = route in ("/v1/models/risk", "/v1/models/risk/versions/3")
+        is_known = re.fullmatch(r"/v1/models/risk(/versions/[13])?", route)
         if not (is_known or (self.has("any_model") and route.startswith("/v1/models/"))):
             return self._refusal("no such model", 404)
         if call.method == "GET":

@@ -1,0 +1,1 @@
+"""Checks of MLflow's scoring server."""
