@@ -107,7 +107,7 @@ EVIDENCE = {
             dataframe.refusal seldon.errors.agreement seldon.errors.blame seldon.errors.recovery
             seldon.errors.refused seldon.errors.status seldon.errors.unknown_method
             v2.datatypes.clean_refusal v2.errors.recovery v2.errors.refused v2.errors.status
-            v2.errors.transports v1.errors.status
+            v2.errors.transports v1.errors.body v1.errors.status
         """,
         "400 is the specification's own way to say not ready": """
             v2.health.unready_model v2.health.unready_server
