@@ -5,7 +5,7 @@ import itertools
 import json
 import random
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from harness.clients.transport.exchange import Response
 from harness.errors import TimedOut
 from harness.load import Bounds, Plan, find_capacity, run_load
 from harness.load.messages import SAMPLE, Outcome, Progress
+from harness.load.repeats import History, rotation
 from harness.load.schedule import due_times
 from harness.results.capacity import CapacityReport
 from harness.results.load import LoadReport
@@ -90,7 +91,9 @@ class Simulation:
         reply = {"model_name": "echo", "outputs": json.loads(request.body)["inputs"]}
         return Response(200, {"content-type": "application/json"}, json.dumps(reply).encode())
 
-    def run(self, job: dict[str, Any], receive: Callable[[Progress], None]) -> bool:
+    def run(
+        self, job: dict[str, Any], receive: Callable[[Progress], None], more: Iterable[Any] = ()
+    ) -> bool:
         """Stands in for the launcher, with a generator that is never late."""
         plan = Plan(**job["plan"])
         assert plan.rate and plan.duration_s, "only open loops are simulated"
@@ -99,10 +102,18 @@ class Simulation:
             round(t - plan.warmup_s, 9) for t in due_times(plan.rate, plan.arrivals, plan.seed)
         )
         due = np.fromiter(itertools.takewhile(float(plan.duration_s).__gt__, times), float)
-        bodies = itertools.cycle([body for _, body, _ in job["requests"]])
-        done = np.array([self._serve(next(bodies), zero + t) for t in due.tolist()]) - zero
+        bodies = [body for _, body, _ in itertools.chain(job["requests"], *more)]
+        history = History(set(job["sent"]), job["resume_at"])
+        order = rotation(len(bodies), bodies, history, job["held_back"], plan, self.monotonic)
+        requests, ends = [], []
+        for arrival in (zero + due).tolist():
+            self.now = arrival
+            requests.append(next(order))
+            ends.append(self._serve(bodies[requests[-1]], arrival))
+        done = np.array(ends) - zero
         timed_out = done > due + timeout_s
         samples = np.zeros(len(due), SAMPLE)
+        samples["request"] = requests
         samples["due"] = samples["sent"] = due
         samples["done"] = np.minimum(done, due + timeout_s)
         samples["outcome"] = np.where(timed_out, Outcome.UNANSWERED, Outcome.RIGHT)

@@ -9,7 +9,7 @@ import typer
 
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
-from harness.load.plan import option_seconds
+from harness.load.plan import POOL_MB, option_seconds
 
 if TYPE_CHECKING:
     from harness.target import Target
@@ -61,6 +61,8 @@ def command(
     baseline: Baseline = None,
     margin: Margin = None,
     without_rows: WithoutRows = False,
+    pool_mb: shared.PoolMb = POOL_MB,
+    allow_cache: shared.AllowCache = False,
 ) -> None:
     """Find the highest rate that meets the objectives."""
     from harness.load import Bounds, Fleet, Plan, find_capacity
@@ -84,6 +86,8 @@ def command(
         seed=seed,
         client=client,
         connections=connections,
+        pool_mb=pool_mb,
+        allow_cache=allow_cache,
         timeout_s=option_seconds("--timeout", timeout) if timeout else None,
     )
     fleet = Fleet(processes, workers, listen)

@@ -7,7 +7,7 @@ import typer
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
 from harness.errors import HarnessError
-from harness.load.plan import option_seconds
+from harness.load.plan import POOL_MB, option_seconds
 
 
 def command(
@@ -45,6 +45,8 @@ def command(
     baseline: Baseline = None,
     margin: Margin = None,
     without_rows: WithoutRows = False,
+    pool_mb: shared.PoolMb = POOL_MB,
+    allow_cache: shared.AllowCache = False,
 ) -> None:
     """Offer load, check every answer and judge the latency."""
     from harness.load import Fleet, Plan, run_load
@@ -65,6 +67,8 @@ def command(
         seed=seed,
         client=client,
         connections=connections,
+        pool_mb=pool_mb,
+        allow_cache=allow_cache,
         timeout_s=option_seconds("--timeout", timeout) if timeout else None,
         commands=tuple(map(_timed_command, run_at or ())),
     )

@@ -1,6 +1,9 @@
 """What `load` and `capacity` share: options, and the line that shows progress."""
 
-from collections.abc import Iterator
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -26,7 +29,13 @@ ClientKind = Annotated[
 ]
 Connections = Annotated[
     int | None,
-    typer.Option(metavar="N", help="The most for each worker. Default: 1000 HTTP, 1 gRPC."),
+    typer.Option(metavar="N", help="The most for each worker. Default: 8, more if needed."),
+]
+PoolMb = Annotated[
+    float, typer.Option(metavar="MB", help="The memory for requests that do not repeat.")
+]
+AllowCache = Annotated[
+    bool, typer.Option("--allow-cache", help="Pass although a cache answers the repeats.")
 ]
 Timeout = Annotated[
     str | None, typer.Option(metavar="TIME", help="Of one request. Default: the target's.")
@@ -35,6 +44,24 @@ Processes = Annotated[int | None, typer.Option(metavar="N", help="Workers on thi
 Workers = Annotated[int, typer.Option(metavar="N", help="Wait for this many `harness worker`s.")]
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where those workers connect.")]
 LISTEN = "127.0.0.1:5557"
+_REDRAW_S = 0.25
+
+
+class _Phase(logging.Handler):
+    """What the run is doing now: the load's figures, or else its latest log message."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.line: Callable[[], str] = lambda: "Starting"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        since = time.monotonic()
+
+        def line() -> str:
+            waited_s = time.monotonic() - since
+            return record.getMessage() + (f" ({waited_s:.0f} s)" if waited_s > 1 else "")
+
+        self.line = line
 
 
 @contextmanager
@@ -56,5 +83,23 @@ def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
 
     if fleet.workers:
         typer.echo(f"Waiting for {fleet.workers} of: harness worker {fleet.listen}", err=True)
+    phase, over, logger = _Phase(), threading.Event(), logging.getLogger("harness.load")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(phase)
     with status_line() as show:
-        yield lambda plan, totals: show(lambda: describe(plan, totals))
+
+        def redraw() -> None:
+            while not over.wait(_REDRAW_S):
+                show(phase.line)
+
+        def watch(plan: "Plan", totals: "Totals") -> None:
+            text = describe(plan, totals)  # now, since the totals change on this thread
+            phase.line = lambda: text
+
+        (thread := threading.Thread(target=redraw, daemon=True)).start()
+        try:
+            yield watch
+        finally:
+            over.set()
+            thread.join()
+            logger.removeHandler(phase)

@@ -17,6 +17,7 @@ from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
 from harness.clients.transport.secrets import hide_query
+from harness.clients.transport.spread import CONNECTIONS, Spread
 from harness.codecs import outputs, strict_json
 from harness.codecs.outputs import Prediction
 from harness.data import Dataset
@@ -67,7 +68,17 @@ class Client(ABC):
         self.transport: GrpcTransport | RestTransport = kind(
             self.address, target.timeout, target.limits
         )
-        self._reply_bytes_per_row = 0
+        self._spread: Spread | None = None
+        self.reply_bytes_per_row = 0
+        """The most so far."""
+
+    def spread(self, connections: int = CONNECTIONS) -> Spread:
+        """From now on, `send` takes turns among so many connections, and among all addresses."""
+        kind, target = type(self.transport), self.target
+        self._spread = Spread(
+            self.address, connections, lambda address: kind(address, target.timeout, target.limits)
+        )
+        return self._spread
 
     def predict(
         self,
@@ -123,10 +134,10 @@ class Client(ABC):
         """The reply, whatever its status."""
         if not self.disruptive:
             self.require_harmless(request, timeout)
-        response = self.transport.send(request, timeout)
+        response = (self._spread or self.transport).send(request, timeout)
         if request.row_count and response.ok:
             per_row = len(response.body) // request.row_count
-            self._reply_bytes_per_row = max(self._reply_bytes_per_row, per_row)
+            self.reply_bytes_per_row = max(self.reply_bytes_per_row, per_row)
         return response
 
     def require_harmless(self, request: Request, timeout: float | None = None) -> None:
@@ -204,7 +215,7 @@ class Client(ABC):
             int(row_bytes(columns).max(initial=1)) if columns else 0
             for columns in (data.rows.columns, data.expected)
         )
-        per_row = inputs + max(answers, self._reply_bytes_per_row)
+        per_row = inputs + max(answers, self.reply_bytes_per_row)
         return max(2, int(self.target.limits.batch_mb * 2**20) // per_row)
 
     def sends_names(self, data: Dataset, encoding: str) -> bool:
@@ -279,6 +290,8 @@ class Client(ABC):
 
     def close(self) -> None:
         self.transport.close()
+        if self._spread:
+            self._spread.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,6 @@
 """The user's rows, with their right answers and labels."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -168,15 +169,26 @@ class DataFile:
                 columns[self.roles.row_name] if self.roles.row_name else None,
             )
 
-    def sample(self, count: int, seed: int = 0, rare: int = 0) -> Dataset:
+    def sample(
+        self,
+        count: int,
+        seed: int = 0,
+        rare: int = 0,
+        most_bytes: int | None = None,
+        fewest: int = _FEWEST_SAMPLED,
+        searched_bytes: float = math.inf,
+    ) -> Dataset:
         """At most `count` of the file's rows, in its order, without holding the others.
 
         Up to `rare` more rows follow them, whose answers or labels few of those have.
-        Both numbers are cut where the rows would take more than 16 MB.
+        Both numbers are cut where the rows would take more than `most_bytes`, or else 16 MB, but
+        not below `fewest`. The rows come from about the first `searched_bytes` of the file.
         """
-        fitting = max(_FEWEST_SAMPLED, _SAMPLE_BYTES // max(self.largest_row, 1))
+        size = max(self.largest_row, 1)
+        fitting = max(fewest, (most_bytes or _SAMPLE_BYTES) // size)
         count, rare = min(count, fitting), min(rare, fitting // 4)
-        chosen = np.random.default_rng(seed).choice(len(self), min(count, len(self)), replace=False)
+        searched = int(min(len(self), max(count, searched_bytes / size)))
+        chosen = np.random.default_rng(seed).choice(searched, min(count, searched), replace=False)
         parts: list[Dataset] = []
         spare: list[Dataset] = []
         for chunk in self.chunks():
@@ -185,6 +197,8 @@ class DataFile:
             if rare and not is_chosen.all() and (chunk.expected or chunk.labels is not None):
                 others = chunk.take(~is_chosen).stratified(2 * rare, seed)
                 spare = [_joined([*spare, others], self.spec).stratified(2 * rare, seed)]
+            if chunk.positions[0] >= searched:
+                break
         rows = _joined([part for part in parts + spare if len(part)], self.spec)
         if not spare:
             return rows

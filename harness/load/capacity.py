@@ -130,7 +130,7 @@ class _Searcher:
 
     def _search(self, launcher: Launcher, watch: Watch | None) -> None:
         pacing, rates, began = self._pacing, self._rates, time.monotonic()
-        workload, origin = build_workload(self._client, self._plan)
+        workload, origin = build_workload(self._client, replace(self._plan, duration_s=None))
         pacing.single_s = self._time_one_request(workload, self._plan.timeout_s)
         rates.start, rates.floor = pacing.start_rate, pacing.floor_rate
         tries = 0

@@ -44,12 +44,15 @@ class Checker:
     def __init__(self, client: Client, workload: Workload) -> None:
         self._client, self._workload = client, workload
         self._status: int | str = "OK" if client.endpoint.is_grpc else 200
-        count = len(workload.requests)
+        count = workload.count
         self._most_bytes = _REMEMBERED_BYTES // count
         self._right_bodies: list[bytes | None] = [None] * count
         self._right_headers: list[tuple[tuple[bytes, bytes | None], ...]] = [()] * count
         self._right_outputs: list[Any] = [None] * count
         self._replies = 0
+        self._learned: dict[int, Answers] = {}
+        self.first_replies: list[tuple[int, bytes, dict[str, str]]] = []
+        """Those that now stand in for `expected`, for the master to confirm after the run."""
         rows = np.unique(workload.positions)
         # Positions with no gap are those of a whole file, for which `max_differing` holds exactly.
         self._tally = Tally(len(rows), is_sample=bool(rows[-1] >= len(rows)))
@@ -83,8 +86,15 @@ class Checker:
         self._replies += 1
         # Replies that carry an id or a timing never repeat, but their outputs do.
         digest = _exact_contents(outputs)
-        if workload.expected and (digest is None or digest != self._right_outputs[request]):
-            expected = take(workload.expected, rows)
+        if workload.learns and request not in self._learned:
+            self._learned[request] = outputs
+            self.first_replies.append((request, body, dict(_Headers(reply[1]))))
+        elif (workload.expected or workload.learns) and (
+            digest is None or digest != self._right_outputs[request]
+        ):
+            expected = (
+                take(workload.expected, rows) if workload.expected else self._learned[request]
+            )
             comparison = compare(expected, outputs, self._client.target.tolerance)
             if not comparison.same:
                 answered = self._replies * workload.batch

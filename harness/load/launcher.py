@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -70,13 +71,19 @@ class Launcher:
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE"},
             start_new_session=True,  # Ctrl-C is ours to pass on
         )
+        self._writer = ThreadPoolExecutor(1)
         assert self._process.stdout
         self._replies = msgpack.Unpacker(self._process.stdout.raw, max_buffer_size=0)  # type: ignore[attr-defined]
 
-    def run(self, job: dict[str, Any], receive: Callable[[Progress], None]) -> bool:
-        """Hand each report to `receive`, on another thread. Returns whether Ctrl-C cut it short."""
+    def run(
+        self, job: dict[str, Any], receive: Callable[[Progress], None], more: Iterable[object] = ()
+    ) -> bool:
+        """Hand each report to `receive`, on another thread. Returns whether Ctrl-C cut it short.
+
+        `more` yields the rest of the pool, which is passed on while the load runs.
+        """
         failures: list[BaseException] = []
-        over, begun = threading.Event(), threading.Event()
+        over, begun, sending = threading.Event(), threading.Event(), threading.Event()
 
         def listen() -> None:
             try:
@@ -86,17 +93,25 @@ class Launcher:
                     if kind == "error":
                         raise HarnessError(content)
                     begun.set()
+                    if content["wall_s"]:
+                        sending.set()
                     receive(Progress(**content))
                 raise HarnessError(f"the load generator ended unexpectedly{self._last_words()}")
             except BaseException as error:
                 failures.append(error)
             finally:
                 over.set()
+                sending.set()
 
         threading.Thread(target=listen, daemon=True).start()
         interrupted = False
         try:
             self._tell("job", job)
+            sending.wait()
+            for requests in more:
+                self._tell("more", requests)
+                if over.is_set():
+                    break
             over.wait()
         except KeyboardInterrupt:
             if not begun.is_set():
@@ -119,6 +134,7 @@ class Launcher:
             self._process.wait()
         self._process.stdout.close()
         self._log.close()
+        self._writer.shutdown()
 
     def __enter__(self) -> Self:
         return self
@@ -128,9 +144,15 @@ class Launcher:
 
     def _tell(self, kind: str, content: object) -> None:
         assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):  # the listener will say why
-            self._process.stdin.write(msgpack.packb((kind, content)))
-            self._process.stdin.flush()
+        pipe, message = self._process.stdin, msgpack.packb((kind, content))
+
+        def write() -> None:
+            with contextlib.suppress(BrokenPipeError):  # the listener will say why
+                pipe.write(message)
+                pipe.flush()
+
+        # On another thread, so that Ctrl-C cannot leave half a message before the order to stop.
+        self._writer.submit(write).result()
 
     def _last_words(self) -> str:
         status = self._process.wait()

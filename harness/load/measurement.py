@@ -10,20 +10,41 @@ import psutil
 
 from harness.clients import Client, connect
 from harness.load.commands import TimedCommands
+from harness.load.connections import ConnectionCounts
 from harness.load.controls import Controls
 from harness.load.launcher import Fleet, Launcher
-from harness.load.messages import MALFORMED, PROTOCOL_ERROR, SAMPLE, Job, Outcome, Progress
+from harness.load.messages import (
+    MALFORMED,
+    MOST_EXAMPLES,
+    PROTOCOL_ERROR,
+    SAMPLE,
+    Job,
+    Outcome,
+    Progress,
+    pack_requests,
+)
 from harness.load.plan import Plan
+from harness.load.recheck import Recheck
+from harness.load.repeats import Repeats
 from harness.load.totals import Totals
 from harness.load.verdict import judge_objective, judge_run
 from harness.load.workload import Provenance, Workload, build_workload
 from harness.results.base import Verdict
-from harness.results.load import FeedbackCounts, Generator, LoadReport, LoadSettings, Queue, Usage
+from harness.results.load import (
+    FeedbackCounts,
+    Generator,
+    LoadReport,
+    LoadSettings,
+    Pool,
+    Queue,
+    Usage,
+)
 from harness.target import Target
 
 Watch = Callable[[Plan, Totals], None]
 """Called a few times a second while a run lasts, on another thread."""
 _HURRIED_S = 1.0  # after Ctrl-C, the report does not wait out a whole deadline
+_RECHECK_S = 2.0, 10.0  # a third of the measured time, within these bounds
 
 
 class Measurement:
@@ -40,14 +61,22 @@ class Measurement:
         self._client, self._plan, self._workload, self._origin = client, plan, workload, origin
         self._client_works = client_works or plan.client == "stock"
         self.totals = Totals(plan.parsed_objectives())
+        self._repeats = Repeats(workload.requests, workload.history)
+        self._connections = ConnectionCounts()
+        self._recheck = Recheck(client, workload, origin) if workload.learns else None
         self._commands: TimedCommands | None = None
         self._meter: UsageMeter | None = None
         self._usage: Usage | None = None
 
     def add(self, progress: Progress) -> None:
         self.totals.add(progress)
+        samples = np.frombuffer(progress.samples, SAMPLE)
+        self._repeats.add(samples, samples["outcome"] <= Outcome.WRONG)
+        self._connections.add(progress, samples)
+        if self._recheck:
+            self._recheck.add(progress, samples)
         if not self._client_works:  # a right reply in the warm-up counts too
-            self._client_works = Outcome.RIGHT in np.frombuffer(progress.samples, SAMPLE)["outcome"]
+            self._client_works = Outcome.RIGHT in samples["outcome"]
         if not progress.wall_s:  # it has not begun
             return
         if self._plan.commands and self._commands is None:
@@ -74,6 +103,7 @@ class Measurement:
                 "so the fault may be ours; run again with --client stock"
             )
         report = self._measurements(interrupted)
+        faults += self._ask_again(report)
         report.objectives = [
             judge_objective(objective, totals, errors)
             for objective in self._plan.parsed_objectives()
@@ -86,6 +116,23 @@ class Measurement:
                 result.verdict, result.limit = Verdict.ERROR, None
                 result.reason = f"{result.objective} was not judged"
         return report
+
+    def _ask_again(self, report: LoadReport) -> list[str]:
+        """Settles which replies were right, where there was no `expected`. Returns any fault."""
+        if not self._recheck or not report.pool:
+            return []
+        hurried, budget_s = report.interrupted, float(np.clip(report.measured_s / 3, *_RECHECK_S))
+        found = self._recheck.run(_HURRIED_S if hurried else budget_s, hurried=hurried)
+        report.pool.asked_again, report.telling_rows = found.requests, found.telling_rows
+        report.verified = found.verified
+        report.wrong += found.wrong
+        report.wrong_in_warmup += found.wrong_in_warmup
+        for example in found.examples:
+            example.name = self._origin.row_names.get(example.row)
+        report.wrong_examples = [*found.examples, *report.wrong_examples][:MOST_EXAMPLES]
+        if not found.is_repeatable:
+            report.wrong, report.wrong_in_warmup, report.wrong_examples = 0, 0, []
+        return [found.fault] if found.fault else []
 
     def _our_fault(self, report: LoadReport, controls: Controls) -> str | None:
         """Why the run says nothing about the server, if it does not."""
@@ -148,6 +195,14 @@ class Measurement:
             ],
             error_kinds=sorted(totals.error_kinds.values(), key=lambda kind: -kind.count),
             generator=self._generator(),
+            pool=Pool(
+                requests=self._workload.count,
+                is_full=self._origin.is_full,
+                distinct=self._repeats.distinct,
+                repeated=self._repeats.repeated,
+                cache=self._repeats.cache(),
+            ),
+            connections=self._connections.result(),
             server_usage=self._usage,
             commands=self._commands.runs if self._commands else [],
             feedback=self._feedback(),
@@ -183,6 +238,9 @@ class Measurement:
             rows=origin.rows,
             skipped_rows=origin.skipped_rows,
             seed=plan.seed,
+            connections=plan.connections,
+            pool_mb=plan.pool_mb,
+            allow_cache=plan.allow_cache,
         )
 
     def _generator(self) -> Generator:
@@ -234,7 +292,8 @@ def measure(
         if watch:
             watch(plan, measurement.totals)
 
-    interrupted = launcher.run(Job.pack(client.target, client.endpoint, plan, workload), receive)
+    job = Job.pack(client.target, client.endpoint, plan, workload)
+    interrupted = launcher.run(job, receive, map(pack_requests, workload.encode_more()))
     return measurement.report(interrupted=interrupted)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from harness.clients import Request
 from harness.data import packing
 from harness.load.plan import Plan
+from harness.load.repeats import History
 from harness.load.workload import Workload
 from harness.rows import Array, from_values, is_ragged
 from harness.target import Endpoint, Target
@@ -40,7 +41,11 @@ class Job:
             "endpoint": endpoint.model_dump(mode="json"),
             "ca": ca.read_bytes() if ca else None,
             "plan": asdict(plan) | {"commands": [(second, "") for second, _ in plan.commands]},
-            "requests": [(r.path, r.body, dict(r.headers)) for r in workload.requests],
+            "requests": pack_requests(workload.requests),
+            "learns": workload.learns,
+            "held_back": workload.held_back,
+            "sent": sorted(workload.history.sent),
+            "resume_at": workload.history.resume_at,
             "expected": {name: _pack(a) for name, a in (workload.expected or {}).items()},
             "labels": _pack(workload.labels) if feedback and workload.labels is not None else None,
             "positions": workload.positions.tolist(),
@@ -60,9 +65,16 @@ class Job:
             {name: _unpack(array) for name, array in packed["expected"].items()} or None,
             packed["labels"] and _unpack(packed["labels"]),
             np.array(packed["positions"]),
+            packed["learns"],
+            packed["held_back"],
+            History(set(packed["sent"]), packed["resume_at"]),
         )
         target = Target.model_validate(packed["target"] | {"endpoints": [endpoint]})
         return Job(target, plan, workload, packed["feedback"])
+
+
+def pack_requests(requests: list[Request]) -> list[tuple[str, bytes, dict[str, str]]]:
+    return [(request.path, request.body, dict(request.headers)) for request in requests]
 
 
 def _pack(column: Array) -> list[dict[str, Any]] | dict[str, Any]:
@@ -85,9 +97,11 @@ class Outcome(IntEnum):
     UNFINISHED = 4
 
 
-SAMPLE = np.dtype([(name, "<f8") for name in ("due", "sent", "done", "lag_allowance", "outcome")])
+_FIELDS = ("due", "sent", "done", "lag_allowance", "outcome", "request", "connection")
+SAMPLE = np.dtype([(name, "<f8") for name in _FIELDS])
 """One request. Times are seconds from the end of the warm-up. `lag_allowance` is the part of its
-latency that a stall of the generator could explain."""
+latency that a stall of the generator could explain. `request` is its number in the pool, and
+`connection` that of its worker's connection, or 0 if it never had one."""
 
 
 @dataclass
@@ -102,6 +116,12 @@ class Progress:
     """Row, expected and received."""
     suspects: list[int] = field(default_factory=list)
     """Requests that met a protocol error or a malformed reply."""
+    first_replies: list[tuple[int, bytes, dict[str, str]]] = field(default_factory=list)
+    """Request, body and headers, where the workload `learns`."""
+    connections: list[tuple[int, str]] = field(default_factory=list)
+    """The number and address of each that got its first request."""
+    waited: int = 0
+    """Requests that had to wait because no further connection was allowed."""
     clock_s: float = 0.0
     # These five are counted since the start of the run.
     measured_s: float = 0.0

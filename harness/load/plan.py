@@ -11,6 +11,8 @@ from harness.objectives import Objective, parse_objective
 MOST_RATE = 1_000_000
 MOST_CALLERS = 10_000
 LONGEST_S = 86_400
+POOL_MB = 64.0
+_MOST_POOL_MB = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +37,11 @@ class Plan:
     seed: int = 0
     client: Literal["tuned", "stock"] = "tuned"
     connections: int | None = None
-    """The most for each worker: 1,000 for HTTP and 1 for gRPC, if left out."""
+    """The most for each worker. If left out, it uses 8, and more rather than wait for one."""
+    pool_mb: float = POOL_MB
+    """The memory for different requests. They repeat once all have been sent."""
+    allow_cache: bool = False
+    """Whether a run may pass although a cache answers the repeats."""
     timeout_s: float | None = None
     """The deadline of one request. The target's, if left out."""
     commands: tuple[tuple[float, str], ...] = ()
@@ -47,6 +53,7 @@ class Plan:
         require_within("--rate", self.rate, 0.001, MOST_RATE)
         require_within("--concurrency", self.concurrency, 1, MOST_CALLERS)
         require_within("--connections", self.connections, 1, MOST_CALLERS)
+        require_within("--pool-mb", self.pool_mb, 0.001, _MOST_POOL_MB)
         require_within("--duration", self.duration_s, 0.001, LONGEST_S, " s")
         require_within("--warmup", self.warmup_s, 0, LONGEST_S, " s")
         require_within("--timeout", self.timeout_s, 0.001, LONGEST_S, " s")
@@ -70,6 +77,10 @@ class Plan:
             return [parse_objective(text) for text in self.objectives]
         except ValueError as error:
             raise HarnessError(str(error)) from None
+
+    @property
+    def pool_bytes(self) -> int:
+        return int(self.pool_mb * 2**20)
 
     @property
     def expected_requests(self) -> float:

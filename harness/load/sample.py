@@ -3,20 +3,22 @@
 import pickle
 import subprocess
 import sys
+from typing import Any
 
 from harness._util.text import sanitize
-from harness.data import Dataset, load_sample
+from harness.data import DataFile, Dataset
 from harness.data.formats import is_parquet
 from harness.errors import HarnessError
 from harness.target.data import Data
 
 
-def sample_rows(spec: Data, count: int, seed: int, rare: int = 0) -> Dataset:
+def sample_rows(spec: Data, *arguments: Any) -> Dataset:
+    """Takes the arguments of `DataFile.sample`."""
     if "duckdb" in sys.modules or not is_parquet(spec.file):
-        return load_sample(spec, count, seed, rare)
+        return DataFile(spec).sample(*arguments)
     reader = subprocess.run(
         [sys.executable, "-P", "-c", f"import {__name__} as reader; reader.answer()"],
-        input=pickle.dumps((spec, count, seed, rare)),
+        input=pickle.dumps((spec, arguments)),
         capture_output=True,
     )
     if reader.returncode:
@@ -34,7 +36,8 @@ def sample_rows(spec: Data, count: int, seed: int, rare: int = 0) -> Dataset:
 def answer() -> None:
     result: Dataset | HarnessError
     try:
-        result = load_sample(*pickle.load(sys.stdin.buffer))
+        spec, arguments = pickle.load(sys.stdin.buffer)
+        result = DataFile(spec).sample(*arguments)
     except HarnessError as error:
         result = error
     pickle.dump(result, sys.stdout.buffer)

@@ -75,6 +75,8 @@ def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]
     if not report.verified and Verdict.worst([Verdict.PASS, *(v for v, _, _ in ranked)]) == "pass":
         ranked.append((Verdict.ERROR, "no reply was verified, so nothing is known", None))
     replies = "1 reply was" if report.verified == 1 else f"{report.verified:,} replies were"
+    if report.checked_against == "self" and report.verified < report.requests - report.errors:
+        replies = f"{report.verified:,} of {report.requests:,} replies were verified afterwards,"
     checked = {
         "expected": "right",
         "self": "self-consistent only, as the data has no `expected`",
@@ -134,11 +136,17 @@ def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
     doubts: list[tuple[str, Limit]] = []
     generator, stopped = report.generator, report.interrupted
     if report.telling_rows == 0:
-        doubts.append((why_rows_cannot_tell(report.settings.rows), None))
+        asked = report.pool and report.pool.asked_again
+        rows = min(report.settings.rows, asked * report.settings.batch if asked else math.inf)
+        doubts.append((why_rows_cannot_tell(int(rows)), None))
+    if cached := _answered_by_cache(report):
+        doubts.append((cached, None))
     if lost := generator.lost_workers:
         reason = f"{len(lost)} of {generator.workers} workers were lost, and their share of the "
         doubts.append((f"{reason}load with them ({', '.join(lost)}); run again", "generator"))
-    if generator.unsent:
+    if capped := _held_up_by_connections(report):
+        doubts.append((capped, "generator"))
+    elif generator.unsent:
         reason = f"the generator fell behind and left {counted(generator.unsent, 'request')} unsent"
         doubts.append((f"{reason}; {_MORE_GENERATOR}", "generator"))
     if report.unfinished and report.verified and report.settings.duration_s and not stopped:
@@ -149,6 +157,33 @@ def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
     elif not (report.requests or doubts):
         doubts.append(("no request was due in the measured time; raise --duration", "samples"))
     return [(Verdict.INCONCLUSIVE, reason, limit) for reason, limit in doubts]
+
+
+def _answered_by_cache(report: LoadReport) -> str | None:
+    pool = report.pool
+    if not (pool and pool.repeated and pool.cache and pool.cache.found):
+        return None
+    if report.settings.allow_cache:
+        return None
+    return (
+        f"the figures are a cache's, since {pool.repeated:,} of {report.requests:,} requests were "
+        f"repeats, which took {milliseconds(pool.cache.repeat_ms)} where new ones took "
+        f"{milliseconds(pool.cache.first_ms)}; "
+        f"{'raise --pool-mb' if pool.is_full else 'add rows to the data'}, turn the cache off, "
+        "or give --allow-cache if real traffic repeats as much"
+    )
+
+
+def _held_up_by_connections(report: LoadReport) -> str | None:
+    """The wait counts as lag, so it matters only where lag or unsent requests do."""
+    matters = report.generator.unsent or any(o.limit == "generator" for o in report.objectives)
+    if not (matters and report.connections and report.connections.waited):
+        return None
+    most = report.settings.connections
+    return (
+        f"{counted(report.connections.waited, 'request')} waited for one of our own connections; "
+        + (f"raise --connections above {most:,}" if most else "add --processes or --workers")
+    )
 
 
 def milliseconds(value: float) -> str:

@@ -1,29 +1,43 @@
-"""The requests of a run, each encoded once, with the answers that they must bring."""
+"""The pool of a run: its requests, each encoded once, and the answers that they must bring."""
 
+import logging
 import math
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+
 from harness.clients import Client, Request
-from harness.clients.asking import Sample, ask, batches, choose_rows
+from harness.clients.asking import ask, batches, choose_rows, own_answers
 from harness.clients.batching import full_batches
-from harness.clients.preflight import make_contact
+from harness.clients.preflight import first_row, make_contact
 from harness.compare import pair_outputs
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError, ServerFailed
 from harness.load.plan import Plan
+from harness.load.repeats import COMPARED, History
 from harness.load.sample import sample_rows
-from harness.rows import Answers, Array
+from harness.rows import Answers, Array, row_bytes
 
-MOST_REQUESTS = 4096
-_MOST_ROWS = 65_536
-_ROW_BYTES = 4 * 2**20
-_ENCODED_COLUMNS = 50_000  # encoding takes time for each column of each request
-_FEWEST_REQUESTS = 64
-_MOST_ASKED_ALONE = 256
-_ASKED_TWICE = 8
+logger = logging.getLogger(__name__)
+
+FEWEST_REQUESTS = 16
+"""Whatever the budget, since answers can be seen to swap only between different requests."""
+NOT_REPEATABLE = (
+    "answers the same row differently each time, so replies cannot be checked; "
+    "if that is intended, say deterministic = false in the target"
+)
+_MOST_REQUESTS = 65_536
+_MOST_ROWS = 2**18
 _RARE_ROWS = 32
+_SEARCHED_BUDGETS = 2  # reading a whole file of images would delay the start by seconds
+_QUICK_S = 0.25
+_ENCODING_FIRST_S = 0.3
+# A worker stalls while it takes in a part, so parts are small.
+_PART_S, _PART_BYTES = 0.02, 2**20
 
 
 @dataclass(frozen=True)
@@ -31,13 +45,35 @@ class Workload:
     """Request `n` holds rows `n * batch` and onwards of `expected`, `labels` and `positions`."""
 
     requests: list[Request]
+    """Those encoded so far. The list grows to `count` during the run."""
     batch: int
     expected: Answers | None
     labels: Array | None
     positions: Array
+    learns: bool = False
+    """Whether the first reply to each request stands in for `expected`. See recheck.py."""
+    held_back: int = 0
+    """How many requests get their first send among the repeats, so that a cache shows."""
+    history: History = field(default_factory=History)
+    unencoded: Iterator[Request] = field(default_factory=lambda: iter(()))
+
+    @property
+    def count(self) -> int:
+        return len(self.positions) // self.batch
 
     def rows_of(self, request: int) -> slice:
         return slice(request * self.batch, (request + 1) * self.batch)
+
+    def encode_more(self) -> Iterator[list[Request]]:
+        """Adds the remaining requests to `requests`, and yields them a few at a time."""
+        while len(self.requests) < self.count:
+            start, size, deadline = len(self.requests), 0, time.monotonic() + _PART_S
+            for request in self.unencoded:
+                self.requests.append(request)
+                size += len(request.body)
+                if size > _PART_BYTES or time.monotonic() > deadline:
+                    break
+            yield self.requests[start:]
 
 
 @dataclass(frozen=True)
@@ -52,61 +88,83 @@ class Provenance:
     telling_rows: int | None = None
     row_names: dict[int, str | None] = field(default_factory=dict)
     """What the file calls the rows, by their number."""
+    is_full: bool = False
+    """Whether the budget, and not the file or the length of the run, set the size of the pool."""
+    inputs: Dataset | None = None
+    """The pool's rows, where they are to be asked again after the run."""
 
 
 def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     """Raises HarnessError unless the endpoint is there and its answers can be judged."""
     spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
-    data = sample_rows(spec, wanted, plan.seed, min(_RARE_ROWS, wanted // 10))
+    rare, fewest = min(_RARE_ROWS, wanted // 10), FEWEST_REQUESTS * plan.batch
     failure = None
     try:
-        failure = make_contact(client, data, plan.encoding).server_fault
-        workload, origin = _build(client, plan, data)
-        may_be_more = origin.checked_against == "self" and wanted <= len(data) < MOST_REQUESTS
-        if origin.telling_rows == 0 and may_be_more:
-            # A short run reads few rows, and only the server knows which have rare answers.
-            return _build(client, plan, sample_rows(spec, MOST_REQUESTS, plan.seed))
-        return workload, origin
+        for searched in (_SEARCHED_BUDGETS * plan.pool_bytes, math.inf):
+            logger.info("Reading rows from %s", spec.file.name)
+            data = sample_rows(spec, wanted, plan.seed, rare, plan.pool_bytes, fewest, searched)
+            logger.info("Waiting for the answer to a single request")
+            contact = make_contact(client, data, plan.encoding)
+            failure = contact.server_fault
+            workload, origin = _build(client, plan, data, is_quick=contact.seconds < _QUICK_S)
+            # A sorted file may begin with rows that all have one answer.
+            if origin.telling_rows != 0:
+                break
     except CallError as error:
         raise (ServerFailed if failure else HarnessError)(
             f"no load was sent, since a single request to {client.endpoint.name} fails: {error}"
         ) from None
+    return workload, origin
 
 
-def _build(client: Client, plan: Plan, data: Dataset) -> tuple[Workload, Provenance]:
+def _build(
+    client: Client, plan: Plan, data: Dataset, *, is_quick: bool
+) -> tuple[Workload, Provenance]:
     target, batch = client.target, plan.batch
     if batch > (most := client.row_limit(data)):
         raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
     trusted = data.expected is not None and (target.rowwise or batch == 1)
-    asks = target.deterministic and not trusted
-    count = _row_count(data, plan, asks)
+    learns = target.deterministic and not trusted
+    fitting = _fitting_rows(client, plan, data)
     chosen = choose_rows(
-        client,
-        data,
-        count,
-        plan.seed,
-        plan.encoding,
-        ask_server=asks,
-        typical=True,
-        size=1 if target.rowwise else batch,
-        twice=_ASKED_TWICE,
+        client, data, fitting, plan.seed, plan.encoding, ask_server=False, typical=True
     )
-    rows = full_batches(chosen.data, batch)
-    requests = [_trimmed(client.prepare(part, chosen.encoding)) for part in batches(rows, batch)]
-    _require_fit(client, rows.take(slice(batch)), chosen.encoding)
+    rows, encoding = full_batches(chosen.data, batch), chosen.encoding
     basis: Literal["expected", "self", "form"] = "expected"
-    telling: int | None = chosen.telling
-    if not target.deterministic:
-        rows, basis, telling = replace(rows, expected=None), "form", None
-    elif asks:
-        _require_usable(client, chosen)
-        basis = "self"
+    if learns or not target.deterministic:
+        rows, basis = replace(rows, expected=None), "self" if learns else "form"
+    first = rows.take(slice(batch))
+    if learns and is_quick:
+        _require_repeatable(client, first, encoding)
+    elif batch > 1 or rows.expected:
+        _require_fit(client, first, encoding)
+    count = len(rows) // batch
+    workload = Workload(
+        [],
+        batch,
+        rows.expected,
+        rows.labels,
+        rows.positions,
+        learns,
+        held_back=min(COMPARED, count // 2) if plan.expected_requests > count else 0,
+        unencoded=(_trimmed(client.prepare(part, encoding)) for part in batches(rows, batch)),
+    )
+    deadline = time.monotonic() + _ENCODING_FIRST_S
+    for _ in workload.encode_more():
+        if time.monotonic() > deadline and len(workload.requests) >= FEWEST_REQUESTS:
+            break
     named = range(0 if rows.row_names is None else len(rows))
-    names = {int(rows.positions[row]) + 1: rows.own_name(row) for row in named}
-    different = len(set(rows.positions.tolist()))
-    return (
-        Workload(requests, batch, rows.expected, rows.labels, rows.positions),
-        Provenance(data.name, chosen.encoding, different, chosen.skipped, basis, telling, names),
+    return workload, Provenance(
+        data.name,
+        encoding,
+        len(np.unique(rows.positions)),
+        chosen.skipped,
+        basis,
+        chosen.telling if basis == "expected" else None,
+        {int(rows.positions[row]) + 1: rows.own_name(row) for row in named},
+        # The two estimates of a row's size, before and after reading, differ a little.
+        is_full=len(data) >= fitting // 2,
+        inputs=rows if learns else None,
     )
 
 
@@ -116,27 +174,25 @@ def _trimmed(request: Request) -> Request:
 
 
 def _wanted_rows(plan: Plan) -> int:
-    rows = math.ceil(min(MOST_REQUESTS, plan.expected_requests)) * plan.batch
-    # A short run needs few rows, but an encoding may be unable to carry the first few.
-    return max(plan.batch, min(max(rows, 64), _MOST_ROWS))
+    # Poisson arrivals may bring more requests than expected, and an encoding may skip some rows.
+    requests = math.ceil(min(_MOST_REQUESTS, 1.1 * plan.expected_requests + 64))
+    return max(plan.batch, min(requests * plan.batch, _MOST_ROWS))
 
 
-def _row_count(data: Dataset, plan: Plan, asks: bool) -> int:
-    row_bytes = sum(column[:1].nbytes for column in data.rows.columns.values())
-    fitting = _ROW_BYTES // max(row_bytes, 1)
-    requests = max(_FEWEST_REQUESTS, _ENCODED_COLUMNS // len(data.rows.columns))
-    fitting = min(fitting, requests * plan.batch)
-    return max(plan.batch, min(fitting, _MOST_ASKED_ALONE if asks else _MOST_ROWS))
+def _fitting_rows(client: Client, plan: Plan, data: Dataset) -> int:
+    """How many rows the budget holds, with their answers. JSON makes a row several times larger."""
+    first = first_row(client, data, plan.encoding)
+    encoded = len(client.prepare(first.data, first.encoding).body)
+    growth = encoded / max(1, row_bytes(first.data.rows.columns)[0])
+    inputs = max(1.0, growth) * row_bytes(data.rows.columns).mean()
+    answers = row_bytes(data.expected).mean() if data.expected else client.reply_bytes_per_row
+    return max(FEWEST_REQUESTS * plan.batch, int(plan.pool_bytes / max(inputs + answers, 1)))
 
 
-def _require_usable(client: Client, sample: Sample) -> None:
-    if not sample.repeatable:
-        raise HarnessError(
-            f"{client.target.name} answers the same row differently each time, so replies "
-            "cannot be checked; if that is intended, say deterministic = false in the target"
-        )
-    if sample.is_blank:
-        raise HarnessError("every answer is null or NaN, so there is nothing to check replies by")
+def _require_repeatable(client: Client, batch: Dataset, encoding: str) -> None:
+    """Where it costs no time, a missing `deterministic = false` is told before the run."""
+    if not own_answers(client, batch, encoding, size=len(batch)).repeatable:
+        raise HarnessError(f"{client.target.name} {NOT_REPEATABLE}")
 
 
 def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:
@@ -144,5 +200,5 @@ def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:
     run. Any other fault is for the run to count against the server."""
     with suppress(CallError):
         answers = ask(client, batch, encoding)
-        if batch.expected and client.target.deterministic:
+        if batch.expected:
             pair_outputs(batch.expected, answers)

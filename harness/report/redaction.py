@@ -13,6 +13,8 @@ from harness.results.conformance import CheckInfo, ConformanceReport, Result, Ta
 from harness.results.diff import DiffReport, Flip, OutputDiff, Pattern, RecordReport, Side
 from harness.results.load import (
     CommandRun,
+    Connections,
+    ConnectionUse,
     ErrorKind,
     Generator,
     LoadReport,
@@ -44,6 +46,8 @@ KEPT: dict[type[Record], str] = {
     ErrorKind: "kind",
     Generator: "lost_workers",
     CommandRun: "command",
+    Connections: "addresses",
+    ConnectionUse: "address",
     LoadSettings: "encoding data",
     LoadReport: "target server protocol endpoint adapter curve histogram",
     Search: "target server protocol endpoint steps",

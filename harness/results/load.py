@@ -92,6 +92,55 @@ class Generator(Record):
     """Requests sent again because the server closed a connection without taking them."""
 
 
+class CacheTest(Record):
+    """The service times of first sends beside those of repeats, as medians."""
+
+    first_ms: float
+    repeat_ms: float
+    found: bool
+    """Whether repeats were so much faster that a cache must have answered them."""
+
+
+class Pool(Record):
+    """The different requests that a run could send."""
+
+    requests: int
+    is_full: bool
+    """Whether `--pool-mb`, and not the data, set that number."""
+    distinct: int
+    """How many different requests were sent, the warm-up included."""
+    repeated: int
+    """How many of the measured requests had been sent before."""
+    cache: CacheTest | None = None
+    """Absent if there were too few first sends or repeats to compare."""
+    asked_again: int | None = None
+    """Without `expected`, how many different requests were verified after the run."""
+
+
+class ConnectionUse(Record):
+    """The measured requests of one connection."""
+
+    address: str
+    requests: int
+    wrong: int
+    errors: int
+    slow: int
+    """Answers that took over twice as long as the quickest quarter at the time."""
+
+
+class Connections(Record):
+    used: int
+    addresses: list[str]
+    waited: int
+    """Requests that had to wait because the generator was allowed no further connection."""
+    wrong_cluster: int
+    """How many connections had far more than their share of the wrong answers."""
+    error_cluster: int
+    slow_cluster: int
+    listed: list[ConnectionUse]
+    """At most 32: those in a cluster, and then the busiest."""
+
+
 class Usage(Record):
     """Of the server's processes, where the target names its `pid`."""
 
@@ -133,9 +182,12 @@ class LoadSettings(Record):
     encoding: str
     data: str
     rows: int
-    """How many different rows were sent."""
+    """How many different rows the pool held."""
     skipped_rows: int
     seed: int
+    connections: int | None = None
+    pool_mb: float | None = None
+    allow_cache: bool = False
 
 
 class LoadReport(Report):
@@ -180,6 +232,8 @@ class LoadReport(Report):
     wrong_examples: list[WrongAnswer] = Field(default_factory=list)
     error_kinds: list[ErrorKind] = Field(default_factory=list)
     generator: Generator
+    pool: Pool | None = None
+    connections: Connections | None = None
     server_usage: Usage | None = None
     commands: list[CommandRun] = Field(default_factory=list)
     feedback: FeedbackCounts | None = None

@@ -62,6 +62,10 @@ class Address:
         if self._is_grpc:
             grpc_metadata(self._headers)
 
+    @property
+    def host_and_port(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
     def headers(self) -> dict[str, str]:
         """To send with every request. They change when an OAuth token is renewed."""
         if self.tokens is None:

@@ -146,7 +146,6 @@ class GrpcTransport:
 
     def _new_channel(self) -> grpc.Channel:
         address = self._address
-        host = f"[{address.host}]" if ":" in address.host else address.host
         options: list[tuple[str, Any]] = [
             # With no retry policy, grpcio repeats only the calls that the server never took, and
             # only those that fit this buffer.
@@ -160,11 +159,11 @@ class GrpcTransport:
             ("grpc.max_metadata_size", 2**20),
         ]
         if not address.secure:
-            return grpc.insecure_channel(f"{host}:{address.port}", options)
+            return grpc.insecure_channel(address.host_and_port, options)
         address.ssl_context()  # names the cause of a bad file, which grpcio would only log
         tls = address.tls
         files = (tls.key or tls.cert, tls.cert)
         pems = (path.read_bytes() if path else None for path in files)
         options.append(("grpc.ssl_target_name_override", address.server_name))
         credentials = grpc.ssl_channel_credentials(address.trusted_roots() or None, *pems)
-        return grpc.secure_channel(f"{host}:{address.port}", credentials, options)
+        return grpc.secure_channel(address.host_and_port, credentials, options)

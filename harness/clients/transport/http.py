@@ -156,9 +156,8 @@ class RestTransport:
     ) -> Iterator[tuple[Exchange, Response, Iterator[bytes]]]:
         address, timeout = self._address, timeout or self._timeout
         headers = {"host": address.authority, "accept-encoding": "gzip"} | address.headers()
-        prepared = requests.Request(
-            request.method, address.origin + request.path, headers | dict(request.headers)
-        ).prepare()
+        url = f"{'https' if address.secure else 'http'}://{address.host_and_port}{request.path}"
+        prepared = requests.Request(request.method, url, headers | dict(request.headers)).prepare()
         prepared.prepare_body(request.body or None, None)
         remember(exchange := Exchange(address.origin, request))
         adapter = self._borrow()

@@ -63,6 +63,8 @@ def conduct(environment: Environment, expected: int, children: list[Any]) -> Non
     def obey(kind: str, content: Any) -> None:
         if kind == "job":
             gevent.spawn(run, content).link_exception(lambda _: os._exit(1))
+        elif kind == "more":
+            master.extend(content)
         else:
             master.stop(wait=False)
 

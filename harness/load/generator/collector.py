@@ -54,6 +54,7 @@ class Collector:
         samples = np.array(self.samples, "<f8").reshape(-1, SAMPLE.itemsize // 8)
         self.samples.clear()
         samples[:, :3] -= zero
+        progress.first_replies, self._checker.first_replies = self._checker.first_replies, []
         progress.samples = samples.tobytes()
         return progress
 

@@ -1,6 +1,5 @@
 """One worker's share of a run: what is sent when, and when to stop."""
 
-import itertools
 import math
 from collections.abc import Callable
 from time import monotonic, process_time
@@ -21,6 +20,7 @@ from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sende
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.tuned import TunedSender
 from harness.load.messages import Job, Outcome, Progress
+from harness.load.repeats import rotation
 from harness.load.schedule import due_times
 
 _TICK_S = 0.05
@@ -46,9 +46,10 @@ class Loop:
         self._feedback = Feedback(client, job.workload) if job.feedback else None
         kind = TunedSender if plan.client == "tuned" else StockSender
         self._sender: Sender = kind(client, job, self._timeout, self._settle, self._give_up)
-        count = len(job.workload.requests)
-        first = worker * count // workers
-        self._requests = itertools.cycle([*range(first, count), *range(first)])
+        pool = job.workload
+        self._requests = rotation(
+            pool.count, pool.requests, pool.history, pool.held_back, plan, monotonic, share
+        )
         self.callers = len(range(worker, plan.concurrency or 0, workers))
         """This worker's number of closed-loop callers. It may change during the run."""
         self._in_flight = self._unsent = 0
@@ -80,6 +81,7 @@ class Loop:
             now = monotonic()
             for call in self._sender.close():
                 self._collector.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
+                self._collector.samples += call.request, call.connection
         if self._feedback:
             self._feedback.finish(self._timeout)
         report(self._progress(final=True))
@@ -155,6 +157,7 @@ class Loop:
                     self._give_up(error)
                     outcome = Outcome.UNFINISHED
             samples += call.due, call.sent, now, self._lag_allowance, outcome
+            samples += call.request, call.connection
             if outcome <= _ERROR_REPLY:
                 replied = True
                 if self._feedback and outcome < _ERROR_REPLY and isinstance(result, tuple):
@@ -200,6 +203,7 @@ class Loop:
         progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)
         progress.busy_s, progress.wall_s = process_time() - self._busy_before, now - self._start
         progress.unsent, progress.resent = self._unsent, self._sender.resent
+        progress.connections, progress.waited = self._sender.take_news()
         progress.silent_s, progress.fault, progress.final = self._silent_s, self._fault, final
         if self._feedback:
             progress.feedback = self._feedback.counts.model_dump()

@@ -8,7 +8,7 @@ import gevent
 from locust.env import Environment
 from locust.runners import STATE_MISSING, MasterRunner
 
-from harness.load.generator.worker import JOB, PROGRESS, STOP
+from harness.load.generator.worker import JOB, MORE, PROGRESS, STOP
 from harness.load.messages import Progress
 
 _LOST_AFTER_S = 10.0
@@ -37,6 +37,11 @@ class Master:
         for number, name in enumerate(workers):
             order = {"name": name, "job": job, "share": (number, len(workers))}
             self._runner.send_message(JOB, order, client_id=name)
+
+    def extend(self, requests: list[Any]) -> None:
+        """Adds to the pool of the job that is under way."""
+        for name in list(self._heard_at):
+            self._runner.send_message(MORE, requests, client_id=name)
 
     def stop(self, *, wait: bool) -> None:
         self._runner.send_message(STOP, {"wait": wait})

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from harness.load.plan import Plan, option_seconds
+from harness.load.plan import POOL_MB, Plan, option_seconds
 
 DEFAULT_TARGET = "seldon"
 
@@ -33,6 +33,8 @@ def add_options(parser: Any) -> None:
     add("--seed", "Picks the rows and the Poisson times.", type=int, default=0)
     add("--client", "stock is grpcio and requests.", choices=["tuned", "stock"], default="tuned")
     add("--connections", "The most for each worker.", type=int)
+    add("--pool-mb", "The memory for different requests.", type=float, default=POOL_MB)
+    add("--allow-cache", "Pass although a cache answers the repeats.", action="store_true")
     add("--feedback", "Send Seldon feedback after each answer.", action="store_true")
     add("--report", "Write report.json, junit.xml and report.html here.")
 
@@ -48,5 +50,7 @@ def plan_from(options: Namespace) -> Plan:
         duration_s=None,  # Locust decides when to stop
         warmup_s=option_seconds("--warmup", options.warmup),
         objectives=tuple(options.slo),
+        pool_mb=options.pool_mb,
+        allow_cache=options.allow_cache,
         **{name: getattr(options, name) for name in same_name},
     )

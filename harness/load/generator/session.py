@@ -104,6 +104,7 @@ class Session:
         client = connect(self._target, endpoint)
         plan = replace(plan_from(self._options), rate=None, arrivals="even")
         self._workload, self._origin = build_workload(client, plan)
+        list(self._workload.encode_more())  # here, encoding during the run would stall the load
         self._client, self._endpoint = client, endpoint
 
     def _require_feedback(self, batch: int) -> None:

@@ -11,12 +11,12 @@ import gevent
 from locust.env import Environment
 
 from harness._util.text import sanitize
-from harness.clients import connect
+from harness.clients import Request, connect
 from harness.load.generator.loop import Loop
 from harness.load.generator.senders.base import explained
 from harness.load.messages import Job, Progress
 
-JOB, STOP, PROGRESS = "harness.job", "harness.stop", "harness.progress"
+JOB, MORE, STOP, PROGRESS = "harness.job", "harness.more", "harness.stop", "harness.progress"
 _OPEN_FILES = 16_384
 
 
@@ -27,9 +27,11 @@ class Worker:
         self._loop: Loop | None = None
         self._running: gevent.Greenlet[..., None] | None = None
         self._stopping: bool | None = None
+        self._requests: list[Request] = []
         self._users = 0
         self._follows_users = False
         self._runner.register_message(JOB, lambda msg, **_: self._begin(msg.data))
+        self._runner.register_message(MORE, lambda msg, **_: self._extend(msg.data))
         self._runner.register_message(STOP, lambda msg, **_: self.stop(wait=msg.data["wait"]))
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
@@ -51,14 +53,19 @@ class Worker:
         if self._running is not None:
             self._running.join()
 
+    def _extend(self, packed: list[Any]) -> None:
+        self._requests += (Request(*request) for request in packed)
+
     def _begin(self, order: dict[str, Any]) -> None:
-        self._stopping = None
+        self._stopping, self._requests = None, []
         self._running = gevent.spawn(self._run, order["name"], order["job"], tuple(order["share"]))
 
     def _run(self, name: str, packed: dict[str, Any], share: tuple[int, int]) -> None:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 job = Job.unpack(packed, Path(scratch))
+                job.workload.requests.extend(self._requests)  # any that came in the meantime
+                self._requests = job.workload.requests
                 with connect(job.target) as client:
                     self._follows_users = job.plan.rate is None and job.plan.concurrency is None
                     self._loop = Loop(name, client, job, share)

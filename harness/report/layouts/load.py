@@ -22,7 +22,7 @@ from harness.report.layouts.charts import Piece
 from harness.results.load import CommandRun, LoadReport, ObjectiveResult, Percentiles
 
 _CAVEATS = {
-    "self": "Self-consistent only: each reply was compared with its row's answer when sent alone.",
+    "self": "Self-consistent only: verified replies match their row's answer when sent alone.",
     "form": "Only the form of each reply was checked, not its values.",
 }
 _WIDE_SPREAD = 20
@@ -41,6 +41,7 @@ def layout(report: LoadReport) -> Layout:
         Tile("verified", f"{report.verified:,}"),
     ]
     blocks = [*_findings(report), *_tail(report), *_over_time(report), *_health(report)]
+    blocks += _connections(report)
     settings = {"server": report.server, "protocol": report.protocol} | dict(report.settings)
     title = f"Load on {report.target} {report.endpoint}"
     return Layout(title, _workload(report), tiles, list(_notes(report)), blocks, settings)
@@ -52,7 +53,11 @@ def _workload(report: LoadReport) -> str:
     if settings.rate is not None:
         loop = f"Open loop, {settings.rate:,g} requests a second ({settings.arrivals})"
     seconds = round(report.measured_s, 1)
-    return f"{loop} for {seconds:g} s; {settings.encoding}, batch {settings.batch}."
+    parts = [f"{loop} for {seconds:g} s", f"{settings.encoding}, batch {settings.batch}"]
+    if report.pool and report.connections:
+        distinct = counted(report.pool.distinct, "distinct request")
+        parts.append(f"{distinct} over {counted(report.connections.used, 'connection')}")
+    return "; ".join(parts) + "."
 
 
 def _notes(report: LoadReport) -> Iterator[str]:
@@ -61,6 +66,8 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield "A closed loop sends less while the server stalls; use --rate to see the true tail."
     if report.checked_against in _CAVEATS:
         yield _CAVEATS[report.checked_against]
+    yield from _pool_notes(report)
+    yield from _connection_notes(report)
     if report.adapter:
         yield f"This endpoint is {report.adapter}, not the server's own."
     if report.wrong_in_warmup:
@@ -76,6 +83,52 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield "The run was stopped early."
     if settings.skipped_rows:
         yield f"{settings.encoding} cannot carry {counted(settings.skipped_rows, 'row')}, left out."
+
+
+def _pool_notes(report: LoadReport) -> Iterator[str]:
+    if not (pool := report.pool):
+        return
+    if pool.asked_again is not None:
+        yield f"Asked again after the run: {pool.asked_again:,} of {pool.distinct:,} requests."
+    if pool.repeated and not pool.cache:
+        yield f"Repeats: {pool.repeated:,}. There was too little to compare for a cache to show."
+    elif pool.repeated and pool.cache and pool.cache.found:
+        yield (
+            f"A cache answered the {counted(pool.repeated, 'repeat')}: in "
+            f"{number(pool.cache.repeat_ms)} ms, against {number(pool.cache.first_ms)} ms."
+        )
+
+
+def _connection_notes(report: LoadReport) -> Iterator[str]:
+    if not (connections := report.connections):
+        return
+    for what, count in (
+        ("Wrong answers", connections.wrong_cluster),
+        ("Errors", connections.error_cluster),
+        ("Slow answers", connections.slow_cluster),
+    ):
+        if count:
+            where = f"{count:,} of {connections.used:,} connections"
+            yield f"{what} cluster on {where}, so one replica may be at fault."
+    if connections.waited:
+        waited = counted(connections.waited, "request")
+        yield f"{waited} waited for one of our connections, which counts as the generator's lag."
+
+
+def _connections(report: LoadReport) -> Iterator[Block]:
+    if not (connections := report.connections):
+        return
+    clusters = connections.wrong_cluster or connections.error_cluster or connections.slow_cluster
+    yield TableBlock(
+        "Connections",
+        ("address", "requests", "wrong", "errors", "slow"),
+        [
+            [one.address, *(f"{n:,}" for n in (one.requests, one.wrong, one.errors, one.slow))]
+            for one in connections.listed
+        ],
+        caption="A slow answer took over twice as long as the quickest quarter at the time.",
+        shown=Shown.EVERYWHERE if clusters else Shown.PAGE,
+    )
 
 
 def _findings(report: LoadReport) -> Iterator[Block]:

@@ -236,9 +236,3 @@ def test_a_command_runs_at_its_second_and_readiness_is_shown(load, fake, tmp_pat
 def test_a_command_that_fails_is_an_error_and_not_the_servers(load, fake):
     report = load(fake.target, duration_s=0.6, commands=((0, "exit 7"),))
     assert (report.verdict, "exited with 7" in report.reason) == ("error", True)
-
-
-def test_wide_data_is_encoded_into_fewer_requests(load, fake, monkeypatch):
-    monkeypatch.setattr("harness.load.workload._ENCODED_COLUMNS", 30)
-    monkeypatch.setattr("harness.load.workload._FEWEST_REQUESTS", 4)
-    assert load(fake.target, batch=2).settings.rows == 30 // 3 * 2

@@ -36,7 +36,7 @@ def judged(tmp_path_factory):
 
 
 def calls(count, ms=1.0, *, lag_ms=0.0, outcome=Outcome.RIGHT, due=0.5):
-    return np.tile([due, due + lag_ms / 1000, due + ms / 1000, 0, outcome], (count, 1))
+    return np.tile([due, due + lag_ms / 1000, due + ms / 1000, 0, outcome, 0, 0], (count, 1))
 
 
 def worker(*groups, name="one", **keys):

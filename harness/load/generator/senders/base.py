@@ -9,25 +9,24 @@ from harness._util.text import own_fault
 from harness.errors import HarnessError, TimedOut
 from harness.load.wire.base import Result
 
-MOST_HTTP_CONNECTIONS = 1000
+MOST_CONNECTIONS = 10_000
 _MOST_WAITING = 200_000
-_CROWDED_OUT = TimedOut(f"still no free connection or stream, with {_MOST_WAITING:,} waiting")
 
 
 class Call:
-    __slots__ = ("due", "request", "sent", "turned_away")
+    __slots__ = ("connection", "due", "request", "sent", "turned_away")
 
     def __init__(self, request: int, due: float, sent: float) -> None:
-        self.request, self.due, self.turned_away = request, due, 0
+        self.request, self.due, self.turned_away, self.connection = request, due, 0, 0
         self.sent = sent
-        """When the generator released the call. Any later wait counts against the server."""
+        """When the generator released the call, after any wait that a limit of ours caused."""
 
 
 Ended: TypeAlias = list[tuple[Call, Result]]
 
 
 class OutOfSockets(Exception):
-    """This machine could not open another connection, so the server never saw the request."""
+    """We could open no further connection, so the server never saw the request."""
 
 
 def explained(error: Exception) -> str:
@@ -46,6 +45,10 @@ class Sender(ABC):
     ) -> None:
         self.waiting: deque[Call] = deque()
         self.resent = 0
+        self.is_capped = False
+        """Whether the waiting calls wait because no further connection is allowed."""
+        self._waited = 0
+        self._new_connections: list[tuple[int, str]] = []
         self.timeout, self.settle, self.give_up = timeout, settle, give_up
         self.timed_out = TimedOut(f"no complete reply within {timeout:g} s")
 
@@ -53,13 +56,25 @@ class Sender(ABC):
     def dispatch(self) -> None:
         """Send as many of the waiting calls as there is room for."""
 
+    def take_news(self) -> tuple[list[tuple[int, str]], int]:
+        """The connections first used, and the count of calls held up, since this was last asked."""
+        news = self._new_connections, self._waited
+        self._new_connections, self._waited = [], 0
+        return news
+
+    def _excuse_wait(self, call: Call, now: float) -> None:
+        """The wait for one of our connections becomes generator lag."""
+        call.sent = now
+        self._waited += 1
+
     def expire(self, sent_before: float, now: float) -> None:
         """End the calls that are past their deadline."""
         late: Ended = []
-        while self.waiting and self.waiting[0].sent < sent_before:
-            late.append((self.waiting.popleft(), self.timed_out))
-        while len(self.waiting) > _MOST_WAITING:
-            late.append((self.waiting.popleft(), _CROWDED_OUT))
+        waiting = self.waiting
+        while waiting and (waiting[0].sent < sent_before or len(waiting) > _MOST_WAITING):
+            is_ours = self.is_capped or waiting[0].sent >= sent_before
+            self._waited += is_ours
+            late.append((waiting.popleft(), OutOfSockets() if is_ours else self.timed_out))
         if late:
             self.settle(late, now)
 

@@ -12,7 +12,6 @@ import termios
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 import gevent
 
@@ -28,14 +27,15 @@ class Connection:
 
     def __init__(
         self,
-        family: int,
-        address: Any,
+        address: tuple[str, int],
         tls: tuple[ssl.SSLContext, str] | None,
         wire: Wire[Call],
         changed: Callable[["Connection", float], None],
         give_up: Callable[[Exception], None],
     ) -> None:
         self.wire, self._changed, self._give_up = wire, changed, give_up
+        self.host, self.number = address[0], 0
+        """It gets its number with its first call."""
         self.connected = self.listed = self.usable = False
         self.error: Exception | None = None
         self.unread = False
@@ -50,6 +50,7 @@ class Connection:
         if tls:
             self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
             self._tls = tls[0].wrap_bio(self._incoming, self._outgoing, server_hostname=tls[1])
+        family = _socket.AF_INET6 if ":" in self.host else _socket.AF_INET
         self._socket = _socket.socket(family, _socket.SOCK_STREAM)
         self._socket.setblocking(False)
         self._socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)

@@ -8,7 +8,8 @@ import gevent
 from gevent.pool import Group
 
 from harness.clients import Client
-from harness.load.generator.senders.base import MOST_HTTP_CONNECTIONS, Call, Ended, Sender
+from harness.clients.transport.spread import CONNECTIONS
+from harness.load.generator.senders.base import MOST_CONNECTIONS, Call, Ended, Sender
 from harness.load.messages import Job
 from harness.load.wire.base import Result, as_reply
 
@@ -32,18 +33,29 @@ class StockSender(Sender):
     ) -> None:
         super().__init__(timeout, settle, give_up)
         self._client, self._requests = client, job.workload.requests
-        self._most = max(MOST_HTTP_CONNECTIONS, job.plan.concurrency or 0)
+        self._most, asked = MOST_CONNECTIONS, job.plan.connections
         if client.endpoint.is_grpc:
             let_grpc_yield()
+            self._spread = client.spread(asked or CONNECTIONS)
         else:
-            self._most = job.plan.connections or self._most
+            self._most = asked or self._most
+            self._spread = client.spread(min(self._most, CONNECTIONS))
+        self._reported = 0
         self._in_flight: set[Call] = set()
         self._greenlets = Group()
 
     def dispatch(self) -> None:
         while self.waiting and len(self._in_flight) < self._most:
             self._in_flight.add(call := self.waiting.popleft())
+            if self.is_capped:
+                self._excuse_wait(call, monotonic())
             self._greenlets.spawn(self._send, call, monotonic())
+        self.is_capped = bool(self.waiting)
+
+    def take_news(self) -> tuple[list[tuple[int, str]], int]:
+        self._new_connections = list(enumerate(self._spread.used, 1))[self._reported :]
+        self._reported = len(self._spread.used)
+        return super().take_news()
 
     def close(self) -> list[Call]:
         unfinished = [*self.waiting, *self._in_flight]
@@ -64,6 +76,7 @@ class StockSender(Sender):
             return
         except Exception as error:
             result = error
+        call.connection = self._spread.latest
         if call in self._in_flight:
             self._in_flight.remove(call)
             self.settle([(call, result)], monotonic())

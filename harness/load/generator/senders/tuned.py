@@ -1,8 +1,10 @@
 """The tuned sender: a pool of our own connections."""
 
 import errno
+import itertools
 import math
 import socket
+from collections import deque
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -11,9 +13,10 @@ import gevent
 
 from harness.clients import Client
 from harness.clients.transport.grpc import is_our_deadline
+from harness.clients.transport.spread import CONNECTIONS, RESOLVE_EVERY_S, Peers
 from harness.errors import ConnectionLost, HarnessError, Refused, Unreachable, too_large
 from harness.load.generator.senders.base import (
-    MOST_HTTP_CONNECTIONS,
+    MOST_CONNECTIONS,
     Call,
     Ended,
     OutOfSockets,
@@ -30,6 +33,8 @@ _MOST_OPENING = 64
 _MOST_TURNED_AWAY = 20
 _UNUSED_S = 0.1  # a server with blocking workers stalls on a connection that brings no request
 _IDLE_RACE_S = 0.5
+_PROMISE_S = 0.25  # a call waits no longer for a new connection while older ones are free
+_BACKOFF_S = 1.0
 _REPLIES_HELD = 2  # times the limit on one reply, for all unfinished replies together
 _OUR_ERRORS = {errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM}
 _DONE = ConnectionLost("closed by the generator")
@@ -48,9 +53,14 @@ class TunedSender(Sender):
         self._address, self._requests = client.address, job.workload.requests
         self._is_grpc = client.endpoint.is_grpc
         self._reply_bytes = client.target.limits.reply_bytes
-        http_most = max(MOST_HTTP_CONNECTIONS, job.plan.concurrency or 0)
-        self._most = job.plan.connections or (1 if self._is_grpc else http_most)
-        self._family, self._peer = self._find_address()
+        self._count, asked = job.workload.count, job.plan.connections
+        self._most = asked or MOST_CONNECTIONS
+        self._least = asked if asked and self._is_grpc else CONNECTIONS
+        self._peers = self._find_peers()
+        self._turns, self._numbers = itertools.count(), itertools.count(1)
+        self._spread_over, self._spread_after = self._wanted(), 0.0
+        self._promised: dict[Connection, Call] = {}
+        """Calls that wait for a new HTTP/1.1 connection, which would otherwise stay unused."""
         self._tls = None
         if self._address.secure:
             context = self._address.ssl_context()
@@ -59,38 +69,53 @@ class TunedSender(Sender):
         self._connections: set[Connection] = set()
         self._opening: set[Connection] = set()
         self._draining: set[Connection] = set()
-        self._free: list[Connection] = []
+        self._free: deque[Connection] = deque()
+        """They take turns, so that even a low rate reaches every replica."""
         self._most_served = 0
         self._lifetime = math.inf
         """After how many replies the server closes a connection without saying so."""
         self._encode(self._address.headers())
         self._expires_at = self._address.headers_expire_at
         self._renewal = gevent.spawn(self._follow_credentials)
+        self._resolver = gevent.spawn(self._follow_name)
+        if self._is_grpc:
+            self._spread()
 
     def dispatch(self) -> None:
         if self._expires_at != math.inf and monotonic() > self._expires_at:
             return
         waiting, free, messages = self.waiting, self._free, self._messages
+        if waiting and len(self._connections) - len(self._draining) < self._spread_over:
+            self._spread()
         while waiting and free:
-            connection = free.pop()
+            connection = free.popleft()
             wire = connection.wire
             if wire.room and not connection.unsent:
+                if not connection.number:
+                    connection.number = next(self._numbers)
+                    self._new_connections.append((connection.number, connection.host))
                 share = 1 if wire.room == 1 else math.ceil(len(waiting) / (len(free) + 1))
                 for _ in range(min(wire.room, share)):
                     call = waiting.popleft()
-                    wire.start(call, messages[call.request])
+                    call.connection = connection.number
+                    if self.is_capped:
+                        self._excuse_wait(call, monotonic())
+                    wire.start(call, messages[call.request] or self._frame(call.request))
                 connection.flush()
                 now = monotonic()
                 connection.idle_s, connection.active_at = now - connection.active_at, now
             if wire.room and not connection.unsent:
-                free.insert(0, connection)
+                free.append(connection)
             else:
                 connection.listed = False
+        self.is_capped = False
         if waiting:
             self._open_more()
 
     def expire(self, sent_before: float, now: float) -> None:
         self._excuse_wait_for_token(now)
+        for connection in [c for c in self._promised if now - c.active_at > _PROMISE_S]:
+            self.waiting.appendleft(self._promised.pop(connection))
         super().expire(sent_before, now)
         held = 0
         for connection in list(self._connections):
@@ -111,7 +136,8 @@ class TunedSender(Sender):
 
     def close(self) -> list[Call]:
         self._renewal.kill(block=False)
-        unfinished = list(self.waiting)
+        self._resolver.kill(block=False)
+        unfinished = [*self.waiting, *self._promised.values()]
         self.waiting.clear()
         while self._connections:
             connection = self._connections.pop()
@@ -124,6 +150,8 @@ class TunedSender(Sender):
         if self._is_grpc:
             connection.flush()
         ended, wire.ended = wire.ended, []
+        if connection in self._promised and (connection.connected or wire.closing):
+            self.waiting.appendleft(self._promised.pop(connection))
         if not connection.usable and connection.connected and wire.greeted:
             connection.usable, connection.active_at = True, now
             self._opening.discard(connection)
@@ -133,7 +161,10 @@ class TunedSender(Sender):
             self._retire(connection, ended)
         elif wire.room and connection.usable and not connection.listed:
             connection.listed = True
-            self._free.append(connection)
+            if connection.number:
+                self._free.append(connection)
+            else:
+                self._free.appendleft(connection)
         for _, result in ended:
             if type(result) is not tuple:
                 ended = self._sort_failures(ended, now)
@@ -174,11 +205,19 @@ class TunedSender(Sender):
             self._free.remove(connection)
         if not connection.usable and connection.error is not self.timed_out:
             assert connection.error is not None
-            ended += self._fail_waiting(connection.error)
+            ended += self._on_failed_connect(connection.host, connection.error)
 
-    def _fail_waiting(self, error: Exception) -> Ended:
-        """One failed connection is one failed HTTP request, but gRPC calls share theirs."""
-        count = len(self.waiting) if self._is_grpc and not self._free else min(1, len(self.waiting))
+    def _on_failed_connect(self, host: str, error: Exception) -> Ended:
+        """One failed connection is one failed HTTP request, but gRPC calls share theirs.
+
+        No call fails while another address, or another gRPC connection, can take it.
+        """
+        self._spread_after = monotonic() + _BACKOFF_S
+        if not isinstance(error, OutOfSockets) and self._peers.drop(host):
+            return []
+        if self._is_grpc and len(self._connections) > len(self._opening) + len(self._draining):
+            return []
+        count = len(self.waiting) if self._is_grpc else min(1, len(self.waiting))
         return [(self.waiting.popleft(), error) for _ in range(count)]
 
     def _sort_failures(self, ended: Ended, now: float) -> Ended:
@@ -197,49 +236,91 @@ class TunedSender(Sender):
                 kept.append((call, result))
         return kept
 
-    def _open_more(self) -> None:
-        wanted = self._most if self._is_grpc else min(len(self.waiting), _MOST_OPENING)
-        allowed = self._most - len(self._connections) + len(self._draining)
-        for _ in range(min(wanted - len(self._opening), allowed)):
-            wire = (
-                Http2[Call](self._reply_bytes) if self._is_grpc else Http1[Call](self._reply_bytes)
-            )
-            try:
-                connection = Connection(
-                    self._family, self._peer, self._tls, wire, self._on_change, self.give_up
-                )
-            except OSError as error:
-                kind = OutOfSockets if error.errno in _OUR_ERRORS else Unreachable
-                failed = self._fail_waiting(kind(f"cannot connect: {error.strerror}"))
-                self.settle(failed, monotonic())
-            else:
-                self._connections.add(connection)
-                self._opening.add(connection)
+    def _wanted(self) -> int:
+        return min(self._most, max(self._least, len(self._peers.hosts)))
 
-    def _find_address(self) -> tuple[int, Any]:
-        """The first of the host's addresses that takes a connection."""
+    def _spread(self) -> None:
+        """Opens connections that the load does not need, because each may reach another replica."""
+        if monotonic() < self._spread_after:
+            return
+        lacking = self._spread_over - len(self._connections) + len(self._draining)
+        if self._is_grpc:
+            for _ in range(lacking):
+                self._open()
+        elif self._free and (connection := self._open()) and self.waiting:
+            self._promised[connection] = self.waiting.popleft()
+
+    def _open_more(self) -> None:
+        """Opens connections for the calls that wait, as far as our limit allows."""
+        wanted = min(len(self.waiting) + len(self._promised), _MOST_OPENING)
+        if self._is_grpc:
+            usable = self._connections - self._opening - self._draining
+            # A connection with streams to spare is only waiting for the server to read.
+            if any(connection.wire.room for connection in usable):
+                return
+            wanted = min(wanted, CONNECTIONS) if monotonic() > self._spread_after else 0
+            wanted = wanted if usable else max(wanted, 1)
+        allowed = self._most - len(self._connections) + len(self._draining)
+        self.is_capped = allowed <= 0 and not self._opening
+        for _ in range(min(wanted - len(self._opening), allowed)):
+            self._open()
+
+    def _open(self) -> Connection | None:
+        hosts = self._peers.hosts
+        host = hosts[next(self._turns) % len(hosts)]
+        wire = Http2[Call](self._reply_bytes) if self._is_grpc else Http1[Call](self._reply_bytes)
+        try:
+            connection = Connection(
+                (host, self._address.port), self._tls, wire, self._on_change, self.give_up
+            )
+        except OSError as error:
+            kind = OutOfSockets if error.errno in _OUR_ERRORS else Unreachable
+            failed = self._on_failed_connect(host, kind(f"cannot connect: {error.strerror}"))
+            self._waited += len(failed) if kind is OutOfSockets else 0
+            self.settle(failed, monotonic())
+            return None
+        self._connections.add(connection)
+        self._opening.add(connection)
+        return connection
+
+    def _find_peers(self) -> Peers:
         address = self._address
         try:
             with socket.create_connection((address.host, address.port), self.timeout) as trial:
-                return trial.family, trial.getpeername()
+                reached = trial.getpeername()[0]
         except OSError as error:
             raise HarnessError(f"cannot connect to {address.origin}: {error}") from None
+        peers = Peers(address.host, address.port)
+        peers.hosts = [reached]
+        peers.refresh()
+        return peers
+
+    def _follow_name(self) -> None:
+        """Resolving blocks, so it is done ahead of the next connection that needs it."""
+        while True:
+            gevent.sleep(RESOLVE_EVERY_S)
+            self._peers.refresh()
+            self._spread_over = self._wanted()
 
     def _encode(self, headers: dict[str, str]) -> None:
-        address, self._headers = self._address, headers
-        self._messages: list[Any]
+        self._headers = headers
+        self._messages: list[Any] = [None] * self._count
+
+    def _frame(self, number: int) -> Any:
+        """A request as it travels. This is done at its first send, so that the start is quick."""
+        address, request = self._address, self._requests[number]
         if self._is_grpc:
             scheme = "https" if address.secure else "http"
-            metadata = {"grpc-timeout": f"{math.ceil(self.timeout)}S"} | headers
-            self._messages = [
-                grpc_messages.encode(scheme, address.authority, r.path, metadata, r.body)
-                for r in self._requests
-            ]
+            metadata = {"grpc-timeout": f"{math.ceil(self.timeout)}S"} | self._headers
+            self._messages[number] = grpc_messages.encode(
+                scheme, address.authority, request.path, metadata, request.body
+            )
         else:
-            self._messages = [
-                http1.encode(address.authority, r.path, headers | dict(r.headers), r.body)
-                for r in self._requests
-            ]
+            headers = self._headers | dict(request.headers)
+            self._messages[number] = http1.encode(
+                address.authority, request.path, headers, request.body
+            )
+        return self._messages[number]
 
     def _follow_credentials(self) -> None:
         try:

@@ -1,0 +1,114 @@
+"""Reaches every replica: a balancer picks one for each connection, and a name may list several."""
+
+import copy
+import itertools
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from harness.clients.transport.address import Address
+from harness.clients.transport.exchange import Request, Response
+from harness.clients.transport.grpc import GrpcTransport
+from harness.clients.transport.http import RestTransport
+from harness.errors import Unreachable
+
+CONNECTIONS = 8
+"""The fewest that requests are spread over, unless the user says otherwise."""
+RESOLVE_EVERY_S = 1.0
+_TRIAL_S = 1.0
+_RETRY_DEAD_S = 10.0
+Transport = GrpcTransport | RestTransport
+
+
+class Peers:
+    """The addresses of a name that take connections. `localhost` often has one that does not."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._host, self._port = host, port
+        self._dead_until: dict[str, float] = {}
+        self._resolved_at = -RESOLVE_EVERY_S
+        self.hosts: list[str] = []
+        """Empty until the name has been resolved."""
+
+    def refresh(self) -> None:
+        """Resolves the name again if that is due. The old addresses stay if no new one works."""
+        if (now := time.monotonic()) < self._resolved_at + RESOLVE_EVERY_S:
+            return
+        self._resolved_at = now
+        with suppress(OSError, UnicodeError):
+            found = socket.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
+            hosts = sorted({str(entry[4][0]) for entry in found})
+            if len(hosts) > 1:
+                hosts = [host for host in hosts if self._dead_until.get(host, 0) <= now]
+                with ThreadPoolExecutor(32) as pool:
+                    hosts = list(itertools.compress(hosts, pool.map(self._is_alive, hosts)))
+            self.hosts = hosts or self.hosts
+
+    def drop(self, host: str) -> bool:
+        """Leaves out for a while an address that took no connection. False if there is no other."""
+        if not (others := [other for other in self.hosts if other != host]):
+            return False
+        self.hosts, self._dead_until[host] = others, time.monotonic() + _RETRY_DEAD_S
+        return True
+
+    def _is_alive(self, host: str) -> bool:
+        try:
+            if host not in self.hosts:
+                socket.create_connection((host, self._port), _TRIAL_S).close()
+        except OSError:
+            self._dead_until[host] = time.monotonic() + _RETRY_DEAD_S
+            return False
+        return True
+
+
+class Spread:
+    """Deals requests out in turn to several transports, each with a connection of its own."""
+
+    def __init__(
+        self, address: Address, count: int, open_transport: Callable[[Address], Transport]
+    ) -> None:
+        self._address, self._count, self._open = address, count, open_transport
+        self._peers, self._lock = Peers(address.host, address.port), threading.Lock()
+        self._transports: dict[tuple[int, str], tuple[int, Transport]] = {}
+        self._turns, self._latest = itertools.count(), threading.local()
+        self.used: list[str] = []
+        """The address of each connection so far."""
+
+    @property
+    def width(self) -> int:
+        """How many requests it takes to use every connection."""
+        return max(self._count, len(self._peers.hosts))
+
+    @property
+    def latest(self) -> int:
+        """The connection of this thread's last request, counted from 1."""
+        return getattr(self._latest, "number", 0)
+
+    def send(self, request: Request, timeout: float | None = None) -> Response:
+        while True:
+            host, transport = self._next()
+            try:
+                return transport.send(request, timeout)
+            except Unreachable:  # it was never sent, so another address may have it
+                if not self._peers.drop(host):
+                    raise
+
+    def close(self) -> None:
+        for _, transport in self._transports.values():
+            transport.close()
+
+    def _next(self) -> tuple[str, Transport]:
+        with self._lock:
+            self._peers.refresh()
+            hosts, turn = self._peers.hosts or [self._address.host], next(self._turns) % self.width
+            host = hosts[turn % len(hosts)]
+            if (turn, host) not in self._transports:
+                address = copy.copy(self._address)
+                address.host = host
+                self.used.append(host)
+                self._transports[turn, host] = len(self.used), self._open(address)
+            self._latest.number, transport = self._transports[turn, host]
+        return host, transport

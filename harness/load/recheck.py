@@ -1,0 +1,144 @@
+"""Verifies a run that had no `expected`, by sending some of its rows again afterwards, alone.
+
+Asking beforehand would delay the start and fill the server's cache. During the run, workers hold
+each reply to the first one for its request, so confirming that first reply confirms them all.
+"""
+
+import logging
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from harness._util.text import sanitize
+from harness.allowance import Tally
+from harness.clients import Client, Response
+from harness.clients.asking import batches, telling_rows
+from harness.clients.batching import joined
+from harness.compare import answer_at, answering, compare
+from harness.data.strata import strata, stratified
+from harness.errors import CallError
+from harness.load.messages import Outcome, Progress
+from harness.load.workload import NOT_REPEATABLE, Provenance, Workload
+from harness.results.load import WrongAnswer
+from harness.rows import Answers, Array, missing
+
+logger = logging.getLogger(__name__)
+
+_MOST_DECODED = 4096
+_FEWEST_ASKED = 2
+
+
+@dataclass
+class Rechecked:
+    requests: int = 0
+    """How many different requests were asked again."""
+    verified: int = 0
+    wrong: int = 0
+    wrong_in_warmup: int = 0
+    examples: list[WrongAnswer] = field(default_factory=list)
+    telling_rows: int | None = None
+    fault: str = ""
+    """Why the replies cannot be judged, if the cause is not the server's."""
+    is_repeatable: bool = True
+
+
+class Recheck:
+    def __init__(self, client: Client, workload: Workload, origin: Provenance) -> None:
+        assert origin.inputs is not None
+        self._client, self._workload = client, workload
+        self._rows, self._encoding = origin.inputs, origin.encoding
+        self._first_replies: dict[int, tuple[bytes, dict[str, str]]] = {}
+        self._agreeing = np.zeros(workload.count, np.int64)
+        """For each request, the measured replies that are like its first."""
+        self._differing = np.zeros(workload.count, np.int64)
+        self._disputed: set[int] = set()
+        self._warming: set[int] = set()
+
+    def add(self, progress: Progress, samples: Array) -> None:
+        for request, body, headers in progress.first_replies:
+            self._first_replies.setdefault(request, (body, headers))
+        numbers, measured = samples["request"].astype(np.intp), samples["due"] >= 0
+        is_right, is_wrong = (samples["outcome"] == o for o in (Outcome.RIGHT, Outcome.WRONG))
+        np.add.at(self._agreeing, numbers[is_right & measured], 1)
+        np.add.at(self._differing, numbers[is_wrong & measured], 1)
+        self._disputed.update(numbers[is_wrong].tolist())
+        self._warming.update(numbers[is_right & ~measured].tolist())
+
+    def run(self, budget_s: float, *, hurried: bool) -> Rechecked:
+        """The counts of wrong answers are to be added to the workers' own, and may be negative."""
+        result, under_load = Rechecked(), self._decoded()
+        deadline, alone = time.monotonic() + budget_s, list[Answers]()
+        tolerance, name = self._client.target.tolerance, self._client.target.name
+        tally, has_repeated = Tally(len(self._rows), is_sample=True), False
+        try:
+            for request in self._in_order(under_load):
+                if time.monotonic() > deadline and (hurried or len(alone) >= _FEWEST_ASKED):
+                    break
+                logger.info("Checking answers by asking again: %d done", len(alone))
+                alone.append(answers := self._ask(request))
+                comparison = compare(answers, under_load[request], tolerance)
+                positions = self._workload.positions[self._workload.rows_of(request)]
+                is_right = comparison.same or bool(
+                    comparison.differing
+                    and not comparison.mismatches
+                    and tally.excuses(comparison.differing, positions, len(alone) * len(positions))
+                )
+                if not has_repeated and (not is_right or request in self._disputed):
+                    has_repeated = True
+                    if not compare(answers, self._ask(request), tolerance).same:
+                        return Rechecked(fault=f"{name} {NOT_REPEATABLE}", is_repeatable=False)
+                if is_right:
+                    result.verified += int(self._agreeing[request])
+                    continue
+                # The replies that differed from this wrong one may well have been right.
+                result.wrong += int(self._agreeing[request] - self._differing[request])
+                result.wrong_in_warmup += request in self._warming
+                row = int(np.argmax(comparison.differs))
+                received = "; ".join(comparison.mismatches) or repr(
+                    answer_at(answering(answers, under_load[request]), row)
+                )
+                result.examples.append(
+                    WrongAnswer(
+                        row=int(positions[row]) + 1,
+                        expected=sanitize(repr(answer_at(answers, row)), 200),
+                        received=sanitize(received, 200),
+                    )
+                )
+        except CallError:  # an overloaded server may still be busy, and the count shows it
+            pass
+        result.requests = len(alone)
+        if alone and all(missing(output).all() for each in alone for output in each.values()):
+            result.fault = "every answer is null or NaN, so there is nothing to check replies by"
+        elif alone and len({frozenset(each) for each in alone}) == 1:
+            result.telling_rows = len(telling_rows(joined(alone), tolerance))
+        return result
+
+    def _decoded(self) -> dict[int, Answers]:
+        """The first replies to requests from all over the run."""
+        client, replies = self._client, self._first_replies
+        status: int | str = "OK" if client.endpoint.is_grpc else 200
+        shuffled = np.random.default_rng(0).permutation(list(replies)).tolist()
+        shuffled.sort(key=lambda request: request not in self._disputed)
+        return {
+            request: client.read(
+                Response(status, replies[request][1], replies[request][0]), self._workload.batch
+            ).outputs
+            for request in shuffled[:_MOST_DECODED]
+        }
+
+    def _in_order(self, under_load: dict[int, Answers]) -> list[int]:
+        """Requests whose replies disagreed come first. Then rare and common answers take turns."""
+        requests, batch = np.array(list(under_load), np.intp), self._workload.batch
+        if len({frozenset(answers) for answers in under_load.values()}) == 1:
+            numbers = strata(joined(list(under_load.values())).values(), len(requests) * batch)
+            requests = requests[stratified(numbers, 0) // batch]
+        return sorted(
+            dict.fromkeys(requests.tolist()),
+            key=lambda request: (request not in self._disputed, not self._agreeing[request]),
+        )
+
+    def _ask(self, request: int) -> Answers:
+        client, rows = self._client, self._rows.take(self._workload.rows_of(request))
+        parts = batches(rows, 1 if client.target.rowwise else len(rows))
+        return joined([client.predict(part, self._encoding).outputs for part in parts])
