@@ -69,7 +69,11 @@ def rotation(
                 continue
             yield used[-1]
 
-    return itertools.chain(while_some_are_new(), itertools.cycle(used))
+    def phases() -> Iterator[Iterator[int]]:
+        yield while_some_are_new()
+        yield itertools.cycle(used)
+
+    return itertools.chain.from_iterable(phases())
 
 
 def judge_cache(first_ms: Sequence[float], repeat_ms: float, repeats: int) -> CacheTest | None:

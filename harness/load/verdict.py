@@ -175,13 +175,14 @@ def _answered_by_cache(report: LoadReport) -> str | None:
 
 
 def _held_up_by_connections(report: LoadReport) -> str | None:
-    """The wait counts as lag, so it matters only where lag or unsent requests do."""
-    matters = report.generator.unsent or any(o.limit == "generator" for o in report.objectives)
-    if not (matters and report.connections and report.connections.waited):
+    """The wait counts as lag. If most requests wait, the limit also shields the server."""
+    waited = report.connections.waited if report.connections else 0
+    is_lagging = report.generator.unsent or any(o.limit == "generator" for o in report.objectives)
+    if not waited or not (is_lagging or 2 * waited > report.requests):
         return None
     most = report.settings.connections
     return (
-        f"{counted(report.connections.waited, 'request')} waited for one of our own connections; "
+        f"{counted(waited, 'request')} waited for one of our own connections; "
         + (f"raise --connections above {most:,}" if most else "add --processes or --workers")
     )
 

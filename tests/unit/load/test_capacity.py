@@ -23,7 +23,7 @@ class OneAtATime:
         rate, duration_s = job["plan"]["rate"], job["plan"]["duration_s"]
         due = np.arange(int(rate * duration_s)) / rate
         done = due * max(1, rate / SERVED) + 1 / SERVED
-        samples = np.column_stack([due, due, done, 0 * due, 0 * due]).tobytes()
+        samples = np.column_stack([due, due, done, *[0 * due] * 4]).tobytes()
         receive(Progress("one", samples, measured_s=duration_s, final=True))
         return False
 
@@ -91,7 +91,7 @@ def refusing_above(rate, status):
     def run(self, job, receive):
         if job["plan"]["rate"] < rate:
             return served(self, job, receive)
-        samples = np.tile([0, 0, 0.01, 0, Outcome.ERROR_REPLY], 100).tobytes()
+        samples = np.tile([0, 0, 0.01, 0, Outcome.ERROR_REPLY, 0, 0], 100).tobytes()
         errors = {f"HTTP {status}": (100, f"HTTP {status}")}
         receive(Progress("one", samples, errors, measured_s=1, final=True))
         return False

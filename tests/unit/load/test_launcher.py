@@ -95,7 +95,7 @@ def test_a_stalled_server_is_still_sent_every_request(load, tmp_path, protocol):
         return front.answer(call)
 
     with fake_server(tmp_path, protocols=[protocol], wrap=front) as fake:
-        report = load(fake.target, front.then(frozen), connections=2, objectives=("p50<200ms",))
+        report = load(fake.target, front.then(frozen), objectives=("p50<200ms",))
     assert (report.verdict, report.verified) == ("fail", 30), report.reason
     assert report.latency_ms.p50 > 800
 
@@ -106,7 +106,7 @@ def test_timeouts_stay_in_the_counts_and_percentiles(load, tmp_path, protocol, c
     front, over = Front(), threading.Event()
     with fake_server(tmp_path, protocols=[protocol], wrap=front) as fake:
         hang = front.then(lambda call: over.wait(30) and front.answer(call))
-        report = load(fake.target, hang, client=client, timeout_s=0.4, connections=3)
+        report = load(fake.target, hang, client=client, timeout_s=0.4)
         over.set()
     assert (report.verdict, report.requests, report.errors) == ("fail", 30, 30)
     assert report.latency_ms.p50 >= 399
@@ -191,7 +191,9 @@ def test_messages_of_several_megabytes_travel_both_ways(load, tmp_path, protocol
         (tmp_path / "big.jsonl").write_text(json.dumps(row))
         data = type(fake.target.data[0])(file=tmp_path / "big.jsonl")
         report = load(fake.target.model_copy(update={"data": (data,)}), front.then(bulky), rate=20)
-    assert (report.verdict, report.verified, report.checked_against) == ("pass", 6, "self")
+    assert (report.verdict, report.verified, report.checked_against) == ("pass", 6, "self"), (
+        report.reason
+    )
     assert min(sizes) > 3 * 2**20
 
 

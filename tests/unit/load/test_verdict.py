@@ -96,7 +96,7 @@ def test_failures_and_unfinished_requests_stay_in_the_percentiles(judged):
 def test_the_stalling_server_comes_out_as_the_arithmetic_says(judged):
     due = np.arange(4000) / 200
     done = np.where(due % 5 >= 4, np.floor(due) + 1, due)
-    samples = np.column_stack([due, due, done, 0 * due, 0 * due])
+    samples = np.column_stack([due, due, done, *[0 * due] * 4])
     halves = (worker(samples[n::2], name=str(n), measured_s=20) for n in range(2))
     report = judged([], *halves)
     latency = report.latency_ms
@@ -138,7 +138,7 @@ def test_replies_that_only_we_cannot_read_are_not_silence(judged, stock_fails, v
 @pytest.mark.parametrize(("slope", "delay_s", "behind"), [(1.25, 0, True), (1, 2, False)])
 def test_a_growing_queue_is_told_from_a_steady_delay(judged, slope, delay_s, behind):
     due = np.arange(500) / 100
-    samples = np.column_stack([due, due, due * slope + delay_s, 0 * due, 0 * due])
+    samples = np.column_stack([due, due, due * slope + delay_s, *[0 * due] * 4])
     report = judged(["p50<9s"], worker(samples, measured_s=5))
     assert ("answered only 80 of 100" in report.reason, report.verdict) == (behind, "pass")
     assert ("answered only" in report.reason) == behind
@@ -167,7 +167,7 @@ def test_noise_is_not_taken_for_a_trend(delay, states):
 
 def test_the_generators_own_backlog_is_not_the_servers_queue(judged):
     due = np.arange(500) / 100
-    samples = np.column_stack([due, due * 1.5, due * 1.5 + 0.01, 0 * due, 0 * due])
+    samples = np.column_stack([due, due * 1.5, due * 1.5 + 0.01, *[0 * due] * 4])
     assert judged([], worker(samples, measured_s=5)).queue.state == "steady"
 
 
