@@ -181,9 +181,8 @@ def _held_up_by_connections(report: LoadReport) -> str | None:
     if not waited or not (is_lagging or 2 * waited > report.requests):
         return None
     most = report.settings.connections
-    return (
-        f"{counted(waited, 'request')} waited for one of our own connections; "
-        + (f"raise --connections above {most:,}" if most else "add --processes or --workers")
+    return f"{counted(waited, 'request')} waited for one of our own connections; " + (
+        f"raise --connections above {most:,}" if most else "add --processes or --workers"
     )
 
 

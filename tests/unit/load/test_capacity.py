@@ -19,7 +19,7 @@ SERVED = 130
 class OneAtATime:
     """Stands in for the launcher, before a server that takes SERVED requests a second."""
 
-    def run(self, job, receive):
+    def run(self, job, receive, more):
         rate, duration_s = job["plan"]["rate"], job["plan"]["duration_s"]
         due = np.arange(int(rate * duration_s)) / rate
         done = due * max(1, rate / SERVED) + 1 / SERVED
@@ -77,7 +77,9 @@ def test_the_terminal_names_the_cause_of_a_miss(target, capsys):
 def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):
     run = OneAtATime.run
     monkeypatch.setattr(
-        OneAtATime, "run", lambda self, job, hear: hear(Progress("two")) or run(self, job, hear)
+        OneAtATime,
+        "run",
+        lambda self, job, hear, more: hear(Progress("two")) or run(self, job, hear),
     )
     report = find_capacity([target], Plan(objectives=("p50<1s",)), batches=[1, 2])
     assert (report.verdict, len(report.steps)) == ("inconclusive", 1)
@@ -88,9 +90,9 @@ def refusing_above(rate, status):
     """A launcher's `run` whose requests all get `status` from this rate on."""
     served = OneAtATime.run
 
-    def run(self, job, receive):
+    def run(self, job, receive, more):
         if job["plan"]["rate"] < rate:
-            return served(self, job, receive)
+            return served(self, job, receive, more)
         samples = np.tile([0, 0, 0.01, 0, Outcome.ERROR_REPLY, 0, 0], 100).tobytes()
         errors = {f"HTTP {status}": (100, f"HTTP {status}")}
         receive(Progress("one", samples, errors, measured_s=1, final=True))

@@ -187,8 +187,8 @@ def test_messages_of_several_megabytes_travel_both_ways(load, tmp_path, protocol
         return Reply(200, iter([reply.body, b" " * 2**22]))
 
     with fake_server(tmp_path, protocols=[protocol], wrap=front) as fake:
-        row = {"size": 1.5, "age": 30, "city": "x" * 3 * 2**20}
-        (tmp_path / "big.jsonl").write_text(json.dumps(row))
+        rows = [{"size": size, "age": 30, "city": "x" * 3 * 2**20} for size in (1.5, 2.5)]
+        (tmp_path / "big.jsonl").write_text("\n".join(map(json.dumps, rows)))
         data = type(fake.target.data[0])(file=tmp_path / "big.jsonl")
         report = load(fake.target.model_copy(update={"data": (data,)}), front.then(bulky), rate=20)
     assert (report.verdict, report.verified, report.checked_against) == ("pass", 6, "self"), (
