@@ -1,5 +1,7 @@
 """Which output the expected answers stand for, and why it may not match them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from harness.clients.advice import read_as_numbers, rounding_advice, saved_as_text
@@ -9,6 +11,8 @@ from harness.rows import Answers, Array, find_name
 from harness.target.model import Tolerance
 
 _COLUMNS_TO_TRY = 100
+_FEW = 0.25
+"""Under this share of differing rows, those rows are in doubt rather than the output."""
 _SAME_DIRECTION = Tolerance(min_cosine=0.99)
 
 
@@ -34,8 +38,12 @@ def output_meant(expected: Answers, answers: Answers) -> Answers:
             return answers
         answers, columns = {}, {n: a for n, a in columns.items() if n.startswith(f"{namesake}[")}
     candidates = [{name: array} for name, array in (answers | columns).items()]
-    exact = (each for each in candidates if compare(expected, each).same)
-    return next(exact, None) or next((each for each in candidates if is_near(expected, each)), {})
+    tests: list[Callable[[Answers], bool]] = [
+        lambda each: compare(expected, each).same,
+        lambda each: is_near(expected, each),
+        lambda each: bool(compare(expected, each).differs.mean() < _FEW),
+    ]
+    return next((each for test in tests for each in candidates if test(each)), {})
 
 
 def likely_cause(rows: Dataset, answers: Answers, tolerance: Tolerance) -> str:
@@ -50,6 +58,9 @@ def likely_cause(rows: Dataset, answers: Answers, tolerance: Tolerance) -> str:
         return "`expected` may hold another output, or a part of one; say which under `outputs`"
     if len(rows) > 1 and np.array_equal(comparison.differs, rows.rows.incomplete()):
         return "only rows with a missing value differ; see [missing] for what is sent in its place"
+    if comparison.differs.mean() < _FEW:
+        worst = rows.row_name(comparison.worst[0])
+        return f"most rows match, so the file may be wrong in the others, such as {worst}"
     received = answering(expected, answers)
     if len(expected) == len(received) == 1:
         ours, theirs = (per_row(*each.values()) for each in (expected, received))

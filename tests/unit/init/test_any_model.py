@@ -155,6 +155,16 @@ def test_large_rows_get_the_limit_that_the_server_showed(config):
     assert written()["max_batch"] == 3
 
 
+def test_a_limit_on_bytes_is_met_by_the_largest_row():
+    server = Strict(MODELS["tagger"], ())
+    rows = save("rows.jsonl", [{"ids": [1]}, {"ids": [2] * 500}])
+    with http_server(
+        lambda call: Reply(413) if len(call.body) > 9000 else server.rest(call)
+    ) as url:
+        init(url, "--model", "risk", *rows)
+    assert written()["max_batch"] == 2
+
+
 def test_parameters_that_cannot_be_guessed_are_asked_for():
     class Sequences(Strict):
         def _predict(self, request):
@@ -209,6 +219,7 @@ def test_an_output_is_named_as_replies_spell_it():
         ((), lambda x: 0.625 - x, "in another order"),
         ((), lambda x: int(x > 0.3), "--label"),
         ((), lambda x: round(x, 2), "set atol = 0.01"),
+        ((), lambda x: x if x != 0.25 else 0.9, "such as row 3"),
         ((), lambda x: x * 3, "another version of the model"),
         (("reversed",), lambda x: x, "mixes up the rows of a batch"),
     ],
@@ -240,6 +251,14 @@ def test_a_folder_is_sent_as_bytes(declared):
     with served(checksums(*declared)) as server:
         init(*server, "--data", "pictures")
         assert [each["y"].item() for each in answers()] == list(map(zlib.crc32, contents))
+
+
+def test_a_folder_of_text_reaches_a_server_that_takes_only_json():
+    Path("notes").mkdir()
+    Path("notes/a.txt").write_text("good")
+    with undescribed(lambda r: {"y": np.array([len(t) for t in r["inputs"][0]["data"]])}) as url:
+        init(url, "--model", "m", "--data", "notes")
+        assert answers()[0]["y"] == 4
 
 
 def test_a_model_that_wants_pixels_is_not_sent_files():
