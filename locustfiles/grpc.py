@@ -1,7 +1,7 @@
 """Real rows over gRPC, Seldon or V2, with every answer checked. See `locust -f grpc.py --help`."""
 
 # Importing this first also gives the name `grpc` back to grpcio, which this file hides.
-from harness.load.generator.users import ModelUser
+from harness.locust import ModelUser
 
 
 class GrpcUser(ModelUser):

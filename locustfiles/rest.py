@@ -1,6 +1,6 @@
 """Real rows over HTTP, with every answer checked. See `locust -f rest.py --help`."""
 
-from harness.load.generator.users import ModelUser
+from harness.locust import ModelUser
 
 
 class RestUser(ModelUser):

@@ -82,6 +82,16 @@ class Launcher:
 
         `more` yields the rest of the pool, which is passed on while the load runs.
         """
+        parts = ((0, requests) for requests in more)
+        return self.run_together([job], lambda _, progress: receive(progress), parts)
+
+    def run_together(
+        self,
+        jobs: list[dict[str, Any]],
+        receive: Callable[[int, Progress], None],
+        more: Iterable[tuple[int, object]],
+    ) -> bool:
+        """As `run`, for several jobs at once. Reports and parts come with their job's number."""
         failures: list[BaseException] = []
         over, begun, sending = threading.Event(), threading.Event(), threading.Event()
 
@@ -93,9 +103,10 @@ class Launcher:
                     if kind == "error":
                         raise HarnessError(content)
                     begun.set()
-                    if content["wall_s"]:
+                    number, progress = content[0], Progress(**content[1])
+                    if progress.wall_s:
                         sending.set()
-                    receive(Progress(**content))
+                    receive(number, progress)
                 raise HarnessError(f"the load generator ended unexpectedly{self._last_words()}")
             except BaseException as error:
                 failures.append(error)
@@ -106,10 +117,10 @@ class Launcher:
         threading.Thread(target=listen, daemon=True).start()
         interrupted = False
         try:
-            self._tell("job", job)
+            self._tell("jobs", jobs)
             sending.wait()
-            for requests in more:
-                self._tell("more", requests)
+            for part in more:
+                self._tell("more", part)
                 if over.is_set():
                     break
             over.wait()

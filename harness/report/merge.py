@@ -1,7 +1,7 @@
 """The reports of a CI matrix as one. A part that is missing or broken is an error."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness._util.report_folder import REPORT_JSON, reports_at
@@ -31,6 +31,11 @@ def gather(paths: Sequence[Path], expected: int | None, output: Path | None) -> 
         reason = f"expected {counted(expected, 'report')}, but found {len(files)}"
         parts.append(Part(source="--expect", verdict=Verdict.ERROR, reason=reason))
     return _merged(reports, parts)
+
+
+def combine(reports: Mapping[str, AnyReport]) -> Report:
+    """The parts of one run, by name, as one report."""
+    return _merged(dict(reports), [_part(name, report) for name, report in reports.items()])
 
 
 def _part(source: str, report: Report) -> Part:

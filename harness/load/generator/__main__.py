@@ -44,9 +44,9 @@ def take_orders(obey: Callable[[str, Any], None]) -> None:
 
 
 def conduct(environment: Environment, expected: int, children: list[Any]) -> None:
-    master = Master(environment, lambda progress: answer("progress", progress.pack()))
+    master = Master(environment, lambda job, progress: answer("progress", (job, progress.pack())))
 
-    def run(job: dict[str, Any]) -> None:
+    def run(jobs: list[dict[str, Any]]) -> None:
         deadline = monotonic() + _JOIN_WITHIN_S
         while (present := len(master.workers())) < expected:
             if any(child.poll() is not None for child in children):
@@ -56,15 +56,15 @@ def conduct(environment: Environment, expected: int, children: list[Any]) -> Non
             gevent.sleep(0.05)
         if isinstance(environment.runner, MasterRunner):
             gevent.sleep(0.2)  # a worker is listed a moment before it can take a job
-        master.begin(job)
+        master.begin(jobs)
         master.join()
         return answer("done", None)
 
     def obey(kind: str, content: Any) -> None:
-        if kind == "job":
+        if kind == "jobs":
             gevent.spawn(run, content).link_exception(lambda _: os._exit(1))
         elif kind == "more":
-            master.extend(content)
+            master.extend(*content)
         else:
             master.stop(wait=False)
 

@@ -56,4 +56,5 @@ class Feedback:
             response_time=(monotonic() - started) * 1000,
             response_length=0,
             exception=failure,
+            is_ours=True,
         )

@@ -1,5 +1,6 @@
 """The Locust master's side: shares a job out, and gathers what comes back."""
 
+import itertools
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -8,40 +9,45 @@ import gevent
 from locust.env import Environment
 from locust.runners import STATE_MISSING, MasterRunner
 
-from harness.load.generator.worker import JOB, MORE, PROGRESS, STOP
+from harness.load.generator.worker import JOB, MORE, PROGRESS, READY, START, STOP
 from harness.load.messages import Progress
 
 _LOST_AFTER_S = 10.0
 
 
 class Master:
-    def __init__(self, environment: Environment, receive: Callable[[Progress], None]) -> None:
+    def __init__(self, environment: Environment, receive: Callable[[int, Progress], None]) -> None:
+        """`receive` gets the number of a job, and a worker's report on it."""
         runner: Any = environment.runner
         self._runner = runner
         self._receive = receive
-        self._heard_at: dict[str, float] = {}
-        """When each unfinished worker last reported."""
-        self._runner.register_message(PROGRESS, lambda msg, **_: self._hear(Progress(**msg.data)))
+        self._heard_at: dict[tuple[str, int], float] = {}
+        """When each worker last reported on each job that it has not finished."""
+        self._preparing: set[str] = set()
+        runner.register_message(READY, lambda msg, **_: self._note_ready(msg.data["name"]))
+        runner.register_message(PROGRESS, lambda msg, **_: self._hear(**msg.data))
 
     def workers(self) -> list[str]:
         if not isinstance(self._runner, MasterRunner):
             return ["local"]
         return [node.id for node in self._runner.clients.all if node.state != STATE_MISSING]
 
-    def begin(self, job: dict[str, Any]) -> None:
+    def begin(self, jobs: list[dict[str, Any]]) -> None:
+        """Every worker takes a share of every job, and they all run at once."""
         workers = self.workers()
-        setup_s = job["plan"]["timeout_s"] or job["target"]["timeout"]
-        for name in workers:
-            self._heard_at[name] = monotonic() + setup_s
-            self._receive(Progress(name))  # a worker that never reports then counts as lost
+        self._preparing = set(workers)
+        setup_s = max(job["plan"]["timeout_s"] or job["target"]["timeout"] for job in jobs)
+        for name, job in itertools.product(workers, range(len(jobs))):
+            self._heard_at[name, job] = monotonic() + setup_s
+            self._receive(job, Progress(name))  # a worker that never reports then counts as lost
         for number, name in enumerate(workers):
-            order = {"name": name, "job": job, "share": (number, len(workers))}
+            order = {"name": name, "jobs": jobs, "share": (number, len(workers))}
             self._runner.send_message(JOB, order, client_id=name)
 
-    def extend(self, requests: list[Any]) -> None:
-        """Adds to the pool of the job that is under way."""
-        for name in list(self._heard_at):
-            self._runner.send_message(MORE, requests, client_id=name)
+    def extend(self, job: int, requests: list[Any]) -> None:
+        """Adds to the pool of a job that is under way."""
+        for name in [name for name, number in self._heard_at if number == job]:
+            self._runner.send_message(MORE, {"job": job, "packed": requests}, client_id=name)
 
     def stop(self, *, wait: bool) -> None:
         self._runner.send_message(STOP, {"wait": wait})
@@ -52,17 +58,32 @@ class Master:
             before = monotonic()
             gevent.sleep(0.02)
             paused_s = monotonic() - before  # a stall of the master is no worker's silence
-            for name in list(self._heard_at):
-                self._heard_at[name] += paused_s if paused_s > 1 else 0
-                if monotonic() - self._heard_at[name] > _LOST_AFTER_S:
-                    del self._heard_at[name]
+            for key in self._heard_at:
+                self._heard_at[key] += paused_s if paused_s > 1 else 0
+            silent = [key for key, at in self._heard_at.items() if monotonic() - at > _LOST_AFTER_S]
+            # One that is ready has nothing to say until the others are.
+            lost = [key for key in silent if not self._preparing or key[0] in self._preparing]
+            for key in lost:
+                del self._heard_at[key]
+            for name, _ in lost:
+                self._note_ready(name)
 
-    def _hear(self, progress: Progress) -> None:
-        if progress.worker not in self._heard_at:  # given up for lost, or from an earlier job
+    def _note_ready(self, name: str) -> None:
+        """A large pool reaches some workers later than others, and a spike needs them in step."""
+        if name in self._preparing:
+            self._preparing.remove(name)
+            if not self._preparing:
+                self._heard_at = {key: max(at, monotonic()) for key, at in self._heard_at.items()}
+                self._runner.send_message(START, {})
+
+    def _hear(self, job: int, fields: dict[str, Any]) -> None:
+        progress = Progress(**fields)
+        key = progress.worker, job
+        if key not in self._heard_at:  # given up for lost, or from an earlier job
             return
-        self._heard_at[progress.worker] = monotonic()
-        self._receive(progress)
+        self._heard_at[key] = monotonic()
+        self._receive(job, progress)
         if progress.final:
-            self._heard_at.pop(progress.worker, None)
+            self._heard_at.pop(key, None)
         if progress.fault:
             self.stop(wait=False)

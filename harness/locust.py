@@ -1,0 +1,5 @@
+"""For your own locustfiles. As with Locust itself, importing this monkey-patches the process."""
+
+from harness.load.generator.users import ModelUser
+
+__all__ = ["ModelUser"]
