@@ -109,7 +109,7 @@ TRAITS: dict[Protocol, Traits] = {
     "json": Traits(
         family="json",
         transport="http",
-        client="harness.clients.json:JsonClient",
+        client="harness.clients.json:AnyShapeClient",
         encodings=("records", "list", "split", "dict", "index", "values", "record", "row"),
         optional_encodings=("list", "split", "dict", "index", "values", "record", "row"),
         one_row_encodings=("record", "row"),

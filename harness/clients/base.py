@@ -279,6 +279,14 @@ class Client(ABC):
         for encoding in self.endpoint.traits.encodings:
             yield Draft(endpoint={"encodings": [encoding]})
 
+    def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
+        """Keys that a refusal of these rows points to."""
+        return iter(())
+
+    def other_routes(self) -> list[str]:
+        """The routes that the server says take a POST, to name if the given one does not."""
+        return []
+
     def outputs_on_request(self, answered: Sequence[str]) -> list[str]:
         """Outputs that a reply may hold only if the request names them."""
         return []

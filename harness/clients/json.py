@@ -1,14 +1,15 @@
 """Any JSON server. The endpoint says where the rows go and where the answers are."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import orjson
 
 from harness import payloads, replies
+from harness.clients import json_shapes
 from harness.clients.base import Client
-from harness.clients.discovery import Route
+from harness.clients.discovery import Description, Draft, Inquiry, Match, Route
 from harness.clients.transport.exchange import Request, Response
 from harness.codecs import envelope, outputs, strict_json
 from harness.codecs.outputs import UNNAMED, Prediction
@@ -22,6 +23,8 @@ Labels = Sequence[str | int]
 
 
 class JsonClient(Client):
+    """What every JSON protocol shares."""
+
     has_usual_encoding = False
     presets: ClassVar[Mapping[str, tuple[str, str]]] = {}
     """For a protocol that fixes them: each encoding's key in the request, and its layout."""
@@ -29,10 +32,6 @@ class JsonClient(Client):
     """Whether a reply may hold the bare NaN and Infinity that JSON itself lacks."""
     answers_bare: ClassVar[bool] = True
     """Whether a server that takes one row may leave the list or frame out of its reply."""
-
-    @classmethod
-    def routes(cls, path: str) -> list[Route]:
-        return []
 
     @property
     def path(self) -> str:
@@ -114,3 +113,42 @@ class JsonClient(Client):
     @property
     def _column_name(self) -> str:
         return (self.endpoint.reply_path or "").rpartition(".")[2] or "predictions"
+
+
+class AnyShapeClient(JsonClient):
+    """The `json` protocol, whose shape `init` has to find."""
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        return [Route(path, Match.LAST_RESORT)]
+
+    def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
+        page = self._openapi()
+        ready = page.ready_route()
+        has_ready = ready and self.send(Request(ready, method="GET")).ok
+        for shape in [*page.shapes(self.path, data.rows.names), *json_shapes.USUAL]:
+            yield _draft(shape) | Draft(endpoint={"ready_path": ready} if has_ready else {})
+
+    def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
+        try:
+            document = self.document(refusal)
+        except MalformedReply:
+            return
+        yield from map(_draft, json_shapes.from_validation_error(document, data.rows.names))
+
+    def other_routes(self) -> list[str]:
+        return [route for route in self._openapi().routes("post") if route != self.path]
+
+    def _openapi(self) -> json_shapes.OpenApi:
+        """The page nearest to the route, since an ingress may have put a prefix before both."""
+        inquiry, prefix = Inquiry("", ""), self.address.prefix
+        while True:
+            request = Request(f"{prefix}/openapi.json{self.address.query}", method="GET")
+            if (page := json_shapes.OpenApi(inquiry.ask(self, request), prefix)) or not prefix:
+                return page
+            prefix = prefix.rpartition("/")[0]
+
+
+def _draft(shape: json_shapes.Shape) -> Draft:
+    path = {"request_path": shape.request_path} if shape.request_path else {}
+    return Draft(endpoint={"encodings": [shape.encoding]} | path)

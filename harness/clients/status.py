@@ -21,6 +21,8 @@ NO_SUCH_CALL: frozenset[Status] = NOT_FOUND | {405, "UNIMPLEMENTED"}
 REDIRECTED = frozenset[Status]({301, 302, 303, 307, 308})
 CREDENTIALS_REFUSED: frozenset[Status] = UNAUTHORIZED | REDIRECTED
 """What a server that took our credentials answers once they expire. A redirect leads to a login."""
+NOT_ABOUT_THE_ROWS: frozenset[Status] = NO_SUCH_CALL | TRANSIENT | CREDENTIALS_REFUSED
+"""Other rows, or another layout of them, would get the same."""
 INVALID = frozenset[Status]({400, 422, "INVALID_ARGUMENT", "OUT_OF_RANGE"})
 TOO_LARGE = frozenset[Status]({413})
 """gRPC has no code of its own for this, so ask with `has_status`."""

@@ -1,17 +1,23 @@
 """KServe's V1 protocol, which is TensorFlow Serving's REST API."""
 
 import base64
+import re
 from typing import Any, ClassVar
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from harness import payloads
-from harness._util.text import glimpse
+from harness._util.text import glimpse, sanitize
+from harness.clients.discovery import Description, Inquiry, Match, Route
 from harness.clients.json import JsonClient, Labels
 from harness.clients.transport.exchange import Response
 from harness.codecs.outputs import Prediction
 from harness.codecs.tensors import as_text_array
-from harness.errors import MalformedReply
+from harness.errors import HarnessError, MalformedReply
 from harness.rows import Rows
+
+_OWN_ROUTE = re.compile(
+    r"/v1/models(?:/(?P<model>[^/:]+)(?:/versions/(?P<version>[^/:]+))?(?::predict)?)?$"
+)
 
 
 class V1RestClient(JsonClient):
@@ -22,6 +28,30 @@ class V1RestClient(JsonClient):
         "inputs": ("inputs", "inputs"),
     }
     reads_nan = True
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        path = path.rstrip("/")
+        if not (own := _OWN_ROUTE.search(path)):
+            return [Route(path)]
+        named = {key: unquote(part) for key, part in own.groupdict().items() if part}
+        return [Route(path[: own.start()], Match.OWN_ROUTE, target_keys=named)]
+
+    def describe(self, inquiry: Inquiry) -> Description | None:
+        models = (
+            [inquiry.model]
+            if inquiry.model
+            else listed_models(inquiry.ask(self, self.get("/v1/models")))
+        )
+        if not models:
+            return None
+        route = self.model_route(None if inquiry.model else models[0])
+        if says_ready(inquiry.ask(self, self.get(route))) is None:
+            return None
+        if len(models) > 1:
+            hosted = sanitize(", ".join(models))
+            raise HarnessError(f"{inquiry.url} speaks V1 and hosts {hosted}; name one with --model")
+        return Description(models[0])
 
     def model_route(self, model: str | None = None) -> str:
         """The route of the target's model and version, or of another model."""

@@ -1,6 +1,7 @@
 """Asks an address what it is, with read-only calls."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from harness.clients import connect
 from harness.clients.discovery import Description, Inquiry
@@ -40,9 +41,9 @@ class Finder:
         """The endpoints whose transport may still answer."""
         return (each for each in self._endpoints if _transport(each) not in self._silent)
 
-    def identify(self) -> Found | None:
-        """The first candidate that answers with its protocol's metadata."""
-        for endpoint in self.candidates():
+    def identify(self, besides: str = "") -> Found | None:
+        """The first candidate that answers with its protocol's metadata, `besides` one protocol."""
+        for endpoint in (each for each in self.candidates() if each["protocol"] != besides):
             try:
                 with connect(make_target(self._target | {"endpoints": [endpoint]})) as client:
                     if description := client.describe(self._inquiry):
@@ -55,6 +56,15 @@ class Finder:
         if not any(self.candidates()):
             raise self.failure("")
         return None
+
+    def other_routes(self) -> list[str]:
+        """They are only named, since a POST to a route that was not given could do anything."""
+        routes: list[str] = []
+        for endpoint in self.candidates():
+            target = make_target(self._target | {"endpoints": [endpoint]})
+            with suppress(CallError), connect(target) as client:
+                routes += client.other_routes()
+        return routes
 
     def failure(self, otherwise: str) -> HarnessError:
         """The likeliest reason that no protocol was found."""

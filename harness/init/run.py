@@ -4,11 +4,12 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness._util.atomic import replacing
-from harness._util.text import counted
+from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
 from harness.clients import client_class
 from harness.clients.discovery import Description, Draft
@@ -117,7 +118,10 @@ class _Findings:
                 if isinstance(error, CallError) and wants_credentials(error):
                     url = finder.url  # Its metadata may be open although predictions are not.
                     raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
-                self.problems.append((found[0], error))
+                if other := _other_protocol(finder, found, draft, error):
+                    found, trial = other
+                else:
+                    self.problems.append((found[0], error))
         endpoint = dict(trial.draft.endpoint if trial else found[0])
         if twins := sum(other["protocol"] == endpoint["protocol"] for other in self.endpoints):
             endpoint["name"] = f"{endpoint['protocol']}-{twins + 1}"
@@ -190,6 +194,18 @@ def _data_table(wishes: Wishes, model: Description, scratch: Path) -> tuple[Keys
     return data, about
 
 
+def _other_protocol(
+    finder: Finder, found: Found, draft: Draft, error: Exception
+) -> tuple[Found, Trial] | None:
+    """A server may answer the metadata calls of a protocol in which its model cannot predict."""
+    if not isinstance(error, Refused) or has_status(error, TRANSIENT):
+        return None
+    with suppress(CallError, HarnessError):
+        if other := finder.identify(besides=found[0]["protocol"]):
+            return other, try_rows(replace(draft, endpoint=other[0]), other[1])
+    return None
+
+
 def _find_by_predicting(finder: Finder, draft: Draft) -> tuple[Found, Trial]:
     if not draft.data:
         raise finder.failure(
@@ -210,6 +226,10 @@ def _find_by_predicting(finder: Finder, draft: Draft) -> tuple[Found, Trial]:
             if isinstance(error, Refused):
                 finder.refusals[endpoint["protocol"]] = error
     listing = "".join(f"\n  as {protocol}: {why}" for protocol, why in attempts.items())
+    if routes := finder.other_routes():
+        listing += (
+            f"\n  It lists these routes; give the one that predicts: {sanitize(', '.join(routes))}"
+        )
     raise finder.failure(f" that answers these rows{listing}")
 
 

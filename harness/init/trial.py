@@ -1,6 +1,6 @@
 """Sends a few rows, to learn what a target file must say for them to be answered.
 
-Every trial request of `harness init` is made here. The clients supply the guesses.
+Every trial request of `harness init` is made here or in `envelope`. The clients supply the guesses.
 """
 
 import hashlib
@@ -31,6 +31,7 @@ from harness.errors import (
     WrongRowCount,
 )
 from harness.init.columns import other_readings
+from harness.init.envelope import NoShape, find_envelope
 from harness.init.mismatch import is_near, output_meant
 from harness.rows import Answers, find_name, row_bytes
 from harness.target.data import Data
@@ -40,7 +41,6 @@ _ROWS_TO_CHOOSE_FROM = 256
 _ROWS_ALONE = 8
 _BUDGET_S = 10.0
 """For the rows that are sent alone. A slow model gets fewer of them."""
-_NOT_ABOUT_THE_ROWS = status.TRANSIENT | status.CREDENTIALS_REFUSED
 _MISFITS = (Refused, MalformedReply, CannotEncode, TargetError, DataError)
 
 
@@ -134,7 +134,7 @@ class _Search:
                 is_absent = status.has_status(error, status.NO_SUCH_CALL) and not any(
                     isinstance(problem, CallError) for problem in self.problems
                 )
-                if is_absent or status.has_status(error, _NOT_ABOUT_THE_ROWS):
+                if is_absent or status.has_status(error, status.NOT_ABOUT_THE_ROWS):
                     raise
                 self.problems.append(error)
         return None
@@ -147,7 +147,9 @@ class _Search:
                 with self._connected(laid_out) as (client, data):
                     self.names = self.names or data.rows.names
                     guesses = list(client.guesses(self.about, data))
-            except DataError as error:
+                    if "request_path" in client.endpoint.traits.envelope_keys:
+                        guesses = [find_envelope(laid_out, guesses, data)]
+            except (DataError, NoShape) as error:
                 self.problems.append(error)
                 continue
             yield from (laid_out | guess for guess in guesses)
@@ -214,7 +216,7 @@ def _ask_alone(client: Client, rows: Dataset, encoding: str) -> Iterator[Predict
         try:
             yield _ask(client, row, encoding)
         except Refused as refusal:
-            if not place or status.has_status(refusal, _NOT_ABOUT_THE_ROWS):
+            if not place or status.has_status(refusal, status.NOT_ABOUT_THE_ROWS):
                 raise
             advice = (
                 "; it has a missing value, so see [missing]" if row.rows.incomplete()[0] else ""
@@ -252,7 +254,7 @@ def _per_row_in_batch(client: Client, batch: Dataset, encoding: str, names: list
         kept = [name for name in found if name in names and found[name].shape[:1] == (len(batch),)]
         client.select(prediction, client.target.outputs or {n: n for n in kept}, len(batch))
     except (Refused, WrongRowCount) as error:
-        if status.has_status(error, _NOT_ABOUT_THE_ROWS):
+        if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
             raise
         raise BatchFailed(
             f"it answers one row, but not {len(batch)} together: {error}; if it is meant to take "

@@ -82,6 +82,11 @@ def _load(word: str, url: str | None, model: str | None, endpoints: Sequence[str
 
     if word and Path(word).is_dir():
         raise TargetError(f"{word} is a folder, and only one target fits here; name a file in it")
+    if "://" in word:  # It is not quoted, since it may hold a secret.
+        raise TargetError(
+            "that is an address, and a target file is needed; "
+            "write one with `harness init URL --data rows.csv`"
+        )
     if not (os.sep in word or Path(word).suffix or Path(word).is_file()):
         raise TargetError(
             f"{word!r} is neither a reference server ({', '.join(server_names())}) "

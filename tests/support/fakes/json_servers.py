@@ -42,7 +42,7 @@ class Mlflow(_Server):
         if call.method == "GET":
             pages = {"/ping": b"\n", "/health": b"\n", "/version": b"3.1.0"}
             if call.path not in pages or self.has(f"no_{call.path[1:]}"):
-                return Reply(404)
+                return Reply(405 if call.path == "/invocations" else 404)
             return Reply(200, b"" if self.has("blank_version") else pages[call.path])
         if call.path != "/invocations":
             return Reply(404)
