@@ -2,7 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from harness.errors import CallError, MalformedReply, too_large
@@ -11,6 +11,10 @@ C = TypeVar("C")
 Reply: TypeAlias = tuple[bytes, dict[bytes, bytes]]
 """A successful reply's body, and its headers by lower-case name. A class would be slower."""
 Result: TypeAlias = Reply | Exception
+Parts: TypeAlias = Sequence[bytes | memoryview]
+"""Bytes to send one after another. A large body stays a part of its own, so it is never copied."""
+JOINED_BYTES = 16_384
+"""Up to this size, copying a body costs less than sending it as a separate part."""
 
 
 def as_reply(body: bytes, headers: Mapping[str, str]) -> Reply:
@@ -49,8 +53,12 @@ class Wire(ABC, Generic[C]):
         """Begin a call, with a message from the protocol's `encode`."""
 
     @abstractmethod
-    def take(self) -> bytes:
+    def take_parts(self) -> Parts:
         """The next bytes to send, if any."""
+
+    def take(self) -> bytes:
+        """The same, in one piece."""
+        return b"".join(self.take_parts())
 
     @abstractmethod
     def feed(self, data: bytes) -> None:

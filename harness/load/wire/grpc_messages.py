@@ -2,12 +2,16 @@
 
 import struct
 from collections.abc import Mapping
+from typing import TypeAlias
 from urllib.parse import unquote_to_bytes
 
 from harness._util.text import sanitize
 from harness.errors import Refused
-from harness.load.wire.base import ProtocolError, Result, inflate
+from harness.load.wire.base import JOINED_BYTES, ProtocolError, Result, inflate
 from harness.load.wire.header_blocks import header_block
+
+Message: TypeAlias = tuple[bytes, bytes, memoryview | None]
+"""A header block, the start of the framed message, and the rest of it if it is large."""
 
 _PREFIX = struct.Struct(">BI")
 _CODES = (
@@ -20,11 +24,13 @@ _CODE_NAMES = {b"%d" % number: name for number, name in enumerate(_CODES)}
 
 def encode(
     scheme: str, authority: str, path: str, metadata: Mapping[str, str], body: bytes
-) -> tuple[bytes, bytes]:
-    """A header block and a framed message, which any stream of any connection can send."""
+) -> Message:
+    """A request that any stream of any connection can send."""
     fields = {":method": "POST", ":scheme": scheme, ":path": path, ":authority": authority}
     fields |= {"content-type": "application/grpc", "te": "trailers", **metadata}
-    return header_block(tuple(fields.items())), _PREFIX.pack(0, len(body)) + body
+    joined = JOINED_BYTES - _PREFIX.size
+    start, rest = _PREFIX.pack(0, len(body)) + body[:joined], memoryview(body)[joined:]
+    return header_block(tuple(fields.items())), start, rest or None
 
 
 def read(

@@ -7,15 +7,16 @@ import httptools
 
 from harness._util.text import sanitize
 from harness.errors import Refused, too_large
-from harness.load.wire.base import C, ProtocolError, Wire, inflate
+from harness.load.wire.base import JOINED_BYTES, C, Parts, ProtocolError, Wire, inflate
 
 _HEAD_BYTES = 2**20
 
 
-def encode(authority: str, path: str, headers: Mapping[str, str], body: bytes) -> bytes:
+def encode(authority: str, path: str, headers: Mapping[str, str], body: bytes) -> Parts:
     fields = {"host": authority, "accept-encoding": "identity", **headers}
     lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-    return f"POST {path} HTTP/1.1\r\n{lines}content-length: {len(body)}\r\n\r\n".encode() + body
+    head = f"POST {path} HTTP/1.1\r\n{lines}content-length: {len(body)}\r\n\r\n".encode()
+    return (head + body,) if len(body) <= JOINED_BYTES else (head, body)
 
 
 class Http1(Wire[C]):
@@ -27,7 +28,7 @@ class Http1(Wire[C]):
         self.received = 0
         """Bytes of the current reply."""
         self._call: C | None = None
-        self._out = b""
+        self._out: Parts = ()
         self._body = bytearray()
         self.on_body = self._body.extend
         self._fields: dict[bytes, bytes] = {}
@@ -35,11 +36,11 @@ class Http1(Wire[C]):
         self._in_body = False
         self._parser: Any = httptools.HttpResponseParser(self)  # looks up the on_ methods now
 
-    def start(self, call: C, message: bytes) -> None:
+    def start(self, call: C, message: Parts) -> None:
         self._call, self._out, self.room, self.received = call, message, 0, 0
 
-    def take(self) -> bytes:
-        out, self._out = self._out, b""
+    def take_parts(self) -> Parts:
+        out, self._out = self._out, ()
         return out
 
     def feed(self, data: bytes) -> None:

@@ -6,7 +6,7 @@ from typing import Generic
 from harness._util.text import sanitize
 from harness.errors import ConnectionLost, too_large
 from harness.load.wire import grpc_messages
-from harness.load.wire.base import C, NotTaken, ProtocolError, Result, Wire
+from harness.load.wire.base import C, NotTaken, Parts, ProtocolError, Result, Wire
 from harness.load.wire.header_blocks import MOST_HEADER_BYTES, HeaderReader
 
 DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE = range(6)
@@ -33,13 +33,15 @@ _ACCUSATIONS = {
 }
 
 
-def frame(kind: int, flags: int, stream_id: int, payload: bytes | memoryview = b"") -> bytes:
+def frame(kind: int, flags: int, stream_id: int, payload: bytes = b"") -> bytes:
     return _HEAD.pack(len(payload) << 8 | kind, flags, stream_id) + payload
 
 
 class _Stream(Generic[C]):
-    __slots__ = ("call", "data", "head", "unsent", "window")
+    __slots__ = ("call", "data", "head", "rest", "unsent", "window")
     unsent: memoryview
+    rest: memoryview | None
+    """What follows `unsent`."""
     window: int
 
     def __init__(self, call: C) -> None:
@@ -54,7 +56,7 @@ class Http2(Wire[C]):
         # No reply may be as large as these windows, so only the connection's needs topping up.
         ours = (TABLE_SIZE, 0), (ENABLE_PUSH, 0), (INITIAL_WINDOW, LARGEST)
         settings = b"".join(_SETTING.pack(*setting) for setting in ours)
-        self._out = [PREFACE, frame(SETTINGS, 0, 0, settings)]
+        self._out: list[bytes | memoryview] = [PREFACE, frame(SETTINGS, 0, 0, settings)]
         self._out.append(frame(WINDOW_UPDATE, 0, 0, _WORD.pack(LARGEST - _DEFAULT_WINDOW)))
         self.unacknowledged_bytes = 0
         self.next_id = 1
@@ -67,8 +69,8 @@ class Http2(Wire[C]):
         self._open_block: tuple[int, int, bytearray] | None = None
         self._farewell: Exception | None = None
 
-    def start(self, call: C, message: tuple[bytes, bytes]) -> None:
-        block, body = message
+    def start(self, call: C, message: grpc_messages.Message) -> None:
+        block, body, rest = message
         stream_id, size, limit = self.next_id, len(body), self._frame_bytes
         self._streams[stream_id] = stream = _Stream(call)
         self.next_id += 2
@@ -81,26 +83,33 @@ class Http2(Wire[C]):
             for at in range(0, len(block), limit):
                 kind, flags = CONTINUATION if at else HEADERS, at + limit >= len(block)
                 self._out.append(frame(kind, flags * END_HEADERS, stream_id, block[at:][:limit]))
-        if size <= min(limit, self._window, self._initial_window) and not self._sending:
+        if size <= self._window and size <= self._initial_window and not (rest or self._sending):
             self._window -= size
             self._out += _HEAD.pack(size << 8, END_STREAM, stream_id), body
         else:
-            stream.unsent, stream.window = memoryview(body), self._initial_window
+            stream.unsent, stream.rest, stream.window = memoryview(body), rest, self._initial_window
             self._sending[stream_id] = stream
 
-    def take(self) -> bytes:
+    def take_parts(self) -> Parts:
+        out = self._out
         if self._sending and self._window > 0:
             self._frame_unsent_data()
-        out = b"".join(self._out)
-        self._out.clear()
-        return out
+            self._out = []
+            return out
+        if not out:
+            return ()
+        self._out = []
+        return (b"".join(out),)
 
     def _frame_unsent_data(self) -> None:
         budget = _SEND_BYTES
         for stream_id, stream in list(self._sending.items()):
             while (size := min(self._frame_bytes, self._window, stream.window, budget)) > 0:
                 piece, stream.unsent = stream.unsent[:size], stream.unsent[size:]
-                self._out.append(frame(DATA, 0 if stream.unsent else END_STREAM, stream_id, piece))
+                if not stream.unsent and stream.rest:
+                    stream.unsent, stream.rest = stream.rest, None
+                flags = 0 if stream.unsent else END_STREAM
+                self._out += _HEAD.pack(len(piece) << 8 | DATA, flags, stream_id), piece
                 self._window -= len(piece)
                 stream.window -= len(piece)
                 budget -= len(piece)

@@ -35,13 +35,13 @@ FORMS = [
 
 def asked(reply, limit=1000):
     wire = Http1(limit)
-    wire.start("call", b"request")
+    wire.start("call", [b"request"])
     wire.feed(reply)
     return wire
 
 
 def test_a_request_is_plain_http():
-    assert encode("h:1", "/p?q", {"x-a": "b"}, b"{}") == (
+    assert b"".join(encode("h:1", "/p?q", {"x-a": "b"}, b"{}")) == (
         b"POST /p?q HTTP/1.1\r\nhost: h:1\r\naccept-encoding: identity\r\nx-a: b\r\n"
         b"content-length: 2\r\n\r\n{}"
     )
@@ -56,7 +56,7 @@ def test_one_connection_reads_reply_after_reply_however_split(replies, sizes):
     wire, sizes = Http1(1000), itertools.cycle(sizes)
     for call, (form, body) in enumerate(replies):
         assert wire.room == 1
-        wire.start(call, b"request")
+        wire.start(call, [b"request"])
         assert (wire.take(), wire.take(), wire.room) == (b"request", b"", 0)
         for piece in pieces(form(body), sizes):
             wire.feed(piece)
@@ -116,6 +116,12 @@ def test_other_protocols_are_a_protocol_error():
 
 def test_a_reply_announced_as_too_large_is_refused_before_it_arrives():
     wire = Http1(1000)
-    wire.start("call", b"")
+    wire.start("call", [b""])
     with pytest.raises(LimitExceeded):
         wire.feed(b"HTTP/1.1 200 OK\r\nContent-Length: 1001\r\n\r\n{")
+
+
+def test_a_large_body_is_sent_without_a_copy():
+    wire, body = Http1(100), bytes(600_000)
+    wire.start("call", encode("h", "/", {}, body))
+    assert wire.take_parts()[-1] is body

@@ -295,3 +295,10 @@ def test_broken_frames_are_a_protocol_error(data):
 def test_an_http1_server_is_named_as_such():
     with pytest.raises(ProtocolError, match=r"does not speak HTTP/2: HTTP/1.1 400"):
         Http2(100).feed(b"HTTP/1.1 400 Bad Request\r\n")
+
+
+def test_a_large_body_is_sent_without_a_copy():
+    Echo(wire := Http2(100)).exchange()
+    wire.start("call", message(body := bytes(60_000)))
+    views = [part for part in wire.take_parts() if getattr(part, "obj", None) is body]
+    assert sum(map(len, views)) > len(body) - 16_384

@@ -17,9 +17,10 @@ import gevent
 
 from harness.errors import ConnectionLost, LimitExceeded, Unreachable
 from harness.load.generator.senders.base import Call
-from harness.load.wire.base import ProtocolError, Wire
+from harness.load.wire.base import Parts, ProtocolError, Wire
 
 _READ_BYTES = 2**16
+_MOST_PARTS = 1024  # IOV_MAX
 
 
 class Connection:
@@ -45,7 +46,7 @@ class Connection:
         self.active_at = monotonic()
         self.idle_s = 0.0
         """How long it had been idle when its latest call began."""
-        self.unsent = memoryview(b"")
+        self.unsent: Parts = ()
         self._tls: ssl.SSLObject | None = None
         if tls:
             self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -66,11 +67,11 @@ class Connection:
         """Send what the wire has, as far as the socket takes it."""
         if self.unsent or not self.connected or self.error:
             return
-        while data := self.wire.take():
+        while parts := self.wire.take_parts():
             if self._tls is not None:
-                self._tls.write(data)
-                data = self._outgoing.read()
-            if not self._send(data):
+                self._tls.write(b"".join(parts))
+                parts = (self._outgoing.read(),)
+            if not self._send(parts):
                 return
 
     def close(self, error: Exception, *, clean: bool = False) -> None:
@@ -82,18 +83,24 @@ class Connection:
             self._socket.close()
             self.wire.close(error, clean=clean)
 
-    def _send(self, data: bytes | memoryview) -> bool:
+    def _send(self, parts: Parts) -> bool:
         try:
-            sent = self._socket.send(data)
+            if len(parts) > 1:
+                sent = self._socket.sendmsg(parts[:_MOST_PARTS])
+            elif (sent := self._socket.send(parts[0])) == len(parts[0]):
+                return True
         except BlockingIOError:
             sent = 0
         except OSError:
             self.reset = True
             return True  # reading will tell more: the server may have answered before it closed
-        if sent < len(data):
-            self.unsent = memoryview(data)[sent:]
-            self._writer.start(self._handle, self._on_writable)
-        return sent == len(data)
+        for number, part in enumerate(parts):
+            if sent < len(part):
+                self.unsent = memoryview(part)[sent:], *parts[number + 1 :]
+                self._writer.start(self._handle, self._on_writable)
+                return False
+            sent -= len(part)
+        return True
 
     def _handle(self, event: Callable[[], None]) -> None:
         now = monotonic()
@@ -124,8 +131,8 @@ class Connection:
 
     def _on_writable(self) -> None:
         self._writer.stop()
-        data, self.unsent = self.unsent, memoryview(b"")
-        self._send(data)
+        parts, self.unsent = self.unsent, ()
+        self._send(parts)
 
     def _on_readable(self) -> None:
         if data := self._socket.recv(_READ_BYTES):
@@ -151,7 +158,7 @@ class Connection:
             tls.do_handshake()
             self.connected = True
         finally:
-            self._send(bytes(self.unsent) + self._outgoing.read())
+            self._send((*self.unsent, self._outgoing.read()))
 
     def _on_end(self) -> None:
         with suppress(OSError):  # only Linux says how many sent bytes were never acknowledged
