@@ -1,18 +1,23 @@
 """Compares every reply with the expected answer for its rows."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from harness._util.text import sanitize
 from harness.allowance import Tally
 from harness.clients import Client, Response
-from harness.compare import answer_at, answering, compare
-from harness.errors import WrongRowCount
+from harness.compare import Comparison, answer_at, answering, compare, varies_by_row
+from harness.errors import HarnessError, WrongRowCount
+from harness.load.template import Template, learn
 from harness.load.wire.base import Reply, Result
 from harness.load.workload import Workload
-from harness.rows import Answers, take
+from harness.rows import Answers, Array, join, take
+
+LookedUp: TypeAlias = tuple[tuple[bytes, bytes | None], ...]
+"""The headers that a decoder looked up, with their values."""
+Mistake: TypeAlias = tuple[int, str, str]
 
 _REMEMBERED_BYTES = 16 * 2**20
 _REQUEST_ID = b"x-request-id"  # differs in every reply, and says nothing about the body
@@ -47,10 +52,13 @@ class Checker:
         count = workload.count
         self._most_bytes = _REMEMBERED_BYTES // count
         self._right_bodies: list[bytes | None] = [None] * count
-        self._right_headers: list[tuple[tuple[bytes, bytes | None], ...]] = [()] * count
-        self._right_outputs: list[Any] = [None] * count
+        self._right_headers: list[LookedUp] = [()] * count
         self._replies = 0
         self._learned: dict[int, Answers] = {}
+        self._learned_layout: tuple[object, ...] | None = None
+        is_ragged = any(map(varies_by_row, (workload.expected or {}).values()))
+        self.can_batch = [not (is_ragged or workload.learns)] * count
+        """For each request, whether `are_right` can take it. Ragged rows gain nothing by that."""
         self.first_replies: list[tuple[int, bytes, dict[str, str]]] = []
         """Those that now stand in for `expected`, for the master to confirm after the run."""
         rows = np.unique(workload.positions)
@@ -74,58 +82,95 @@ class Checker:
     def response(self, reply: Reply) -> Response:
         return Response(self._status, _Headers(reply[1]), reply[0])
 
-    def mistake(self, request: int, reply: Reply) -> tuple[int, str, str] | None:
-        """The first wrong row with what was expected and received. Raises if there is no answer."""
-        body, headers, workload = reply[0], _Headers(reply[1]), self._workload
-        response, rows = Response(self._status, headers, body), workload.rows_of(request)
+    def read(self, reply: Reply) -> tuple[Answers, LookedUp | None]:
+        """The outputs, and the headers that they may depend on. None if that could be any."""
+        headers = _Headers(reply[1])
+        response = Response(self._status, headers, reply[0])
+        outputs = self._client.read(response, self._workload.batch).outputs
+        return outputs, None if headers.were_listed else tuple(headers.looked_up.items())
+
+    def template_of(self, reply: Reply) -> Template | None:
+        """For replies like this one, which `read` has accepted."""
+        client, batch = self._client, self._workload.batch
+        return learn(
+            reply[0],
+            lambda body: client.decode(self.response((body, reply[1])), batch),
+            lambda prediction: client.select(prediction, client.target.outputs, batch),
+        )
+
+    def are_right(self, requests: list[int], outputs: Answers) -> Array:
+        """For each of these requests, whether no row of its part of `outputs` differs."""
+        workload = self._workload
+        if workload.expected:
+            rows = np.array(requests)[:, np.newaxis] * workload.batch + np.arange(workload.batch)
+            expected = take(workload.expected, rows.ravel())
+        elif workload.learns:
+            expected = join([self._learned[request] for request in requests])
+        else:
+            return np.ones(len(requests), bool)
         try:
-            outputs = self._client.read(response, workload.batch).outputs
+            differs = compare(expected, outputs, self._client.target.tolerance).differs
+        except HarnessError:  # `mistake` will raise it again
+            return np.zeros(len(requests), bool)
+        return ~np.asarray(differs.reshape(len(requests), -1).any(axis=1))
+
+    def accept(self, request: int, body: bytes, headers: LookedUp | None) -> None:
+        """Count a right reply, and remember it for `is_known`."""
+        self._replies += 1
+        if headers is not None and len(body) <= self._most_bytes:
+            self._right_bodies[request], self._right_headers[request] = body, headers
+
+    def mistake(self, request: int, reply: Reply) -> Mistake | None:
+        """The first wrong row with what was expected and received. Raises if there is no answer."""
+        workload = self._workload
+        rows = workload.rows_of(request)
+        try:
+            outputs, headers = self.read(reply)
         except WrongRowCount as error:
             first = int(workload.positions[rows][0]) + 1
             return first, "one answer for each row", sanitize(str(error), 200)
-        self._replies += 1
-        # Replies that carry an id or a timing never repeat, but their outputs do.
-        digest = _exact_contents(outputs)
         if workload.learns and request not in self._learned:
-            self._learned[request] = outputs
-            self.first_replies.append((request, body, dict(_Headers(reply[1]))))
-        elif (workload.expected or workload.learns) and (
-            digest is None or digest != self._right_outputs[request]
-        ):
+            self._learn(request, reply, outputs)
+        elif workload.expected or workload.learns:
             expected = (
                 take(workload.expected, rows) if workload.expected else self._learned[request]
             )
             comparison = compare(expected, outputs, self._client.target.tolerance)
             if not comparison.same:
-                answered = self._replies * workload.batch
-                if (
-                    comparison.differing
-                    and not comparison.mismatches
-                    and self._tally.excuses(
-                        comparison.differing, workload.positions[rows], answered
-                    )
-                ):
-                    return None  # and it is not remembered, because each repeat must be counted
-                row = int(np.argmax(comparison.differs))
-                answer = repr(answer_at(answering(expected, outputs), row))
-                if any(comparison.breaches) or comparison.differing:
-                    answer = f"({comparison.how}) {answer}" if comparison.how else answer
-                received = "; ".join(comparison.mismatches) or answer
-                number = int(workload.positions[rows][row]) + 1
-                return (
-                    number,
-                    sanitize(repr(answer_at(expected, row)), 200),
-                    sanitize(received, 200),
-                )
-        if len(body) <= self._most_bytes:
-            # A decoder that lists the headers may depend on any, so its replies are all decoded.
-            self._right_bodies[request] = None if headers.were_listed else body
-            self._right_headers[request] = tuple(headers.looked_up.items())
-            self._right_outputs[request] = digest
+                # Even an excused reply is not remembered, because each repeat must be counted.
+                self._replies += 1
+                return self._unexcused(comparison, expected, outputs, workload.positions[rows])
+        self.accept(request, reply[0], headers)
         return None
 
+    def _learn(self, request: int, reply: Reply, outputs: Answers) -> None:
+        self._learned[request] = outputs
+        self.first_replies.append((request, reply[0], dict(_Headers(reply[1]))))
+        if layout := layout_of(outputs):
+            self._learned_layout = self._learned_layout or layout
+            self.can_batch[request] = layout == self._learned_layout
 
-def _exact_contents(outputs: Answers) -> list[Any] | None:
-    if any(type(a) is not np.ndarray or a.dtype.hasobject for a in outputs.values()):
+    def _unexcused(
+        self, comparison: Comparison, expected: Answers, outputs: Answers, positions: Array
+    ) -> Mistake | None:
+        answered = self._replies * self._workload.batch
+        if (
+            comparison.differing
+            and not comparison.mismatches
+            and self._tally.excuses(comparison.differing, positions, answered)
+        ):
+            return None
+        row = int(np.argmax(comparison.differs))
+        answer = repr(answer_at(answering(expected, outputs), row))
+        if any(comparison.breaches) or comparison.differing:
+            answer = f"({comparison.how}) {answer}" if comparison.how else answer
+        received = "; ".join(comparison.mismatches) or answer
+        wanted = repr(answer_at(expected, row))
+        return int(positions[row]) + 1, sanitize(wanted, 200), sanitize(received, 200)
+
+
+def layout_of(outputs: Answers) -> tuple[object, ...] | None:
+    """Outputs with the same layout can be joined unchanged. None if they are ragged or masked."""
+    if any(type(array) is not np.ndarray or varies_by_row(array) for array in outputs.values()):
         return None
-    return [(name, a.dtype, a.shape, a.tobytes()) for name, a in outputs.items()]
+    return tuple((name, array.dtype, array.shape) for name, array in outputs.items())

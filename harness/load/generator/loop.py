@@ -11,6 +11,7 @@ from gevent.event import Event
 from harness._util.text import sanitize
 from harness.clients import Client
 from harness.errors import TimedOut
+from harness.load.batch import Batch
 from harness.load.checker import Checker
 from harness.load.generator.alarm import Alarm
 from harness.load.generator.collector import Collector
@@ -19,7 +20,7 @@ from harness.load.generator.saturation import Saturation
 from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sender, explained
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.tuned import TunedSender
-from harness.load.messages import Job, Outcome, Progress
+from harness.load.messages import SAMPLE, Job, Outcome, Progress
 from harness.load.repeats import rotation
 from harness.load.schedule import due_times
 
@@ -31,6 +32,7 @@ _CATCH_UP_S = 0.1
 _GRACE_S = 1.0
 _LEAST_SILENCE_S = 10.0
 _RIGHT, _ERROR_REPLY = int(Outcome.RIGHT), int(Outcome.ERROR_REPLY)  # an enum is slow to look up
+_OUTCOME_AT = list(SAMPLE.names or ()).index("outcome")
 
 
 class Loop:
@@ -42,6 +44,7 @@ class Loop:
         # A rollout may be meant to take the server away for a while.
         self._patience = math.inf if plan.commands else max(self._timeout, _LEAST_SILENCE_S)
         self._checker = Checker(client, job.workload)
+        self._batch = Batch[tuple[Call, int]](self._checker)
         self._collector = Collector(name, self._checker)
         self._feedback = Feedback(client, job.workload) if job.feedback else None
         kind = TunedSender if plan.client == "tuned" else StockSender
@@ -140,28 +143,29 @@ class Loop:
 
     def _settle(self, ended: Ended, now: float) -> None:
         samples, is_known = self._collector.samples, self._checker.is_known
+        batch, replied = self._batch, False
         self._in_flight -= len(ended)
-        replied = False
         for call, result in ended:
-            outcome = _RIGHT
-            if not is_known(call.request, result):
-                try:
-                    if type(result) is TimedOut and self._used_up_deadline(call, now):
-                        outcome = Outcome.UNFINISHED
-                    else:
-                        outcome = self._collector.judge(call, result, call.due >= self._zero)
-                except OutOfSockets:
-                    self._unsent += call.due >= self._zero
-                    continue
-                except Exception as error:
-                    self._give_up(error)
+            request = call.request
+            try:
+                if is_known(request, result) or batch.hold(request, result, (call, len(samples))):
+                    outcome = _RIGHT  # until `_check_batch` finds otherwise
+                elif type(result) is TimedOut and self._used_up_deadline(call, now):
                     outcome = Outcome.UNFINISHED
+                else:
+                    outcome = self._collector.judge(call, result, call.due >= self._zero)
+            except OutOfSockets:
+                self._unsent += call.due >= self._zero
+                continue
+            except Exception as error:
+                self._give_up(error)
+                outcome = Outcome.UNFINISHED
             samples += call.due, call.sent, now, self._lag_allowance, outcome
-            samples += call.request, call.connection
+            samples += request, call.connection
             if outcome <= _ERROR_REPLY:
                 replied = True
                 if self._feedback and outcome < _ERROR_REPLY and isinstance(result, tuple):
-                    self._feedback.send(call.request, self._checker.response(result))
+                    self._feedback.send(request, self._checker.response(result))
             elif not replied:
                 self._unanswered_since = min(self._unanswered_since, call.sent)
         # After a failure without a reply, a closed loop waits for the next tick rather than spin.
@@ -169,6 +173,20 @@ class Loop:
             self._unanswered_since, self._replied_at = math.inf, now
             if self.callers:
                 self._fill()
+        if batch.room <= 0:
+            self._check_batch()
+
+    def _check_batch(self) -> None:
+        """A late verdict goes into the call's own sample, which keeps its times and connection."""
+        samples, judge = self._collector.samples, self._collector.judge
+        try:
+            doubtful = self._batch.doubtful()
+            for (_, sample_at), _ in doubtful:  # none stays right if a fault of ours ends this
+                samples[sample_at + _OUTCOME_AT] = Outcome.UNFINISHED
+            for (call, sample_at), reply in doubtful:
+                samples[sample_at + _OUTCOME_AT] = judge(call, reply, call.due >= self._zero)
+        except Exception as error:
+            self._give_up(error)
 
     def _used_up_deadline(self, call: Call, now: float) -> bool:
         """Whether the generator's own lag, not the server, made a stock client time out."""
@@ -198,6 +216,7 @@ class Loop:
         self._over.set()
 
     def _progress(self, *, final: bool = False) -> Progress:
+        self._check_batch()
         progress, now = self._collector.take(self._zero), monotonic()
         progress.clock_s = now - self._zero
         progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)
