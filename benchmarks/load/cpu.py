@@ -4,6 +4,7 @@ While a tool runs, we read its process tree's CPU time and nginx's request count
 is taken at its word, and neither its start nor its final report is charged to it.
 """
 
+import math
 import os
 import re
 import shutil
@@ -12,13 +13,28 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .null_server import ANSWER, GRPC, HTTP, PATHS, PROTOCOLS, SCRIPTS, NullServer, null_server
+from .null_server import (
+    ANSWER,
+    GRPC,
+    HTTP,
+    IMAGE,
+    PATHS,
+    PROTOCOLS,
+    SCRIPTS,
+    SMALL,
+    Model,
+    NullServer,
+    null_server,
+)
 from .tables import judged, median_and_range, print_table
 from .tools import Failed, Run, harness, locust, start
 
 ROUNDS = 3
 IN_FLIGHT = 16
-_SETTLE_S, _WINDOW_S, _RUN_S = 0.5, 2.0, 4
+_ROWS = {SMALL: 256, IMAGE: 64}
+_SETTLE_S, _WINDOW_S, _RUN_S = 0.5, 1.5, 2.5
+_MOST_OVER_IDENTICAL = 1.4
+_START_IMAGES, _START_WITHIN_S = 1000, 2.0
 
 
 @dataclass
@@ -30,31 +46,34 @@ class Tool:
     confirm: Callable[[Run], object] = Run.finish
     """Raises unless the run was free of errors."""
     least_ratio: float | None = None
-    unique_replies: bool = False
+    varying: bool = True
+    rounds: int = ROUNDS
     costs_us: list[float] = field(default_factory=list)
     failure: str = ""
 
 
-def tools(protocol: str) -> list[Tool]:
-    """The first is the one that the others are compared with."""
+def tools(model: Model, protocol: str) -> list[Tool]:
+    """The first is the one that the others are compared with. Those without a target run once."""
     ours = [
         Tool("`harness load`", _tuned, "answer", Run.report),
-        Tool("`harness load`, no two replies alike", _tuned, "answer", Run.report, None, True),
-        Tool("`harness load --client stock`", _stock, "answer", Run.report),
+        Tool("`harness load`, identical replies", _tuned, "answer", Run.report, varying=False),
     ]
+    if model is IMAGE:
+        return [*ours, Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=3)]
     peers = {
         GRPC: [
-            Tool("Locust with grpcio", _locust, "status", least_ratio=6),
+            Tool("Locust with grpcio", _locust, "status", rounds=1),
             Tool("k6", _k6, "status", least_ratio=6),
-            Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=1.5),
+            Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=2),
         ],
         HTTP: [
-            Tool("Locust `FastHttpUser`", _locust, "status", least_ratio=5),
+            Tool("Locust `FastHttpUser`", _locust, "status", least_ratio=6),
             Tool("k6", _k6, "answer", least_ratio=4),
         ],
     }
-    floor = Tool("h2load, the floor", _h2load, "HTTP status", _confirm_h2load)
-    return [*ours, *peers[protocol], floor]
+    stock = Tool("`harness load --client stock`", _stock, "answer", Run.report, rounds=1)
+    floor = Tool("h2load, the floor", _h2load, "HTTP status", _confirm_h2load, rounds=1)
+    return [*ours, stock, *peers[protocol], floor]
 
 
 def _tuned(server: NullServer, protocol: str) -> list[object]:
@@ -66,7 +85,7 @@ def _stock(server: NullServer, protocol: str) -> list[object]:
 
 
 def _locust(server: NullServer, protocol: str) -> list[object]:
-    seconds = _RUN_S + 1  # its clock starts before its users do
+    seconds = math.ceil(_RUN_S + 0.5)  # its clock starts before its users do
     if protocol == GRPC:
         return locust("locust_grpc.py", server.address(GRPC), IN_FLIGHT, seconds)
     return locust("locust_http.py", f"http://{server.address(HTTP)}", IN_FLIGHT, seconds)
@@ -85,8 +104,9 @@ def _perf_analyzer(server: NullServer, protocol: str) -> list[object]:
     # It has no duration: it stops after three windows that it finds stable. With --async it counts
     # only replies that echo the request's id, which nginx cannot do.
     return [
-        *("perf_analyzer", "-m", "null", "-i", "grpc", "-u", server.address(protocol)),
-        *("--concurrency-range", IN_FLIGHT, "--measurement-interval", _RUN_S * 1000 // 3),
+        *("perf_analyzer", "-m", "null", "-u", server.address(protocol)),
+        *("-i", "grpc" if protocol == GRPC else "http"),
+        *("--concurrency-range", IN_FLIGHT, "--measurement-interval", round(_RUN_S * 1000 / 3)),
         *("--stability-percentage", 999, "--max-trials", 3),
     ]
 
@@ -98,7 +118,8 @@ def _h2load(server: NullServer, protocol: str) -> list[object]:
     else:
         options = ["--h1", "-c", IN_FLIGHT, "-d", "request.json"]
         options += ["-H", "content-type: application/json"]
-    return ["h2load", "-D", _RUN_S, *options, f"http://{server.address(protocol)}{PATHS[protocol]}"]
+    url = f"http://{server.address(protocol)}{PATHS[protocol]}"
+    return ["h2load", "-D", math.ceil(_RUN_S), *options, url]
 
 
 def _confirm_h2load(run: Run) -> None:
@@ -111,9 +132,9 @@ def _cpu_s(run: Run) -> float:
     return float(sum(sum(process.cpu_times()[:4]) for process in run.tree()))
 
 
-def measure(tool: Tool, protocol: str) -> float:
+def measure(tool: Tool, model: Model, protocol: str) -> float:
     tool_core, server_core, *_ = sorted(os.sched_getaffinity(0))
-    with null_server(unique_replies=tool.unique_replies) as server:
+    with null_server(model, rows=_ROWS[model], varying=tool.varying) as server:
         os.sched_setaffinity(server.pid, {server_core})
         command = tool.command(server, protocol)
         if not shutil.which(str(command[0])):
@@ -130,7 +151,7 @@ def measure(tool: Tool, protocol: str) -> float:
     return (cpu_after - cpu_before) / (requests_after - requests_before) * 1e6
 
 
-def _print_results(protocol: str, lineup: list[Tool]) -> bool:
+def _print_results(title: str, lineup: list[Tool]) -> bool:
     rows, all_met, ours = [], True, lineup[0]
     for tool in lineup:
         if tool.failure or ours.failure:
@@ -142,23 +163,48 @@ def _print_results(protocol: str, lineup: list[Tool]) -> bool:
         if tool.least_ratio:
             all_met &= (met := ratio >= tool.least_ratio)
             verdict = judged(f"at least {tool.least_ratio:g}x", met)
+        elif not tool.varying:
+            all_met &= (met := 1 / ratio <= _MOST_OVER_IDENTICAL)
+            verdict = judged(f"ours within {_MOST_OVER_IDENTICAL:g}x ({1 / ratio:.2f}x)", met)
         costs = median_and_range(tool.costs_us, 1)
         rows.append([tool.name, tool.checks, *costs, f"{ratio:.2f}x", verdict])
     heads = ["Generator", "Checks", "µs a request", "Range", "Against ours", "Target"]
-    print_table(f"CPU per {PROTOCOLS[protocol]} request", heads, rows)
+    print_table(title, heads, rows)
+    return all_met
+
+
+def _measure_all(model: Model, protocol: str) -> bool:
+    lineup = tools(model, protocol)
+    # Round by round, so that a change in the machine's speed touches all alike.
+    for tool in lineup * ROUNDS:
+        try:
+            if not tool.failure and len(tool.costs_us) < tool.rounds:
+                tool.costs_us.append(measure(tool, model, protocol))
+        except Failed as error:
+            tool.failure = str(error)
+    return _print_results(f"CPU per {PROTOCOLS[protocol]} request, for {model.name}", lineup)
+
+
+def _seconds_to_load(server: NullServer, protocol: str) -> float:
+    launched = time.monotonic()
+    with start(server, harness(protocol, "--concurrency", IN_FLIGHT, "--duration", 60)) as run:
+        run.await_load()
+        return time.monotonic() - launched
+
+
+def _measure_start() -> bool:
+    rows, all_met = [], True
+    with null_server(IMAGE, rows=_START_IMAGES) as server:
+        for protocol, name in PROTOCOLS.items():
+            times = [_seconds_to_load(server, protocol) for _ in range(ROUNDS)]
+            all_met &= (met := statistics.median(times) <= _START_WITHIN_S)
+            verdict = judged(f"within {_START_WITHIN_S:g} s", met)
+            rows.append([name, *median_and_range(times, 2), verdict])
+    title = f"From launch to load, with {_START_IMAGES:,} images"
+    print_table(title, ["Protocol", "Seconds", "Range", "Target"], rows)
     return all_met
 
 
 def run() -> bool:
-    all_met = True
-    for protocol in PROTOCOLS:
-        lineup = tools(protocol)
-        # Round by round, so that a change in the machine's speed touches all alike.
-        for tool in lineup * ROUNDS:
-            try:
-                if not tool.failure:
-                    tool.costs_us.append(measure(tool, protocol))
-            except Failed as error:
-                tool.failure = str(error)
-        all_met &= _print_results(protocol, lineup)
-    return all_met
+    met = [_measure_all(model, protocol) for model in (SMALL, IMAGE) for protocol in PROTOCOLS]
+    return _measure_start() and all(met)

@@ -17,38 +17,55 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+import numpy as np
 from google.protobuf import json_format
 
 from harness.clients import connect
 from harness.data import load_sample
 from harness.data.formats.parquet import database
 from harness.protos import inference
+from harness.rows import Array
 from harness.target import load_target
 
 SCRIPTS = Path(__file__).with_name("scripts")
 HTTP, GRPC = "v2-rest", "v2-grpc"
 PROTOCOLS = {GRPC: "gRPC", HTTP: "HTTP"}
 PATHS = {HTTP: "/v2/models/null/infer", GRPC: "/inference.GRPCInferenceService/ModelInfer"}
-ANSWER = 0.25
-_FLOATS = 120
-_ID_TO_REPLACE = "i" * 32  # as long as nginx's $request_id, so the message's lengths still hold
+ANSWER = 0.229863
+"""As an FP32 its bytes are printable and the lowest is a digit, so nginx can vary it."""
+_ID = "i" * 32  # as long as nginx's $request_id, so the message's lengths still hold
 
 
 @dataclass(frozen=True)
+class Model:
+    name: str
+    shape: tuple[int, ...]
+    outputs: int
+    http_encoding: str
+
+
+SMALL = Model("a small row", (120,), 1, "json")
+IMAGE = Model("an image", (3, 224, 224), 1000, "binary")
+
+
+@dataclass
 class NullServer:
     folder: Path
     """Holds target.toml, the rows and the first row's request in each tool's form."""
     ports: dict[str, int]
     pid: int
+    model: Model
+    _polls: int = 0
 
     def address(self, protocol: str) -> str:
         return f"127.0.0.1:{self.ports[protocol]}"
 
     def requests(self) -> int:
-        """How many nginx has received, by its own count."""
+        """How many nginx has received, by its own count, apart from these questions."""
         connection = HTTPConnection(self.address(HTTP), timeout=10)
         connection.request("GET", "/status", headers={"connection": "close"})
-        return int(connection.getresponse().read().splitlines()[2].split()[2])
+        self._polls += 1
+        return int(connection.getresponse().read().splitlines()[2].split()[2]) - self._polls
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -62,18 +79,21 @@ class NullServer:
 
 @contextmanager
 def null_server(
-    *, rows: int = 1, unique_replies: bool = False, parquet: bool = False
+    model: Model = SMALL, *, rows: int = 1, varying: bool = True, parquet: bool = False
 ) -> Iterator[NullServer]:
+    """If `varying`, each reply has an id of its own and last digits that vary, as on a GPU."""
     with tempfile.TemporaryDirectory() as name:
         folder, ports = Path(name), _free_ports()
-        _write_replies(folder, unique_replies)
-        _write_config(folder, ports, unique_replies)
-        _write_target(folder, ports, _write_rows(folder, rows, parquet))
+        _write_replies(folder, model)
+        _write_config(folder, ports, model, varying)
+        file = _write_images(folder, rows) if model is IMAGE else _write_rows(folder, rows, parquet)
+        _write_target(folder, ports, model, file)
         with subprocess.Popen(["nginx", "-p", name, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
             try:
-                server = NullServer(folder, ports, nginx.pid)
+                server = NullServer(folder, ports, nginx.pid, model)
                 _await(server)
-                _write_requests(folder)
+                if model is SMALL:
+                    _write_requests(folder)
                 yield server
             finally:
                 nginx.kill()
@@ -98,21 +118,31 @@ def _framed(message: bytes) -> bytes:
     return struct.pack(">BI", 0, len(message)) + message
 
 
-def _tensor(name: str, rows: int, columns: int) -> dict[str, Any]:
-    return {"name": name, "datatype": "FP32", "shape": [rows, columns]}
+def _tensor(name: str, *shape: int) -> dict[str, Any]:
+    return {"name": name, "datatype": "FP32", "shape": list(shape)}
 
 
-def _write_replies(folder: Path, unique: bool) -> None:
+def _metadata(model: Model) -> dict[str, Any]:
+    inputs, outputs = [_tensor("x", -1, *model.shape)], [_tensor("y", -1, model.outputs)]
+    return {"name": "null", "inputs": inputs, "outputs": outputs}
+
+
+def _answers(model: Model) -> Array:
+    """Every hundredth is ANSWER, whose last bits nginx can vary. The others are fixed."""
+    answers = np.linspace(0.5, 1, model.outputs, dtype="<f4")
+    answers[::100] = ANSWER
+    return answers
+
+
+def _write_replies(folder: Path, model: Model) -> None:
     replies = {
         "ModelInfer": inference.ModelInferResponse(
             model_name="null",
-            id=_ID_TO_REPLACE if unique else "",
-            outputs=[_tensor("y", 1, 1)],
-            raw_output_contents=[struct.pack("<f", ANSWER)],
+            id=_ID,
+            outputs=[_tensor("y", 1, model.outputs)],
+            raw_output_contents=[_answers(model).tobytes()],
         ).SerializeToString(),
-        "ModelMetadata": inference.ModelMetadataResponse(
-            name="null", inputs=[_tensor("x", -1, _FLOATS)], outputs=[_tensor("y", -1, 1)]
-        ).SerializeToString(),
+        "ModelMetadata": inference.ModelMetadataResponse(**_metadata(model)).SerializeToString(),
         # perf_analyzer insists on these, of which the last two are Triton's own.
         "ServerMetadata": inference.ServerMetadataResponse(name="nginx").SerializeToString(),
         "ModelConfig": b"\x0a\x08\x0a\x04null\x20\x01",  # config {name, max_batch_size: 1}
@@ -121,24 +151,54 @@ def _write_replies(folder: Path, unique: bool) -> None:
     (service := folder / "inference.GRPCInferenceService").mkdir()
     for method, reply in replies.items():
         (service / method).write_bytes(_framed(reply))
+    (folder / "binary-reply").write_bytes(_binary_head(model) + _answers(model).tobytes())
 
 
-def _write_config(folder: Path, ports: dict[str, int], unique: bool) -> None:
-    reply = {"model_name": "null", "outputs": [_tensor("y", 1, 1) | {"data": [ANSWER]}]}
+def _binary_head(model: Model) -> bytes:
+    size = {"parameters": {"binary_data_size": 4 * model.outputs}}
+    outputs = [_tensor("y", 1, model.outputs) | size]
+    return json.dumps({"model_name": "null", "id": _ID, "outputs": outputs}).encode()
+
+
+def _write_config(folder: Path, ports: dict[str, int], model: Model, varying: bool) -> None:
+    reply = json.dumps(
+        {"model_name": "null", "id": _ID, "outputs": [_tensor("y", 1, 1) | {"data": [ANSWER]}]}
+    )
+    filters = ""
+    if varying:
+        reply = reply.replace(_ID, "$request_id").replace(str(ANSWER), f"{ANSWER}${{digits}}")
+        bits = struct.pack("<f", ANSWER).decode()
+        filters = (
+            f"sub_filter_types *; sub_filter_once off; sub_filter {_ID} $request_id; "
+            f"sub_filter '{bits}' '${{digit}}{bits[1:]}';"
+        )
+    infer, reading = f"return 200 '{reply}';", ""
+    if model is IMAGE:
+        # Left to itself, nginx would answer before the image has arrived.
+        reading = "mirror /discard;"
+        infer = f"{reading} try_files /binary-reply =404; error_page 405 =200 /binary-reply;"
     config = Template((SCRIPTS / "nginx.conf").read_text()).safe_substitute(
         HTTP_PORT=ports[HTTP],
         GRPC_PORT=ports[GRPC],
-        METADATA=json.dumps({"name": "null", "inputs": [_tensor("x", -1, _FLOATS)]}),
-        REPLY=json.dumps(reply | {"id": "$request_id"} if unique else reply),
-        FILTER=f"sub_filter_types *; sub_filter {_ID_TO_REPLACE} $request_id;" if unique else "",
+        METADATA=json.dumps(_metadata(model)),
+        HEAD_LENGTH=len(_binary_head(model)),
+        INFER=infer,
+        READING=reading,
+        FILTERS=filters,
     )
     (folder / "nginx.conf").write_text(config)
 
 
+def _write_images(folder: Path, rows: int) -> str:
+    images = np.random.default_rng(0).random((rows, *IMAGE.shape), np.float32)
+    np.savez(folder / "rows.npz", x=images, y=np.tile(_answers(IMAGE), (rows, 1)))
+    return "rows.npz"
+
+
 def _write_rows(folder: Path, rows: int, parquet: bool) -> str:
-    rng = random.Random(0)
-    lines = [[*(f"x{n}" for n in range(_FLOATS)), "y"]]
-    lines += [[*(f"{rng.random():.6f}" for _ in range(_FLOATS)), str(ANSWER)] for _ in range(rows)]
+    rng, [floats] = random.Random(0), SMALL.shape
+    lines = [[*(f"x{n}" for n in range(floats)), "y"]]
+    lines += [[*(f"{rng.random():.6f}" for _ in range(floats)), str(ANSWER)] for _ in range(rows)]
     (folder / "rows.csv").write_text("".join(",".join(line) + "\n" for line in lines))
     if not parquet:
         return "rows.csv"
@@ -147,15 +207,21 @@ def _write_rows(folder: Path, rows: int, parquet: bool) -> str:
     return "rows.parquet"
 
 
-def _write_target(folder: Path, ports: dict[str, int], rows_file: str) -> None:
+def _write_target(folder: Path, ports: dict[str, int], model: Model, rows_file: str) -> None:
     (folder / "target.toml").write_text(
         f"""name = "null"
 model = "null"
 data = [{{ file = "{rows_file}", expected = "y" }}]
-endpoints = [
-    {{ protocol = "{HTTP}", url = "http://127.0.0.1:{ports[HTTP]}" }},
-    {{ protocol = "{GRPC}", url = "grpc://127.0.0.1:{ports[GRPC]}", encodings = ["raw"] }},
-]
+
+[[endpoints]]
+protocol = "{HTTP}"
+url = "http://127.0.0.1:{ports[HTTP]}"
+encodings = ["{model.http_encoding}"]
+
+[[endpoints]]
+protocol = "{GRPC}"
+url = "grpc://127.0.0.1:{ports[GRPC]}"
+encodings = ["raw"]
 """
     )
 

@@ -18,7 +18,8 @@ from .null_server import SCRIPTS, NullServer
 
 PROGRAMS = {"nginx": "-v", "k6": "version", "perf_analyzer": "--version", "h2load": "--version"}
 _LONGEST_S = 120
-_UNDER_WAY = 200  # requests, which is more than any tool's preparations and our polling make
+_UNDER_WAY = 50  # requests, which is more than any tool's preparations make
+_POLL_S = 0.02
 
 
 class Failed(Exception):
@@ -56,12 +57,12 @@ class Run:
         return []
 
     def await_load(self) -> None:
-        for _ in range(_UNDER_WAY - 20):
+        for _ in range(round(_LONGEST_S / _POLL_S)):
             if self.server.requests() > self.requests_before + _UNDER_WAY:
                 return
             if self.process.poll() is not None:
                 break
-            time.sleep(0.1)
+            time.sleep(_POLL_S)
         raise Failed(f"it sent no load: {self._last_words()}")
 
     def finish(self, exit_code: int = 0) -> str:

@@ -7,7 +7,8 @@ const url = `http://${__ENV.ADDRESS}/v2/models/null/infer`;
 const body = open(`${__ENV.FOLDER}/request.json`);
 const params = { headers: { "content-type": "application/json" } };
 const answer = Number(__ENV.ANSWER);
+const isRight = (reply) => Math.abs(reply.json("outputs.0.data.0") - answer) < 1e-5;
 
 export default function () {
-  check(http.post(url, body, params), { right: (r) => r.json("outputs.0.data.0") === answer });
+  check(http.post(url, body, params), { right: isRight });
 }
