@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environments: ["lint,types,unit", "lowest,newest", "reference,kserve", "nginx,browser"]
+        environments: ["lint,types,unit", "lowest,newest", "reference", "nginx,browser"]
     container: python:3.11-bookworm
     steps:
       - uses: actions/checkout@v5
@@ -33,7 +33,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        server: [seldon, mlserver, ray_serve, triton]
+        server: [seldon, mlserver, ray_serve, triton, kserve, mlflow]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -98,7 +98,7 @@ jobs:
           # A re-run is also offered the earlier attempt's merged report, which is not a part.
           pattern: part-*
           path: reports/parts
-      - run: harness report reports/parts --expect 12 --report reports/all
+      - run: harness report reports/parts --expect 14 --report reports/all
       - if: always()
         run: cat reports/all/summary.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v6

@@ -12,7 +12,7 @@ from mlserver.types import InferenceRequest, InferenceResponse, Parameters, Requ
 from numpy.typing import NDArray
 from prometheus_client import Counter, Gauge, Histogram
 from taxi_features import BadInput
-from taxi_predictor import Predictor, Probabilities
+from taxi_predictor import Predictor
 
 _OUTPUTS = ("predict_proba", "predict")
 _NOT_TAGS = {"content_type", "headers"}  # MLServer's own use of `parameters`
@@ -33,7 +33,8 @@ class TaxiRuntime(MLModel):
         if unknown := [name for name in wanted if name not in _OUTPUTS]:
             raise InferenceError(f"unknown outputs: {unknown!a:.200}")
         try:
-            probabilities = self._probabilities(payload.inputs)
+            tensors = [(tensor.name, _values(tensor)) for tensor in payload.inputs]
+            probabilities = self._predictor.predict_tensors(tensors)
         except BadInput as error:
             raise InferenceError(str(error)) from None
         outputs: dict[str, NDArray[Any]] = {
@@ -51,17 +52,6 @@ class TaxiRuntime(MLModel):
             parameters=Parameters(**tags),
             outputs=[NumpyCodec.encode_output(name, outputs[name]) for name in wanted],
         )
-
-    def _probabilities(self, inputs: list[RequestInput]) -> Probabilities:
-        tensors = {tensor.name: _values(tensor) for tensor in inputs}
-        if len(tensors) != len(inputs):
-            raise BadInput("an input is named twice")
-        if tensors.keys() == {"features"}:
-            return self._predictor.predict_table(tensors["features"])
-        for name, values in tensors.items():
-            if not values.ndim or values.shape[1:] not in ((), (1,)):
-                raise BadInput(f"{name!a:.80} must have shape [N] or [N, 1]")
-        return self._predictor.predict_columns({n: v.ravel().tolist() for n, v in tensors.items()})
 
 
 def _values(tensor: RequestInput) -> NDArray[Any]:

@@ -40,6 +40,18 @@ class Predictor:
     def predict_table(self, table: NDArray[Any], names: Sequence[str] = ()) -> Probabilities:
         return self.run(self.features_of_table(table, names))
 
+    def predict_tensors(self, tensors: Sequence[tuple[str, NDArray[Any]]]) -> Probabilities:
+        """From the inputs of a V2 request: one for each column, or `features` alone."""
+        named = dict(tensors)
+        if len(named) != len(tensors):
+            raise BadInput("an input is named twice")
+        if named.keys() == {"features"}:
+            return self.predict_table(named["features"])
+        for name, values in tensors:
+            if not values.ndim or values.shape[1:] not in ((), (1,)):
+                raise BadInput(f"{name!a:.80} must have shape [N] or [N, 1]")
+        return self.predict_columns({name: values.ravel().tolist() for name, values in tensors})
+
     def features_of_columns(self, columns: Columns) -> Features:
         """From the raw columns or the encoded features, by name."""
         schema = _schema(list(columns))

@@ -26,6 +26,7 @@ PROTOCOLS = {
     "seldon": ("seldon-rest", "seldon-grpc"),
     "mlserver": ("v2-rest", "v2-grpc"),
     "ray_serve": ("dataframe", "v2-grpc"),
+    "mlflow": ("mlflow",),
 }
 ADDRESSES = {"http://127.0.0.1:8080": "v2-rest", "grpc://127.0.0.1:8081": "v2-grpc"}
 # The last value of an option wins, so a page's own is still parsed.

@@ -13,7 +13,7 @@ from harness.reference import default_server_names, shipped
 pytestmark = pytest.mark.reference
 
 
-@pytest.mark.parametrize("folder", ["taxi", *default_server_names()])
+@pytest.mark.parametrize("folder", ["taxi", *default_server_names(), "kserve", "mlflow"])
 def test_the_pins_are_all_that_macos_on_arm_needs(folder, tmp_path):
     pins = shipped("servers") / folder / "requirements.txt"
     command = [uv.find_uv_bin(), "pip", "install", "--dry-run", "--color=never", "-r", pins.name]

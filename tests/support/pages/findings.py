@@ -1,0 +1,86 @@
+"""docs/findings.md, from the target files and the stored results of the reference servers."""
+
+import shlex
+import tomllib
+from collections import defaultdict
+
+from harness.reference import server_names, shipped
+from harness.reference.recipe import shipped_target
+from harness.suite.kit.needs import both_transports
+from harness.suite.runner.catalog import all_checks
+from tests.support.results import COMMAND, stored
+
+_OVERVIEW = """\
+# Findings
+
+| Server | Version | Protocol | Passed | Deviated | Deviations in |
+|---|---|---|--:|--:|---|
+"""
+_INTRODUCTION = f"""
+The numbers count [checks](checks.md) in a run of `harness conformance SERVER`, without the
+lifecycle checks. A check deviates if any of its cases does, and one that only observes is not
+counted. Protocols and servers differ in how many checks apply, so the table is no ranking.
+`{COMMAND}` runs every server and writes it again.
+
+Below are the rules that the stock servers break. Each is a
+`[[known]]` deviation in the server's target file, so a run fails when one stops happening. A
+`required` rule is in the specification, or costs a valid request its answer. A `recommended` one is
+not, but clients depend on it.
+
+Each command shows the deviation as `known`, with the request and the reply.
+`python -m tests.support.pages` writes this page from the target files.
+"""
+
+
+def _variants(server):
+    file = shipped("servers") / server / "variants.toml"
+    return tomllib.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+
+
+def _rows(argument, deviations):
+    """One for each check, endpoint and reason, whatever the number of cases."""
+    checks, groups = {check.id: check for check in all_checks()}, defaultdict(list)
+    for known in deviations:
+        groups[known["check"], known.get("endpoint"), known["reason"]].append(known)
+    for (id, endpoint, reason), group in groups.items():
+        check = checks[id]
+        words = ["harness", "conformance", argument, "--check", id]
+        words += ["--endpoint", endpoint] if endpoint and both_transports not in check.needs else []
+        words += [word for known in group if "case" in known for word in ("--case", known["case"])]
+        words += ["--lifecycle"] * check.is_lifecycle
+        reason += " (Intermittent.)" * any(known.get("intermittent", False) for known in group)
+        cells = (reason, check.level, f"`{shlex.join(words)}`")
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
+
+
+def _section(title, rows):
+    table = "| Deviation | Level | Reproduce |\n|---|---|---|\n" + "".join(rows)
+    return f"\n## {title}\n\n" + (table if rows else "None found.\n")
+
+
+def _overview(server):
+    target, summary = shipped_target(server), stored(server)
+    name, version = (summary or target)["server"].rsplit(" ", 1)
+    if not summary:
+        yield f"| {name} | {version} | | | | Not run yet |\n"
+        return
+    adapted = {endpoint["protocol"] for endpoint in target["endpoints"] if "adapter" in endpoint}
+    for protocol, checks in summary["protocols"].items():
+        areas = dict.fromkeys(f"`{'.'.join(id.split('.')[:2])}`" for id in checks["deviated"])
+        label = f"`{protocol}`, through our adapter" if protocol in adapted else f"`{protocol}`"
+        counts = f"{len(checks['passed'])} | {len(checks['deviated'])}"
+        yield f"| {name} | {version} | {label} | {counts} | {', '.join(areas)} |\n"
+
+
+def findings():
+    overview = "".join(row for server in server_names() for row in _overview(server))
+    page = _OVERVIEW + overview + _INTRODUCTION
+    for server in server_names():
+        target = shipped_target(server)
+        common = target.get("known", [])
+        rows = list(_rows(server, common))
+        for variant in _variants(server):
+            own = [k for k in shipped_target(server, variant).get("known", []) if k not in common]
+            rows += _rows(f"{server}:{variant}", own)
+        page += _section(target["server"], rows)
+    return page
