@@ -39,10 +39,10 @@ def mlserver(folder: Path) -> Iterator[None]:
             "TAXI_MODEL": str(model),
         }
         # The reference server's launcher, whose only change is to bind loopback.
-        command = [python, SERVERS / "mlserver" / "launch.py", "start", HERE]
+        command = [str(python), str(SERVERS / "mlserver" / "launch.py"), "start", str(HERE)]
         log = folder.absolute() / "mlserver.log"
         server = stack.enter_context(Supervised(command, clean_env(python) | env, log))
-        _write_target(folder / "new.toml", numbers["HTTP"], numbers["GRPC"])
+        _write_target(folder / "new.toml", numbers["HTTP"])
         with connect(load_target(folder / "new.toml")) as client:
             wait_until(lambda: server.poll() is not None or client.ready(), START_TIMEOUT_S, 0.2)
             if not client.ready():
@@ -52,11 +52,8 @@ def mlserver(folder: Path) -> Iterator[None]:
         yield
 
 
-def _write_target(path: Path, http: int, grpc: int) -> None:
-    endpoints = [
-        {"protocol": "v2-rest", "url": f"http://127.0.0.1:{http}"},
-        {"protocol": "v2-grpc", "url": f"grpc://127.0.0.1:{grpc}"},
-    ]
+def _write_target(path: Path, port: int) -> None:
+    endpoints = [{"protocol": "v2-rest", "url": f"http://127.0.0.1:{port}"}]
     target = {"name": "mlserver-mlflow", "model": "taxi", "endpoints": endpoints}
     path.write_text(tomlkit.dumps(target), encoding="utf-8")
 
