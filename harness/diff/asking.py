@@ -72,6 +72,11 @@ class Asker:
 
     def __init__(self, client: Client, *, rowwise: bool) -> None:
         self.client = client
+        self.spread = client.spread()
+        self.answering: set[int] = set()
+        """The connections that have answered so far."""
+        self.requests: list[tuple[int, Array]] = []
+        """The connection and the rows of each answered request of the latest `ask`."""
         self.stopped: str | None = None
         """Why the server is asked no more."""
         self.batch = 1
@@ -86,7 +91,7 @@ class Asker:
 
     def ask(self, data: Dataset) -> RowOutcomes:
         """If the server stops answering, the rest of the rows are in no part of the result."""
-        answered = RowOutcomes()
+        answered, self.requests = RowOutcomes(), []
         if self.stopped:
             return answered
         try:
@@ -127,6 +132,8 @@ class Asker:
                 self._ask(data, half, answered)
             self.refused_a_sound_batch |= self._refusals == before
         else:
+            self.answering.add(self.spread.latest)
+            self.requests.append((self.spread.latest, places))
             self._good_row, self._refusals_in_a_row = data.take(places[:1]), []
 
     def _refuse(self, place: int, error: CallError, answered: RowOutcomes) -> None:

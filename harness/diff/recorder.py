@@ -11,6 +11,7 @@ from harness.data.formats import is_delimited, is_parquet
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, RecordingWriter, read_header
 from harness.diff.noise import Noise
+from harness.diff.replicas import on_unused_connections
 from harness.diff.run import Progress
 from harness.diff.sides import Served, feed_of
 from harness.errors import DataError, HarnessError, ServerFailed
@@ -47,6 +48,9 @@ def record(
             answered = server.answer(chunk)
             if not counts:
                 noise.add(answered, server.answer(chunk), len(chunk))
+            if counts["rows"] + len(chunk) == feed.total and answered.parts:
+                for again in on_unused_connections(server, chunk):
+                    noise.add(answered, again, len(chunk))
             for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
                 counts[what] += len(reasons)
                 if reasons:

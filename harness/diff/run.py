@@ -11,6 +11,7 @@ from harness.clients import connect
 from harness.diff import verdict
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
+from harness.diff.replicas import Replicas, on_unused_connections
 from harness.diff.sides import Feed, Recording, Served, feed_of
 from harness.errors import HarnessError
 from harness.results.base import Verdict
@@ -73,7 +74,8 @@ def run_diff(
             return side
 
         before, after = opened(first, old_endpoint), opened(second, new_endpoint)
-        _compare_all(feed, before, after, differences, noise, progress)
+        replicas = Replicas(after, tolerance) if isinstance(after, Served) else None
+        _compare_all(feed, before, after, replicas, differences, noise, progress)
 
     sides = {"OLD": before, "NEW": after}
     stops = (f"{name} stopped answering ({s.stopped})" for name, s in sides.items() if s.stopped)
@@ -107,6 +109,7 @@ def run_diff(
         report.reason = f"NEW gave the wrong number of answers: {after.asker.wrong_row_count}"
     report.notes = [
         *verdict.notes(report, differences),
+        *(replicas.notes() if replicas else ()),
         *_notes(first, sides, data, report.verdict),
     ]
     return report
@@ -116,6 +119,7 @@ def _compare_all(
     feed: Feed,
     old: Served | Recording,
     new: Served | Recording,
+    replicas: Replicas | None,
     differences: Differences,
     noise: Noise,
     progress: Progress,
@@ -126,7 +130,11 @@ def _compare_all(
         before = old.answer(chunk)
         if not done and isinstance(old, Served):
             noise.add(before, old.answer(chunk), len(chunk))
-        after = new.answer(chunk)
+        is_last = done + len(chunk) == feed.total
+        if is_last and before.parts and isinstance(old, Served):
+            for again in on_unused_connections(old, chunk):
+                noise.add(before, again, len(chunk))
+        after = replicas.answer(chunk, before, is_last=is_last) if replicas else new.answer(chunk)
         differs = differences.add(
             chunk, before, after, new.asker.batch if isinstance(new, Served) else 1
         )

@@ -106,6 +106,7 @@ class Served:
     def answer(self, data: Dataset) -> RowOutcomes:
         with self._naming_the_target():
             answered = self.asker.ask(self._in_own_terms(data))
+        self.side.connections = len(self.asker.answering)
         for _, answers in answered.parts:
             self._feed.make_room_for(answers)
         return answered

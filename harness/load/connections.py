@@ -1,9 +1,8 @@
 """Counts each connection's requests, to show when wrong or slow answers keep to a few of them."""
 
-import math
-
 import numpy as np
 
+from harness._util.clusters import clustered
 from harness.load.messages import Outcome, Progress
 from harness.results.load import Connections, ConnectionUse
 from harness.rows import Array
@@ -11,22 +10,6 @@ from harness.rows import Array
 _MOST_TRACKED = 4096
 _MOST_LISTED = 32
 _TIMES, _NOISE_S = 2, 0.002
-_SIGMAS, _FEWEST_BAD = 4, 3
-
-
-def clustered(bad: Array, requests: Array) -> Array:
-    """Which connections have far more than their share of the bad requests.
-
-    None do unless the shares vary by four standard deviations more than chance explains, by the
-    chi-squared test.
-    """
-    share, freedom = bad.sum() / max(requests.sum(), 1), len(requests) - 1
-    if not (freedom and 0 < share < 1):
-        return np.zeros(len(requests), bool)
-    statistic = ((bad - requests * share) ** 2 / (requests * share * (1 - share))).sum()
-    is_uneven = statistic > freedom + _SIGMAS * math.sqrt(2 * freedom)
-    is_high = (bad >= _FEWEST_BAD) & (bad / requests > min(2 * share, (1 + share) / 2))
-    return np.asarray(is_high & is_uneven)
 
 
 class ConnectionCounts:

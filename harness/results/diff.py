@@ -15,6 +15,8 @@ class Side(Record):
     server: str | None = None
     recording: str | None = None
     """The file that held the answers, if the server itself was not asked."""
+    connections: int | None = None
+    """How many connections the answers were spread over."""
 
     @property
     def title(self) -> str:

@@ -22,7 +22,8 @@ def layout(report: DiffReport) -> Layout:
     rule += "".join(f"; {o.name!r} within {o.rule}" for o in report.outputs if o.rule not in rule)
     settings: dict[str, object] = {"data": report.data, "tolerance": rule}
     for name, side in (("old", report.old), ("new", report.new)):
-        settings[name] = ", ".join(filter(None, (side.title, side.server, side.recording)))
+        spread = side.connections and counted(side.connections, "connection")
+        settings[name] = ", ".join(filter(None, (side.title, side.server, side.recording, spread)))
     title = f"Diff of OLD {report.old.title} and NEW {report.new.title}"
     caption = f"The rows of {report.data!r}, within {rule}."
     return Layout(title, caption, tiles, notes, blocks, settings)

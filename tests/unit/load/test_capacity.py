@@ -79,7 +79,7 @@ def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):
     monkeypatch.setattr(
         OneAtATime,
         "run",
-        lambda self, job, hear, more: hear(Progress("two")) or run(self, job, hear),
+        lambda self, job, hear, more: hear(Progress("two")) or run(self, job, hear, more),
     )
     report = find_capacity([target], Plan(objectives=("p50<1s",)), batches=[1, 2])
     assert (report.verdict, len(report.steps)) == ("inconclusive", 1)
