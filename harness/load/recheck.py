@@ -6,6 +6,7 @@ each reply to the first one for its request, so confirming that first reply conf
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,9 +14,9 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.allowance import Tally
 from harness.clients import Client, Response
-from harness.clients.asking import batches, telling_rows
+from harness.clients.asking import telling_rows
 from harness.clients.batching import joined
-from harness.compare import answer_at, answering, compare
+from harness.compare import Comparison, answer_at, answering, compare
 from harness.data.strata import strata, stratified
 from harness.errors import CallError
 from harness.load.messages import Outcome, Progress
@@ -54,6 +55,8 @@ class Recheck:
         self._differing = np.zeros(workload.count, np.int64)
         self._disputed: set[int] = set()
         self._warming: set[int] = set()
+        self._deadline = 0.0
+        self._timeout_s: float | None = None
 
     def add(self, progress: Progress, samples: Array) -> None:
         for request, body, headers in progress.first_replies:
@@ -68,14 +71,15 @@ class Recheck:
     def run(self, budget_s: float, *, hurried: bool) -> Rechecked:
         """The counts of wrong answers are to be added to the workers' own, and may be negative."""
         result, under_load = Rechecked(), self._decoded()
-        deadline, alone = time.monotonic() + budget_s, list[Answers]()
-        tolerance, name = self._client.target.tolerance, self._client.target.name
+        self._deadline, self._timeout_s = time.monotonic() + budget_s, budget_s if hurried else None
+        tolerance, alone = self._client.target.tolerance, list[Answers]()
         tally, has_repeated = Tally(len(self._rows), is_sample=True), False
-        try:
-            for request in self._in_order(under_load):
-                if time.monotonic() > deadline and (hurried or len(alone) >= _FEWEST_ASKED):
-                    break
-                logger.info("Checking answers by asking again: %d done", len(alone))
+        for turn, request in enumerate(self._in_order(under_load)):
+            if time.monotonic() > self._deadline and (hurried or turn >= _FEWEST_ASKED):
+                break
+            logger.info("Checking answers by asking again: %d done", len(alone))
+            # A request that fails stays unverified, which the count shows.
+            with suppress(CallError):
                 alone.append(answers := self._ask(request))
                 comparison = compare(answers, under_load[request], tolerance)
                 positions = self._workload.positions[self._workload.rows_of(request)]
@@ -86,27 +90,19 @@ class Recheck:
                 )
                 if not has_repeated and (not is_right or request in self._disputed):
                     has_repeated = True
-                    if not compare(answers, self._ask(request), tolerance).same:
-                        return Rechecked(fault=f"{name} {NOT_REPEATABLE}", is_repeatable=False)
+                    with suppress(CallError):
+                        if not compare(answers, self._ask(request), tolerance).same:
+                            fault = f"{self._client.target.name} {NOT_REPEATABLE}"
+                            return Rechecked(fault=fault, is_repeatable=False)
                 if is_right:
                     result.verified += int(self._agreeing[request])
                     continue
                 # The replies that differed from this wrong one may well have been right.
                 result.wrong += int(self._agreeing[request] - self._differing[request])
                 result.wrong_in_warmup += request in self._warming
-                row = int(np.argmax(comparison.differs))
-                received = "; ".join(comparison.mismatches) or repr(
-                    answer_at(answering(answers, under_load[request]), row)
-                )
                 result.examples.append(
-                    WrongAnswer(
-                        row=int(positions[row]) + 1,
-                        expected=sanitize(repr(answer_at(answers, row)), 200),
-                        received=sanitize(received, 200),
-                    )
+                    _example(answers, under_load[request], comparison, positions)
                 )
-        except CallError:  # an overloaded server may still be busy, and the count shows it
-            pass
         result.requests = len(alone)
         if alone and all(missing(output).all() for each in alone for output in each.values()):
             result.fault = "every answer is null or NaN, so there is nothing to check replies by"
@@ -139,6 +135,26 @@ class Recheck:
         )
 
     def _ask(self, request: int) -> Answers:
+        """Its rows go one at a time while there is time, and the rest of them together."""
         client, rows = self._client, self._rows.take(self._workload.rows_of(request))
-        parts = batches(rows, 1 if client.target.rowwise else len(rows))
-        return joined([client.predict(part, self._encoding).outputs for part in parts])
+        parts = []
+        while len(rows):
+            size = 1 if client.target.rowwise and time.monotonic() < self._deadline else len(rows)
+            part, rows = rows.take(slice(size)), rows.take(slice(size, None))
+            response = client.send(client.prepare(part, self._encoding), self._timeout_s)
+            parts.append(client.read(response, size).outputs)
+        return joined(parts)
+
+
+def _example(
+    alone: Answers, under_load: Answers, comparison: Comparison, positions: Array
+) -> WrongAnswer:
+    row = int(np.argmax(comparison.differs))
+    received = "; ".join(comparison.mismatches) or repr(
+        answer_at(answering(alone, under_load), row)
+    )
+    return WrongAnswer(
+        row=int(positions[row]) + 1,
+        expected=sanitize(repr(answer_at(alone, row)), 200),
+        received=sanitize(received, 200),
+    )

@@ -136,7 +136,7 @@ def _build(
     first = rows.take(slice(batch))
     if learns and is_quick:
         _require_repeatable(client, first, encoding)
-    elif batch > 1 or rows.expected:
+    elif batch > 1 or (rows.expected and is_quick):
         _require_fit(client, first, encoding)
     count = len(rows) // batch
     workload = Workload(

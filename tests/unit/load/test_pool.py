@@ -1,0 +1,149 @@
+"""The pool: its size and order, caches, and answers that are verified after the run."""
+
+import itertools
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from harness.clients import Request, connect
+from harness.load import Plan, workload
+from harness.load.measurement import measure
+from harness.load.messages import SAMPLE
+from harness.load.repeats import History, Repeats, rotation
+from tests.support.fakes import fake_server
+from tests.support.load import Front
+
+REST = {"protocols": ["v2-rest"]}
+NO_EXPECTED = [{"file": "fake.csv", "ignore": ["expected", "label"]}]
+
+
+def simulate(service_s, count=40, sends=400, history=None):
+    """Four seconds of load. `service_s` takes the time and whether the request is a repeat."""
+    history, samples = history or History(), np.zeros(sends, SAMPLE)
+    requests, seen, now = [Request("/", b"%d" % n) for n in range(count)], set(history.sent), [0]
+    order = rotation(count, requests, history, 16, Plan(duration_s=4, warmup_s=0), lambda: now[0])
+    for sample, due in zip(samples, np.linspace(0, 4, sends), strict=True):
+        now[0] = sample["due"] = sample["sent"] = due
+        sample["request"] = request = next(order)
+        sample["done"] = due + service_s(due, request in seen)
+        seen.add(request)
+    repeats = Repeats(requests, history)
+    repeats.add(samples, np.ones(sends, bool))
+    return repeats, samples["request"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("service_s", "found"),
+    [
+        (lambda due, repeat: 0.001 if repeat else 0.05, True),
+        (lambda due, repeat: 0.05, False),
+        (lambda due, repeat: 0.5 if due < 1 else 0.005, False),
+        (lambda due, repeat: 0.01 + due, False),
+        (lambda due, repeat: np.random.default_rng(int(due * 1e6)).lognormal(-3, 2), False),
+    ],
+    ids=["a cache", "even", "a slow start", "a growing queue", "uneven"],
+)
+def test_only_a_cache_makes_repeats_faster(service_s, found):
+    repeats, _ = simulate(service_s)
+    assert (repeats.cache().found, repeats.distinct, repeats.repeated) == (found, 40, 360)
+
+
+def test_a_step_goes_on_where_the_last_ended_and_remembers_a_cache():
+    history = History()
+
+    def step(sends):
+        return simulate(lambda due, repeat: 0.001 if repeat else 0.05, 100, sends, history)
+
+    assert step(30)[1] + step(30)[1] == list(range(60))
+    assert step(200)[0].cache().found
+    repeats, _ = step(50)
+    assert (repeats.repeated, repeats.cache().found) == (50, True)
+
+
+def test_workers_send_different_requests_and_only_encoded_ones():
+    def first(worker, encoded):
+        order = rotation(8, range(encoded), History(), 0, Plan(), lambda: 0, (worker, 2))
+        return list(itertools.islice(order, 5))
+
+    assert (first(0, 8), first(1, 8)) == ([0, 2, 4, 6, 0], [1, 3, 5, 7, 1])
+    assert first(1, 4) == [1, 3, 1, 3, 1]
+
+
+def test_identical_rows_are_repeats():
+    repeats, samples = Repeats([Request("/", b"same")] * 3, History()), np.zeros(3, SAMPLE)
+    samples["request"] = range(3)
+    repeats.add(samples, np.ones(3, bool))
+    assert (repeats.distinct, repeats.repeated) == (1, 2)
+
+
+def test_the_budget_sizes_the_pool_down_to_a_floor(tmp_path):
+    with fake_server(tmp_path, rows=400, **REST) as fake, connect(fake.target) as client:
+        tiny, small, whole = (
+            workload.build_workload(client, Plan(pool_mb=mb)) for mb in (0.001, 0.02, 64)
+        )
+    assert 16 == tiny[0].count < small[0].count < whole[0].count == 400
+    assert sum(len(request.body) for request in small[0].requests) <= 0.02 * 2**20
+    assert (small[1].is_full, whole[1].is_full) == (True, False)
+
+
+def test_the_rest_of_the_pool_arrives_during_the_run(tmp_path, launcher, monkeypatch):
+    monkeypatch.setattr(workload, "_ENCODING_FIRST_S", 0)
+    monkeypatch.setattr(workload, "_PART_BYTES", 1000)
+    plan = Plan(rate=60, duration_s=1, warmup_s=0)
+    with fake_server(tmp_path, rows=100, **REST) as fake, connect(fake.target) as client:
+        pool, origin = workload.build_workload(client, plan)
+        encoded = len(pool.requests)
+        report = measure(launcher, client, plan, pool, origin, None)
+    assert encoded < 24 < report.pool.distinct
+    assert (report.verdict, report.verified) == ("pass", 60)
+
+
+@pytest.mark.parametrize(("allowed", "verdict"), [(False, "inconclusive"), (True, "pass")])
+def test_a_cache_passes_only_where_it_is_allowed(tmp_path, load, allowed, verdict):
+    front, seen = Front(), set()
+
+    def cached(call):
+        time.sleep(0 if call.body in seen else 0.3)
+        seen.add(call.body)
+        return front.answer(call)
+
+    with fake_server(tmp_path, rows=12, wrap=front, **REST) as fake:
+        report = load(fake.target, front.then(cached), rate=50, duration_s=1.5, allow_cache=allowed)
+    assert (report.verdict, report.pool.cache.found) == (verdict, True)
+    assert ("add rows to the data" in report.reason) != allowed
+
+
+def test_without_expected_no_row_but_the_first_is_asked_beforehand(tmp_path, load):
+    before = []
+    with fake_server(tmp_path, data=NO_EXPECTED, **REST) as fake:
+        report = load(fake.target, lambda: before.append(fake.model.requests))
+    assert before == [3]
+    assert (report.verdict, report.verified) == ("pass", report.pool.asked_again)
+
+
+def test_one_swap_between_callers_is_found_afterwards(tmp_path, load):
+    front, turns, both, replies = Front(), itertools.count(), threading.Barrier(2), {}
+
+    def swap_once(call):
+        reply = front.answer(call)
+        if (turn := next(turns)) > 1:
+            return reply
+        replies[turn] = reply
+        both.wait(10)
+        return replies[1 - turn]
+
+    with fake_server(tmp_path, data=NO_EXPECTED, wrap=front, **REST) as fake:
+        report = load(fake.target, front.then(swap_once), duration_s=0.1)
+    assert (report.verdict, report.wrong, report.verified) == ("fail", 2, 8)
+    one, other = report.wrong_examples
+    assert (one.expected, one.received) == (other.received, other.expected)
+
+
+def test_a_slow_random_model_is_not_blamed(tmp_path, load, monkeypatch):
+    monkeypatch.setattr(workload, "_QUICK_S", 0)
+    with fake_server(tmp_path, "random", data=NO_EXPECTED, rows=10, **REST) as fake:
+        report = load(fake.target)
+    assert (report.verdict, report.wrong) == ("error", 0)
+    assert "deterministic = false" in report.reason
