@@ -26,6 +26,7 @@ from harness.load.messages import (
 from harness.load.plan import Plan
 from harness.load.recheck import Recheck
 from harness.load.repeats import Repeats
+from harness.load.sample import has_own_reader
 from harness.load.totals import Totals
 from harness.load.verdict import judge_objective, judge_run
 from harness.load.workload import Provenance, Workload, build_workload
@@ -122,7 +123,8 @@ class Measurement:
         if not self._recheck or not report.pool:
             return []
         hurried, budget_s = report.interrupted, float(np.clip(report.measured_s / 3, *_RECHECK_S))
-        found = self._recheck.run(_HURRIED_S if hurried else budget_s, hurried=hurried)
+        budget_s = _HURRIED_S if hurried else budget_s
+        found = self._recheck.run(budget_s, report.achieved_rps, hurried=hurried)
         report.pool.asked_again, report.telling_rows = found.requests, found.telling_rows
         report.verified = found.verified
         report.wrong += found.wrong
@@ -270,8 +272,12 @@ def run_load(
     """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
     plan.require_loop()
     with connect(target, plan.protocol) as client:
-        workload, origin = build_workload(client, plan)  # first, so a reader's memory is free again
+        # Locust starts while the rows are read, unless their reader needs that memory first.
+        early = (
+            build_workload(client, plan) if has_own_reader(target.data_named(plan.data)) else None
+        )
         with Launcher(fleet or Fleet()) as launcher:
+            workload, origin = early or build_workload(client, plan)
             return measure(launcher, client, plan, workload, origin, watch)
 
 

@@ -6,7 +6,9 @@ each reply to the first one for its request, so confirming that first reply conf
 
 import logging
 import time
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_DECODED = 4096
 _FEWEST_ASKED = 2
+_SLOW_S, _MOST_AT_ONCE = 0.25, 64
 
 
 @dataclass
@@ -68,47 +71,73 @@ class Recheck:
         self._disputed.update(numbers[is_wrong].tolist())
         self._warming.update(numbers[is_right & ~measured].tolist())
 
-    def run(self, budget_s: float, *, hurried: bool) -> Rechecked:
+    def run(self, budget_s: float, served_rps: float, *, hurried: bool) -> Rechecked:
         """The counts of wrong answers are to be added to the workers' own, and may be negative."""
         result, under_load = Rechecked(), self._decoded()
         self._deadline, self._timeout_s = time.monotonic() + budget_s, budget_s if hurried else None
         tolerance, alone = self._client.target.tolerance, list[Answers]()
         tally, has_repeated = Tally(len(self._rows), is_sample=True), False
-        for turn, request in enumerate(self._in_order(under_load)):
-            if time.monotonic() > self._deadline and (hurried or turn >= _FEWEST_ASKED):
-                break
+        for request, answers in self._answers(under_load, served_rps, hurried=hurried):
+            alone.append(answers)
             logger.info("Checking answers by asking again: %d done", len(alone))
-            # A request that fails stays unverified, which the count shows.
-            with suppress(CallError):
-                alone.append(answers := self._ask(request))
-                comparison = compare(answers, under_load[request], tolerance)
-                positions = self._workload.positions[self._workload.rows_of(request)]
-                is_right = comparison.same or bool(
-                    comparison.differing
-                    and not comparison.mismatches
-                    and tally.excuses(comparison.differing, positions, len(alone) * len(positions))
-                )
-                if not has_repeated and (not is_right or request in self._disputed):
-                    has_repeated = True
-                    with suppress(CallError):
-                        if not compare(answers, self._ask(request), tolerance).same:
-                            fault = f"{self._client.target.name} {NOT_REPEATABLE}"
-                            return Rechecked(fault=fault, is_repeatable=False)
-                if is_right:
-                    result.verified += int(self._agreeing[request])
-                    continue
-                # The replies that differed from this wrong one may well have been right.
-                result.wrong += int(self._agreeing[request] - self._differing[request])
-                result.wrong_in_warmup += request in self._warming
-                result.examples.append(
-                    _example(answers, under_load[request], comparison, positions)
-                )
+            comparison = compare(answers, under_load[request], tolerance)
+            positions = self._workload.positions[self._workload.rows_of(request)]
+            is_right = comparison.same or bool(
+                comparison.differing
+                and not comparison.mismatches
+                and tally.excuses(comparison.differing, positions, len(alone) * len(positions))
+            )
+            if not has_repeated and (not is_right or request in self._disputed):
+                has_repeated = True
+                again = self._ask(request)
+                if again is not None and not compare(answers, again, tolerance).same:
+                    fault = f"{self._client.target.name} {NOT_REPEATABLE}"
+                    return Rechecked(fault=fault, is_repeatable=False)
+            if is_right:
+                result.verified += int(self._agreeing[request])
+                continue
+            # The replies that differed from this wrong one may well have been right.
+            result.wrong += int(self._agreeing[request] - self._differing[request])
+            result.wrong_in_warmup += request in self._warming
+            result.examples.append(_example(answers, under_load[request], comparison, positions))
         result.requests = len(alone)
         if alone and all(missing(output).all() for each in alone for output in each.values()):
             result.fault = "every answer is null or NaN, so there is nothing to check replies by"
         elif alone and len({frozenset(each) for each in alone}) == 1:
             result.telling_rows = len(telling_rows(joined(alone), tolerance))
         return result
+
+    def _answers(
+        self, under_load: dict[int, Answers], served_rps: float, *, hurried: bool
+    ) -> Iterator[tuple[int, Answers]]:
+        """Requests with their answers, while there is time. One that fails stays unverified.
+
+        A slow model is asked as many at once as it served during the run. Only an answer that
+        was given alone may contradict the run, so one that differs is asked once more.
+        """
+        tolerance, waiting = self._client.target.tolerance, deque(self._in_order(under_load))
+        owed, at_once = 0 if hurried else _FEWEST_ASKED, 1
+        while waiting and (owed > 0 or time.monotonic() < self._deadline):
+            if at_once > 1:
+                wave = [waiting.popleft() for _ in range(min(at_once, len(waiting)))]
+                with ThreadPoolExecutor(len(wave)) as pool:
+                    replies = list(pool.map(self._ask, wave))
+                for request, answers in zip(wave, replies, strict=True):
+                    if answers is None:
+                        continue
+                    if compare(answers, under_load[request], tolerance).same:
+                        yield request, answers
+                    else:
+                        waiting.appendleft(request)
+                        owed, at_once = 2, 0  # and from now on, one at a time
+            else:
+                began, request = time.monotonic(), waiting.popleft()
+                if (answers := self._ask(request)) is not None:
+                    if at_once and (alone_s := time.monotonic() - began) > _SLOW_S:
+                        served = served_rps * alone_s / self._workload.batch
+                        at_once = max(1, min(int(served), _MOST_AT_ONCE))
+                    yield request, answers
+            owed -= 1
 
     def _decoded(self) -> dict[int, Answers]:
         """The first replies to requests from all over the run."""
@@ -134,15 +163,18 @@ class Recheck:
             key=lambda request: (request not in self._disputed, not self._agreeing[request]),
         )
 
-    def _ask(self, request: int) -> Answers:
+    def _ask(self, request: int) -> Answers | None:
         """Its rows go one at a time while there is time, and the rest of them together."""
         client, rows = self._client, self._rows.take(self._workload.rows_of(request))
         parts = []
         while len(rows):
             size = 1 if client.target.rowwise and time.monotonic() < self._deadline else len(rows)
             part, rows = rows.take(slice(size)), rows.take(slice(size, None))
-            response = client.send(client.prepare(part, self._encoding), self._timeout_s)
-            parts.append(client.read(response, size).outputs)
+            try:
+                response = client.send(client.prepare(part, self._encoding), self._timeout_s)
+                parts.append(client.read(response, size).outputs)
+            except CallError:
+                return None
         return joined(parts)
 
 

@@ -12,9 +12,13 @@ from harness.errors import HarnessError
 from harness.target.data import Data
 
 
+def has_own_reader(spec: Data) -> bool:
+    return "duckdb" not in sys.modules and is_parquet(spec.file)
+
+
 def sample_rows(spec: Data, *arguments: Any) -> Dataset:
     """Takes the arguments of `DataFile.sample`."""
-    if "duckdb" in sys.modules or not is_parquet(spec.file):
+    if not has_own_reader(spec):
         return DataFile(spec).sample(*arguments)
     reader = subprocess.run(
         [sys.executable, "-P", "-c", f"import {__name__} as reader; reader.answer()"],

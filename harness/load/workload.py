@@ -35,7 +35,7 @@ _MOST_ROWS = 2**18
 _RARE_ROWS = 32
 _SEARCHED_BUDGETS = 2  # reading a whole file of images would delay the start by seconds
 _QUICK_S = 0.25
-_ENCODING_FIRST_S = 0.3
+_ENCODING_FIRST_S, _FIRST_BYTES = 0.3, 2**23
 # A worker stalls while it takes in a part, so parts are small.
 _PART_S, _PART_BYTES = 0.02, 2**20
 
@@ -149,9 +149,11 @@ def _build(
         held_back=min(COMPARED, count // 2) if plan.expected_requests > count else 0,
         unencoded=(_trimmed(client.prepare(part, encoding)) for part in batches(rows, batch)),
     )
-    deadline = time.monotonic() + _ENCODING_FIRST_S
-    for _ in workload.encode_more():
-        if time.monotonic() > deadline and len(workload.requests) >= FEWEST_REQUESTS:
+    deadline, size = time.monotonic() + _ENCODING_FIRST_S, 0
+    for part in workload.encode_more():
+        size += sum(len(request.body) for request in part)
+        is_enough = time.monotonic() > deadline or size > _FIRST_BYTES
+        if is_enough and len(workload.requests) >= FEWEST_REQUESTS:
             break
     named = range(0 if rows.row_names is None else len(rows))
     return workload, Provenance(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from harness.clients import Request, connect
-from harness.load import Plan, workload
+from harness.load import Plan, recheck, workload
 from harness.load.measurement import measure
 from harness.load.messages import SAMPLE
 from harness.load.repeats import History, Repeats, rotation
@@ -123,12 +123,15 @@ def test_without_expected_no_row_but_the_first_is_asked_beforehand(tmp_path, loa
     assert (report.verdict, report.verified) == ("pass", report.pool.asked_again)
 
 
-def test_one_swap_between_callers_is_found_afterwards(tmp_path, load):
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_one_swap_between_callers_is_found_afterwards(tmp_path, load, monkeypatch, is_slow):
+    monkeypatch.setattr(recheck, "_SLOW_S", 0 if is_slow else 60)
     front, turns, both, replies = Front(), itertools.count(), threading.Barrier(2), {}
 
     def swap_once(call):
         reply = front.answer(call)
         if (turn := next(turns)) > 1:
+            time.sleep(0.03)
             return reply
         replies[turn] = reply
         both.wait(10)

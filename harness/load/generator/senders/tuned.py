@@ -285,14 +285,14 @@ class TunedSender(Sender):
 
     def _find_peers(self) -> Peers:
         address = self._address
+        peers = Peers(address.host, address.port)
+        peers.refresh()
+        host = next(iter(peers.hosts), address.host)
         try:
-            with socket.create_connection((address.host, address.port), self.timeout) as trial:
-                reached = trial.getpeername()[0]
+            with socket.create_connection((host, address.port), self.timeout) as trial:
+                peers.hosts = peers.hosts or [trial.getpeername()[0]]
         except OSError as error:
             raise HarnessError(f"cannot connect to {address.origin}: {error}") from None
-        peers = Peers(address.host, address.port)
-        peers.hosts = [reached]
-        peers.refresh()
         return peers
 
     def _follow_name(self) -> None:
