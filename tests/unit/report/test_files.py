@@ -75,12 +75,12 @@ def test_a_secret_that_is_also_one_of_our_words_leaves_the_report_readable():
 @pytest.mark.parametrize("kinds", [*KINDS, " ".join(KINDS)])
 def test_without_rows_leaves_them_out_of_every_file(harness, kinds):
     for kind in kinds.split():
-        save(kind, KINDS[kind]("Mrs Canary"))
+        save(kind, KINDS[kind]("Mrs Goldfinch"))
     code = harness(f"report {kinds} --report full").exit_code
-    assert "Canary" in written("full")["report.json"]
+    assert "Goldfinch" in written("full")["report.json"]
     run = harness(f"report {kinds} --without-rows --report bare")
     assert run.exit_code == code
-    assert "Canary" not in run.output + "".join(written("bare").values())
+    assert "Goldfinch" not in run.output + "".join(written("bare").values())
 
 
 def test_without_rows_trims_a_reason_that_quotes_a_row(harness):
