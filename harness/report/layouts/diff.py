@@ -22,7 +22,7 @@ def layout(report: DiffReport) -> Layout:
     rule += "".join(f"; {o.name!r} within {o.rule}" for o in report.outputs if o.rule not in rule)
     settings: dict[str, object] = {"data": report.data, "tolerance": rule}
     for name, side in (("old", report.old), ("new", report.new)):
-        spread = side.connections and counted(side.connections, "connection")
+        spread = counted(side.connections, "connection") if side.connections else None
         settings[name] = ", ".join(filter(None, (side.title, side.server, side.recording, spread)))
     title = f"Diff of OLD {report.old.title} and NEW {report.new.title}"
     caption = f"The rows of {report.data!r}, within {rule}."
