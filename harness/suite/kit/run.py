@@ -137,6 +137,11 @@ class Run:
             flood = HarnessError(f"replies keep passing the limits: {error}")
             self._record(self._client(target, endpoint), flood).is_reported = True
 
+    def note_left_down(self, target: Target, error: HarnessError) -> None:
+        """The run stopped this server and could not start it, so its outage is not its fault."""
+        for endpoint in target.endpoints:
+            self._record(self._client(target, endpoint), error)
+
     def reconnect(self, target: Target) -> None:
         """After a restart, which leaves connections dead and may bring endpoints back."""
         for client in self._clients.values():

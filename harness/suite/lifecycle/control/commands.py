@@ -123,7 +123,11 @@ class ShellControl(Control):
                 self.start()
             self._owes_start = False
         if wait:
-            self.wait_up()
+            try:
+                self.wait_up()
+            except HarnessError as error:
+                self.run.note_left_down(self.target, error)
+                raise
 
     def _launch(self, command: str | None) -> subprocess.Popen[bytes]:
         assert command and self.target.file
