@@ -85,7 +85,9 @@ def _require_steady_state(step: LoadReport) -> None:
     queue, has_failed = step.queue, step.verdict == Verdict.FAIL
     if step.verdict == Verdict.ERROR or step.wrong or step.wrong_in_warmup:
         return
-    if behind := falling_behind(step):
+    if not has_failed and (chance := _decided_by_chance(step)):
+        step.verdict, step.limit, step.reason = Verdict.INCONCLUSIVE, "samples", chance
+    elif behind := falling_behind(step):
         step.reason = f"{step.reason}; {behind}" if has_failed else behind
         step.verdict, step.limit = Verdict.FAIL, None
     elif queue and queue.state == "draining" and has_failed and not step.errors:
@@ -94,6 +96,16 @@ def _require_steady_state(step: LoadReport) -> None:
     elif step.verdict == Verdict.PASS and (not queue or queue.state == "unclear"):
         step.reason = "latency varied too much to tell whether the queue grows"
         step.verdict, step.limit = Verdict.INCONCLUSIVE, "samples"
+
+
+def _decided_by_chance(step: LoadReport) -> str | None:
+    """Says so if Poisson arrivals strayed far enough from the step's rate to explain its result."""
+    rate, offered = step.settings.rate or 0, step.requests / (step.measured_s or 1)
+    had_too_many = falling_behind(step) and step.achieved_rps >= rate
+    had_too_few = step.verdict == Verdict.PASS and offered < rate * (1 - STEADY)
+    if step.settings.arrivals == "poisson" and (had_too_many or had_too_few):
+        return f"by chance, the step offered {offered / rate:.0%} of its rate"
+    return None
 
 
 def _missed_nothing(step: LoadReport) -> bool:
@@ -116,7 +128,8 @@ class _Searcher:
         self._rates = RateSearch(self._pacing.start_rate, bounds.max_rate, bounds.precision)
         self._answers = True
         self.steps: list[LoadReport] = []
-        self.interrupted = self._out_of_time = False
+        self.interrupted = False
+        self._out_of_time = ""
         self._ended_by: tuple[Verdict, str] | None = None
 
     def run(self, launcher: Launcher, watch: Watch | None) -> None:
@@ -140,7 +153,10 @@ class _Searcher:
                 pacing.duration_s(rate, confirming=confirming) * _STRETCHES[tries], 2
             )
             if time.monotonic() + pacing.warmup_s + duration_s > began + pacing.max_time_s:
-                self._out_of_time = True
+                self._out_of_time = (
+                    f"the next step takes {pacing.warmup_s + duration_s:,.0f} s, more than is left "
+                    f"of {pacing.max_time_s:,.0f} s, so raise --max-time"
+                )
                 return
             plan = replace(self._plan, rate=rate, warmup_s=pacing.warmup_s, duration_s=duration_s)
             works = any(earlier.verified for earlier in self.steps)
@@ -181,7 +197,7 @@ class _Searcher:
         """0 if it fails. It takes the last request, which is the least likely to be cached."""
         began = time.monotonic()
         try:
-            self._client.accepted(self._client.send(workload.requests[-1], timeout_s))
+            self._client.read(self._client.send(workload.requests[-1], timeout_s), workload.batch)
         except CallError:
             self._answers = False
             return 0.0
@@ -234,8 +250,7 @@ class _Searcher:
         if not best and missed and missed.verdict == Verdict.FAIL and not may_hold_less:
             return Verdict.FAIL, "server", held
         if self._out_of_time:
-            advice = f"the next step would not end within {self._pacing.max_time_s:,.0f} s"
-            return Verdict.INCONCLUSIVE, "time cap", f"{advice}, so raise --max-time; {held}"
+            return Verdict.INCONCLUSIVE, "time cap", f"{self._out_of_time}; {held}"
         if missed is None:
             return Verdict.PASS, "rate cap", f"{held}, and --max-rate allows no more"
         if missed.limit == "generator":

@@ -16,6 +16,7 @@ _START_IN_FLIGHT, _FLOOR_IN_FLIGHT = 4, 0.25
 _WARMUP, _STEP, _MAX_TIME = 2, 8, 1000
 _SCOUTING_SHARE = 0.05  # of the time cap
 _FEWEST_REQUESTS = 2 * PARTS
+_POISSON_REQUESTS = 1000  # with fewer, their number often strays over 5% from the rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,8 @@ class Pacing:
         shares = [o.bound if o.kind == "errors" else 1 - o.percentile / 100 for o in objectives]
         # Enough that one stray request does not leave a step inconclusive.
         self._samples = max((samples_needed(1, share) for share in shares if share), default=1)
+        if plan.arrivals == "poisson":
+            self._samples = max(self._samples, _POISSON_REQUESTS)
         self._p90s: list[float] = []
         self.single_s = 0.0
         """The time of one request on its own, which stands in until a step has been measured."""

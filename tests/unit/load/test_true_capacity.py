@@ -50,6 +50,16 @@ def test_uneven_latency_is_not_a_queue(seed):
     assert "fail" not in [step.verdict for step in report.steps]
 
 
+def test_a_chance_burst_of_poisson_arrivals_does_not_set_the_limit():
+    server, reasons = Server(1, 5, uneven=True), ""
+    for seed in range(4):
+        plan = Plan(rate=1, arrivals="poisson", seed=seed, objectives=LOOSE.objectives)
+        report = Simulation(server, seed).find_capacity(plan)
+        assert is_true(report, server), report.reason
+        reasons += " ".join(step.reason for step in report.steps)
+    assert "by chance" in reasons
+
+
 def test_a_model_that_is_too_slow_at_any_rate_fails_in_a_few_steps():
     report = Simulation(Server(2, 50)).find_capacity(Plan(objectives=("p50<1s",)))
     assert (report.verdict, report.capacity_rps, len(report.steps)) == ("fail", 0, 4)
