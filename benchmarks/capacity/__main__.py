@@ -16,27 +16,31 @@ from harness.report.layouts.blocks import number
 PLAN = Plan(objectives=("p90<25s",))
 SLOTS = {0.005: (2, 7), 0.1: (1, 13), 1: (3, 40), 10: (16, 100)}
 SEEDS = 3
-HEADS = ["Latency", "Replicas", "Cache", "Truth, a second", "Found, as a share of it"]
+ROWS = (500, 10_000)  # only a cache makes the size of the data matter
+HEADS = ["Latency", "Replicas", "Cache, and rows", "Truth, a second", "Found, as a share of it"]
 HEADS += ["Inconclusive", "Longest, minutes", "Target"]
 
 
-def measure(latency_s: float, uneven: bool, replicas: int, cache: bool) -> tuple[list[str], bool]:
+def measure(
+    latency_s: float, uneven: bool, replicas: int, cache: bool, rows: int
+) -> tuple[list[str], bool]:
     servers = [Server(latency_s, slots, uneven, replicas, cache) for slots in SLOTS[latency_s]]
     shares, doubts, longest_s, met = [], Counter[str](), 0.0, True
-    for server, seed in itertools.product(servers, range(SEEDS if uneven else 1)):
-        simulation = Simulation(server, seed)
+    for server, seed in itertools.product(servers, range(SEEDS if uneven and not cache else 1)):
+        simulation = Simulation(server, seed, rows)
         report = simulation.find_capacity(PLAN)
         met &= is_true(report, server)
         longest_s = max(longest_s, simulation.now)
         if report.verdict == "inconclusive":
-            doubts[report.searches[0].limit or report.steps[-1].limit or "other"] += 1
+            is_cached = "a cache's" in report.reason
+            doubts["cache" if is_cached else report.searches[0].limit or "unclear"] += 1
         else:
             shares.append((report.capacity_rps or 0) / server.capacity_rps)
     searches = len(shares) + doubts.total()
     row = [
         f"{latency_s * 1000:,g} ms" + (", uneven" if uneven else ""),
         str(replicas),
-        "yes" if cache else "no",
+        f"yes, {rows:,}" if cache else "no",
         " and ".join(number(server.capacity_rps) for server in servers),
         f"{min(shares):.0%} to {max(shares):.0%}" if shares else "",
         f"{doubts.total()} of {searches}" + (f" ({', '.join(doubts)})" if doubts else ""),
@@ -47,8 +51,15 @@ def measure(latency_s: float, uneven: bool, replicas: int, cache: bool) -> tuple
 
 
 def main() -> int:
-    kinds = itertools.product(SLOTS, (False, True), (1, 3), (False,))
-    rows, met = zip(*itertools.starmap(measure, kinds), strict=True)
+    caches = [(False, ROWS[0]), *((True, rows) for rows in ROWS)]
+    kinds = itertools.product(caches, SLOTS, (False, True), (1, 3))
+    rows, met = zip(
+        *(
+            measure(latency_s, uneven, replicas, *cache)
+            for cache, latency_s, uneven, replicas in kinds
+        ),
+        strict=True,
+    )
     print_table("Capacity found against the truth", HEADS, rows)
     return int(not all(met))
 

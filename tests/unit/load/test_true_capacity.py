@@ -26,6 +26,18 @@ def test_default_options_find_the_truth(server):
     assert max(step.settings.rate for step in report.steps) <= max(4, 2.2 * server.capacity_rps)
 
 
+@pytest.mark.parametrize("latency_s", [0.005, 1])
+def test_a_cache_gets_no_capacity_certified(latency_s):
+    report = Simulation(Server(latency_s, 7, cache=True), rows=100).find_capacity(LOOSE)
+    assert (report.verdict, "a cache's" in report.reason) == ("inconclusive", True), report.reason
+
+
+def test_with_enough_rows_the_model_behind_a_cache_is_measured():
+    server = Server(1, 3, cache=True)
+    report = Simulation(server, rows=1000).find_capacity(LOOSE)
+    assert (report.verdict, is_true(report, server)) == ("pass", True), report.reason
+
+
 def test_a_slow_model_is_not_certified_before_its_slots_fill():
     bounds = Bounds(start_rate=16, max_rate=16, max_time_s=180)
     report = Simulation(Server(10, 100)).find_capacity(Plan(objectives=("p50<15s",)), bounds)
