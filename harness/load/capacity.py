@@ -101,7 +101,8 @@ def _require_steady_state(step: LoadReport) -> None:
 def _decided_by_chance(step: LoadReport) -> str | None:
     """Says so if Poisson arrivals strayed far enough from the step's rate to explain its result."""
     rate, offered = step.settings.rate or 0, step.requests / (step.measured_s or 1)
-    had_too_many = falling_behind(step) and step.achieved_rps >= rate
+    least_growth = step.queue.growth - step.queue.margin if step.queue else 0
+    had_too_many = falling_behind(step) and offered > rate * (1 + least_growth)
     had_too_few = step.verdict == Verdict.PASS and offered < rate * (1 - STEADY)
     if step.settings.arrivals == "poisson" and (had_too_many or had_too_few):
         return f"by chance, the step offered {offered / rate:.0%} of its rate"

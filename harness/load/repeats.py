@@ -77,17 +77,19 @@ def rotation(
 
 
 def judge_cache(first_ms: Sequence[float], repeat_ms: float, repeats: int) -> CacheTest | None:
-    """Whether four in five first sends took over twice the median repeat, and 2 ms more.
+    """Whether four in five first sends took over twice the median repeat, and half 2 ms more.
 
     None if there are too few of either to tell.
     """
     if min(len(first_ms), repeats) < _FEWEST_COMPARED:
         return None
-    slower = sum(ms > _TIMES * repeat_ms + _NOISE_MS for ms in first_ms)
+    slower = sum(ms > _TIMES * repeat_ms for ms in first_ms)
+    median_ms = float(np.median(first_ms))
+    is_beyond_noise = median_ms > _TIMES * repeat_ms + _NOISE_MS
     return CacheTest(
-        first_ms=round(float(np.median(first_ms)), 3),
+        first_ms=round(median_ms, 3),
         repeat_ms=repeat_ms,
-        found=slower >= _SLOWER_SHARE * len(first_ms),
+        found=is_beyond_noise and slower >= _SLOWER_SHARE * len(first_ms),
     )
 
 

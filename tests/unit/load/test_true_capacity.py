@@ -28,7 +28,8 @@ def test_default_options_find_the_truth(server):
 
 @pytest.mark.parametrize("latency_s", [0.005, 1])
 def test_a_cache_gets_no_capacity_certified(latency_s):
-    report = Simulation(Server(latency_s, 7, cache=True), rows=100).find_capacity(LOOSE)
+    server = Server(latency_s, 7, uneven=True, cache=True)
+    report = Simulation(server, rows=100).find_capacity(LOOSE)
     assert (report.verdict, "a cache's" in report.reason) == ("inconclusive", True), report.reason
 
 
@@ -62,13 +63,14 @@ def test_uneven_latency_is_not_a_queue(seed):
     assert "fail" not in [step.verdict for step in report.steps]
 
 
-def test_a_chance_burst_of_poisson_arrivals_does_not_set_the_limit():
-    server, reasons = Server(1, 5, uneven=True), ""
-    for seed in range(4):
-        plan = Plan(rate=1, arrivals="poisson", seed=seed, objectives=LOOSE.objectives)
-        report = Simulation(server, seed).find_capacity(plan)
-        assert is_true(report, server), report.reason
-        reasons += " ".join(step.reason for step in report.steps)
+def test_a_chance_burst_of_poisson_arrivals_fails_no_step():
+    server, reasons = Server(0.01, 1), ""
+    bounds = Bounds(start_rate=85, max_rate=85, step_s=0.1, max_time_s=5)
+    for seed in range(12):
+        plan = Plan(rate=1, warmup_s=0, arrivals="poisson", seed=seed, objectives=("p50<9s",))
+        first = Simulation(server, rows=16).find_capacity(plan, bounds).steps[0]
+        assert first.verdict != "fail", first.reason
+        reasons += first.reason if first.queue.state == "growing" else ""
     assert "by chance" in reasons
 
 
