@@ -18,7 +18,7 @@ COMPARED = 16
 """How many first sends are compared with the repeats."""
 _FEWEST_COMPARED = 4
 _SLOWER_SHARE, _TIMES, _NOISE_MS = 0.8, 2, 2.0
-_OPEN_ENDED_S = 30.0
+_LEAST_GAP_S, _GAP_SHARE = 0.05, 0.3
 
 
 @dataclass
@@ -52,10 +52,15 @@ def rotation(
     own = range(worker % count, count, workers)
     new = deque(n for n in own if n not in history.sent)
     used = deque(sorted(history.sent.intersection(own), key=lambda n: n < history.resume_at))
-    held = len(range(worker, held_back, workers))
+    held = len(range(worker, held_back, workers)) if count > _FEWEST_COMPARED else 0
+
+    def gap_s(elapsed_s: float) -> float:
+        if plan.duration_s is None:  # It may end at any time, so the gaps start short and grow.
+            return max(_LEAST_GAP_S, _GAP_SHARE * elapsed_s)
+        return (plan.warmup_s + plan.duration_s - elapsed_s) / (len(new) + 2)
 
     def while_some_are_new() -> Iterator[int]:
-        end, release_at = clock() + plan.warmup_s + (plan.duration_s or _OPEN_ENDED_S), math.inf
+        start, release_at = clock(), math.inf
         while new:
             if new[0] < len(encoded) and (len(new) > held or not used or clock() >= release_at):
                 used.append(new.popleft())
@@ -63,7 +68,7 @@ def rotation(
             elif used:
                 used.rotate(-1)
                 if release_at == math.inf:
-                    release_at = (now := clock()) + (end - now) / (len(new) + 2)
+                    release_at = (now := clock()) + gap_s(now - start)
             else:
                 yield new[0] % len(encoded)
                 continue

@@ -67,9 +67,9 @@ def test_messages_of_several_megabytes_pass_both_ways(load, tmp_path, protocol, 
 
     directives = "keepalive_requests 4; client_body_buffer_size 8m; proxy_buffering off;"
     with behind_nginx(tmp_path, protocol, directives, tls=tls, wrap=front) as (_, target):
-        row = {"size": 1.5, "age": 30, "city": "x" * 3 * 2**20}
-        (tmp_path / "big.jsonl").write_text(json.dumps(row))
+        rows = [{"size": size, "age": 30, "city": "x" * 3 * 2**20} for size in (1.5, 2.5)]
+        (tmp_path / "big.jsonl").write_text("\n".join(map(json.dumps, rows)))
         data = type(target.data[0])(file=tmp_path / "big.jsonl")
         report = load(target.model_copy(update={"data": (data,)}), front.then(bulky), rate=30)
     assert (report.verdict, report.verified) == ("pass", 9), report.error_kinds
-    assert len(sizes) == 9 and min(sizes) > 3 * 2**20
+    assert len(sizes) == 9 + report.pool.asked_again and min(sizes) > 3 * 2**20

@@ -71,6 +71,12 @@ def test_workers_send_different_requests_and_only_encoded_ones():
     assert first(1, 4) == [1, 3, 1, 3, 1]
 
 
+def test_a_run_without_an_end_soon_sends_the_requests_held_back():
+    clock = itertools.count(0, 0.01).__next__
+    order = rotation(16, range(16), History(), 8, Plan(duration_s=None), clock)
+    assert set(itertools.islice(order, 100)) == set(range(16))
+
+
 def test_identical_rows_are_repeats():
     repeats, samples = Repeats([Request("/", b"same")] * 3, History()), np.zeros(3, SAMPLE)
     samples["request"] = range(3)
