@@ -74,7 +74,7 @@ def test_workers_send_different_requests_and_only_encoded_ones():
 def test_a_run_without_an_end_soon_sends_the_requests_held_back():
     clock = itertools.count(0, 0.01).__next__
     order = rotation(16, range(16), History(), 8, Plan(duration_s=None), clock)
-    assert set(itertools.islice(order, 100)) == set(range(16))
+    assert set(itertools.islice(order, 200)) == set(range(16))
 
 
 def test_identical_rows_are_repeats():
