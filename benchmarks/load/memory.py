@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import psutil
 
-from harness.results.base import Verdict
-
 from .null_server import PROTOCOLS, null_server
 from .tables import judged, print_table
 from .tools import Failed, Run, harness, start
@@ -51,7 +49,7 @@ def measure(protocol: str, *options: object, silent: bool = False, parquet: bool
             run.await_load()
             stack.enter_context(server.frozen())
         peaks = _watch(run)
-        report = run.report(Verdict.FAIL.exit_code if silent else 0)
+        report = run.report(fails=silent)
     if silent and report.errors < report.requests / 2:
         raise Failed(f"only {report.errors} of {report.requests} requests went unanswered")
     return Peak(report.requests, *peaks)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from harness.results.base import Verdict
 from harness.results.load import LoadReport
 
 from .null_server import SCRIPTS, NullServer
@@ -65,24 +66,30 @@ class Run:
             time.sleep(_POLL_S)
         raise Failed(f"it sent no load: {self._last_words()}")
 
-    def finish(self, exit_code: int = 0) -> str:
-        """Its output."""
+    def finish(self, *exit_codes: int) -> str:
+        """Its output. It must exit with one of these codes, or with 0 if none is given."""
         try:
             code = self.process.wait(_LONGEST_S)
         except psutil.TimeoutExpired:
             raise Failed(f"it did not end within {_LONGEST_S} s") from None
-        if code != exit_code:
+        if code not in (exit_codes or [0]):
             raise Failed(f"it exited with {code}: {self._last_words()}")
         return self.log.read_text()
 
-    def report(self, exit_code: int = 0) -> LoadReport:
-        """Of `harness load`. Where it should pass, every reply must have been checked."""
-        self.finish(exit_code)
+    def report(self, *, fails: bool = False) -> LoadReport:
+        """Of `harness load`. Unless it `fails`, every reply must have been checked and found right.
+
+        nginx gives all rows one answer, which cannot show a mix-up, so the run is inconclusive.
+        """
+        verdicts = [Verdict.FAIL] if fails else [Verdict.PASS, Verdict.INCONCLUSIVE]
+        self.finish(*(verdict.exit_code for verdict in verdicts))
         text = (self.server.folder / "report" / "report.json").read_text()
         report = LoadReport.model_validate_json(text)
         all_verified = report.checked_against == "expected" and report.verified == report.requests
-        if not exit_code and not all_verified:
+        if not fails and not all_verified:
             raise Failed(f"only {report.verified} of {report.requests} replies were verified")
+        if report.generator.unsent or report.generator.lost_workers:
+            raise Failed("some of its requests were never sent")
         return report
 
     def _last_words(self) -> str:
