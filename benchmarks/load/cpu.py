@@ -33,6 +33,7 @@ ROUNDS = 3
 IN_FLIGHT = 16
 _ROWS = {SMALL: 256, IMAGE: 64}
 _SETTLE_S, _WINDOW_S, _RUN_S = 0.5, 1.5, 2.5
+_PEER_IMAGES = 4000
 _MOST_OVER_IDENTICAL = 1.4
 _START_IMAGES, _START_WITHIN_S = 1000, 2.0
 
@@ -101,13 +102,15 @@ def _k6(server: NullServer, protocol: str) -> list[object]:
 
 
 def _perf_analyzer(server: NullServer, protocol: str) -> list[object]:
-    # It has no duration: it stops after three windows that it finds stable. With --async it counts
-    # only replies that echo the request's id, which nginx cannot do.
+    # It has no duration: it stops after three windows that it finds stable. With images it may
+    # never close a window, while it keeps each one sent, so there it is given a count.
+    length = ["--measurement-interval", round(_RUN_S * 1000 / 3), "--max-trials", 3]
+    length += ["--stability-percentage", 999]
+    # With --async it counts only replies that echo the request's id, which nginx cannot do.
     return [
         *("perf_analyzer", "-m", "null", "-u", server.address(protocol)),
-        *("-i", "grpc" if protocol == GRPC else "http"),
-        *("--concurrency-range", IN_FLIGHT, "--measurement-interval", round(_RUN_S * 1000 / 3)),
-        *("--stability-percentage", 999, "--max-trials", 3),
+        *("-i", "grpc" if protocol == GRPC else "http", "--concurrency-range", IN_FLIGHT),
+        *(["--request-count", _PEER_IMAGES] if server.model is IMAGE else length),
     ]
 
 
