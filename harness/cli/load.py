@@ -1,5 +1,6 @@
 """`harness load`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -7,12 +8,13 @@ import typer
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
 from harness.errors import HarnessError
-from harness.load.plan import POOL_MB, option_seconds
+from harness.load.plan import POOL_MB, option_seconds, parse_stage
 
 
 def command(
-    target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="A target file, or a reference server's name.")
+    targets: Annotated[
+        list[str],
+        typer.Argument(metavar="TARGET...", help="Target files, or reference servers' names."),
     ],
     rate: Annotated[
         float | None, typer.Option(metavar="N", help="Open loop: requests a second.")
@@ -20,7 +22,17 @@ def command(
     concurrency: Annotated[
         int | None, typer.Option(metavar="N", help="Closed loop: callers that wait for replies.")
     ] = None,
-    duration: Annotated[str, typer.Option(metavar="TIME", help="After the warm-up.")] = "30s",
+    duration: Annotated[
+        str | None, typer.Option(metavar="TIME", help="After the warm-up. Default: 30s.")
+    ] = None,
+    stage: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TIME:RATE", help="Open loop in stages: 30s:100, or 1m:100-500."),
+    ] = None,
+    weight: Annotated[
+        list[float] | None,
+        typer.Option(metavar="N", help="Each target's share of the rate, in their order."),
+    ] = None,
     warmup: shared.Warmup = "1s",
     slo: shared.Objectives = None,
     protocol: OneEndpoint = None,
@@ -41,6 +53,13 @@ def command(
     processes: shared.Processes = None,
     workers: shared.Workers = 0,
     listen: shared.Listen = shared.LISTEN,
+    prometheus: Annotated[
+        str | None,
+        typer.Option(metavar="PORT", help="Serve live figures on loopback, or on HOST:PORT."),
+    ] = None,
+    save_every: Annotated[
+        str, typer.Option(metavar="TIME", help="How often --report is saved during the run.")
+    ] = "1m",
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
     margin: Margin = None,
@@ -49,14 +68,18 @@ def command(
     allow_cache: shared.AllowCache = False,
 ) -> None:
     """Offer load, check every answer and judge the latency."""
-    from harness.load import Fleet, Plan, run_load
+    from harness.load import Fleet, Plan
+    from harness.load.traffic import Soak, Stream, run_traffic, split
     from harness.reference import open_targets
     from harness.report import Delivery
 
+    if stage and duration:
+        raise HarnessError("each --stage has its own time; leave out --duration")
     plan = Plan(
         rate=rate,
         concurrency=concurrency,
-        duration_s=option_seconds("--duration", duration),
+        duration_s=option_seconds("--duration", "30s" if duration is None else duration),
+        stages=tuple(map(parse_stage, stage or ())),
         warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
         protocol=protocol,
@@ -74,12 +97,24 @@ def command(
     )
     plan.require_loop()
     fleet = Fleet(processes, workers, listen)
-    delivery = Delivery(report_folder, baseline, margin, without_rows, kind="load")
+    plans = split(plan, len(targets), weight or ())
+    kind = "load" if len(targets) == 1 else "merged"
+    delivery = Delivery(report_folder, baseline, margin, without_rows, kind=kind)
+    save = delivery.save if report_folder else None
+    soak = Soak(prometheus, save, option_seconds("--save-every", save_every))
+
+    def describe(streams: Sequence[Stream]) -> str:
+        return "\n".join(
+            (f"{stream.name}, " if len(streams) > 1 else "")
+            + shared.describe(stream.plan, stream.measurement.totals)
+            for stream in streams
+        )
+
     with (
-        open_targets([target], url=url, model=model, endpoints=[protocol]) as [opened],
-        shared.live_progress(fleet) as watch,
+        open_targets(targets, url=url, model=model, endpoints=[protocol]) as opened,
+        shared.live_line(fleet) as show,
     ):
-        report = run_load(opened, plan, fleet, watch)
+        report = run_traffic(opened, plans, fleet, soak, lambda now: show(describe(now)))
     raise typer.Exit(delivery.finish(report))
 
 

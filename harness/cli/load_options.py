@@ -64,22 +64,32 @@ class _Phase(logging.Handler):
         self.line = line
 
 
-@contextmanager
-def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
+def describe(plan: "Plan", totals: "Totals") -> str:
     from harness._util.text import counted
     from harness.report.layouts.blocks import number
-    from harness.report.progress import status_line
 
-    def describe(plan: "Plan", totals: "Totals") -> str:
-        load = f"{plan.rate:,g}/s" if plan.rate else counted(plan.concurrency or 0, "caller")
-        if not totals.measured_s:
-            return f"{load}: warming up"
-        p50, p99 = map(number, totals.latency.at([50, 99]))
-        return (
-            f"{load}: {totals.measured_s:.0f} of {plan.duration_s:g} s, "
-            f"{counted(totals.requests, 'request')}, {counted(totals.errors, 'error')}, "
-            f"{totals.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms"
-        )
+    # Just before the end, since the last replies come when the rate is already 0.
+    rate = plan.rate_at(totals.measured_s - 0.001)
+    load = counted(plan.concurrency or 0, "caller") if rate is None else f"{number(rate)}/s"
+    if not totals.measured_s:
+        return f"{load}: warming up"
+    p50, p99 = map(number, totals.latency.at([50, 99]))
+    return (
+        f"{load}: {totals.measured_s:.0f} of {plan.duration_s:g} s, "
+        f"{counted(totals.requests, 'request')}, {counted(totals.errors, 'error')}, "
+        f"{totals.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms"
+    )
+
+
+@contextmanager
+def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
+    with live_line(fleet) as show:
+        yield lambda plan, totals: show(describe(plan, totals))
+
+
+@contextmanager
+def live_line(fleet: "Fleet") -> Iterator[Callable[[str], None]]:
+    from harness.report.progress import status_line
 
     if fleet.workers:
         typer.echo(f"Waiting for {fleet.workers} of: harness worker {fleet.listen}", err=True)
@@ -92,13 +102,12 @@ def live_progress(fleet: "Fleet") -> Iterator["Watch"]:
             while not over.wait(_REDRAW_S):
                 show(phase.line)
 
-        def watch(plan: "Plan", totals: "Totals") -> None:
-            text = describe(plan, totals)  # now, since the totals change on this thread
+        def update(text: str) -> None:
             phase.line = lambda: text
 
         (thread := threading.Thread(target=redraw, daemon=True)).start()
         try:
-            yield watch
+            yield update
         finally:
             over.set()
             thread.join()

@@ -3,11 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
-import psutil
 
+from harness._util.text import counted
 from harness.clients import Client, connect
 from harness.load.commands import TimedCommands
 from harness.load.connections import ConnectionCounts
@@ -27,7 +26,9 @@ from harness.load.plan import Plan
 from harness.load.recheck import Recheck
 from harness.load.repeats import Repeats
 from harness.load.sample import has_own_reader
+from harness.load.stages import StageTotals, worst_of_each
 from harness.load.totals import Totals
+from harness.load.usage import UsageMeter
 from harness.load.verdict import judge_objective, judge_run
 from harness.load.workload import Provenance, Workload, build_workload
 from harness.results.base import Verdict
@@ -63,6 +64,7 @@ class Measurement:
         self._client_works = client_works or plan.client == "stock"
         self.totals = Totals(plan.parsed_objectives())
         self._repeats = Repeats(workload.requests, workload.history)
+        self._stages = StageTotals(plan)
         self._connections = ConnectionCounts()
         self._recheck = Recheck(client, workload, origin) if workload.learns else None
         self._commands: TimedCommands | None = None
@@ -71,6 +73,7 @@ class Measurement:
 
     def add(self, progress: Progress) -> None:
         self.totals.add(progress)
+        self._stages.add(progress)
         samples = np.frombuffer(progress.samples, SAMPLE)
         self._repeats.add(samples, samples["outcome"] <= Outcome.WRONG)
         self._connections.add(progress, samples)
@@ -109,13 +112,33 @@ class Measurement:
             judge_objective(objective, totals, errors)
             for objective in self._plan.parsed_objectives()
         ]
+        if self._plan.stages:
+            report.stages = self._stages.results(doubted=totals.errors - errors)
+            report.objectives = worst_of_each(report.stages)
         report = judge_run(report, totals, errors, faults)
         if cause := self._our_fault(report, controls):
             # The figures describe our fault, so no objective is met or missed by them.
             report.verdict, report.reason, report.limit = Verdict.ERROR, cause, None
-            for result in report.objectives:
+            of_stages = [result for stage in report.stages for result in stage.objectives]
+            for result in report.objectives + of_stages:
                 result.verdict, result.limit = Verdict.ERROR, None
                 result.reason = f"{result.objective} was not judged"
+        return report
+
+    def so_far(self) -> LoadReport:
+        """The figures of a run under way. It judges nothing, since that takes further requests."""
+        report = self._measurements(interrupted=False)
+        report.stages = [s.model_copy(update={"objectives": []}) for s in self._stages.results()]
+        report.generator.lost_workers, report.in_progress = [], True
+        if self._recheck:
+            report.verified = 0
+        report.verdict, report.reason = (
+            Verdict.INCONCLUSIVE,
+            (
+                f"the run had not ended when this was saved, after {report.measured_s:,.0f} s with "
+                f"{counted(report.errors, 'error')} and {counted(report.wrong, 'wrong answer')}"
+            ),
+        )
         return report
 
     def _ask_again(self, report: LoadReport) -> list[str]:
@@ -161,7 +184,7 @@ class Measurement:
     def _measurements(self, interrupted: bool) -> LoadReport:
         totals, target, endpoint = self.totals, self._client.target, self._client.endpoint
         seconds = totals.seconds()
-        queue = None if self._plan.rate is None else totals.trend.queue()
+        queue = None if self._plan.rate is None or self._plan.stages else totals.trend.queue()
         for second in seconds:
             second.ready = self._commands.ready.get(second.second) if self._commands else None
         return LoadReport(
@@ -301,32 +324,3 @@ def measure(
     job = Job.pack(client.target, client.endpoint, plan, workload)
     interrupted = launcher.run(job, receive, map(pack_requests, workload.encode_more()))
     return measurement.report(interrupted=interrupted)
-
-
-class UsageMeter:
-    """Measures a process and its descendants from now on."""
-
-    def __init__(self, pid: int) -> None:
-        self._pid, self._start = pid, time.monotonic()
-        self._before = self._cpu_seconds()
-
-    def read(self) -> Usage | None:
-        after, elapsed = self._cpu_seconds(), time.monotonic() - self._start
-        if not after:
-            return None
-        busy = sum(seconds - self._before.get(process, 0.0) for process, seconds in after.items())
-        memory = 0
-        for process in after:
-            with suppress(psutil.Error):
-                info = process.memory_full_info()
-                memory += getattr(info, "pss", info.rss)  # shared pages count once
-        return Usage(cpu_cores=round(busy / elapsed, 2), memory_mb=round(memory / 2**20))
-
-    def _cpu_seconds(self) -> dict[psutil.Process, float]:
-        seconds = {}
-        with suppress(psutil.Error):
-            top = psutil.Process(self._pid)
-            for process in (top, *top.children(recursive=True)):
-                with suppress(psutil.Error):
-                    seconds[process] = sum(process.cpu_times()[:2])
-        return seconds

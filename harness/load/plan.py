@@ -1,8 +1,8 @@
 """What load to offer, and what to demand of the server under it."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from harness._util.units import parse_duration
 from harness.errors import HarnessError
@@ -13,11 +13,24 @@ MOST_CALLERS = 10_000
 LONGEST_S = 86_400
 POOL_MB = 64.0
 _MOST_POOL_MB = 2048
+_MOST_STAGES = 50
+
+
+class Stage(NamedTuple):
+    """A stretch of an open loop, whose rate goes evenly from `rate` to `end_rate`."""
+
+    duration_s: float
+    rate: float
+    end_rate: float
+
+    @property
+    def requests(self) -> float:
+        return self.duration_s * (self.rate + self.end_rate) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Give `rate` for an open loop or `concurrency` for a closed one."""
+    """Give `rate` or `stages` for an open loop, or `concurrency` for a closed one."""
 
     rate: float | None = None
     """Requests a second, sent on schedule whatever the server does."""
@@ -46,8 +59,12 @@ class Plan:
     """The deadline of one request. The target's, if left out."""
     commands: tuple[tuple[float, str], ...] = ()
     """Shell commands, each with the measured second at which it starts."""
+    stages: tuple[Stage, ...] = ()
+    """Each is (seconds, first rate, last rate). They set `duration_s`, and `rate` to their mean."""
 
     def __post_init__(self) -> None:
+        if self.stages:
+            self._follow_stages()
         if self.rate is not None and self.concurrency is not None:
             raise HarnessError("give --rate (open loop) or --concurrency (closed loop), not both")
         require_within("--rate", self.rate, 0.001, MOST_RATE)
@@ -66,6 +83,38 @@ class Plan:
         if self.arrivals == "poisson" and self.rate is None:
             raise HarnessError("--arrivals poisson needs --rate; a closed loop has no schedule")
         self.parsed_objectives()
+
+    def _follow_stages(self) -> None:
+        stages = tuple(Stage(*stage) for stage in self.stages)
+        require_within("the number of stages", len(stages), 1, _MOST_STAGES)
+        for stage in stages:
+            require_within("the time of a --stage", stage.duration_s, 0.001, LONGEST_S, " s")
+            for rate in (stage.rate, stage.end_rate):
+                require_within("the rate of a --stage", rate, 0, MOST_RATE)
+            if not stage.requests:
+                raise HarnessError("a --stage may begin or end at a rate of 0, but not stay there")
+        duration_s = sum(stage.duration_s for stage in stages)
+        require_within("the time of all stages", duration_s, 0, LONGEST_S, " s")
+        mean = sum(stage.requests for stage in stages) / duration_s
+        if self.concurrency is not None or self.rate not in (None, mean):
+            raise HarnessError("--stage sets the rate itself; leave out --rate and --concurrency")
+        for name, value in {"stages": stages, "rate": mean, "duration_s": duration_s}.items():
+            object.__setattr__(self, name, value)
+
+    def rate_at(self, second: float) -> float | None:
+        """Counted from the end of the warm-up, which has the first stage's first rate."""
+        if self.rate is not None and second >= (self.duration_s or math.inf):
+            return 0.0
+        for duration_s, rate, end_rate in self.stages:
+            if second < duration_s:
+                return rate + (end_rate - rate) * max(second, 0) / duration_s
+            second -= duration_s
+        return self.rate
+
+    def scaled(self, share: float) -> "Plan":
+        """This open loop, with every rate multiplied by `share`."""
+        stages = tuple(Stage(s.duration_s, s.rate * share, s.end_rate * share) for s in self.stages)
+        return replace(self, rate=None if stages else (self.rate or 0) * share, stages=stages)
 
     def require_loop(self) -> None:
         """Only under a locustfile, where Locust's users are the callers, may both be left out."""
@@ -86,7 +135,7 @@ class Plan:
     def expected_requests(self) -> float:
         if self.rate is None or self.duration_s is None:
             return math.inf
-        return self.rate * (self.warmup_s + self.duration_s)
+        return (self.rate_at(0) or 0) * self.warmup_s + self.rate * self.duration_s
 
 
 def option_seconds(name: str, text: str) -> float:
@@ -94,6 +143,18 @@ def option_seconds(name: str, text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise HarnessError(f"{name}: {error}") from None
+
+
+def parse_stage(text: str) -> Stage:
+    """`30s:100` holds a rate, and `1m:100-500` ramps from one to another."""
+    time, _, rates = text.partition(":")
+    first, is_ramp, last = rates.partition("-")
+    try:
+        return Stage(parse_duration(time), float(first), float(last if is_ramp else first))
+    except ValueError:
+        raise HarnessError(
+            f"--stage takes a time and a rate like 30s:100, or a ramp like 1m:100-500, not {text!r}"
+        ) from None
 
 
 def require_within(name: str, value: float | None, low: float, high: float, unit: str = "") -> None:

@@ -1,11 +1,36 @@
 """When each request of an open loop is due."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from harness.load.plan import Plan, Stage
+
 _CHUNK = 512
+
+
+def planned_times(plan: Plan, worker: int = 0, workers: int = 1) -> Iterator[float]:
+    """The due times of an open loop, in seconds from the start of its warm-up."""
+    if not plan.stages:
+        return due_times(plan.rate or 0, plan.arrivals, plan.seed, worker, workers)
+    warmup = Stage(plan.warmup_s, plan.stages[0].rate, plan.stages[0].rate)
+    return _staged([warmup, *plan.stages], due_times(1, plan.arrivals, plan.seed, worker, workers))
+
+
+def _staged(stages: list[Stage], turns: Iterator[float]) -> Iterator[float]:
+    """A request is due when the area under the rate reaches its time in a schedule of rate 1."""
+    start_s, before, turn = 0.0, 0.0, next(turns)
+    for stage in stages:
+        duration_s, rate, end_rate = stage
+        requests = stage.requests
+        while (area := turn - before) < requests:
+            reached = math.sqrt(max(rate**2 + 2 * area * (end_rate - rate) / duration_s, 0))
+            yield start_s + (2 * area / (rate + reached) if area > 0 else 0)
+            turn = next(turns)
+        start_s, before = start_s + duration_s, before + requests
+    yield from itertools.repeat(math.inf)
 
 
 def due_times(

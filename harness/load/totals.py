@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from harness.load.histogram import Histogram
 from harness.load.messages import MOST_EXAMPLES, SAMPLE, Outcome, Progress
 from harness.load.trend import Trend
 from harness.objectives import Objective
-from harness.results.load import ErrorKind, Second, WrongAnswer
+from harness.results.load import ErrorKind, Percentiles, Second, WrongAnswer
 from harness.rows import Array
 
 
@@ -29,6 +29,7 @@ class _Second:
     errors: int = 0
     wrong: int = 0
     histogram: str = ""  # compressed, so that a long run stays small
+    latency_ms: Percentiles = field(default_factory=Percentiles)
 
 
 class Totals:
@@ -108,7 +109,7 @@ class Totals:
             second.wrong += outcomes[Outcome.WRONG]
             histogram = Histogram(second.histogram)
             histogram.record(latency[within])
-            second.histogram = histogram.encoded()
+            second.histogram, second.latency_ms = histogram.encoded(), histogram.percentiles()
 
     def seconds(self) -> list[Second]:
         last = max([*self._seconds, int(self.measured_s - 0.001)]) if self._seconds else -1
@@ -119,7 +120,6 @@ class Totals:
         return Second(
             second=number,
             answered=self._replies[number],
-            latency_ms=Histogram(second.histogram).percentiles(),
             **vars(second),
         )
 

@@ -170,6 +170,8 @@ def _latencies(result: Result, place: str) -> Iterator[tuple[str, _Figure]]:
 def _load(report: LoadReport) -> str:
     settings = report.settings
     pace = f"rate {settings.rate:g}" if settings.rate else f"concurrency {settings.concurrency}"
+    if report.stages:
+        pace = "stages " + ", ".join(f"{s.duration_s:g} s at {s.rates}" for s in report.stages)
     return f"{pace}, batch {settings.batch}, {settings.encoding}"
 
 

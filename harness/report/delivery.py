@@ -47,6 +47,10 @@ class Delivery:
             )
         prepare_folder(self.folder)
 
+    def save(self, report: Report) -> None:
+        """Write the files of a run that is still going."""
+        write_reports(without_rows(report) if self.without_rows else report, self.folder)
+
     def finish(self, report: R, draw: Callable[[R, Console], None] | None = None) -> int:
         """Print the report and write its files. Returns the exit code.
 

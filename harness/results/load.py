@@ -18,6 +18,13 @@ class Percentiles(Record):
     max: float = 0.0
 
 
+class Usage(Record):
+    """Of the server's processes, where the target names its `pid`."""
+
+    cpu_cores: float
+    memory_mb: float
+
+
 class Second(Record):
     """The requests that were due in one second of the run."""
 
@@ -33,6 +40,8 @@ class Second(Record):
     """Latency in microseconds, in HdrHistogram's compressed form."""
     ready: bool | None = None
     """Whether the server said so each time. Asked only around commands."""
+    server_usage: Usage | None = None
+    """Here, memory is resident size, in which a page counts for each process that shares it."""
 
 
 class Queue(Record):
@@ -56,6 +65,27 @@ class ObjectiveResult(Record):
     reason: str
     limit: Literal["samples", "generator"] | None = None
     """What made it inconclusive."""
+
+
+class StageResult(Record):
+    """The requests that were due in one stage."""
+
+    start_s: float
+    duration_s: float
+    rate: float
+    end_rate: float
+    requests: int
+    errors: int
+    wrong: int
+    """Without those found only by asking again after the run."""
+    latency_ms: Percentiles
+    queue: Queue | None = None
+    objectives: list[ObjectiveResult] = Field(default_factory=list)
+
+    @property
+    def rates(self) -> str:
+        ramp = f" to {self.end_rate:,.6g}" if self.end_rate != self.rate else ""
+        return f"{self.rate:,.6g}{ramp}"
 
 
 class WrongAnswer(Record):
@@ -141,13 +171,6 @@ class Connections(Record):
     """At most 32: those in a cluster, and then the busiest."""
 
 
-class Usage(Record):
-    """Of the server's processes, where the target names its `pid`."""
-
-    cpu_cores: float
-    memory_mb: float
-
-
 class CommandRun(Record):
     """A user's command, run during the load."""
 
@@ -218,7 +241,7 @@ class LoadReport(Report):
     achieved_rps: float
     """Replies a second."""
     queue: Queue | None = None
-    """Absent for a closed loop, and for under ten requests."""
+    """Absent for a closed loop, for stages, and for under ten requests."""
     latency_ms: Percentiles
     """From the scheduled send."""
     service_ms: Percentiles
@@ -229,6 +252,10 @@ class LoadReport(Report):
     """Latency in microseconds, in HdrHistogram's compressed form."""
     seconds: list[Second] = Field(default_factory=list)
     objectives: list[ObjectiveResult] = Field(default_factory=list)
+    stages: list[StageResult] = Field(default_factory=list)
+    """With stages, `objectives` has each one's worst result, and `settings.rate` is the mean."""
+    in_progress: bool = False
+    """Whether this was saved while the run was still going."""
     wrong_examples: list[WrongAnswer] = Field(default_factory=list)
     error_kinds: list[ErrorKind] = Field(default_factory=list)
     generator: Generator
@@ -244,4 +271,9 @@ class LoadReport(Report):
     def findings(self) -> list[Finding]:
         group = f"load.{self.target}.{self.endpoint}"
         each = [Finding(group, o.objective, o.verdict, o.reason) for o in self.objectives]
+        each += [
+            Finding(group, f"{o.objective} in stage {number}", o.verdict, o.reason)
+            for number, stage in enumerate(self.stages, 1)
+            for o in stage.objectives
+        ]
         return [Finding(group, "run", self.verdict, self.reason, seconds=self.measured_s), *each]

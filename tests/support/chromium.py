@@ -1,4 +1,4 @@
-"""The system's Chromium, headless and cut off from the network.
+"""The system's Chromium, headless and cut off from all but loopback.
 
 `python -m tests.support.chromium REPORT_HTML PNG` takes the README's picture.
 """
@@ -15,7 +15,7 @@ def chromium():
 
     program = shutil.which("chromium") or shutil.which("google-chrome")
     assert program, "no Chromium on PATH; install it, as with `apt-get install chromium`"
-    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=[*offline, "--disable-gpu"])
 

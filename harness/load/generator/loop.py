@@ -22,7 +22,7 @@ from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.tuned import TunedSender
 from harness.load.messages import SAMPLE, Job, Outcome, Progress
 from harness.load.repeats import rotation
-from harness.load.schedule import due_times
+from harness.load.schedule import planned_times
 
 _TICK_S = 0.05
 _REPORT_S = 0.25
@@ -68,7 +68,7 @@ class Loop:
         self._zero, self._busy_before = self._start + plan.warmup_s, process_time()
         self._end = min(self._end, self._zero + (plan.duration_s or math.inf))
         if plan.rate is not None:
-            times = due_times(plan.rate, plan.arrivals, plan.seed, *self._share)
+            times = planned_times(plan, *self._share)
             # Rounded so that float error moves no request into the warm-up or past the end.
             self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
             self._next_due = next(self._due_times)
@@ -131,7 +131,9 @@ class Loop:
             self._last_chance = min(self._last_chance, now + _CATCH_UP_S)
         if due < end and now > self._last_chance:
             behind_s = end - max(due, self._zero)
-            self._unsent += math.ceil(behind_s * (self._plan.rate or 0) / self._share[1])
+            self._unsent += math.ceil(
+                behind_s * (self._plan.rate_at(due - self._zero) or 0) / self._share[1]
+            )
             self._next_due = math.inf
 
     def _fill(self) -> None:

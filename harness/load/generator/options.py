@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from harness.load.plan import POOL_MB, Plan, option_seconds
+from harness.load.plan import POOL_MB, Plan, option_seconds, parse_stage
 
 DEFAULT_TARGET = "seldon"
 
@@ -28,6 +28,7 @@ def add_options(parser: Any) -> None:
     add("--data", "Which [[data]].")
     add("--batch", "Rows in each request.", type=int, default=1)
     add("--slo", "An objective such as 'p99<50ms'.", action="append", default=[])
+    add("--stage", "Such as 30s:100 or 1m:100-500.", action="append", default=[])
     add("--warmup", "Time left out of the results.", default="0s")
     add("--arrivals", "How requests are spaced.", choices=["even", "poisson"], default="even")
     add("--seed", "Picks the rows and the Poisson times.", type=int, default=0)
@@ -49,6 +50,7 @@ def plan_from(options: Namespace) -> Plan:
         rate=options.rate or None,
         duration_s=None,  # Locust decides when to stop
         warmup_s=option_seconds("--warmup", options.warmup),
+        stages=tuple(map(parse_stage, options.stage)),
         objectives=tuple(options.slo),
         pool_mb=options.pool_mb,
         allow_cache=options.allow_cache,

@@ -16,7 +16,7 @@ from locust.runners import MasterRunner
 from pydantic import ValidationError
 
 from harness._util.report_folder import set_aside_earlier_report
-from harness._util.text import sanitize
+from harness._util.text import counted, sanitize
 from harness.clients import connect
 from harness.errors import HarnessError
 from harness.load.generator.master import Master
@@ -114,7 +114,8 @@ class Session:
             if self._measurement:
                 self._master.stop(wait=wait)  # a change of rate may have begun another part
                 # Where nothing else would end the run, Ctrl-C is how it is meant to end.
-                has_end = self._options.run_time or self._environment.shape_class
+                options = self._options
+                has_end = options.run_time or options.stage or self._environment.shape_class
                 self._end_part(interrupted=not wait and bool(has_end))
 
     def conclude(self) -> None:
@@ -165,6 +166,7 @@ class Session:
         self._measurement = Measurement(client, plan, workload, self._origin)
         self._most_users = 0
         pace = f"{plan.rate:,g} requests a second" if plan.rate else "a closed loop"
+        pace = counted(len(plan.stages), "stage") if plan.stages else pace
         self.state, self.reason = "running", f"{pace}; the verdict comes when it stops"
         self._master.begin([job])
         gevent.spawn(self._stop_if_workers_do, self._measurement)

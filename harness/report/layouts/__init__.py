@@ -7,6 +7,7 @@ from harness._util.text import counted
 from harness.report.layouts import capacity, common, conformance, diff, load, record
 from harness.report.layouts.blocks import Layout
 from harness.results.base import Report
+from harness.results.load import LoadReport
 from harness.results.merged import MergedReport
 
 _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
@@ -23,9 +24,10 @@ def layouts_of(report: Report) -> list[Layout]:
     if not isinstance(report, MergedReport):
         layouts = [common.framed(_LAYOUTS[report.kind](report), report)]
     else:
-        layouts = [
-            common.framed(Layout(f"Merged from {counted(len(report.parts), 'part')}"), report)
-        ]
+        whole = Layout(f"Merged from {counted(len(report.parts), 'part')}")
+        if len(loads := [one for one in report.reports if isinstance(one, LoadReport)]) > 1:
+            whole.blocks.append(load.side_by_side(loads))
+        layouts = [common.framed(whole, report)]
         for member in report.reports:
             layouts.append(common.framed(_LAYOUTS[member.kind](member), member))
             layouts[-1].notes.insert(0, f"{member.verdict.upper()}: {member.reason}")

@@ -19,12 +19,13 @@ from harness.report.layouts.blocks import (
     toned,
 )
 from harness.report.layouts.charts import Piece
-from harness.results.load import CommandRun, LoadReport, ObjectiveResult, Percentiles
+from harness.results.load import CommandRun, LoadReport, ObjectiveResult, Percentiles, StageResult
 
 _CAVEATS = {
     "self": "Self-consistent only: verified replies match their row's answer when sent alone.",
     "form": "Only the form of each reply was checked, not its values.",
 }
+_FIGURES = ("requests", "errors", "wrong", "p50 ms", "p99 ms")
 _WIDE_SPREAD = 20
 _SECONDS_AROUND_COMMAND = 3
 _TICKS = (0, 50, 90, 99, 99.9, 99.99, 99.999, 99.9999)
@@ -52,6 +53,8 @@ def _workload(report: LoadReport) -> str:
     loop = f"Closed loop, {counted(settings.concurrency or 0, 'caller')}"
     if settings.rate is not None:
         loop = f"Open loop, {settings.rate:,g} requests a second ({settings.arrivals})"
+    if report.stages:
+        loop = f"Open loop in {counted(len(report.stages), 'stage')} ({settings.arrivals})"
     seconds = round(report.measured_s, 1)
     parts = [f"{loop} for {seconds:g} s", f"{settings.encoding}, batch {settings.batch}"]
     if report.pool and report.connections:
@@ -137,9 +140,44 @@ def _findings(report: LoadReport) -> Iterator[Block]:
     ]
     header = ("verdict", "objective", "measured", "why")
     yield TableBlock("Objectives", header, rows, shown=Shown.EVERYWHERE, concludes=True)
+    yield _stages(report)
     yield from faults(report)
     for index, command in enumerate(report.commands, 1):
         yield from _command(report, command, f"Command {index}")
+
+
+def _stages(report: LoadReport) -> Block:
+    rows: list[list[Cell]] = [
+        [
+            str(index),
+            f"{stage.duration_s:g}",
+            stage.rates,
+            *_figures(stage),
+            stage.queue.state if stage.queue else "",
+            *(toned(o.verdict, o.reason) for o in stage.objectives),
+        ]
+        for index, stage in enumerate(report.stages, 1)
+    ]
+    goals = [objective.objective for objective in report.objectives]
+    header = ("stage", "s", "rate", *_FIGURES, "queue", *goals)
+    caption = "A request counts in the stage in which it was due."
+    return TableBlock("Stages", header, rows, most_rows=50, caption=caption, shown=Shown.EVERYWHERE)
+
+
+def side_by_side(reports: Sequence[LoadReport]) -> Block:
+    """Several loads, such as the targets of one run."""
+    rows: list[list[Cell]] = [
+        [f"{r.target} {r.endpoint}", toned(r.verdict), number(r.achieved_rps), *_figures(r)]
+        for r in reports
+    ]
+    header = ("load", "verdict", "replies/s", *_FIGURES)
+    return TableBlock("Side by side", header, rows, shown=Shown.EVERYWHERE)
+
+
+def _figures(part: LoadReport | StageResult) -> list[str]:
+    counts = [f"{count:,}" for count in (part.requests, part.errors, part.wrong)]
+    latencies = (part.latency_ms.p50, part.latency_ms.p99)
+    return counts + [number(ms if part.requests else None) for ms in latencies]
 
 
 def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
@@ -283,9 +321,19 @@ def _over_time(report: LoadReport) -> Iterator[Block]:
     count = charts.axis("requests", **({"range": [0, 5], "dtick": 1} if is_few else {}))
     caption = "There were none." if is_clean else due
     yield chart("Errors and wrong answers over time", caption, count, bars)
+    usages = [second.server_usage for second in seconds]
+    if any(usages):
+        cores = [line("CPU", [usage.cpu_cores if usage else None for usage in usages], 0)]
+        yield chart("The server's CPU", "Of all its processes.", charts.axis("cores"), cores)
+        sizes = [line("memory", [usage.memory_mb if usage else None for usage in usages], 1)]
+        caption = "Resident size, so a shared page counts for each process."
+        yield chart("The server's memory", caption, charts.axis("MB"), sizes)
 
 
 def _events(report: LoadReport) -> Iterator[Piece]:
+    for index, stage in enumerate(report.stages[1:], 2):
+        # A second's point stands for the second that follows it.
+        yield charts.rule(f"stage {index}", "--quiet", x=stage.start_s - 0.5, row=1)
     for index, command in enumerate(report.commands, 1):
         yield charts.rule(f"command {index}", "--quiet", x=command.at_s)
     unready = [second.second for second in report.seconds if second.ready is False]
@@ -319,5 +367,7 @@ def _health(report: LoadReport) -> Iterator[Block]:
     }
     if usage := report.server_usage:
         health["the server used"] = f"{usage.cpu_cores:.2f} cores, {usage.memory_mb:,.0f} MB"
+    if sizes := [s.server_usage.memory_mb for s in report.seconds if s.server_usage]:
+        health["its resident size"] = f"from {sizes[0]:,.0f} to {sizes[-1]:,.0f} MB"
     caption = "It was the limit of this run." if report.limit == "generator" else ""
     yield Facts("The generator's health", health, caption=caption)

@@ -1,0 +1,69 @@
+"""The figures of each stage of a run, and the objectives judged for each."""
+
+import itertools
+
+import numpy as np
+
+from harness.load.messages import SAMPLE, Progress
+from harness.load.plan import Plan
+from harness.load.totals import Totals
+from harness.load.verdict import judge_objective
+from harness.results.base import Verdict
+from harness.results.load import ObjectiveResult, StageResult
+
+
+class StageTotals:
+    """A request belongs to the stage in which it was due, whenever its reply came."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._objectives = plan, plan.parsed_objectives()
+        self._totals = [Totals(self._objectives) for _ in plan.stages]
+        self._starts = [0.0, *itertools.accumulate(s.duration_s for s in plan.stages)][:-1]
+
+    def add(self, progress: Progress) -> None:
+        if not self._totals:
+            return
+        samples = np.frombuffer(progress.samples, SAMPLE)
+        # Rounded so that float error moves no request into the stage before its own.
+        numbers = np.searchsorted(self._starts, samples["due"] + 1e-7, side="right") - 1
+        for number in np.unique(numbers[numbers >= 0]).tolist():
+            own = samples[numbers == number]
+            for time in ("due", "sent", "done"):
+                own[time] = (own[time] - self._starts[number]).clip(0)
+            self._totals[number].add(Progress(progress.worker, own.tobytes()))
+
+    def results(self, *, doubted: int = 0) -> list[StageResult]:
+        """`doubted` errors may be ours, and could lie in any stage."""
+        return [
+            StageResult(
+                start_s=start_s,
+                duration_s=stage.duration_s,
+                rate=stage.rate,
+                end_rate=stage.end_rate,
+                requests=totals.requests,
+                errors=totals.errors,
+                wrong=totals.wrong,
+                latency_ms=totals.latency.percentiles(),
+                queue=totals.trend.queue(),
+                objectives=[
+                    judge_objective(objective, totals, max(totals.errors - doubted, 0))
+                    for objective in self._objectives
+                ],
+            )
+            for stage, start_s, totals in zip(
+                self._plan.stages, self._starts, self._totals, strict=True
+            )
+        ]
+
+
+def worst_of_each(stages: list[StageResult]) -> list[ObjectiveResult]:
+    """Each objective where it fared worst, since a calm stage would dilute a spike's misses."""
+    worst = []
+    for results in zip(*(stage.objectives for stage in stages), strict=True):
+        verdict = Verdict.worst(result.verdict for result in results)
+        alike = [(n, result) for n, result in enumerate(results, 1) if result.verdict == verdict]
+        number, result = max(alike, key=lambda pair: pair[1].measured)
+        where = f"in stage {number}" + (", the worst" if len(alike) > 1 else "")
+        reason = f"{where}, {result.reason}".replace("raise --duration", "lengthen the stage")
+        worst.append(result.model_copy(update={"reason": reason}))
+    return worst
