@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from harness._util.text import counted
-from harness.clients import Client, connect
+from harness.clients import Client
 from harness.load.commands import TimedCommands
 from harness.load.connections import ConnectionCounts
 from harness.load.controls import Controls
@@ -25,12 +26,11 @@ from harness.load.messages import (
 from harness.load.plan import Plan
 from harness.load.recheck import Recheck
 from harness.load.repeats import Repeats
-from harness.load.sample import has_own_reader
 from harness.load.stages import StageTotals, worst_of_each
 from harness.load.totals import Totals
 from harness.load.usage import UsageMeter
 from harness.load.verdict import judge_objective, judge_run
-from harness.load.workload import Provenance, Workload, build_workload
+from harness.load.workload import Provenance, Workload
 from harness.results.base import Verdict
 from harness.results.load import (
     FeedbackCounts,
@@ -293,15 +293,14 @@ def run_load(
     target: Target, plan: Plan, fleet: Fleet | None = None, watch: Watch | None = None
 ) -> LoadReport:
     """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
+    from harness.load.traffic import Soak, Stream, run_traffic  # which is built on this module
+
+    def show(streams: Sequence[Stream]) -> None:
+        if watch:
+            watch(plan, streams[0].measurement.totals)
+
     plan.require_loop()
-    with connect(target, plan.protocol) as client:
-        # Locust starts while the rows are read, unless their reader needs that memory first.
-        early = (
-            build_workload(client, plan) if has_own_reader(target.data_named(plan.data)) else None
-        )
-        with Launcher(fleet or Fleet()) as launcher:
-            workload, origin = early or build_workload(client, plan)
-            return measure(launcher, client, plan, workload, origin, watch)
+    return cast(LoadReport, run_traffic([target], [plan], fleet or Fleet(), Soak(), show))
 
 
 def measure(

@@ -17,6 +17,7 @@ from harness.load.live_metrics import LiveFigures, serving_metrics
 from harness.load.measurement import Measurement
 from harness.load.messages import Job, Progress, pack_requests
 from harness.load.plan import LONGEST_S, Plan, require_within
+from harness.load.sample import has_own_reader
 from harness.load.usage import UsageLog
 from harness.load.workload import build_workload
 from harness.report.merge import combine
@@ -108,6 +109,10 @@ def run_traffic(
     with ExitStack() as stack:
         if soak.prometheus:
             stack.enter_context(serving_metrics(soak.prometheus, figures))
+        # Locust starts while the rows are read, unless their reader needs that memory first.
+        specs = [target.data_named(plan.data) for target, plan in zip(targets, plans, strict=True)]
+        running = stack.enter_context(ExitStack())
+        early = None if any(map(has_own_reader, specs)) else running.enter_context(Launcher(fleet))
         for target, plan in zip(_told_apart(targets), plans, strict=True):
             streams.append(
                 stream := Stream(stack.enter_context(connect(target, plan.protocol)), plan)
@@ -121,7 +126,8 @@ def run_traffic(
             watch(streams)
             saver.offer(lambda: _joined(streams, [s.measurement.so_far() for s in streams]))
 
-        with Launcher(fleet) as launcher:
+        with running:
+            launcher = early or running.enter_context(Launcher(fleet))
             jobs = [stream.job() for stream in streams]
             interrupted = launcher.run_together(jobs, receive, _rest_of_pools(streams))
         reports = []

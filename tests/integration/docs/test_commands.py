@@ -59,7 +59,14 @@ STAND_INS = {
     "--listen": lambda address: "127.0.0.1:5557",
     "--rate": lambda rate: str(min(float(rate), 100)),
     "--run-at": lambda command: "0.2s:true",
+    "--stage": lambda stage: "0.2s:" + re.sub(r"\d{3,}", "100", stage.partition(":")[2]),
+    "--prometheus": lambda port: str(free_port()),
 }
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def listing_its_model(answer):
@@ -121,6 +128,8 @@ def arguments_of(line, fakes):
     ]
     if words[0] == "conformance" and "--check" not in words:
         words += ["--check", "accuracy.rows"]
+    if "--stage" in words:
+        return [*words, "--warmup", "0s"]
     return words + SHORTER.get(words[0], [])
 
 
@@ -130,8 +139,7 @@ def worker_for(words, lines):
     if "--workers" not in words:
         yield words
         return
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     line = next(line for line in lines if WORKER.search(line))
     own = shlex.split(WORKER.sub(f"harness worker {address}", line), comments=True)
     with start_harness(*own[own.index("harness") + 1 :], stdout=None) as worker:

@@ -82,7 +82,9 @@ def test_live_figures_are_served_on_loopback(run):
 
 
 def test_a_server_with_a_pid_has_its_usage_by_second(run):
-    good, bad = ([s.server_usage for s in one.seconds if s.server_usage] for one in run.report.reports)
+    good, bad = (
+        [s.server_usage for s in one.seconds if s.server_usage] for one in run.report.reports
+    )
     size_mb = psutil.Process().memory_info().rss / 2**20
     assert (len(good) >= 2, good[0].memory_mb > size_mb / 2, bad) == (True, True, [])
     assert "The server&#39;s memory" in (run.folder / "report.html").read_text()
