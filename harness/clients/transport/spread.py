@@ -87,6 +87,11 @@ class Spread:
         """The connection of this thread's last request, counted from 1."""
         return getattr(self._latest, "number", 0)
 
+    def resolve(self) -> None:
+        """Resolves the name if that is due. Call it first to keep that out of a timed `send`."""
+        with self._lock:
+            self._peers.refresh()
+
     def send(self, request: Request, timeout: float | None = None) -> Response:
         while True:
             host, transport = self._next()
@@ -101,8 +106,8 @@ class Spread:
             transport.close()
 
     def _next(self) -> tuple[str, Transport]:
+        self.resolve()
         with self._lock:
-            self._peers.refresh()
             hosts, turn = self._peers.hosts or [self._address.host], next(self._turns) % self.width
             host = hosts[turn % len(hosts)]
             if (turn, host) not in self._transports:

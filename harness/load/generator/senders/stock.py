@@ -67,8 +67,9 @@ class StockSender(Sender):
     def _send(self, call: Call, spawned_at: float) -> None:
         result: Result
         try:
+            self._spread.resolve()
             self._client.address.headers()
-            call.sent += monotonic() - spawned_at  # the wait for a greenlet or a token is our lag
+            call.sent += monotonic() - spawned_at  # a wait for any of these is our lag
             left = max(call.sent + self.timeout - monotonic(), 0.001)
             response = self._client.send(self._requests[call.request], left)
             result = as_reply(response.body, self._client.accepted(response).headers)
