@@ -30,6 +30,7 @@ COMMANDS = {
     "diff": "diff target.toml target.toml",
     "record": "record target.toml --out answers.parquet",
     "replay": "diff answers.parquet target.toml",
+    "recordings": "diff answers.parquet answers.parquet",
     "load": "load target.toml --rate 20 --duration 2s",
     "capacity": "capacity target.toml --slo p99<5s --start-rate 10 --max-rate 20 --step 2s",
 }

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -33,7 +33,7 @@ FORMAT = 2
 Role = Literal["input", "label", "parameters", "name", "output"]
 
 _SQL_TYPES = SQL_TYPES | {"float16": "FLOAT", "text": "VARCHAR", "json": "JSON"}
-_BYTES_PER_ROW_GROUP = 2**23
+_BYTES_PER_ROW_GROUP = 2**22
 _ROW_GROUP_ROWS = (1, 100_000)
 
 
@@ -205,10 +205,15 @@ class _Forms:
 
 
 class RecordingWriter:
-    """Rows wait in `file`, because a column's type is known only after the last row."""
+    """Rows wait in `folder`, because a column's type is known only after the last row.
 
-    def __init__(self, file: IO[str], label: str | None) -> None:
-        self._file, self._label = file, label
+    They wait in small files. DuckDB reads 32 MB of a file at once and never splits that into row
+    groups, and whoever reads the recording holds several groups.
+    """
+
+    def __init__(self, folder: Path, label: str | None) -> None:
+        self._folder, self._label = folder, label
+        self._parts: list[Path] = []
         self._columns: dict[tuple[Role, str], _Forms] = {}
         self._outputs: set[str] | None = None
         self._longest_line = 0
@@ -242,13 +247,15 @@ class RecordingWriter:
             for place, reason in reasons.items():
                 records[place][key] = reason
         lines = [line + "\n" for line in map(packing.encode, records)]
-        self._file.writelines(lines)
+        if not self._parts or self._parts[-1].stat().st_size >= _BYTES_PER_ROW_GROUP:
+            self._parts.append(self._folder / f"{len(self._parts)}.jsonl")
+        with self._parts[-1].open("a", encoding="ascii") as file:
+            file.writelines(lines)
         self._longest_line = max(self._longest_line, *map(len, lines))
 
     def write(self, path: Path, header: RecordingHeader) -> None:
         import duckdb
 
-        self._file.flush()
         columns = [
             Column(name=name, role=role, type=forms.type, packed=forms.packed)
             for (role, name), forms in self._columns.items()
@@ -268,7 +275,7 @@ class RecordingWriter:
             f"USE_TMP_FILE false, ROW_GROUP_SIZE {group_rows}, "
             f"KV_METADATA {{{_literal(KEY)}: {_literal(document)}}})"
         )
-        pending, longest = literal_path(Path(self._file.name)), self._longest_line + 2**20
+        pending, longest = list(map(literal_path, self._parts)), self._longest_line + 2**20
         try:
             with database() as connection:
                 connection.execute(sql, {"pending": pending, "types": types, "longest": longest})

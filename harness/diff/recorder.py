@@ -36,13 +36,13 @@ def record(
     noise, counts, examples = Noise(target.tolerance), Counter[str](), dict[str, str]()
     with (
         replacing(out) as draft,
-        tempfile.NamedTemporaryFile(
-            "w", encoding="ascii", dir=out.parent, prefix=f".{out.name}.", suffix=".partial"
-        ) as file,
+        tempfile.TemporaryDirectory(
+            dir=out.parent, prefix=f".{out.name}.", suffix=".partial"
+        ) as folder,
         connect(target, endpoint) as client,
     ):
         server = Served(client, feed, rowwise=target.rowwise)
-        writer = RecordingWriter(file, feed.label)
+        writer = RecordingWriter(Path(folder), feed.label)
         progress(0, feed.total)
         for chunk in feed.chunks(server):
             answered = server.answer(chunk)

@@ -49,9 +49,15 @@ def database() -> "DuckDBPyConnection":
             "autoload_known_extensions": False,
             "temp_directory": "",
             "threads": 1,  # each thread would hold rows of its own
+            # By default the allocator keeps hundreds of megabytes that were freed.
+            "allocator_flush_threshold": "4MB",
+            "allocator_bulk_deallocation_flush_threshold": "4MB",
         }
     )
     connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    if not duckdb.__version__.startswith("1."):
+        # These threads read row groups ahead of their use, within a budget of gigabytes.
+        connection.execute("SET async_threads = 0")
     return connection
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness.data import load_data
+from harness.data.formats.parquet import ParquetTable, database
 from harness.data.recording import RecordingHeader, RecordingWriter, RowOutcomes
 from harness.results.diff import Side
 from harness.rows import Rows, from_values, value_at
@@ -35,13 +36,26 @@ def test_ragged_empty_wide_and_absent_values_come_back(tmp_path, rows_a_reply):
     ]
     parameters = np.array([{"id": n} for n in range(4)])
     header = RecordingHeader(source=Side(name="old", protocol="v2-rest"), data="rows", file="rows")
-    with (tmp_path / "pending").open("w") as file:
-        writer = RecordingWriter(file, None)
-        writer.add(Rows(inputs), None, RowOutcomes(parts), parameters, np.array([*"abcd"], object))
-        writer.write(tmp_path / "out.parquet", header)
+    writer = RecordingWriter(tmp_path, None)
+    writer.add(Rows(inputs), None, RowOutcomes(parts), parameters, np.array([*"abcd"], object))
+    writer.write(tmp_path / "out.parquet", header)
     data = load_data(Data(file=tmp_path / "out.parquet"))
     data = data.take(np.argsort(data.positions))
     assert (data.row_name(3), data.parameters[3]) == ("row 4 (d)", {"id": 3})
     for name, column in [*data.rows.columns.items(), *data.expected.items()]:
         found = [described(value_at(column, row)) for row in range(4)]
         assert found == list(map(described, VALUES[name])), name
+
+
+def test_large_rows_are_written_in_order_and_in_small_groups(tmp_path):
+    """A reader holds whole row groups, so their size bounds its memory."""
+    writer, out = RecordingWriter(tmp_path, None), tmp_path / "out.parquet"
+    for first in range(0, 120, 10):
+        texts = np.array([f"{n:03}" + "x" * 420_000 for n in range(first, first + 10)], object)
+        writer.add(Rows({"x": texts}), None, RowOutcomes([(np.arange(10), {"y": np.ones(10)})]))
+    source = Side(name="old", protocol="v2-rest")
+    writer.write(out, RecordingHeader(source=source, data="rows", file="rows"))
+    assert [int(row[0][:3]) for (row,) in ParquetTable(out).records(1)] == list(range(120))
+    with database() as connection:
+        sql = "SELECT max(row_group_num_rows) FROM parquet_metadata(?)"
+        assert connection.execute(sql, [str(out)]).fetchall()[0][0] <= 20
