@@ -16,7 +16,9 @@ from harness.target.model import Closeness
 _FEWEST_ROWS = 4
 _ROUNDING = 2e-3  # half precision
 _ROUNDED_VECTOR = 0.01  # half precision, with its errors summed over a network's layers
-_PARALLEL, _QUANTIZED = 0.9999, 0.98
+_PARALLEL = 0.9999
+# Quantization moves a few rows much further than the rest, such as very short texts.
+_QUANTIZED_MEAN, _QUANTIZED_LOWEST = 0.98, 0.9
 
 
 def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
@@ -62,7 +64,7 @@ def cause_in_vectors(name: str, found: Similarity) -> str | None:
             f"the vectors of {name!r} point the same way but differ in length ({seen}); check "
             "whether one side normalizes them, or set min_cosine = 0.999 if length does not matter"
         )
-    elif lowest >= _QUANTIZED:
+    elif found.mean_cosine >= _QUANTIZED_MEAN and lowest >= _QUANTIZED_LOWEST:
         size = "more than rounding makes them, as after quantization or a small change of input"
     else:
         return (
@@ -70,7 +72,7 @@ def cause_in_vectors(name: str, found: Similarity) -> str | None:
             "weights and how the input is prepared, such as its order of channels and its scaling"
         )
     nines = min(4, math.floor(-math.log10(max(1 - lowest, 1e-9))))
-    keys = f"min_cosine = {0.98 if nines < 2 else 1 - 10**-nines:g}"
+    keys = f"min_cosine = {math.floor(lowest * 100) / 100 if nines < 2 else 1 - 10**-nines:g}"
     if rows in (found.same_top_5, found.same_top_1):
         keys += f" (or top_k = {5 if found.same_top_5 == rows else 1} for class scores)"
     return (

@@ -41,6 +41,19 @@ def test_rounding_and_a_wrong_input_read_differently(serve, change, cause, by_co
     assert run_diff(old, new, min_cosine=0.9999, atol=1e-9).verdict == "fail"
 
 
+@pytest.mark.parametrize(
+    ("cosine", "cause"), [(0.966, "set min_cosine = 0.96 "), (0.7, "far more than rounding")]
+)
+def test_quantization_may_move_one_row_further_than_the_rest(serve, cosine, cause):
+    def turned(row):
+        near = 0.995 if row["n"] else cosine
+        return [near, (1 - near**2) ** 0.5, 0.0, 0.0, 0.0, 0.0]
+
+    old = serve("old", lambda row: [row["n"] + 1.0, 0.0, 0.0, 0.0, 0.0, 0.0], rows=24)
+    new = serve("new", lambda row: [(row["n"] + 1) * each for each in turned(row)])
+    assert cause in run_diff(old, new).causes[0]
+
+
 def test_a_share_of_rows_may_differ(serve):
     old = serve("old", lambda row: row["x"])
     new = serve("new", lambda row: row["x"] + (row["n"] < 2))
