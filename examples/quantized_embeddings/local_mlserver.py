@@ -30,7 +30,9 @@ def mlserver(
             "MLSERVER_METRICS_PORT": metrics,
             "MLSERVER_PARALLEL_WORKERS": "0",
         }
-        command = [python, shipped("servers") / "mlserver" / "launch.py", "start", str(models)]
+        # The reference server's launcher, whose only change is to bind loopback.
+        launcher = shipped("servers") / "mlserver" / "launch.py"
+        command = [str(python), str(launcher), "start", str(models)]
         log, rest = models / "mlserver.log", f"http://127.0.0.1:{http}"
         server = Supervised(command, {**clean_env(python), **settings, **(env or {})}, log)
         stack.enter_context(server)

@@ -24,5 +24,5 @@ def test_the_quantized_copy_passes_by_cosine_but_not_by_element(tmp_path, monkey
         assert by_element.code == 1
         assert "20 of 20 rows differ" in by_element.text
         assert "as after quantization" in by_element.text
-        print(passes(*diff, "--min-cosine", "0.95"))
+        passes(*diff, "--min-cosine", "0.95")
         assert harness(*diff, "--min-cosine", "0.9999").code == 1
