@@ -63,7 +63,7 @@ def worst_of_each(stages: list[StageResult]) -> list[ObjectiveResult]:
         verdict = Verdict.worst(result.verdict for result in results)
         alike = [(n, result) for n, result in enumerate(results, 1) if result.verdict == verdict]
         number, result = max(alike, key=lambda pair: pair[1].measured)
-        where = f"in stage {number}" + (", the worst" if len(alike) > 1 else "")
+        where = f"in stage {number}" + (f", the worst of {len(alike)}" if len(alike) > 1 else "")
         reason = f"{where}, {result.reason}".replace("raise --duration", "lengthen the stage")
         worst.append(result.model_copy(update={"reason": reason}))
     return worst

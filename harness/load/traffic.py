@@ -21,7 +21,7 @@ from harness.load.sample import has_own_reader
 from harness.load.usage import UsageLog
 from harness.load.workload import build_workload
 from harness.report.merge import combine
-from harness.results.base import Report, Verdict
+from harness.results.base import Report
 from harness.results.load import LoadReport
 from harness.target import Target
 
@@ -163,11 +163,7 @@ def _joined(streams: Sequence[Stream], reports: Sequence[LoadReport]) -> Report:
     for report, count in zip(reports, sent, strict=True):
         cost = report.generator.cpu_us_per_request * count / (sum(sent) or 1)
         report.generator.cpu_us_per_request, report.commands = round(cost, 1), reports[0].commands
-    whole = combine({report.target: report for report in reports})
-    deciding = [f"{r.target}: {r.reason}" for r in reports if r.verdict == whole.verdict]
-    if whole.verdict != Verdict.PASS:
-        whole.reason = "; ".join(deciding)
-    return whole
+    return combine({report.target: report for report in reports})
 
 
 class _Saver:

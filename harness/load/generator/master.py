@@ -50,6 +50,7 @@ class Master:
             self._runner.send_message(MORE, {"job": job, "packed": requests}, client_id=name)
 
     def stop(self, *, wait: bool) -> None:
+        self._preparing.clear()  # a worker that is told to stop waits for no other
         self._runner.send_message(STOP, {"wait": wait})
 
     def join(self) -> None:

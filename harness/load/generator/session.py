@@ -125,7 +125,8 @@ class Session:
             return
         report: Report = parts[0]
         if len(parts) > 1:
-            report = combine({f"rate {n}": part for n, part in enumerate(parts, 1)})
+            named = enumerate(parts, 1)
+            report = combine({f"part {n} ({_pace(p.settings.rate)})": p for n, p in named})
         if failures := self._failures.take():
             own = f"{report.reason}; " if report.verdict == Verdict.FAIL else ""
             report = report.model_copy(update={"verdict": Verdict.FAIL, "reason": own + failures})
@@ -165,8 +166,7 @@ class Session:
         job = Job.pack(self._target, client.endpoint, plan, workload, self._options.feedback)
         self._measurement = Measurement(client, plan, workload, self._origin)
         self._most_users = 0
-        pace = f"{plan.rate:,g} requests a second" if plan.rate else "a closed loop"
-        pace = counted(len(plan.stages), "stage") if plan.stages else pace
+        pace = counted(len(plan.stages), "stage") if plan.stages else _pace(plan.rate)
         self.state, self.reason = "running", f"{pace}; the verdict comes when it stops"
         self._master.begin([job])
         gevent.spawn(self._stop_if_workers_do, self._measurement)
@@ -213,6 +213,10 @@ class Session:
             raise HarnessError("--feedback needs the truth; name a `label` column in [[data]]")
         if batch != 1:
             raise HarnessError("--feedback rewards one row at a time; leave out --batch")
+
+
+def _pace(rate: float | None) -> str:
+    return f"{rate:,g} requests a second" if rate else "a closed loop"
 
 
 def _choose_endpoint(target: Target, name: str | None, is_grpc: bool) -> Endpoint:

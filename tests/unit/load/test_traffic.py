@@ -54,7 +54,7 @@ def run(tmp_path_factory):
 def test_each_target_gets_its_share_of_each_stage_and_its_own_verdict(run):
     good, bad = run.report.reports
     assert (run.status, good.verdict, bad.verdict) == (1, "pass", "fail"), run.output
-    assert run.report.reason.startswith("bad: ")
+    assert run.report.reason == "fail in bad"
     assert [[s.requests for s in one.stages] for one in (good, bad)] == [[60, 120], [20, 40]]
     assert (good.wrong, sum(stage.wrong for stage in bad.stages)) == (0, bad.wrong)
     assert (good.generator.workers, bad.generator.workers) == (2, 2)
