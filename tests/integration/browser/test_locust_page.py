@@ -1,7 +1,6 @@
 """Locust's web page, used as a person would. One Locust process serves every test."""
 
 import json
-import time
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
@@ -15,6 +14,17 @@ from tests.support.load import Front, until
 from tests.unit.load.test_locustfiles import locust
 
 pytestmark = pytest.mark.browser
+# The page asks every 2 s and Locust reuses an answer for as long, so it will see this clean-up.
+LOCUSTFILE = """
+import os, time
+from harness.locust import ModelUser
+
+class Model(ModelUser):
+    def on_stop(self):
+        if os.path.exists("stop-slowly"):
+            os.remove("stop-slowly")
+            time.sleep(6)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +33,8 @@ def site(tmp_path_factory):
     with fake_server(folder, protocols=["v2-rest"], wrap=front) as fake, ExitStack() as stack:
         url = f"http://127.0.0.1:{(port := ports.reserve(stack))}"
         options = ["--target", fake.file, "--web-port", port, "--logfile", folder / "log"]
-        process = stack.enter_context(locust("rest.py", *options, folder=folder))
+        (file := folder / "mine.py").write_text(LOCUSTFILE)
+        process = stack.enter_context(locust(file, *options, folder=folder))
         stack.callback(process.kill)
         web = stack.enter_context(requests.Session())
         web.trust_env = False
@@ -116,8 +127,9 @@ def test_edit_changes_the_rate_and_stop_ends_with_a_verdict(page, site):
 def test_a_slow_stop_does_not_stick_and_a_failure_is_shown(page, site):
     submit(page, rate=10)
     wait_for_requests(site, 5)
-    site.front.instead = lambda _: time.sleep(3) or Reply(500, b"")
-    time.sleep(0.5)
+    site.front.instead = lambda _: Reply(500, b"")
+    until(lambda: site.web.get(f"{site.url}/stats/requests").json()["errors"])
+    (site.folder / "stop-slowly").touch()
     press(page, "Stop")
     wait_for_status(page, "stopped")
     wait_for_banner(page, "FAIL")
