@@ -119,6 +119,7 @@ def main() -> int:
     )
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
         try:
+            assert server.stdout
             address = f"127.0.0.1:{int(server.stdout.readline())}"
             for model in options.only:
                 few, many = (measure(address, model, rows, options.commands) for rows in counts)

@@ -1,6 +1,8 @@
 """A V2 gRPC server on loopback for `benchmarks.large_rows`. It prints its port."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import grpc
 import numpy as np
@@ -16,7 +18,7 @@ MODELS = {
 }
 
 
-def metadata(request):
+def metadata(request: Any) -> Any:
     datatype, takes, gives = MODELS[request.name]
     return inference.ModelMetadataResponse(
         name=request.name,
@@ -26,7 +28,7 @@ def metadata(request):
     )
 
 
-def infer(request):
+def infer(request: Any) -> Any:
     """Each row starts with its number, which is also its answer or the start of it."""
     (tensor,) = request.inputs
     rows = from_raw("x", tensor.datatype, list(tensor.shape), request.raw_input_contents[0])
@@ -41,7 +43,7 @@ def infer(request):
     )
 
 
-CALLS = {
+CALLS: dict[str, Callable[[Any], Any]] = {
     "ServerLive": lambda _: inference.ServerLiveResponse(live=True),
     "ServerReady": lambda _: inference.ServerReadyResponse(ready=True),
     "ServerMetadata": lambda _: inference.ServerMetadataResponse(name="benchmark", version="1"),
@@ -51,7 +53,7 @@ CALLS = {
 }
 
 
-def handler(name):
+def handler(name: str) -> Any:
     return grpc.unary_unary_rpc_method_handler(
         lambda request, _: CALLS[name](request).SerializeToString(),
         getattr(inference, f"{name}Request").FromString,

@@ -331,7 +331,7 @@ def _answers_at(reply: Any, path: str | None) -> tuple[Any, str]:
     if path is None:
         path = "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
     if (answers := envelope.find(reply, path)) is envelope.ABSENT:
-        raise MalformedReply(f"the reply has no `{path}`: {glimpse(reply, 160)}")
+        raise MalformedReply(f"the reply has no `{path}`, the `reply_path`: {glimpse(reply, 160)}")
     return answers, [UNNAMED, *envelope.steps(path)][-1]
 
 

@@ -41,6 +41,8 @@ def _placed(value: Any, path: list[str], around: Any) -> Any:
     elif _is_place(path[0], around):
         place = int(path[0])
         return [*around[:place], _placed(value, path[1:], around[place]), *around[place + 1 :]]
+    elif path[0] == "0" and around == {}:
+        return [_placed(value, path[1:], {})]
     elif isinstance(around, dict):
         return around | {path[0]: _placed(value, path[1:], around.get(path[0], {}))}
     raise TargetError(

@@ -54,6 +54,12 @@ def open_targets(
         raise TargetError(f"--model fits one target, but there are {len(names_or_files)}")
     wanted = list(filter(None, endpoints))
     targets = {w: _load(w, url, model, wanted) for w in names_or_files if w not in names}
+    # Each url may be one model's own route, and another model's rows must not go there.
+    if len({target.overrides.replaced for target in targets.values()}) > 1:
+        raise TargetError(
+            "--url would send several targets to one address, but their files give different "
+            "ones; run them one by one, or write ${NAME} for the host in each `url`"
+        )
     with running(names, probes=probes) as servers:
         targets |= {server.name: server.target for server in servers}
         yield [targets[word] for word in names_or_files]

@@ -1,6 +1,7 @@
 """What every table of a target file shares: value types, and help with mistyped keys."""
 
 import difflib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -18,6 +19,9 @@ from pydantic.fields import FieldInfo
 
 from harness._util.units import parse_duration
 
+Table = dict[str, Any]
+"""Keys as a file has them, before validation."""
+
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about `word`: the nearest choice, or else some of them."""
@@ -28,9 +32,14 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(names[:30])}" + (", ..." if len(names) > 30 else "")
 
 
+def path_from(folder: Path, path: str | Path) -> Path:
+    # Path.expanduser would raise on a name such as `~rows.csv`, which is no user's home.
+    return folder / os.path.expanduser(path)  # noqa: PTH111
+
+
 def _beside_target_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    return path_from(folder, path)
 
 
 def _seconds(value: Any) -> Any:
@@ -84,9 +93,9 @@ def kinds_in(annotation: Any) -> list[Any]:
 
 def with_values(
     section: type[Section],
-    table: dict[str, Any],
+    table: Table,
     change: Callable[[type[Section], str, FieldInfo, str], str],
-) -> dict[str, Any]:
+) -> Table:
     """A table as written, with `change` applied to each text value in it and in its sections.
 
     What does not fit the section stays as it is, for validation to describe.

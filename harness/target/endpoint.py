@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
+import orjson
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
@@ -70,9 +71,24 @@ class Endpoint(Section):
         parts = urlsplit(url)
         if "@" in parts.netloc:
             raise ValueError("keep credentials out of the url; name their variable under `auth`")
-        if not parts.hostname or parts.port == 0:
+        try:
+            has_host = parts.hostname and parts.port != 0
+        except ValueError:  # Its message would quote the port, which may be part of a secret.
+            raise ValueError("its port must be a number up to 65535") from None
+        if not has_host:
             raise ValueError("write it like http://host:8080 or grpc://host:8081")
         return url
+
+    @field_validator("request_fields")
+    @classmethod
+    def _fit_json(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        try:
+            is_kept = orjson.loads(orjson.dumps(fields)) == fields
+        except orjson.JSONEncodeError:
+            is_kept = False
+        if not is_kept:
+            raise ValueError("a request cannot carry nan, inf or an integer of over 64 bits")
+        return fields
 
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:

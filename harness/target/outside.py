@@ -3,20 +3,18 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from pydantic.fields import FieldInfo
 
 from harness.errors import TargetError
 from harness.protocols import PROTOCOLS, TRAITS
-from harness.target.base import Section, with_values
+from harness.target.base import Section, Table, with_values
+from harness.target.deployment import listed_tables, without_deployment
 from harness.target.probe import Probe
 from harness.target.root import Target
-from harness.target.toml_file import Table
 
 _VARIABLE = re.compile(r"\$(\$?)(\{([A-Za-z_][A-Za-z0-9_]*)\})")
 _ADDRESS_KEYS = ("url", "urls", "token_url")
-_COMMANDS = ("start", "stop", "restart", "start_broken")
 
 
 def with_variables(table: Table, source: str) -> Table:
@@ -52,8 +50,8 @@ def with_overrides(
             raise TargetError("--model is empty; give the model's name")
         table, overrides = table | {"model": _literal(model)}, {"model": model}
     if url is not None:
-        table, left_out = _moved(table, source, url, wanted)
-        overrides |= {"url": re.sub(r"\?.*", "?***", url, flags=re.DOTALL), "left_out": left_out}
+        table, changes = _moved(table, source, url, wanted)
+        overrides |= changes | {"url": re.sub(r"\?.*", "?***", url, flags=re.DOTALL)}
     return table | {"overrides": overrides} if overrides else table
 
 
@@ -61,14 +59,14 @@ def _literal(text: str) -> str:
     return _VARIABLE.sub(lambda found: f"${found[0]}", text)
 
 
-def _moved(table: Table, source: str, url: str, wanted: Sequence[str]) -> tuple[Table, list[str]]:
-    """The target at `url`, and what it loses because that belongs to the file's own deployment."""
+def _moved(table: Table, source: str, url: str, wanted: Sequence[str]) -> tuple[Table, Table]:
+    """The target at `url`, and the keys of `Overrides` that say what it lost."""
     transport = url.partition("://")[0].lower().removesuffix("s")
     if transport not in {traits.transport for traits in TRAITS.values()}:
         raise TargetError("--url: write it like http://host:8080 or grpc://host:8081")
-    endpoints = _tables(table.get("endpoints"))
+    endpoints = listed_tables(table.get("endpoints"))
     if not endpoints or any(e.get("protocol") not in PROTOCOLS for e in endpoints):
-        return table, []  # Validation names the mistake.
+        return table, {}  # Validation names the mistake.
     asked = [e for e in endpoints if not wanted or _name(e) in wanted or e["protocol"] in wanted]
     if not asked:
         names = ", ".join(map(_name, endpoints))
@@ -79,25 +77,11 @@ def _moved(table: Table, source: str, url: str, wanted: Sequence[str]) -> tuple[
             f"{source}: --url is a {transport} address, which does not fit {_name(asked[0])}"
         )
     kept = [e for e in fitting if e.get("url") == fitting[0].get("url")]
-    left_out = [f"endpoint {_name(e)}" for e in endpoints if e not in kept]
-    left_out += [f"`{key}`" for key in ("metrics", "pid") if key in table]
-    table = {key: value for key, value in table.items() if key not in ("metrics", "pid")}
+    others = [f"endpoint {_name(e)}" for e in endpoints if e not in kept]
+    table, left_out = without_deployment(table)
     table["endpoints"] = [e | {"url": _literal(url)} for e in kept]
-    if elsewhere := [
-        p for p in _tables(table.get("probes")) if p.keys() & {"endpoints", "metrics"}
-    ]:
-        left_out += [f"probe {probe.get('kind')}" for probe in elsewhere]
-        table["probes"] = [probe for probe in table["probes"] if probe not in elsewhere]
-    if isinstance(lifecycle := table.get("lifecycle"), dict) and lifecycle.keys() & _COMMANDS:
-        left_out.append("the [lifecycle] commands")
-        table["lifecycle"] = {k: value for k, value in lifecycle.items() if k not in _COMMANDS}
-    return table, left_out
+    return table, {"left_out": others + left_out, "replaced": str(kept[0].get("url"))}
 
 
 def _name(endpoint: Table) -> str:
     return str(endpoint.get("name") or endpoint["protocol"])
-
-
-def _tables(value: Any) -> list[Table]:
-    """A list of tables as it is, and nothing for any other value."""
-    return value if isinstance(value, list) and all(isinstance(v, dict) for v in value) else []

@@ -34,6 +34,8 @@ class Overrides(Section):
     model: str | None = None
     left_out: tuple[str, ...] = ()
     """The parts of the file that `url` does not reach."""
+    replaced: str | None = Field(default=None, exclude=True, repr=False)
+    """The url that `url` replaced, as the file writes it."""
 
     @property
     def options(self) -> list[str]:

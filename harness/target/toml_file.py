@@ -1,16 +1,16 @@
 """The keys of a target file as written, joined with those of the files that it extends."""
 
 import tomllib
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
 from harness.errors import TargetError
-from harness.target.base import Section, kinds_in, with_values
+from harness.target.base import Section, Table, kinds_in, path_from, with_values
+from harness.target.deployment import is_elsewhere, without_deployment
 from harness.target.root import Target
-
-Table = dict[str, Any]
 
 _TOML_FIXES = {
     "Invalid value": '; put text in straight quotes, like "this", and write true or false',
@@ -44,7 +44,7 @@ def lineage(path: Path) -> dict[Path, Table]:
     while (named := files[path].get("extends")) is not None:
         if not isinstance(named, str) or not named or "\0" in named:
             raise TargetError(f'{path}: extends: name one file, like "base.toml"')
-        base = path.parent / Path(named).expanduser()
+        base = path_from(path.parent, named)
         try:
             table = read_table(base)
         except TargetError as error:
@@ -59,11 +59,19 @@ def lineage(path: Path) -> dict[Path, Table]:
 
 def joined(files: dict[Path, Table]) -> Table:
     """One table from a `lineage`, in which the nearest file wins."""
-    (_, table), *bases = files.items()
-    for path, base in bases:
-        known = _joined_known(base.get("known"), table.get("known"))
-        table = _merged(_with_absolute_paths(base, path.absolute().parent), table) | known
-    return table
+    (_, own), *bases = files.items()
+    tables = [own, *(_with_absolute_paths(base, path.absolute().parent) for path, base in bases)]
+    return reduce(_extended, reversed(tables))
+
+
+def _extended(base: Table, own: Table) -> Table:
+    # Otherwise a staging file that extends production's would restart production.
+    if is_elsewhere(own, base):
+        portable, _ = without_deployment(base)
+        # With pages of its own, the file still shares the names of the metrics.
+        has_pages = isinstance(own.get("metrics"), dict) and "urls" in own["metrics"]
+        base = portable | ({"metrics": base.get("metrics")} if has_pages else {})
+    return _merged(base, own) | _joined_known(base.get("known"), own.get("known"))
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -108,6 +116,6 @@ def _joined_known(inherited: Any, own: Any) -> Table:
 def _with_absolute_paths(table: Table, folder: Path) -> Table:
     def absolute(section: type[Section], key: str, field: FieldInfo, text: str) -> str:
         is_path = Path in kinds_in(field.annotation)
-        return str(folder / Path(text).expanduser()) if is_path else text
+        return str(path_from(folder, text)) if is_path else text
 
     return with_values(Target, table, absolute)

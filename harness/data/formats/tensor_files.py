@@ -118,7 +118,9 @@ class V2RequestTable(_TensorTable):
             for key in ("name", "datatype", "shape", "data"):
                 if not isinstance(tensor, dict) or key not in tensor:
                     raise ValueError(f"an input has no `{key}`")
-            name, datatype = str(tensor["name"]), str(tensor["datatype"])
+            name, datatype = tensor["name"], str(tensor["datatype"])
+            if not name or not isinstance(name, str):
+                raise ValueError("an input's `name` is empty, or is not text")
             if datatype not in DATATYPES:
                 raise ValueError(f"input {name!r} has the unknown datatype {datatype!r}")
             if name in tensors:

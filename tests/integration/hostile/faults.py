@@ -156,9 +156,9 @@ def _shaped_json(family, shape, values):
     documents = {
         "v2": {"outputs": [{"name": "score", "datatype": "FP64", "shape": shape, "data": values}]},
         "seldon": {"data": {"tensor": {"shape": shape, "values": values}}},
-        "dataframe": {"predictions": {"columns": ["p"], "index": shape, "data": [values]}},
     }
-    return Reply(200, json.dumps(documents[family]).encode())
+    frame = {"predictions": {"columns": ["p"], "index": shape, "data": [values]}}
+    return Reply(200, json.dumps(documents.get(family, frame)).encode())
 
 
 @rest

@@ -26,6 +26,8 @@ class Hostile:
 
 
 def faults_of(protocol):
+    if protocol == "json":  # It is sent one record, to which any object is a legal answer.
+        return {name: fault for name, fault in faults.REST.items() if not name.endswith("_shape")}
     return faults.GRPC if protocol.endswith("grpc") else faults.REST
 
 
@@ -64,6 +66,8 @@ def hostile(folder, protocol, fault=None, *, after=None, tls=None, secure=False,
         server.listener, server.url = listener, f"{scheme}://127.0.0.1:{listener.port}"
         keys = {"name": protocol, "probes": None, "metrics": None} | keys
         keys["endpoints"] = [{"protocol": protocol, "url": server.url}]
+        if protocol == "json":
+            keys["endpoints"][0] |= {"encodings": ["record"], "request_path": "features"}
         fake = stack.enter_context(fake_server(folder, protocols=[protocol], wrap=keep, **keys))
         server.file = fake.file
         yield server

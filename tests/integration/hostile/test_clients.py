@@ -10,7 +10,7 @@ from harness.errors import ConnectionLost, LimitExceeded, MalformedReply, TimedO
 from harness.rows import Rows
 from tests.integration.hostile.servers import faults_of, hostile
 from tests.support.command import run_capped
-from tests.support.fakes import PROTOCOLS
+from tests.support.fakes import JSON_PROTOCOLS, PROTOCOLS
 from tests.support.fakes.serving import Reply
 
 ROW = Rows({"size": [1.0], "age": [30], "city": ["Oslo"]})
@@ -34,7 +34,7 @@ def verdict_on(protocol, fault):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "fault"), [(p, fault) for p in PROTOCOLS for fault in faults_of(p)]
+    ("protocol", "fault"), [(p, f) for p in PROTOCOLS + JSON_PROTOCOLS for f in faults_of(p)]
 )
 def test_a_fault_gives_its_error_in_time_and_without_a_retry(tmp_path, protocol, fault):
     timeout = 0.2 if fault in STALLS else 30

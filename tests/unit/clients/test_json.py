@@ -60,6 +60,7 @@ def test_each_encoding_has_its_route_and_body(protocol, encoding, path, body):
         ("record", "", {}, RECORDS[0]),
         ("record", "", {"k": 1}, {"k": 1} | RECORDS[0]),
         ("row", "x", {}, {"x": TABLE[0]}),
+        ("record", "x.0.y", {}, {"x": [{"y": RECORDS[0]}]}),
         (
             "records",
             "x.y",

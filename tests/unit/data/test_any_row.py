@@ -133,6 +133,7 @@ def test_perf_analyzer_data_brings_its_answers(saved):
         ({"inputs": [tensor([1, 3], [1, 2])]}, r"shape \[1, 3\] but 2 elements"),
         ({"inputs": [tensor([1], [0.5])]}, "which INT32 would change"),
         ({"inputs": [tensor([1], [1], datatype="INT")]}, "unknown datatype"),
+        ({"inputs": [tensor([1], [1]) | {"name": ""}]}, "`name` is empty"),
         ({"data": [{"x": {"b64": "AAAA"}}]}, "does not say its datatype"),
         ({"data": [[{"x": [1]}]]}, "sequence of steps"),
         ({"data": [{"x": [1]}] * 2, "validation_data": [{"y": [1]}]}, "one entry for each"),

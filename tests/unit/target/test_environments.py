@@ -125,6 +125,53 @@ def test_tables_merge_lists_are_replaced_and_known_deviations_add_up(write):
     assert [(k.check, k.reason) for k in target.known] == [("b", "mine"), ("a", "shared")]
 
 
+@pytest.mark.parametrize(
+    ("url", "inherits"), [("http://production/other", True), ("http://staging/risk", False)]
+)
+def test_another_deployment_inherits_nothing_that_reaches_the_bases(write, url, inherits):
+    write("root.toml", '[lifecycle]\nrestart = "restart production"\nburst = 5\n')
+    metrics = '[metrics]\nurls = ["http://production/metrics"]\ncounter = "n"\n'
+    write("base.toml", 'extends = "root.toml"\npid = 1\n', endpoint("http://production/a"), metrics)
+    target = load_target(write("t.toml", TOP, 'extends = "base.toml"\n', endpoint(url)))
+    assert [bool(target.pid), bool(target.metrics), bool(target.lifecycle.restart)] == [
+        inherits
+    ] * 3
+    assert target.lifecycle.burst == 5
+    pages = '[metrics]\nurls = ["http://staging/metrics"]\n'
+    metrics = load_target(
+        write("t.toml", TOP, 'extends = "base.toml"\n', endpoint(url), pages)
+    ).metrics
+    assert (list(metrics.urls), metrics.counter) == (["http://staging/metrics"], "n")
+
+
+def test_url_does_not_send_one_models_rows_to_anothers_route(write):
+    a, same, other = (
+        str(write(f"{name}.toml", TOP, endpoint(f"http://production/{route}", "json")))
+        for name, route in [("a", "risk"), ("b", "risk"), ("c", "churn")]
+    )
+    with open_targets([a, same], url="http://staging/risk") as targets:
+        assert [t.endpoint().url for t in targets] == ["http://staging/risk"] * 2
+    with (
+        pytest.raises(TargetError, match="their files give different"),
+        open_targets([a, other], url="http://staging/risk"),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('extends = "~nobody-at-all/base.toml"', "cannot read the target file"),
+        (endpoint("http://user:s3cr3t/x@host"), "port must be a number up to 65535$"),
+        (endpoint(protocol="json") + "request_fields.n = nan", "cannot carry nan"),
+        (endpoint(protocol="json") + f"request_fields.n = {2**70}", "over 64 bits"),
+    ],
+)
+def test_a_value_that_cannot_be_used_is_named(write, text, message):
+    with pytest.raises(TargetError, match=message):
+        load_target(write("t.toml", TOP, text))
+
+
 def test_a_path_is_relative_to_the_file_that_names_it(write, tmp_path):
     tls = 'tls = { ca = "ca.pem" }\n'
     write("shared/base.toml", 'check_files = ["own.py"]\n', endpoint("https://h"), tls)
