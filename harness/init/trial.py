@@ -130,11 +130,11 @@ class _Search:
                     raise
                 self.problems.append(error)
             except _MISFITS as error:
+                final = status.NOT_ABOUT_THE_ROWS
                 # Once the route has refused one guess as a bad request, it is known to exist.
-                is_absent = status.has_status(error, status.NO_SUCH_CALL) and not any(
-                    isinstance(problem, CallError) for problem in self.problems
-                )
-                if is_absent or status.has_status(error, status.NOT_ABOUT_THE_ROWS):
+                if any(isinstance(problem, CallError) for problem in self.problems):
+                    final -= status.NO_SUCH_CALL
+                if status.has_status(error, final):
                     raise
                 self.problems.append(error)
         return None
