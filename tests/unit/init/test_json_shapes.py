@@ -172,7 +172,7 @@ def test_routes_that_were_not_given_are_named_and_not_called(rows):
 def test_trials_are_few_and_are_shown_with_the_keys_to_set(rows):
     with app(lambda body: missing(uuid.uuid4().hex), heard=(heard := [])) as url:
         text = refused(f"{url}/score", *rows, "--protocol", "json")
-    assert len(heard) == MOST_SHAPES == text.count("422")
+    assert len(heard) == MOST_SHAPES == text.count("HTTP 422")
     assert "records under" in text and "`request_path`" in text
 
 
