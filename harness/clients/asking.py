@@ -15,7 +15,7 @@ from harness.clients.batching import full_batches, joined, one_batch
 from harness.compare import compare
 from harness.data import Dataset
 from harness.data.strata import strata, stratified
-from harness.errors import CallError, CannotEncode, Refused, TargetError
+from harness.errors import CallError, CannotEncode, Refused, TargetError, TimedOut
 from harness.rows import Answers, Array, missing, take
 from harness.target.model import Tolerance
 
@@ -42,6 +42,13 @@ def ask(client: Client, data: Dataset, encoding: str) -> Answers:
     """The answers to one batch. A batch limit that the target omits is a TargetError."""
     try:
         return client.predict(data, encoding).outputs
+    except TimedOut as late:
+        if len(data) == 1:
+            raise
+        raise TimedOut(
+            f"{late} for {len(data):,} rows; if the model is that slow, raise `timeout` or lower "
+            "`max_batch`"
+        ) from None
     except Refused as refusal:
         is_declared = "max_batch" in client.target.model_fields_set
         if is_declared or not status.has_status(refusal, _TOO_MANY_ROWS):
@@ -130,6 +137,10 @@ class Sample:
     """How many rows have another answer than the commonest. With none, no mix-up can show."""
     skipped: int = 0
     """How many of the chosen rows were left out because the encoding cannot represent them."""
+    searched: int = 0
+    """How many other rows were asked in search of another answer."""
+    seconds: float = 0.0
+    """The mean time of a request."""
 
     @property
     def is_blank(self) -> bool:
@@ -152,13 +163,16 @@ def own_answers(
     """
     deadline, tolerance = time.monotonic() + budget_s, client.target.tolerance
     requests = list(batches(data, size))
+    began = time.monotonic()
     parts = [ask(client, rows, encoding) for rows in _until(deadline, requests, _FEWEST_ASKED)]
+    seconds = (time.monotonic() - began) / len(parts)
     repeatable = all(
         compare(first, ask(client, rows, encoding), tolerance).same
         for first, rows in zip(parts, _until(deadline, requests[:twice], 1), strict=False)
     )
     data = replace(data.take(slice(len(parts) * size)), expected=joined(parts))
-    return Sample(data, encoding, repeatable, len(telling_rows(data.expected, tolerance)))
+    telling = len(telling_rows(data.expected, tolerance))
+    return Sample(data, encoding, repeatable, telling, seconds=seconds)
 
 
 def _until(deadline: float, requests: Iterable[Dataset], at_least: int) -> Iterator[Dataset]:
@@ -200,7 +214,9 @@ def choose_rows(
     if size == 1 and sample.repeatable and not sample.telling:
         others = data.take(~np.isin(data.positions, sample.data.positions))
         wanted = max(1, len(sample.data) // (_ONE_IN if typical else 2))
-        if found := _search(client, sample, others, wanted, seed):
+        found, searched = _search(client, sample, others, wanted, seed)
+        sample = replace(sample, searched=searched)
+        if found:
             place = {int(position): row for row, position in enumerate(data.positions)}
             common = [place[position] for position in sample.data.positions.tolist()]
             order = _spread(np.array(common), np.array([place[position] for position in found]))
@@ -234,11 +250,14 @@ def _spread(common: Array, rare: Array) -> Array:
     return np.insert(common, np.minimum(1 + step * np.arange(len(rare)), len(common)), rare)
 
 
-def _search(client: Client, alike: Sample, others: Dataset, wanted: int, seed: int) -> list[int]:
-    """The positions of rows that get another answer, when sent alone, than all of `alike`."""
+def _search(
+    client: Client, alike: Sample, others: Dataset, wanted: int, seed: int
+) -> tuple[list[int], int]:
+    """The positions of rows that get another answer, when sent alone, than all of `alike`, and
+    how many rows were asked."""
     assert alike.data.expected
     usual, encoding = take(alike.data.expected, [0]), alike.encoding
-    deadline, found = time.monotonic() + _BUDGET_S, list[int]()
+    deadline, found, asked = time.monotonic() + _BUDGET_S, list[int](), 0
 
     def differs(rows: Dataset) -> Array:
         return _differs(client.predict(rows, encoding).outputs, usual, client.target.tolerance)
@@ -254,6 +273,7 @@ def _search(client: Client, alike: Sample, others: Dataset, wanted: int, seed: i
             except CannotEncode:
                 continue
             flagged = differs(rows)
+            asked += len(rows)
             enough = min(wanted, len(found) + int(flagged.sum()))
             # A faulty server may have put the rare answer in another row's place.
             suspects = batches(rows.take(np.argsort(~flagged, kind="stable")), 1)
@@ -264,4 +284,4 @@ def _search(client: Client, alike: Sample, others: Dataset, wanted: int, seed: i
                     found.append(int(row.positions[0]))
             if len(found) >= wanted:
                 break
-    return found
+    return found, asked

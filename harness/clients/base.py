@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from time import sleep
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,8 +11,9 @@ import orjson
 
 from harness import replies
 from harness._util.text import sanitize
-from harness.clients import batching
+from harness.clients import batching, status
 from harness.clients.discovery import Description, Draft, Inquiry, Route
+from harness.clients.quota import Backoff
 from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
@@ -58,6 +60,8 @@ class Client(ABC):
     """If not, `harness init` always writes down the encoding that worked."""
     disruptive = False
     """Set it to let `send` make calls that are known to harm some servers."""
+    waits_for_quota = False
+    """Set it to make `send` wait out a rate limit. It gives that up once a wait was in vain."""
 
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
@@ -69,6 +73,7 @@ class Client(ABC):
             self.address, target.timeout, target.limits
         )
         self._spread: Spread | None = None
+        self._waited_in_vain = False
         self.reply_bytes_per_row = 0
         """The most so far."""
 
@@ -134,7 +139,18 @@ class Client(ABC):
         """The reply, whatever its status."""
         if not self.disruptive:
             self.require_harmless(request, timeout)
-        response = (self._spread or self.transport).send(request, timeout)
+        transport, backoff = self._spread or self.transport, Backoff()
+        response = transport.send(request, timeout)
+        while (
+            self.waits_for_quota
+            and not self._waited_in_vain
+            and status.has_status(response, status.RATE_LIMITED)
+        ):
+            if (pause_s := backoff.next_pause(response.retry_after_s)) is None:
+                self._waited_in_vain = True
+            else:
+                sleep(pause_s)
+                response = transport.send(request, timeout)
         if request.row_count and response.ok:
             per_row = len(response.body) // request.row_count
             self.reply_bytes_per_row = max(self.reply_bytes_per_row, per_row)

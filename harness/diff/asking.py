@@ -7,6 +7,7 @@ import numpy as np
 
 from harness._util.text import sanitize
 from harness.clients import Client, batching, status
+from harness.clients.quota import Backoff
 from harness.compare import kind_of
 from harness.data import Dataset
 from harness.data.recording import RowOutcomes
@@ -23,8 +24,6 @@ from harness.errors import (
 from harness.rows import Answers, Array, join, take
 
 _PAUSES_S = (0.2, 1.0)
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 5.0
-_RATE_LIMIT_PATIENCE_S = 75.0  # outlasts a quota that is counted by the minute
 _NOT_ABOUT_THE_ROW = status.TRANSIENT | status.CREDENTIALS_REFUSED
 _REFUSALS_BEFORE_DOUBT = 32
 _REFUSALS_BEFORE_GIVING_UP = 1000
@@ -39,7 +38,7 @@ class _Retries:
 
     def __init__(self) -> None:
         self._outage_pauses = iter(_PAUSES_S)
-        self._backoff_s, self._waited_s = _FIRST_PAUSE_S, 0.0
+        self._backoff = Backoff()
 
     def pause_after(self, error: CallError) -> None:
         """Raises _Stopped once another attempt is of no use."""
@@ -54,17 +53,15 @@ class _Retries:
             raise _Stopped(str(error))
 
     def _wait_for_quota(self, error: CallError, asked_s: float) -> None:
-        pause_s = max(asked_s, self._backoff_s)
-        if self._waited_s + pause_s > _RATE_LIMIT_PATIENCE_S:
+        if (pause_s := self._backoff.next_pause(asked_s)) is None:
+            waited_s = self._backoff.waited_s
             how = f"asks for a pause of {asked_s:,.0f} s" if asked_s else "still holds"
-            after = f" after {self._waited_s:.0f} s of waiting" if self._waited_s else ""
+            after = f" after {waited_s:.0f} s of waiting" if waited_s else ""
             raise _Stopped(
                 f"its rate limit {how}{after}; raise the quota, or lower `max_batch` if the "
                 f"limit is on rows: {error}"
             )
         sleep(pause_s)
-        self._waited_s += pause_s
-        self._backoff_s = min(2 * self._backoff_s, _LONGEST_PAUSE_S)
 
 
 class Asker:

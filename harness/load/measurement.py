@@ -125,6 +125,15 @@ class Measurement:
                 result.reason = f"{result.objective} was not judged"
         return report
 
+    @classmethod
+    def never_began(cls, client: Client, plan: Plan, reason: str) -> LoadReport:
+        """The report of a run whose first request the server failed."""
+        encoding = plan.encoding or client.endpoint.encodings[0]
+        origin = Provenance(client.target.data_named(plan.data).name, encoding, 0, 0, "expected")
+        nothing = Workload([], plan.batch, None, None, np.empty(0, np.intp))
+        report = cls(client, plan, nothing, origin)._measurements(interrupted=False)
+        return report.model_copy(update={"verdict": Verdict.FAIL, "reason": reason, "stages": []})
+
     def so_far(self) -> LoadReport:
         """The figures of a run under way. It judges nothing, since that takes further requests."""
         report = self._measurements(interrupted=False)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import repeat, zip_longest
 
 from harness.clients import Client, connect
-from harness.errors import HarnessError
+from harness.errors import HarnessError, ServerFailed
 from harness.load.launcher import Fleet, Launcher
 from harness.load.live_metrics import LiveFigures, serving_metrics
 from harness.load.measurement import Measurement
@@ -114,9 +114,12 @@ def run_traffic(
         running = stack.enter_context(ExitStack())
         early = None if any(map(has_own_reader, specs)) else running.enter_context(Launcher(fleet))
         for target, plan in zip(_told_apart(targets), plans, strict=True):
-            streams.append(
-                stream := Stream(stack.enter_context(connect(target, plan.protocol)), plan)
-            )
+            client = stack.enter_context(connect(target, plan.protocol))
+            try:
+                streams.append(stream := Stream(client, plan))
+            except ServerFailed as failure:
+                report = Measurement.never_began(client, plan, str(failure))
+                return report if len(targets) == 1 else combine({report.target: report})
             figures.append(stream.figures)
             stack.callback(stream.usage.stop)
         saver = _Saver(soak, stack.enter_context(ThreadPoolExecutor(1)))

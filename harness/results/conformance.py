@@ -167,7 +167,7 @@ def _first_of(results: Sequence[Result], standing: str) -> str:
     first, *others = [result for result in results if result.standing == standing]
     more = f", and {counted(len(others), 'other result')}" if others else ""
     if standing != "failed":
-        return f"{first.place}: {first.message.splitlines()[0]}"
+        return f"{first.place}: {(first.message or first.check).splitlines()[0]}"
     why = f", since {first.outage}" if first.outage else ""
     return f"{first.check} failed on {first.place}{why}{more}"
 

@@ -60,6 +60,11 @@ class Check:
     """Its fault shows whatever the answers are, so it may pass on rows that all have the same."""
 
     @property
+    def may_judge_rate_limits(self) -> bool:
+        """A lifecycle check, or a user's own, may be about the limit itself, and must see it."""
+        return self.is_lifecycle or self.file is not None
+
+    @property
     def is_lifecycle(self) -> bool:
         return self.id.startswith("lifecycle.")
 

@@ -149,7 +149,7 @@ class Context(Generic[ClientType]):
                 "a row gets another answer each time (see consistency.repeat); "
                 "if the model is random, set deterministic = false"
             )
-        self.rely_on(sample.data)
+        self.rely_on(TellingCount(len(sample.data) + sample.searched, sample.telling))
         return sample
 
     def telling_first(self, name: str = "", encoding: str | None = None) -> Dataset:
@@ -168,7 +168,7 @@ class Context(Generic[ClientType]):
         if isinstance(rows, Dataset):
             rows = TellingCount(len(rows), len(telling_rows(rows.expected, self.target.tolerance)))
         self.note(telling_rows=rows.telling)
-        if not rows.telling:
+        if not (rows.telling or self.notes.doubt):
             self.notes.doubt = why_rows_cannot_tell(rows.rows)
 
     def for_reference(self, ask: Callable[[], T]) -> T:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from harness.clients.status import TRANSIENT, has_status
 from harness.clients.transport.exchange import Exchange
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, HarnessError, Refused
 from harness.target import Endpoint, Target
 
 
@@ -54,7 +55,10 @@ class Outage:
             is_same_host = is_same_model and ours.hostname == theirs.hostname
             is_same_port = ours.netloc == theirs.netloc
             # A server that went down during the run fails the first request to its other models.
-            return is_same_host or (is_same_port and other.has_predicted)
+            # A server that is down sends no error of its own, though a proxy may.
+            is_up = isinstance(self.error, Refused) and not has_status(self.error, TRANSIENT)
+            is_unrelated = is_up and not isinstance(other.error, Refused)
+            return is_same_host or (is_same_port and other.has_predicted and not is_unrelated)
         return is_same_model and _remedy(self.error) == _remedy(other.error)
 
 

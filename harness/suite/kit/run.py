@@ -33,7 +33,7 @@ _READINESS_SHARE = 0.25
 
 class Run:
     def __init__(self, targets: Sequence[Target], seed: int, *, disruptive: bool = False) -> None:
-        self._disruptive = disruptive
+        self._disruptive, self._waits_for_quota = disruptive, False
         self.targets, self.seed = targets, seed
         self._kept: dict[Hashable, Any] = {}
         self._clients: dict[tuple[str, str, str, str], Client] = {}
@@ -92,9 +92,9 @@ class Run:
             raise NotRun(outage)
         return client
 
-    def begin(self, check: str) -> None:
-        """Say which check runs from now on."""
-        self._check, self.used = check, []
+    def begin(self, check: str, *, waits_for_quota: bool = False) -> None:
+        """Say which check runs from now on, and whether its requests wait out a rate limit."""
+        self._check, self.used, self._waits_for_quota = check, [], waits_for_quota
 
     def outages(self, target: Target, endpoint: Endpoint) -> list[Outage]:
         """Each time that the endpoint was found not to predict, even if a restart has mended it.
@@ -161,6 +161,7 @@ class Run:
         if (key := _key(target, endpoint)) not in self._clients:
             self._clients[key] = connect(target, endpoint)
             self._clients[key].disruptive = self._disruptive
+        self._clients[key].waits_for_quota = self._waits_for_quota
         return self._clients[key]
 
     def _outage(self, client: Client) -> Outage | None:

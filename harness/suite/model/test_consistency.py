@@ -1,5 +1,6 @@
 """Is a row's answer the same however it is sent?"""
 
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 from harness.clients import Client
 from harness.clients.asking import ask, batch_size, batches
 from harness.clients.batching import largest_group, one_batch
-from harness.clients.status import TRANSIENT, blame, has_status
+from harness.clients.status import RATE_LIMITED, TRANSIENT, blame, has_status
 from harness.data import Dataset
 from harness.errors import Refused
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
@@ -18,6 +19,9 @@ from harness.suite.kit.cases import each_data
 
 _CALLERS = 6
 _CALLS_EACH = 8
+_ROWS_A_CALL = 2
+"""On average."""
+_BURSTS, _REFILL_S = 4, 1.5
 _ROWWISE_HINT = "; if rows are meant to affect each other, set rowwise = false"
 
 _REPEATABLE = [needs.data, needs.deterministic]
@@ -133,18 +137,39 @@ def test_any_column_order(ctx: Context[Client]) -> None:
         raise NothingToJudge(f"reordered columns are refused: {refusals[0]}")
 
 
+def callers_within(timeout: float, seconds: float) -> int:
+    """A slow model may take its callers in turn, and our queue must not outlast our deadline."""
+    return max(2, min(_CALLERS, int(timeout / max(_ROWS_A_CALL * seconds, 1e-3))))
+
+
 @check("consistency.concurrent", "required", cases=each_data, needs=_REPEATABLE)
 def test_concurrent_callers(ctx: Context[Client]) -> None:
     """Callers who ask at the same time each get the answers to their own rows."""
     requests, attempts = valid_requests(ctx, ctx.case), Attempts()
+    count = callers_within(ctx.target.timeout, ctx.sample(ctx.case).seconds)
 
-    def call(place: int, client: Client) -> None:
-        for number in range(4 * place, 4 * place + _CALLS_EACH):
-            if attempts.add(requests[number].attempt(client)).ending == "lost":
-                return  # each further call might wait for a whole deadline
+    def call_together(calls: int, start: int = 0) -> None:
+        def call(first: int, client: Client) -> None:
+            callers.line_up(count)
+            for number in range(first, first + calls):
+                if attempts.add(requests[number].attempt(client)).ending == "lost":
+                    return  # each further call might wait for a whole deadline
 
-    with Callers() as callers:
-        for place in range(_CALLERS):
-            callers.add(ctx.client, partial(call, place))
-    ctx.note(answered=attempts.counts["answered"], shed=attempts.shed)
-    attempts.require_all_answered(f"among {_CALLERS} callers at once")
+        with Callers() as callers:
+            for place in range(count):
+                callers.add(ctx.client, partial(call, start + 4 * place))
+        ctx.note(answered=attempts.counts["answered"], shed=attempts.shed)
+
+    when = f"among {count} callers at once"
+    call_together(_CALLS_EACH)
+    try:
+        attempts.require_all_answered(when)
+    except Inconclusive:
+        if RATE_LIMITED.isdisjoint(attempts.refusals):
+            raise
+        # Earlier checks may have spent the quota. Short bursts with pauses can fit within it.
+        attempts = Attempts()
+        for burst in range(_BURSTS):
+            time.sleep(_REFILL_S)
+            call_together(1, burst)
+        attempts.require_all_answered(when)

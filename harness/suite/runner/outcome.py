@@ -8,6 +8,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from harness._util.text import own_fault, sanitize
+from harness.clients import status
 from harness.clients.transport.exchange import Exchange, latest
 from harness.errors import CallError, CannotEncode, HarnessError, Withheld
 from harness.results.conformance import Level, Outcome, Result, Settings
@@ -24,6 +25,10 @@ from harness.suite.kit.outage import Outage
 
 _BODY_CHARACTERS = 500
 _READABLE_BYTES = 2**20
+_RATE_LIMITED = (
+    "a rate limit turned a request away, which is legal but leaves nothing to judge; "
+    "raise the quota for the run"
+)
 
 
 def result_of(
@@ -47,6 +52,8 @@ def result_of(
     if is_exempt or isinstance(error, NothingToJudge):
         level = "observed"
     outcome, message = _outcome(check, error, level, settings.strict)
+    if outcome in ("failed", "warned") and _met_rate_limit(check, error):
+        outcome, message = "inconclusive", _RATE_LIMITED
     result = Result(
         check=check.id,
         target=subject.target.name,
@@ -117,6 +124,12 @@ def _outcome(
     if check.file:
         return "error", f"a fault in {check.file.name}, not in the server: {error!r}"
     return "error", own_fault(error)
+
+
+def _met_rate_limit(check: Check, error: BaseException | None) -> bool:
+    if isinstance(error, Violation) and error.exchange and not check.may_judge_rate_limits:
+        return status.has_status(error.exchange.response, status.RATE_LIMITED)
+    return status.has_status(error, status.RATE_LIMITED)
 
 
 def _apply_known(result: Result, subject: Subject) -> None:

@@ -17,6 +17,7 @@ from harness.suite.runner.catalog import running_order
 from harness.suite.runner.outcome import result_of, result_of_outage
 
 _RESULT = "harness_result"
+_LETTERS = {"failed": "F", "error": "E", "inconclusive": "?"}
 
 
 def _subject(item: pytest.Item) -> Subject | None:
@@ -64,7 +65,10 @@ class Recorder:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         subject = _subject(item)
         check = subject and subject.check
-        self.run.begin(f"{check.id} {subject.case}".strip() if subject and check else item.name)
+        self.run.begin(
+            f"{check.id} {subject.case}".strip() if subject and check else item.name,
+            waits_for_quota=bool(check and not check.may_judge_rate_limits),
+        )
         exchange.remember(None)
 
     @pytest.hookimpl(wrapper=True)
@@ -121,6 +125,15 @@ class Recorder:
                 return outage
         return None
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        """Under `harness conformance`, pytest's closing count calls only a failure failed."""
+        line = dict(getattr(report, "user_properties", ())).get(_RESULT)
+        if not (line and report.failed and self._config.option.harness_results):
+            return None
+        standing = Result.model_validate_json(str(line)).standing
+        return (standing, _LETTERS[standing], standing.upper()) if standing in _LETTERS else None
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # From test reports, and only where they are gathered, so that this survives xdist.
         path, line = self._config.option.harness_results, dict(report.user_properties).get(_RESULT)
@@ -133,7 +146,7 @@ def _restate(report: pytest.TestReport, result: Result) -> None:
     """Make pytest's own count agree with the result."""
     if result.verified and report.when == "call":
         report.outcome, report.longrepr = "passed", None
-    elif result.standing in ("failed", "error", "inconclusive"):
+    elif result.standing in _LETTERS:
         lines = (result.message, result.expected, result.received, result.request, result.reply)
         report.outcome, report.longrepr = "failed", "\n".join(filter(None, lines))
     else:

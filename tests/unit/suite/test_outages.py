@@ -3,14 +3,16 @@
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
-from harness.errors import Refused
+from harness.errors import Refused, TimedOut
 from harness.report.layouts.conformance import layout
 from harness.results.conformance import Settings
-from harness.suite.kit.outage import NotRun
+from harness.suite.kit.outage import NotRun, Outage
 from harness.suite.kit.run import Run
+from harness.suite.model.test_consistency import callers_within
 from harness.suite.runner.launcher import run_suite
 from tests.support.command import harness
 from tests.support.fakes import fake_server
@@ -160,3 +162,58 @@ def test_other_commands_blame_the_first_request_alike(tmp_path, command, statuse
     assert ended.code == code, ended.text
     assert f"HTTP {statuses[0]}: no such column" in ended.text
     assert ("`columns`" in ended.text) == (code == 2)
+
+
+def test_a_load_that_cannot_begin_leaves_a_failing_report(tmp_path):
+    data, folder = [{"file": "fake.csv", "ignore": ["expected", "label"]}], tmp_path / "report"
+    with fake_server(tmp_path, protocols=REST, wrap=Refusing(CRASH), data=data, rows=8) as fake:
+        ended = harness("load", fake.file, "--rate", "5", "--report", folder, "--without-rows")
+    assert ended.code == 1 and "no load was sent" in ended.text, ended.text
+    assert harness("report", folder).code == 1
+    assert not any("no such column" in file.read_text() for file in folder.iterdir())
+
+
+def test_a_rate_limit_is_waited_out_and_never_blamed(tmp_path, capfd):
+    def exhausted(answer):
+        limit = Reply(429, headers={"retry-after": "3600"})
+        return lambda call: limit if call.path.endswith("infer") else answer(call)
+
+    options = {"protocols": REST, "probes": None, "rows": 8}
+    with (
+        fake_server(tmp_path, name="brief", wrap=Refusing((429,), 3, 2), **options) as brief,
+        fake_server(tmp_path, name="lasting", wrap=exhausted, **options) as lasting,
+    ):
+        checks = ["--harness-check=consistency.re*", "--harness-check=v2.infer.*"]
+        report = run_suite([brief.target, lasting.target], Settings(), checks)
+    ran = {(r.target, r.standing) for r in report.results if r.level != "observed"}
+    assert ran - {(name, "unsupported") for name in ("brief", "lasting")} == {
+        ("brief", "passed"),
+        ("lasting", "inconclusive"),
+    }
+    assert "raise the quota" in report.reason and len(problems(report)) == 1
+    printed = capfd.readouterr().out
+    assert " inconclusive" in printed and " failed" not in printed
+
+
+def test_concurrent_callers_try_again_in_bursts_that_fit_a_quota(tmp_path):
+    # The first contact and a sample of 8 rows, asked twice, come before the 48 concurrent calls.
+    limit = Refusing((429,), after=17, times=48)
+    with fake_server(tmp_path, protocols=REST, wrap=limit, rows=8, probes=None) as fake:
+        report = run_suite([fake.target], Settings(), ["--harness-check=consistency.concurrent"])
+    (result,) = report.results
+    assert (result.outcome, result.measured["answered"]) == ("passed", 24), result.message
+
+
+def test_a_model_that_crashes_is_not_hidden_by_a_neighbour_that_hangs(tmp_path):
+    with fake_server(tmp_path, protocols=REST) as fake:
+        target = fake.target
+    hang = Outage(target, target.endpoint(), TimedOut("no reply"), None, True, "some.check", 0)
+    other = replace(hang, target=target.model_copy(update={"name": "other"}), has_predicted=False)
+    assert other.shares_cause_with(hang)
+    assert replace(other, error=Refused(504, "")).shares_cause_with(hang)
+    assert not replace(other, error=Refused(500, "")).shares_cause_with(hang)
+
+
+@pytest.mark.parametrize(("seconds", "callers"), [(0, 6), (2, 6), (5, 3), (20, 2)])
+def test_a_slow_model_gets_fewer_callers_at_once(seconds, callers):
+    assert callers_within(30, seconds) == callers
