@@ -70,9 +70,11 @@ def _by_cause(report: ConformanceReport, results: Sequence[Result]) -> list[list
         is_vague = result.outcome != "error" and (
             not result.message or result.reply == "none" or _STATUS.search(result.message)
         )
+        # `--without-rows` empties messages, and then nothing shows that two targets fail alike.
+        said = result.listed or result.message or result.outage
         signs = [
-            (result.outcome, result.listed or result.message, place, link)
-            for place in (result.target, server or result.target)
+            (result.outcome, said, place, link)
+            for place in (result.target, server if said and server else result.target)
             for link in ((result.check, result.request or result.check) if is_vague else ("",))
         ]
         group = next((by_sign[sign] for sign in signs if sign in by_sign), [])
@@ -92,12 +94,13 @@ def _problems(report: ConformanceReport) -> Block:
         where = first.place + (f" (and {counted(len(others), 'other result')})" if others else "")
         if also := dict.fromkeys(r.target for r in others if r.target != first.target):
             where += f", also on {', '.join(also)}"
-        details = [("problem", first.message)] if first.message else []
+        problem = first.message or first.outage
+        details = [("problem", problem)] if problem else []
         if first.outcome != "error":
             details += report.details(first)
         elif first.request:
             details += [("sent", first.request)]
-        rows.append([toned(first.outcome), first.check, where, first.message])
+        rows.append([toned(first.outcome), first.check, where, problem])
         entries.append(Entry(toned(first.outcome), f"{first.check} on {where}", details))
     header = ("outcome", "check", "where", "problem")
     return TableBlock(

@@ -9,6 +9,7 @@ import pytest
 
 from harness.errors import Refused, TimedOut
 from harness.report.layouts.conformance import layout
+from harness.report.redaction import without_rows
 from harness.results.conformance import Settings
 from harness.suite.kit.outage import NotRun, Outage
 from harness.suite.kit.run import Run
@@ -111,6 +112,11 @@ def test_what_did_not_run_buries_no_finding(results):
     report = results[0]
     assert len([row for row in problems(report) if row[0].text != "warned"]) == 6
     assert sum(finding.verdict not in (None, "pass") for finding in report.findings()) == 6
+
+
+def test_an_outage_is_still_named_without_rows(results):
+    said = [row[3] for row in problems(without_rows(results[0]))]
+    assert "the server fails the first valid request" in said
 
 
 def test_a_hang_costs_few_deadlines(results):
