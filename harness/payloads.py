@@ -31,7 +31,8 @@ from harness.target.model import TagValue
 
 Json = dict[str, Any]
 Tags = Mapping[str, TagValue]
-UNNAMED_LAYOUTS = ("values", "row")
+_ONE_ROW_OF = {"record": "records", "row": "values", "value": "column"}
+UNNAMED_LAYOUTS = ("values", "row", "column", "value")
 """The layouts of `json_rows` in which columns are known by their position."""
 
 
@@ -329,12 +330,16 @@ def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = N
 
     `values` is a list for each row. `record` and `row` are one row, with and without its names.
     `instances` and `inputs` are TensorFlow Serving's row and column forms, which leave out the
-    name of a lone column.
+    name of a lone column. `column` is a lone column's values, and `value` is one of them.
     """
-    if layout in ("record", "row"):
+    if layout in _ONE_ROW_OF:
         if len(rows) != 1:
             raise CannotEncode(f"the encoding {layout} holds one row, not {len(rows)}")
-        return json_rows(rows, "records" if layout == "record" else "values")[0]
+        return json_rows(rows, _ONE_ROW_OF[layout])[0]
+    if layout == "column":
+        if len(rows.names) != 1:
+            raise CannotEncode(f"`column` and `value` hold one column, not {len(rows.names)}")
+        layout = "inputs"
     if layout == "values":
         return _table(rows, {name: _json_cells(name, c) for name, c in rows.columns.items()})
     if layout in ("instances", "inputs"):

@@ -38,6 +38,8 @@ class Traits:
 
 WHOLE_MESSAGES = ("binData", "strData", "jsonData")
 """Seldon's payloads that are not arrays."""
+_OTHER_FRAMES = ("list", "split", "dict", "index", "values", "column")
+_ONE_JSON_ROW = ("record", "row", "value")
 
 TRAITS: dict[Protocol, Traits] = {
     "v2-rest": Traits(
@@ -110,9 +112,9 @@ TRAITS: dict[Protocol, Traits] = {
         family="json",
         transport="http",
         client="harness.clients.json:AnyShapeClient",
-        encodings=("records", "list", "split", "dict", "index", "values", "record", "row"),
-        optional_encodings=("list", "split", "dict", "index", "values", "record", "row"),
-        one_row_encodings=("record", "row"),
+        encodings=("records", *_OTHER_FRAMES, *_ONE_JSON_ROW),
+        optional_encodings=(*_OTHER_FRAMES, *_ONE_JSON_ROW),
+        one_row_encodings=_ONE_JSON_ROW,
         takes_gateway=False,
         takes_tags=False,
         envelope_keys=("request_path", "request_fields"),

@@ -38,7 +38,13 @@ def from_validation_error(refusal: Any, columns: Sequence[str]) -> list[Shape]:
                     lacking.append(keys)
     if len(lacking) > _MOST_KEYS or any(find_name(keys[-1], columns) for keys in lacking):
         return []
-    return [Shape(".".join(keys), layout) for layout in _LAYOUTS for keys in lacking]
+    layouts = (*_unwrapped(columns), *_LAYOUTS)
+    return [Shape(".".join(keys), layout) for layout in layouts for keys in lacking]
+
+
+def _unwrapped(columns: Sequence[str]) -> tuple[str, ...]:
+    """A lone column, such as a folder's files, may go under a key that is not its own name."""
+    return ("value", "column") if len(columns) == 1 else ()
 
 
 def _is_step(key: Any) -> bool:
@@ -74,7 +80,10 @@ class OpenApi:
         fields, layouts = _table(schema, "properties"), tuple[str, ...]()
         if schema.get("type") == "array":
             kind = self._resolved(schema.get("items")).get("type")
-            layouts = ("records",) if kind == "object" else ("values", "row", "records")
+            lists = (*reversed(_unwrapped(columns)), "values", "row", "records")
+            layouts = ("records",) if kind == "object" else lists
+        elif schema.get("type") in ("string", "number", "integer"):
+            layouts = _unwrapped(columns)[:1]
         elif any(find_name(name, columns) for name in fields):
             layouts = ("record", "list", "dict")
         elif {"columns", "data"} <= fields.keys():

@@ -1,7 +1,9 @@
 """`harness init` finds the protocol of a JSON server, and the shape of one that has none."""
 
+import base64
 import json
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -167,6 +169,29 @@ def test_routes_that_were_not_given_are_named_and_not_called(rows):
     with app(None, PAGES, heard := []) as url:
         assert "give the one that predicts: /score, /reload" in refused(url, *rows)
     assert {"/score", "/reload"}.isdisjoint(heard)
+
+
+@pytest.mark.parametrize("has_page", [False, True])
+@pytest.mark.parametrize(("key", "encoding"), [("image", "value"), ("images", "column")])
+def test_a_folders_files_go_under_the_key_that_the_server_names(key, encoding, has_page):
+    def sizes(body):
+        if key not in body:
+            return Reply(400) if has_page else missing(key)
+        if isinstance(body[key], list) != (encoding == "column"):
+            return Reply(400)
+        size = lambda text: len(base64.b64decode(text))  # noqa: E731
+        return {"size": size(body[key]) if encoding == "value" else list(map(size, body[key]))}
+
+    Path("pictures").mkdir()
+    for size in (1, 2, 3):
+        Path(f"pictures/{size}.png").write_bytes(b"\xff" * size)
+    kind = {"type": "string" if encoding == "value" else "array"}
+    pages = {"/openapi.json": page_for({"properties": {key: kind}})} if has_page else {}
+    with app(sizes, pages) as url:
+        init(f"{url}/score", "--data", "pictures", "--protocol", "json")
+        target, _, answers = answered()
+    assert (target.endpoint().request_path, target.endpoint().encodings) == (key, (encoding,))
+    assert answers["size"].tolist() == ([1] if encoding == "value" else [1, 2, 3])
 
 
 def test_trials_are_few_and_are_shown_with_the_keys_to_set(rows):
