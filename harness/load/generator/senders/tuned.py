@@ -30,6 +30,7 @@ from harness.load.wire.http1 import Http1
 from harness.load.wire.http2 import Http2
 
 _MOST_OPENING = 64
+_MOST_BURST = 4
 _MOST_TURNED_AWAY = 20
 _UNUSED_S = 0.1  # a server with blocking workers stalls on a connection that brings no request
 _IDLE_RACE_S = 0.5
@@ -56,6 +57,8 @@ class TunedSender(Sender):
         self._count, asked = job.workload.count, job.plan.connections
         self._most = asked or MOST_CONNECTIONS
         self._least = asked if asked and self._is_grpc else CONNECTIONS
+        self._burst = min(_MOST_BURST, math.ceil((job.plan.concurrency or 1) / self._least))
+        """Calls that are ready together may share a write, up to a connection's share of them."""
         self._peers = self._find_peers()
         self._turns, self._numbers = itertools.count(), itertools.count(1)
         self._spread_over, self._spread_after = self._wanted(), 0.0
@@ -94,8 +97,11 @@ class TunedSender(Sender):
                 if not connection.number:
                     connection.number = next(self._numbers)
                     self._new_connections.append((connection.number, connection.host))
-                share = 1 if wire.room == 1 else math.ceil(len(waiting) / (len(free) + 1))
-                for _ in range(min(wire.room, share)):
+                share = 1
+                if wire.room > 1 and (count := len(waiting)) > 1:
+                    even = math.ceil(count / (len(free) + 1))
+                    share = min(wire.room, count, max(even, self._burst))
+                for _ in range(share):
                     call = waiting.popleft()
                     call.connection = connection.number
                     if self.is_capped:
