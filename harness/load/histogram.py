@@ -15,10 +15,15 @@ _DIGITS = 3
 _BUCKET_BITS = 11  # what HdrHistogram keeps of a value, for three digits
 
 
+def _micros_and_shift(seconds: Array) -> tuple[Array, Array]:
+    """Each time in microseconds, and how many of its low bits its bucket drops."""
+    micros = np.clip(np.rint(seconds * 1e6), 0, _HIGHEST_US).astype(np.int64)
+    return micros, np.maximum(np.frexp(micros)[1] - _BUCKET_BITS, 0)
+
+
 def bucketed(seconds: Array) -> tuple[list[int], list[int]]:
     """The microseconds that stand for these times' buckets, and how many fall in each."""
-    micros = np.clip(np.rint(seconds * 1e6), 0, _HIGHEST_US).astype(np.int64)
-    shift = np.maximum(np.frexp(micros)[1] - _BUCKET_BITS, 0)
+    micros, shift = _micros_and_shift(seconds)
     values, counts = np.unique(micros >> shift << shift, return_counts=True)
     return values.tolist(), counts.tolist()
 
@@ -33,8 +38,15 @@ class Histogram:
         self._hdr.encoder.histogram = weakref.proxy(self._hdr)
 
     def record(self, seconds: Array) -> None:
-        for value, count in zip(*bucketed(seconds), strict=True):
-            self._hdr.record_value(value, count)
+        """Writes the counts directly, since the library takes microseconds for each value."""
+        if not len(seconds):
+            return
+        hdr, (micros, shift) = self._hdr, _micros_and_shift(seconds)
+        counts = np.bincount((shift << (_BUCKET_BITS - 1)) + (micros >> shift))
+        np.frombuffer(hdr.counts, np.int64)[: len(counts)] += counts
+        hdr.total_count += len(micros)
+        hdr.min_value = min(hdr.min_value, int(micros.min()))
+        hdr.max_value = max(hdr.max_value, int(micros.max()))
 
     def encoded(self) -> str:
         return str(self._hdr.encode().decode())
