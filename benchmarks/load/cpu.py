@@ -31,9 +31,10 @@ from .tools import Failed, Run, harness, locust, start
 
 ROUNDS = 3
 IN_FLIGHT = 16
-_ROWS = {SMALL: 256, IMAGE: 64}
+_ROWS = {SMALL: 32, IMAGE: 64}
+"""A pool is encoded as the run begins. These are done before the measurement starts."""
 _SETTLE_S, _WINDOW_S, _RUN_S = 0.5, 1.5, 2.5
-_PEER_IMAGES = 4000
+_PEER_IMAGES = 8000
 _MOST_OVER_IDENTICAL = 1.4
 _START_IMAGES, _START_WITHIN_S = 1000, 2.0
 
