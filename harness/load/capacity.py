@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from harness._util.text import counted
 from harness.clients import Client, connect
-from harness.errors import CallError, HarnessError, ServerFailed
+from harness.errors import CallError, HarnessError, Refused, ServerFailed, TimedOut
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Watch, measure
 from harness.load.pacing import Bounds, Pacing
@@ -127,7 +128,8 @@ class _Searcher:
     def __init__(self, client: Client, plan: Plan, bounds: Bounds) -> None:
         self._client, self._plan, self._pacing = client, plan, Pacing(plan, bounds)
         self._rates = RateSearch(self._pacing.start_rate, bounds.max_rate, bounds.precision)
-        self._answers = True
+        self._failure: CallError | None = None
+        """Of the latest request that was sent on its own."""
         self.steps: list[LoadReport] = []
         self.interrupted = False
         self._out_of_time = ""
@@ -174,7 +176,7 @@ class _Searcher:
             tries = self._conclude(step, rate, tries, confirming=confirming)
             if not _missed_nothing(step):  # an answer shows that the server has cleared its queue
                 left_s = began + pacing.max_time_s - time.monotonic()
-                self._time_one_request(workload, max(0.1, 2 * pacing.latency_s, left_s))
+                self._time_one_request(workload, max(1.0, 2 * pacing.latency_s, left_s))
 
     def _conclude(self, step: LoadReport, rate: float, tries: int, *, confirming: bool) -> int:
         """Notes whether the rate held. If it must run again, returns the index of its stretch."""
@@ -199,16 +201,24 @@ class _Searcher:
         began = time.monotonic()
         try:
             self._client.read(self._client.send(workload.requests[-1], timeout_s), workload.batch)
-        except CallError:
-            self._answers = False
+        except CallError as error:
+            self._failure = error
             return 0.0
-        self._answers = True
+        self._failure = None
         return time.monotonic() - began
+
+    def _may_hold_less(self) -> bool:
+        """Whether the server still answers, or did and may only be clearing a backlog."""
+        is_busy = isinstance(self._failure, TimedOut | Refused)
+        return not self._failure or (is_busy and any(step.verified for step in self.steps))
 
     def result(self, first_step: int) -> Search:
         best, target, endpoint = self._rates.best, self._client.target, self._client.endpoint
         at_best = self._last_at(best)
         verdict, limit, reason = self._judge()
+        if at_best and (pool := at_best.pool) and pool.repeated and not pool.cache:
+            distinct = counted(pool.distinct, "distinct request")
+            reason += f"; a cache would not have shown with {distinct}, so add rows to the data"
         return Search(
             target=target.name,
             server=target.server,
@@ -245,10 +255,8 @@ class _Searcher:
             return Verdict.INCONCLUSIVE, None, f"the search was stopped; so far, {held}"
         if missed := self._last_at(ceiling):
             held += f"; at {ceiling:,g}, {missed.reason}"
-        # A server that answers may hold a lower rate, which there was no time to try.
-        answers = self._answers or any(step.verified for step in self.steps)
-        may_hold_less = self._out_of_time and answers
-        if not best and missed and missed.verdict == Verdict.FAIL and not may_hold_less:
+        is_cut_short = self._out_of_time and self._may_hold_less()
+        if not best and missed and missed.verdict == Verdict.FAIL and not is_cut_short:
             return Verdict.FAIL, "server", held
         if self._out_of_time:
             return Verdict.INCONCLUSIVE, "time cap", f"{self._out_of_time}; {held}"

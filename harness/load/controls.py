@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness.clients import Client, status
 from harness.errors import CallError, HarnessError, Refused
 from harness.load.checker import Checker
+from harness.load.refusals import refuses_credentials
 from harness.load.totals import Totals
 from harness.load.wire.base import as_reply
 from harness.load.workload import Workload
@@ -21,8 +22,7 @@ class Controls:
 
     def lost_credentials(self, totals: Totals, *, run_failed: bool) -> str | None:
         """Says so if the credentials that worked before the run are why requests were refused."""
-        names = {str(code) for code in status.CREDENTIALS_REFUSED}
-        refusals = [k for k in totals.error_kinds.values() if k.kind.rpartition(" ")[2] in names]
+        refusals = [k for k in totals.error_kinds.values() if refuses_credentials(k.kind)]
         if not refusals:
             return None
         # A renewal since then would hide that an OAuth token expired before its stated time.

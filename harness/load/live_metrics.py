@@ -99,7 +99,8 @@ class _Page(Collector):
 @contextmanager
 def serving_metrics(address: str, figures: Sequence[LiveFigures]) -> Iterator[None]:
     """`address` is HOST:PORT, or a port on loopback. `figures` may be filled later."""
-    if not address.rpartition(":")[2].isdecimal():
+    digits = address.rpartition(":")[2]
+    if not (digits.isdecimal() and 0 < float(digits) < 2**16) or address.startswith(":"):
         raise HarnessError(f"--prometheus takes a port, or HOST:PORT, not {address!r}")
     host, port = host_and_port(address if ":" in address else f"127.0.0.1:{address}")
     registry = CollectorRegistry()

@@ -53,6 +53,8 @@ class Recheck:
         self._client, self._workload = client, workload
         self._rows, self._encoding = origin.inputs, origin.encoding
         self._first_replies: dict[int, tuple[bytes, dict[str, str]]] = {}
+        self._workers: dict[str, int] = {}
+        self._first_seen_by = np.full(workload.count, -1)
         self._agreeing = np.zeros(workload.count, np.int64)
         """For each request, the measured replies that are like its first."""
         self._differing = np.zeros(workload.count, np.int64)
@@ -62,8 +64,13 @@ class Recheck:
         self._timeout_s: float | None = None
 
     def add(self, progress: Progress, samples: Array) -> None:
+        worker = self._workers.setdefault(progress.worker, len(self._workers))
         for request, body, headers in progress.first_replies:
-            self._first_replies.setdefault(request, (body, headers))
+            if request not in self._first_replies:
+                self._first_replies[request], self._first_seen_by[request] = (body, headers), worker
+        # Workers share the requests of a small pool, and each has a first reply of its own.
+        # Only the one that is kept will be confirmed, so the other workers' stay unverified.
+        samples = samples[self._first_seen_by[samples["request"].astype(np.intp)] == worker]
         numbers, measured = samples["request"].astype(np.intp), samples["due"] >= 0
         is_right, is_wrong = (samples["outcome"] == o for o in (Outcome.RIGHT, Outcome.WRONG))
         np.add.at(self._agreeing, numbers[is_right & measured], 1)

@@ -123,7 +123,10 @@ def _failures(report: LoadReport, totals: Totals, errors: int) -> list[str]:
         reasons.append(f"{counted(report.wrong_in_warmup, 'wrong answer')} came in the warm-up")
     silent_s = max((worker.silent_s for worker in totals.workers.values()), default=0)
     if silent_s and (errors or not totals.errors):  # not if it was we who could not read it
-        reasons.append(f"the server answered nothing for {silent_s:.0f} s, so the run ended early")
+        reasons.append(
+            f"no reply came in time for {silent_s:.0f} s, so the run ended early "
+            "(the server is down, or more than a whole timeout behind)"
+        )
     if report.feedback and report.feedback.failed:
         reasons.append(f"{counted(report.feedback.failed, 'feedback call')} failed")
     if errors and not any(objective.kind == "errors" for objective in report.objectives):

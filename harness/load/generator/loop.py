@@ -10,7 +10,7 @@ from gevent.event import Event
 
 from harness._util.text import sanitize
 from harness.clients import Client
-from harness.errors import TimedOut
+from harness.errors import HarnessError, TimedOut
 from harness.load.batch import Batch
 from harness.load.checker import Checker
 from harness.load.generator.alarm import Alarm
@@ -21,6 +21,7 @@ from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sende
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.tuned import TunedSender
 from harness.load.messages import SAMPLE, Job, Outcome, Progress
+from harness.load.refusals import Refusals
 from harness.load.repeats import rotation
 from harness.load.schedule import planned_times
 
@@ -60,6 +61,7 @@ class Loop:
         self._unanswered_since = self._abandon_at = self._next_due = self._end = math.inf
         self._last_chance = math.inf
         self._fault = ""
+        self._refusals = Refusals()
         self._over = Event()
 
     def run(self, report: Callable[[Progress], None]) -> None:
@@ -221,6 +223,8 @@ class Loop:
         self._check_batch()
         progress, now = self._collector.take(self._zero), monotonic()
         progress.clock_s = now - self._zero
+        if not self._plan.commands and (refused := self._refusals.reason_to_stop(progress)):
+            self._give_up(HarnessError(refused))
         progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)
         progress.busy_s, progress.wall_s = process_time() - self._busy_before, now - self._start
         progress.unsent, progress.resent = self._unsent, self._sender.resent

@@ -123,3 +123,20 @@ def test_a_step_with_no_right_reply_is_the_servers_once_an_earlier_one_had_some(
     monkeypatch.setattr(OneAtATime, "run", refusing_above(100, 503))
     report = find_capacity([target], Plan(objectives=("p50<1s",)))
     assert (report.verdict, report.searches[0].limit) == ("pass", "server")
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"), [(Reply(200, b"<html>"), "fail"), (Reply(503), "inconclusive")]
+)
+def test_out_of_time_only_a_busy_server_may_hold_a_lower_rate(tmp_path, reply, verdict):
+    front, plan = Front(), Plan(objectives=("p50<1ms",), warmup_s=0)
+    bounds = Bounds(start_rate=2, max_time_s=19)  # 20 requests at half that rate take too long
+    with fake_server(tmp_path, protocols=["v2-rest"], wrap=front) as fake:
+        spoil = front.then(lambda _: reply)
+        report = find_capacity([fake.target], plan, bounds, watch=lambda *_: spoil())
+    assert (report.verdict, len(report.steps)) == (verdict, 1), report.reason
+
+
+def test_a_capacity_from_too_few_rows_says_that_it_may_be_a_caches(target):
+    report = find_capacity([target], Plan(objectives=("p50<1s",)), Bounds(max_rate=50))
+    assert "a cache would not have shown with 1 distinct request" in report.reason

@@ -105,7 +105,10 @@ def test_a_frozen_generator_is_not_blamed_on_the_server(fake):
     plan = Plan(rate=40, duration_s=4, warmup_s=0, objectives=("p90<1s",))
     report = run_load(fake.target, plan, watch=freeze)
     assert (report.verdict, report.limit, report.verified) == ("inconclusive", "generator", 160)
-    assert report.generator.lag_ms.max > 2000 > report.service_ms.max
+    # A reply that was on its way at the freeze waits it out, so the maximum would depend on luck.
+    assert (
+        report.generator.lag_ms.max > 2000 and report.service_ms.p90 < report.generator.lag_ms.p90
+    )
 
 
 @pytest.mark.parametrize(

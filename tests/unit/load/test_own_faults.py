@@ -14,6 +14,8 @@ from harness.errors import Unreachable
 from harness.load import Fleet, Plan
 from harness.load.launcher import Launcher
 from harness.load.measurement import measure
+from harness.load.messages import SAMPLE, Progress
+from harness.load.refusals import Refusals
 from harness.load.workload import build_workload
 from harness.target import Endpoint
 from tests.integration.hostile.listeners import Http1, Http2, Listener
@@ -111,6 +113,23 @@ def test_credentials_that_expire_are_an_error(load, fake, front, protocol, clien
     expire = front.then(lambda c: front.answer(c) if next(turns) < 10 else unauthorized(protocol))
     report = load(fake.target, expire, client=client)
     assert report.verdict == "error" and "credentials stopped working" in report.reason
+
+
+@pytest.mark.parametrize("protocol", ["v2-rest"])
+def test_a_run_stops_sending_once_its_credentials_are_refused(load, fake, front):
+    report = load(fake.target, front.then(lambda _: Reply(401)), rate=5, duration_s=60)
+    assert (report.verdict, report.reason.count("credentials stopped working")) == ("error", 1)
+    assert 5 < report.measured_s < 30
+
+
+def test_one_accepted_request_restarts_the_wait_for_credentials():
+    def report(second, accepted):
+        samples = bytes(SAMPLE.itemsize * (2 + accepted))
+        return Progress("one", samples, {"HTTP 401": (2, "no")}, clock_s=second)
+
+    refusals = Refusals()
+    reasons = [refusals.reason_to_stop(report(n, accepted=n == 4)) for n in range(12)]
+    assert [n for n, reason in enumerate(reasons) if reason] == [11]
 
 
 @pytest.mark.parametrize("protocol", ["v2-rest"])

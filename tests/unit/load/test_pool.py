@@ -10,7 +10,7 @@ import pytest
 from harness.clients import Request, connect
 from harness.load import Plan, recheck, workload
 from harness.load.measurement import measure
-from harness.load.messages import SAMPLE
+from harness.load.messages import SAMPLE, Progress
 from harness.load.repeats import History, Repeats, rotation
 from tests.support.fakes import fake_server
 from tests.support.load import Front
@@ -148,6 +148,15 @@ def test_one_swap_between_callers_is_found_afterwards(tmp_path, load, monkeypatc
     assert (report.verdict, report.wrong, report.verified) == ("fail", 2, 8)
     one, other = report.wrong_examples
     assert (one.expected, one.received) == (other.received, other.expected)
+
+
+def test_one_workers_first_reply_does_not_vouch_for_anothers(tmp_path):
+    with fake_server(tmp_path, data=NO_EXPECTED, **REST) as fake, connect(fake.target) as client:
+        pool, origin = workload.build_workload(client, Plan())
+        check, samples = recheck.Recheck(client, pool, origin), np.zeros(3, SAMPLE)
+        for name, request in (("right", pool.requests[0]), ("swapped", pool.requests[1])):
+            check.add(Progress(name, first_replies=[(0, client.send(request).body, {})]), samples)
+        assert check.run(1, 1, hurried=False).verified == 3
 
 
 def test_a_slow_random_model_is_not_blamed(tmp_path, load, monkeypatch):
