@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from harness.load.plan import LONGEST_S, MOST_RATE, Plan, require_within
+from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
 from harness.load.search import tidy
 from harness.load.trend import PARTS
 from harness.load.verdict import samples_needed
 from harness.results.load import LoadReport
 
-LOWEST_RATE = 0.001
 # A fast model gets these.
 _START_RATE, _FLOOR_RATE, _MAX_TIME_S = 50.0, 1.0, 300.0
 # A slow one gets these numbers of requests in flight, and these multiples of its latency.

@@ -8,7 +8,7 @@ from harness._util.units import parse_duration
 from harness.errors import HarnessError
 from harness.objectives import Objective, parse_objective
 
-MOST_RATE = 1_000_000
+LOWEST_RATE, MOST_RATE = 0.001, 1_000_000
 MOST_CALLERS = 10_000
 LONGEST_S = 86_400
 POOL_MB = 64.0
@@ -67,7 +67,7 @@ class Plan:
             self._follow_stages()
         if self.rate is not None and self.concurrency is not None:
             raise HarnessError("give --rate (open loop) or --concurrency (closed loop), not both")
-        require_within("--rate", self.rate, 0.001, MOST_RATE)
+        require_within("--rate", self.rate, LOWEST_RATE, MOST_RATE)
         require_within("--concurrency", self.concurrency, 1, MOST_CALLERS)
         require_within("--connections", self.connections, 1, MOST_CALLERS)
         require_within("--pool-mb", self.pool_mb, 0.001, _MOST_POOL_MB)

@@ -16,7 +16,7 @@ from harness.load.launcher import Fleet, Launcher
 from harness.load.live_metrics import LiveFigures, serving_metrics
 from harness.load.measurement import Measurement
 from harness.load.messages import Job, Progress, pack_requests
-from harness.load.plan import LONGEST_S, Plan, require_within
+from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
 from harness.load.sample import has_own_reader
 from harness.load.usage import UsageLog
 from harness.load.workload import build_workload
@@ -84,6 +84,8 @@ def split(plan: Plan, targets: int, weights: Sequence[float] = ()) -> list[Plan]
             "their weights would set the mix"
         )
     weights = weights or [1] * targets
+    least = plan.rate * min(weights) / sum(weights)
+    require_within("each target's share of the rate", least, LOWEST_RATE, MOST_RATE)
     # The first target runs the commands. The others only wait out a rollout as it does.
     silent = tuple((second, "") for second, _ in plan.commands)
     return [

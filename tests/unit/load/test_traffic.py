@@ -12,7 +12,9 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.errors import HarnessError
+from harness.load import Plan
 from harness.load.live_metrics import serving_metrics
+from harness.load.traffic import split
 from harness.reference import ports
 from harness.report.files import read_report
 from harness.report.redaction import without_rows
@@ -95,3 +97,14 @@ def test_a_port_that_cannot_be_used_is_named():
         for address, reason in [(str(taken.getsockname()[1]), "cannot serve"), ("x", "takes a")]:
             with pytest.raises(HarnessError, match=reason), serving_metrics(address, []):
                 pass
+
+
+def test_a_share_too_small_to_send_is_named():
+    with pytest.raises(HarnessError, match="each target's share of the rate"):
+        split(Plan(rate=1), 2, [0.001, 1000])
+
+
+@pytest.mark.parametrize("address", ["0", "99999", ":9464"])
+def test_no_other_port_stands_in_for_a_bad_one(address):
+    with pytest.raises(HarnessError, match="takes a port"), serving_metrics(address, []):
+        pass
