@@ -90,5 +90,9 @@ class WrongRowCount(MalformedReply):
     """A success holds more or fewer answers than the request had rows. That is a wrong answer."""
 
 
+class NoAnswersAtPath(MalformedReply):
+    """The reply has nothing at `reply_path`. In the very first reply, the path is at fault."""
+
+
 class ConnectionLost(MalformedReply):
     """The connection broke before the reply was complete."""

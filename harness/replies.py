@@ -14,7 +14,7 @@ from harness.codecs import binary_data, envelope
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.codecs.strict_json import expect, flatten, optional
 from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
-from harness.errors import MalformedReply, Refused, WrongRowCount
+from harness.errors import MalformedReply, NoAnswersAtPath, Refused, WrongRowCount
 from harness.protos import tensorflow
 from harness.rows import Answers, Array, as_column, from_values
 
@@ -331,7 +331,7 @@ def _answers_at(reply: Any, path: str | None) -> tuple[Any, str]:
     if path is None:
         path = "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
     if (answers := envelope.find(reply, path)) is envelope.ABSENT:
-        raise MalformedReply(f"the reply has no `{path}`, the `reply_path`: {glimpse(reply, 160)}")
+        raise NoAnswersAtPath(f"the reply has no `{path}`, the `reply_path`: {glimpse(reply, 160)}")
     return answers, [UNNAMED, *envelope.steps(path)][-1]
 
 

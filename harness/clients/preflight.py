@@ -12,7 +12,7 @@ from harness._util.text import glimpse
 from harness.clients import status
 from harness.clients.advice import blame_spelling, read_as_numbers, request_advice, saved_as_text
 from harness.clients.base import Client, Encodable
-from harness.clients.transport.exchange import Request, Response, latest
+from harness.clients.transport.exchange import Request, latest
 from harness.compare import answer_at, answering, compare
 from harness.data import Dataset
 from harness.data.formats import is_delimited
@@ -23,11 +23,13 @@ from harness.errors import (
     DataError,
     HarnessError,
     LimitExceeded,
+    NoAnswersAtPath,
     Refused,
     TargetError,
     TimedOut,
     Unreachable,
 )
+from harness.rows import Answers
 
 _CREDENTIALS = "check the endpoint's `auth` and `tls`"
 _ADDRESS = "check the endpoint's `url` and `protocol`, and the target's `model` and `version`"
@@ -149,9 +151,15 @@ def _send_row(client: Client, row: Dataset, request: Request) -> Contact:
         error.exchange = latest()
         return Contact(request, failure=error)
     contact = Contact(request, seconds=time.monotonic() - began)
+    try:
+        answers = client.read(response, 1).outputs
+    except NoAnswersAtPath as error:
+        raise TargetError(f"{_url(client)}: {error}; correct the endpoint's `reply_path`") from None
+    except (HarnessError, CallError):
+        return contact  # whatever needs the answers will say what is wrong
     # Only a CSV file leaves types to be guessed. With any other, a wrong type is the server's.
     if any(spec.name == row.name and is_delimited(spec.file) for spec in client.target.data):
-        _require_expected_types(client, row, response)
+        _require_expected_types(row, answers)
     return contact
 
 
@@ -203,11 +211,10 @@ def why_it_stays_down(client: Client, contact: Contact) -> CallError | None:
             return None
 
 
-def _require_expected_types(client: Client, row: Dataset, response: Response) -> None:
+def _require_expected_types(row: Dataset, answers: Answers) -> None:
     if not row.expected:
         return
     try:
-        answers = client.read(response, 1).outputs
         labels = read_as_numbers(row.expected, answers)
     except HarnessError:
         return

@@ -68,7 +68,7 @@ def _spread(report: DiffReport) -> Iterator[Block]:
 
 def _output(output: OutputDiff) -> list[str]:
     noise = output.noise
-    itself = "not measured" if noise is None else f"same in {counted(noise.rows, 'row')}"
+    itself = "not measured" if noise is None else f"same in {counted(noise.rows, 'repeat')}"
     if noise and noise.differing:
         itself = f"{noise.differing:,} of {noise.rows:,} differ"
         itself += f", by up to {noise.max_abs_error:.3g}" if noise.max_abs_error else ""

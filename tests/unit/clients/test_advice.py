@@ -19,7 +19,7 @@ from harness import (
 from harness.clients.advice import rounding_advice
 from harness.clients.asking import ask
 from harness.clients.preflight import make_contact
-from harness.errors import Refused
+from harness.errors import Refused, TargetError
 from harness.target.model import Tolerance
 from tests.support.command import harness
 from tests.support.fakes import PROTOCOLS, fake_server
@@ -155,3 +155,10 @@ def test_a_rate_limit_is_not_taken_for_a_misspelled_column():
         target = target_of(url, "sheet.csv")
         with connect(target) as client:
             assert make_contact(client, load_data(target.data[0])).failure is None
+
+
+def test_a_mistyped_reply_path_is_the_targets_fault(tmp_path):
+    with fake_server(tmp_path, protocols=["dataframe"]) as fake:
+        endpoint = fake.target.endpoint().model_copy(update={"reply_path": "predictoins"})
+        with connect(fake.target, endpoint) as client, pytest.raises(TargetError, match="reply_pa"):
+            make_contact(client, load_data(fake.target.data[0]))
