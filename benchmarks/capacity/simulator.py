@@ -123,6 +123,15 @@ class Simulation:
         receive(Progress("one", samples.tobytes(), errors, measured_s=plan.duration_s, final=True))
         return False
 
+    def run_together(
+        self,
+        jobs: list[dict[str, Any]],
+        receive: Callable[[int, Progress], None],
+        more: Iterable[tuple[int, Any]],
+    ) -> bool:
+        [job] = jobs
+        return self.run(job, lambda progress: receive(0, progress), (part for _, part in more))
+
     def _serve(self, body: bytes, arrival: float) -> float:
         """When the reply leaves."""
         server = self._server
@@ -143,7 +152,7 @@ class Simulation:
             mock.patch.object(Client, "send", self.send),
             mock.patch("harness.load.capacity.time", self),
             mock.patch("harness.load.capacity.Launcher", lambda _: nullcontext(self)),
-            mock.patch("harness.load.measurement.Launcher", lambda _: nullcontext(self)),
+            mock.patch("harness.load.traffic.Launcher", lambda _: nullcontext(self)),
         ):
             rows = "".join(f"{row}.5,{row}.5\n" for row in range(self._rows))
             Path(folder, "rows.csv").write_text(f"x,expected\n{rows}")
