@@ -134,8 +134,11 @@ class Repeats:
         if due.max() > self._latest_due:
             self._latest_due, history.resume_at = due.max(), int(numbers[due.argmax()]) + 1
         self.repeated += int((~is_first & (due >= 0)).sum())
-        self._repeat_times.record(service_s[answered & ~is_first])
-        self._answered_repeats += int((answered & ~is_first).sum())
+        if len(repeats_s := service_s[answered & ~is_first]):
+            # The first sends are spread evenly over time, so each report counts once. Otherwise
+            # a short spike, in which a batching server may be faster, would set the median.
+            self._repeat_times.record(np.quantile(repeats_s, [0.5], method="lower"))
+            self._answered_repeats += len(repeats_s)
         firsts = answered & is_first & (numbers > 0)  # request 0 was tried before the run
         timed = zip(due[firsts].tolist(), (1000 * service_s[firsts]).tolist(), strict=True)
         self._firsts = sorted([*self._firsts, *timed])[-COMPARED:]

@@ -50,6 +50,20 @@ def test_only_a_cache_makes_repeats_faster(service_s, found):
     assert (repeats.cache().found, repeats.distinct, repeats.repeated) == (found, 40, 360)
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_spike_that_fills_the_servers_batches_is_not_a_cache(cached):
+    """Alone, a request waits 20 ms for a batch to fill. In the last second's spike it does not."""
+    repeats = Repeats([Request("/", b"%d" % n) for n in range(17)], History())
+    for second in range(17):
+        samples = np.zeros(1000 if second == 16 else 10, SAMPLE)
+        samples["request"][0] = second
+        samples["due"] = samples["sent"] = second
+        samples["done"] = second + (0.002 if cached or second == 16 else 0.02)
+        samples["done"][0] = second + 0.02
+        repeats.add(samples, np.ones(len(samples), bool))
+    assert repeats.cache().found == cached
+
+
 def test_a_step_goes_on_where_the_last_ended_and_remembers_a_cache():
     history = History()
 
