@@ -198,7 +198,7 @@ def _seconds_to_load(server: NullServer, protocol: str) -> float:
 
 def _measure_start() -> bool:
     rows, all_met = [], True
-    with null_server(IMAGE, rows=_START_IMAGES) as server:
+    with null_server(IMAGE, rows=_START_IMAGES, distinct=True) as server:
         for protocol, name in PROTOCOLS.items():
             times = [_seconds_to_load(server, protocol) for _ in range(ROUNDS)]
             all_met &= (met := statistics.median(times) <= _START_WITHIN_S)

@@ -79,14 +79,27 @@ class NullServer:
 
 @contextmanager
 def null_server(
-    model: Model = SMALL, *, rows: int = 1, varying: bool = True, parquet: bool = False
+    model: Model = SMALL,
+    *,
+    rows: int = 1,
+    varying: bool = True,
+    parquet: bool = False,
+    distinct: bool = False,
 ) -> Iterator[NullServer]:
-    """If `varying`, each reply has an id of its own and last digits that vary, as on a GPU."""
+    """If `varying`, each reply has an id of its own and last digits that vary, as on a GPU.
+
+    With `distinct`, each image expects another answer, as a real model's would. nginx cannot give
+    those, so that serves only to time a start.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder, ports = Path(name), _free_ports()
         _write_replies(folder, model)
         _write_config(folder, ports, model, varying)
-        file = _write_images(folder, rows) if model is IMAGE else _write_rows(folder, rows, parquet)
+        file = (
+            _write_images(folder, rows, distinct)
+            if model is IMAGE
+            else _write_rows(folder, rows, parquet)
+        )
         _write_target(folder, ports, model, file)
         with subprocess.Popen(["nginx", "-p", name, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
             try:
@@ -189,9 +202,12 @@ def _write_config(folder: Path, ports: dict[str, int], model: Model, varying: bo
     (folder / "nginx.conf").write_text(config)
 
 
-def _write_images(folder: Path, rows: int) -> str:
+def _write_images(folder: Path, rows: int, distinct: bool) -> str:
     images = np.random.default_rng(0).random((rows, *IMAGE.shape), np.float32)
-    np.savez(folder / "rows.npz", x=images, y=np.tile(_answers(IMAGE), (rows, 1)))
+    answers = np.tile(_answers(IMAGE), (rows, 1))
+    if distinct:
+        answers[:, 1] = np.arange(rows)
+    np.savez(folder / "rows.npz", x=images, y=answers)
     return "rows.npz"
 
 

@@ -195,16 +195,28 @@ class DataFile:
             is_chosen = np.isin(chunk.positions, chosen)
             parts.append(chunk.take(is_chosen))
             if rare and not is_chosen.all() and (chunk.expected or chunk.labels is not None):
-                others = chunk.take(~is_chosen).stratified(2 * rare, seed)
-                spare = [_joined([*spare, others], self.spec).stratified(2 * rare, seed)]
+                spare = self._rarest(spare, chunk, ~is_chosen, 2 * rare, seed)
             if chunk.positions[0] >= searched:
                 break
+        spare = [_joined(spare, self.spec).stratified(2 * rare, seed)] if spare else []
         rows = _joined([part for part in parts + spare if len(part)], self.spec)
         if not spare:
             return rows
         numbers, sampled = rows.strata(), len(rows) - len(spare[0])
         is_rare = np.bincount(numbers[:sampled], minlength=len(rows))[numbers[sampled:]] < rare
         return rows.take(np.r_[:sampled, sampled + np.flatnonzero(is_rare)[:rare]])
+
+    def _rarest(
+        self, held: list[Dataset], chunk: Dataset, offered: Array, count: int, seed: int
+    ) -> list[Dataset]:
+        """The `count` rows with the rarest answers, of those held and those of the chunk offered.
+
+        They are chosen without their inputs, which may be images and are slow to copy.
+        """
+        *old, new = (replace(part, rows=Rows({"": part.positions})) for part in (*held, chunk))
+        kept = _joined([*old, new.take(offered)], self.spec).stratified(count, seed).positions
+        masks = [(part, np.isin(part.positions, kept)) for part in (*held, chunk)]
+        return [part if mask.all() else part.take(mask) for part, mask in masks if mask.any()]
 
     def _rows(self, columns: Mapping[str, Array]) -> Rows:
         return Rows({theirs: columns[ours] for theirs, ours in self.roles.inputs.items()})
