@@ -1,6 +1,5 @@
-"""The Open Inference Protocol, over REST and gRPC."""
+"""What the REST and the gRPC client of V2 share."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,35 +7,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
 from typing import Any
-from urllib.parse import quote, unquote
 
 import orjson
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from harness import payloads, replies
 from harness._util.text import sanitize
-from harness.clients import batching, v2_discovery
+from harness.clients import batching
 from harness.clients.base import Client
 from harness.clients.discovery import (
     Description,
     Draft,
     Inquiry,
-    Match,
-    Route,
     lacks_batch,
     text_at,
 )
-from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
+from harness.clients.seldon_executor import GuardedClient
 from harness.clients.status import NOT_FOUND, has_status
 from harness.clients.transport.exchange import Request, Response
-from harness.codecs import binary_data, layout, strict_json
+from harness.clients.v2 import discovery
+from harness.codecs import binary_data, layout
 from harness.codecs.outputs import Prediction, wire_names
 from harness.codecs.tensors import Tensor
 from harness.data import Dataset
 from harness.errors import (
-    CannotEncode,
     ConnectionLost,
     HarnessError,
     MalformedReply,
@@ -49,15 +44,7 @@ from harness.rows import Answers, Rows
 from harness.target.base import suggestion
 from harness.target.data import Input
 
-_WANTS_VERSION = re.compile(
-    rb"(?i)version\W+(is |was )?(required|missing|needed|must be|not (given|specified))"
-    rb"|\b(name|give|specify|provide|missing|needs?|requires?) (a |the )?(model.)?version"
-)
-_OWN_ROUTE = re.compile(
-    r"/v2(?:/health/\w+|/models"
-    r"(?:/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?(?:/infer|/ready)?)?)?$"
-)
-_SERVER_ROUTES = {
+SERVER_ROUTES = {
     "ServerLive": "/v2/health/live",
     "ServerReady": "/v2/health/ready",
     "ServerMetadata": "/v2",
@@ -132,33 +119,31 @@ class V2Client(Client):
             raise HarnessError(f"{inquiry.url} has no model {wanted}; {sanitize(advice)}")
         with type(self)(self.target.model_copy(update={"model": model}), self.endpoint) as own:
             extensions = about.get("extensions")
-            has_config = (
-                isinstance(extensions, list) and v2_discovery.CONFIG_EXTENSION in extensions
-            )
+            has_config = isinstance(extensions, list) and discovery.CONFIG_EXTENSION in extensions
             config = own._config(inquiry) if has_config else None
-            found = v2_discovery.description(own.signature.inputs, _outputs(metadata), config)
+            found = discovery.description(own.signature.inputs, _outputs(metadata), config)
         server = f"{text_at(about, 'name')} {text_at(about, 'version')}".strip()
         return replace(found, model=model, server=server)
 
     @abstractmethod
-    def _config(self, inquiry: Inquiry) -> v2_discovery.Config | None:
+    def _config(self, inquiry: Inquiry) -> discovery.Config | None:
         """From Triton's model configuration extension."""
 
     def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
         parameters, batch_axis = self.target.parameters, self.target.batch_axis
-        for tensors in v2_discovery.guesses(about, data, parameters, batch_axis=batch_axis):
+        for tensors in discovery.guesses(about, data, parameters, batch_axis=batch_axis):
             yield from (tensors | encoding for encoding in self._encodings_to_try())
 
     def _encodings_to_try(self) -> list[Draft]:
         return [Draft(), *(Draft(endpoint={"encodings": [e]}) for e in self.endpoint.encodings[1:])]
 
     def outputs_on_request(self, answered: Sequence[str]) -> list[str]:
-        names = self.signature.output_names or v2_discovery.UNDECLARED_OUTPUTS
+        names = self.signature.output_names or discovery.UNDECLARED_OUTPUTS
         return [name for name in names if name not in answered]
 
     @classmethod
     def init_advice(cls, refusal: str) -> str:
-        return v2_discovery.parameter_advice(refusal)
+        return discovery.parameter_advice(refusal)
 
     def _only_model(self, inquiry: Inquiry) -> str:
         models = self._models(inquiry)
@@ -257,196 +242,6 @@ class V2Client(Client):
             tuple(str(spec["name"]) for spec in metadata.get("outputs") or ()),
             tuple(str(spec.get("datatype")) for spec in metadata.get("outputs") or ()),
         )
-
-
-class V2RestClient(V2Client):
-    @classmethod
-    def routes(cls, path: str) -> list[Route]:
-        path = path.rstrip("/")
-        if not (own := _OWN_ROUTE.search(path)):
-            return [Route(path)]
-        named = {key: unquote(part) for key, part in own.groupdict().items() if part}
-        route = Route(path[: own.start()], Match.OWN_ROUTE, target_keys=named)
-        # A bare /v2 may also be the prefix of an ingress.
-        return [route, Route(path)] if own[0] == "/v2" else [route]
-
-    def _config(self, inquiry: Inquiry) -> v2_discovery.Config | None:
-        document = inquiry.ask(self, self.get(f"{self.model_route()}/config"))
-        return v2_discovery.Config.from_json(document)
-
-    def _encodings_to_try(self) -> list[Draft]:
-        """Binary data costs a server far less than JSON does."""
-        binary = [Draft(endpoint={"encodings": ["binary"]})] if self.lists_binary else []
-        return [*binary, Draft()]
-
-    def model_route(self, model: str | None = None, version: str | None = None) -> str:
-        """The route of this model, or of the target's."""
-        if model is None:
-            model, version = self.target.model, version or self.target.version
-        route = f"/v2/models/{quote(model, safe='')}"
-        return f"{route}/versions/{quote(version, safe='')}" if version else route
-
-    def send(self, request: Request, timeout: float | None = None) -> Response:
-        """REST may refuse a prediction that names no version, so that is the target's fault."""
-        response = super().send(request, timeout)
-        if (
-            response.status in (400, 422)
-            and not self.target.version
-            and request.path == self.get(f"{self.model_route()}/infer").path
-            and _WANTS_VERSION.search(response.body)
-        ):
-            raise TargetError(
-                f"the server wants a model version ({sanitize(response.body, 120)}); "
-                "add `version` to the target file"
-            )
-        return response
-
-    def _encode(
-        self,
-        rows: Rows,
-        inputs: Sequence[Input],
-        encoding: str,
-        tags: Tags | None,
-        request_id: str | None,
-    ) -> Request:
-        if encoding not in ("json", "binary"):
-            raise CannotEncode(f"v2-rest has no encoding {encoding!r}; use json or binary")
-        tensors = self._tensors(rows, inputs, encoding)
-        document, raws = payloads.v2_rest(
-            tensors,
-            outputs=self.wanted_outputs(),
-            request_id=request_id,
-            tags=tags,
-            binary_inputs=self.binary_inputs(tensors, encoding),
-            binary_outputs=self.wants_binary_outputs(encoding),
-        )
-        path = self.get(f"{self.model_route()}/infer").path
-        return Request(path, *binary_data.join(document, raws))
-
-    def binary_inputs(self, tensors: Sequence[Tensor], encoding: str) -> list[str]:
-        """The names of those that travel as binary data. `json` falls back to it where it must."""
-        return [
-            tensor.name
-            for tensor in tensors
-            if encoding == "binary" or (binary_data.is_beyond_json(tensor) and self.lists_binary)
-        ]
-
-    def wants_binary_outputs(self, encoding: str) -> bool:
-        return encoding == "binary" or (
-            any(datatype in binary_data.HALF_FLOATS for datatype in self.signature.output_datatypes)
-            and self.lists_binary
-        )
-
-    @cached_property
-    def lists_binary(self) -> bool:
-        """Whether the server's metadata lists the binary tensor data extension."""
-        try:
-            listed = self.document(self.ask("ServerMetadata"), "ServerMetadata").get("extensions")
-        except ConnectionLost:
-            raise
-        except (Refused, MalformedReply):
-            return False
-        return isinstance(listed, list) and binary_data.EXTENSION in listed
-
-    def _decode(self, response: Response, row_count: int) -> Prediction:
-        head, raw = binary_data.split(response.body, response.headers)
-        return replies.v2_json(strict_json.parse(head, self.target.limits), raw)
-
-    def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
-        ending = "/ready" if method == "ModelReady" else ""
-        return self.get(_SERVER_ROUTES.get(method) or self.model_route(model, version) + ending)
-
-    def ask(self, method: str, model: str | None = None, version: str | None = None) -> Response:
-        response = super().ask(method, model, version)
-        if method == "ServerMetadata" and not response.ok:
-            # The specification's prose has /v2, and its OpenAPI file has /v2/.
-            return self.send(self.get("/v2/"))
-        return response
-
-    def document(self, response: Response, method: str) -> dict[str, Any]:
-        body = strict_json.parse(self.accepted(response).body, self.target.limits)
-        return strict_json.expect(body, dict, "the reply")
-
-    def says_yes(self, response: Response, method: str) -> bool:
-        """The specification sets no status for "no", so a 200 may carry it in its body."""
-        if not response.ok:
-            return False
-        try:
-            body = strict_json.parse(response.body, self.target.limits)
-        except MalformedReply:
-            return True
-        # The specification's prose gives the ready reply the key `live`.
-        key = "live" if method.lower().endswith("live") else "ready"
-        return not isinstance(body, dict) or body.get(key, body.get("live")) is not False
-
-
-class V2GrpcClient(V2Client, GuardedClient):
-    def _executor_probes(self) -> list[Request]:
-        return [self.request("ModelReady", NO_SUCH_MODEL), self.request("ModelMetadata")]
-
-    def _config(self, inquiry: Inquiry) -> v2_discovery.Config | None:
-        # Its request has the same two fields as this one.
-        asked = inference.ModelReadyRequest(name=self.target.model, version=self.target.version)
-        call = self.call("inference.GRPCInferenceService/ModelConfig", asked, Empty)
-        reply = inquiry.fetch(self, call)
-        return None if reply is None else v2_discovery.Config.from_proto(reply)
-
-    def rpc(self, method: str, message: Any) -> Request:
-        """A call of one of the six methods, such as `ModelInfer`."""
-        reply_class = getattr(inference, f"{method}Response")
-        return self.call(f"inference.GRPCInferenceService/{method}", message, reply_class)
-
-    def _encode(
-        self,
-        rows: Rows,
-        inputs: Sequence[Input],
-        encoding: str,
-        tags: Tags | None,
-        request_id: str | None,
-    ) -> Request:
-        if encoding not in ("typed", "raw"):
-            raise CannotEncode(f"v2-grpc has no encoding {encoding!r}; use typed or raw")
-        message = payloads.v2_proto(
-            self._tensors(rows, inputs, encoding),
-            self.target.model,
-            raw=encoding == "raw",
-            version=self.target.version,
-            outputs=self.wanted_outputs(),
-            request_id=request_id,
-            tags=tags,
-        )
-        return self.rpc("ModelInfer", message)
-
-    def _decode(self, response: Response, row_count: int) -> Prediction:
-        return replies.v2_proto(replies.parse_proto(inference.ModelInferResponse, response.body))
-
-    def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
-        if model is None:
-            model, version = self.target.model, version or self.target.version
-        fields = {} if method in _SERVER_ROUTES else {"name": model, "version": version}
-        return self.rpc(method, getattr(inference, f"{method}Request")(**fields))
-
-    def says_yes(self, response: Response, method: str) -> bool:
-        key = "live" if method == "ServerLive" else "ready"
-        return response.ok and bool(getattr(self._message(response, method), key))
-
-    def document(self, response: Response, method: str) -> dict[str, Any]:
-        message = self._message(self.accepted(response), method)
-        if method == "ServerMetadata":
-            listed = list(message.extensions)
-            return {"name": message.name, "version": message.version, "extensions": listed}
-        tensors = {
-            side: [
-                {"name": tensor.name, "datatype": tensor.datatype, "shape": list(tensor.shape)}
-                for tensor in getattr(message, side)
-            ]
-            for side in ("inputs", "outputs")
-        }
-        versions = list(message.versions)
-        return {"name": message.name, "platform": message.platform, "versions": versions} | tensors
-
-    def _message(self, response: Response, method: str) -> Any:
-        return replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
 
 
 def _outputs(metadata: dict[str, Any]) -> list[Input]:

@@ -1,0 +1,92 @@
+"""V2 over gRPC, with typed or raw contents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.empty_pb2 import Empty
+
+from harness import payloads, replies
+from harness.clients.discovery import (
+    Inquiry,
+)
+from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
+from harness.clients.transport.exchange import Request, Response
+from harness.clients.v2 import discovery
+from harness.clients.v2.base import SERVER_ROUTES, V2Client
+from harness.codecs.outputs import Prediction
+from harness.errors import (
+    CannotEncode,
+)
+from harness.payloads import Tags
+from harness.protos import inference
+from harness.rows import Rows
+from harness.target.data import Input
+
+
+class V2GrpcClient(V2Client, GuardedClient):
+    def _executor_probes(self) -> list[Request]:
+        return [self.request("ModelReady", NO_SUCH_MODEL), self.request("ModelMetadata")]
+
+    def _config(self, inquiry: Inquiry) -> discovery.Config | None:
+        # Its request has the same two fields as this one.
+        asked = inference.ModelReadyRequest(name=self.target.model, version=self.target.version)
+        call = self.call("inference.GRPCInferenceService/ModelConfig", asked, Empty)
+        reply = inquiry.fetch(self, call)
+        return None if reply is None else discovery.Config.from_proto(reply)
+
+    def rpc(self, method: str, message: Any) -> Request:
+        """A call of one of the six methods, such as `ModelInfer`."""
+        reply_class = getattr(inference, f"{method}Response")
+        return self.call(f"inference.GRPCInferenceService/{method}", message, reply_class)
+
+    def _encode(
+        self,
+        rows: Rows,
+        inputs: Sequence[Input],
+        encoding: str,
+        tags: Tags | None,
+        request_id: str | None,
+    ) -> Request:
+        if encoding not in ("typed", "raw"):
+            raise CannotEncode(f"v2-grpc has no encoding {encoding!r}; use typed or raw")
+        message = payloads.v2_proto(
+            self._tensors(rows, inputs, encoding),
+            self.target.model,
+            raw=encoding == "raw",
+            version=self.target.version,
+            outputs=self.wanted_outputs(),
+            request_id=request_id,
+            tags=tags,
+        )
+        return self.rpc("ModelInfer", message)
+
+    def _decode(self, response: Response, row_count: int) -> Prediction:
+        return replies.v2_proto(replies.parse_proto(inference.ModelInferResponse, response.body))
+
+    def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
+        if model is None:
+            model, version = self.target.model, version or self.target.version
+        fields = {} if method in SERVER_ROUTES else {"name": model, "version": version}
+        return self.rpc(method, getattr(inference, f"{method}Request")(**fields))
+
+    def says_yes(self, response: Response, method: str) -> bool:
+        key = "live" if method == "ServerLive" else "ready"
+        return response.ok and bool(getattr(self._message(response, method), key))
+
+    def document(self, response: Response, method: str) -> dict[str, Any]:
+        message = self._message(self.accepted(response), method)
+        if method == "ServerMetadata":
+            listed = list(message.extensions)
+            return {"name": message.name, "version": message.version, "extensions": listed}
+        tensors = {
+            side: [
+                {"name": tensor.name, "datatype": tensor.datatype, "shape": list(tensor.shape)}
+                for tensor in getattr(message, side)
+            ]
+            for side in ("inputs", "outputs")
+        }
+        versions = list(message.versions)
+        return {"name": message.name, "platform": message.platform, "versions": versions} | tensors
+
+    def _message(self, response: Response, method: str) -> Any:
+        return replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
