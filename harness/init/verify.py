@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from harness._util.text import counted
 from harness.clients import Client, connect
 from harness.clients.advice import spelling_advice
+from harness.clients.asking import telling_rows
 from harness.compare import compare
 from harness.data import Dataset
 from harness.init.mismatch import likely_cause
@@ -16,7 +17,7 @@ WRONG = "answers, but not with the expected answers"
 
 
 def remarks(target: Target, endpoint: Endpoint) -> Iterator[str]:
-    """Sentences about rows that cannot be sent, and last about answers that are wrong."""
+    """Sentences about rows that cannot be sent or tell, and last about answers that are wrong."""
     data = first_rows(target.data_named())
     with connect(target, endpoint.name) as client:
         fit = client.encodable(data)
@@ -27,6 +28,11 @@ def remarks(target: Target, endpoint: Endpoint) -> Iterator[str]:
                 f"runs will skip: {fit.reason}."
             )
         rows, answers = ask_in_turn(client, rows, encoding, client.max_batch(rows))
+        if not rows.expected and len(rows) > 1 and not len(telling_rows(answers, target.tolerance)):
+            yield (
+                f"{endpoint.name} gave one and the same answer to {len(rows)} rows. Runs will be "
+                "inconclusive unless other rows get other answers; give such rows with --data."
+            )
         if not rows.expected or (found := compare(rows.expected, answers)).same:
             return
         yield (

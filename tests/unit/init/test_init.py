@@ -308,3 +308,11 @@ def test_works_on_the_real_mlserver_and_seldon():
             assert set(data.rows.names) == set(load_data(server.data[0]).rows.names)
         for endpoint in servers[0].endpoints:  # MLServer lists its models
             assert "did you mean 'taxi'" in refused(endpoint.url, "--model", "taxy")
+
+
+@pytest.mark.parametrize("flags", [(), ("constant",)])
+def test_rows_that_all_get_one_answer_are_pointed_out(tmp_path, flags):
+    with fake_server(tmp_path, *flags, protocols=["v2-rest"]) as fake:
+        options = ["--data", "fake.csv", "--ignore", "expected", "--ignore", "label"]
+        said = init(fake.urls["v2-rest"], "--model", "risk", *options)
+    assert ("one and the same answer" in said) == bool(flags)
