@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environments: ["lint,types,unit", "lowest,newest", "reference", "nginx,browser"]
+        environments: ["lint,types,unit,integration", "lowest,newest", "reference", "nginx,browser"]
     container: python:3.11-bookworm
     steps:
       - uses: actions/checkout@v5
