@@ -1,11 +1,11 @@
 """What the readers of all formats share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _ADVICE = (
 T = TypeVar("T")
 
 
-class Table(ABC):
+class Table(Protocol):
     """An opened file. A column has the same type in every chunk."""
 
     names: list[str]
