@@ -76,7 +76,7 @@ class ParquetTable(Table):
         with self._query("SELECT key, value FROM parquet_kv_metadata(?)") as result:
             self.metadata: dict[bytes, bytes] = dict(result.fetchall())
         with self._select("count(*)") as result:
-            self.count = result.fetchall()[0][0]
+            self.count = int(result.fetchall()[0][0])
         with self._select("*", "LIMIT 0") as result:
             described = [(name, str(kind)) for name, kind, *_ in result.description or ()]
         plans = {n: _plan(n, kind) for n, kind in described if not n.startswith(_PANDAS_INDEX)}
