@@ -35,7 +35,7 @@ PROTO_SEEDS = [
         inference.ModelInferResponse(
             outputs=[{"name": "p", "datatype": datatype, "shape": [2], "contents": contents}],
             raw_output_contents=raw,
-            parameters={"t": {"int64_param": 1}},
+            parameters={"t": inference.InferParameter(int64_param=1)},
         ).SerializeToString()
         for datatype, contents, raw in [
             ("INT8", {"int_contents": [1, 2]}, []),

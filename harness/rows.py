@@ -42,7 +42,9 @@ def _narrowed(objects: Array) -> Array:
         return np.array(flat, dtype=np.float64).reshape(objects.shape)
     if present in ({int}, {bool}):
         filled = [value or 0 for value in flat]
-        dtype = bool if present == {bool} else np.int64 if max(filled) < 2**63 else np.uint64
+        # NumPy 1 would wrap a negative number around to fit it in an unsigned type.
+        is_unsigned = max(filled) >= 2**63 and min(filled) >= 0
+        dtype = bool if present == {bool} else np.uint64 if is_unsigned else np.int64
         try:
             array = np.array(filled, dtype=dtype).reshape(objects.shape)
         except OverflowError:
