@@ -14,6 +14,7 @@ from harness.target.lifecycle import Lifecycle
 from harness.target.model import Accuracy, Latency, Limits, Metrics, Tags, TagValue, Tolerance
 from harness.target.probe import Probe
 from harness.target.seldon import Seldon
+from harness.target.tracing import Tracing
 
 
 class Known(Section):
@@ -95,6 +96,7 @@ class Target(Section):
     seldon: Seldon = Seldon()
     dataframe: DataFrame = DataFrame()
     lifecycle: Lifecycle | None = None
+    tracing: Tracing | None = None
     probes: tuple[Probe, ...] = ()
     check_files: tuple[FilePath, ...] = ()
     """Python files that hold your own checks."""
