@@ -23,7 +23,10 @@ def command(
             "Without one: ray_serve, seldon and mlserver. Unknown options go to pytest.",
         ),
     ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on recommended rules.")] = False,
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="Fail, rather than warn, when a recommended rule is broken."),
+    ] = False,
     disruptive: Annotated[
         bool, typer.Option("--disruptive", help="Also send bad requests and feedback.")
     ] = False,

@@ -17,13 +17,21 @@ def command(
         typer.Argument(metavar="TARGET...", help="Target files, or reference servers' names."),
     ],
     rate: Annotated[
-        float | None, typer.Option(metavar="N", help="Open loop: requests a second.")
+        float | None,
+        typer.Option(
+            metavar="N",
+            help="Open loop: requests a second, sent on schedule whatever the server does.",
+        ),
     ] = None,
     concurrency: Annotated[
-        int | None, typer.Option(metavar="N", help="Closed loop: callers that wait for replies.")
+        int | None,
+        typer.Option(
+            metavar="N", help="Closed loop: callers that wait for replies. It understates the tail."
+        ),
     ] = None,
     duration: Annotated[
-        str | None, typer.Option(metavar="TIME", help="After the warm-up. Default: 30s.")
+        str | None,
+        typer.Option(metavar="TIME", help="The measured time, after the warm-up. Default: 30s."),
     ] = None,
     stage: Annotated[
         list[str] | None,

@@ -20,8 +20,15 @@ Objectives = Annotated[
     typer.Option("--slo", metavar="OBJECTIVE", help="Such as 'p99<50ms' or 'errors<0.1%'."),
 ]
 Warmup = Annotated[str, typer.Option(metavar="TIME", help="Sent first, and left out of results.")]
-Encoding = Annotated[str | None, typer.Option(metavar="E", help="Such as raw or tensor.")]
-Data = Annotated[str | None, typer.Option(metavar="NAME", help="Which [[data]].")]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="How rows are sent, such as raw. Default: the first that fits."
+    ),
+]
+Data = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which [[data]]. Default: the first.")
+]
 Arrivals = Annotated[Literal["even", "poisson"], typer.Option(help="How requests are spaced.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Picks the rows and the Poisson times.")]
 ClientKind = Annotated[
@@ -29,7 +36,7 @@ ClientKind = Annotated[
 ]
 Connections = Annotated[
     int | None,
-    typer.Option(metavar="N", help="The most for each worker. Default: 8, more if needed."),
+    typer.Option(metavar="N", help="The most that a worker opens. Default: 8, and more as needed."),
 ]
 PoolMb = Annotated[
     float, typer.Option(metavar="MB", help="The memory for requests that do not repeat.")
@@ -38,7 +45,8 @@ AllowCache = Annotated[
     bool, typer.Option("--allow-cache", help="Pass although a cache answers the repeats.")
 ]
 Timeout = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Of one request. Default: the target's.")
+    str | None,
+    typer.Option(metavar="TIME", help="The deadline of one request. Default: the target's."),
 ]
 Processes = Annotated[int | None, typer.Option(metavar="N", help="Workers on this machine.")]
 Workers = Annotated[int, typer.Option(metavar="N", help="Wait for this many `harness worker`s.")]

@@ -20,7 +20,8 @@ def http_url(url: str, credential_keys: str, example: str) -> str:
 
 class Tls(Section):
     ca: FilePath | None = None
-    """Trust this CA bundle instead of the system's."""
+    """Trust this bundle instead of the default roots. It may hold any certificate of the server's
+    chain, or a self-signed one."""
     cert: FilePath | None = None
     """The client certificate, for mutual TLS."""
     key: FilePath | None = None
@@ -35,13 +36,19 @@ class Tls(Section):
 
 class OAuth(Section):
     token_url: str
+    """Where tokens are granted. That server is verified against both the endpoint's `ca` and the
+    default roots."""
     client_id: str
+    """The client's id."""
     client_secret_env: EnvironmentName
     """The variable that holds the client secret."""
     scope: str | None = None
+    """Passed on to the token server."""
     audience: str | None = None
+    """Passed on to the token server."""
     send_as: Literal["basic", "form"] = "basic"
-    """Whether the id and the secret travel as Basic authentication or in the form."""
+    """Whether the id and the secret travel as Basic authentication or in the form. For Basic they
+    are form-encoded, as RFC 6749 (2.3.1) says, and sent as written if that is refused."""
 
     @field_validator("token_url")
     @classmethod
@@ -55,10 +62,14 @@ class Auth(Section):
     api_key_env: EnvironmentName | None = None
     """The variable that holds an API key."""
     api_key_header: str = "x-api-key"
+    """The header that carries the API key."""
     headers_env: dict[str, EnvironmentName] = Field(default_factory=dict)
     """Any other secret headers, each with the variable that holds its whole value."""
     oauth: OAuth | None = None
-    """OAuth client credentials."""
+    """The client-credentials grant. Its token is sent as a bearer token, and on gRPC also as
+    `oauth_token`. It is renewed after three quarters of its `expires_in`, or of 300 s if the server
+    gives none. If renewal fails, the old token serves for nine tenths of its life, and then the run
+    ends as an error."""
 
     @model_validator(mode="after")
     def _names_one_credential(self) -> Self:

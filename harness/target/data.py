@@ -19,11 +19,14 @@ class Input(Section):
     """One V2 input tensor."""
 
     name: str
+    """The tensor's name."""
     datatype: Datatype
+    """Its V2 datatype."""
     shape: tuple[int, ...] | None = None
     """As in model metadata, with -1 for a free axis. The rows' own shape, if left out."""
     optional: bool = False
-    """Leave this input out of the request for a row whose value is missing."""
+    """Leave this input out of the request for a row whose value is missing. The file need not have
+    its column."""
     parameters: dict[str, TagValue] = Field(default_factory=dict)
     """Sent with this input."""
 
@@ -47,15 +50,18 @@ class Data(Section):
     file: FilePath
     """A file of rows, or a folder in which each file is a row."""
     name: str = ""
-    """The file's name without its ending, if left out."""
+    """For `--data` and reports. The file's name without its ending, if left out."""
     expected: str | tuple[str, ...] | dict[str, str | tuple[str, ...]] | None = None
-    """The right answer: a column, the columns of one vector, or either for each output."""
+    """The right answer: a column, the columns of one vector, or a table with either for each
+    output. Without it, a row's answer when sent alone is its reference, and reports say
+    'self-consistent only'."""
     label: str | None = None
     """The column that holds the truth, for accuracy."""
     row_name: str | None = None
     """The column that names each row in reports, such as an id. It is not an input."""
     columns: tuple[str, ...] = ()
-    """The inputs, as the model names and orders them. If left out, all that no key names."""
+    """The inputs, as the model names and orders them, after `rename`. Other columns are then left
+    out."""
     ignore: tuple[str, ...] = ()
     """Columns that are not inputs, such as an id."""
     rename: dict[str, str] = Field(default_factory=dict)
@@ -69,11 +75,13 @@ class Data(Section):
     lines: str | None = Field(default=None, min_length=1)
     """Read each line of a text file as one value of the input with this name, with no header."""
     max_row_mb: float = Field(default=64.0, gt=0, le=1000)
-    """Megabytes in one row. A file with a larger row is refused."""
+    """Megabytes in one row. A file with a larger row is refused. In text formats this counts the
+    characters of one line or value."""
     text: tuple[str, ...] = ()
-    """Columns to read as text even where they look like numbers."""
+    """Columns to read as text even where they look like numbers, such as postcodes."""
     encoding: str = "utf-8-sig"
-    """The text encoding of a CSV, TSV, text or JSON file. UTF-8 may have a byte-order mark."""
+    """The text encoding of a CSV, TSV, text or JSON file, such as `cp1252` or `utf-16`. The default
+    is UTF-8, with or without a byte-order mark."""
     separator: str | None = Field(default=None, min_length=1, max_length=1)
     """What stands between a CSV file's cells. Found from the file, if left out."""
     decimal: Literal[".", ","] | None = None

@@ -16,31 +16,46 @@ __all__ = ["ENCODINGS", "PROTOCOLS", "Endpoint", "Protocol"]
 
 class Endpoint(Section):
     protocol: Protocol
+    """What is spoken at this address."""
     url: str
-    """May carry a path prefix. For `dataframe` and `json`, the whole route."""
+    """`http://` or `https://`, or for gRPC `grpc://` or `grpcs://`. Its path goes in front of every
+    route or method, and its query goes with every REST call. For `dataframe` and `json`, give the
+    whole route."""
     name: str = ""
     """Tells apart two endpoints of one protocol. The protocol, if left out."""
     encodings: tuple[str, ...] = ()
-    """What to test. The first that can carry the rows is used where one is enough."""
+    """The forms in which rows are sent. The first that can carry the rows is used where one is
+    enough. The protocol's defaults, if left out."""
     request_path: str = ""
-    """`json`: dotted path to the rows in a request. If left out, they are the whole body."""
+    """`json`: the dotted path to the rows in a request, such as `input.rows`. If left out, they are
+    the whole body."""
     request_fields: dict[str, JsonValue] = Field(default_factory=dict)
-    """`json`, `mlflow` and `v1-rest`: constant fields that every request has beside the rows."""
+    """`json`, `mlflow` and `v1-rest`: constant fields that every request has beside the rows.
+    Reports quote requests, so keep secrets under `auth`."""
     reply_path: str | None = None
-    """JSON servers: dotted path to the answers. If left out, `predictions` or the whole reply."""
+    """JSON servers: the dotted path to the answers, in which a number is a place in a list. If left
+    out, `predictions` if the reply has it, or else the whole reply."""
     service: Literal["Seldon", "Model"] = "Seldon"
-    """Seldon: the external API, or a bare component's `Model/Predict` and `/predict`."""
+    """Seldon: the external API (`/api/v1.0/predictions`, `Seldon/Predict`), or a bare component
+    (`/predict`, `Model/Predict`)."""
     ready_path: str | None = None
-    """A path on this host that gives 200 when ready, in place of the protocol's own."""
+    """A path on this host that gives 200 when ready, in place of the protocol's own. `json` and
+    `dataframe` have none of their own."""
     adapter: str | None = None
-    """Says that the protocol comes from this adapter, not from the server itself."""
+    """Tells reports that the protocol comes from this adapter, not from the server itself."""
     headers: dict[str, str] = Field(default_factory=dict)
-    """Extra HTTP headers or gRPC metadata."""
+    """Extra HTTP headers or gRPC metadata. Write the value of a gRPC key that ends in `-bin` in
+    Base64. `User-Agent` is `serving-harness/VERSION` unless it is set here."""
     authority: str | None = None
-    """The Host header, gRPC authority and TLS server name."""
+    """The Host header, the gRPC authority, and the name that the server's certificate must bear."""
     tls: Tls | None = None
+    """The server is always verified, by default against the system's roots or those of
+    `SSL_CERT_FILE` and `SSL_CERT_DIR`. Files are PEM, and a private key has no passphrase."""
     auth: Auth | None = None
+    """Credentials. The file names environment variables, never their values."""
     gateway: Gateway | None = None
+    """Seldon's gateway routing. It adds `/seldon/NAMESPACE/DEPLOYMENT` to REST paths, and the
+    metadata `seldon` and `namespace` to gRPC calls."""
 
     @property
     def traits(self) -> Traits:

@@ -30,9 +30,11 @@ class _Rules(Section):
     min_cosine: float | None = Field(default=None, gt=0, le=1)
     """A row's vector matches if its cosine with the expected one is at least this."""
     top_k: int | None = Field(default=None, ge=1, strict=True)
-    """A row's vector matches if its k highest positions are the same set."""
+    """A row's vector matches if its k highest positions are the same set. A tie in the expected
+    vector may be broken either way, but a new tie across the k-th place differs."""
     max_differing: Annotated[str, BeforeValidator(_percentage)] | None = None
-    """The share of rows that may differ, such as "0.5%"."""
+    """The share of rows that may differ, such as "0.5%". It never excuses a missing output, a wrong
+    number of rows, or a wrong type or shape."""
 
     @property
     def has_vector_rule(self) -> bool:
@@ -52,7 +54,9 @@ class Closeness(_Rules):
     """A number matches when |received - expected| <= atol + rtol * |expected|."""
 
     rtol: float = Field(default=1e-5, ge=0, allow_inf_nan=False)
+    """The relative tolerance of floats."""
     atol: float = Field(default=1e-6, ge=0, allow_inf_nan=False)
+    """The absolute tolerance. It alone applies to integers."""
 
     @property
     def is_elementwise(self) -> bool:
@@ -71,12 +75,15 @@ class Closeness(_Rules):
 
 class OutputBounds(_Rules):
     rtol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """The relative tolerance of floats."""
     atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """The absolute tolerance."""
 
 
 class Tolerance(Closeness):
     outputs: dict[str, OutputBounds] = Field(default_factory=dict)
-    """Other bounds for single outputs."""
+    """Other bounds for single outputs. An output with a rule of its own inherits neither
+    `min_cosine` nor `top_k`, and one with its own share is counted apart."""
 
     @property
     def has_allowance(self) -> bool:
@@ -103,7 +110,9 @@ class Tolerance(Closeness):
 
 class Accuracy(Section):
     min_accuracy: float | None = Field(default=None, gt=0, le=1)
+    """The lowest accuracy that passes."""
     min_auc: float | None = Field(default=None, gt=0, le=1)
+    """The lowest area under the ROC curve that passes."""
     threshold: float = 0.5
     """A single score above this predicts the positive class."""
     output: str | None = None
@@ -157,7 +166,9 @@ class Latency(Section):
     rate: float = Field(default=50.0, gt=0, allow_inf_nan=False)
     """Requests a second."""
     duration: Seconds = 10.0
+    """The measured time."""
     warmup: Seconds = 0.5
+    """Sent first, and left out of the results."""
 
     @field_validator("objectives")
     @classmethod
@@ -169,7 +180,8 @@ class Limits(Section):
     """How much the harness will hold at once."""
 
     reply_mb: float = Field(default=64.0, gt=0, le=2000)
-    """Megabytes in one reply, after decompression."""
+    """Megabytes in one reply, after decompression. It also bounds the values of a JSON reply, at 8
+    bytes each and 32 more for a list or object."""
     nesting: int = Field(default=64, ge=8, le=512)
     """Levels of lists and objects in a JSON reply."""
     batch_mb: float = Field(default=8.0, gt=0, le=2000)

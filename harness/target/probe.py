@@ -16,9 +16,11 @@ class Probe(Section):
     model: str = ""
     """Its V2 model name."""
     version: str | None = None
+    """Its version, if it needs one."""
     endpoints: tuple[Endpoint, ...] = ()
     """Where it is served. A V2 probe with none is on the target's own endpoints."""
     metrics: Metrics | None = None
+    """Its own metrics. Without them, its `seldon.prometheus.*` checks are unsupported."""
     binary: bool = False
     """V2: the server takes binary tensor data, although its metadata does not list that."""
 

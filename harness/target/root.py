@@ -18,13 +18,18 @@ from harness.target.tracing import Tracing
 
 
 class Known(Section):
-    """A deviation that the run expects. It fails the run if it no longer happens."""
+    """A deviation that the run expects."""
 
     check: str
+    """The check's id."""
     reason: str = Field(min_length=1)
+    """Why it is tolerated."""
     endpoint: str | None = None
+    """Only on the endpoint with this name."""
     case: str | None = None
+    """Only in this case of the check."""
     intermittent: bool = False
+    """Lets it either pass or fail."""
 
 
 class Overrides(Section):
@@ -58,51 +63,87 @@ Outputs = Annotated[
 
 class Target(Section):
     name: str = Field(min_length=1)
+    """Names the target in reports."""
     extends: str | None = None
     """Another target file, which supplies the keys that this one leaves out."""
     model: str = ""
-    """The V2 model name."""
+    """The model's name on the server. V2 and V1 need it."""
     version: str | None = None
-    """The V2 model version. The server picks, if left out."""
+    """The V2 or V1 model version, as text. The server picks, if left out."""
     server: str | None = None
-    """What serves it, for reports."""
+    """What serves the model, for reports."""
     endpoints: tuple[Endpoint, ...] = Field(min_length=1)
+    """One for each address and protocol. Checks run on all of them, and other commands use the
+    first unless `--endpoint` names another."""
     data: tuple[Data, ...] = ()
+    """A file of rows. Every column that no key names is an input. A key finds its column whatever
+    the case, and whether words are joined by a space, `-` or `_`."""
     outputs: Outputs = Field(default_factory=dict)
-    """The outputs to judge: a list of names, or a table from your name to the server's."""
+    """The outputs to judge: a list of names, or a table from your name to the server's. `scores[1]`
+    is one column of an output. All of them, if left out."""
     max_batch: int = Field(default=256, ge=1)
-    """The most rows in one request."""
+    """The most rows in one request. If this is left out and the server refuses a batch for its
+    size, the run is an error that gives the number to set. A refusal within a declared `max_batch`
+    is a failure."""
     batch_axis: bool = True
-    """Whether a tensor's first axis counts rows. If not, a request is one row, with no axis added,
-    and each whole output is that row's answer."""
+    """Whether a tensor's first axis counts rows. If not, as with Triton's `max_batch_size: 0`, a
+    request is one row with no axis added, and each whole output is that row's answer."""
     parameters: dict[str, TagValue] = Field(default_factory=dict)
-    """Sent with every V2 request."""
+    """Sent with every V2 request, such as `{ content_type = "pd" }`."""
     timeout: Seconds = 30.0
-    """The deadline of one call."""
+    """The deadline of one whole call: connecting, sending and reading. Dripping bytes does not
+    extend it."""
     deterministic: bool = True
+    """Set it to false for a model whose answers are random. An answer then only has to be well
+    formed."""
     rowwise: bool = True
     """Whether a row's answer is independent of the other rows in its request."""
     named_columns: bool = True
     """Whether the model finds its columns by name rather than by position."""
     wrapper: bool = False
-    """Whether this is Seldon's Python wrapper, whose documented behaviour then binds it."""
+    """Whether the endpoints are Seldon's Python wrapper itself. Its routes, health calls, handling
+    of `meta` and Prometheus labels then become rules; otherwise they are only recorded. Leave it
+    out behind Seldon's executor."""
     tolerance: Tolerance = Tolerance()
+    """How far an answer may be from the right one. A number matches when it is within `atol + rtol
+    * abs(expected)`. `min_cosine` and `top_k` replace that rule for vectors, unless `rtol` or
+    `atol` is in the same table."""
     missing: Missing = Missing()
+    """What to send for a missing value. Without a stand-in, rows that an encoding cannot carry are
+    skipped and counted."""
     limits: Limits = Limits()
+    """How much the harness holds at once. A reply past a limit is not read to its end. The limit is
+    ours, so the outcome is an error that names the key, and not a failure."""
     accuracy: Accuracy = Accuracy()
+    """Scores the answers against the `label` column."""
     tags: Tags | None = None
+    """Tags travel as `meta.tags` (Seldon), `parameters` (V2) or JSON in an `x-tags` header
+    (`dataframe`). Other JSON servers are sent none, and theirs are fields of the reply."""
     metrics: Metrics | None = None
+    """The model's Prometheus metrics. Name at least one of `counter`, `gauge` and `timer`."""
     latency: Latency | None = None
+    """Adds a short open-loop load test to the checks."""
     seldon: Seldon = Seldon()
+    """What a Seldon target offers beyond plain prediction."""
     dataframe: DataFrame = DataFrame()
+    """What a `dataframe` target offers beyond plain prediction. Paths start at the root of the
+    host, so they include any ingress prefix."""
     lifecycle: Lifecycle | None = None
+    """For `--lifecycle`, without which no command here is run. Commands run in a shell, in the
+    target file's folder. One that fails is an error, and the message ends with its output."""
     tracing: Tracing | None = None
+    """How the server takes part in distributed traces."""
     probes: tuple[Probe, ...] = ()
+    """A probe model, whose behaviour is known. Some checks need one."""
     check_files: tuple[FilePath, ...] = ()
-    """Python files that hold your own checks."""
+    """Python files that hold your own checks. The harness executes them, so use only target files
+    that you trust."""
     known: tuple[Known, ...] = ()
+    """A deviation that the run expects: its `failed` or `warned` result becomes `known`. The run
+    fails if it no longer happens or matches nothing, unless its check was deselected."""
     pid: int | None = None
-    """The server's top process on this machine, to measure its CPU and memory."""
+    """The server's top process on this machine. Load runs then measure the CPU and memory of that
+    process and its descendants."""
     reference: str | None = None
     """Set on the reference servers: the name that starts this one."""
     file: FilePath | None = None

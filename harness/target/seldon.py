@@ -13,11 +13,13 @@ Layout = Literal["unnamed", "rank-1"]
 
 class Seldon(Section):
     feedback: bool = False
-    """Whether the model takes feedback."""
+    """Whether the model takes feedback. The check sends real rewards, so it trains a router that
+    learns."""
     metadata: bool = False
     """Whether the model describes itself, by name at least."""
     methods: tuple[GraphMethod, ...] = ()
-    """The graph methods that it serves beside Predict."""
+    """The graph methods that it serves beside Predict. The route and the input transform get a row,
+    and the others get the model's reply to it."""
     layouts: tuple[Layout, ...] = ()
     """Other ways in which it takes its rows: without `names`, or one row as a flat list."""
     metrics_in_replies: bool | None = None
@@ -28,7 +30,9 @@ class Gateway(Section):
     """Seldon's gateway routing."""
 
     deployment: str = Field(min_length=1)
+    """The SeldonDeployment's name."""
     namespace: str | None = None
+    """Its namespace."""
 
     @property
     def route(self) -> str:
