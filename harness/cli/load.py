@@ -8,7 +8,7 @@ import typer
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
 from harness.errors import HarnessError
-from harness.load.plan import POOL_MB, option_seconds, parse_stage
+from harness.load.plan import POOL_MB, option_seconds, option_share, parse_stage
 
 
 def command(
@@ -74,6 +74,15 @@ def command(
     without_rows: WithoutRows = False,
     pool_mb: shared.PoolMb = POOL_MB,
     allow_cache: shared.AllowCache = False,
+    trace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="Send a trace header on this share of the requests, such as 1%, and list the "
+            "trace ids of the slowest, wrong and failed ones. The header is traceparent, unless "
+            "the target sets tracing.propagation.",
+        ),
+    ] = None,
 ) -> None:
     """Offer load, check every answer and judge the latency."""
     from harness.load import Fleet, Plan
@@ -101,6 +110,7 @@ def command(
         pool_mb=pool_mb,
         allow_cache=allow_cache,
         timeout_s=option_seconds("--timeout", timeout) if timeout else None,
+        trace_share=0.0 if trace is None else option_share("--trace", trace),
         commands=tuple(map(_timed_command, run_at or ())),
     )
     plan.require_loop()

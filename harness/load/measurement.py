@@ -28,6 +28,7 @@ from harness.load.recheck import Recheck
 from harness.load.repeats import Repeats
 from harness.load.stages import StageTotals, worst_of_each
 from harness.load.totals import Totals
+from harness.load.traces import TraceLog, trace_header
 from harness.load.usage import UsageMeter
 from harness.load.verdict import judge_objective, judge_run
 from harness.load.workload import Provenance, Workload
@@ -67,6 +68,9 @@ class Measurement:
         self._stages = StageTotals(plan)
         self._connections = ConnectionCounts()
         self._recheck = Recheck(client, workload, origin) if workload.learns else None
+        self._traces = None
+        if plan.trace_share:
+            self._traces = TraceLog(plan.trace_share, trace_header(client.target), workload)
         self._commands: TimedCommands | None = None
         self._meter: UsageMeter | None = None
         self._usage: Usage | None = None
@@ -79,6 +83,8 @@ class Measurement:
         self._connections.add(progress, samples)
         if self._recheck:
             self._recheck.add(progress, samples)
+        if self._traces:
+            self._traces.add(progress, samples)
         if not self._client_works:  # a right reply in the warm-up counts too
             self._client_works = Outcome.RIGHT in samples["outcome"]
         if not progress.wall_s:  # it has not begun
@@ -166,6 +172,8 @@ class Measurement:
         report.wrong_examples = [*found.examples, *report.wrong_examples][:MOST_EXAMPLES]
         if not found.is_repeatable:
             report.wrong, report.wrong_in_warmup, report.wrong_examples = 0, 0, []
+        if self._traces:
+            report.traces = self._traces.result(found.overturned, any_wrong=found.is_repeatable)
         return [found.fault] if found.fault else []
 
     def _our_fault(self, report: LoadReport, controls: Controls) -> str | None:
@@ -240,6 +248,7 @@ class Measurement:
             server_usage=self._usage,
             commands=self._commands.runs if self._commands else [],
             feedback=self._feedback(),
+            traces=self._traces.result() if self._traces else None,
             interrupted=interrupted,
         )
 

@@ -120,6 +120,8 @@ class Progress:
     """Request, body and headers, where the workload `learns`."""
     connections: list[tuple[int, str]] = field(default_factory=list)
     """The number and address of each that got its first request."""
+    traces: list[tuple[int, str]] = field(default_factory=list)
+    """The place in `samples` and the trace id of each request that was traced."""
     waited: int = 0
     """Requests that had to wait because no further connection was allowed."""
     clock_s: float = 0.0

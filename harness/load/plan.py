@@ -1,6 +1,7 @@
 """What load to offer, and what to demand of the server under it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -61,6 +62,8 @@ class Plan:
     """Shell commands, each with the measured second at which it starts."""
     stages: tuple[Stage, ...] = ()
     """Each is (seconds, first rate, last rate). They set `duration_s`, and `rate` to their mean."""
+    trace_share: float = 0.0
+    """The fraction of the requests that carry a trace header, each with a new trace id."""
 
     def __post_init__(self) -> None:
         if self.stages:
@@ -76,6 +79,7 @@ class Plan:
         require_within("--timeout", self.timeout_s, 0.001, LONGEST_S, " s")
         require_within("--batch", self.batch, 1, 1_000_000)
         require_within("--seed", self.seed, 0, 2**53)
+        require_within("--trace", self.trace_share * 100, 0, 100, "%")
         for second, _ in self.commands:
             require_within("--run-at", second, 0, self.duration_s or LONGEST_S, " s")
         if self.arrivals not in ("even", "poisson") or self.client not in ("tuned", "stock"):
@@ -143,6 +147,14 @@ def option_seconds(name: str, text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise HarnessError(f"{name}: {error}") from None
+
+
+def option_share(name: str, text: str) -> float:
+    """The sign is required, because a bare 1 could mean one in a hundred, or all."""
+    with suppress(ValueError):
+        if text.endswith("%"):
+            return float(text[:-1]) / 100
+    raise HarnessError(f"{name} takes a percentage like 1% or 100%, not {text!r}")
 
 
 def parse_stage(text: str) -> Stage:

@@ -41,6 +41,8 @@ class Rechecked:
     wrong: int = 0
     wrong_in_warmup: int = 0
     examples: list[WrongAnswer] = field(default_factory=list)
+    overturned: set[tuple[str, int]] = field(default_factory=set)
+    """The worker and the request of each first reply that proved wrong."""
     telling_rows: int | None = None
     fault: str = ""
     """Why the replies cannot be judged, if the cause is not the server's."""
@@ -105,6 +107,7 @@ class Recheck:
                 continue
             # The replies that differed from this wrong one may well have been right.
             result.wrong += int(self._agreeing[request] - self._differing[request])
+            result.overturned.add((list(self._workers)[self._first_seen_by[request]], request))
             result.wrong_in_warmup += request in self._warming
             result.examples.append(_example(answers, under_load[request], comparison, positions))
         result.requests = len(alone)

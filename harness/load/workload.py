@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from harness.load.plan import Plan
 from harness.load.repeats import COMPARED, History
 from harness.load.sample import sample_rows
 from harness.rows import Answers, Array, row_bytes
+from harness.target.tracing import Propagation
 
 logger = logging.getLogger(__name__)
 
@@ -96,6 +97,8 @@ class Provenance:
 
 def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     """Raises HarnessError unless the endpoint is there and its answers can be judged."""
+    if plan.trace_share:
+        _require_own_trace_header(client)
     spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
     rare, fewest = min(_RARE_ROWS, wanted // 10), FEWEST_REQUESTS * plan.batch
     failure = None
@@ -189,6 +192,14 @@ def _fitting_rows(client: Client, plan: Plan, data: Dataset) -> int:
     inputs = max(1.0, growth) * row_bytes(data.rows.columns).mean()
     answers = row_bytes(data.expected).mean() if data.expected else client.reply_bytes_per_row
     return max(FEWEST_REQUESTS * plan.batch, int(plan.pool_bytes / max(inputs + answers, 1)))
+
+
+def _require_own_trace_header(client: Client) -> None:
+    if fixed := sorted(set(get_args(Propagation)) & set(map(str.lower, client.address.headers()))):
+        raise HarnessError(
+            f"--trace gives each traced request a trace of its own, but {client.endpoint.name} "
+            f"sends a fixed `{fixed[0]}`; take that out of its `headers`"
+        )
 
 
 def _require_repeatable(client: Client, batch: Dataset, encoding: str) -> None:

@@ -21,6 +21,8 @@ from harness.results.load import (
     LoadSettings,
     ObjectiveResult,
     Second,
+    TracedRequest,
+    Traces,
     WrongAnswer,
 )
 
@@ -48,6 +50,8 @@ KEPT: dict[type[Record], str] = {
     CommandRun: "command",
     Connections: "addresses",
     ConnectionUse: "address",
+    Traces: "propagation",
+    TracedRequest: "trace_id",
     LoadSettings: "encoding data",
     LoadReport: "target server protocol endpoint adapter curve histogram",
     Search: "target server protocol endpoint steps",

@@ -192,6 +192,33 @@ class FeedbackCounts(Record):
     example: str = ""
 
 
+class TracedRequest(Record):
+    trace_id: str
+    at_s: float
+    """When it was due, counted from the end of the warm-up."""
+    service_ms: float
+    """From the actual send, since the generator's lag is in no span."""
+    row: int
+    """Its first row in the data file, counted from 1."""
+
+
+class Traces(Record):
+    """The requests that carried a trace header. The lists are bounded, and the counts are not."""
+
+    share: float
+    """The fraction of the requests that were to be traced."""
+    propagation: str
+    """The name of the header."""
+    traced: int
+    traced_wrong: int
+    """This includes the warm-up, where a wrong answer also fails the run."""
+    traced_failed: int
+    slowest: list[TracedRequest]
+    """Of those that did not fail."""
+    wrong: list[TracedRequest]
+    failed: list[TracedRequest]
+
+
 class LoadSettings(Record):
     loop: Literal["open", "closed"]
     rate: float | None
@@ -264,6 +291,7 @@ class LoadReport(Report):
     server_usage: Usage | None = None
     commands: list[CommandRun] = Field(default_factory=list)
     feedback: FeedbackCounts | None = None
+    traces: Traces | None = None
     interrupted: bool = False
     limit: Literal["samples", "generator"] | None = None
     """What made the verdict inconclusive."""

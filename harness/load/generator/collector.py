@@ -16,6 +16,7 @@ from harness.load.messages import (
 )
 from harness.load.wire.base import NotTaken, ProtocolError, Result
 
+_SAMPLE_FIELDS = SAMPLE.itemsize // 8
 _KINDS: list[tuple[type[CallError], str, Outcome]] = [
     (TimedOut, "timed out", Outcome.UNANSWERED),
     (Unreachable, "unreachable", Outcome.UNANSWERED),
@@ -49,9 +50,13 @@ class Collector:
             self._progress.wrong.append(mistake)
         return Outcome.WRONG
 
+    def trace_latest(self, trace_id: str) -> None:
+        """The latest sample is that of a traced call."""
+        self._progress.traces.append((len(self.samples) // _SAMPLE_FIELDS - 1, trace_id))
+
     def take(self, zero: float) -> Progress:
         progress, self._progress = self._progress, Progress(self._worker)
-        samples = np.array(self.samples, "<f8").reshape(-1, SAMPLE.itemsize // 8)
+        samples = np.array(self.samples, "<f8").reshape(-1, _SAMPLE_FIELDS)
         self.samples.clear()
         samples[:, :3] -= zero
         progress.first_replies, self._checker.first_replies = self._checker.first_replies, []

@@ -20,10 +20,12 @@ from harness.load.generator.saturation import Saturation
 from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sender, explained
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.tuned import TunedSender
+from harness.load.generator.tracer import Tracer
 from harness.load.messages import SAMPLE, Job, Outcome, Progress
 from harness.load.refusals import Refusals
 from harness.load.repeats import rotation
 from harness.load.schedule import planned_times
+from harness.load.traces import trace_header
 
 _TICK_S = 0.05
 _REPORT_S = 0.25
@@ -49,7 +51,14 @@ class Loop:
         self._collector = Collector(name, self._checker)
         self._feedback = Feedback(client, job.workload) if job.feedback else None
         kind = TunedSender if plan.client == "tuned" else StockSender
-        self._sender: Sender = kind(client, job, self._timeout, self._settle, self._give_up)
+        self._tracer = tracer = None
+        if plan.trace_share:
+            propagation = trace_header(job.target)
+            self._tracer = tracer = Tracer(plan.trace_share, propagation, f"{plan.seed} {worker}")
+        settle = self._settle_traced if tracer else self._settle
+        self._sender: Sender = kind(
+            client, job, self._timeout, settle, self._give_up, tracer and tracer.headers
+        )
         pool = job.workload
         self._requests = rotation(
             pool.count, pool.requests, pool.history, pool.held_back, plan, monotonic, share
@@ -87,6 +96,8 @@ class Loop:
             for call in self._sender.close():
                 self._collector.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
                 self._collector.samples += call.request, call.connection
+                if self._tracer and (trace := self._tracer.in_flight.get(call)):
+                    self._collector.trace_latest(trace.trace_id)
         if self._feedback:
             self._feedback.finish(self._timeout)
         report(self._progress(final=True))
@@ -179,6 +190,20 @@ class Loop:
                 self._fill()
         if batch.room <= 0:
             self._check_batch()
+
+    def _settle_traced(self, ended: Ended, now: float) -> None:
+        """Takes the place of `_settle`, so that a run without traces does no work for them."""
+        assert self._tracer
+        samples, untraced = self._collector.samples, []
+        for one in ended:
+            if trace := self._tracer.in_flight.pop(one[0], None):
+                before = len(samples)
+                self._settle([one], now)
+                if len(samples) > before:
+                    self._collector.trace_latest(trace.trace_id)
+            else:
+                untraced.append(one)
+        self._settle(untraced, now)
 
     def _check_batch(self) -> None:
         """A late verdict goes into the call's own sample, which keeps its times and connection."""

@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 from harness._util.text import sanitize
 from harness.errors import Refused
 from harness.load.wire.base import JOINED_BYTES, ProtocolError, Result, inflate
-from harness.load.wire.header_blocks import header_block
+from harness.load.wire.header_blocks import further_fields, header_block
 
 Message: TypeAlias = tuple[bytes, bytes, memoryview | None]
 """A header block, the start of the framed message, and the rest of it if it is large."""
@@ -31,6 +31,12 @@ def encode(
     joined = JOINED_BYTES - _PREFIX.size
     start, rest = _PREFIX.pack(0, len(body)) + body[:joined], memoryview(body)[joined:]
     return header_block(tuple(fields.items())), start, rest or None
+
+
+def with_headers(message: Message, metadata: Mapping[str, str]) -> Message:
+    """A message from `encode`, with further metadata for one call."""
+    block, start, rest = message
+    return block + further_fields(metadata), start, rest
 
 
 def read(

@@ -1,5 +1,6 @@
 """HPACK, left to a library, and arranged so that a block is coded once however often it travels."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from hpack import Decoder, Encoder, HPACKError, NeverIndexedHeaderTuple
@@ -16,6 +17,12 @@ def header_block(fields: tuple[tuple[str, str], ...]) -> bytes:
     encoder = Encoder()
     encoder.header_table_size = 0
     return encoder.encode([NeverIndexedHeaderTuple(*field) for field in fields], huffman=False)
+
+
+def further_fields(fields: Mapping[str, str]) -> bytes:
+    """To append to a block. It leaves out the table's size, which only a block's start may give."""
+    never_indexed = [NeverIndexedHeaderTuple(*field) for field in fields.items()]
+    return Encoder().encode(never_indexed, huffman=False)
 
 
 class HeaderReader:

@@ -14,9 +14,18 @@ _HEAD_BYTES = 2**20
 
 def encode(authority: str, path: str, headers: Mapping[str, str], body: bytes) -> Parts:
     fields = {"host": authority, "accept-encoding": "identity", **headers}
-    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-    head = f"POST {path} HTTP/1.1\r\n{lines}content-length: {len(body)}\r\n\r\n".encode()
+    head = f"POST {path} HTTP/1.1\r\n{_lines(fields)}content-length: {len(body)}\r\n\r\n".encode()
     return (head + body,) if len(body) <= JOINED_BYTES else (head, body)
+
+
+def with_headers(message: Parts, headers: Mapping[str, str]) -> Parts:
+    """A message from `encode`, with further headers for one call."""
+    head = bytes(message[0]).replace(b"\r\n", f"\r\n{_lines(headers)}".encode(), 1)
+    return head, *message[1:]
+
+
+def _lines(headers: Mapping[str, str]) -> str:
+    return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
 
 
 class Http1(Wire[C]):

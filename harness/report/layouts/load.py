@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted, numbered
-from harness.report.layouts import charts
+from harness.report.layouts import charts, load_traces
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -71,6 +71,7 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield _CAVEATS[report.checked_against]
     yield from _pool_notes(report)
     yield from _connection_notes(report)
+    yield from load_traces.notes(report)
     if report.adapter:
         yield f"This endpoint is {report.adapter}, not the server's own."
     if report.wrong_in_warmup:
@@ -142,6 +143,7 @@ def _findings(report: LoadReport) -> Iterator[Block]:
     yield TableBlock("Objectives", header, rows, shown=Shown.EVERYWHERE, concludes=True)
     yield _stages(report)
     yield from faults(report)
+    yield from load_traces.blocks(report)
     for index, command in enumerate(report.commands, 1):
         yield from _command(report, command, f"Command {index}")
 

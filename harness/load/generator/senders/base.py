@@ -23,6 +23,8 @@ class Call:
 
 
 Ended: TypeAlias = list[tuple[Call, Result]]
+TraceHeaders: TypeAlias = Callable[[Call], dict[str, str]]
+"""Gives the headers that make a call part of a trace, or none."""
 
 
 class OutOfSockets(Exception):

@@ -1,6 +1,7 @@
 """The stock sender: requests and grpcio, a greenlet to each call in flight."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from time import monotonic
 
@@ -9,7 +10,7 @@ from gevent.pool import Group
 
 from harness.clients import Client
 from harness.clients.transport.spread import CONNECTIONS
-from harness.load.generator.senders.base import MOST_CONNECTIONS, Call, Ended, Sender
+from harness.load.generator.senders.base import MOST_CONNECTIONS, Call, Ended, Sender, TraceHeaders
 from harness.load.messages import Job
 from harness.load.wire.base import Result, as_reply
 
@@ -30,8 +31,10 @@ class StockSender(Sender):
         timeout: float,
         settle: Callable[[Ended, float], None],
         give_up: Callable[[Exception], None],
+        trace: TraceHeaders | None = None,
     ) -> None:
         super().__init__(timeout, settle, give_up)
+        self._trace = trace
         self._client, self._requests = client, job.workload.requests
         self._most, asked = MOST_CONNECTIONS, job.plan.connections
         if client.endpoint.is_grpc:
@@ -67,11 +70,14 @@ class StockSender(Sender):
     def _send(self, call: Call, spawned_at: float) -> None:
         result: Result
         try:
+            request = self._requests[call.request]
+            if self._trace and (headers := self._trace(call)):
+                request = replace(request, headers={**request.headers, **headers})
             self._spread.resolve()
             self._client.address.headers()
             call.sent += monotonic() - spawned_at  # a wait for any of these is our lag
             left = max(call.sent + self.timeout - monotonic(), 0.001)
-            response = self._client.send(self._requests[call.request], left)
+            response = self._client.send(request, left)
             result = as_reply(response.body, self._client.accepted(response).headers)
         except gevent.GreenletExit:
             return

@@ -21,6 +21,7 @@ from harness.load.generator.senders.base import (
     Ended,
     OutOfSockets,
     Sender,
+    TraceHeaders,
 )
 from harness.load.generator.senders.connection import Connection
 from harness.load.messages import Job
@@ -49,8 +50,10 @@ class TunedSender(Sender):
         timeout: float,
         settle: Callable[[Ended, float], None],
         give_up: Callable[[Exception], None],
+        trace: TraceHeaders | None = None,
     ) -> None:
         super().__init__(timeout, settle, give_up)
+        self._trace = trace
         self._address, self._requests = client.address, job.workload.requests
         self._is_grpc = client.endpoint.is_grpc
         self._reply_bytes = client.target.limits.reply_bytes
@@ -106,7 +109,7 @@ class TunedSender(Sender):
                     call.connection = connection.number
                     if self.is_capped:
                         self._excuse_wait(call, monotonic())
-                    wire.start(call, messages[call.request] or self._frame(call.request))
+                    wire.start(call, messages[call.request] or self._message(call))
                 connection.flush()
                 now = monotonic()
                 connection.idle_s, connection.active_at = now - connection.active_at, now
@@ -310,7 +313,15 @@ class TunedSender(Sender):
 
     def _encode(self, headers: dict[str, str]) -> None:
         self._headers = headers
-        self._messages: list[Any] = [None] * self._count
+        self._framed: list[Any] = [None] * self._count
+        self._messages = [None] * self._count if self._trace else self._framed
+        """What `dispatch` may send as it is. With tracing, each call goes through `_message`."""
+
+    def _message(self, call: Call) -> Any:
+        message = self._framed[call.request] or self._frame(call.request)
+        if self._trace and (headers := self._trace(call)):
+            return (grpc_messages if self._is_grpc else http1).with_headers(message, headers)
+        return message
 
     def _frame(self, number: int) -> Any:
         """A request as it travels. This is done at its first send, so that the start is quick."""
@@ -318,15 +329,15 @@ class TunedSender(Sender):
         if self._is_grpc:
             scheme = "https" if address.secure else "http"
             metadata = {"grpc-timeout": f"{math.ceil(self.timeout)}S"} | self._headers
-            self._messages[number] = grpc_messages.encode(
+            self._framed[number] = grpc_messages.encode(
                 scheme, address.authority, request.path, metadata, request.body
             )
         else:
             headers = self._headers | dict(request.headers)
-            self._messages[number] = http1.encode(
+            self._framed[number] = http1.encode(
                 address.authority, request.path, headers, request.body
             )
-        return self._messages[number]
+        return self._framed[number]
 
     def _follow_credentials(self) -> None:
         try:
