@@ -25,6 +25,33 @@ class Usage(Record):
     memory_mb: float
 
 
+class Timing(Record):
+    """One kind of wait within streams."""
+
+    count: int = 0
+    """How many were measured. With none, the percentiles mean nothing."""
+    ms: Percentiles = Field(default_factory=Percentiles)
+    histogram: str = ""
+    """In microseconds, in HdrHistogram's compressed form."""
+    curve: list[tuple[float, float]] = Field(default_factory=list)
+    """Pairs of percentile and milliseconds. Only the whole run has them."""
+
+
+class StreamFigures(Record):
+    """Of the streams that were due in a run, a stage or a second.
+
+    Each stream counts as one request, whose latency is the time to its end.
+    """
+
+    events: int
+    events_per_s: float
+    """Of the events that arrived in that time, whenever their streams were due."""
+    first_event: Timing
+    """From the scheduled send. A stream that timed out without an event counts with its wait."""
+    gap: Timing
+    """From one event of a stream to the next."""
+
+
 class Second(Record):
     """The requests that were due in one second of the run."""
 
@@ -42,6 +69,7 @@ class Second(Record):
     """Whether the server said so each time. Asked only around commands."""
     server_usage: Usage | None = None
     """Here, memory is resident size, in which a page counts for each process that shares it."""
+    streams: StreamFigures | None = None
 
 
 class Queue(Record):
@@ -56,10 +84,11 @@ class Queue(Record):
 
 class ObjectiveResult(Record):
     objective: str
-    kind: Literal["latency", "errors"]
+    kind: Literal["latency", "errors", "first_event", "gap", "events"]
     percentile: float
     bound: float
-    """Milliseconds for latency; a fraction of the requests for errors. So is `measured`."""
+    """A fraction of the requests for errors, a number a second for events, and otherwise
+    milliseconds. So is `measured`."""
     measured: float
     verdict: Verdict
     reason: str
@@ -81,6 +110,7 @@ class StageResult(Record):
     latency_ms: Percentiles
     queue: Queue | None = None
     objectives: list[ObjectiveResult] = Field(default_factory=list)
+    streams: StreamFigures | None = None
 
     @property
     def rates(self) -> str:
@@ -120,6 +150,8 @@ class Generator(Record):
     """Requests that were due but that the generator never got to."""
     resent: int = 0
     """Requests sent again because the server closed a connection without taking them."""
+    cpu_us_per_event: float | None = None
+    """For streams, the same CPU time divided among their events."""
 
 
 class CacheTest(Record):
@@ -238,6 +270,8 @@ class LoadSettings(Record):
     connections: int | None = None
     pool_mb: float | None = None
     allow_cache: bool = False
+    stream: bool = False
+    """Whether each request was a stream, so that its latency is the time to the stream's end."""
 
 
 class LoadReport(Report):
@@ -291,6 +325,8 @@ class LoadReport(Report):
     server_usage: Usage | None = None
     commands: list[CommandRun] = Field(default_factory=list)
     feedback: FeedbackCounts | None = None
+    streams: StreamFigures | None = None
+    """Absent for unary requests."""
     traces: Traces | None = None
     interrupted: bool = False
     limit: Literal["samples", "generator"] | None = None
