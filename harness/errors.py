@@ -82,6 +82,14 @@ class Refused(CallError):
         return f"{kind} {self.status}" + (f": {self.detail}" if self.detail else "")
 
 
+class StreamFailed(Refused):
+    """A stream holds an error in place of an event. That has no status of its own, so `status` is
+    the one for an unknown failure."""
+
+    def __str__(self) -> str:
+        return f"the stream ended in an error: {self.detail}"
+
+
 class MalformedReply(CallError):
     """The reply is not what the protocol allows."""
 

@@ -252,6 +252,24 @@ def v2_rest(
     return request, raws
 
 
+def v2_flat_json(
+    tensors: Sequence[Tensor], *, request_id: str | None = None, tags: Tags | None = None
+) -> Json:
+    """A request for Triton's generate extension, which has no shapes, datatypes or nulls."""
+    request: Json = {} if request_id is None else {"id": request_id}
+    if tags:
+        request["parameters"] = json_tags(tags)
+    for tensor in tensors:
+        name, values = tensor.name, np.atleast_1d(tensor.values)
+        if name in ("id", "parameters"):
+            raise CannotEncode(f"the generate extension cannot carry an input called {name!r}")
+        refuse_where(missing(values), name, values, "which the generate extension cannot carry")
+        _refuse_outside_json(name, values)
+        flat = cells(values.ravel())
+        request[name] = flat[0] if len(flat) == 1 else flat
+    return request
+
+
 def _refuse_nulls(tensor: Tensor, carrier: str) -> None:
     if tensor.values.dtype.kind != "f":
         values = np.atleast_1d(tensor.values)

@@ -30,6 +30,8 @@ class Traits:
     """Which of an endpoint's `request_path` and `request_fields` apply."""
     declares_datatypes: bool = False
     """Whether a reply states its datatypes. Otherwise they are an accident of decoding."""
+    can_stream: bool = False
+    """Whether the target's `[stream]` applies to it."""
 
     @property
     def default_encodings(self) -> tuple[str, ...]:
@@ -50,6 +52,7 @@ TRAITS: dict[Protocol, Traits] = {
         optional_encodings=("binary",),
         needs_model=True,
         declares_datatypes=True,
+        can_stream=True,
     ),
     "v2-grpc": Traits(
         family="v2",
@@ -58,6 +61,7 @@ TRAITS: dict[Protocol, Traits] = {
         encodings=("typed", "raw"),
         needs_model=True,
         declares_datatypes=True,
+        can_stream=True,
     ),
     "seldon-rest": Traits(
         family="seldon",

@@ -1,7 +1,7 @@
 """Replies of every protocol as one Prediction. No I/O."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -65,6 +65,24 @@ def v2_json(reply: Any, raw: bytes = b"") -> Prediction:
         reply.get("model_version"),
         reply.get("id"),
     )
+
+
+def v2_flat_json(event: dict[str, Any], datatypes: Mapping[str, str]) -> Prediction:
+    """From Triton's generate extension, where outputs and parameters are top-level keys.
+
+    `datatypes` has the declared outputs. Where there are none, every other key is an output.
+    """
+    fields = dict(event)
+    names = [fields.pop(key, None) for key in ("model_name", "model_version", "id")]
+    outputs: Answers = {}
+    for name in [name for name in fields if name in datatypes or not datatypes]:
+        what, value = f"output {glimpse(name)}", fields.pop(name)
+        flat, shape = flatten(value if isinstance(value, list) else [value], what)
+        datatype = datatypes.get(name)
+        outputs[name] = (
+            _typed(what, _datatype(what, datatype), flat) if datatype else _array(flat, shape)
+        )
+    return Prediction(outputs, fields, *names)
 
 
 def v2_proto(reply: Any) -> Prediction:

@@ -1,9 +1,10 @@
 """The one interface in front of every protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from time import sleep
+from time import monotonic, sleep
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,8 +15,9 @@ from harness._util.text import sanitize
 from harness.clients import batching, status
 from harness.clients.discovery import Description, Draft, Inquiry, Route
 from harness.clients.quota import Backoff
+from harness.clients.stream import Stream, as_one
 from harness.clients.transport.auth import address_of
-from harness.clients.transport.exchange import Request, Response
+from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, latest
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
 from harness.clients.transport.secrets import hide_query
@@ -23,7 +25,7 @@ from harness.clients.transport.spread import CONNECTIONS, Spread
 from harness.codecs import outputs, strict_json
 from harness.codecs.outputs import Prediction
 from harness.data import Dataset
-from harness.errors import CallError, CannotEncode, Refused, Withheld
+from harness.errors import CallError, CannotEncode, Refused, StreamFailed, Withheld
 from harness.payloads import Tags
 from harness.rows import Answers, Rows, row_bytes
 from harness.target import Endpoint, Target
@@ -76,6 +78,8 @@ class Client(ABC):
         self._waited_in_vain = False
         self.reply_bytes_per_row = 0
         """The most so far."""
+        self.streams = target.streams and endpoint.traits.can_stream
+        """Whether predictions go through a stream. `Target.streamed` gives such a target."""
 
     def spread(self, connections: int = CONNECTIONS) -> Spread:
         """From now on, `send` takes turns among so many connections, and among all addresses."""
@@ -95,7 +99,8 @@ class Client(ABC):
     ) -> Prediction:
         """Send the rows in one request, or in one for each group of them that can be stacked."""
         data = _as_dataset(rows)
-        groups, predictions = batching.groups(data), []
+        groups = batching.split(data, 1) if self.streams else batching.groups(data)
+        predictions = []
         for group in groups:
             part = data if len(groups) == 1 else data.take(group)
             try:
@@ -124,6 +129,8 @@ class Client(ABC):
             raise CannotEncode(why, np.flatnonzero(incomplete).tolist())
         if len(data) > 1 and not self.target.batch_axis:
             raise CannotEncode("with batch_axis = false, a request holds one row")
+        if len(data) > 1 and self.streams:
+            raise CannotEncode("a streamed request holds one row")
         encoding, tags = (
             encoding or self.endpoint.encodings[0],
             {**self.parameters(data), **(tags or {})},
@@ -136,11 +143,11 @@ class Client(ABC):
         return {}
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
-        """The reply, whatever its status."""
+        """The reply, whatever its status. A stream is read to its end, and is then the body."""
         if not self.disruptive:
             self.require_harmless(request, timeout)
-        transport, backoff = self._spread or self.transport, Backoff()
-        response = transport.send(request, timeout)
+        send = self._send_streamed if request.streams else (self._spread or self.transport).send
+        response, backoff = send(request, timeout), Backoff()
         while (
             self.waits_for_quota
             and not self._waited_in_vain
@@ -150,11 +157,86 @@ class Client(ABC):
                 self._waited_in_vain = True
             else:
                 sleep(pause_s)
-                response = transport.send(request, timeout)
+                response = send(request, timeout)
         if request.row_count and response.ok:
             per_row = len(response.body) // request.row_count
             self.reply_bytes_per_row = max(self.reply_bytes_per_row, per_row)
         return response
+
+    @contextmanager
+    def stream(self, *requests: Request, timeout: float | None = None) -> Iterator[Stream]:
+        """The events that answer a request from `prepare`, or several on one gRPC call.
+
+        Leaving the block before the stream's end cancels it.
+        """
+        first, *others = requests
+        if not first.streams or (others and not self.endpoint.is_grpc):
+            raise CannotEncode(f"{self.endpoint.name} cannot send these requests on one stream")
+        request = replace(first, later=tuple(other.body for other in others))
+        began = monotonic()
+        with (self._spread or self.transport).stream(request, timeout) as (head, pieces):
+            exchange = latest()
+            assert exchange
+            if not (head.ok or head.status == STILL_OPEN):
+                exchange.response = replace(head, body=head.body + b"".join(pieces))
+                self.accepted(exchange.response)
+            pieces = self._until_status(self._stream_pieces(head, pieces), exchange)
+            stream = Stream(pieces, self._events, self.target.limits, began)
+            try:
+                yield stream
+            finally:
+                assert exchange.response
+                if exchange.response.ok or exchange.response.status == STILL_OPEN:
+                    body = self._stream_body(stream.pieces)
+                    exchange.response = replace(exchange.response, body=body)
+
+    def _until_status(self, pieces: Iterator[bytes], exchange: Exchange) -> Iterator[bytes]:
+        """gRPC's status follows the last message."""
+        yield from pieces
+        assert exchange.response
+        self.accepted(exchange.response)
+
+    def _send_streamed(self, request: Request, timeout: float | None) -> Response:
+        try:
+            with self.stream(request, timeout=timeout) as stream:
+                for _ in stream:
+                    pass
+        except StreamFailed:
+            raise
+        except Refused:
+            pass  # The reply has that status.
+        exchange = latest()
+        assert exchange and exchange.response
+        return exchange.response
+
+    def read_events(self, events: Iterable[Prediction]) -> Prediction:
+        """As `read`, for the events of one row."""
+        prediction = self._as_one(events)
+        prediction.outputs = self.select(prediction, self.target.outputs, 1)
+        return prediction
+
+    def _as_one(self, events: Iterable[Prediction]) -> Prediction:
+        whole = as_one(events)
+        whole.outputs = self._with_absent(whole.outputs)
+        if self.target.batch_axis:
+            whole.outputs = {name: flat[np.newaxis] for name, flat in whole.outputs.items()}
+        return whole
+
+    def _with_absent(self, streamed: Answers) -> Answers:
+        """These outputs, and an empty one for each that the model has and no event held."""
+        return streamed
+
+    def _stream_pieces(self, head: Response, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """The pieces, unless `head` shows that they are not a stream."""
+        return pieces
+
+    def _events(self, pieces: Iterable[bytes]) -> Iterator[Prediction]:
+        """Decode the chunks of a stream's body, or its gRPC messages."""
+        raise NotImplementedError
+
+    def _stream_body(self, pieces: Sequence[bytes]) -> bytes:
+        """The pieces as one body that `_decode` can read."""
+        return b"".join(pieces)
 
     def require_harmless(self, request: Request, timeout: float | None = None) -> None:
         """Raise Withheld if the call could harm this server. It may make harmless calls to see."""
@@ -214,7 +296,7 @@ class Client(ABC):
     @property
     def _fits_one_row(self) -> bool:
         lone = set(self.endpoint.encodings) & set(self.endpoint.traits.one_row_encodings)
-        return bool(lone) or not self.target.batch_axis
+        return bool(lone) or not self.target.batch_axis or self.streams
 
     def row_limit(self, data: Dataset) -> int:
         """The most rows that the model takes in one request."""

@@ -19,6 +19,18 @@ from harness.target.base import EnvironmentName, Seconds, Section
 TagValue = str | bool | int | float
 
 
+def _keep_names(outputs: Any) -> Any:
+    if isinstance(outputs, list) and all(isinstance(name, str) for name in outputs):
+        return {name: name for name in outputs}
+    return outputs
+
+
+Outputs = Annotated[
+    dict[str, str],
+    BeforeValidator(_keep_names, json_schema_input_type=list[str] | dict[str, str]),
+]
+
+
 def _percentage(value: object) -> str:
     text = "".join(value.split()) if isinstance(value, str) else ""
     if not re.fullmatch(r"([0-9]{1,2}(\.[0-9]+)?|\.[0-9]+)%", text):

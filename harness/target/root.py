@@ -1,9 +1,9 @@
 """The top level of a target file."""
 
 from collections import Counter
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from harness.errors import TargetError
 from harness.target.base import FilePath, Seconds, Section, suggestion
@@ -11,9 +11,19 @@ from harness.target.data import Data, Missing
 from harness.target.dataframe import DataFrame
 from harness.target.endpoint import Endpoint
 from harness.target.lifecycle import Lifecycle
-from harness.target.model import Accuracy, Latency, Limits, Metrics, Tags, TagValue, Tolerance
+from harness.target.model import (
+    Accuracy,
+    Latency,
+    Limits,
+    Metrics,
+    Outputs,
+    Tags,
+    TagValue,
+    Tolerance,
+)
 from harness.target.probe import Probe
 from harness.target.seldon import Seldon
+from harness.target.stream import Stream
 from harness.target.tracing import Tracing
 
 
@@ -47,18 +57,6 @@ class Overrides(Section):
     def options(self) -> list[str]:
         given = {"--url": self.url, "--model": self.model}
         return [word for option, value in given.items() if value for word in (option, value)]
-
-
-def _keep_names(outputs: Any) -> Any:
-    if isinstance(outputs, list) and all(isinstance(name, str) for name in outputs):
-        return {name: name for name in outputs}
-    return outputs
-
-
-Outputs = Annotated[
-    dict[str, str],
-    BeforeValidator(_keep_names, json_schema_input_type=list[str] | dict[str, str]),
-]
 
 
 class Target(Section):
@@ -128,6 +126,8 @@ class Target(Section):
     dataframe: DataFrame = DataFrame()
     """What a `dataframe` target offers beyond plain prediction. Paths start at the root of the
     host, so they include any ingress prefix."""
+    stream: Stream | None = None
+    """Declares that the model streams its answers over V2, and in which dialect."""
     lifecycle: Lifecycle | None = None
     """For `--lifecycle`, without which no command here is run. Commands run in a shell, in the
     target file's folder. One that fails is an error, and the message ends with its output."""
@@ -176,6 +176,31 @@ class Target(Section):
         data = self.data[0] if name is None else by_name[name]
         return data if self.batch_axis else data.model_copy(update={"batch_axis": False})
 
+    @property
+    def streams(self) -> bool:
+        """Whether every prediction goes through a stream."""
+        return bool(self.stream and self.stream.only)
+
+    def streamed(self) -> "Target":
+        """This target with every prediction going through the stream that `[stream]` declares."""
+        if (stream := self.stream) is None:
+            raise TargetError(f"{self.name} declares no stream; add [stream] with its `dialect`")
+        if stream.only:
+            return self
+        changes: dict[str, Any] = {
+            "stream": Stream(dialect=stream.dialect, only=True, multiplex=stream.multiplex),
+            "endpoints": tuple(each for each in self.endpoints if each.traits.can_stream),
+        }
+        if not changes["endpoints"]:
+            raise TargetError(f"{self.name} has no V2 endpoint, and [stream] is about those")
+        if stream.model:
+            changes |= {"model": stream.model, "version": stream.version}
+        if stream.data:
+            changes["data"] = tuple(data for data in self.data if data.name == stream.data)
+        if stream.outputs is not None:
+            changes["outputs"] = stream.outputs
+        return self.model_copy(update=changes)
+
     def probe(self, kind: str) -> "Target | None":
         """The probe model of this kind, as a target of its own."""
         probe = next((probe for probe in self.probes if probe.kind == kind), None)
@@ -190,7 +215,23 @@ class Target(Section):
             timeout=self.timeout,
             limits=self.limits,
             wrapper=self.wrapper,
+            stream=self.stream and Stream(dialect=self.stream.dialect),
         )
+
+    @model_validator(mode="after")
+    def _stream_fits(self) -> Self:
+        if (stream := self.stream) is None:
+            return self
+        others = [k for k in ("model", "version", "data", "outputs") if getattr(stream, k)]
+        if stream.only and others:
+            raise ValueError(f"with only = true, `{others[0]}` goes at the top and not in [stream]")
+        if stream.version and not stream.model:
+            raise ValueError("`version` in [stream] needs `model` beside it")
+        names = [data.name for data in self.data]
+        if stream.data and stream.data not in names:
+            advice = suggestion(stream.data, names) if names else "add that [[data]]"
+            raise ValueError(f"[stream] names the data {stream.data!r}; {advice}")
+        return self
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -10,6 +10,9 @@ from typing import Any
 
 from harness._util.text import sanitize
 
+STILL_OPEN = "(no status yet)"
+"""Stands for the status of a gRPC stream that has not ended."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -23,6 +26,10 @@ class Request:
     """gRPC: the request's and the reply's, so that a failure can show them as text."""
     row_count: int = field(default=0, compare=False)
     """How many rows a prediction request holds."""
+    streams: bool = False
+    """Whether the reply comes as a stream of events."""
+    later: tuple[bytes, ...] = ()
+    """The messages that follow `body` on a gRPC stream."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Unary gRPC on grpcio, bytes in and bytes out, with a deadline.
+"""gRPC on grpcio, bytes in and bytes out, with a deadline.
 
 A call is sent again only if the server never took it, as after a graceful GOAWAY.
 """
@@ -7,13 +7,15 @@ import queue
 import re
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address, grpc_metadata
-from harness.clients.transport.exchange import Exchange, Request, Response, remember
+from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, remember
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
     ConnectionLost,
@@ -45,6 +47,7 @@ _HINTS = {
 # A server that enforces our deadline may report it a moment before we would.
 _NEARLY = 0.9
 _GRACE_S = 1.0
+_MESSAGE_HEAD = 5
 
 
 def is_our_deadline(status: int | str, waited_s: float, timeout: float) -> bool:
@@ -72,6 +75,31 @@ def _call_within(method: Any, body: bytes, metadata: Any, timeout: float) -> Any
     return outcome
 
 
+def _read_in_thread(call: Any, most_bytes: int) -> queue.Queue[bytes | Exception | None]:
+    """Each message, and then None or an error. As above, grpcio may miss the deadline."""
+    arrivals: queue.Queue[bytes | Exception | None] = queue.Queue()
+
+    def run() -> None:
+        size = 0
+        try:
+            for message in call:
+                if (size := size + _MESSAGE_HEAD + len(message)) > most_bytes:
+                    raise too_large(most_bytes)
+                arrivals.put(message)
+            arrivals.put(None)
+        except Exception as error:
+            arrivals.put(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return arrivals
+
+
+def _response(call: Any, body: bytes, exchange: Exchange) -> Response:
+    pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
+    headers = {name: value for name, value in pairs if isinstance(value, str)}
+    return Response(call.code().name, headers, body, exchange.origin, exchange.request)
+
+
 class GrpcTransport:
     def __init__(self, address: Address, timeout: float, limits: Limits) -> None:
         self._address, self._timeout, self._limits = address, timeout, limits
@@ -92,21 +120,59 @@ class GrpcTransport:
             self._channel = None  # closing it would wait for the call
             raise self._timed_out(timeout) from None
         except grpc.RpcError as error:
-            call = error
-            try:
-                self._raise_unless_sent_by_server(call, started, timeout)
-            except (Unreachable, MalformedReply, LimitExceeded):
-                # The old one may wait out a back-off, or put the next call on a dying connection.
-                self._channel = None
-                raise
-            body = (call.details() or "").encode(errors="replace")
+            call, body = error, self._details(error, started, timeout)
         self._has_answered = True
         if body is None:
             raise MalformedReply(f"{self._address.origin} sent the status OK but no whole message")
-        pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
-        headers = {name: value for name, value in pairs if isinstance(value, str)}
-        exchange.response = Response(call.code().name, headers, body, exchange.origin, request)
+        exchange.response = _response(call, body, exchange)
         return exchange.response
+
+    @contextmanager
+    def stream(
+        self, request: Request, timeout: float | None = None
+    ) -> Iterator[tuple[Response, Iterator[bytes]]]:
+        """A reply without a status, and the messages as they arrive. Leaving cancels the call.
+
+        Once the messages have ended, the latest exchange has the status.
+        """
+        timeout = timeout or self._timeout
+        metadata = grpc_metadata(self._address.headers() | dict(request.headers))
+        remember(exchange := Exchange(self._address.origin, request))
+        method: Any = self._connected().stream_stream(request.path)
+        started = time.monotonic()
+        call = method(iter((request.body, *request.later)), timeout=timeout, metadata=metadata)
+        arrivals = _read_in_thread(call, self._limits.reply_bytes)
+
+        def next_message() -> bytes | None:
+            try:
+                arrival = arrivals.get(
+                    timeout=max(0, started + timeout + _GRACE_S - time.monotonic())
+                )
+            except queue.Empty:
+                self._channel = None  # closing it would wait for the call
+                raise self._timed_out(timeout) from None
+            if isinstance(arrival, grpc.RpcError):
+                details = self._details(arrival, started, timeout)
+                exchange.response, arrival = _response(call, details, exchange), None
+            elif isinstance(arrival, Exception):
+                raise arrival
+            elif arrival is None:
+                exchange.response = _response(call, b"", exchange)
+            self._has_answered = True
+            return arrival
+
+        def messages(message: bytes | None) -> Iterator[bytes]:
+            while message is not None:
+                yield message
+                message = next_message()
+
+        try:
+            first = next_message()  # only now does it show whether there is a connection
+            head = exchange.response or Response(STILL_OPEN, {}, b"", exchange.origin, request)
+            exchange.response = head
+            yield head, messages(first)
+        finally:
+            call.cancel()
 
     def close(self) -> None:
         with self._lock:
@@ -116,6 +182,16 @@ class GrpcTransport:
 
     def _timed_out(self, timeout: float) -> TimedOut:
         return TimedOut(f"no reply from {self._address.origin} within {round(timeout, 2):g} s")
+
+    def _details(self, call: Any, started: float, timeout: float) -> bytes:
+        """The text of a failed call's status, if the server sent that status."""
+        try:
+            self._raise_unless_sent_by_server(call, started, timeout)
+        except (Unreachable, MalformedReply, LimitExceeded):
+            # The old one may wait out a back-off, or put the next call on a dying connection.
+            self._channel = None
+            raise
+        return str(call.details() or "").encode(errors="replace")
 
     def _raise_unless_sent_by_server(self, call: Any, started: float, timeout: float) -> None:
         code, details, origin = call.code().name, call.details() or "", self._address.origin

@@ -253,6 +253,8 @@ def _explain(error: BaseException, address: Address, timeout: float) -> CallErro
         return ConnectionLost(f"{address.origin} closed the connection without a reply")
     if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.args[0]):
         return Unreachable(f"{address.origin} speaks only HTTP/2; is it the gRPC port?")
+    if "ended prematurely" in cause:  # urllib3 has no class for a body that lacks its last chunk
+        return ConnectionLost(f"{address.origin} closed the connection before the reply's end")
     if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
         return ConnectionLost(f"{address.origin} broke the connection: {cause}")
     return MalformedReply(f"{address.origin} did not answer in HTTP/1.1: {cause}")

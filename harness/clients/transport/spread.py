@@ -5,9 +5,10 @@ import itertools
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
 
 from harness.clients.transport.address import Address
 from harness.clients.transport.exchange import Request, Response
@@ -21,6 +22,7 @@ RESOLVE_EVERY_S = 1.0
 _TRIAL_S = 1.0
 _RETRY_DEAD_S = 10.0
 Transport = GrpcTransport | RestTransport
+T = TypeVar("T")
 
 
 class Peers:
@@ -93,10 +95,20 @@ class Spread:
             self._peers.refresh()
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
+        return self._on_next(lambda transport: transport.send(request, timeout))
+
+    @contextmanager
+    def stream(
+        self, request: Request, timeout: float | None = None
+    ) -> Iterator[tuple[Response, Iterator[bytes]]]:
+        with ExitStack() as stack:
+            yield self._on_next(lambda each: stack.enter_context(each.stream(request, timeout)))
+
+    def _on_next(self, call: Callable[[Transport], T]) -> T:
         while True:
             host, transport = self._next()
             try:
-                return transport.send(request, timeout)
+                return call(transport)
             except Unreachable:  # it was never sent, so another address may have it
                 if not self._peers.drop(host):
                     raise

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
+from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import orjson
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
@@ -25,11 +27,11 @@ from harness.clients.discovery import (
 )
 from harness.clients.seldon_executor import GuardedClient
 from harness.clients.status import NOT_FOUND, has_status
-from harness.clients.transport.exchange import Request, Response
+from harness.clients.transport.exchange import Request, Response, unrecorded
 from harness.clients.v2 import discovery
 from harness.codecs import binary_data, layout
 from harness.codecs.outputs import Prediction, wire_names
-from harness.codecs.tensors import Tensor
+from harness.codecs.tensors import DATATYPES, Tensor
 from harness.data import Dataset
 from harness.errors import (
     ConnectionLost,
@@ -43,6 +45,7 @@ from harness.protos import inference
 from harness.rows import Answers, Rows
 from harness.target.base import suggestion
 from harness.target.data import Input
+from harness.target.stream import Dialect
 
 SERVER_ROUTES = {
     "ServerLive": "/v2/health/live",
@@ -68,6 +71,8 @@ class V2Client(Client):
     binds_by_name = True
     _undeclared: Sequence[str] = ()
     """The names under `outputs` that the metadata lacks."""
+    _streamed_before: MappingProxyType[str, Any] | dict[str, Any] = MappingProxyType({})
+    """The outputs that streams have held so far, for a model whose metadata lists none."""
 
     @abstractmethod
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
@@ -92,6 +97,8 @@ class V2Client(Client):
         return self.says_yes(self.send(request, timeout), method)
 
     def bad_pair(self, data: Dataset, sound: Request, fault: str) -> tuple[Request, Request] | None:
+        if self.streams:  # No server puts streamed requests in one batch.
+            return None
         if fault == "false-shape":
             if not self.target.batch_axis:
                 return None
@@ -231,6 +238,32 @@ class V2Client(Client):
                 advice = sanitize(suggestion(name, prediction.outputs))
                 raise TargetError(f"`outputs` names {name!r}, which the model lacks; {advice}")
         return super().select(prediction, wanted, row_count)
+
+    @property
+    def dialect(self) -> Dialect | None:
+        """That of the stream which predictions go through, if they do."""
+        return self.target.stream.dialect if self.streams and self.target.stream else None
+
+    @cached_property
+    def output_datatypes(self) -> dict[str, str]:
+        with unrecorded():
+            declared = self.signature
+        return dict(zip(declared.output_names, declared.output_datatypes, strict=True))
+
+    def _with_absent(self, streamed: Answers) -> Answers:
+        self._streamed_before = self._streamed_before | {n: a.dtype for n, a in streamed.items()}
+        dtypes = {
+            name: DATATYPES.get(datatype, DATATYPES["FP32"]).dtype
+            for name, datatype in self.output_datatypes.items()
+        } | self._streamed_before
+        if not streamed:
+            dtypes = dict.fromkeys(wire_names(self.target.outputs), np.dtype(float)) | dtypes
+        if not dtypes:
+            raise TargetError(
+                "a stream had no events, and the model's metadata does not name its outputs; "
+                "list them under `outputs`"
+            )
+        return streamed | {n: np.empty(0, t) for n, t in dtypes.items() if n not in streamed}
 
     def _signature(self) -> Signature:
         metadata = self.document(self.ask("ModelMetadata"), "ModelMetadata")

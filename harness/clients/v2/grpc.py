@@ -1,6 +1,7 @@
 """V2 over gRPC, with typed or raw contents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -11,7 +12,7 @@ from harness.clients.discovery import (
 )
 from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
 from harness.clients.transport.exchange import Request, Response
-from harness.clients.v2 import discovery
+from harness.clients.v2 import dialects, discovery
 from harness.clients.v2.base import SERVER_ROUTES, V2Client
 from harness.codecs.outputs import Prediction
 from harness.errors import (
@@ -58,9 +59,28 @@ class V2GrpcClient(V2Client, GuardedClient):
             request_id=request_id,
             tags=tags,
         )
-        return self.rpc("ModelInfer", message)
+        return self._streamed(message) if self.streams else self.rpc("ModelInfer", message)
+
+    def _streamed(self, message: Any) -> Request:
+        method = "inference.GRPCInferenceService/ModelStreamInfer"
+        if self.dialect == "mlserver":
+            return replace(self.call(method, message, inference.BareEvents), streams=True)
+        payloads.set_parameters(message.parameters, dialects.ASKS_FOR_FINAL)
+        request = self.call(method, message, inference.WrappedEvents)
+        return replace(request, headers=dialects.ASKS_FOR_STATUS, streams=True)
+
+    def _events(self, pieces: Iterable[bytes]) -> Iterator[Prediction]:
+        if self.dialect == "mlserver":
+            return dialects.bare_events(pieces, self.target.model)
+        return dialects.wrapped_events(pieces)
+
+    def _stream_body(self, pieces: Sequence[bytes]) -> bytes:
+        return bytes(inference.Events(event=pieces).SerializeToString())
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
+        if self.streams:
+            messages = replies.parse_proto(inference.Events, response.body).event
+            return self._as_one(self._events(messages))
         return replies.v2_proto(replies.parse_proto(inference.ModelInferResponse, response.body))
 
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:

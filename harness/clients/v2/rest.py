@@ -1,7 +1,8 @@
 """V2 over REST, as JSON or with binary tensor data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
@@ -15,9 +16,9 @@ from harness.clients.discovery import (
     Route,
 )
 from harness.clients.transport.exchange import Request, Response
-from harness.clients.v2 import discovery
+from harness.clients.v2 import dialects, discovery
 from harness.clients.v2.base import SERVER_ROUTES, V2Client
-from harness.codecs import binary_data, strict_json
+from harness.codecs import binary_data, sse, strict_json
 from harness.codecs.outputs import Prediction
 from harness.codecs.tensors import Tensor
 from harness.errors import (
@@ -93,6 +94,11 @@ class V2RestClient(V2Client):
     ) -> Request:
         if encoding not in ("json", "binary"):
             raise CannotEncode(f"v2-rest has no encoding {encoding!r}; use json or binary")
+        route = f"{self.model_route()}/{dialects.ROUTES[self.dialect] if self.dialect else 'infer'}"
+        if self.dialect == "triton":  # It has one form, which like binary data has no null.
+            tensors = self._tensors(rows, inputs, "binary")
+            flat = payloads.v2_flat_json(tensors, request_id=request_id, tags=tags)
+            return replace(self.post(route, flat), streams=True)
         tensors = self._tensors(rows, inputs, encoding)
         document, raws = payloads.v2_rest(
             tensors,
@@ -100,10 +106,11 @@ class V2RestClient(V2Client):
             request_id=request_id,
             tags=tags,
             binary_inputs=self.binary_inputs(tensors, encoding),
-            binary_outputs=self.wants_binary_outputs(encoding),
+            binary_outputs=not self.streams and self.wants_binary_outputs(encoding),
         )
-        path = self.get(f"{self.model_route()}/infer").path
-        return Request(path, *binary_data.join(document, raws))
+        return Request(
+            self.get(route).path, *binary_data.join(document, raws), streams=self.streams
+        )
 
     def binary_inputs(self, tensors: Sequence[Tensor], encoding: str) -> list[str]:
         """The names of those that travel as binary data. `json` falls back to it where it must."""
@@ -131,8 +138,25 @@ class V2RestClient(V2Client):
         return isinstance(listed, list) and binary_data.EXTENSION in listed
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
+        if self.streams:
+            return self._as_one(self._events([response.body]))
         head, raw = binary_data.split(response.body, response.headers)
         return replies.v2_json(strict_json.parse(head, self.target.limits), raw)
+
+    def _stream_pieces(self, head: Response, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """Any other body would read as a stream without events."""
+        declared = head.headers.get("content-type", "none")
+        for piece in pieces:
+            if not declared.lower().startswith(sse.MEDIA_TYPE):
+                raise MalformedReply(
+                    f"the reply's type is {sanitize(declared, 60)}, not {sse.MEDIA_TYPE}: "
+                    + sanitize(piece, 120)
+                )
+            yield piece
+
+    def _events(self, pieces: Iterable[bytes]) -> Iterator[Prediction]:
+        assert self.dialect
+        return dialects.sse_events(pieces, self.dialect, self.output_datatypes, self.target.limits)
 
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
         ending = "/ready" if method == "ModelReady" else ""

@@ -52,7 +52,8 @@ class ValidRequest:
         try:
             response = client.send(self.request, timeout)
         except CallError as error:
-            return Attempt("refused" if isinstance(error, Unreachable) else "lost", error, latest())
+            is_refusal = isinstance(error, Unreachable | Refused)
+            return Attempt("refused" if is_refusal else "lost", error, latest())
         try:
             answers = client.read(response, len(self.data)).outputs
             if self.data.expected is not None:

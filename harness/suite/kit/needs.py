@@ -44,6 +44,11 @@ deterministic = _not_disclaimed("deterministic")
 batch_axis = _not_disclaimed("batch_axis")
 rowwise = _not_disclaimed("rowwise")
 named_columns = _not_disclaimed("named_columns")
+plain_call = Need(
+    "a call that does not stream",
+    lambda ctx: not ctx.target.streams,
+    "the target says that the model only streams",
+)
 request_tags = Need(
     "request tags", lambda ctx: ctx.endpoint.traits.takes_tags, "a request has no place for tags"
 )

@@ -36,7 +36,7 @@ class Run:
         self._disruptive, self._waits_for_quota = disruptive, False
         self.targets, self.seed = targets, seed
         self._kept: dict[Hashable, Any] = {}
-        self._clients: dict[tuple[str, str, str, str], Client] = {}
+        self._clients: dict[Hashable, Client] = {}
         self.used: list[Client] = []
         """The clients that the current check has asked for."""
         self._check, self._began = "", time.monotonic()
@@ -221,8 +221,8 @@ class Run:
         return outage
 
 
-def _key(target: Target, endpoint: Endpoint) -> tuple[str, str, str, str]:
-    return target.name, target.model, endpoint.name, endpoint.url
+def _key(target: Target, endpoint: Endpoint) -> Hashable:
+    return target.name, target.model, target.streams, endpoint.name, endpoint.url
 
 
 def _first_cause(error: BaseException) -> BaseException:

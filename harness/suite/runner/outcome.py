@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from harness._util.text import own_fault, sanitize
 from harness.clients import status
-from harness.clients.transport.exchange import Exchange, latest
+from harness.clients.transport.exchange import STILL_OPEN, Exchange, latest
 from harness.errors import CallError, CannotEncode, HarnessError, Withheld
 from harness.results.conformance import Level, Outcome, Result, Settings
 from harness.suite.check import (
@@ -164,9 +164,11 @@ def transcript(exchange: Exchange) -> tuple[str, str]:
     verb = "gRPC" if request.message_classes else request.method
     headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
     sent = f"{verb} {exchange.origin}{path} {headers}{_readable(request.body, sent_class)}"
+    sent += f", and {len(request.later)} more on the same call" if request.later else ""
     if response is None:
         return sanitize(sent.strip(), None), "none"
-    reply = f"{response.status} {_readable(response.body, reply_class if response.ok else None)}"
+    has_message = response.ok or response.status == STILL_OPEN
+    reply = f"{response.status} {_readable(response.body, reply_class if has_message else None)}"
     return sanitize(sent.strip(), None), reply.strip()
 
 

@@ -17,7 +17,7 @@ from harness.compare import compare
 from harness.payloads import Tags
 from harness.protos import inference
 from harness.rows import Array
-from harness.suite.check import Context, NothingToJudge, Violation
+from harness.suite.check import Context, NothingToJudge, Violation, needs
 
 _ROWS = 3
 _ROWS_TO_CHOOSE_FROM = 64
@@ -84,6 +84,7 @@ def valid_request(
 
     A check that compares answers asks for `telling` rows, whose answers are not all the usual one.
     """
+    ctx.require(needs.plain_call)
     client, target, rows = ctx.client, ctx.target, ctx.rows(encoding=encoding)
     data = ctx.telling_first(encoding=encoding) if telling else rows.data
     data = largest_group(data.take(slice(_ROWS_TO_CHOOSE_FROM)))

@@ -35,6 +35,10 @@ class Hangup(Exception):
     """Raise in a handler, or in a streamed body, to cut the HTTP connection."""
 
 
+class Abort(Exception):
+    """Raise with a code's name and its details, in a streamed body, to fail the gRPC call."""
+
+
 def json_reply(document, status=200, **headers):
     return Reply(
         status, json.dumps(document).encode(), {"content-type": "application/json"} | headers
@@ -118,6 +122,14 @@ class _EveryMethod(grpc.GenericRpcHandler):
                 context.abort(grpc.StatusCode[reply.status], reply.body.decode())
             return reply.body
 
+        def handle_stream(bodies, context):
+            try:
+                yield from handle(bodies, context)
+            except Abort as abort:
+                context.abort(grpc.StatusCode[abort.args[0]], abort.args[1])
+
+        if "Stream" in details.method:  # The call's body and the reply's are then iterables.
+            return grpc.stream_stream_rpc_method_handler(handle_stream)
         return grpc.unary_unary_rpc_method_handler(handle)
 
 
