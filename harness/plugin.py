@@ -47,7 +47,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config.add_cleanup(stack.close)
     try:
         words = expand_folders(option.harness_target)
-        targets = stack.enter_context(open_targets(words, probes=True))
+        targets = stack.enter_context(open_targets(words, probes=True, checks=option.harness_check))
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
     if option.harness_targets:

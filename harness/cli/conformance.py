@@ -72,7 +72,7 @@ def command(
     if accept and files:
         raise HarnessError("with --accept, list your checks under `check_files` in the target file")
     with open_targets(
-        names, probes=True, url=url, model=model, endpoints=endpoint or ()
+        names, probes=True, url=url, model=model, endpoints=endpoint or (), checks=check or ()
     ) as targets:
         run = partial(
             run_suite, settings=settings, pytest_arguments=for_pytest, extra_files=files or ()

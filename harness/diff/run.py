@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from harness.clients import connect
 from harness.diff import verdict
+from harness.diff.declarations import changed_declarations
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.replicas import Replicas, on_unused_connections
@@ -110,6 +111,7 @@ def run_diff(
     report.notes = [
         *verdict.notes(report, differences),
         *(replicas.notes() if replicas else ()),
+        *changed_declarations(old, new),
         *_notes(first, sides, data, report.verdict),
     ]
     return report

@@ -10,9 +10,9 @@ from harness.errors import HarnessError
 _RANGE = range(20_000, 30_000)
 
 
-def is_free(port: int) -> bool:
-    with socket.socket() as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+def is_free(port: int, *, udp: bool = False) -> bool:
+    with socket.socket(type=socket.SOCK_DGRAM if udp else socket.SOCK_STREAM) as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, not udp)
         try:
             trial.bind(("127.0.0.1", port))
         except OSError:
@@ -20,13 +20,13 @@ def is_free(port: int) -> bool:
     return True
 
 
-def reserve(holder: contextlib.ExitStack) -> int:
-    """A free TCP port. Its UDP port is held, which tells other runs of the harness to skip it."""
+def reserve(holder: contextlib.ExitStack, *, udp: bool = False) -> int:
+    """A free TCP or UDP port. Its twin of the other kind is held, so that other runs skip it."""
     for port in random.SystemRandom().sample(_RANGE, 200):
-        twin = socket.socket(type=socket.SOCK_DGRAM)
+        twin = socket.socket(type=socket.SOCK_STREAM if udp else socket.SOCK_DGRAM)
         with contextlib.suppress(OSError):
             twin.bind(("127.0.0.1", port))
-            if is_free(port):
+            if is_free(port, udp=udp):
                 holder.enter_context(twin)
                 return port
         twin.close()

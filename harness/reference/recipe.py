@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Literal
 
 from harness._util.platforms import UNIX
 from harness.errors import HarnessError
@@ -35,6 +35,12 @@ class Variant:
     env: dict[str, str] = field(default_factory=dict)
     target: str = ""
     """Tables to append to the target file."""
+    shared_env: dict[str, str] = field(default_factory=dict)
+    """As `env`, but for the processes of the probe models too."""
+    harness_ports: dict[str, Literal["tcp", "udp"]] = field(default_factory=dict)
+    """Names for free ports at which the harness listens for the server."""
+    checks: list[str] = field(default_factory=list)
+    """How the ids begin of the checks that need it. A run that asks for those gets this variant."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +52,24 @@ class Recipe:
     """The user's variable which, when set, holds a key that the server demands."""
     platforms: Sequence[str] = UNIX
     """Where its pins can be installed."""
+    harness_ports: dict[str, Literal["tcp", "udp"]] = field(default_factory=dict)
+
+
+def read_variants(folder: Path) -> dict[str, Variant]:
+    file = folder / "variants.toml"
+    try:
+        listed = file.read_text(encoding="utf-8") if file.exists() else ""
+        return {name: Variant(**keys) for name, keys in tomllib.loads(listed).items()}
+    except (OSError, ValueError, TypeError) as error:
+        raise HarnessError(f"{folder} does not describe a server: {error!r}") from None
 
 
 def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Recipe:
     file, probes_file = folder / "server.toml", folder / "probes.toml"
-    variants_file = folder / "variants.toml"
+    variants = read_variants(folder)
     try:
         table = tomllib.loads(file.read_text(encoding="utf-8"))
         processes = {name: Process(**keys) for name, keys in table["processes"].items()}
-        listed = variants_file.read_text(encoding="utf-8") if variants_file.exists() else ""
-        variants = {name: Variant(**keys) for name, keys in tomllib.loads(listed).items()}
         main = processes[MAIN]
         optional = [folder / "lifecycle.toml", *[probes_file] * probes]
         files = [folder / "target.toml", *filter(Path.exists, optional)]
@@ -68,14 +82,20 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
     variant = Variant() if variant_name is None else variants[variant_name]
     processes[MAIN] = replace(main, args=main.args + variant.args, env=main.env | variant.env)
     return Recipe(
-        {name: process for name, process in processes.items() if probes or not process.probe},
+        {
+            name: replace(process, env=process.env | variant.shared_env)
+            for name, process in processes.items()
+            if probes or not process.probe
+        },
         "\n".join([*templates, variant.target]),
         table.get("key_env"),
         table.get("platforms", UNIX),
+        variant.harness_ports,
     )
 
 
 def shipped_target(name: str, variant: str | None = None) -> dict[str, Any]:
     """The keys of a reference server's target file, without what only a running server fills in."""
-    template = read_recipe(shipped("servers") / name, variant, probes=True).target
-    return tomllib.loads(Template(template).substitute(defaultdict(str, pid="1")))
+    recipe = read_recipe(shipped("servers") / name, variant, probes=True)
+    template, numbers = recipe.target, dict.fromkeys(["pid", *recipe.harness_ports], "1")
+    return tomllib.loads(Template(template).substitute(defaultdict(str, numbers)))

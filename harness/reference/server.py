@@ -48,6 +48,10 @@ class Server:
             for process in self._recipe.processes.values()
             for port in process.ports
         }
+        self._harness_ports = {
+            port: ports.reserve(reservations, udp=kind == "udp")
+            for port, kind in self._recipe.harness_ports.items()
+        }
         self._logs = new_log_folder(name.replace(":", "-"))
         self.log = self._logs / f"{MAIN}.log"
         self.target_file = self._logs / "target.toml"
@@ -144,7 +148,7 @@ class Server:
             "protos": str(Path(__file__).parent.with_name("protos") / "descriptors.binpb"),
             "model": str(model),
             "digest": sha256(model / "model.tflite"),
-        } | {name: str(port) for name, port in self.ports.items()}
+        } | {name: str(port) for name, port in (self.ports | self._harness_ports).items()}
         shared = clean_env(python) | {
             # Never servers/ itself, where the folder mlserver would pass for the package.
             "PYTHONPATH": os.pathsep.join([str(self.folder), str(self.folder.with_name("taxi"))]),

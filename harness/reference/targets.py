@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from harness.errors import TargetError
 from harness.reference.cache import progress
-from harness.reference.folders import server_names
+from harness.reference.folders import server_names, shipped
+from harness.reference.recipe import read_variants
 from harness.reference.server import Server
 
 if TYPE_CHECKING:
@@ -31,6 +32,22 @@ def expand_folders(words: Sequence[str]) -> list[str]:
     return list(expanded.values())
 
 
+def with_variants(words: Sequence[str], checks: Sequence[str]) -> list[str]:
+    """The words, with each plain reference server replaced by the variant that `checks` need."""
+    # A pattern such as `v2.*/NAME` goes by the target's name, which a variant would change.
+    asked = [pattern for pattern in checks if "/" not in pattern]
+
+    def chosen(server: str) -> str:
+        for name, variant in read_variants(shipped("servers") / server).items():
+            is_needed = any(pattern.startswith(tuple(variant.checks)) for pattern in asked)
+            if is_needed and f"{server}:{name}" not in words:
+                return f"{server}:{name}"
+        return server
+
+    known = server_names()
+    return [chosen(word) if word in known else word for word in words]
+
+
 @contextlib.contextmanager
 def open_targets(
     names_or_files: Sequence[str],
@@ -39,11 +56,13 @@ def open_targets(
     url: str | None = None,
     model: str | None = None,
     endpoints: Sequence[str | None] = (),
+    checks: Sequence[str] = (),
 ) -> Iterator[list["Target"]]:
     """A target for each word. Reference servers are started, and stopped on the way out.
 
-    `url`, `model` and `endpoints` are those of `load_target`.
+    `url`, `model` and `endpoints` are those of `load_target`. `checks` are those of `--check`.
     """
+    names_or_files = with_variants(names_or_files, checks)
     known = server_names()
     names = [word for word in names_or_files if word.partition(":")[0] in known]
     if names and (url, model) != (None, None):

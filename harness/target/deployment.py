@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness.target.base import Table
+from harness.target.tracing import RECEIVER_KEYS
 
 _KEYS = ("metrics", "pid")
 _COMMANDS = ("start", "stop", "restart", "start_broken")
@@ -19,6 +20,9 @@ def without_deployment(table: Table) -> tuple[Table, list[str]]:
     if isinstance(lifecycle := table.get("lifecycle"), dict) and lifecycle.keys() & _COMMANDS:
         left_out.append("the [lifecycle] commands")
         table["lifecycle"] = {k: value for k, value in lifecycle.items() if k not in _COMMANDS}
+    if isinstance(tracing := table.get("tracing"), dict) and "exporter" in tracing:
+        left_out.append("the [tracing] exporter")
+        table["tracing"] = {k: value for k, value in tracing.items() if k not in RECEIVER_KEYS}
     return table, left_out
 
 

@@ -18,8 +18,11 @@ class TraceContext:
     def headers(self, propagation: Propagation) -> dict[str, str]:
         """These serve as gRPC metadata too."""
         flags = int(self.sampled)
-        values = {
-            "traceparent": f"00-{self.trace_id}-{self.span_id}-{flags:02x}",
-            "uber-trace-id": f"{self.trace_id}:{self.span_id}:0:{flags:x}",
-        }
-        return {propagation: values[propagation]}
+        match propagation:
+            case "traceparent":
+                return {propagation: f"00-{self.trace_id}-{self.span_id}-{flags:02x}"}
+            case "uber-trace-id":
+                return {propagation: f"{self.trace_id}:{self.span_id}:0:{flags:x}"}
+            case "x-b3-traceid":
+                others = {"x-b3-spanid": self.span_id, "x-b3-sampled": str(flags)}
+                return {propagation: self.trace_id, **others}

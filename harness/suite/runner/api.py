@@ -28,7 +28,8 @@ def run_conformance(
         each for t in given for each in ([t] if isinstance(t, Target) else expand_folders([str(t)]))
     ]
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
-    with open_targets([str(t) for t in given if not isinstance(t, Target)], probes=True) as named:
+    words = [str(t) for t in given if not isinstance(t, Target)]
+    with open_targets(words, probes=True, checks=checks) as named:
         opened = [t if isinstance(t, Target) else named.pop(0) for t in given]
         return run_suite(opened, settings, selection(checks, endpoints, cases), check_files)
 
