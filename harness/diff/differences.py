@@ -1,21 +1,12 @@
 """Everything that a diff keeps of its rows. None of it grows with their number."""
 
-import math
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from harness._util.text import sanitize
 from harness.allowance import Allowance
-from harness.compare import (
-    allowance_of,
-    compare_output,
-    per_row,
-    row_shape,
-    single_row,
-    varies_by_row,
-)
+from harness.compare import allowance_of, compare_output, row_shape, single_row, varies_by_row
 from harness.data import Dataset
 from harness.data.recording import RowOutcomes
 from harness.diff.causes import cause_of
@@ -24,18 +15,16 @@ from harness.diff.noise import SpreadMeter
 from harness.diff.pairs import Pair, has_value, pairs
 from harness.diff.patterns import Commonalities
 from harness.diff.similarity import SimilarityMeter, are_wide
-from harness.results.diff import DifferingRow, ErrorBin
-from harness.rows import Array, cells
+from harness.diff.worst import MOST_NAMES, differing_row, one_row, worst_of, worst_places
+from harness.results.diff import DifferingRow, ErrorBin, Problem
+from harness.rows import Array
 from harness.target.model import Accuracy, Tolerance
 
 WORST_ROWS = 50
 _MOST_SENTENCES = 10
 _MOST_KINDS_OF_FLIP = 1000
-_MOST_ITEMS = 12
-_MOST_INPUTS = 100
-_LARGEST_TENSOR = 256
 _EQUAL = -999
-_PROBLEMS = ("value", "label", "form", "refused by old", "refused by new")
+_PROBLEMS: tuple[Problem, ...] = get_args(Problem)
 
 
 class Differences:
@@ -82,7 +71,7 @@ class Differences:
         self.counts["answered_by_old"] += int(by_old.sum())
         self._keep_examples(data, old, new)
         for _, answers in new.parts:
-            self.new_outputs = dict.fromkeys(list(answers)[:_MOST_INPUTS], False) | self.new_outputs
+            self.new_outputs = dict.fromkeys(list(answers)[:MOST_NAMES], False) | self.new_outputs
 
         error, excess = np.zeros(count), np.where(problem >= 0, np.inf, 0.0)
         flipped, valued = np.zeros(count, bool), np.zeros(count, bool)
@@ -186,23 +175,18 @@ class Differences:
     def _keep_worst(
         self, data: Dataset, old: RowOutcomes, new: RowOutcomes, problem: Array, excess: Array
     ) -> None:
-        bar = _badness(self.worst[-1]) if len(self.worst) == WORST_ROWS else -1.0
-        places = np.flatnonzero((problem >= 0) & (excess > bar))
-        shown_inputs = data.rows.select(data.rows.names[:_MOST_INPUTS])
-        for place in places[np.argsort(-excess[places], kind="stable")][:WORST_ROWS].tolist():
-            row = DifferingRow(
-                row=int(data.positions[place]) + 1,
-                name=data.own_name(place),
-                problem=_PROBLEMS[problem[place]],
-                error=float(excess[place]) if np.isfinite(excess[place]) else None,
-                inputs={
-                    n: _brief_row(single_row(c, place)) for n, c in shown_inputs.columns.items()
-                },
-                old=_answer(old, place),
-                new=_answer(new, place),
+        rows = [
+            differing_row(
+                data,
+                place,
+                _PROBLEMS[problem[place]],
+                excess[place],
+                _answer(old, place),
+                _answer(new, place),
             )
-            self.worst.append(row)
-        self.worst = sorted(self.worst, key=_badness, reverse=True)[:WORST_ROWS]
+            for place in worst_places(problem >= 0, excess, self.worst, WORST_ROWS)
+        ]
+        self.worst = worst_of([*self.worst, *rows], WORST_ROWS)
 
 
 def _flags(places: dict[int, Any], count: int) -> Array:
@@ -211,40 +195,8 @@ def _flags(places: dict[int, Any], count: int) -> Array:
     return flags
 
 
-def _badness(row: DifferingRow) -> float:
-    return math.inf if row.error is None else row.error
-
-
-def _answer(answered: RowOutcomes, place: int) -> dict[str, Any]:
+def _answer(answered: RowOutcomes, place: int) -> dict[str, Array] | str:
     for places, answers in answered.parts:
         if (found := places == place).any():
-            return {
-                name: _brief_row(per_row(single_row(output, int(found.argmax()))))
-                for name, output in answers.items()
-            }
-    return {"refused": answered.refused[place]}
-
-
-def _brief_row(row: Array) -> Any:
-    """The value of a column's only row. A large tensor, such as an image, is just described."""
-    if row.ndim > 2 and row.size > _LARGEST_TENSOR:
-        return f"{' x '.join(map(str, row.shape[1:]))} values"
-    if row.ndim == 2 and row.size > _MOST_ITEMS:
-        return [*_brief(cells(row[0, :_MOST_ITEMS])), f"... {row.size - _MOST_ITEMS:,} more"]
-    return _brief(cells(row)[0])
-
-
-def _brief(value: Any, items: int = _MOST_ITEMS) -> Any:
-    """A value that is short and that JSON can hold."""
-    if isinstance(value, list):
-        rest = [f"... {len(value) - items:,} more"] if len(value) > items else []
-        return [_brief(inner, max(1, items // 3)) for inner in value[:items]] + rest
-    if (
-        value is None
-        or isinstance(value, int)
-        or (isinstance(value, float) and math.isfinite(value))
-    ):
-        return value
-    if isinstance(value, bytes) and len(value) > _LARGEST_TENSOR:
-        return f"{len(value):,} bytes"
-    return sanitize(value if isinstance(value, str | bytes) else str(value), 200)
+            return one_row(answers, int(found.argmax()))
+    return answered.refused[place]

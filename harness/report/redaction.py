@@ -131,6 +131,7 @@ def _bare(record: Record, labels: tuple[str, ...]) -> Record:
     elif isinstance(record, TargetInfo):
         fields["notes"] = [note.partition(", since ")[0] for note in fields["notes"]]
     elif isinstance(record, Result):
+        fields["worst"] = []
         if record.outcome not in ("error", "inconclusive", "unsupported"):
             fields["message"] = ""  # A check's own words, which may put a value anywhere.
         fields["measured"] = {

@@ -8,10 +8,13 @@ from pydantic import Field
 
 from harness._util.text import counted
 from harness.results.base import Finding, Record, Report, Verdict
+from harness.results.diff import DifferingRow, rows_text
 
 Level = Literal["required", "recommended", "observed"]
 Outcome = Literal["passed", "failed", "warned", "known", "unsupported", "inconclusive", "error"]
 Measure = bool | int | float | str
+SIDES = ("expected", "received")
+"""What a check calls the `old` and the `new` answer of a row."""
 
 _TALLY_ORDER = (
     *("failed", "error", "inconclusive", "passed"),
@@ -46,6 +49,10 @@ class Result(Record):
     measured: dict[str, Measure] = Field(default_factory=dict)
     expected: str = ""
     received: str = ""
+    differing: int = 0
+    """How many different rows got a wrong answer."""
+    worst: list[DifferingRow] = Field(default_factory=list)
+    """The worst of those rows, worst first."""
     request: str = ""
     """What was sent, trimmed."""
     reply: str = ""
@@ -105,16 +112,18 @@ class ConformanceReport(Report):
     checks: dict[str, CheckInfo] = Field(default_factory=dict)
     results: list[Result] = Field(default_factory=list)
 
-    def details(self, result: Result) -> list[tuple[str, str]]:
+    def details(self, result: Result, most_rows: int | None = None) -> list[tuple[str, str]]:
         """All that a reader needs to understand a result and to repeat it."""
+        rows = result.worst[:most_rows]
         check = self.checks.get(result.check)
         lines = [
             ("rule", f"{check.rule} ({result.level}; {check.source})" if check else ""),
             ("known", result.known),
             ("listed", result.listed),
             ("adapter", result.adapter),
-            ("expected", result.expected),
-            ("received", result.received),
+            ("expected", "" if rows else result.expected),
+            ("received", "" if rows else result.received),
+            ("rows", rows_text(rows, result.differing, SIDES) if rows else ""),
             ("sent", result.request),
             ("reply", result.reply),
             ("repeat", result.rerun),

@@ -1,10 +1,16 @@
 """The reports of `harness diff` and `harness record`."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
+from harness._util.text import counted, numbered, sanitize
 from harness.results.base import Finding, Record, Report, Verdict
+
+Problem = Literal["value", "label", "form", "refused by old", "refused by new"]
+_MOST_CHARACTERS = 400
+_ROWS_IN_A_FINDING = 10
 
 
 class Side(Record):
@@ -96,17 +102,61 @@ class ErrorBin(Record):
 
 
 class DifferingRow(Record):
+    """A row with two answers. For a check, `old` is the expected one and `new` the received."""
+
     row: int
     """Its place among the file's rows, counted from 1."""
     name: str | None = None
     """What the file calls it, such as the name of a picture."""
-    problem: Literal["value", "label", "form", "refused by old", "refused by new"]
+    problem: Problem
     error: float | None = None
     """None where the difference is not a number."""
     inputs: dict[str, Any] = Field(default_factory=dict)
     old: dict[str, Any] = Field(default_factory=dict)
-    """The answer by output, or `refused` and the server's words. Long values are cut short."""
+    """The answer by output, or `refused` and the server's words. Long values are cut short, and
+    the part of one that differs most is added under a name such as `embedding[700]`."""
     new: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def texts(self) -> tuple[str, str, str]:
+        """`old`, `new` and `inputs`, each as one short line."""
+        old, new, inputs = _answer(self.old), _answer(self.new), _pairs(self.inputs)
+        return _short(old), _short(new), _short(inputs)
+
+
+def _short(text: str) -> str:
+    return sanitize(text, _MOST_CHARACTERS).replace("\n", "\\n")
+
+
+def _answer(outputs: dict[str, Any]) -> str:
+    return value_text(*outputs.values()) if len(outputs) == 1 else _pairs(outputs)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {value_text(value)}" for name, value in values.items())
+
+
+def value_text(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(value_text, value))}]"
+    return f"{value:.9g}" if isinstance(value, float) else "null" if value is None else repr(value)
+
+
+def share_shown(shown: int, differing: int) -> str:
+    """Says whether a list of the worst rows is whole."""
+    whole = counted(differing, "differing row")
+    return f"the {shown:,} worst of {whole}" if shown < differing else f"{whole}, worst first"
+
+
+def rows_text(rows: Sequence[DifferingRow], differing: int, sides: tuple[str, str]) -> str:
+    """The worst rows as plain lines, for where no table fits."""
+    lines = [share_shown(len(rows), differing)] if differing > 1 else []
+    for row in rows:
+        error = "" if row.error is None else f", error {row.error:.3g}"
+        lines.append(f"row {numbered(row.row, row.name)}{error}")
+        labelled = zip((*sides, "inputs"), row.texts, strict=True)
+        lines += [f"  {label:<9}{text}" for label, text in labelled if text]
+    return "\n".join(lines)
 
 
 class Flip(Record):
@@ -181,7 +231,9 @@ class DiffReport(Report):
 
     def findings(self) -> list[Finding]:
         group = f"diff.{self.old.name}.{self.new.name}"
-        detail = "\n".join([*self.changes, *self.causes, *self.notes])
+        worst = self.worst[:_ROWS_IN_A_FINDING]
+        rows = [rows_text(worst, self.differing, ("OLD", "NEW"))] if worst else []
+        detail = "\n".join([*self.changes, *self.causes, *self.notes, *rows])
         figures = {"rows": self.rows, "differing": self.differing}
         properties = tuple((name, str(value)) for name, value in figures.items())
         message = "" if self.verdict is Verdict.PASS else self.reason

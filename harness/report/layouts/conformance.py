@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from harness._util.text import counted
@@ -23,13 +24,15 @@ from harness.report.layouts.blocks import (
     number,
     toned,
 )
-from harness.results.conformance import ConformanceReport, Result
+from harness.report.layouts.diff import worst_rows
+from harness.results.conformance import SIDES, ConformanceReport, Result
 
 _TROUBLE = ("failed", "error", "inconclusive", "warned")
 _STANDINGS = (*_TROUBLE, "known", "passed", "observed", "not run", "unsupported")
 """Worst first."""
 _IDLE = ("not run", "unsupported")
 _MOST_PROBLEMS = 15
+_MOST_ROWS = 5
 _STATUS = re.compile(r"\b(HTTP \d{3}|gRPC [A-Z_]{4,})\b")
 
 
@@ -41,7 +44,8 @@ def layout(report: ConformanceReport) -> Layout:
         if counts[word] or word in ("passed", "failed")
     ]
     notes = [f"{target.name}: {note}" for target in report.targets for note in target.notes]
-    blocks = [_problems(report), *_side_by_side(report), *_matrix(report), *_datatypes(report)]
+    blocks = [_problems(report), *_side_by_side(report), *_wrong_rows(report)]
+    blocks += [*_matrix(report), *_datatypes(report)]
     title = "Conformance of " + (", ".join(target.name for target in report.targets) or "nothing")
     return Layout(
         title,
@@ -84,20 +88,32 @@ def _by_cause(report: ConformanceReport, results: Sequence[Result]) -> list[list
     return groups
 
 
-def _problems(report: ConformanceReport) -> Block:
+def _problem_groups(report: ConformanceReport) -> list[list[Result]]:
     # Someone who runs a single check wants to see its known deviations too.
     standings = (*_TROUBLE, "known") if len(report.checks) == 1 else _TROUBLE
     shown = [result for result in _worst_first(report.results) if result.standing in standings]
+    return _by_cause(report, shown)
+
+
+def _wrong_rows(report: ConformanceReport) -> Iterator[Block]:
+    """A table for each problem that has wrong rows. The terminal lists them under the problem."""
+    for first, *_ in _problem_groups(report)[:_MOST_PROBLEMS]:
+        title = f"Worst rows of {first.check} on {first.place}"
+        table = worst_rows(title, first.worst, first.differing, SIDES)
+        yield replace(table, most_rows=_MOST_ROWS, shown=Shown.SUMMARY)
+
+
+def _problems(report: ConformanceReport) -> Block:
     rows: list[list[Cell]] = []
     entries = []
-    for first, *others in _by_cause(report, shown):
+    for first, *others in _problem_groups(report):
         where = first.place + (f" (and {counted(len(others), 'other result')})" if others else "")
         if also := dict.fromkeys(r.target for r in others if r.target != first.target):
             where += f", also on {', '.join(also)}"
         problem = first.message or first.outage
         details = [("problem", problem)] if problem else []
         if first.outcome != "error":
-            details += report.details(first)
+            details += report.details(first, _MOST_ROWS)
         elif first.request:
             details += [("sent", first.request)]
         rows.append([toned(first.outcome), first.check, where, problem])

@@ -1,12 +1,11 @@
 """A diff report: the spread of the error, what the differing rows share, and the worst of them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted, numbered
 from harness.report.layouts import charts
 from harness.report.layouts.blocks import Block, Chart, Layout, Shown, TableBlock, Tile, number
-from harness.results.diff import DiffReport, OutputDiff
+from harness.results.diff import DifferingRow, DiffReport, OutputDiff, share_shown, value_text
 
 
 def layout(report: DiffReport) -> Layout:
@@ -104,7 +103,13 @@ def _vectors(report: DiffReport) -> Iterator[Block]:
             y = charts.axis("rows", range=[0, 1.15 * max(counts)])
             yield Chart(f"Cosine distance in {name}", charts.figure(traces, x, y))
     elements = [
-        [f"{name}[{e.position}]", f"{e.row:,}", _value(e.old), _value(e.new), number(e.error)]
+        [
+            f"{name}[{e.position}]",
+            f"{e.row:,}",
+            value_text(e.old),
+            value_text(e.new),
+            number(e.error),
+        ]
         for name, found in wide.items()
         for e in found.worst_elements
     ]
@@ -118,33 +123,17 @@ def _rows(report: DiffReport) -> Iterator[Block]:
         for p in report.patterns
     ]
     flips = [[flip.output, flip.old, flip.new, f"{flip.rows:,}"] for flip in report.flips]
-    worst = [
-        [
-            numbered(r.row, r.name),
-            r.problem,
-            number(r.error),
-            _answer(r.old),
-            _answer(r.new),
-            _pairs(r.inputs),
-        ]
-        for r in report.worst
-    ]
     shares = ("condition", "of differing rows", "of the others")
     yield TableBlock("What the differing rows share", shares, patterns, half=True)
     yield TableBlock("Flipped labels", ("output", "OLD", "NEW", "rows"), flips, half=True)
-    header = ("row", "problem", "error", "OLD", "NEW", "inputs")
-    yield TableBlock("Worst rows", header, worst, most_rows=10, most_characters=60)
+    yield worst_rows("Worst rows", report.worst, report.differing, ("OLD", "NEW"))
 
 
-def _answer(outputs: dict[str, Any]) -> str:
-    return _value(*outputs.values()) if len(outputs) == 1 else _pairs(outputs)
-
-
-def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(f"{name} = {_value(value)}" for name, value in values.items())
-
-
-def _value(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return f"{value:.9g}" if isinstance(value, float) else "null" if value is None else repr(value)
+def worst_rows(
+    title: str, worst: Sequence[DifferingRow], differing: int, sides: tuple[str, str]
+) -> TableBlock:
+    """`sides` names the two answers."""
+    rows = [[numbered(r.row, r.name), r.problem, number(r.error), *r.texts] for r in worst]
+    header = ("row", "problem", "error", *sides, "inputs")
+    caption = f"The report keeps {share_shown(len(rows), differing)}."
+    return TableBlock(title, header, rows, most_rows=10, most_characters=60, caption=caption)

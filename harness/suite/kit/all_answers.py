@@ -12,11 +12,13 @@ from harness.clients import Client, Encodable
 from harness.clients.asking import TellingCount, ask, batch_size
 from harness.clients.batching import joined, split
 from harness.clients.transport.exchange import Exchange, latest
-from harness.compare import Comparison, compare, in_sequence
+from harness.compare import Comparison, answering, compare, in_sequence
 from harness.data import Dataset
 from harness.data.dataset import rows_per_chunk
+from harness.diff.worst import differing_row, one_row, worst_places
 from harness.errors import CannotEncode
 from harness.rows import Answers, Array, row_bytes, take
+from harness.suite.kit.endings import WORST_ROWS, WrongRows
 from harness.target.model import Tolerance
 
 _HELD_BYTES = 2**23
@@ -24,10 +26,12 @@ _HELD_BYTES = 2**23
 
 @dataclass
 class Tally:
-    """The comparison of many rows, made a few at a time. It keeps the first row that differs."""
+    """The comparison of many rows, made a few at a time. It keeps the worst of them."""
 
     tolerance: Tolerance
-    first_wrong: tuple[Dataset, Answers] | None = None
+    name: str = ""
+    """That of the `[[data]]` which the rows are from."""
+    wrong: WrongRows = field(default_factory=WrongRows)
     extremes: Answers = field(default_factory=dict)
     """The lowest and highest expected value of each output of floats."""
     count: TellingCount = field(default_factory=TellingCount)
@@ -35,15 +39,35 @@ class Tally:
 
     def add(self, data: Dataset, received: Answers) -> None:
         assert data.expected is not None
+        self.name = data.name
         self._parts.append(comparison := compare(data.expected, received, self.tolerance))
         self.count.add(data.expected, self.tolerance)
         for name, output in data.expected.items():
             if output.dtype.kind == "f" and (finite := output[np.isfinite(output)]).size:
                 ends = [finite.min(), finite.max(), *self.extremes.get(name, ())]
                 self.extremes[name] = np.array([min(ends), max(ends)])
-        if self.first_wrong is None and not comparison.same:
-            row = [int(np.argmax(comparison.differs))]
-            self.first_wrong = data.take(row), take(received, row)
+        if not comparison.same:
+            self.wrong.add(self._wrong_rows(data, received, comparison))
+
+    def _wrong_rows(self, data: Dataset, received: Answers, found: Comparison) -> WrongRows:
+        assert data.expected is not None
+        # A batch may repeat a row, which must not crowd out the others.
+        ranked = np.array(found.worst)
+        once = np.zeros(len(data), bool)
+        once[ranked[np.unique(data.positions[ranked], return_index=True)[1]]] = True
+        received = answering(data.expected, received) or received
+        worst = [
+            differing_row(
+                data,
+                place,
+                "form" if found.mismatches else "value",
+                found.error[place],
+                one_row(data.expected, place),
+                one_row(received, place),
+            )
+            for place in worst_places(once, found.error, self.wrong.worst, WORST_ROWS)
+        ]
+        return WrongRows(set((data.positions[once] + 1).tolist()), worst)
 
     @property
     def comparison(self) -> Comparison:
@@ -66,8 +90,8 @@ class AllAnswers:
         """How many of the file's rows the encoding cannot represent, and why."""
         self.tally = Tally(client.target.tolerance)
         """The comparison with `expected`, if the file has that."""
-        self.first_wrong: Exchange | None = None
-        """The first call that brought a wrong answer."""
+        self.worst_call: Exchange | None = None
+        """The call that brought the worst answer."""
         self._held, self._spool, self._largest = held, spool, 0
         self._offsets: list[int] = []
         sent, first = [], None
@@ -76,8 +100,10 @@ class AllAnswers:
             first = first or take(answers, [0])
             joined([first, take(answers, [0])])  # It raises if the outputs have changed.
             if batch.expected:
+                worst = self.tally.wrong.worst[:1]
                 self.tally.add(batch, answers)
-                self.first_wrong = self.first_wrong or (self.tally.first_wrong and latest())
+                if self.tally.wrong.worst[:1] != worst:
+                    self.worst_call = latest()
             self._largest = max(self._largest, int(row_bytes(answers).max()))
             self._offsets.append(spool.tell())
             pickle.dump((answers, batch.labels), spool)

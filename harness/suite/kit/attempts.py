@@ -13,7 +13,7 @@ from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
 from harness.results.conformance import Measure
 from harness.suite.kit.context import SAMPLE_ROWS, Context
-from harness.suite.kit.endings import Inconclusive, Violation
+from harness.suite.kit.endings import Inconclusive, Violation, WrongRows
 
 Ending = Literal["answered", "refused", "lost", "wrong"]
 """A request is refused if the server turned it or its connection away, and lost if it took the
@@ -32,12 +32,17 @@ class Attempt:
         """Whether it got a status that means "not now", as a busy server may send."""
         return status.has_status(self.problem, status.BUSY)
 
-    def violation(self, what: str) -> Violation:
+    @property
+    def wrong_rows(self) -> WrongRows | None:
+        return self.problem.rows if isinstance(self.problem, Violation) else None
+
+    def violation(self, what: str, rows: WrongRows | None = None) -> Violation:
         return Violation(
             f"{what}: {self.problem}",
             expected=getattr(self.problem, "expected", ""),
             received=getattr(self.problem, "received", ""),
             exchange=self.exchange,
+            rows=rows or self.wrong_rows,
         )
 
 
@@ -104,13 +109,15 @@ class Attempts:
         """The first that was lost, or refused for another reason than load."""
         self.refusals: dict[status.Status, Attempt] = {}
         """The first refusal with each status."""
-        self._lock = threading.Lock()
+        self._wrong_rows, self._lock = WrongRows(), threading.Lock()
 
     def add(self, made: Attempt) -> Attempt:
         with self._lock:
             self.counts[made.ending] += 1
             self.first.setdefault(made.ending, made)
             self.shed += made.was_shed
+            if made.wrong_rows:
+                self._wrong_rows.add(made.wrong_rows)
             if isinstance(made.problem, Refused):
                 self.refusals.setdefault(made.problem.status, made)
             if made.ending in ("refused", "lost") and not made.was_shed:
@@ -131,7 +138,8 @@ class Attempts:
     def require_none_wrong(self, when: str) -> None:
         if wrong := self.first.get("wrong"):
             share = f"{self.counts['wrong']:,} of {self.sent:,}"
-            raise wrong.violation(f"{share} valid requests got a wrong answer {when}")
+            what = f"{share} valid requests got a wrong answer {when}"
+            raise wrong.violation(what, self._wrong_rows)
 
     def require_all_answered(self, when: str) -> None:
         """Every request got its right answer, except those that a busy server shed.

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
-from harness._util.text import sanitize
+from harness._util.text import numbered
 from harness.clients import Client, Encodable
 from harness.clients.advice import small_error_advice
 from harness.clients.asking import (
@@ -18,7 +18,7 @@ from harness.clients.asking import (
 )
 from harness.clients.batching import largest_group
 from harness.clients.transport.exchange import Exchange, unrecorded
-from harness.compare import Comparison, answer_at, answering
+from harness.compare import Comparison
 from harness.data import Dataset
 from harness.results.conformance import Level, Measure
 from harness.rows import Answers
@@ -207,7 +207,7 @@ class Context(Generic[ClientType]):
     ) -> Comparison:
         """As `require_same`, for rows that were compared a few at a time."""
         comparison = tally.comparison
-        if tally.first_wrong is None:
+        if comparison.same:
             return comparison
         seen = f"{comparison.differs.sum():,} of {len(comparison.differs):,} rows {what}"
         if comparison.is_acceptable(is_sample=is_sample):
@@ -215,14 +215,15 @@ class Context(Generic[ClientType]):
                 raise Inconclusive(f"{seen}, which is too few rows to judge by `max_differing`")
             self.note(f"{seen}, which `max_differing` allows")
             return comparison
-        (data, received), how = tally.first_wrong, comparison.how
-        assert data.expected is not None
+        worst, how = tally.wrong.worst[0], comparison.how
+        expected, received, inputs = worst.texts
+        row = f"row {numbered(worst.row, worst.name)} of {tally.name}"
         raise Violation(
             seen
             + (f" ({how})" if how else "")
             + ("" if "[tolerance]" in what else small_error_advice(tally.extremes, comparison)),
-            expected=f"{sanitize(str(answer_at(data.expected, 0)), 200)} "
-            f"for {data.row_name(0)} of {data.name}: {data.rows.record(0)}",
-            received=answer_at(answering(data.expected, received), 0),
+            expected=f"{expected} for {row}: {inputs}",
+            received=received,
+            rows=tally.wrong,
             exchange=exchange,
         )

@@ -1,7 +1,25 @@
 """The ways in which a check can end other than by passing."""
 
+from dataclasses import dataclass, field
+
 from harness.clients.transport.exchange import Exchange, latest
+from harness.diff.worst import worst_of
 from harness.results.conformance import Level
+from harness.results.diff import DifferingRow
+
+WORST_ROWS = 10
+
+
+@dataclass
+class WrongRows:
+    """The rows that got a wrong answer: the number of each, and the worst of them in full."""
+
+    numbers: set[int] = field(default_factory=set)
+    worst: list[DifferingRow] = field(default_factory=list)
+
+    def add(self, other: "WrongRows") -> None:
+        self.numbers |= other.numbers
+        self.worst = worst_of([*self.worst, *other.worst], WORST_ROWS)
 
 
 class Violation(Exception):
@@ -19,9 +37,10 @@ class Violation(Exception):
         received: object = "",
         exchange: Exchange | None = None,
         level: Level | None = None,
+        rows: WrongRows | None = None,
     ) -> None:
         super().__init__(message)
-        self.expected, self.received = expected, received
+        self.expected, self.received, self.rows = expected, received, rows
         self.exchange, self.level = exchange or latest(), level
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from harness.clients import Client
 from harness.clients.advice import rounding_advice, spelling_advice
 from harness.clients.asking import TellingCount, batches
+from harness.clients.transport.exchange import remember
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, HarnessError
 from harness.rows import Array, cells
@@ -40,12 +41,13 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
                     "check `url`, or add `expected` if the model is meant to do that"
                 )
             tally = Tally(ctx.target.tolerance)
+            remember(None)  # The last call need not hold any of the rows that differ.
             tally.add(alone.data, answered.at(alone.data.positions))
             data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
         compared.append(tally.count)
         ctx.note(rows=max(count.rows for count in compared))
         is_sample = tally is not answered.tally
-        found = ctx.require_all_same(tally, what, answered.first_wrong, is_sample=is_sample)
+        found = ctx.require_all_same(tally, what, answered.worst_call, is_sample=is_sample)
         errors.append(found.max_abs_error)
     ctx.note(max_abs_error=max(errors))
     ctx.rely_on(max(compared, key=lambda count: count.telling))
@@ -143,7 +145,7 @@ def test_endpoints_agree(ctx: Context[Client]) -> None:
         except (CallError, HarnessError):
             ctx.run.has_stopped_answering(peer.target, peer.endpoint)
             continue
-        if theirs.tally.first_wrong and not theirs.tally.comparison.is_acceptable():
+        if theirs.tally.wrong.numbers and not theirs.tally.comparison.is_acceptable():
             continue  # that endpoint fails accuracy.rows, so this one is not blamed
         shared, tally = np.intersect1d(ours.positions, theirs.positions), Tally(tolerance)
         if len(shared):
@@ -152,6 +154,7 @@ def test_endpoints_agree(ctx: Context[Client]) -> None:
                 for rows in batches(both, min(ours.chunk_size, theirs.chunk_size)):
                     data = replace(rows, expected=theirs.at(rows.positions))
                     tally.add(data, ours.at(rows.positions))
+            remember(None)  # The last call need not hold any of the rows that differ.
             ctx.require_all_same(tally, f"differ from those of {name}")
             compared[name] = tally.count
     if not compared:

@@ -72,6 +72,8 @@ def result_of(
             sanitize(str(error.expected)),
             sanitize(str(error.received)),
         )
+        if error.rows:
+            result.differing, result.worst = len(error.rows.numbers), error.rows.worst
     if exchange and (error is None or isinstance(error, Violation | CallError | NothingToJudge)):
         result.request, result.reply = transcript(exchange)
     _apply_known(result, subject)

@@ -14,6 +14,7 @@ from harness.codecs.outputs import Prediction
 from harness.codecs.strict_json import optional
 from harness.codecs.tensors import Tensor
 from harness.compare import compare
+from harness.diff.worst import brief_answers
 from harness.payloads import Tags
 from harness.protos import inference
 from harness.rows import Array
@@ -144,11 +145,8 @@ def require_same_answer(
     expected, tolerance = answer(), ctx.target.tolerance
     differs = not expected or not compare(expected, flat(outputs), tolerance).same
     if differs and (not expected or compare(expected, answer(), tolerance).same):
-        raise Violation(
-            f"{what} changed the answer",
-            expected={name: values[0, :8].tolist() for name, values in expected.items()},
-            received={name: values[0, :8].tolist() for name, values in flat(outputs).items()},
-        )
+        before, after = brief_answers(expected, flat(outputs))
+        raise Violation(f"{what} changed the answer", expected=before, received=after)
 
 
 def _as_document(infer: InferRequest) -> tuple[dict[str, Any], list[bytes]]:
