@@ -26,6 +26,8 @@ class TimedCommands:
         self.runs: list[CommandRun] = []
         self.ready: dict[int, bool] = {}
         """For each second, whether the server said ready every time that it was asked."""
+        self.unready_s: dict[int, float] = {}
+        """For each second in which it did not, the first such moment."""
         self._threads = [threading.Thread(target=self._run, args=c, daemon=True) for c in commands]
         self._threads.append(threading.Thread(target=self._watch_readiness, daemon=True))
         for thread in self._threads:
@@ -63,11 +65,14 @@ class TimedCommands:
 
     def _watch_readiness(self) -> None:
         while not self._over.wait(_POLL_S):
-            second = math.floor(self._clock())
             try:
                 ready = self._client.ready(timeout=1)
             except HarnessError:
                 ready = False
             if ready is None:
                 return
+            now = self._clock()  # when it answered, so never before the cause
+            second = math.floor(now)
+            if not ready:
+                self.unready_s.setdefault(second, now)
             self.ready[second] = ready and self.ready.get(second, True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from hdrh.histogram import HdrHistogram
 
-from harness.results.load import Percentiles
+from harness.results.load import USUAL_PERCENTILES, Percentiles, percentile_name
 from harness.rows import Array
 
 _HIGHEST_US = 2**37
@@ -61,9 +61,14 @@ class Histogram:
         values = map(self._hdr.get_value_from_index, indexes.tolist())
         return [self._hdr.get_highest_equivalent_value(value) / 1000 for value in values]
 
-    def percentiles(self) -> Percentiles:
-        p50, p90, p95, p99, p999, highest = self.at([50, 90, 95, 99, 99.9, 100])
-        return Percentiles(p50=p50, p90=p90, p95=p95, p99=p99, p999=p999, max=highest)
+    def percentiles(self, wanted: Sequence[float] = ()) -> Percentiles:
+        """The usual ones, and any others that are `wanted`."""
+        others = [percentile for percentile in wanted if percentile not in USUAL_PERCENTILES]
+        values = iter(self.at([*USUAL_PERCENTILES, *others]))
+        return Percentiles(
+            **{key: next(values) for key in USUAL_PERCENTILES.values()},
+            others={percentile_name(percentile): next(values) for percentile in others},
+        )
 
     def curve(self) -> list[tuple[float, float]]:
         """The percentile curve: eight points per nine (90, 99, 99.9), while samples last."""

@@ -202,8 +202,10 @@ class Measurement:
         totals, target, endpoint = self.totals, self._client.target, self._client.endpoint
         seconds = totals.seconds()
         queue = None if self._plan.rate is None or self._plan.stages else totals.trend.queue()
-        for second in seconds:
-            second.ready = self._commands.ready.get(second.second) if self._commands else None
+        if self._commands:
+            for second in seconds:
+                second.ready = self._commands.ready.get(second.second)
+                second.unready_s = self._commands.unready_s.get(second.second)
         return LoadReport(
             verdict=Verdict.ERROR,
             reason="",
@@ -226,11 +228,12 @@ class Measurement:
             measured_s=totals.measured_s,
             achieved_rps=round(self._reply_rate(queue), 2),
             queue=queue,
-            latency_ms=totals.latency.percentiles(),
-            service_ms=totals.service.percentiles(),
+            latency_ms=totals.latency.percentiles(totals.percentiles),
+            service_ms=totals.service.percentiles(totals.percentiles),
             curve=totals.latency.curve(),
             histogram=totals.latency.encoded(),
             seconds=seconds,
+            fault_seconds=totals.fault_seconds(),
             wrong_examples=[
                 wrong.model_copy(update={"name": self._origin.row_names.get(wrong.row)})
                 for wrong in totals.wrong_examples
@@ -290,7 +293,7 @@ class Measurement:
         totals, workers = self.totals, self.totals.workers.values()
         busy_s, sent = sum(w.busy_s for w in workers), totals.requests + totals.warmup_requests
         return Generator(
-            lag_ms=totals.lag.percentiles(),
+            lag_ms=totals.lag.percentiles(totals.percentiles),
             workers=len(workers),
             lost_workers=[w.worker for w in workers if not w.final],
             busiest_cpu=round(max((w.busy_s / (w.wall_s or 1) for w in workers), default=0), 3),

@@ -43,7 +43,7 @@ class StageTotals:
                 requests=totals.requests,
                 errors=totals.errors,
                 wrong=totals.wrong,
-                latency_ms=totals.latency.percentiles(),
+                latency_ms=totals.latency.percentiles(totals.percentiles),
                 queue=totals.trend.queue(),
                 objectives=[
                     judge_objective(objective, totals, max(totals.errors - doubted, 0))

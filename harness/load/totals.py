@@ -10,7 +10,7 @@ from harness.load.histogram import Histogram
 from harness.load.messages import MOST_EXAMPLES, SAMPLE, Outcome, Progress
 from harness.load.trend import Trend
 from harness.objectives import Objective
-from harness.results.load import ErrorKind, Percentiles, Second, WrongAnswer
+from harness.results.load import ErrorKind, FaultSecond, Percentiles, Second, WrongAnswer
 from harness.rows import Array
 
 
@@ -36,6 +36,7 @@ class Totals:
     def __init__(self, objectives: Sequence[Objective]) -> None:
         self.latency, self.service, self.lag = Histogram(), Histogram(), Histogram()
         self.misses = {o: Misses() for o in objectives if o.kind == "latency"}
+        self.percentiles = [objective.percentile for objective in self.misses]
         self.outcomes: Counter[int] = Counter()
         self.warmup_requests = self.warmup_wrong = self.warmup_errors = 0
         self.trend = Trend()
@@ -48,6 +49,7 @@ class Totals:
         """Each reply counts for the share of its wait that lay within the measured time."""
         self._replies: Counter[int] = Counter()
         self._seconds: dict[int, _Second] = {}
+        self._fault_seconds: dict[int, FaultSecond] = {}
 
     @property
     def requests(self) -> int:
@@ -109,7 +111,23 @@ class Totals:
             second.wrong += outcomes[Outcome.WRONG]
             histogram = Histogram(second.histogram)
             histogram.record(latency[within])
-            second.histogram, second.latency_ms = histogram.encoded(), histogram.percentiles()
+            second.histogram = histogram.encoded()
+            second.latency_ms = histogram.percentiles(self.percentiles)
+        self._add_faults(samples[~np.isin(samples["outcome"], (Outcome.RIGHT, Outcome.UNFINISHED))])
+
+    def _add_faults(self, faults: Array) -> None:
+        """By arrival, since a request that a rollout cuts off was due before the rollout began."""
+        numbers = faults["done"].astype(np.int64)
+        for number in np.unique(numbers).tolist():
+            own = faults[numbers == number]
+            first_s, wrong = float(own["done"].min()), int((own["outcome"] == Outcome.WRONG).sum())
+            second = self._fault_seconds.setdefault(number, FaultSecond(first_s=first_s))
+            second.first_s = min(second.first_s, first_s)
+            second.errors += len(own) - wrong
+            second.wrong += wrong
+
+    def fault_seconds(self) -> list[FaultSecond]:
+        return [second.model_copy() for _, second in sorted(self._fault_seconds.items())]
 
     def seconds(self) -> list[Second]:
         last = max([*self._seconds, int(self.measured_s - 0.001)]) if self._seconds else -1

@@ -54,6 +54,20 @@ class CapacityReport(Report):
     searches: list[Search]
     steps: list[LoadReport]
 
+    def steps_of(self, search: Search) -> list[LoadReport]:
+        return [self.steps[position] for position in search.steps]
+
     def findings(self) -> list[Finding]:
-        each = [Finding("capacity", s.label, s.verdict, s.reason) for s in self.searches]
+        each = [
+            Finding("capacity", s.label, s.verdict, s.reason, self._why_steps_missed(s))
+            for s in self.searches
+        ]
         return [*super().findings(), *each]
+
+    def _why_steps_missed(self, search: Search) -> str:
+        return "\n".join(
+            f"step {order}, at {step.settings.rate:,g} requests a second: "
+            f"{step.verdict}: {step.reason}"
+            for order, step in enumerate(self.steps_of(search), 1)
+            if step.verdict != Verdict.PASS
+        )

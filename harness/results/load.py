@@ -6,6 +6,13 @@ from pydantic import Field
 
 from harness.results.base import Finding, Record, Report, Verdict
 
+USUAL_PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
+"""Those that have a field of their own in `Percentiles`."""
+
+
+def percentile_name(percentile: float) -> str:
+    return "max" if percentile == 100 else f"p{percentile:.12g}"
+
 
 class Percentiles(Record):
     """Milliseconds, to three digits."""
@@ -16,6 +23,14 @@ class Percentiles(Record):
     p99: float = 0.0
     p999: float = 0.0
     max: float = 0.0
+    others: dict[str, float] = Field(default_factory=dict)
+    """Any further ones that an objective names, such as `p99.99`."""
+
+    def at(self, percentile: float) -> float | None:
+        """None if it was not recorded."""
+        if percentile in USUAL_PERCENTILES:
+            return float(getattr(self, USUAL_PERCENTILES[percentile]))
+        return self.others.get(percentile_name(percentile))
 
 
 class Usage(Record):
@@ -67,9 +82,20 @@ class Second(Record):
     """Latency in microseconds, in HdrHistogram's compressed form."""
     ready: bool | None = None
     """Whether the server said so each time. Asked only around commands."""
+    unready_s: float | None = None
+    """When in this second it first did not, counted from the end of the warm-up."""
     server_usage: Usage | None = None
     """Here, memory is resident size, in which a page counts for each process that shares it."""
     streams: StreamFigures | None = None
+
+
+class FaultSecond(Record):
+    """The errors and wrong answers that came in one second, whenever their requests were due."""
+
+    first_s: float
+    """When the first of them came, counted from the end of the warm-up."""
+    errors: int = 0
+    wrong: int = 0
 
 
 class Queue(Record):
@@ -312,6 +338,8 @@ class LoadReport(Report):
     histogram: str = ""
     """Latency in microseconds, in HdrHistogram's compressed form."""
     seconds: list[Second] = Field(default_factory=list)
+    fault_seconds: list[FaultSecond] = Field(default_factory=list)
+    """Only the seconds that had any. A timeout may come after the last of `seconds`."""
     objectives: list[ObjectiveResult] = Field(default_factory=list)
     stages: list[StageResult] = Field(default_factory=list)
     """With stages, `objectives` has each one's worst result, and `settings.rate` is the mean."""

@@ -111,6 +111,35 @@ def load(said="", name="alpha", p99=20.0, rate=100.0, **more):
     return LoadReport(**keys | more)
 
 
+def crowded_load(scale=1.0, stages=12, commands=9):
+    """Many events close together, and objectives with nearly one bound. `scale` is for latency."""
+    keys = load("too busy").model_dump()
+
+    def spread(p99):
+        return _spread(5 * scale, p99 * scale) | {"others": {"p99.99": 1.5 * p99 * scale}}
+
+    keys["latency_ms"] = spread(20)
+    keys["curve"] = [(percentile, ms * scale) for percentile, ms in keys["curve"]]
+    for second in keys["seconds"]:
+        second["latency_ms"] = spread(9000 if second["second"] == 5 else 20)
+    keys["objectives"] = [
+        keys["objectives"][0]
+        | {"objective": f"p{p}<{ms * scale:.10g}ms", "percentile": p, "bound": ms * scale}
+        for p, ms in ((90, 48), (95, 49), (99, 50), (99.9, 51), (99.99, 52))
+    ]
+    stage = {"duration_s": 10 / stages, "rate": 100, "end_rate": 100, "requests": 80, "wrong": 0}
+    stage |= {"errors": 0, "latency_ms": spread(20), "objectives": keys["objectives"]}
+    keys["stages"] = [stage | {"start_s": 10 * n / stages} for n in range(stages)]
+    times = [4.6, 9.9, 0, *(5 + n / 10 for n in range(commands))][:commands]
+    keys["commands"] = [{"command": "./roll-out", "at_s": time} for time in sorted(times)]
+    keys["fault_seconds"] = [{"first_s": 4.7, "errors": 1, "wrong": 1}]
+    use = {"address": "[2001:db8:85a3::8a2e:370:7334]:8080", "requests": 250, "wrong": 0}
+    listed = [use | {"errors": 0, "slow": slow} for slow in (240, 3, 0, 1)]
+    counts = {"used": 40, "waited": 0, "wrong_cluster": 0, "error_cluster": 0, "slow_cluster": 1}
+    keys["connections"] = counts | {"addresses": [use["address"]], "listed": listed}
+    return LoadReport(**keys)
+
+
 def capacity(said="", name="alpha", rps=200.0, limit="server"):
     steps = [load("", name, 12, rps / 2), load(said, name, 400, rps * 2), load("", name, 30, rps)]
     search = {"target": name, "protocol": "v2-rest", "endpoint": "v2-rest", "batch": 1}

@@ -40,6 +40,15 @@ class Toned:
     hint: str = ""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reference(Toned):
+    """Words that open one result of the matrix on the page. Other formats show only the words."""
+
+    check: str
+    place: str
+    case: str
+
+
 Cell = str | Toned
 
 
@@ -121,6 +130,30 @@ class Chart(Block):
 
 
 @dataclass(frozen=True)
+class Bar:
+    label: str
+    values: Sequence[float]
+    """One for each series, laid end to end."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Bars(Block):
+    """A bar for each name, which only the page draws. It is plain HTML, so long names wrap."""
+
+    shape = "bars"
+    series: dict[str, str]
+    """The colour of each, by name."""
+    bars: Sequence[Bar]
+    shown: Shown = field(default=Shown.PAGE, kw_only=True)
+    half: bool = field(default=True, kw_only=True)
+
+    @property
+    def longest(self) -> float:
+        return max((sum(bar.values) for bar in self.bars), default=0)
+
+
+@dataclass(frozen=True)
 class MatrixCell:
     place: str
     worst: Toned
@@ -164,7 +197,7 @@ class Layout:
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, or all the digits before the point."""
+    """Three significant digits, or all the digits before the point while those can be read."""
     if value is None:
         return "n/a"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"

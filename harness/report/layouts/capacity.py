@@ -1,9 +1,9 @@
 """A capacity report: each search's limit, and latency against throughput."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from harness.objectives import parse_objective
-from harness.report.layouts import charts
+from harness.objectives import Objective, parse_objective
+from harness.report.layouts import charts, latency
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -17,9 +17,7 @@ from harness.report.layouts.blocks import (
 )
 from harness.report.layouts.load import faults
 from harness.results.capacity import CapacityReport, Search
-from harness.results.load import LoadReport
-
-_PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
+from harness.results.load import LoadReport, percentile_name
 
 
 def layout(report: CapacityReport) -> Layout:
@@ -29,8 +27,13 @@ def layout(report: CapacityReport) -> Layout:
         for search in report.searches
         if search.limit not in ("server", None)
     ]
-    blocks = [_comparison(report), *([_curves(report)] if report.steps else [])]
-    blocks += [block for search in report.searches for block in _steps(report, search)]
+    goals = [parse_objective(text) for text in report.settings.objectives]
+    percentiles = latency.percentiles_of(goals)
+    blocks = [_comparison(report, percentiles)]
+    if report.steps:
+        blocks += [_curves(report, goals, p) for p in latency.percentiles_of(goals, ()) or [99]]
+    blocks.append(_missed(report))
+    blocks += [block for search in report.searches for block in _steps(report, search, percentiles)]
     settings = dict(report.settings) | {"objectives": ", ".join(report.settings.objectives)}
     settings |= {search.target: search.server for search in report.searches}
     names = ", ".join(dict.fromkeys(search.target for search in report.searches))
@@ -46,11 +49,20 @@ def _rate(search: Search, unit: str = "") -> str:
     return number(search.capacity_rps) + unit + (" (unconfirmed)" if is_unconfirmed else "")
 
 
-def _comparison(report: CapacityReport) -> Block:
-    header = ("search", "verdict", "req/s", "rows/s", "limit", "p50 ms", "p99 ms", "cores", "MB")
+def _comparison(report: CapacityReport, percentiles: Sequence[float]) -> Block:
+    header = (
+        "search",
+        "verdict",
+        "req/s",
+        "rows/s",
+        "limit",
+        *latency.header(percentiles),
+        "cores",
+        "MB",
+    )
     rows: list[list[Cell]] = []
     for search in report.searches:
-        latency, usage = search.latency_ms, search.server_usage
+        spread, usage = search.latency_ms, search.server_usage
         rows.append(
             [
                 search.label,
@@ -58,7 +70,7 @@ def _comparison(report: CapacityReport) -> Block:
                 _rate(search),
                 number(search.capacity_rps * search.batch) if search.capacity_rps else "",
                 search.limit or "",
-                *([number(latency.p50), number(latency.p99)] if latency else ["", ""]),
+                *(number(spread.at(p)) if spread else "" for p in percentiles),
                 *([f"{usage.cpu_cores:.2f}", number(usage.memory_mb)] if usage else ["", ""]),
             ]
         )
@@ -76,65 +88,80 @@ def _comparison(report: CapacityReport) -> Block:
     )
 
 
-def _steps_of(report: CapacityReport, search: Search) -> list[LoadReport]:
-    return [report.steps[position] for position in search.steps]
-
-
-def _curves(report: CapacityReport) -> Block:
-    goals = [parse_objective(text) for text in report.settings.objectives]
-    goals = [goal for goal in goals if goal.kind == "latency"]
-    key = next((_PERCENTILES[g.percentile] for g in goals if g.percentile in _PERCENTILES), "p99")
-    traces = []
-    rules = [
-        charts.rule(goal.text, "--bad", y=goal.bound)
-        for goal in goals
-        if _PERCENTILES.get(goal.percentile) == key
-    ]
+def _curves(report: CapacityReport, goals: Sequence[Objective], percentile: float) -> Block:
+    traces, shapes = [], []
     for index, search in enumerate(report.searches):
-        steps = sorted(_steps_of(report, search), key=lambda step: step.settings.rate or 0)
+        steps = sorted(report.steps_of(search), key=lambda step: step.settings.rate or 0)
         symbols = ["circle" if step.verdict == "pass" else "x" for step in steps]
         traces.append(
             charts.line(
-                search.label,
+                f"{search.label}: {_rate(search, '/s')}",
                 [step.settings.rate for step in steps],
-                [getattr(step.latency_ms, key) for step in steps],
+                [latency.of(step, percentile) for step in steps],
                 charts.colour(index),
                 marker={"size": 8, "symbol": symbols},
-                text=[f"{number(step.achieved_rps)}/s answered: {step.verdict}" for step in steps],
+                text=[charts.tooltip(f"{step.verdict}: {step.reason}") for step in steps],
+                hovertemplate="%{x:,}/s: %{y:,.3~r} ms<br>%{text}<extra></extra>",
             )
         )
         if search.capacity_rps:
-            name = f"{number(search.capacity_rps)}/s"
-            row = sum((s.capacity_rps or 0) < search.capacity_rps for s in report.searches) % 3
-            rules.append(charts.rule(name, charts.colour(index), x=search.capacity_rps, row=row))
-    y = charts.axis(f"{key} ms", type="log", dtick="D2", tickformat=",~r")
-    figure = charts.figure(
-        traces,
-        charts.axis("requests a second, as offered"),
-        y,
-        shapes=rules,
-        showlegend=True,
-        height=420,
-    )
-    caption = "An upright line marks each limit, and a cross a step that did not pass."
-    return Chart("Latency against throughput", figure, caption=caption, half=False)
+            shapes.append(charts.upright(search.capacity_rps, charts.colour(index)))
+    values = [value for trace in traces for value in trace["y"]]
+    fastest = 1.05 * max(step.settings.rate or 0 for step in report.steps)
+    for goal in goals:
+        if goal.kind == "latency" and goal.percentile == percentile:
+            traces.append(charts.level(goal.text, goal.bound, fastest, "--bad"))
+            values.append(goal.bound)
+    name = percentile_name(percentile)
+    x = charts.axis("requests a second, as offered", range=[0, fastest])
+    y = charts.fitted_axis(f"{name} ms", values)
+    figure = charts.figure(traces, x, y, shapes=shapes, height=360)
+    caption = f"At {name}. An upright line marks each limit, and a cross a step that did not pass."
+    return Chart("Latency against throughput", figure, caption=caption)
 
 
-def _steps(report: CapacityReport, search: Search) -> Iterator[Block]:
-    steps = _steps_of(report, search)
-    header = ("step", "offered/s", "replies/s", "p50 ms", "p99 ms", "errors", "wrong", "s")
+def _missed(report: CapacityReport) -> Block:
+    is_one = len(report.searches) == 1
     rows: list[list[Cell]] = [
         [
-            *map(number, (order, step.settings.rate, step.achieved_rps)),
-            *map(number, (step.latency_ms.p50, step.latency_ms.p99, step.errors, step.wrong)),
-            f"{step.measured_s:.0f}",
-            toned(step.verdict, step.reason),
-            "" if step.verdict == "pass" else step.reason,
+            "" if is_one else search.label,
+            str(order),
+            number(step.settings.rate),
+            toned(step.verdict),
+            step.reason,
         ]
-        for order, step in sorted(enumerate(steps, 1), key=lambda pair: pair[1].settings.rate or 0)
+        for search in report.searches
+        for order, step in _by_rate(report, search)
+        if step.verdict != "pass"
+    ]
+    header = ("search", "step", "offered/s", "verdict", "why")
+    return TableBlock(
+        "Steps that did not pass", header, rows, most_rows=len(rows), shown=Shown.EVERYWHERE
+    )
+
+
+def _by_rate(report: CapacityReport, search: Search) -> list[tuple[int, LoadReport]]:
+    """Each step with its place in the order in which they ran."""
+    return sorted(
+        enumerate(report.steps_of(search), 1), key=lambda pair: pair[1].settings.rate or 0
+    )
+
+
+def _steps(report: CapacityReport, search: Search, percentiles: Sequence[float]) -> Iterator[Block]:
+    header = ("step", "offered/s", "verdict", "replies/s", *latency.header(percentiles))
+    rows: list[list[Cell]] = [
+        [
+            *map(number, (order, step.settings.rate)),
+            toned(step.verdict, step.reason),
+            number(step.achieved_rps),
+            *latency.cells(step, percentiles),
+            *map(number, (step.errors, step.wrong)),
+            f"{step.measured_s:.0f}",
+        ]
+        for order, step in _by_rate(report, search)
     ]
     yield TableBlock(
-        f"Steps of {search.label}", (*header, "verdict", "why"), rows, most_rows=len(rows)
+        f"Steps of {search.label}", (*header, "errors", "wrong", "s"), rows, most_rows=len(rows)
     )
-    if failed := [step for step in steps if step.verdict == "fail"]:
+    if failed := [step for step in report.steps_of(search) if step.verdict == "fail"]:
         yield from faults(failed[-1], f"In the last step of {search.label} that failed.")

@@ -7,16 +7,16 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from harness._util.text import counted
-from harness.report.layouts import charts
+from harness.report.layouts import latency
 from harness.report.layouts.blocks import (
     Block,
     Cell,
-    Chart,
     Entry,
     Layout,
     Matrix,
     MatrixCell,
     MatrixRow,
+    Reference,
     Shown,
     TableBlock,
     Tile,
@@ -116,7 +116,9 @@ def _problems(report: ConformanceReport) -> Block:
             details += report.details(first, _MOST_ROWS)
         elif first.request:
             details += [("sent", first.request)]
-        rows.append([toned(first.outcome), first.check, where, problem])
+        place = f"{first.target} {first.endpoint}"
+        link = Reference(first.check, check=first.check, place=place, case=first.case)
+        rows.append([toned(first.outcome), link, where, problem])
         entries.append(Entry(toned(first.outcome), f"{first.check} on {where}", details))
     header = ("outcome", "check", "where", "problem")
     return TableBlock(
@@ -174,20 +176,8 @@ def _side_by_side(report: ConformanceReport) -> Iterator[Block]:
         half=True,
     )
     if timed := {" ".join(place): own for place, own in figures.items() if "p99_ms" in own}:
-        names = [charts.label(name) for name in timed]
-        traces = [
-            charts.bars(
-                key,
-                [own.get(f"{key}_ms") for own in timed.values()],
-                names,
-                charts.colour(index),
-                orientation="h",
-            )
-            for index, key in enumerate(("p50", "p99"))
-        ]
-        down = {"type": "category", "autorange": "reversed", "ticksuffix": " "}
-        height = max(200, 70 + 28 * len(names))
-        yield Chart("Latency", charts.figure(traces, charts.axis("ms"), down, height=height))
+        spans = {name: (own.get("p50_ms", 0), own["p99_ms"]) for name, own in timed.items()}
+        yield latency.bars("Latency", ("p50", "p99"), spans)
 
 
 def _matrix(report: ConformanceReport) -> Iterator[Block]:

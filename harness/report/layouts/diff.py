@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted, numbered
-from harness.report.layouts import charts
-from harness.report.layouts.blocks import Block, Chart, Layout, Shown, TableBlock, Tile, number
-from harness.results.diff import DifferingRow, DiffReport, OutputDiff, share_shown, value_text
+from harness.report.layouts import similarity
+from harness.report.layouts.blocks import Bar, Bars, Block, Layout, Shown, TableBlock, Tile, number
+from harness.results.diff import DifferingRow, DiffReport, OutputDiff, share_shown
 
 
 def layout(report: DiffReport) -> Layout:
@@ -16,7 +16,7 @@ def layout(report: DiffReport) -> Layout:
         Tile("flipped labels", f"{report.flipped:,}", "bad" if report.flipped else ""),
     ]
     notes = [*filter(None, [report.stopped]), *report.notes]
-    blocks = [*_explanations(report), *_spread(report), *_vectors(report), *_rows(report)]
+    blocks = [*_explanations(report), *_spread(report), *similarity.blocks(report), *_rows(report)]
     rule = report.rule or f"rtol {report.rtol:g}, atol {report.atol:g}"
     rule += "".join(f"; {o.name!r} within {o.rule}" for o in report.outputs if o.rule not in rule)
     settings: dict[str, object] = {"data": report.data, "tolerance": rule}
@@ -49,16 +49,19 @@ def _explanations(report: DiffReport) -> Iterator[Block]:
 
 def _spread(report: DiffReport) -> Iterator[Block]:
     if bins := report.histogram:
-        names = [charts.label(f"< {one.high:g}") if one.high else "equal" for one in bins]
-        # A few bad rows among a million have no visible bar, so each stack says its count.
-        counts = {"text": [f"{one.rows:,}" for one in bins], "textposition": "outside"}
-        traces = [
-            charts.bars("within tolerance", names, [b.rows - b.differing for b in bins], "--good"),
-            charts.bars("differing", names, [b.differing for b in bins], "--bad", **counts),
+        bars = [
+            Bar(
+                f"< {one.high:g}" if one.high else "equal",
+                (one.rows - one.differing, one.differing),
+                f"{one.differing:,} of {one.rows:,}"
+                if 0 < one.differing < one.rows
+                else f"{one.rows:,}",
+            )
+            for one in bins
         ]
-        x = charts.axis("the largest absolute error of a row", type="category")
-        y = charts.axis("rows", range=[0, 1.15 * max(one.rows for one in bins)])
-        yield Chart("Spread of the error", charts.figure(traces, x, y, barmode="stack"), half=False)
+        series = {"within tolerance": "--good", "differing": "--bad"}
+        caption = "Rows, by their largest absolute error."
+        yield Bars("Spread of the error", series, bars, caption=caption)
     header = ("output", "differing", "largest", "mean", "RMS", "flipped", "OLD against itself")
     yield TableBlock(
         "Error by output", header, list(map(_output, report.outputs)), shown=Shown.EVERYWHERE
@@ -78,43 +81,6 @@ def _output(output: OutputDiff) -> list[str]:
     sizes = [number(error if is_numeric else None) for error in errors]
     flipped = "" if output.flipped is None else f"{output.flipped:,}"
     return [output.name, f"{output.differing:,}", *sizes, flipped, itself]
-
-
-def _vectors(report: DiffReport) -> Iterator[Block]:
-    wide = {output.name: output.similarity for output in report.outputs if output.similarity}
-    rows = [
-        [
-            name,
-            f"{found.lowest_cosine:.8g}",
-            f"{found.mean_cosine:.8g}",
-            *(f"{same:,} of {found.rows:,}" for same in (found.same_top_1, found.same_top_5)),
-        ]
-        for name, found in wide.items()
-    ]
-    header = ("output", "lowest cosine", "mean cosine", "same top 1", "same top 5")
-    yield TableBlock("Similarity of vectors", header, rows, shown=Shown.EVERYWHERE)
-    for name, found in wide.items():
-        if found.lowest_cosine < 1:
-            names = [charts.label(f"< {one.below:g}") for one in found.histogram]
-            counts = [one.rows for one in found.histogram]
-            texts = {"text": [f"{count:,}" for count in counts], "textposition": "outside"}
-            traces = [charts.bars("rows", names, counts, charts.colour(0), **texts)]
-            x = charts.axis("1 - cosine", type="category")
-            y = charts.axis("rows", range=[0, 1.15 * max(counts)])
-            yield Chart(f"Cosine distance in {name}", charts.figure(traces, x, y))
-    elements = [
-        [
-            f"{name}[{e.position}]",
-            f"{e.row:,}",
-            value_text(e.old),
-            value_text(e.new),
-            number(e.error),
-        ]
-        for name, found in wide.items()
-        for e in found.worst_elements
-    ]
-    header = ("element", "row", "OLD", "NEW", "error")
-    yield TableBlock("Elements that differ most", header, elements, most_rows=10, half=True)
 
 
 def _rows(report: DiffReport) -> Iterator[Block]:

@@ -180,6 +180,20 @@ def test_errors_in_the_warm_up_are_mentioned(judged):
     assert any("Errors in the warm-up" in note for note in layout(failed).notes)
 
 
+def test_a_fault_is_placed_when_it_came_and_not_when_it_was_due(judged):
+    cut_off = calls(3, 700, due=0.5, outcome=Outcome.UNANSWERED)
+    late = calls(1, 30_000, due=1.5, outcome=Outcome.WRONG)
+    report = judged([], worker(calls(9), cut_off, late), worker(cut_off, name="two"))
+    found = [(second.first_s, second.errors, second.wrong) for second in report.fault_seconds]
+    assert found == [(1.2, 6, 0), (31.5, 0, 1)]
+
+
+def test_any_percentile_that_an_objective_names_is_recorded(judged):
+    report = judged(["p97.5<1s"], worker(calls(970, 1), calls(10, 2), calls(20, 90)))
+    for spread in (report.latency_ms, report.service_ms, report.seconds[0].latency_ms):
+        assert (spread.at(97.5), spread.at(96)) == (2, None)
+
+
 def test_a_closed_loop_counts_the_part_of_each_slow_reply_that_it_measured():
     totals = Totals([])
     totals.add(worker(*(calls(6, 12_000, due=due) for due in (-1, 11, 23)), measured_s=30))

@@ -1,34 +1,7 @@
 "use strict";
 
-function drawCharts() {
-  const theme = getComputedStyle(document.documentElement);
-  const colour = (name) => theme.getPropertyValue(name).trim();
-  const themed = (key, value) => (key.endsWith("color") ? colour(value) : value);
-  const axis = {
-    gridcolor: colour("--line"),
-    zerolinecolor: colour("--line"),
-    automargin: true,
-    ticklabelstandoff: 4,
-    title: { standoff: 8 },
-  };
-  const layout = {
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("--quiet") },
-    margin: { l: 10, r: 14, t: 10, b: 10 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
-    hoverlabel: { bgcolor: colour("--card"), font: { color: colour("--text") }, namelength: -1 },
-    xaxis: axis,
-    yaxis: axis,
-  };
-  for (const chart of document.querySelectorAll(".chart")) {
-    const figure = JSON.parse(chart.dataset.figure, themed);
-    const config = { displayModeBar: false, responsive: true };
-    const { height = 290, ...own } = figure.layout;
-    chart.style.height = `${height}px`;
-    Plotly.react(chart, figure.data, { ...own, template: { layout } }, config);
-  }
-}
+const casesOf = (cell) => [...(cell.querySelector("template")?.content.querySelectorAll("details") ?? [])];
+const searchText = (matrix) => matrix.querySelector("[name=text]").value.trim().toLowerCase();
 
 function filter(matrix) {
   const wanted = (name) => matrix.querySelector(`[name=${name}]`).value;
@@ -44,16 +17,20 @@ function filter(matrix) {
     heading.colSpan = own.length;
   }
   const rows = [...matrix.querySelectorAll(".check")];
-  const text = wanted("text").trim().toLowerCase();
+  const text = searchText(matrix);
   for (const row of rows) {
-    const [name, ...cells] = row.cells;
+    const [, ...cells] = row.cells;
     cells.forEach((cell, index) => (cell.hidden = columns[index].hidden));
-    const outcomes = cells.flatMap((c) => (!c.hidden && c.dataset.outcomes?.split(" ")) || []);
+    const { check, rule, level } = row.dataset;
+    const shown = cells.filter((cell) => !cell.hidden);
+    const outcomes = shown.flatMap((cell) => cell.dataset.outcomes?.split(" ") ?? []);
+    // A case is spelled as in pytest and JUnit, so that a name copied from there is found.
+    const names = shown.flatMap(casesOf).map((one) => `${check}[${one.dataset.case}]`);
     row.hidden = !(
       outcomes.length &&
       allows("outcome", ...outcomes) &&
-      allows("level", row.dataset.level) &&
-      `${name.textContent} ${row.dataset.rule}`.toLowerCase().includes(text)
+      allows("level", level) &&
+      [rule, ...names].some((words) => words.toLowerCase().includes(text))
     );
   }
   for (const family of matrix.querySelectorAll("tbody")) {
@@ -66,17 +43,56 @@ function filter(matrix) {
 const dialog = document.querySelector("dialog");
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 
+/** Shows a cell's results, with the first case that `isWanted` unfolded, or else the worst. */
+function openCell(cell, isWanted) {
+  dialog.lastElementChild.replaceChildren(cell.querySelector("template").content.cloneNode(true));
+  const cases = [...dialog.querySelectorAll("details")];
+  const wanted = cases.find((one) => isWanted(one.dataset.case)) ?? cases[0];
+  wanted.open = true;
+  dialog.showModal();
+  if (wanted !== cases[0]) wanted.scrollIntoView({ block: "nearest" });
+}
+
+// The filters are kept in the history entry, since a browser would restore the menus alone.
+const controls = [...document.querySelectorAll(".filters [name]")];
+controls.forEach((control, index) => (control.value = history.state?.[index] ?? ""));
+
 for (const matrix of document.querySelectorAll(".matrix")) {
   filter(matrix);
-  matrix.addEventListener("input", () => filter(matrix));
+  matrix.addEventListener("input", () => {
+    filter(matrix);
+    history.replaceState(controls.map((control) => control.value), "");
+  });
   matrix.addEventListener("click", (event) => {
-    const panel = event.target.closest("td")?.querySelector("template");
-    if (panel) {
-      dialog.lastElementChild.replaceChildren(panel.content.cloneNode(true));
-      dialog.showModal();
-    }
+    const cell = event.target.closest("td[data-place]");
+    if (!cell) return;
+    const [check, text] = [cell.parentElement.dataset.check, searchText(matrix)];
+    openCell(cell, (name) => `${check}[${name}]`.toLowerCase().includes(text));
+  });
+  // What has the focus must lie clear of the header and the first column, which both stay put.
+  matrix.querySelector(".scroll").addEventListener("focusin", ({ target, currentTarget: box }) => {
+    const name = target.closest(".check")?.cells[0];
+    if (!name || !target.matches(":focus-visible")) return;
+    const top = box.querySelector("thead").offsetHeight;
+    box.style.scrollPadding = `${top + 4}px 4px 4px ${name.offsetWidth + 4}px`;
+    target.scrollIntoView({ block: "nearest", inline: "nearest" });
   });
 }
 
-drawCharts();
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
+for (const reference of document.querySelectorAll(".reference")) {
+  const { check, place, case: name } = reference.dataset;
+  reference.addEventListener("click", () => {
+    const cells = [...reference.closest(".blocks").querySelectorAll("td[data-place]")];
+    const isOwn = (c) => c.dataset.place === place && c.parentElement.dataset.check === check;
+    openCell(cells.find(isOwn), (other) => other === name);
+  });
+}
+
+// A phone shows no scroll bar, so a table that is too wide says so.
+for (const box of document.querySelectorAll(".scroll")) {
+  const sizes = new ResizeObserver(() => {
+    box.previousElementSibling.hidden = box.scrollWidth <= box.clientWidth + 1;
+  });
+  sizes.observe(box);
+  sizes.observe(box.firstElementChild);
+}
