@@ -104,11 +104,11 @@ def _one_at_a_time(
     words: list[str], protocol: str | None, url: str | None, model: str | None
 ) -> Generator["Target", None, None]:
     """So that an idle server takes nothing from the one being measured."""
-    from harness.reference import expand_folders, open_targets, server_names
+    from harness.reference import expand_folders, is_server, open_targets
 
     words = expand_folders(words)
     opening = partial(open_targets, url=url, model=model, endpoints=[protocol])
-    files = [word for word in words if word.partition(":")[0] not in server_names()]
+    files = [word for word in words if not is_server(word)]
     with opening(files) as loaded:  # a mistake in the last should not wait for the first
         for target in loaded:
             target.endpoint(protocol)

@@ -1,5 +1,6 @@
 """`harness conformance`."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,8 +20,9 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[TARGET]...",
-            help="Target files, folders of them, or reference servers. "
-            "Without one: ray_serve, seldon and mlserver. Unknown options go to pytest.",
+            help="Target files, folders of them, or reference servers as "
+            "SERVER[:VARIANT][@FOLDER]. Without one: ray_serve, seldon and mlserver. "
+            "Unknown options go to pytest.",
         ),
     ] = None,
     strict: Annotated[
@@ -55,7 +57,13 @@ def command(
 ) -> None:
     """Run the checks against model servers."""
     from harness.errors import HarnessError
-    from harness.reference import default_server_names, expand_folders, open_targets, server_names
+    from harness.reference import (
+        default_server_names,
+        expand_folders,
+        is_server,
+        open_targets,
+        server_names,
+    )
     from harness.report import Delivery
     from harness.results.conformance import Settings
     from harness.suite.runner.accept import run_accepting
@@ -67,7 +75,7 @@ def command(
     settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
     names = expand_folders(names) or default_server_names()
-    if accept and any(name.partition(":")[0] in server_names() for name in names):
+    if accept and any(map(is_server, names)):
         raise HarnessError("--accept edits your own target files; give no reference server")
     if accept and files:
         raise HarnessError("with --accept, list your checks under `check_files` in the target file")
@@ -86,7 +94,7 @@ def split_arguments(words: Sequence[str], servers: Sequence[str]) -> tuple[list[
     targets: list[str] = []
     rest: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
-        looks_like_target = word.partition(":")[0] in servers or word.lower().endswith(".toml")
+        looks_like_target = re.split("[:@]", word)[0] in servers or word.lower().endswith(".toml")
         looks_like_target = looks_like_target or _holds_targets(word)
         is_value = before in _PYTEST_OPTIONS_WITH_VALUES or (bool(rest) and not looks_like_target)
         (rest if word.startswith("-") or is_value else targets).append(word)

@@ -13,7 +13,7 @@ DataName = Annotated[
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N rows.")
 ]
-_SIDE = "A target file, a reference server or a recording."
+_SIDE = "A target file, a recording, or a reference server as SERVER[:VARIANT][@FOLDER]."
 _ENDPOINT = "endpoint or protocol. Its first, if unset."
 
 

@@ -14,7 +14,10 @@ from harness.load.plan import POOL_MB, option_seconds, option_share, parse_stage
 def command(
     targets: Annotated[
         list[str],
-        typer.Argument(metavar="TARGET...", help="Target files, or reference servers' names."),
+        typer.Argument(
+            metavar="TARGET...",
+            help="Target files, or reference servers as SERVER[:VARIANT][@FOLDER].",
+        ),
     ],
     rate: Annotated[
         float | None,

@@ -12,7 +12,8 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="[SERVER]...",
-            help="A reference server, or a variant as SERVER:VARIANT. "
+            help="A reference server, or a variant as SERVER:VARIANT. Add @FOLDER to host "
+            "the retrained taxi model in that folder; every command takes these forms. "
             "Without one: ray_serve, seldon and mlserver.",
             show_default=False,
         ),

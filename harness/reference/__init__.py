@@ -1,7 +1,7 @@
 """Builds, trains, starts and stops what is in servers/."""
 
 from harness.reference.builds import ensure_environment, ensure_model
-from harness.reference.folders import default_server_names, server_names, shipped
+from harness.reference.folders import default_server_names, is_server, server_names, shipped
 from harness.reference.server import Server
 from harness.reference.targets import expand_folders, open_targets, running
 
@@ -11,6 +11,7 @@ __all__ = [
     "ensure_environment",
     "ensure_model",
     "expand_folders",
+    "is_server",
     "open_targets",
     "running",
     "server_names",

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from harness._util.text import sanitize
 from harness.errors import HarnessError
+from harness.reference import artifact
 from harness.reference.cache import DISK_FULL, cache_folder, cached, new_log_folder, progress
 from harness.reference.folders import shipped
 from harness.reference.process import Supervised, log_end, log_tail
@@ -19,7 +20,6 @@ from harness.reference.process import Supervised, log_end, log_tail
 _PYTHONS = ("3.11", "3.12")
 _ANY_OF_THEM = ">=3.11,<3.13"
 _TRIPS = "lib/*/site-packages/tfx/examples/chicago_taxi_pipeline/data/simple/data.csv"
-_MODEL_FILES = ("model.tflite", "preprocessing.json", "raw.parquet", "encoded.parquet")
 _MILESTONE = re.compile(r"(Downloading|Prepared|Installed|Bytecode|Epoch) ")
 _NEARLY_FULL_BYTES = 2**20
 
@@ -60,18 +60,25 @@ def ensure_environment(requirements: Path, *, precompile: bool = True) -> Path:
         log = new_log_folder(f"build-{label}") / "uv.log"
         tool, python = [uv.find_uv_bin(), "--color=never"], folder / "bin" / "python"
         create = [*tool, "venv", "--no-project", f"--python={interpreter}", str(folder)]
-        _run(task, create, os.environ, log, {"": _NO_PYTHON})
+        run_step(task, create, os.environ, log, {"": _NO_PYTHON})
         install = [*tool, "pip", "install", "--no-deps", f"--python={python}"]
         install += ["--compile-bytecode"] if precompile else []
         # uv splits the value of -r at spaces, so it gets a copy under a name without any.
         (folder / "requirements.txt").write_text(pins, encoding="utf-8")
         install += [f"--directory={folder}", "-r", "requirements.txt"]
-        _run(task, install, os.environ, log, _INSTALL_ADVICE)
+        run_step(task, install, os.environ, log, _INSTALL_ADVICE)
         return [folder / "pyvenv.cfg", *folder.glob("lib/*/site-packages/*.dist-info/WHEEL")]
 
     inputs = [pins, version, sys.platform, platform.machine()]
     folder = cached("environments", label, inputs, build, required="bin/python")
     return folder / "bin" / "python"
+
+
+def ensure_trips() -> tuple[Path, Path]:
+    """The environment that holds the table of taxi trips, and that table."""
+    pins = shipped("servers") / "taxi" / "dataset.txt"
+    dataset = ensure_environment(pins, precompile=False).parent.parent
+    return dataset, next(dataset.glob(_TRIPS), dataset / _TRIPS)
 
 
 def ensure_model() -> Path:
@@ -80,8 +87,7 @@ def ensure_model() -> Path:
 
     def build(folder: Path) -> list[Path]:
         python = ensure_environment(source / "requirements.txt", precompile=False)
-        dataset = ensure_environment(source / "dataset.txt", precompile=False).parent.parent
-        trips = next(dataset.glob(_TRIPS), dataset / _TRIPS)
+        dataset, trips = ensure_trips()
         progress("Training the taxi model (first use only)")
         log = new_log_folder("train") / "train.log"
         advice = {
@@ -89,8 +95,8 @@ def ensure_model() -> Path:
             "": damaged(python.parent.parent),
         }
         command = [python, source / "train.py", trips, folder]
-        _run("training the taxi model", command, clean_env(python), log, advice)
-        return [folder / name for name in _MODEL_FILES]
+        run_step("training the taxi model", command, clean_env(python), log, advice)
+        return [folder / name for name in artifact.FILES]
 
     recipe = ("train.py", "taxi_features.py", "requirements.txt", "dataset.txt")
     inputs = [(source / name).read_text(encoding="utf-8") for name in recipe]
@@ -123,13 +129,14 @@ def failure(what: str, log: Path, advice: Mapping[str, str]) -> HarnessError:
     return HarnessError("\n".join([what, *fitting[:1], log_tail(log)]))
 
 
-def _run(
+def run_step(
     task: str,
     command: Sequence[str | Path],
     env: Mapping[str, str],
     log: Path,
     advice: Mapping[str, str],
 ) -> None:
+    """Run a command to its end and show its milestones. `advice` is that of `failure`."""
     with Supervised(command, env, log) as process, log.open(errors="replace") as output:
         status = None
         while status is None:

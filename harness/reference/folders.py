@@ -1,5 +1,6 @@
 """Where the folders that ship with the harness are."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -14,6 +15,13 @@ def shipped(folder: str) -> Path:
 
 def server_names() -> list[str]:
     return sorted(recipe.parent.name for recipe in shipped("servers").glob("*/server.toml"))
+
+
+def is_server(word: str) -> bool:
+    """Whether a word on a command line names a reference server: SERVER[:VARIANT][@FOLDER]."""
+    name, at, _ = word.partition("@")
+    # A file such as mlserver@staging.toml is the user's own.
+    return name.partition(":")[0] in server_names() and not (at and os.path.lexists(word))
 
 
 def default_server_names() -> list[str]:

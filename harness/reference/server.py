@@ -15,6 +15,7 @@ from harness._util.polling import wait_until
 from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.reference import ports
+from harness.reference.artifact import checked_artifact
 from harness.reference.builds import clean_env, damaged, ensure_environment, ensure_model, failure
 from harness.reference.cache import explaining_os_errors, new_log_folder, sha256
 from harness.reference.folders import server_names, shipped
@@ -29,13 +30,18 @@ _PORT_TAKEN = "Another program took one of its ports. Run it again to get other 
 
 
 class Server:
-    """`seldon`, or a variant such as `mlserver:batching`. It keeps its ports over restarts."""
+    """`seldon`, or a variant such as `mlserver:batching`. It keeps its ports over restarts.
+
+    With `@FOLDER` after either, it hosts the model in that folder in place of the default one.
+    """
 
     def __init__(self, name: str, *, probes: bool = False) -> None:
-        base, colon, variant = name.partition(":")
+        server, at, artifact = name.partition("@")
+        base, colon, variant = server.partition(":")
         if base not in (names := server_names()):
             raise HarnessError(f"there is no server {base!r}; choose from {', '.join(names)}")
         self.name = name
+        self._artifact = checked_artifact(artifact) if at else None
         self.folder = shipped("servers") / base
         self._recipe = read_recipe(self.folder, variant if colon else None, probes=probes)
         require_platform(f"the reference server {base}", self._recipe.platforms)
@@ -52,7 +58,7 @@ class Server:
             port: ports.reserve(reservations, udp=kind == "udp")
             for port, kind in self._recipe.harness_ports.items()
         }
-        self._logs = new_log_folder(name.replace(":", "-"))
+        self._logs = new_log_folder(server.replace(":", "-"))
         self.log = self._logs / f"{MAIN}.log"
         self.target_file = self._logs / "target.toml"
         """The path of its target file, which exists while the server runs."""
@@ -73,7 +79,8 @@ class Server:
 
     def build(self) -> tuple[Path, Path]:
         """Its Python and its model folder, made now if this is their first use."""
-        return ensure_environment(self.folder / "requirements.txt"), ensure_model()
+        python = ensure_environment(self.folder / "requirements.txt")
+        return python, self._artifact or ensure_model()
 
     def start(self, wait: bool = True) -> None:
         """Start it afresh, stopping whatever is left of an earlier start."""

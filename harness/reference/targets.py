@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from harness.errors import TargetError
 from harness.reference.cache import progress
-from harness.reference.folders import server_names, shipped
+from harness.reference.folders import is_server, server_names, shipped
 from harness.reference.recipe import read_variants
 from harness.reference.server import Server
 
@@ -21,10 +21,9 @@ def expand_folders(words: Sequence[str]) -> list[str]:
     """The words, with each folder replaced by its target files, and each file named once."""
     from harness.target.toml_file import files_in
 
-    known = server_names()
     expanded: dict[str | Path, str] = {}
     for word in words:
-        if word.partition(":")[0] in known:
+        if is_server(word):
             expanded[word] = word
             continue
         for file in map(str, files_in(Path(word))) if word and Path(word).is_dir() else [word]:
@@ -37,15 +36,16 @@ def with_variants(words: Sequence[str], checks: Sequence[str]) -> list[str]:
     # A pattern such as `v2.*/NAME` goes by the target's name, which a variant would change.
     asked = [pattern for pattern in checks if "/" not in pattern]
 
-    def chosen(server: str) -> str:
+    def chosen(word: str) -> str:
+        server, at, artifact = word.partition("@")
         for name, variant in read_variants(shipped("servers") / server).items():
             is_needed = any(pattern.startswith(tuple(variant.checks)) for pattern in asked)
-            if is_needed and f"{server}:{name}" not in words:
-                return f"{server}:{name}"
-        return server
+            if is_needed and (varied := f"{server}:{name}{at}{artifact}") not in words:
+                return varied
+        return word
 
-    known = server_names()
-    return [chosen(word) if word in known else word for word in words]
+    plain = [w for w in words if is_server(w) and w.partition("@")[0] in server_names()]
+    return [chosen(word) if word in plain else word for word in words]
 
 
 @contextlib.contextmanager
@@ -63,8 +63,7 @@ def open_targets(
     `url`, `model` and `endpoints` are those of `load_target`. `checks` are those of `--check`.
     """
     names_or_files = with_variants(names_or_files, checks)
-    known = server_names()
-    names = [word for word in names_or_files if word.partition(":")[0] in known]
+    names = [word for word in names_or_files if is_server(word)]
     if names and (url, model) != (None, None):
         raise TargetError(
             f"--url and --model override a target file, but {names[0]} is a reference server"
