@@ -15,12 +15,13 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 from taxi_features import ENCODED, RAW, TEXT, Columns, Preprocessing
 
 TRIPS_SHA256 = "cdaf0b5931442ef47693f408f25a37af710aca23fccb90a78f00930e89548805"
 SEED = 1113
+EPOCHS = 5
+BATCH_ROWS = 64
 
 
 def read_trips(path: Path) -> pd.DataFrame:
@@ -36,7 +37,14 @@ def columns_of(trips: pd.DataFrame) -> Columns:
     return {name: trips[name].to_numpy(object, na_value=None).tolist() for name in RAW}
 
 
-def fit(features: NDArray[np.float32], labels: NDArray[np.int64]) -> Any:
+def split(trips: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training rows and the held-out rows."""
+    training, held_out = train_test_split(trips, stratify=trips["label"], random_state=SEED)
+    return training, held_out
+
+
+def new_network() -> Any:
+    """The untrained network with its optimizer and loss. Every call gives the same weights."""
     keras.utils.set_random_seed(SEED)
     tf.config.experimental.enable_op_determinism()
     network = keras.Sequential(
@@ -47,19 +55,14 @@ def fit(features: NDArray[np.float32], labels: NDArray[np.int64]) -> Any:
         ]
     )
     network.compile(optimizer="adam", loss="binary_crossentropy")
-    network.fit(features, labels, epochs=5, batch_size=64, verbose=2)
     return network
 
 
-def main(trips_file: Path, folder: Path) -> None:
-    trips = read_trips(trips_file)
-    training, held_out = train_test_split(trips, stratify=trips["label"], random_state=SEED)
-    preprocessing = Preprocessing.fit(columns_of(training))
-    training_features, features = (
-        preprocessing.encode(columns_of(part)).astype(np.float32) for part in (training, held_out)
-    )
-    network = fit(training_features, training["label"].to_numpy())
-
+def export(
+    network: Any, preprocessing: Preprocessing, held_out: pd.DataFrame, folder: Path
+) -> None:
+    """Write the artifact that the servers host: the model, and its answers to the held-out rows."""
+    features = preprocessing.encode(columns_of(held_out)).astype(np.float32)
     (folder / "model.tflite").write_bytes(
         tf.lite.TFLiteConverter.from_keras_model(network).convert()
     )
@@ -68,6 +71,16 @@ def main(trips_file: Path, folder: Path) -> None:
     tables = {"raw": held_out[list(RAW)], "encoded": pd.DataFrame(features, columns=ENCODED)}
     for name, table in tables.items():
         table.assign(**answers).to_parquet(folder / f"{name}.parquet", index=False)
+
+
+def main(trips_file: Path, folder: Path) -> None:
+    training, held_out = split(read_trips(trips_file))
+    preprocessing = Preprocessing.fit(columns_of(training))
+    features = preprocessing.encode(columns_of(training)).astype(np.float32)
+    network = new_network()
+    labels = training["label"].to_numpy()
+    network.fit(features, labels, epochs=EPOCHS, batch_size=BATCH_ROWS, verbose=2)
+    export(network, preprocessing, held_out, folder)
 
 
 if __name__ == "__main__":
