@@ -140,6 +140,33 @@ def crowded_load(scale=1.0, stages=12, commands=9):
     return LoadReport(**keys)
 
 
+def stream_load():
+    """With an objective of each kind, and traces."""
+    keys = load().model_dump()
+    first_event, gap = (
+        {"count": count, "ms": _spread(ms / 4, ms), "curve": [(0, ms / 8), (50, ms / 4), (99, ms)]}
+        for count, ms in ((1000, 8), (9000, 2))
+    )
+    streams = {"events": 10_000, "events_per_s": 1000, "first_event": first_event, "gap": gap}
+    for part in (keys, *keys["seconds"]):
+        part["streams"] = streams
+    keys["objectives"] += [
+        keys["objectives"][0] | {"objective": text, "kind": kind, "percentile": p, "bound": bound}
+        for text, kind, p, bound in (
+            ("first_event.p90<9ms", "first_event", 90, 9),
+            ("gap.p95<3ms", "gap", 95, 3),
+            ("events>500/s", "events", 100, 500),
+        )
+    ]
+    slowest = [
+        {"trace_id": f"{n:032x}", "at_s": at_s, "service_ms": 40 - n, "row": n}
+        for n, at_s in enumerate((2.5, 7.25, -0.5), 1)
+    ]
+    counts = {"share": 0.1, "traced": 100, "traced_wrong": 1, "traced_failed": 0}
+    lists = {"slowest": slowest[:2], "wrong": slowest[2:], "failed": []}
+    return LoadReport(**keys | {"traces": counts | lists | {"propagation": "traceparent"}})
+
+
 def capacity(said="", name="alpha", rps=200.0, limit="server"):
     steps = [load("", name, 12, rps / 2), load(said, name, 400, rps * 2), load("", name, 30, rps)]
     search = {"target": name, "protocol": "v2-rest", "endpoint": "v2-rest", "batch": 1}

@@ -17,7 +17,10 @@ from harness.report.layouts.blocks import (
 )
 from harness.report.layouts.load import faults
 from harness.results.capacity import CapacityReport, Search
-from harness.results.load import LoadReport, percentile_name
+from harness.results.load import LoadReport
+
+_Columns = Sequence[tuple[str, float]]
+"""The kind of time and the percentile of each."""
 
 
 def layout(report: CapacityReport) -> Layout:
@@ -28,12 +31,13 @@ def layout(report: CapacityReport) -> Layout:
         if search.limit not in ("server", None)
     ]
     goals = [parse_objective(text) for text in report.settings.objectives]
-    percentiles = latency.percentiles_of(goals)
-    blocks = [_comparison(report, percentiles)]
+    judged = sorted({(g.kind, g.percentile) for g in goals if g.kind in latency.KINDS})
+    columns = sorted({("latency", 50), ("latency", 99), *judged})
+    blocks = [_comparison(report, columns)]
     if report.steps:
-        blocks += [_curves(report, goals, p) for p in latency.percentiles_of(goals, ()) or [99]]
+        blocks += [_curves(report, goals, *figure) for figure in judged or [("latency", 99)]]
     blocks.append(_missed(report))
-    blocks += [block for search in report.searches for block in _steps(report, search, percentiles)]
+    blocks += [block for search in report.searches for block in _steps(report, search, columns)]
     settings = dict(report.settings) | {"objectives": ", ".join(report.settings.objectives)}
     settings |= {search.target: search.server for search in report.searches}
     names = ", ".join(dict.fromkeys(search.target for search in report.searches))
@@ -49,20 +53,29 @@ def _rate(search: Search, unit: str = "") -> str:
     return number(search.capacity_rps) + unit + (" (unconfirmed)" if is_unconfirmed else "")
 
 
-def _comparison(report: CapacityReport, percentiles: Sequence[float]) -> Block:
+def _header(columns: _Columns) -> list[str]:
+    return [f"{latency.name_of(percentile, kind)} ms" for kind, percentile in columns]
+
+
+def _cells(step: LoadReport, columns: _Columns) -> list[str]:
+    return [number(latency.of(step, percentile, kind)) for kind, percentile in columns]
+
+
+def _comparison(report: CapacityReport, columns: _Columns) -> Block:
     header = (
         "search",
         "verdict",
         "req/s",
         "rows/s",
         "limit",
-        *latency.header(percentiles),
+        *_header(columns),
         "cores",
         "MB",
     )
     rows: list[list[Cell]] = []
     for search in report.searches:
-        spread, usage = search.latency_ms, search.server_usage
+        usage = search.server_usage
+        held = [s for s in report.steps_of(search) if s.settings.rate == search.capacity_rps]
         rows.append(
             [
                 search.label,
@@ -70,7 +83,7 @@ def _comparison(report: CapacityReport, percentiles: Sequence[float]) -> Block:
                 _rate(search),
                 number(search.capacity_rps * search.batch) if search.capacity_rps else "",
                 search.limit or "",
-                *(number(spread.at(p)) if spread else "" for p in percentiles),
+                *(_cells(held[-1], columns) if held else [""] * len(columns)),
                 *([f"{usage.cpu_cores:.2f}", number(usage.memory_mb)] if usage else ["", ""]),
             ]
         )
@@ -88,7 +101,9 @@ def _comparison(report: CapacityReport, percentiles: Sequence[float]) -> Block:
     )
 
 
-def _curves(report: CapacityReport, goals: Sequence[Objective], percentile: float) -> Block:
+def _curves(
+    report: CapacityReport, goals: Sequence[Objective], kind: str, percentile: float
+) -> Block:
     traces, shapes = [], []
     for index, search in enumerate(report.searches):
         steps = sorted(report.steps_of(search), key=lambda step: step.settings.rate or 0)
@@ -97,7 +112,7 @@ def _curves(report: CapacityReport, goals: Sequence[Objective], percentile: floa
             charts.line(
                 f"{search.label}: {_rate(search, '/s')}",
                 [step.settings.rate for step in steps],
-                [latency.of(step, percentile) for step in steps],
+                [latency.of(step, percentile, kind) for step in steps],
                 charts.colour(index),
                 marker={"size": 8, "symbol": symbols},
                 text=[charts.tooltip(f"{step.verdict}: {step.reason}") for step in steps],
@@ -109,15 +124,15 @@ def _curves(report: CapacityReport, goals: Sequence[Objective], percentile: floa
     values = [value for trace in traces for value in trace["y"]]
     fastest = 1.05 * max(step.settings.rate or 0 for step in report.steps)
     for goal in goals:
-        if goal.kind == "latency" and goal.percentile == percentile:
+        if (goal.kind, goal.percentile) == (kind, percentile):
             traces.append(charts.level(goal.text, goal.bound, fastest, "--bad"))
             values.append(goal.bound)
-    name = percentile_name(percentile)
+    name = latency.name_of(percentile, kind)
     x = charts.axis("requests a second, as offered", range=[0, fastest])
     y = charts.fitted_axis(f"{name} ms", values)
     figure = charts.figure(traces, x, y, shapes=shapes, height=360)
     caption = f"At {name}. An upright line marks each limit, and a cross a step that did not pass."
-    return Chart("Latency against throughput", figure, caption=caption)
+    return Chart(f"{latency.KINDS[kind]} against throughput", figure, caption=caption)
 
 
 def _missed(report: CapacityReport) -> Block:
@@ -147,14 +162,14 @@ def _by_rate(report: CapacityReport, search: Search) -> list[tuple[int, LoadRepo
     )
 
 
-def _steps(report: CapacityReport, search: Search, percentiles: Sequence[float]) -> Iterator[Block]:
-    header = ("step", "offered/s", "verdict", "replies/s", *latency.header(percentiles))
+def _steps(report: CapacityReport, search: Search, columns: _Columns) -> Iterator[Block]:
+    header = ("step", "offered/s", "verdict", "replies/s", *_header(columns))
     rows: list[list[Cell]] = [
         [
             *map(number, (order, step.settings.rate)),
             toned(step.verdict, step.reason),
             number(step.achieved_rps),
-            *latency.cells(step, percentiles),
+            *_cells(step, columns),
             *map(number, (step.errors, step.wrong)),
             f"{step.measured_s:.0f}",
         ]

@@ -239,7 +239,7 @@ def _datatypes(report: ConformanceReport) -> Iterator[Block]:
     columns: dict[tuple[str, str, str], None] = {}
     checks = {result.check for result in report.results if "fidelity" in result.measured}
     for result in report.results:
-        if result.check in checks:
+        if result.check in checks and "-" in result.case:
             datatype, _, encoding = result.case.partition("-")
             column = (result.target, result.endpoint, encoding)
             word = str(result.measured.get("fidelity", result.standing))

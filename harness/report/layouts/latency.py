@@ -1,4 +1,7 @@
-"""Latency as reports show it: at the usual percentiles, and at each one that an objective names."""
+"""Times as reports show them: at the usual percentiles, and at each that an objective names.
+
+A `kind` is that of an objective: the latency of a request, or one of the waits within a stream.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,33 +10,54 @@ from itertools import pairwise
 from harness.objectives import Objective
 from harness.report.layouts import charts
 from harness.report.layouts.blocks import Bar, Bars, Block, Chart, number
-from harness.results.load import LoadReport, ObjectiveResult, Second, StageResult, percentile_name
+from harness.results.load import (
+    LoadReport,
+    ObjectiveResult,
+    Second,
+    StageResult,
+    Timing,
+    percentile_name,
+)
 
 Timed = LoadReport | StageResult | Second
+KINDS = {"latency": "Latency", "first_event": "First event", "gap": "Gap between events"}
 _TICKS = (0, 50, 90, 99, 99.9, 99.99, 99.999, 99.9999)
 
 
 def percentiles_of(
-    goals: Iterable[Objective | ObjectiveResult], usual: Iterable[float] = (50, 99)
+    goals: Iterable[Objective | ObjectiveResult],
+    usual: Iterable[float] = (50, 99),
+    kind: str = "latency",
 ) -> list[float]:
-    return sorted({*usual, *(goal.percentile for goal in goals if goal.kind == "latency")})
+    return sorted({*usual, *(goal.percentile for goal in goals if goal.kind == kind)})
 
 
-def of(part: Timed, percentile: float) -> float | None:
-    return part.latency_ms.at(percentile) if part.requests else None
+def timing(part: Timed, kind: str) -> Timing:
+    if kind == "latency":
+        curve = part.curve if isinstance(part, LoadReport) else []
+        return Timing.model_construct(count=part.requests, ms=part.latency_ms, curve=curve)
+    return getattr(part.streams, kind) if part.streams else Timing()
 
 
-def header(percentiles: Sequence[float]) -> list[str]:
-    return [f"{percentile_name(percentile)} ms" for percentile in percentiles]
+def of(part: Timed, percentile: float, kind: str = "latency") -> float | None:
+    own = timing(part, kind)
+    return own.ms.at(percentile) if own.count else None
 
 
-def cells(part: Timed, percentiles: Sequence[float]) -> list[str]:
-    return [number(of(part, percentile)) for percentile in percentiles]
+def name_of(percentile: float, kind: str = "latency") -> str:
+    """As an objective spells it."""
+    return ("" if kind == "latency" else f"{kind}.") + percentile_name(percentile)
 
 
-def bars(
-    title: str, names: Sequence[str], spans: Mapping[str, Sequence[float]], caption: str = ""
-) -> Block:
+def header(percentiles: Sequence[float], kind: str = "latency") -> list[str]:
+    return [f"{name_of(percentile, kind)} ms" for percentile in percentiles]
+
+
+def cells(part: Timed, percentiles: Sequence[float], kind: str = "latency") -> list[str]:
+    return [number(of(part, percentile, kind)) for percentile in percentiles]
+
+
+def bars(title: str, names: Sequence[str], spans: Mapping[str, Sequence[float]]) -> Block:
     """For each label, its rising milliseconds as one bar, whose parts end at them."""
     rows = [
         Bar(
@@ -44,21 +68,24 @@ def bars(
         for label, ends in spans.items()
     ]
     series = {name: charts.colour(index) for index, name in enumerate(names)}
-    return Bars(title, series, rows, caption=caption)
+    return Bars(title, series, rows)
 
 
 def tail(report: LoadReport) -> Iterator[Block]:
-    if not report.curve:
-        return
+    yield from (_tail(report, kind) for kind in KINDS if timing(report, kind).curve)
+
+
+def _tail(report: LoadReport, kind: str) -> Block:
+    own = timing(report, kind)
 
     def depth(percentile: float) -> float:
-        """The number of nines: 2 for p99. The maximum of N requests is drawn at 1 - 1/N."""
-        return -math.log10(max(1 - percentile / 100, 1 / max(report.requests, 2)))
+        """The number of nines: 2 for p99. The maximum of N samples is drawn at 1 - 1/N."""
+        return -math.log10(max(1 - percentile / 100, 1 / max(own.count, 2)))
 
-    percentiles, latencies = zip(*report.curve, strict=True)
+    percentiles, latencies = zip(*own.curve, strict=True)
     traces = [
         charts.line(
-            "latency",
+            KINDS[kind].lower(),
             [depth(percentile) for percentile in percentiles],
             latencies,
             charts.colour(0),
@@ -67,7 +94,7 @@ def tail(report: LoadReport) -> Iterator[Block]:
             hovertemplate="%{text}: %{y:.3~r} ms<extra></extra>",
         )
     ]
-    goals = [objective for objective in report.objectives if objective.kind == "latency"]
+    goals = [objective for objective in report.objectives if objective.kind == kind]
     traces += [
         charts.line(
             goal.objective,
@@ -84,9 +111,11 @@ def tail(report: LoadReport) -> Iterator[Block]:
         "tickvals": [-math.log10(1 - tick / 100) for tick in _TICKS],
         "ticktext": [f"p{tick}" for tick in _TICKS],
     }
-    sizes = [report.latency_ms.p50, report.latency_ms.max, *(goal.bound for goal in goals)]
+    sizes = [own.ms.p50, own.ms.max, *(goal.bound for goal in goals)]
     figure = charts.figure(
         traces, charts.axis("percentile", **ticks), charts.fitted_axis("ms", sizes)
     )
-    caption = "From the scheduled send. Each step is a further nine."
-    yield Chart("Latency by percentile", figure, caption=caption)
+    caption = (
+        "" if kind == "gap" else "From the scheduled send. "
+    ) + "Each step is a further nine."
+    return Chart(f"{KINDS[kind]} by percentile", figure, caption=caption)

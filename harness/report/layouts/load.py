@@ -44,7 +44,7 @@ def layout(report: LoadReport) -> Layout:
         Tile("verified", f"{report.verified:,}"),
     ]
     blocks = [*_findings(report), *latency.tail(report), *timeline.over_time(report)]
-    blocks += [*_health(report), *connections.blocks(report)]
+    blocks += [*load_traces.chart(report), *_health(report), *connections.blocks(report)]
     settings = {"server": report.server, "protocol": report.protocol} | dict(report.settings)
     title = f"Load on {report.target} {report.endpoint}"
     return Layout(title, _workload(report), tiles, list(_notes(report)), blocks, settings)

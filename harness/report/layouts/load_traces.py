@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from harness._util.text import counted
+from harness.report.layouts import charts, timeline
 from harness.report.layouts.blocks import Block, Shown, TableBlock, number
 from harness.results.load import LoadReport, TracedRequest
 
@@ -36,6 +37,35 @@ def blocks(report: LoadReport) -> Iterator[Block]:
     ):
         is_cut = count > len(listed)
         yield _table(f"{title} ({len(listed)} of {count:,})" if is_cut else title, listed)
+
+
+def chart(report: LoadReport) -> Iterator[Block]:
+    """Where the listed traces lie in the run, to choose the one from a stage or a rollout."""
+    if not (traces := report.traces):
+        return
+    kinds = (
+        ("slowest", traces.slowest, charts.colour(0)),
+        ("wrong", traces.wrong, "--odd"),
+        ("failed", traces.failed, "--bad"),
+    )
+    points = [
+        charts.line(
+            name,
+            [one.at_s for one in measured],
+            [one.service_ms for one in measured],
+            colour,
+            mode="markers",
+            marker={"symbol": "diamond", "size": 9},
+            text=[charts.label(one.trace_id) for one in measured],
+            hovertemplate="%{text}<extra></extra>",
+        )
+        for name, listed, colour in kinds
+        if (measured := [one for one in listed if one.at_s >= 0])
+    ]
+    if points:
+        y = charts.fitted_axis("service ms", (ms for kind in points for ms in kind["y"]))
+        caption = "Each when it was due, without those of the warm-up. Point at one for its id."
+        yield timeline.chart(report, "The listed traces over time", caption, y, points)
 
 
 def _table(title: str, listed: list[TracedRequest], caption: str = "") -> Block:

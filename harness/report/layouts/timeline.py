@@ -7,7 +7,7 @@ from harness._util.text import counted
 from harness.report.layouts import charts, latency
 from harness.report.layouts.blocks import Block, Cell, Chart, Shown, TableBlock, Toned, number
 from harness.report.layouts.charts import Piece
-from harness.results.load import CommandRun, FaultSecond, LoadReport, percentile_name
+from harness.results.load import CommandRun, FaultSecond, LoadReport, Second, percentile_name
 
 _SECONDS_AROUND_COMMAND = 3
 _NEARLY_A_SECOND = 0.95
@@ -16,7 +16,7 @@ _NEARLY_A_SECOND = 0.95
 def over_time(report: LoadReport) -> Iterator[Block]:
     if not report.seconds:
         return
-    yield _latency(report)
+    yield from (_times(report, k) for k in latency.KINDS if latency.timing(report, k).count)
     # A last second that was cut short would read as a drop in the rate.
     whole = report.seconds[: max(1, int(report.measured_s + 1 - _NEARLY_A_SECOND))]
     rates = [
@@ -25,6 +25,8 @@ def over_time(report: LoadReport) -> Iterator[Block]:
     ]
     caption = "A gap between the lines is a queue."
     yield chart(report, "Rate over time", caption, charts.axis("requests a second"), rates)
+    if report.streams:
+        yield _events(report, whole)
     yield _faults(report)
     usages = [second.server_usage for second in report.seconds]
     if any(usages):
@@ -42,7 +44,7 @@ def chart(
     report: LoadReport, title: str, caption: str, y: Piece, traces: Sequence[Piece], end: int = 0
 ) -> Chart:
     """Traces over the run's seconds, or up to a later `end`, with what happened in them."""
-    end = max(end, len(report.seconds))
+    end = max(end, len(report.seconds), 1)
     shapes, headings = [], []
     for index, stage in enumerate(report.stages, 1):
         start, stop = stage.start_s, min(stage.start_s + stage.duration_s, end)
@@ -64,12 +66,12 @@ def chart(
     return Chart(title, figure, caption=caption)
 
 
-def _latency(report: LoadReport) -> Chart:
+def _times(report: LoadReport, kind: str) -> Chart:
     traces = []
-    goals = [goal for goal in report.objectives if goal.kind == "latency"]
-    for index, percentile in enumerate(latency.percentiles_of(goals, (50, 99, 100))):
+    goals = [goal for goal in report.objectives if goal.kind == kind]
+    for index, percentile in enumerate(latency.percentiles_of(goals, (50, 99, 100), kind)):
         colour = charts.colour(5 if percentile == 100 else index % 5)
-        values = [latency.of(second, percentile) for second in report.seconds]
+        values = [latency.of(second, percentile, kind) for second in report.seconds]
         traces.append(charts.steps(percentile_name(percentile), values, colour))
         traces += [
             charts.level(goal.objective, goal.bound, len(values), colour)
@@ -77,7 +79,20 @@ def _latency(report: LoadReport) -> Chart:
             if goal.percentile == percentile
         ]
     y = charts.fitted_axis("ms", (value for trace in traces for value in trace["y"]))
-    return chart(report, "Latency over time", "Of the requests due in each second.", y, traces)
+    caption = f"Of the {'streams' if report.streams else 'requests'} due in each second."
+    return chart(report, f"{latency.KINDS[kind]} over time", caption, y, traces)
+
+
+def _events(report: LoadReport, seconds: Sequence[Second]) -> Chart:
+    rates = [second.streams.events_per_s if second.streams else None for second in seconds]
+    traces = [charts.steps("events", rates, charts.colour(2))]
+    traces += [
+        charts.level(goal.objective, goal.bound, len(seconds), "--bad")
+        for goal in report.objectives
+        if goal.kind == "events"
+    ]
+    y = charts.axis("events a second")
+    return chart(report, "Events over time", "As they came, from all streams.", y, traces)
 
 
 def _fault_seconds(report: LoadReport) -> list[FaultSecond]:

@@ -10,7 +10,15 @@ from harness.report.layouts.blocks import number
 from harness.report.redaction import without_rows
 from harness.results.diff import Similarity
 from harness.results.load import FaultSecond
-from tests.support.reports import capacity, crowded_load, diff, load
+from tests.support.reports import (
+    capacity,
+    conformance,
+    crowded_load,
+    diff,
+    load,
+    result,
+    stream_load,
+)
 from tests.unit.report.test_terminal import printed
 
 FAULTS = "Errors and wrong answers over time"
@@ -82,6 +90,20 @@ def test_the_server_is_drawn_as_not_ready_from_when_it_said_so():
     assert [(s["x0"], s["x1"]) for s in shapes if s.get("name") == "not ready"] == [(4.8, 6)]
 
 
+def test_each_wait_of_a_stream_has_its_charts_with_its_own_objectives():
+    report = stream_load()
+    assert list(traces(report, "Latency over time")) == ["p50", "p99", "p99<50ms", "max"]
+    assert traces(report, "First event over time")["p90"]["y"][0] == 4
+    assert traces(report, "Gap between events by percentile")["gap.p95<3ms"]["y"] == [3]
+    events = traces(report, "Events over time")
+    assert (events["events"]["y"][0], events["events>500/s"]["y"][0]) == (1000, 500)
+
+
+def test_traces_are_drawn_when_they_were_due():
+    drawn = traces(stream_load(), "The listed traces over time")
+    assert {name: points["x"] for name, points in drawn.items()} == {"slowest": [2.5, 7.25]}
+
+
 def test_the_bars_of_connections_say_that_they_are_not_all():
     drawn = block(crowded_load(), "Requests by connection")
     assert (drawn.bars[0].values, drawn.bars[0].text) == ((10, 240, 0, 0), "250 (240 slow)")
@@ -97,6 +119,14 @@ def test_cosines_are_labelled_as_min_cosine_is_written():
     )
     labels = [bar.label for bar in block(report, "Cosine in score").bars]
     assert labels == ["> 0.99999999", "> 0.99", "> 0", "≤ 0"]
+
+
+def test_the_grid_of_datatypes_leaves_out_a_case_that_names_none():
+    report = conformance()
+    report.results.append(
+        result("v2.datatypes.non_text", case="raw", measured={"fidelity": "exact"})
+    )
+    assert column(report, "Datatypes", "datatype") == ["INT8", "UINT64"]
 
 
 def test_a_huge_number_stays_short():
