@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import Baseline, ReportFolder, WithoutRows
+from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
 
 DataName = Annotated[
     str | None, typer.Option("--data", metavar="NAME", help="Which [[data]]. The first, if unset.")
@@ -53,6 +53,7 @@ def command(
     ] = None,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
+    margin: Margin = None,
     without_rows: WithoutRows = False,
 ) -> None:
     """Send the same rows to two servers and compare their answers."""
@@ -62,7 +63,7 @@ def command(
     from harness.report import Delivery
     from harness.report.progress import progress_bar
 
-    delivery = Delivery(report_folder, baseline, None, without_rows, kind="diff")
+    delivery = Delivery(report_folder, baseline, margin, without_rows, kind="diff")
     served = [word for word in (old, new) if not is_parquet(Path(word))]
     with open_targets(served) as targets, progress_bar("Comparing") as progress:
         by_word = dict(zip(served, targets, strict=True))

@@ -13,7 +13,11 @@ ReportFolder = Annotated[
 ]
 Baseline = Annotated[
     Path | None,
-    typer.Option("--baseline", metavar="FILE", help="Show what changed since this report.json."),
+    typer.Option(
+        "--baseline",
+        metavar="FILE",
+        help="Show what changed since this report.json. Add --margin to fail on a regression.",
+    ),
 ]
 Margin = Annotated[
     float | None,
@@ -21,7 +25,8 @@ Margin = Annotated[
         "--margin",
         metavar="PERCENT",
         min=0,
-        help="Fail past this shift from the baseline.",
+        help="Let --baseline decide the verdict: fail if a check got worse, or if a figure such as "
+        "p99 is worse by more than this percentage and by more than noise.",
     ),
 ]
 WithoutRows = Annotated[

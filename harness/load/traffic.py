@@ -161,6 +161,7 @@ def _rest_of_pools(streams: Sequence[Stream]) -> Iterator[tuple[int, object]]:
 def _joined(streams: Sequence[Stream], reports: Sequence[LoadReport]) -> Report:
     for stream, report in zip(streams, reports, strict=True):
         stream.usage.fill_in(report.seconds)
+        report.mix = {r.target: r.settings.rate or 0 for r in reports if r is not report}
     if len(reports) == 1:
         return reports[0]
     # A worker can measure only its whole process, which serves every target.

@@ -1,36 +1,24 @@
-"""What changed since an earlier run."""
+"""What changed since an earlier run, and whether that fails this one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import TypeVar
 
 from harness._util.text import counted
+from harness.report.experiments import Experiment, Figure, experiments
 from harness.results.base import Changes, Report, Shift, Verdict
-from harness.results.capacity import CapacityReport
-from harness.results.conformance import ConformanceReport, Result
-from harness.results.load import LoadReport
-from harness.results.merged import members
+from harness.results.identity import Conditions, in_words, path_endings, short_names
+from harness.results.merged import MergedReport, members
 
 R = TypeVar("R", bound=Report)
-_BROKEN = ("fail", "failed", "warned", "error")
 _HELD = ("pass", "passed")
-_NOT_RUN = (None, "unsupported", "not run")
-# With fewer, a percentile rests on under five requests, and its shift is mostly chance.
-_FEWEST_REPLIES = {"p50": 10, "p99": 500}
-
-
-@dataclass(frozen=True)
-class _Figure:
-    value: float
-    unit: str
-    conditions: str = ""
-    """What must be the same for two runs' figures to be comparable."""
-    is_sound: bool = True
-    """False where chance or the harness, rather than the server, may have set it."""
+_SEVERITY = {"pass": 0, "passed": 0, "warned": 1, "known": 1, "fail": 2, "failed": 2}
+"""The outcomes that judge the server. The others say that it was not judged."""
 
 
 def against(report: R, earlier: Report, margin_percent: float | None) -> R:
-    """The report with its changes. Only a shift past the margin can make it fail."""
+    """The report with its changes. They affect the verdict only if there is a margin."""
     own = report.baseline
     changes = Changes(
         since=earlier.environment.finished,
@@ -38,148 +26,236 @@ def against(report: R, earlier: Report, margin_percent: float | None) -> R:
         own_verdict=own.own_verdict if own else report.verdict,
         own_reason=own.own_reason if own else report.reason,
     )
-    # Two runs on one target each are compared whatever it is called, as staging with production.
-    ours, theirs = _targets(report), _targets(earlier)
-    alias = ours[0] if len(ours) == len(theirs) == 1 else None
-    _compare_outcomes(changes, dict(_outcomes(earlier, alias)), dict(_outcomes(report, alias)))
-    _compare_figures(changes, dict(_figures(earlier, alias)), dict(_figures(report, alias)))
+    comparison = _Comparison(changes, is_merged=isinstance(report, MergedReport))
+    comparison.compare(list(experiments(earlier)), list(experiments(report)))
     if _hardware(report) != _hardware(earlier):
         changes.notes.append("the baseline was measured from other hardware")
-    verdict, reason = _judge(changes)
+    verdict, reason = comparison.judge()
     return report.model_copy(update={"baseline": changes, "verdict": verdict, "reason": reason})
 
 
-def _judge(changes: Changes) -> tuple[Verdict, str]:
-    past = [shift for shift in changes.shifts if shift.past_margin]
-    if changes.own_verdict is Verdict.FAIL or changes.margin_percent is None:
-        return changes.own_verdict, changes.own_reason
-    if past:
-        worst = max(past, key=lambda shift: shift.worse_percent)
-        more = f", and {counted(len(past) - 1, 'other figure')}" if past[1:] else ""
-        return Verdict.FAIL, (
-            f"{worst.name} is {worst.worse_percent:.1f}% worse than the baseline, "
-            f"past the margin of {changes.margin_percent:g}%{more}"
-        )
-    if changes.own_verdict is Verdict.PASS and not changes.shifts:
-        return Verdict.ERROR, "--margin judged nothing: no figure is comparable with the baseline"
-    return changes.own_verdict, changes.own_reason
+class _Comparison:
+    def __init__(self, changes: Changes, *, is_merged: bool) -> None:
+        self._changes, self._is_merged = changes, is_merged
+        self._regressions: list[str] = []
+        """The new failures that the baseline judged too, and judged better."""
+        self._lost: list[str] = []
+        """The checks and experiments that only the baseline judged."""
+        self._has_judged_a_figure = False
 
+    def compare(self, before: list[Experiment], after: list[Experiment]) -> None:
+        changes = self._changes
+        self._follow_renamed_target(before, after)
+        used: set[int] = set()
+        for now in after:
+            partners = [was for was in before if _is_same(was, now)]
+            if was := _partner(now, partners):
+                used.add(id(was))
+                self._compare_outcomes(was, now, self._place(now, after))
+                self._compare_figures(was, now, self._place(now, after))
+                continue
+            used.update(map(id, partners))
+            why = _why_no_partner(now, partners, before)
+            changes.not_compared.append(f"{_title(now, after)}: {why}")
+            # With one run each, a new wrong answer is worth listing even under another load.
+            if len(before) == len(after) == 1 and _has_same_subject(before[0], now):
+                used.add(id(before[0]))
+                self._compare_outcomes(before[0], now, self._place(now, after))
+        for was in before:
+            if id(was) not in used:
+                self._lost.append(line := f"{_title(was, before)}: only the baseline has it")
+                changes.no_longer_run.append(line)
+        if not after:
+            changes.not_compared.append("this run has no results")
 
-def _compare_outcomes(changes: Changes, before: dict[str, str], after: dict[str, str]) -> None:
-    for name in after | before:
-        was, now = before.get(name), after.get(name)
-        if now in _BROKEN and now != was and (was, now) != ("failed", "warned"):
-            changes.new_failures.append(f"{name}: {was or 'not run'}, now {now}")
-        elif now in _HELD and was in (*_BROKEN, "known"):
-            changes.fixed.append(f"{name}: {was}, now {now}")
-        elif now in _NOT_RUN and was not in _NOT_RUN:
-            changes.no_longer_run.append(f"{name}: was {was}")
-
-
-def _compare_figures(
-    changes: Changes, before: dict[str, _Figure], after: dict[str, _Figure]
-) -> None:
-    notes, unsound = [], []
-    for name, now in after.items():
-        was = before.get(name)
-        if was is None or not was.value:
-            continue
-        if was.conditions != now.conditions:
-            notes.append(f"not compared: the baseline had {was.conditions}, not {now.conditions}")
-        elif not (now.is_sound and was.is_sound):
-            unsound.append(name)
-        else:
-            rise = round(100 * (now.value / was.value - 1), 6)
-            worse, margin = rise if now.unit == "ms" else -rise, changes.margin_percent
-            shift = Shift(
-                name=name, unit=now.unit, before=was.value, after=now.value, worse_percent=worse
+    def _follow_renamed_target(self, before: list[Experiment], after: list[Experiment]) -> None:
+        """Two runs on one target each are compared whatever its name, such as a staging copy."""
+        for is_diff in (False, True):
+            old, new = (
+                [e for e in run if (e.kind == "diff") == is_diff] for run in (before, after)
             )
-            shift.past_margin = margin is not None and worse > margin
-            changes.shifts.append(shift)
-    if unsound:
-        why = "too few replies, or a limit other than the server"
-        notes.append(f"not compared, for {why}: {'; '.join(unsound)}")
-    changes.notes += dict.fromkeys(notes)
+            old_names, new_names = ({e.target for e in run} for run in (old, new))
+            if len(old_names) == len(new_names) == 1 and old_names != new_names:
+                self._changes.notes.append(f"{new[0].target} is compared with {old[0].target}")
+                for experiment in old:
+                    experiment.target = new[0].target
+
+    def _place(self, experiment: Experiment, run: Sequence[Experiment]) -> str:
+        return _place(experiment, run, in_full=self._is_merged or experiment.kind == "capacity")
+
+    def _compare_outcomes(self, before: Experiment, after: Experiment, place: str) -> None:
+        changes, listed = self._changes, len(self._changes.new_failures)
+        for key in after.outcomes | before.outcomes:
+            was, now = before.outcomes.get(key), after.outcomes.get(key)
+            # An objective is the user's to change, and the figures are compared without it.
+            self._compare_outcome(_name(key, place), was, now, is_owed=after.kind == "conformance")
+        if after.verdict and len(changes.new_failures) == listed:
+            name = _name((f"the {after.kind}", ""), place)
+            self._compare_outcome(name, before.verdict, after.verdict, is_owed=False)
+
+    def _compare_outcome(
+        self, name: str, was: str | None, now: str | None, *, is_owed: bool
+    ) -> None:
+        changes, line = self._changes, f"{name}: {was or 'not run'}, now {now or 'not run'}"
+        if was == now:
+            return
+        if was in _SEVERITY and now in _SEVERITY:
+            if _SEVERITY[now] > _SEVERITY[was]:
+                changes.new_failures.append(line)
+                self._regressions.append(line)
+            elif now in _HELD:
+                changes.fixed.append(line)
+        elif now in ("fail", "failed", "warned", "error"):
+            changes.new_failures.append(line)
+        elif now in _HELD and was == "error":
+            changes.fixed.append(line)
+        elif was in _SEVERITY:
+            is_gone = now in (None, "unsupported", "not run")
+            changes.no_longer_run.append(line := f"{name}: was {was}" if is_gone else line)
+            self._lost += [line] if is_owed else []
+
+    def _compare_figures(self, before: Experiment, after: Experiment, place: str) -> None:
+        changes, left_out = self._changes, defaultdict(list)
+        for key, now in after.figures.items():
+            was = before.figures.get(key)
+            why = _why_not_comparable(was, now)
+            if was and not why:
+                self._has_judged_a_figure = True
+                if was.value or now.value or now.is_essential:
+                    changes.shifts.append(self._shift(_name(key, place), was, now))
+            elif now.is_essential:
+                changes.not_compared.append(f"{_name(key, place)}: {why}")
+            else:
+                left_out[why].append(" ".join(filter(None, key)))
+        for why, names in left_out.items():
+            changes.notes.append(f"not compared on {place}, since {why}: {', '.join(names)}")
+
+    def _shift(self, name: str, was: Figure, now: Figure) -> Shift:
+        rise = round(100 * (now.value / was.value - 1), 6) if was.value else 100.0 * bool(now.value)
+        worse, margin = -rise if now.more_is_better else rise, self._changes.margin_percent
+        is_clear = now.low > was.high or now.high < was.low
+        is_large = margin is not None and worse > 0 and (worse > margin or not was.value)
+        return Shift(
+            name=name,
+            unit=now.unit,
+            before=was.value,
+            after=now.value,
+            worse_percent=worse,
+            within_noise=bool(worse) and not is_clear,
+            past_margin=is_large and is_clear,
+        )
+
+    def judge(self) -> tuple[Verdict, str]:
+        changes = self._changes
+        verdict, reason, margin = changes.own_verdict, changes.own_reason, changes.margin_percent
+        gaps = changes.not_compared + self._lost
+        if verdict is Verdict.FAIL:
+            return verdict, reason
+        if margin is None:
+            if changes.new_failures or changes.worse or gaps:
+                reason += f"; since the baseline, {changes.tally}, which only --margin judges"
+            return verdict, reason
+        if past := changes.worse:
+            worst = max(past, key=lambda shift: (not shift.before, shift.worse_percent))
+            how = f"is {worst.worse_percent:,.1f}% worse than" if worst.before else "rose from 0 in"
+            more = f", and {counted(len(past) - 1, 'other figure')}" if past[1:] else ""
+            past_margin = f"past the margin of {margin:g}%{more}"
+            return Verdict.FAIL, f"{worst.name} {how} the baseline, {past_margin}"
+        if self._regressions:
+            return Verdict.FAIL, f"worse than the baseline: {_first(self._regressions)}"
+        if verdict is not Verdict.PASS:
+            return verdict, reason
+        if not self._has_judged_a_figure:
+            why = _first(gaps) if gaps else "neither run measured one, such as latency"
+            return Verdict.ERROR, f"--margin found no figure to compare with the baseline: {why}"
+        if gaps:
+            return Verdict.INCONCLUSIVE, (
+                f"only part of the run could be compared with the baseline: {_first(gaps)}; "
+                "if that change is intended, make a new baseline"
+            )
+        return verdict, reason
 
 
-def _targets(report: Report) -> list[str]:
-    match report:
-        case ConformanceReport():
-            return [target.name for target in report.targets]
-        case LoadReport():
-            return [report.target]
-        case CapacityReport():
-            return list({search.target for search in report.searches})
-    return []
+def _first(lines: Sequence[str]) -> str:
+    return lines[0] + (f" (and {len(lines) - 1:,} more)" if lines[1:] else "")
 
 
-def _name(*words: str) -> str:
-    return " ".join(filter(None, words))
+def _differences(was: Conditions, now: Conditions) -> str:
+    """In words. What only one of the runs recorded is no difference."""
+    keys = [key for key in now if was.get(key, now[key]) != now[key]]
+    old, new = (", ".join(c[key] or f"the default {key}" for key in keys) for c in (was, now))
+    return f"the baseline had {old}, not {new}" if keys else ""
 
 
-def _outcomes(whole: Report, alias: str | None) -> Iterator[tuple[str, str]]:
-    for report in members(whole):
-        match report:
-            case ConformanceReport():
-                for r in report.results:
-                    yield _name(r.check, "on", alias or r.target, r.endpoint, r.case), r.standing
-            case LoadReport():
-                place = _load_name(whole, report, alias)
-                is_wrong = report.wrong or report.wrong_in_warmup
-                yield f"right answers on {place}", "fail" if is_wrong else "pass"
-                if not any(objective.kind == "errors" for objective in report.objectives):
-                    yield f"no errors on {place}", "fail" if report.errors else "pass"
-                for objective in report.objectives:
-                    yield f"{objective.objective} on {place}", objective.verdict
-            case CapacityReport():
-                for s in report.searches:
-                    yield f"{alias or s.target} {s.endpoint}, batch {s.batch}", s.verdict
-            case _:
-                own = report.baseline.own_verdict if report.baseline else report.verdict
-                yield report.findings()[0].group, own
+def _is_same(one: Experiment, other: Experiment) -> bool:
+    return _has_same_subject(one, other) and not _differences(one.conditions, other.conditions)
 
 
-def _figures(whole: Report, alias: str | None) -> Iterator[tuple[str, _Figure]]:
-    for report in members(whole):
-        match report:
-            case ConformanceReport():
-                for r in report.results:
-                    yield from _latencies(r, _name(alias or r.target, r.endpoint, r.case))
-            case LoadReport():
-                for key, fewest in _FEWEST_REPLIES.items():
-                    is_sound = report.limit != "generator" and report.verified >= fewest
-                    figure = _Figure(getattr(report.latency_ms, key), "ms", _load(report), is_sound)
-                    yield f"{key} on {_load_name(whole, report, alias)}", figure
-            case CapacityReport():
-                objectives = " and ".join(sorted(report.settings.objectives))
-                for s in report.searches:
-                    rate = s.capacity_rps or 0
-                    figure = _Figure(rate, "requests/s", objectives, s.limit == "server")
-                    yield f"capacity of {alias or s.target} {s.endpoint}, batch {s.batch}", figure
+def _has_same_subject(one: Experiment, other: Experiment) -> bool:
+    return (one.kind, one.target, one.endpoint) == (other.kind, other.target, other.endpoint)
 
 
-def _latencies(result: Result, place: str) -> Iterator[tuple[str, _Figure]]:
-    numbers = {key: v for key, v in result.measured.items() if not isinstance(v, str)}
-    rate = f"rate {numbers.get('rate', 0):g}"
-    for key, fewest in _FEWEST_REPLIES.items():
-        if f"{key}_ms" in numbers:
-            is_sound = result.outcome != "inconclusive" and numbers.get("requests", 0) >= fewest
-            yield f"{key} on {place}", _Figure(numbers[f"{key}_ms"], "ms", rate, is_sound)
+def _partner(now: Experiment, partners: Sequence[Experiment]) -> Experiment | None:
+    """Where the baseline holds the same experiment several times, the folder's name decides."""
+    if len(partners) == 1:
+        return partners[0]
+    endings = path_endings(now.part)
+    named = [was for was in partners if was.part and _folder(was, partners) in endings]
+    return named[0] if len(named) == 1 else None
 
 
-def _load(report: LoadReport) -> str:
-    settings = report.settings
-    pace = f"rate {settings.rate:g}" if settings.rate else f"concurrency {settings.concurrency}"
-    if report.stages:
-        pace = "stages " + ", ".join(f"{s.duration_s:g} s at {s.rates}" for s in report.stages)
-    return f"{pace}, batch {settings.batch}, {settings.encoding}"
+def _why_no_partner(
+    now: Experiment, partners: Sequence[Experiment], before: Sequence[Experiment]
+) -> str:
+    if partners:
+        return (
+            f"the baseline has it {len(partners)} times, and no folder's name says which one to "
+            "take; give each target its own `name`, or keep the folders' names from run to run"
+        )
+    alike = [
+        _differences(e.conditions, now.conditions) for e in before if _has_same_subject(e, now)
+    ]
+    return min(alike, key=len, default="the baseline does not have it")
 
 
-def _load_name(whole: Report, report: LoadReport, alias: str | None) -> str:
-    """A merged report may hold several loads of one endpoint."""
-    load = "" if whole is report else f"({_load(report)})"
-    return _name(alias or report.target, report.endpoint, load)
+def _why_not_comparable(was: Figure | None, now: Figure) -> str:
+    if was is None:
+        return "the baseline did not measure it"
+    if why := _differences(was.conditions, now.conditions) or now.doubt:
+        return why
+    if was.doubt:
+        return f"in the baseline, {was.doubt}"
+    # A search that ended before the server's limit gives only a lower bound.
+    if (now.high == math.inf and now.low < was.low) or (
+        was.high == math.inf and now.high > was.low
+    ):
+        return "a search ended before it reached the server's limit"
+    return ""
 
 
-def _hardware(report: Report) -> tuple[str, str, int]:
-    return report.environment.system, report.environment.processor, report.environment.cores
+def _folder(experiment: Experiment, run: Sequence[Experiment]) -> str:
+    """Empty unless the run holds the same experiment several times."""
+    twins = [other.part for other in run if _is_same(other, experiment)]
+    return short_names(twins)[experiment.part] if twins[1:] else ""
+
+
+def _place(experiment: Experiment, run: Sequence[Experiment], *, in_full: bool) -> str:
+    words = [in_words(experiment.conditions) if in_full else "", _folder(experiment, run)]
+    details = "; ".join(filter(None, words))
+    subject = f"{experiment.target} {experiment.endpoint}".strip()
+    return f"{subject} ({details})" if details else subject
+
+
+def _title(experiment: Experiment, run: Sequence[Experiment]) -> str:
+    return _name((experiment.kind, ""), _place(experiment, run, in_full=True))
+
+
+def _name(key: tuple[str, str], place: str) -> str:
+    return f"{key[0]} on {place} {key[1]}".strip()
+
+
+def _hardware(whole: Report) -> set[tuple[str, str, int]]:
+    """Of the machines that ran the parts, rather than of the one that merged them."""
+    made = [part.environment for part in whole.parts if part.environment]
+    environments = made or [report.environment for report in members(whole)]
+    return {(one.system, one.processor, one.cores) for one in environments}

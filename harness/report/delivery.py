@@ -37,8 +37,6 @@ class Delivery:
                 raise HarnessError("--margin needs --baseline, the report to compare with")
             if not math.isfinite(self.margin):
                 raise HarnessError("--margin takes a percentage, such as 20")
-            if self.kind == "diff":
-                raise HarnessError("a diff measures no latency, so --margin has nothing to judge")
         self._earlier = read_report(last_finished(self.baseline)) if self.baseline else None
         if self._earlier and self.kind not in (None, self._earlier.kind):
             raise HarnessError(

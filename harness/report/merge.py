@@ -1,6 +1,6 @@
 """The reports of a CI matrix as one. A part that is missing or broken is an error."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from harness.errors import HarnessError
 from harness.report.files import read_report
 from harness.results.base import Part, Report, Verdict
 from harness.results.conformance import ConformanceReport, judge
+from harness.results.identity import short_names
 from harness.results.merged import AnyReport, MergedReport, members
 
 
@@ -42,13 +43,22 @@ def _part(source: str, report: Report) -> Part:
     verdict, reason = report.verdict, report.reason
     if isinstance(report, ConformanceReport) and verdict is Verdict.PASS:
         verdict, reason = judge(report.results, [target.name for target in report.targets])
-    return Part(source=source, verdict=verdict, reason=reason, environment=report.environment)
+    part = Part(source=source, verdict=verdict, reason=reason, environment=report.environment)
+    # The other kinds are kept whole, with their changes.
+    if report.baseline and isinstance(report, ConformanceReport | MergedReport):
+        part.changes.append(report.baseline)
+    part.changes += [changes for inner in report.parts for changes in inner.changes]
+    return part
 
 
 def _merged(reports: dict[str, AnyReport], parts: list[Part]) -> Report:
     singles = [(source, one) for source, report in reports.items() for one in members(report)]
     suites = [(source, one) for source, one in singles if isinstance(one, ConformanceReport)]
-    others = [one for _, one in singles if not isinstance(one, ConformanceReport)]
+    others = [
+        one.model_copy(update={"part": f"{source}/{one.part}" if one.part else source})
+        for source, one in singles
+        if not isinstance(one, ConformanceReport)
+    ]
     joined = [_joined(suites)] if suites else []
     verdict = Verdict.worst(part.verdict for part in parts)
     whole = {"verdict": verdict, "reason": _reason(parts, verdict), "parts": parts}
@@ -72,12 +82,14 @@ def _reason(parts: Sequence[Part], verdict: Verdict) -> str:
 
 def _joined(suites: Sequence[tuple[str, ConformanceReport]]) -> ConformanceReport:
     """One matrix. Targets that share a name are told apart by their part."""
-    uses = Counter(target.name for _, suite in suites for target in suite.targets)
-    folders = Counter(Path(source).name for source, _ in suites)
+    sources = defaultdict(list)
+    for source, suite in suites:
+        for target in suite.targets:
+            sources[target.name].append(source)
+    folders = {name: short_names(found) for name, found in sources.items() if found[1:]}
     joined = ConformanceReport(verdict=Verdict.ERROR, reason="", settings=suites[0][1].settings)
     for source, suite in suites:
-        part = Path(source).name if folders[Path(source).name] == 1 else source
-        names = {name: f"{name} ({part})" for name, count in uses.items() if count > 1}
+        names = {name: f"{name} ({f[source]})" for name, f in folders.items() if source in f}
         for target in suite.targets:
             notes = target.notes
             if suite.settings != joined.settings:

@@ -35,9 +35,9 @@ R = TypeVar("R", bound=Report)
 KEPT: dict[type[Record], str] = {
     Environment: "versions system processor",
     Shift: "name unit",
-    Changes: "new_failures fixed no_longer_run notes",
+    Changes: "new_failures fixed no_longer_run not_compared notes",
     Part: "source",
-    Report: "kind",
+    Report: "kind part",
     CheckInfo: "rule source",
     Result: "check target protocol endpoint case adapter listed rerun",
     TargetInfo: "name server endpoints",
@@ -57,7 +57,7 @@ KEPT: dict[type[Record], str] = {
     Traces: "propagation",
     TracedRequest: "trace_id",
     LoadSettings: "encoding data",
-    LoadReport: "target server protocol endpoint adapter curve histogram",
+    LoadReport: "target server protocol endpoint adapter curve histogram mix",
     Search: "target server protocol endpoint steps",
     CapacitySettings: "objectives",
 }

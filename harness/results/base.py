@@ -83,14 +83,18 @@ class Shift(Record):
     before: float
     after: float
     worse_percent: float
-    """How much slower, or how much less capacity. Negative for an improvement."""
+    """As a share of `before`, or 100 if that is 0. Negative for an improvement."""
     past_margin: bool = False
+    within_noise: bool = False
+    """Whether chance, rounding or the generator's lag could explain it. It then fails nothing."""
 
     @property
     def in_words(self) -> str:
         way = "worse" if self.worse_percent > 0 else "better"
-        change = f"{abs(self.worse_percent):.1f}% {way}" if self.worse_percent else "unchanged"
-        return change + (", past the margin" if self.past_margin else "")
+        change = f"{abs(self.worse_percent):,.1f}% {way}" if self.before else f"{way}, from 0"
+        change += ", within noise" if self.within_noise else ""
+        change += ", past the margin" if self.past_margin else ""
+        return change if self.worse_percent else "unchanged"
 
 
 class Changes(Record):
@@ -101,6 +105,9 @@ class Changes(Record):
     new_failures: list[str] = Field(default_factory=list)
     fixed: list[str] = Field(default_factory=list)
     no_longer_run: list[str] = Field(default_factory=list)
+    """What the baseline judged, and this run left out or could not judge."""
+    not_compared: list[str] = Field(default_factory=list)
+    """What this run measured but could not compare with the baseline, and why."""
     shifts: list[Shift] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     """What limits the comparison."""
@@ -109,9 +116,19 @@ class Changes(Record):
     own_reason: str
 
     @property
+    def worse(self) -> list[Shift]:
+        """The shifts past the margin. Without one, all that are worse by more than noise."""
+        if self.margin_percent is not None:
+            return [shift for shift in self.shifts if shift.past_margin]
+        return [s for s in self.shifts if s.worse_percent > 0 and not s.within_noise]
+
+    @property
     def tally(self) -> str:
-        gone = f", {len(self.no_longer_run):,} no longer run" if self.no_longer_run else ""
-        return f"{counted(len(self.new_failures), 'new failure')}, {len(self.fixed):,} fixed{gone}"
+        words = [counted(len(self.new_failures), "new failure"), f"{len(self.fixed):,} fixed"]
+        words += [f"{counted(len(self.worse), 'figure')} worse"] if self.worse else []
+        gaps = {"no longer judged": self.no_longer_run, "not compared": self.not_compared}
+        words += [f"{len(lines):,} {what}" for what, lines in gaps.items() if lines]
+        return ", ".join(words)
 
 
 class Part(Record):
@@ -122,6 +139,8 @@ class Part(Record):
     reason: str
     environment: Environment | None = None
     """Null if the part is missing or broken."""
+    changes: list[Changes] = Field(default_factory=list)
+    """Its comparisons with its own baselines, unless they are in the merged `reports`."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +168,8 @@ class Report(Record):
     baseline: Changes | None = None
     parts: list[Part] = Field(default_factory=list)
     """What `harness report` merged to make this."""
+    part: str = ""
+    """For a report inside a merged one, the `source` of the part that it came from."""
 
     def findings(self) -> list[Finding]:
         """The report as test cases."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from harness._util.text import numbered
 from harness.results.base import Finding, Record, Report, Verdict
 
 USUAL_PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
@@ -343,6 +344,8 @@ class LoadReport(Report):
     objectives: list[ObjectiveResult] = Field(default_factory=list)
     stages: list[StageResult] = Field(default_factory=list)
     """With stages, `objectives` has each one's worst result, and `settings.rate` is the mean."""
+    mix: dict[str, float] | None = None
+    """The rate of each other target that the same run loaded. Null if that was not recorded."""
     in_progress: bool = False
     """Whether this was saved while the run was still going."""
     wrong_examples: list[WrongAnswer] = Field(default_factory=list)
@@ -368,4 +371,10 @@ class LoadReport(Report):
             for number, stage in enumerate(self.stages, 1)
             for o in stage.objectives
         ]
-        return [Finding(group, "run", self.verdict, self.reason, seconds=self.measured_s), *each]
+        faults = [
+            f"row {numbered(w.row, w.name)}: expected {w.expected}, received {w.received}"
+            for w in self.wrong_examples
+        ]
+        faults += [f"{error.count:,} {error.kind}: {error.example}" for error in self.error_kinds]
+        run = Finding(group, "run", self.verdict, self.reason, "\n".join(faults), self.measured_s)
+        return [run, *each]

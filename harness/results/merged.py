@@ -1,13 +1,16 @@
 """Several reports as one, and the union of every kind that is written to a file."""
 
-from typing import Annotated, Literal
+from collections import defaultdict
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from harness.results.base import Finding, Report
 from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport
 from harness.results.diff import DiffReport
+from harness.results.identity import identity, short_names
 from harness.results.load import LoadReport
 
 _Single = ConformanceReport | LoadReport | CapacityReport | DiffReport
@@ -19,8 +22,35 @@ class MergedReport(Report):
     kind: Literal["merged"] = "merged"
     reports: list[Annotated[_Single, Field(discriminator="kind")]]
 
+    @model_validator(mode="after")
+    def _trace_reports_to_parts(self) -> Self:
+        """Earlier releases wrote no `part`, but kept the order and the environments."""
+        parts = iter(self.parts)
+        for report in self.reports:
+            if not report.part and not isinstance(report, ConformanceReport):
+                sources = (p.source for p in parts if p.environment == report.environment)
+                report.part = next(sources, "")
+        return self
+
+    def labels(self) -> list[str]:
+        """What follows each report's title: its conditions, and its folder if it has a twin."""
+        identities = [(report.kind, *identity(report)) for report in self.reports]
+        twins = defaultdict(list)
+        for key, report in zip(identities, self.reports, strict=True):
+            twins[key].append(report.part)
+        labels = []
+        for key, report in zip(identities, self.reports, strict=True):
+            folder = short_names(twins[key])[report.part] if twins[key][1:] else ""
+            words = "; ".join(filter(None, (key[-1], folder)))
+            labels.append(f" ({words})" if words else "")
+        return labels
+
     def findings(self) -> list[Finding]:
-        return [finding for report in self.reports for finding in report.findings()]
+        return [
+            replace(finding, group=finding.group + label)
+            for report, label in zip(self.reports, self.labels(), strict=True)
+            for finding in report.findings()
+        ]
 
 
 AnyReport = _Single | MergedReport

@@ -25,11 +25,13 @@ def layouts_of(report: Report) -> list[Layout]:
         layouts = [common.framed(_LAYOUTS[report.kind](report), report)]
     else:
         whole = Layout(f"Merged from {counted(len(report.parts), 'part')}")
-        if len(loads := [one for one in report.reports if isinstance(one, LoadReport)]) > 1:
+        labelled = list(zip(report.reports, report.labels(), strict=True))
+        if len(loads := [(r, label) for r, label in labelled if isinstance(r, LoadReport)]) > 1:
             whole.blocks.append(load.side_by_side(loads))
         layouts = [common.framed(whole, report)]
-        for member in report.reports:
+        for member, label in labelled:
             layouts.append(common.framed(_LAYOUTS[member.kind](member), member))
+            layouts[-1].title += label
             layouts[-1].notes.insert(0, f"{member.verdict.upper()}: {member.reason}")
     layouts[-1].blocks += common.environments(report)
     return layouts

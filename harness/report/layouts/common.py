@@ -58,42 +58,50 @@ def _parts(report: Report) -> Iterator[Block]:
     rows: list[list[Cell]] = [[p.source, toned(p.verdict), p.reason] for p in report.parts]
     if rows:
         yield TableBlock("Parts", ("part", "verdict", "reason"), rows, shown=Shown.EVERYWHERE)
+    for part in report.parts:
+        for changes in part.changes:
+            yield from changes_since(changes, f"the baseline of {part.source}")
 
 
-def changes_since(changes: Changes | None) -> Iterator[Block]:
+def changes_since(changes: Changes | None, baseline: str = "the baseline") -> Iterator[Block]:
     if changes is None:
         return
     kinds = {
         Toned("new failure", "bad"): changes.new_failures,
         Toned("fixed", "good"): changes.fixed,
-        Toned("no longer run", "warn"): changes.no_longer_run,
+        Toned("no longer judged", "warn"): changes.no_longer_run,
+        Toned("not compared", "warn"): changes.not_compared,
         Toned("note", "quiet"): changes.notes,
     }
     rows: list[list[Cell]] = [[kind, text] for kind, texts in kinds.items() for text in texts]
     caption = f"{changes.tally} since {changes.since:%Y-%m-%d %H:%M %Z}."
     yield TableBlock(
-        "Changes since the baseline",
+        f"Changes since {baseline}",
         (),
         rows,
         most_rows=45,
         caption=caption,
         shown=Shown.EVERYWHERE,
     )
+    worse = changes.worse
+    shifts = [(shift in worse, shift) for shift in changes.shifts]
     rows = [
         [
             shift.name,
-            f"{number(shift.before)} {shift.unit}",
-            f"{number(shift.after)} {shift.unit}",
-            Toned(shift.in_words, "bad" if shift.past_margin else "quiet"),
+            f"{number(shift.before)} {shift.unit}".strip(),
+            f"{number(shift.after)} {shift.unit}".strip(),
+            Toned(shift.in_words, "bad" if shift.past_margin else "warn" if is_worse else "quiet"),
         ]
-        for shift in sorted(changes.shifts, key=lambda shift: -shift.worse_percent)
+        for is_worse, shift in sorted(shifts, key=lambda s: (not s[0], -s[1].worse_percent))
     ]
     if rows:
         margin = changes.margin_percent
-        caption = "With no margin, none fails." if margin is None else f"The margin is {margin:g}%."
+        caption = "Without --margin, no shift fails the run."
+        if margin is not None:
+            caption = f"A shift fails the run if it is over {margin:g}% and is not within noise."
         header = ("figure", "baseline", "now", "change")
         yield TableBlock(
-            "Shifts since the baseline",
+            f"Shifts since {baseline}",
             header,
             rows,
             most_rows=45,

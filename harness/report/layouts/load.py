@@ -138,17 +138,17 @@ def _stages(report: LoadReport) -> Iterator[Block]:
     yield TableBlock("Stages", header, rows, most_rows=50, caption=caption, shown=Shown.EVERYWHERE)
 
 
-def side_by_side(reports: Sequence[LoadReport]) -> Block:
-    """Several loads, such as the targets of one run."""
-    percentiles = latency.percentiles_of(goal for r in reports for goal in r.objectives)
+def side_by_side(loads: Sequence[tuple[LoadReport, str]]) -> Block:
+    """Several loads, such as the targets of one run, each with what tells it from the others."""
+    percentiles = latency.percentiles_of(goal for r, _ in loads for goal in r.objectives)
     rows: list[list[Cell]] = [
         [
-            f"{r.target} {r.endpoint}",
+            f"{r.target} {r.endpoint}{label}",
             toned(r.verdict),
             number(r.achieved_rps),
             *_figures(r, percentiles),
         ]
-        for r in reports
+        for r, label in loads
     ]
     header = ("load", "verdict", "replies/s", *_COUNTS, *latency.header(percentiles))
     return TableBlock("Side by side", header, rows, shown=Shown.EVERYWHERE)

@@ -1,11 +1,17 @@
 from pathlib import Path
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from harness.errors import HarnessError
+from harness.load.histogram import Histogram
 from harness.report import Delivery
 from harness.report.baseline import against
 from harness.report.files import read_report
+from harness.report.merge import combine
+from harness.results.diff import DiffReport, Similarity, Spread
+from harness.results.merged import ANY_REPORT
 from tests.support.reports import capacity, diff, load, result, save, suite, timed, written
 
 
@@ -40,7 +46,7 @@ def test_new_failures_fixes_and_checks_that_stopped_running():
         (load(rate=100), load(rate=200), 10, "error"),
         (load(), load(p99=40, verdict="inconclusive", limit="generator"), 10, "inconclusive"),
         (load(verdict="inconclusive", limit="generator"), load(), 10, "error"),
-        (load(p99=20, rate=10), load(p99=40, rate=10), 10, "pass"),
+        (load(p99=20, rate=4), load(p99=40, rate=4), 10, "pass"),
         (suite(timed(2, 8)), suite(timed(3, 8)), 20, "fail"),
         (suite(timed(2, 8)), suite(timed(2, 80)), 20, "pass"),
         (suite(result()), suite(timed(3, 8)), 20, "error"),
@@ -84,7 +90,7 @@ def test_merged_loads_are_compared_rate_by_rate(harness):
         save(f"{run}/fast", load(rate=100, p99=p99))
     harness("report old --report all")
     run = harness("report new --baseline all --margin 10")
-    assert "FAIL: p99 on alpha v2-rest (rate 100, batch 1, json) is 100.0% worse" in run.output
+    assert "FAIL: p99 on alpha v2-rest (rate 100, batch 1, json, data rows) is 100" in run.output
 
 
 @pytest.mark.parametrize(
@@ -94,10 +100,213 @@ def test_merged_loads_are_compared_rate_by_rate(harness):
         ({"baseline": Path("absent.json")}, "cannot read absent.json"),
         ({"baseline": Path("old"), "kind": "capacity"}, "is a load report"),
         ({"baseline": Path("old"), "margin": float("nan")}, "takes a percentage"),
-        ({"baseline": Path("old"), "margin": 5, "kind": "diff"}, "no latency"),
     ],
 )
 def test_a_baseline_that_cannot_serve_is_refused_before_the_run(keys, message):
     save("old", load())
     with pytest.raises(HarnessError, match=message):
         Delivery(None, **keys)
+
+
+def varied(report, **settings):
+    return report.model_copy(update={"settings": report.settings.model_copy(update=settings)})
+
+
+def merged(run, **reports):
+    return combine({f"{run}/{folder}/load": report for folder, report in reports.items()})
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        varied(load(), data="images"),
+        varied(load(), batch=8),
+        varied(load(), encoding="raw"),
+        varied(load(), arrivals="poisson"),
+        varied(load(), client="stock"),
+        varied(load(), connections=2),
+        load(commands=[{"command": "./roll-out", "at_s": 4}]),
+        load(mix={"beta": 50}),
+    ],
+)
+def test_loads_that_differ_in_one_condition_are_matched_whatever_their_folders(other):
+    before = merged("main", a=load(p99=6, mix={}), b=other)
+    changes = against(merged("branch", x=other, y=load(p99=45, mix={})), before, 20).baseline
+    assert {(s.before, s.after) for s in changes.worse if s.name.startswith("p99 ")} == {(6, 45)}
+    assert not changes.not_compared + changes.no_longer_run
+
+
+@pytest.mark.parametrize("has_part", [True, False], ids=["today", "earlier release"])
+def test_parts_with_one_identity_are_matched_by_folder(has_part):
+    table = merged("main", gpu=load(p99=6), cpu=load(p99=45)).model_dump(mode="json")
+    for part, report in zip(table["parts"], table["reports"], strict=True):
+        part["environment"] = report["environment"]
+        report["part"] = report["part"] if has_part else ""
+    after = merged("branch", cpu=load(p99=45), gpu=load(p99=45))
+    judged = against(after, ANY_REPORT.validate_python(table), 20)
+    assert judged.verdict == "fail"
+    assert all(shift.name.endswith("; gpu/load)") for shift in judged.baseline.worse)
+
+
+@pytest.mark.parametrize(
+    ("after", "said"),
+    [
+        ({"c": load(), "d": load(), "b": load(name="beta")}, "the baseline has it 2 times"),
+        ({"a": load(), "b": load(name="beta")}, "a2/load): only the baseline has it"),
+        ({"a": load(), "a2": load(), "b": load(name="beta", rate=7)}, "had rate 100, not rate 7"),
+        ({"a": load(), "a2": load(), "b": load(name="gamma")}, "the baseline does not have it"),
+        ({"a": load(), "a2": load(), "b": load(name="beta", limit="generator")}, "was the limit"),
+    ],
+)
+def test_a_part_that_cannot_be_compared_does_not_pass_silently(after, said):
+    before = merged("main", a=load(), a2=load(), b=load(name="beta"))
+    gated = against(merged("branch", **after), before, 20)
+    assert gated.verdict == "inconclusive"
+    assert said in gated.reason
+    shown = against(merged("branch", **after), before, None)
+    assert shown.verdict == "pass"
+    assert "not compared" in shown.reason or "no longer judged" in shown.reason
+
+
+def test_a_load_from_before_mixes_were_recorded_still_finds_its_partner():
+    assert against(load(p99=40, mix={"beta": 5}), load(mix=None), 20).verdict == "fail"
+
+
+def test_conformance_parts_of_one_name_are_matched_by_folder():
+    before = merged("main", a=suite(timed(2, 8)), b=suite(timed(9, 20)))
+    after = merged("branch", b=suite(timed(9, 20)), a=suite(timed(9, 20)))
+    assert against(after, before, 20).reason.startswith("p50 on alpha v2-rest (a/load) is 350.0%")
+
+
+@pytest.mark.parametrize(
+    ("now", "listed_as", "verdict"),
+    [
+        ("known", "new_failures", "fail"),
+        ("warned", "new_failures", "fail"),
+        ("error", "new_failures", "error"),
+        ("inconclusive", "no_longer_run", "inconclusive"),
+        ("unsupported", "no_longer_run", "inconclusive"),
+        (None, "no_longer_run", "inconclusive"),
+    ],
+)
+def test_a_check_that_no_longer_passes(now, listed_as, verdict):
+    after = suite(timed(2, 8), *([result("a.b", now)] if now else []))
+    before = suite(timed(2, 8), result("a.b"))
+    [line] = getattr(against(after, before, None).baseline, listed_as)
+    assert line.startswith("a.b on alpha v2-rest")
+    assert against(after, before, None).verdict == after.verdict
+    assert against(after, before, 20).verdict == verdict
+
+
+def test_a_new_check_is_no_regression_and_lower_accuracy_is_one():
+    before, added = suite(timed(2, 8)), suite(timed(2, 8), result("a.new", "warned"))
+    assert against(added, before, 20).verdict == "pass"
+    good, bad = (suite(result(measured={"accuracy": share})) for share in (0.99, 0.9))
+    assert "wrong labels on alpha v2-rest is 900.0% worse" in against(bad, good, 20).reason
+
+
+def passing_diff(differing=0, cosine=1.0, error=0.1, noise=None):
+    alike = {"rows": 1000, "same_top_1": 1000, "same_top_5": 1000, "max_relative_error": 0}
+    similarity = Similarity(lowest_cosine=cosine, mean_cosine=cosine, **alike)
+    figures = {"rows": 1000, "differing": differing, "max_abs_error": error}
+    output = {"name": "score", "similarity": similarity, "noise": noise} | figures
+    return DiffReport(**diff().model_dump() | figures | {"verdict": "pass", "outputs": [output]})
+
+
+RANDOM = Spread(rows=100, differing=1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "worse"),
+    [
+        (passing_diff(6), passing_diff(127), "the count of differing rows"),
+        (passing_diff(6), passing_diff(9), "the count of differing rows"),
+        (passing_diff(0), passing_diff(1), "the count of differing rows"),
+        (passing_diff(6, noise=RANDOM), passing_diff(127, noise=RANDOM), "the count of differing"),
+        (passing_diff(6, noise=RANDOM), passing_diff(9, noise=RANDOM), None),
+        (passing_diff(cosine=0.9999), passing_diff(cosine=0.991), "the largest cosine distance"),
+        (passing_diff(cosine=1), passing_diff(cosine=1 - 1e-7), None),
+        (passing_diff(6, error=0.1), passing_diff(6, error=5), "the largest error"),
+        (passing_diff(error=1e-9), passing_diff(error=1e-7), None),
+        (passing_diff(127), passing_diff(6), None),
+    ],
+)
+def test_a_diff_that_grew(before, after, worse):
+    judged = against(after, before, 20)
+    assert judged.verdict == ("fail" if worse else "pass")
+    assert judged.reason.startswith(worse or after.reason)
+    assert ("worse" in against(after, before, None).reason) == bool(worse)
+
+
+def sampled(seed, slowest_tenth=1.0):
+    seconds = np.random.default_rng(seed).lognormal(-5, 1, 1000)
+    seconds[:100] *= slowest_tenth
+    histogram = Histogram()
+    histogram.record(seconds)
+    spread = histogram.percentiles()
+    return load(latency_ms=spread, service_ms=spread, histogram=histogram.encoded())
+
+
+def test_chance_in_the_tail_is_no_regression_but_a_slow_tenth_is():
+    before = sampled(0)
+    again = [against(sampled(seed), before, 10) for seed in range(1, 9)]
+    assert any(shift.worse_percent > 10 for run in again for shift in run.baseline.shifts)
+    assert {run.verdict for run in again} == {"pass"}
+    assert against(sampled(1, slowest_tenth=10), before, 10).verdict == "fail"
+
+
+def allowing_errors(errors):
+    allowed = load().objectives[0].model_dump() | {"objective": "errors<5%", "kind": "errors"}
+    return load(errors=errors, objectives=[allowed])
+
+
+def staged(p99):
+    counts = {"requests": 500, "errors": 0, "wrong": 0, "start_s": 0, "duration_s": 5}
+    stage = counts | {"rate": 100, "end_rate": 100}
+    return load(stages=[stage | {"latency_ms": load(p99=ms).latency_ms} for ms in (20, p99)])
+
+
+def closed(rps):
+    return varied(load(achieved_rps=rps), loop="closed", rate=None, concurrency=4)
+
+
+def using(memory_mb):
+    return load(server_usage={"cpu_cores": 1, "memory_mb": memory_mb})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "worse"),
+    [
+        (
+            load(),
+            load(
+                **dict.fromkeys(
+                    ("latency_ms", "service_ms"), load().latency_ms.model_copy(update={"p95": 19})
+                )
+            ),
+            "p95 on",
+        ),
+        (load(), load(latency_ms=load(p99=40).latency_ms), None),
+        (allowing_errors(0), allowing_errors(40), "the error rate on alpha v2-rest rose from 0"),
+        (allowing_errors(1), allowing_errors(3), None),
+        (staged(20), staged(40), "p99 on alpha v2-rest in stage 2"),
+        (closed(100), closed(60), "throughput on"),
+        (using(200), using(400), "the server's memory"),
+        (capacity(rps=1000, limit="rate cap"), capacity(rps=200), "capacity on"),
+        (capacity(rps=200), capacity(rps=1000, limit="rate cap"), None),
+        (capacity(rps=200), capacity(rps=185), None),
+    ],
+)
+def test_each_figure_of_a_load_is_judged_beyond_its_noise(before, after, worse):
+    judged = against(after, before, 5)
+    assert judged.verdict == ("fail" if worse else "pass")
+    assert judged.reason.startswith(worse or after.reason)
+
+
+def test_junit_lists_every_regression_in_one_case(harness):
+    save("old", suite(timed(2, 8), result("a.b")))
+    save("new", suite(timed(4, 8), result("a.b", "known")))
+    harness("report new --baseline old --margin 20 --report out")
+    case = ElementTree.parse("out/junit.xml").find(".//testcase[@name='baseline']/failure")
+    assert "a.b on alpha v2-rest: passed, now known" in case.text
+    assert "p50 on alpha v2-rest: 2, now 4 ms" in case.text

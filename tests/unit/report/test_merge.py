@@ -4,8 +4,9 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.errors import HarnessError
+from harness.report.baseline import against
 from harness.report.files import read_report
-from tests.support.reports import diff, load, result, save, suite, written
+from tests.support.reports import HOSTILE, KINDS, diff, load, result, save, suite, written
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +83,38 @@ def test_other_kinds_are_kept_whole(harness):
     merged = read_report(Path("all"))
     assert [merged.kind, *(r.kind for r in merged.reports)] == ["merged", "conformance", "load"]
     assert "Load on alpha v2-rest" in written("all")["summary.md"]
+
+
+def test_a_parts_changes_survive_two_merges(harness):
+    save("parts/alpha", against(suite(result(outcome="known")), suite(result()), None))
+    harness("report parts --report once")
+    save("load", load())
+    printed = harness("report once load --report twice").output
+    files = written("twice")
+    for text in (printed, files["summary.md"], files["report.html"], files["report.json"]):
+        assert "accuracy.rows on alpha v2-rest: passed, now known" in text
+
+
+def test_parts_are_titled_by_their_identity_in_every_format(harness):
+    for folder, rate in (("cpu", 10), ("gpu", 10), ("fast", 99)):
+        save(f"loads/{folder}", load(rate=rate))
+    printed = harness("report loads --report all").output
+    for text in (printed, *(t for name, t in written("all").items() if name != "report.json")):
+        assert "v2-rest (rate 10, batch 1, json, data rows; gpu)" in text
+        assert "v2-rest (rate 99, batch 1, json, data rows)" in text
+
+
+def test_junit_names_are_unique_and_stable_and_each_problem_is_in_the_text(harness):
+    names = []
+    for run, order in (("run-1", ("a", "b")), ("run-2", ("b", "a"))):
+        for kind, make in KINDS.items():
+            for job in order:
+                save(f"{run}/{job}/{kind}", make(HOSTILE + "\ufffe"))
+        harness(f"report {run}/{order[0]} {run}/{order[1]} --report {run}-all")
+        root = ElementTree.parse(f"{run}-all/junit.xml")
+        names.append(sorted((c.get("classname"), c.get("name")) for c in root.iter("testcase")))
+        problems = [*root.iter("failure"), *root.iter("error")]
+        assert problems
+        assert all(p.get("message") and p.text.startswith(p.get("message")) for p in problems)
+    assert names[0] == names[1] == sorted(set(names[0]))
+    assert not any("#" in name for _, name in names[0])
