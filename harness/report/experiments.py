@@ -11,7 +11,14 @@ from harness.results.capacity import CapacityReport, Search
 from harness.results.conformance import ConformanceReport, Result
 from harness.results.diff import DiffReport, OutputDiff
 from harness.results.identity import Conditions, load_conditions, path_endings, search_conditions
-from harness.results.load import LoadReport, ObjectiveResult, Percentiles, StageResult, Usage
+from harness.results.load import (
+    LoadReport,
+    ObjectiveResult,
+    Percentiles,
+    StageResult,
+    StreamFigures,
+    Usage,
+)
 from harness.results.merged import members
 
 _PERCENTILES = {"p50": 50, "p99": 99, "p90": 90, "p95": 95, "p999": 99.9}
@@ -94,6 +101,8 @@ def _check_figures(result: Result) -> Iterator[tuple[str, Figure]]:
             figure = _percentile(ms, percentile, count if is_enough else 0)
             doubt = "the check was inconclusive" if result.outcome == "inconclusive" else ""
             yield f"p{percentile:g}", replace(figure, doubt=figure.doubt or doubt, conditions=rate)
+    if wrong := result.differing:  # A known deviation may spread to more rows.
+        yield f"wrong rows in {result.check}", _exact(wrong, "rows", _Z * math.sqrt(wrong))
     # A margin is relative, and 99% to 90% is ten times the mistakes but only a tenth less accuracy.
     if "accuracy" in numbers:
         yield "the share of wrong labels", _exact(100 * (1 - numbers["accuracy"]), "%")
@@ -136,22 +145,39 @@ def _load_doubt(report: LoadReport) -> str:
 def _load_figures(report: LoadReport) -> Iterator[tuple[str, Figure]]:
     answered = report.requests - report.errors
     yield from _latencies(report.latency_ms, answered, [report.histogram], report.service_ms)
+    yield from _stream_figures(report.streams, report)
     yield "the error rate", _share(report.errors, report.requests)
     yield "the share of wrong answers", _share(report.wrong, report.requests)
     if report.settings.loop == "closed":  # In an open loop, we set the rate.
-        chance = _Z * report.achieved_rps / math.sqrt(max(answered, 1))
-        throughput = _exact(report.achieved_rps, "replies/s", give_or_take=chance)
-        yield "throughput", replace(throughput, more_is_better=True)
+        yield "throughput", _rate(report.achieved_rps, "replies/s", answered)
     yield from _usage(report.server_usage)
 
 
 def _stage_latencies(report: LoadReport, stage: StageResult) -> Iterator[tuple[str, Figure]]:
     last = stage.start_s + stage.duration_s - 1
     histograms = [one.histogram for one in report.seconds if stage.start_s <= one.second <= last]
+    answered, service = stage.requests - stage.errors, _less_lag(stage.latency_ms, report)
+    yield from _latencies(stage.latency_ms, answered, histograms, service)
+    yield from _stream_figures(stage.streams, report)
+
+
+def _stream_figures(
+    streams: StreamFigures | None, report: LoadReport
+) -> Iterator[tuple[str, Figure]]:
+    """The time to a stream's end is its latency, so that is not among these."""
+    if streams is None:
+        return
+    for what, timing in (("time to first event", streams.first_event), ("gap", streams.gap)):
+        service = _less_lag(timing.ms, report)
+        for name, figure in _latencies(timing.ms, timing.count, [timing.histogram], service):
+            yield f"{what} {name}", replace(figure, is_essential=False)
+    # Events come a stream at a time, so chance depends on the number of streams.
+    yield "the rate of events", _rate(streams.events_per_s, "events/s", streams.first_event.count)
+
+
+def _less_lag(times: Percentiles, report: LoadReport) -> Percentiles:
     lag = report.generator.lag_ms
-    service = {key: getattr(stage.latency_ms, key) - getattr(lag, key) for key in _PERCENTILES}
-    answered = stage.requests - stage.errors
-    return _latencies(stage.latency_ms, answered, histograms, Percentiles(**service))
+    return Percentiles(**{key: getattr(times, key) - getattr(lag, key) for key in _PERCENTILES})
 
 
 def _latencies(
@@ -251,6 +277,10 @@ def _distances(output: OutputDiff) -> Iterator[tuple[str, Figure]]:
 
 def _exact(value: float, unit: str, give_or_take: float = 0) -> Figure:
     return Figure(value, unit, value - give_or_take, value + give_or_take)
+
+
+def _rate(value: float, unit: str, count: int) -> Figure:
+    return replace(_exact(value, unit, _Z * value / math.sqrt(max(count, 1))), more_is_better=True)
 
 
 def _share(hits: int, count: int) -> Figure:

@@ -44,6 +44,7 @@ def _request_conditions(report: LoadReport) -> Conditions:
     settings = report.settings
     return {
         "encoding": settings.encoding,
+        "stream": "streamed" if settings.stream else "",
         "data": f"data {settings.data}",
         "arrivals": "" if settings.arrivals == "even" else f"{settings.arrivals} arrivals",
         "client": "" if settings.client == "tuned" else f"{settings.client} client",

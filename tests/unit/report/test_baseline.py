@@ -125,6 +125,7 @@ def merged(run, **reports):
         varied(load(), arrivals="poisson"),
         varied(load(), client="stock"),
         varied(load(), connections=2),
+        varied(load(), stream=True),
         load(commands=[{"command": "./roll-out", "at_s": 4}]),
         load(mix={"beta": 50}),
     ],
@@ -205,6 +206,11 @@ def test_a_new_check_is_no_regression_and_lower_accuracy_is_one():
     assert "wrong labels on alpha v2-rest is 900.0% worse" in against(bad, good, 20).reason
 
 
+def test_a_known_deviation_that_spreads_to_more_rows():
+    few, many = (suite(result(outcome="known", differing=rows)) for rows in (6, 127))
+    assert against(many, few, 20).reason.startswith("wrong rows in accuracy.rows on alpha")
+
+
 def passing_diff(differing=0, cosine=1.0, error=0.1, noise=None):
     alike = {"rows": 1000, "same_top_1": 1000, "same_top_5": 1000, "max_relative_error": 0}
     similarity = Similarity(lowest_cosine=cosine, mean_cosine=cosine, **alike)
@@ -270,6 +276,12 @@ def closed(rps):
     return varied(load(achieved_rps=rps), loop="closed", rate=None, concurrency=4)
 
 
+def streamed(first_event=20, gap=20, events_per_s=900):
+    waits = {"first_event": first_event, "gap": gap}
+    timings = {key: {"count": 1000, "ms": load(p99=ms).latency_ms} for key, ms in waits.items()}
+    return load(streams={"events": 9000, "events_per_s": events_per_s} | timings)
+
+
 def using(memory_mb):
     return load(server_usage={"cpu_cores": 1, "memory_mb": memory_mb})
 
@@ -291,6 +303,10 @@ def using(memory_mb):
         (allowing_errors(1), allowing_errors(3), None),
         (staged(20), staged(40), "p99 on alpha v2-rest in stage 2"),
         (closed(100), closed(60), "throughput on"),
+        (streamed(), streamed(first_event=40), "time to first event p99 on"),
+        (streamed(), streamed(gap=40), "gap p99 on"),
+        (streamed(), streamed(events_per_s=500), "the rate of events on"),
+        (streamed(), streamed(events_per_s=850), None),
         (using(200), using(400), "the server's memory"),
         (capacity(rps=1000, limit="rate cap"), capacity(rps=200), "capacity on"),
         (capacity(rps=200), capacity(rps=1000, limit="rate cap"), None),
