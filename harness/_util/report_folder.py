@@ -1,6 +1,8 @@
 """What a report folder holds. It imports little, since it is used before anything else starts."""
 
 import argparse
+import hashlib
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +11,12 @@ REPORT_JSON = "report.json"
 JUNIT_XML, SUMMARY_MD, REPORT_HTML = "junit.xml", "summary.md", "report.html"
 SET_ASIDE = "report.json.previous"
 """An earlier run's report.json, until a later run has written its own."""
+REQUEST_FILE = re.compile(r"request-[0-9a-f]{16}\.(body|json|protoset)")
+
+
+def request_file_name(content: bytes, suffix: str) -> str:
+    """The name follows from the content, so that the files of several reports can be merged."""
+    return f"request-{hashlib.sha256(content).hexdigest()[:16]}.{suffix}"
 
 
 def set_aside_earlier_report(words: Sequence[str]) -> None:

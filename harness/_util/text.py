@@ -9,6 +9,7 @@ import traceback
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_WORTH_CUTTING = 16
 _secrets: set[str] = set()
 """Patterns, whose first group is masked. No match is longer than its pattern."""
 _compiled = functools.cache(re.compile)
@@ -85,6 +86,16 @@ def _masked_start(text: str, limit: int) -> tuple[str, int]:
     return "".join([*pieces, text[done:limit]]), max(done, limit)
 
 
+def _masked_end(text: str, done: int) -> str:
+    """The text from `done` on. A secret that starts earlier is masked too."""
+    pieces = []
+    for start, end in _secret_spans(text):
+        if end > done:
+            pieces += [text[done:start], "***"]
+            done = end
+    return "".join([*pieces, text[done:]])
+
+
 def sanitize(text: str | bytes, limit: int | None = 600) -> str:
     """Masked, trimmed, and with control characters spelled out rather than obeyed."""
     unread = 0
@@ -96,6 +107,27 @@ def sanitize(text: str | bytes, limit: int | None = 600) -> str:
     more = max(len(text) - end, 0) + unread
     text = start + (f"... ({more:,} more characters)" if more > 0 else "")
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def both_ends(text: str | bytes, limit: int, *, safe: bool = True) -> str:
+    """As `sanitize`, but it is the middle of a long text that is left out.
+
+    Without `safe`, control characters stay, for a caller that escapes them in its own way.
+    """
+    half, margin = limit // 2, _longest_secret()
+    reach = 4 * (half + margin)  # A reply may be huge, so only what could be shown is decoded.
+    unread = max(len(text) - 2 * reach, 0)
+    pieces = (text[:reach], text[-reach:]) if unread else (text,)
+    whole = "".join(p if isinstance(p, str) else p.decode(errors="surrogateescape") for p in pieces)
+    if len(whole) + unread <= limit + _WORTH_CUTTING:
+        short = masked(whole)
+    else:
+        start, end = _masked_start(whole, half)
+        resume = max(len(whole) - half, end)
+        short = f"{start}...{resume - end + unread} more...{_masked_end(whole, resume)}"
+    if isinstance(text, bytes):
+        short = short.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return sanitize(short, None) if safe else short
 
 
 def lead_in(message: str) -> str:

@@ -15,6 +15,7 @@ from harness.report.files import prepare_folder, read_report, write_reports
 from harness.report.formats.terminal import console, print_blocks, print_report
 from harness.report.layouts.common import changes_since
 from harness.report.redaction import without_rows, without_secrets
+from harness.report.request_files import drop_lines_with_files
 from harness.results.base import Report
 
 R = TypeVar("R", bound=Report)
@@ -59,6 +60,8 @@ class Delivery:
         report = without_secrets(report)  # The baseline is masked too, and names must match.
         if self._earlier:
             report = against(report, self._earlier, self.margin)
+        if self.folder is None:
+            drop_lines_with_files(report)
         out = console()
         try:
             if draw:

@@ -14,6 +14,7 @@ from harness.report.formats.html import html_page
 from harness.report.formats.junit import junit_xml
 from harness.report.formats.markdown import markdown_summary
 from harness.report.redaction import without_secrets
+from harness.report.request_files import read_request_files, write_request_files
 from harness.results.base import Report
 from harness.results.merged import ANY_REPORT, AnyReport
 
@@ -46,6 +47,7 @@ def write_reports(report: Report, folder: Path | None) -> None:
     with ExitStack() as drafts:
         for name, text in files.items():
             drafts.enter_context(replacing(folder / name)).write_text(text + "\n", "utf-8")
+        write_request_files(report, folder)
     (folder / SET_ASIDE).unlink(missing_ok=True)
 
 
@@ -65,8 +67,10 @@ def read_report(path: Path) -> AnyReport:
     if table["format"] != 1:
         raise HarnessError(f"{path} has format {table['format']!r}; upgrade the harness to read it")
     try:
-        return ANY_REPORT.validate_python(table)
+        report = ANY_REPORT.validate_python(table)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"][1:])) or "kind"
         raise HarnessError(f"{path} is damaged: {key}: {first['msg']}") from None
+    read_request_files(report, path.parent)
+    return report

@@ -96,6 +96,7 @@ def _cleaned(value: Any) -> Any:
         case BaseModel():
             fields = type(value).model_fields
             fixed = {name for name, f in fields.items() if get_origin(f.annotation) is Literal}
+            fixed |= {name for name, f in fields.items() if f.exclude}  # No format shows those.
             return value.model_copy(update={k: _cleaned(v) for k, v in value if k not in fixed})
     return value
 

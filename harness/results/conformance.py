@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from harness._util.text import counted
 from harness.results.base import Finding, Record, Report, Verdict
@@ -67,11 +68,27 @@ class Result(Record):
     not_run: bool = False
     """Whether an outage that another result reports kept this check from judging anything."""
     rerun: str = ""
+    command: str = ""
+    """A `curl` or `grpcurl` line that sends the request again. Its secrets are shell variables."""
+    files: list[str] = Field(default_factory=list)
+    """The files that `command` reads, which are beside the report."""
+    contents: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict, exclude=True, repr=False)
+    """Each of `files` in Base64, on its way to the report's folder."""
     seconds: float = 0.0
 
     @property
     def place(self) -> str:
         return " ".join(filter(None, (self.target, self.endpoint, self.case)))
+
+    @property
+    def resending(self) -> list[tuple[str, str]]:
+        """How to send the request without the harness, as labelled lines."""
+        if not self.command:
+            hint = "add --report DIR to get a curl or grpcurl line, with the files that it reads"
+            return [("files", hint)] if self.files else []
+        where = f"run that line in the report's folder, which has {' and '.join(self.files)}"
+        line = (self.command.partition(" ")[0], self.command)
+        return [line, ("files", where)] if self.files else [line]
 
     @property
     def verified(self) -> bool:
@@ -127,6 +144,7 @@ class ConformanceReport(Report):
             ("sent", result.request),
             ("reply", result.reply),
             ("repeat", result.rerun),
+            *result.resending,
         ]
         return [(label, text) for label, text in lines if text]
 

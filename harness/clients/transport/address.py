@@ -33,11 +33,13 @@ class Address:
     ) -> None:
         """`name` is what messages call it. The names of `headers` are in lower case."""
         url = urlsplit(whole_url)
-        self.name, self.tls, self._headers = name, tls or Tls(), dict(headers or {})
-        host_header = self._headers.pop("host", None)
-        self.user_agent = self._headers.setdefault("user-agent", USER_AGENT)
+        self.name, self.tls, self.fixed_headers = name, tls or Tls(), dict(headers or {})
+        host_header = self.fixed_headers.pop("host", None)
+        self.user_agent = self.fixed_headers.setdefault("user-agent", USER_AGENT)
         self.tokens: TokenSource | None = None
-        self._is_grpc = url.scheme.startswith("grpc")
+        self.header_variables: dict[str, str] = {}
+        """The environment variable behind each secret header."""
+        self.is_grpc = url.scheme.startswith("grpc")
         self.secure = url.scheme.endswith("s")
         self.host = url.hostname or ""
         self.port = url.port or (443 if self.secure else 80)
@@ -54,13 +56,13 @@ class Address:
         self.query = f"?{url.query}" if url.query else ""
         self.whole_route = (self.path or "/") + self.query
         hide_query(url.query)
-        for name, value in self._headers.items():
+        for name, value in self.fixed_headers.items():
             hide_if_secret(name, value)
-        for name, value in self._headers.items():
+        for name, value in self.fixed_headers.items():
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
                 raise TargetError(f"header {name!r} must be printable ASCII on one line")
-        if self._is_grpc:
-            grpc_metadata(self._headers)
+        if self.is_grpc:
+            grpc_metadata(self.fixed_headers)
 
     @property
     def host_and_port(self) -> str:
@@ -69,10 +71,15 @@ class Address:
     def headers(self) -> dict[str, str]:
         """To send with every request. They change when an OAuth token is renewed."""
         if self.tokens is None:
-            return self._headers
+            return self.fixed_headers
         token = self.tokens.token()
-        legacy = {"oauth_token": token} if self._is_grpc else {}
-        return self._headers | {"authorization": f"Bearer {token}"} | legacy
+        return self.fixed_headers | {n: lead + token for n, lead in self.token_headers.items()}
+
+    @property
+    def token_headers(self) -> dict[str, str]:
+        """The headers that carry the OAuth token, each with the text that goes before it."""
+        legacy = {"oauth_token": ""} if self.is_grpc else {}
+        return {"authorization": "Bearer "} | legacy if self.tokens else {}
 
     @property
     def headers_expire_at(self) -> float:

@@ -26,6 +26,7 @@ def address_of(endpoint: Endpoint, timeout: float, *, anonymous: bool = False) -
     address = Address(
         endpoint.url, endpoint.name, tls=tls, authority=endpoint.authority, headers=headers
     )
+    address.header_variables = _header_variables(auth) if auth else {}
     # The url may spell out the gateway's route already.
     if gateway and not endpoint.is_grpc and not address.prefix.endswith(gateway.route):
         address.prefix += gateway.route
@@ -46,6 +47,11 @@ def secret_headers(auth: Auth) -> dict[str, str]:
     for name, variable in auth.headers_env.items():
         headers[name.lower()] = secret_from(variable, "auth.headers_env")
     return headers
+
+
+def _header_variables(auth: Auth) -> dict[str, str]:
+    named = [("authorization", auth.bearer_env), (auth.api_key_header, auth.api_key_env)]
+    return {n.lower(): variable for n, variable in (*named, *auth.headers_env.items()) if variable}
 
 
 def _token_post(model: Address, token_url: str, timeout: float) -> Post:

@@ -4,11 +4,14 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness._util.text import sanitize
+
+if TYPE_CHECKING:
+    from harness.clients.transport.address import Address
 
 STILL_OPEN = "(no status yet)"
 """Stands for the status of a gRPC stream that has not ended."""
@@ -30,6 +33,8 @@ class Request:
     """Whether the reply comes as a stream of events."""
     later: tuple[bytes, ...] = ()
     """The messages that follow `body` on a gRPC stream."""
+    address: "Address | None" = field(default=None, compare=False, repr=False)
+    """Where it went, and with which credentials. Only the copy in an exchange has it."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,12 @@ _latest = threading.local()
 def latest() -> Exchange | None:
     """This thread's last call."""
     exchange: Exchange | None = getattr(_latest, "exchange", None)
+    return exchange
+
+
+def begin(address: "Address", request: Request) -> Exchange:
+    """The exchange of a request that is about to be sent. It is the latest from now on."""
+    remember(exchange := Exchange(address.origin, replace(request, address=address)))
     return exchange
 
 

@@ -15,7 +15,7 @@ import grpc
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address, grpc_metadata
-from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, remember
+from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, begin
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
     ConnectionLost,
@@ -111,7 +111,7 @@ class GrpcTransport:
         """The reply, whatever its status."""
         timeout = timeout or self._timeout
         metadata = grpc_metadata(self._address.headers() | dict(request.headers))
-        remember(exchange := Exchange(self._address.origin, request))
+        exchange = begin(self._address, request)
         method: Any = self._connected().unary_unary(request.path)
         started = time.monotonic()
         try:
@@ -137,7 +137,7 @@ class GrpcTransport:
         """
         timeout = timeout or self._timeout
         metadata = grpc_metadata(self._address.headers() | dict(request.headers))
-        remember(exchange := Exchange(self._address.origin, request))
+        exchange = begin(self._address, request)
         method: Any = self._connected().stream_stream(request.path)
         started = time.monotonic()
         call = method(iter((request.body, *request.later)), timeout=timeout, metadata=metadata)
@@ -168,7 +168,8 @@ class GrpcTransport:
 
         try:
             first = next_message()  # only now does it show whether there is a connection
-            head = exchange.response or Response(STILL_OPEN, {}, b"", exchange.origin, request)
+            still_open = Response(STILL_OPEN, {}, b"", exchange.origin, exchange.request)
+            head = exchange.response or still_open
             exchange.response = head
             yield head, messages(first)
         finally:

@@ -18,7 +18,7 @@ from requests.adapters import HTTPAdapter
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address
-from harness.clients.transport.exchange import Exchange, Request, Response, remember
+from harness.clients.transport.exchange import Exchange, Request, Response, begin
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
     CallError,
@@ -159,7 +159,7 @@ class RestTransport:
         url = f"{'https' if address.secure else 'http'}://{address.host_and_port}{request.path}"
         prepared = requests.Request(request.method, url, headers | dict(request.headers)).prepare()
         prepared.prepare_body(request.body or None, None)
-        remember(exchange := Exchange(address.origin, request))
+        exchange = begin(address, request)
         adapter = self._borrow()
         _call.deadline = time.monotonic() + timeout
         try:
@@ -170,7 +170,7 @@ class RestTransport:
             with reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
                 exchange.response = head = Response(
-                    reply.status_code, names, b"", address.origin, request
+                    reply.status_code, names, b"", address.origin, exchange.request
                 )
                 yield exchange, head, self._chunks(reply, timeout)
         except BaseException:

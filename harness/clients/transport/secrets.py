@@ -12,7 +12,7 @@ CREDENTIAL_HEADERS = frozenset(
 )
 _SECRET_NAME = re.compile("auth|cookie|token|secret|password|key|sig", re.IGNORECASE)
 # Masking `x-routing-key = "eu"` would blot those letters out of every message.
-_SHORTEST_GUESSED_SECRET = 8
+SHORTEST_GUESSED_SECRET = 8
 
 
 def hide(secret: str) -> str:
@@ -21,23 +21,31 @@ def hide(secret: str) -> str:
     return keep_secret(secret)
 
 
+def name_and_value(parameter: str) -> tuple[str, str]:
+    """Of one parameter in a query. A bare token, perhaps with Base64's padding, has no name."""
+    name, _, value = parameter.partition("=")
+    return (name, value) if value.strip("=") else ("", parameter)
+
+
 def hide_query(query: str) -> None:
     """Mask every value, since any name may hold a key. A short one is masked after its name."""
     for parameter in query.split("&"):
-        name, _, value = parameter.partition("=")
-        if not value.strip("="):  # A bare token, perhaps with Base64's padding.
-            name, value = "", parameter
-        if len(unquote(value)) >= _SHORTEST_GUESSED_SECRET:
+        name, value = name_and_value(parameter)
+        if len(unquote(value)) >= SHORTEST_GUESSED_SECRET:
             hide(value)
         elif name:
             for spelling in (value, unquote(value)):
                 keep_parameter_secret(unquote(name), spelling)
 
 
+def has_secret_name(header: str) -> bool:
+    return bool(_SECRET_NAME.search(header))
+
+
 def hide_if_secret(name: str, value: str) -> None:
     """For a header that is written in the target file."""
     for part in (value, value.rpartition(" ")[2]):  # with and without a scheme, such as Bearer
-        if _SECRET_NAME.search(name) and len(part) >= _SHORTEST_GUESSED_SECRET:
+        if has_secret_name(name) and len(part) >= SHORTEST_GUESSED_SECRET:
             hide(part)
 
 

@@ -115,7 +115,7 @@ def _problems(report: ConformanceReport) -> Block:
         if first.outcome != "error":
             details += report.details(first, _MOST_ROWS)
         elif first.request:
-            details += [("sent", first.request)]
+            details += [("sent", first.request), *first.resending]
         place = f"{first.target} {first.endpoint}"
         link = Reference(first.check, check=first.check, place=place, case=first.case)
         rows.append([toned(first.outcome), link, where, problem])

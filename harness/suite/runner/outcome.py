@@ -1,15 +1,12 @@
 """From the way a check ended to its result."""
 
+import base64
 import os
 import shlex
-from typing import Any
-
-from google.protobuf import text_format
-from google.protobuf.message import DecodeError
 
 from harness._util.text import own_fault, sanitize
 from harness.clients import status
-from harness.clients.transport.exchange import STILL_OPEN, Exchange, latest
+from harness.clients.transport.exchange import Exchange, latest
 from harness.errors import CallError, CannotEncode, HarnessError, Withheld
 from harness.results.conformance import Level, Outcome, Result, Settings
 from harness.suite.check import (
@@ -22,9 +19,9 @@ from harness.suite.check import (
     Violation,
 )
 from harness.suite.kit.outage import Outage
+from harness.suite.runner.command_line import command_line
+from harness.suite.runner.quoting import transcript
 
-_BODY_CHARACTERS = 500
-_READABLE_BYTES = 2**20
 _RATE_LIMITED = (
     "a rate limit turned a request away, which is legal but leaves nothing to judge; "
     "raise the quota for the run"
@@ -75,7 +72,7 @@ def result_of(
         if error.rows:
             result.differing, result.worst = len(error.rows.numbers), error.rows.worst
     if exchange and (error is None or isinstance(error, Violation | CallError | NothingToJudge)):
-        result.request, result.reply = transcript(exchange)
+        _quote(result, exchange)
     _apply_known(result, subject)
     return result
 
@@ -103,9 +100,17 @@ def result_of_outage(
     notes = Notes(level="required" if is_news else None)
     result = result_of(check, subject, settings, notes, ending, None)
     if is_news and outage.exchange and not outage.is_servers_fault:
-        result.request, result.reply = transcript(outage.exchange)
+        _quote(result, outage.exchange)
     result.outage, result.not_run = outage.summary, not is_news
     return result
+
+
+def _quote(result: Result, exchange: Exchange) -> None:
+    result.request, result.reply = transcript(exchange)
+    line = None if result.outcome == "passed" else command_line(exchange)
+    files = line.files if line else {}
+    result.command, result.files = str(line or ""), list(files)
+    result.contents = {name: base64.b64encode(data).decode() for name, data in files.items()}
 
 
 def _outcome(
@@ -156,32 +161,3 @@ def _rerun(check: Check, subject: Subject, settings: Settings) -> str:
     words += ["--disruptive"] if check.disruptive and not subject.target.reference else []
     words += ["--lifecycle"] if check.is_lifecycle else []
     return shlex.join(words)
-
-
-def transcript(exchange: Exchange) -> tuple[str, str]:
-    """The request and the reply as trimmed text, without the endpoint's headers."""
-    request, response = exchange.request, exchange.response
-    sent_class, reply_class = request.message_classes or (None, None)
-    path = request.path.partition("?")[0]  # a query may hold a key
-    verb = "gRPC" if request.message_classes else request.method
-    headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
-    sent = f"{verb} {exchange.origin}{path} {headers}{_readable(request.body, sent_class)}"
-    sent += f", and {len(request.later)} more on the same call" if request.later else ""
-    if response is None:
-        return sanitize(sent.strip(), None), "none"
-    has_message = response.ok or response.status == STILL_OPEN
-    reply = f"{response.status} {_readable(response.body, reply_class if has_message else None)}"
-    return sanitize(sent.strip(), None), reply.strip()
-
-
-def _readable(body: bytes, message_class: Any) -> str:
-    if message_class is not None and len(body) < _READABLE_BYTES:
-        try:
-            message = message_class.FromString(body)
-        except (DecodeError, UnicodeDecodeError):
-            return sanitize(body, _BODY_CHARACTERS)
-        text = text_format.MessageToString(
-            message, as_one_line=True, as_utf8=True, use_short_repeated_primitives=True
-        )
-        return sanitize(text, _BODY_CHARACTERS)
-    return sanitize(body, _BODY_CHARACTERS)

@@ -1,5 +1,6 @@
 """The pytest hooks that select checks and turn each one's ending into a result."""
 
+import json
 import shlex
 from collections.abc import Generator
 from fnmatch import fnmatchcase
@@ -17,6 +18,8 @@ from harness.suite.runner.catalog import running_order
 from harness.suite.runner.outcome import result_of, result_of_outage
 
 _RESULT = "harness_result"
+_FILES_OF_A_RUN = 2**27
+"""In characters of Base64. They are all held in memory until the report is written."""
 _LETTERS = {"failed": "F", "error": "E", "inconclusive": "?"}
 
 
@@ -41,6 +44,7 @@ class Recorder:
 
     def __init__(self, config: pytest.Config, run: Run, settings: Settings) -> None:
         self.run, self.settings, self._config = run, settings, config
+        self._room_for_files = _FILES_OF_A_RUN
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # A check with no subject, as for a protocol that no target speaks, is not worth a mention.
@@ -93,9 +97,18 @@ class Recorder:
         for name in sorted(compared - {subject.endpoint.name}):
             result.rerun += f" --endpoint {shlex.quote(name)}"
         result.seconds = round(call.duration, 4)
-        report.user_properties += [("check", result.check), (_RESULT, result.model_dump_json())]
+        report.user_properties += [("check", result.check), (_RESULT, self._as_line(result))]
         _restate(report, result)
         return report
+
+    def _as_line(self, result: Result) -> str:
+        """As JSON, with the files of its `command` for as long as there is room for them."""
+        size = sum(map(len, result.contents.values()))
+        if size > (self._room_for_files if self._config.option.harness_results else 0):
+            result.command, result.files, result.contents, size = "", [], {}, 0
+        self._room_for_files -= size
+        table = json.loads(result.model_dump_json())
+        return json.dumps(table | ({"contents": result.contents} if size else {}))
 
     def _outage_behind(
         self,

@@ -2,6 +2,7 @@
 
 import json
 import select
+import ssl
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -95,13 +96,21 @@ class _HttpServer(ThreadingHTTPServer):
 
 
 @contextmanager
-def http_server(answer):
-    """Yields the url at which `answer(Call) -> Reply` is served."""
+def http_server(answer, pki=None):
+    """Yields the url at which `answer(Call) -> Reply` is served.
+
+    With the folder of `pki.certificates`, it speaks TLS and demands a client certificate.
+    """
     with _HttpServer(("127.0.0.1", 0), _Handler) as server:
+        if pki:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pki / "ca.pem")
+            context.load_cert_chain(pki / "server.pem", pki / "server.key")
+            context.verify_mode = ssl.CERT_REQUIRED
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         server.answer = answer
         threading.Thread(target=server.serve_forever, args=(0.5,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' if pki else ''}://127.0.0.1:{server.server_port}"
         finally:
             server.socket.shutdown(2)  # wakes the loop, which would otherwise sleep out its poll
             server.shutdown()
@@ -134,13 +143,18 @@ class _EveryMethod(grpc.GenericRpcHandler):
 
 
 @contextmanager
-def grpc_server(answer):
+def grpc_server(answer, pki=None):
     """Yields the url at which `answer(Call) -> Reply` is served, for every method."""
     options = [("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)]
     server = grpc.server(ThreadPoolExecutor(32), [_EveryMethod(answer)], options=options)
-    port = server.add_insecure_port("127.0.0.1:0")
+    if pki:
+        key, cert, ca = ((pki / n).read_bytes() for n in ("server.key", "server.pem", "ca.pem"))
+        credentials = grpc.ssl_server_credentials([(key, cert)], ca, require_client_auth=True)
+        port = server.add_secure_port("127.0.0.1:0", credentials)
+    else:
+        port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
-        yield f"grpc://127.0.0.1:{port}"
+        yield f"grpc{'s' if pki else ''}://127.0.0.1:{port}"
     finally:
         server.stop(0)

@@ -41,7 +41,7 @@ def test_the_result_keeps_the_worst_rows_of_all_requests_and_quotes_the_worst_on
     assert (result.differing, [row.row for row in result.worst]) == (12, [*SPOILED[:1:-1]])
     assert result.worst[0].inputs["city"] == "Town36"
     assert list(result.worst[0].old.values()) == [36.125]
-    assert "Town36" in result.request
+    assert "Town36" in result.command
 
 
 @pytest.mark.parametrize(

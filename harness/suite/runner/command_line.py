@@ -1,0 +1,236 @@
+"""A `curl` or `grpcurl` line that sends a request again, without the harness.
+
+The line is for a POSIX shell. It is safe to pass on, since every secret in it is a variable.
+"""
+
+import os
+import re
+import shlex
+import struct
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import requests
+from google.protobuf import descriptor_pb2, json_format
+from google.protobuf.message import DecodeError
+
+from harness._util.report_folder import request_file_name
+from harness._util.text import masked
+from harness.clients.transport.address import USER_AGENT, Address
+from harness.clients.transport.exchange import Exchange, Request
+from harness.clients.transport.secrets import (
+    SHORTEST_GUESSED_SECRET,
+    has_secret_name,
+    name_and_value,
+)
+
+LONGEST_INLINE = 2000
+"""In bytes. A longer body goes in a file."""
+LARGEST_BODY = 2**24
+_LARGEST_AS_JSON = 2**20
+_GRPCURL_REPLY_BYTES = 2**22
+_HEADER = re.compile(r"[\w.-]+: ([!-~]([ -~]*[!-~])?)?", re.ASCII)
+_METHOD = re.compile(r"/((?:[A-Za-z_]\w*\.)*)([A-Za-z_]\w*)/([A-Za-z_]\w*)", re.ASCII)
+
+
+@dataclass
+class CommandLine:
+    words: list[str] = field(default_factory=list)
+    """Already quoted for the shell."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """What the line reads from the working folder, by name."""
+
+    def __str__(self) -> str:
+        return " ".join(self.words)
+
+    def add(self, *words: object) -> None:
+        self.words += (shlex.quote(str(word)) for word in words)
+
+    def file(self, content: bytes, suffix: str) -> str:
+        self.files[name := request_file_name(content, suffix)] = content
+        return name
+
+
+def command_line(exchange: Exchange) -> CommandLine | None:
+    """None where a line would send another request, or would give away a secret."""
+    request, address = exchange.request, exchange.request.address
+    bodies = (request.body, *request.later)
+    if address is None or sum(map(len, bodies)) > LARGEST_BODY:
+        return None
+    if any(masked(text := body.decode(errors="replace")) != text for body in bodies):
+        return None
+    if not all(_HEADER.fullmatch(f"{name}: {value}") for name, value in request.headers.items()):
+        return None
+    line = _grpcurl(exchange, address) or _curl(request, address)
+    return line if _is_plain(str(line)) else None
+
+
+def _is_plain(text: str) -> bool:
+    """Whether every format shows it as it is."""
+    return text.isprintable() and masked(text) == text
+
+
+def _curl(request: Request, address: Address) -> CommandLine:
+    line, body, own = CommandLine(["curl", "-isSgN"]), request.body, dict(request.headers)
+    if address.is_grpc:
+        # gRPC is HTTP/2, so curl can send the very bytes that grpcurl cannot.
+        body = b"".join(struct.pack(">?I", False, len(m)) + m for m in (body, *request.later))
+        own |= {"content-type": "application/grpc", "te": "trailers"}
+        line.add("--http2" if address.secure else "--http2-prior-knowledge")
+    else:
+        line.add("--compressed", *(["--http1.1"] if address.secure else []))
+    has_body = bool(body) or request.method not in ("GET", "HEAD")
+    if request.method != ("POST" if has_body else "GET"):
+        line.add(*(["-I"] if request.method == "HEAD" else ["-X", request.method]))
+    line.words.append(_url(request, address))
+    if address.authority != urlsplit(address.origin).netloc:
+        line.add("--connect-to", f"::{address.host_and_port}")
+    for option, path in _tls_files(address):
+        # In `--cert`, a colon would start a passphrase.
+        line.add(f"--{option}", re.sub(r"([:\\])", r"\\\1", path) if option == "cert" else path)
+    for name, word in _headers(address, own).items():
+        is_empty = word == shlex.quote(f"{name}: ")
+        line.words += ["-H", shlex.quote(f"{name};") if is_empty else word]
+    if has_body and "content-type" not in map(str.lower, (*own, *address.fixed_headers)):
+        line.add("-H", "content-type:")  # curl would call it a form
+    if len(body) <= LONGEST_INLINE and body.decode(errors="surrogateescape").isprintable():
+        line.add(*(["--data-raw", body.decode()] if has_body else []))
+    else:
+        line.add("-H", "expect:", "--data-binary", f"@{line.file(body, 'body')}")
+    if address.is_grpc:
+        line.words += ["|", "cat", "-v"]
+    return line
+
+
+def _grpcurl(exchange: Exchange, address: Address) -> CommandLine | None:
+    """grpcurl takes no path prefix, and sends only what it can build from JSON."""
+    request, response = exchange.request, exchange.response
+    method = _METHOD.fullmatch(request.path)
+    if not (address.is_grpc and request.message_classes and method):
+        return None
+    texts = [_as_json(body, request.message_classes[0]) for body in (request.body, *request.later)]
+    if not all(texts):
+        return None
+    line = CommandLine(["grpcurl", *([] if address.secure else ["-plaintext"])])
+    if address.authority != address.host_and_port:
+        line.add("-authority", address.authority)
+    for option, path in _tls_files(address):
+        line.add(f"-{option}", path)
+    headers = _headers(address, dict(request.headers))
+    if headers.pop("user-agent", None):
+        line.add("-user-agent", address.user_agent)
+    for word in headers.values():
+        line.words += ["-H", word]
+    if response and len(response.body) > _GRPCURL_REPLY_BYTES:
+        line.add("-max-msg-sz", 2 * len(response.body))
+    line.add("-protoset", line.file(_descriptors(request, method), "protoset"))
+    data = " ".join(texts)
+    is_inline = len(data) <= LONGEST_INLINE and data.isprintable()
+    line.add("-d", data if is_inline else "@", address.host_and_port, request.path[1:])
+    line.words += [] if is_inline else ["<", line.file(data.encode(), "json")]
+    return line
+
+
+def _as_json(body: bytes, message_class: Any) -> str:
+    """Empty unless the JSON gives the same message back."""
+    if len(body) > _LARGEST_AS_JSON:
+        return ""
+    try:
+        message = message_class.FromString(body)
+        text: str = json_format.MessageToJson(
+            message, preserving_proto_field_name=True, indent=None, ensure_ascii=False
+        )
+        again = json_format.Parse(text, message_class())
+    except (DecodeError, json_format.Error, ValueError, TypeError):
+        return ""
+    before, after = (each.SerializeToString(deterministic=True) for each in (message, again))
+    return text if before == after and len(after) == len(body) else ""
+
+
+def _descriptors(request: Request, method: re.Match[str]) -> bytes:
+    """A descriptor set with this one method, since most model servers offer no reflection."""
+    assert request.message_classes
+    sent, reply = (each.DESCRIPTOR for each in request.message_classes)
+    if request.streams:  # The class is that of all the replies, as its only field.
+        reply = reply.fields[0].message_type
+    files: dict[str, Any] = {}
+
+    def include(file: Any) -> None:
+        for dependency in file.dependencies:
+            include(dependency)
+        files[file.name] = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+        files[file.name].ClearField("service")
+
+    include(sent.file)
+    include(reply.file)
+    package, service, name = method.groups()
+    call = descriptor_pb2.FileDescriptorProto(
+        name="this_call.proto", syntax="proto3", package=package[:-1], dependency=files
+    )
+    call.service.add(name=service).method.add(
+        name=name,
+        input_type=f".{sent.full_name}",
+        output_type=f".{reply.full_name}",
+        client_streaming=request.streams,
+        server_streaming=request.streams,
+    )
+    return bytes(descriptor_pb2.FileDescriptorSet(file=[*files.values(), call]).SerializeToString())
+
+
+def _tls_files(address: Address) -> list[tuple[str, str]]:
+    tls = address.tls
+    files = {"cacert": tls.ca, "cert": tls.cert, "key": tls.key or tls.cert}
+    return [(option, str(path.absolute())) for option, path in files.items() if path]
+
+
+def _headers(address: Address, own: dict[str, str]) -> dict[str, str]:
+    """Each header as one word for the shell, by name. `own` are those of the request alone."""
+    words = {}
+    for name, value in address.fixed_headers.items():
+        if variable := address.header_variables.get(name):
+            scheme = value.removesuffix(os.environ.get(variable, "").strip() or value)
+            words[name] = shlex.quote(f"{name}: {scheme}") + _variable(variable)
+        elif has_secret_name(name) or masked(value) != value:
+            words[name] = shlex.quote(f"{name}: ") + _written_secret(name, value)
+        elif (name, value) != ("user-agent", USER_AGENT):
+            words[name] = shlex.quote(f"{name}: {value}")
+    for name, scheme in address.token_headers.items():
+        token = _variable("ACCESS_TOKEN", "get one from the OAuth issuer")
+        words[name] = shlex.quote(f"{name}: {scheme}") + token
+    return words | {name.lower(): shlex.quote(f"{name}: {value}") for name, value in own.items()}
+
+
+def _url(request: Request, address: Address) -> str:
+    """As one word for the shell. The secrets of its query are variables."""
+    origin = f"{'https' if address.secure else 'http'}://{address.authority}"
+    path, _, query = request.path.partition("?")
+    if not address.is_grpc:  # requests escapes some characters before it sends them
+        escaped = requests.Request("GET", f"http://host{request.path}").prepare().path_url
+        path, _, query = escaped.partition("?")
+    word, text = "", origin + path
+    for index, parameter in enumerate(query.split("&") if query else ()):
+        text += "&" if index else "?"
+        if masked(parameter) == parameter:
+            text += parameter
+            continue
+        name, value = name_and_value(parameter)
+        word += shlex.quote(text + parameter.removesuffix(value)) + _written_secret(name, value)
+        text = ""
+    return word + (shlex.quote(text) if text else "")
+
+
+def _written_secret(name: str, value: str) -> str:
+    """For a value in `url` or `headers`: the variable that it came from, or one named after it."""
+    if len(value) >= SHORTEST_GUESSED_SECRET:
+        for variable, held in sorted(os.environ.items()):
+            if held.strip() == value and variable.isascii() and variable.isidentifier():
+                return _variable(variable)
+    # The prefix keeps a name such as `user` or `path` apart from the shell's own variables.
+    variable = "TARGET_" + re.sub(r"[^A-Z0-9]", "_", unquote(name).upper() or "QUERY")
+    return _variable(variable, "see the target file")
+
+
+def _variable(name: str, hint: str = "") -> str:
+    """The shell stops, and names the variable, if it is not set."""
+    return f'"${{{name}:?{hint}}}"'

@@ -1,0 +1,119 @@
+"""A request and its reply as short text.
+
+The fault may be anywhere in a body, so a long one is not cut at its tail. Each long list, object
+and string in it loses its middle instead, until the whole is short enough.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+
+from harness._util.text import both_ends, sanitize
+from harness.clients.transport.exchange import STILL_OPEN, Exchange
+
+_CHARACTERS = 700
+_STEPS = ((24, 60, 400), (12, 40, 200), (6, 30, 80), (4, 24, 60), (2, 24, 60), (2, 8, 40))
+"""How many items of a list, keys of an object and characters of a string to keep, in turn."""
+_DEEPEST = 16
+_PARSED_REQUEST_BYTES = 2**24
+_PARSED_REPLY_BYTES = 2**20
+_SHOWN_BYTES = 16
+
+
+def transcript(exchange: Exchange) -> tuple[str, str]:
+    """The request and the reply as trimmed text, without the endpoint's headers."""
+    request, response = exchange.request, exchange.response
+    sent_class, reply_class = request.message_classes or (None, None)
+    path = request.path.partition("?")[0]  # a query may hold a key
+    verb = "gRPC" if request.message_classes else request.method
+    headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
+    body = quoted(request.body, sent_class, _PARSED_REQUEST_BYTES)
+    sent = f"{verb} {exchange.origin}{path} {headers}{body}"
+    sent += f", and {len(request.later)} more on the same call" if request.later else ""
+    if response is None:
+        return sanitize(sent.strip(), None), "none"
+    has_message = response.ok or response.status == STILL_OPEN
+    reply = f"{response.status} {quoted(response.body, reply_class if has_message else None)}"
+    return sanitize(sent.strip(), None), reply.strip()
+
+
+def quoted(body: bytes, message_class: Any = None, most_parsed: int = _PARSED_REPLY_BYTES) -> str:
+    """A body that is neither JSON nor such a message, or is too large to parse, keeps its ends."""
+    if len(body) > most_parsed or (message_class is None and len(body) <= _CHARACTERS):
+        return both_ends(body, _CHARACTERS)
+    try:
+        if message_class is None:
+            text = body.decode(errors="surrogateescape")
+            value, end = json.JSONDecoder().raw_decode(text)
+            rest = text[end:].encode(errors="surrogateescape")
+        else:
+            value, rest = message_class.FromString(body), b""
+    except (DecodeError, ValueError, RecursionError):
+        return both_ends(body, _CHARACTERS)
+    for step in _STEPS:
+        if len(text := _Shortener(*step).whole(value)) <= _CHARACTERS:
+            break
+    return both_ends(text, _CHARACTERS) + (f" and then {_bytes(rest)}" if rest else "")
+
+
+def _bytes(value: bytes) -> str:
+    return f"<{len(value):,} bytes: {both_ends(value, _SHOWN_BYTES)}>".replace("\n", "\\n")
+
+
+class _Shortener:
+    """Writes JSON compactly, and a protobuf message much as its text format does."""
+
+    def __init__(self, items: int, keys: int, characters: int) -> None:
+        self._items, self._keys, self._characters = items, keys, characters
+
+    def whole(self, value: Any) -> str:
+        return self._fields(value, 0) if isinstance(value, Message) else self._value(value, 0)
+
+    def _value(self, value: Any, depth: int) -> str:
+        if isinstance(value, str):
+            return json.dumps(both_ends(value, self._characters, safe=False), ensure_ascii=False)
+        if isinstance(value, bytes):
+            return _bytes(value)
+        if value is None or isinstance(value, int | float):
+            return json.dumps(value)
+        if depth == _DEEPEST:
+            return "..."
+        if isinstance(value, Message):
+            return self._message(value, depth + 1)
+        if isinstance(value, Mapping):
+
+            def pair(key: Any) -> str:
+                return f"{self._value(key, depth)}:{self._value(value[key], depth + 1)}"
+
+            return "{" + _ends(list(value), self._keys, pair) + "}"
+        return "[" + _ends(value, self._items, lambda item: self._value(item, depth + 1)) + "]"
+
+    def _message(self, message: Message, depth: int) -> str:
+        fields = message.ListFields()
+        # Protobuf's Struct, ListValue and Value only wrap what is plain JSON.
+        if message.DESCRIPTOR.file.name == "google/protobuf/struct.proto" and fields:
+            [(field, value)] = fields
+            return self._value(None if field.enum_type else value, depth)
+        return f"{{ {self._fields(message, depth)} }}"
+
+    def _fields(self, message: Message, depth: int) -> str:
+        texts = []
+        for field, value in message.ListFields():
+            if field.enum_type and value in field.enum_type.values_by_number:
+                text = field.enum_type.values_by_number[value].name
+            elif field.type == field.TYPE_FLOAT and not isinstance(value, float):
+                text = "[" + _ends(value, self._items, lambda item: str(np.float32(item))) + "]"
+            else:
+                text = self._value(value, depth)
+            texts.append(f"{field.name}: {text}")
+        return " ".join(texts)
+
+
+def _ends(items: Sequence[Any], most: int, write: Callable[[Any], str]) -> str:
+    if len(items) <= most + 1:
+        return ",".join(map(write, items))
+    first, last = items[: most // 2], items[len(items) - most // 2 :]
+    return ",".join([*map(write, first), f"...{len(items) - most} more...", *map(write, last)])
