@@ -172,6 +172,8 @@ class Client(ABC):
         first, *others = requests
         if not first.streams or (others and not self.endpoint.is_grpc):
             raise CannotEncode(f"{self.endpoint.name} cannot send these requests on one stream")
+        if not self.disruptive:
+            self.require_harmless(first, timeout)
         request = replace(first, later=tuple(other.body for other in others))
         began = monotonic()
         with (self._spread or self.transport).stream(request, timeout) as (head, pieces):

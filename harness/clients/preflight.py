@@ -74,6 +74,9 @@ def wants_credentials(error: CallError) -> bool:
 
 def first_row(client: Client, data: Dataset, encoding: str | None = None) -> Encodable:
     """The first row that the endpoint can be sent."""
+    if client.streams:  # Each row is encoded apart, so trying many is slow.
+        with suppress(CannotEncode):
+            return client.encodable(data.take([0]), encoding)
     rows = client.encodable(data.take(slice(_ROWS_TO_TRY)), encoding)
     return replace(rows, data=rows.data.take([0]))
 
@@ -174,6 +177,8 @@ def _blames_caller(failure: CallError | None) -> bool:
 def _blame_access(client: Client, error: CallError) -> None:
     """Raise HarnessError if the call failed for its address or its credentials."""
     advice = _ADVICE.get(error.status) if isinstance(error, Refused) else None
+    if client.streams and advice == _ADDRESS:
+        advice += ", and `dialect` in [stream]"
     advice = _CREDENTIALS if wants_credentials(error) else advice
     if isinstance(error, Unreachable):
         raise HarnessError(f"{error}; {advice}" if advice else str(error)) from error

@@ -45,7 +45,7 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 yield bytes(pending.rstrip(b"\r\n"))
                 pending.clear()
         follows_cr = chunk.endswith(b"\r")
-    if pending.removeprefix(_BYTE_ORDER_MARK)[:1] not in (b"", b":"):
+    if bytes(pending[:4]).removeprefix(_BYTE_ORDER_MARK)[:1] not in (b"", b":"):
         raise _cut()
 
 

@@ -1,23 +1,31 @@
-"""What two target files declare differently, which breaks callers whatever the answers are."""
+"""What two sides declare differently, which breaks callers whatever the answers are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from harness.results.diff import Side
 from harness.target import Target
 
-# How to read a declaration, which is None where a target has none, and the note on a change.
-_DECLARATIONS: list[tuple[Callable[[Target], str | None], str]] = [
-    (
-        lambda target: target.tracing and target.tracing.propagation,
-        "OLD continues traces from the header `{old}` and NEW from `{new}`, so callers' traces "
-        "break at NEW until they send `{new}`",
-    ),
-]
+_CHANGES = {
+    "stream": "OLD streams in the dialect {old} and NEW in the dialect {new}, so callers who "
+    "stream must change: the REST routes differ, and gRPC replies would be misread",
+    "tracing": "OLD continues traces from the header `{old}` and NEW from `{new}`, so callers' "
+    "traces break at NEW until they send `{new}`",
+}
 
 
-def changed_declarations(old: object, new: object) -> Iterator[str]:
-    """A note for each thing that both sides declare, and differently. A recording declares none."""
-    if isinstance(old, Target) and isinstance(new, Target):
-        for read, note in _DECLARATIONS:
-            before, after = read(old), read(new)
-            if before and after and before != after:
-                yield note.format(old=before, new=after)
+def declared_by(target: Target) -> dict[str, str]:
+    """What `Side.declared` keeps of a target, so that a recording has it too."""
+    declared: dict[str, str] = {}
+    if target.stream:
+        declared["stream"] = target.stream.dialect
+    if target.tracing:
+        declared["tracing"] = target.tracing.propagation
+    return declared
+
+
+def changed_declarations(old: Side, new: Side) -> Iterator[str]:
+    """A note for each thing that both sides declare, and differently."""
+    for table, note in _CHANGES.items():
+        before, after = old.declared.get(table), new.declared.get(table)
+        if before and after and before != after:
+            yield note.format(old=before, new=after)

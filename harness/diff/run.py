@@ -111,7 +111,7 @@ def run_diff(
     report.notes = [
         *verdict.notes(report, differences),
         *(replicas.notes() if replicas else ()),
-        *changed_declarations(old, new),
+        *changed_declarations(before.side, after.side),
         *_notes(first, sides, data, report.verdict),
     ]
     return report

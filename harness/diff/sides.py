@@ -17,6 +17,7 @@ from harness.data.dataset import rows_per_chunk
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RowOutcomes, from_records, read_header
 from harness.diff.asking import Asker
+from harness.diff.declarations import declared_by
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
 from harness.results.diff import Side
 from harness.rows import Answers, Rows, find_name, row_bytes
@@ -81,6 +82,7 @@ class Served:
     def __init__(self, client: Client, feed: Feed, *, rowwise: bool) -> None:
         target = client.target
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
+        self.side.declared = declared_by(target)
         self.asker = Asker(client, rowwise=rowwise)
         self.spelling_advice = ""
         self.first_failure: CallError | None = None

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from harness.init.columns import describe_file
 from harness.init.features import from_contract
 from harness.init.finder import GIVE_CREDENTIALS, Finder, Found
 from harness.init.seeded import write_rows
+from harness.init.stream import Beside, find_beside, try_plain_or_streamed
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
 from harness.init.verify import WRONG, remarks
@@ -76,9 +77,15 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
                 shutil.copyfile(data["file"], draft)
             found.data["file"] = seeded
     table = found.table | {"endpoints": found.endpoints} | ({"data": [found.data]} if data else {})
+    suggested = None
+    if (beside := found.stream) and beside.is_declared:
+        table["stream"] = beside.keys
+        table["data"] += [beside.data | {"file": found.data["file"]}] if beside.data else []
+    elif beside:
+        suggested = beside.keys
     make_target(table)
     with replacing(wishes.out) as draft:
-        text = render(table, wishes.out.parent, found.sentences, about_rows)
+        text = render(table, wishes.out.parent, found.sentences, about_rows, suggested)
         draft.write_text(text, encoding="utf-8")
 
     for line in (*found.sentences, about_rows, *_choices(found, wishes)):
@@ -104,6 +111,7 @@ class _Findings:
     endpoints: list[Keys] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
     problems: list[tuple[Keys, Exception]] = field(default_factory=list)
+    stream: Beside | None = None
 
     def add_endpoint(self, finder: Finder, found: Found | None) -> None:
         trial, draft = None, Draft(self.table | {"timeout": self.timeout}, data=self.data)
@@ -111,7 +119,7 @@ class _Findings:
             found, trial = _find_by_predicting(finder, draft)
         elif self.data:
             try:
-                trial = try_rows(replace(draft, endpoint=found[0]), found[1])
+                trial = try_plain_or_streamed(replace(draft, endpoint=found[0]), found[1])
             except DataError:
                 raise
             except (CallError, HarnessError) as error:
@@ -130,6 +138,8 @@ class _Findings:
         if trial:
             self.table = {key: v for key, v in trial.draft.target.items() if key != "timeout"}
             self.data = trial.draft.data
+            if not (self.stream or "stream" in self.table):
+                self.stream = find_beside(trial)
 
     def try_written(self, file: Path) -> list[str]:
         target, said = load_target(file), list[str]()
@@ -244,6 +254,17 @@ def _sentence(url: str, endpoint: Keys, about: Description, trial: Trial | None)
     return "".join(parts) + "."
 
 
+def _about_stream(found: _Findings) -> Iterator[str]:
+    if only := found.table.get("stream"):
+        yield f"Set [stream]. Answers come only on a stream, in the dialect {only['dialect']}."
+    elif beside := found.stream:
+        also = f"The model also streams, in the dialect {beside.keys['dialect']}"
+        if beside.is_declared:
+            yield f"Set [stream]. {also}."
+        else:
+            yield f"{also}, but only its plain reply. To check that, uncomment [stream]."
+
+
 def _choices(found: _Findings, wishes: Wishes) -> list[str]:
     """What was decided for the user, and bears on what a run will verify."""
     top = ("outputs", "batch_axis", "max_batch", "parameters", "named_columns")
@@ -252,11 +273,15 @@ def _choices(found: _Findings, wishes: Wishes) -> list[str]:
         key: found.data.get(key) for key in ("expected", "label", "lines", "columns", "text")
     }
     optional = [each["name"] for each in found.data.get("inputs", ()) if each.get("optional")]
-    return [
-        f"Set {assignment(key, value)}. {EXPLANATIONS[key]}"
-        for key, value in chosen.items()
-        if value is not None and value != (wishes.target | wishes.data).get(key)
-    ] + [
-        f"The input {name!r} is optional, and is left out where a row lacks it."
-        for name in optional
-    ]
+    return (
+        [*_about_stream(found)]
+        + [
+            f"Set {assignment(key, value)}. {EXPLANATIONS[key]}"
+            for key, value in chosen.items()
+            if value is not None and value != (wishes.target | wishes.data).get(key)
+        ]
+        + [
+            f"The input {name!r} is optional, and is left out where a row lacks it."
+            for name in optional
+        ]
+    )

@@ -28,6 +28,9 @@ EXPLANATIONS = {
     "batch_axis": "No axis counts rows, so each request is one row and batches are not checked.",
     "parameters": "Sent with every request.",
     "lines": "The file has no header, and each line is a value for this input.",
+    "dialect": "The form of its streams. MLServer's and Triton's cannot read each other.",
+    "only": "Every prediction goes through the stream. A row's answer is its events, in order.",
+    "data": "The expected answers are those of the plain call, so the stream's rows have none.",
 }
 _DATA_OUTPUTS = "The datatypes and shapes of the expected answers, which the file leaves out."
 _TOP_OPTIONS = {
@@ -51,9 +54,15 @@ _ENDING = """
 """
 
 
-def render(table: Keys, folder: Path, about_model: Sequence[str], about_rows: str) -> str:
+def render(
+    table: Keys,
+    folder: Path,
+    about_model: Sequence[str],
+    about_rows: str,
+    suggested_stream: Keys | None = None,
+) -> str:
     """Paths in `table` are written relative to `folder`."""
-    top = {key: value for key, value in table.items() if key not in ("endpoints", "data")}
+    top = {key: value for key, value in table.items() if key not in ("endpoints", "data", "stream")}
     lines = ["# Written by `harness init`. Paths are relative to this file."]
     lines += [line for text in about_model for line in comment(text)]
     lines += ["", *_keys(top, folder, _TOP_OPTIONS)]
@@ -64,6 +73,11 @@ def render(table: Keys, folder: Path, about_model: Sequence[str], about_rows: st
         lines += ["[[data]]", *_keys(data, folder, _DATA_OPTIONS)]
     if "data" not in table:
         lines += ["# [[data]]", '# file = "rows.csv"']
+    if "stream" in table:
+        lines += ["", "[stream]", *_keys(table["stream"], folder, {})]
+    elif suggested_stream:
+        lines += ["", "# [stream]                   # adds the checks of streamed replies"]
+        lines += [f"# {assignment(key, value)}" for key, value in suggested_stream.items()]
     return "\n".join(lines) + "\n" + _ENDING
 
 

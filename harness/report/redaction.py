@@ -41,7 +41,7 @@ KEPT: dict[type[Record], str] = {
     CheckInfo: "rule source",
     Result: "check target protocol endpoint case adapter listed rerun",
     TargetInfo: "name server endpoints",
-    Side: "name protocol server recording",
+    Side: "name protocol server recording declared",
     OutputDiff: "name rule breaches",
     DiffReport: "data rule",
     RecordReport: "file",

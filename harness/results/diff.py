@@ -23,6 +23,8 @@ class Side(Record):
     """The file that held the answers, if the server itself was not asked."""
     connections: int | None = None
     """How many connections the answers were spread over."""
+    declared: dict[str, str] = Field(default_factory=dict)
+    """By table of the target file, what callers depend on, such as the dialect of `stream`."""
 
     @property
     def title(self) -> str:

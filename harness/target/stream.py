@@ -31,3 +31,8 @@ class Stream(Section):
     multiplex: bool = True
     """Whether several requests on one gRPC call each get their own answer. Set it to false for a
     model that reads a call as one input, such as the chunks of a recording."""
+
+    @property
+    def matches_by_id(self) -> bool:
+        """Whether a reply has its request's id. Otherwise a call's replies come in order."""
+        return self.dialect == "triton"

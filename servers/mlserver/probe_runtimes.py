@@ -1,5 +1,7 @@
 """The V2 probe models on MLServer's own codecs. Their contract is in docs/prove-conformance.md."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,35 @@ class Echo(MLModel):
             parameters=_echoed(payload.parameters),
             outputs=[_answer(tensor) for tensor in payload.inputs],
         )
+
+
+class Ticker(MLModel):
+    async def load(self) -> bool:
+        self._running: list[int] = []
+        return True
+
+    async def predict_stream(
+        self, payloads: AsyncIterator[InferenceRequest]
+    ) -> AsyncIterator[InferenceResponse]:
+        async for payload in payloads:
+            inputs = {each.name: NumpyCodec.decode_input(each).item() for each in payload.inputs}
+            start = inputs["start"]
+            if inputs["count"] < 0:
+                yield self._event(self._running.count(start))
+                continue
+            self._running.append(start)
+            try:
+                for made in range(inputs["count"]):
+                    await asyncio.sleep(inputs["pause_ms"] / 1000 if made else 0)
+                    if made == inputs["fail_after"]:
+                        raise InferenceError("failed on request")
+                    yield self._event(start + made)
+            finally:
+                self._running.remove(start)
+
+    def _event(self, tick: int) -> InferenceResponse:
+        output = NumpyCodec.encode_output("tick", np.array([tick], np.int32))
+        return InferenceResponse(model_name=self.name, outputs=[output])
 
 
 class Unready(MLModel):

@@ -126,6 +126,11 @@ NOT_MET = {
     "auth.partial": "needs a client certificate; in test_auth.py a busy gate proves nothing",
     "dataframe.nulls": "needs rows with nulls; it rests on `ctx.sample`, as the others do",
     "isolation.models": "needs two models; test_isolation.py shows that twins prove nothing",
+    **{
+        check.id: "needs streams; test_stream.py has servers whose streams prove nothing"
+        for check in all_checks()
+        if check.id.startswith("stream.")
+    },
 }
 
 PARTS = ("two_outputs", "columns", "versions", "binary")

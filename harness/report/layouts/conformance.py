@@ -44,7 +44,7 @@ def layout(report: ConformanceReport) -> Layout:
         if counts[word] or word in ("passed", "failed")
     ]
     notes = [f"{target.name}: {note}" for target in report.targets for note in target.notes]
-    blocks = [_problems(report), *_side_by_side(report), *_wrong_rows(report)]
+    blocks = [_problems(report), *_side_by_side(report), _streams(report), *_wrong_rows(report)]
     blocks += [*_matrix(report), *_datatypes(report)]
     title = "Conformance of " + (", ".join(target.name for target in report.targets) or "nothing")
     return Layout(
@@ -178,6 +178,30 @@ def _side_by_side(report: ConformanceReport) -> Iterator[Block]:
     if timed := {" ".join(place): own for place, own in figures.items() if "p99_ms" in own}:
         spans = {name: (own.get("p50_ms", 0), own["p99_ms"]) for name, own in timed.items()}
         yield latency.bars("Latency", ("p50", "p99"), spans)
+
+
+def _streams(report: ConformanceReport) -> Block:
+    keys = ("most_events", "first_event_ms", "event_gap_ms", "stream_ms")
+    rows: list[list[Cell]] = [
+        [
+            result.target,
+            result.endpoint,
+            str(result.measured.get("dialect", "")),
+            *(
+                number(v) if isinstance(v := result.measured.get(k), int | float) else ""
+                for k in keys
+            ),
+        ]
+        for result in report.results
+        if "stream_ms" in result.measured
+    ]
+    header = ("server", "endpoint", "dialect", "most events", "first ms", "gap ms", "end ms")
+    caption = (
+        "Medians of a few streams: the time to the first event, between events and to the end."
+    )
+    return TableBlock(
+        "Streams", header, rows, most_rows=len(rows), caption=caption, shown=Shown.EVERYWHERE
+    )
 
 
 def _matrix(report: ConformanceReport) -> Iterator[Block]:

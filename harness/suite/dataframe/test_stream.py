@@ -4,8 +4,8 @@ import time
 
 from harness.clients.dataframe import DataFrameClient
 from harness.codecs import json_lines
-from harness.errors import ConnectionLost, Refused
-from harness.suite.check import Context, Violation, check, needs
+from harness.errors import Refused, StreamFailed
+from harness.suite.check import Context, check, needs
 from harness.suite.dataframe.contract import (
     CONTRACT,
     REPEATABLE,
@@ -14,9 +14,7 @@ from harness.suite.dataframe.contract import (
 )
 from harness.suite.dataframe.probe import STREAM, probe_request, require_echoed
 from harness.suite.kit.cases import each_encoding
-
-# On a busy machine a short pause can go unseen, so a long one is tried before the check fails.
-_PAUSES_S = (0.25, 2.0)
+from harness.suite.kit.streams import require_failure_shows, require_not_held_back
 
 
 @check(
@@ -38,22 +36,15 @@ def test_stream_agrees(ctx: Context[DataFrameClient]) -> None:
 def test_lines_are_not_held_back(ctx: Context[DataFrameClient]) -> None:
     """A line arrives when it is made, not when the stream ends."""
     client, values = ctx.client, ["first", "second"]
-    for pause in _PAUSES_S:
+
+    def arrivals(pause: float) -> list[float]:
         request = probe_request(client, values, pauses=[0, pause])
         started = time.monotonic()
         timed = [(line, time.monotonic() - started) for line in client.lines(request)]
         require_echoed(client.read_lines([line for line, _ in timed], range(2)), values)
-        first, last = timed[0][1], timed[-1][1]
-        if last < pause:
-            raise Violation("the probe did not pause", expected=f"{pause} s", received=f"{last} s")
-        if first < pause or last - first > pause / 2:
-            ctx.note(pause_s=pause, gap_s=round(last - first, 3))
-            return
-    raise Violation(
-        "the first line was held back until the last was made; look for a proxy that buffers",
-        expected=f"lines {pause:g} s apart",
-        received=f"lines {last - first:.3f} s apart",
-    )
+        return [timed[0][1], timed[-1][1]]
+
+    require_not_held_back(ctx, arrivals, "line")
 
 
 @check(
@@ -73,17 +64,15 @@ def test_failure_shows(ctx: Context[DataFrameClient]) -> None:
         lines = list(client.lines(probe_request(client, values)))
         require_echoed(client.read_lines(lines, range(3)), values)
 
-    require_good_stream()
-    try:
+    def read_failing_stream() -> object:
         lines = list(client.lines(probe_request(client, values, failing=failing)))
-    except (ConnectionLost, Refused) as error:
-        ctx.note("refused" if isinstance(error, Refused) else "cut")
-    else:
-        if not any(map(json_lines.is_error, lines)):
-            raise Violation(
-                "a stream that failed ended as if it were complete",
-                expected='a cut connection, or a line like {"error": "..."}',
-                received=lines,
-            )
+        if any(map(json_lines.is_error, lines)):
+            raise StreamFailed(500, "an error line")
+        return lines
+
+    sign = 'a cut connection, or a line like {"error": "..."}'
+    ending = require_failure_shows(ctx, require_good_stream, read_failing_stream, sign)
+    if isinstance(ending, StreamFailed):
         ctx.note("ended in an error line")
-    ctx.for_reference(require_good_stream)
+    else:
+        ctx.note("refused" if isinstance(ending, Refused) else "cut")

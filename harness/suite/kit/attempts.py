@@ -19,6 +19,9 @@ Ending = Literal["answered", "refused", "lost", "wrong"]
 """A request is refused if the server turned it or its connection away, and lost if it took the
 request and sent no reply."""
 _FEWEST_ANSWERED = 0.25
+_CALLERS = 6
+_ROWS_A_CALL = 2
+"""On average."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,11 @@ def valid_requests(ctx: Context[Client], name: str = "") -> ValidRequests:
     if ctx.target.deterministic:
         ctx.sample(name)  # each check that shares the requests must know whether they can tell
     return ctx.once((ValidRequests, name), lambda: ValidRequests(ctx, name))
+
+
+def callers_within(timeout: float, seconds: float) -> int:
+    """A slow model may take its callers in turn, and our queue must not outlast our deadline."""
+    return max(2, min(_CALLERS, int(timeout / max(_ROWS_A_CALL * seconds, 1e-3))))
 
 
 class Attempts:

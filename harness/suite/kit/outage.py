@@ -37,9 +37,10 @@ class Outage:
         """What happened, in words that quote nothing."""
         if not self.is_servers_fault:
             return "the endpoint cannot be used as it is set up"
+        request = "streamed request" if self.target.streams else "request"
         if self.has_predicted:
-            return "the server stopped answering valid requests"
-        return "the server fails the first valid request"
+            return f"the server stopped answering valid {request}s"
+        return f"the server fails the first valid {request}"
 
     def __str__(self) -> str:
         return f"{self.summary}: {self.error}" if self.is_servers_fault else str(self.error)

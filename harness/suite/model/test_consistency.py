@@ -13,14 +13,11 @@ from harness.clients.status import RATE_LIMITED, TRANSIENT, blame, has_status
 from harness.data import Dataset
 from harness.errors import Refused
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
-from harness.suite.kit.attempts import Attempts, valid_requests
+from harness.suite.kit.attempts import Attempts, callers_within, valid_requests
 from harness.suite.kit.callers import Callers
 from harness.suite.kit.cases import each_data
 
-_CALLERS = 6
 _CALLS_EACH = 8
-_ROWS_A_CALL = 2
-"""On average."""
 _BURSTS, _REFILL_S = 4, 1.5
 _ROWWISE_HINT = "; if rows are meant to affect each other, set rowwise = false"
 
@@ -135,11 +132,6 @@ def test_any_column_order(ctx: Context[Client]) -> None:
         )
     if not compared:
         raise NothingToJudge(f"reordered columns are refused: {refusals[0]}")
-
-
-def callers_within(timeout: float, seconds: float) -> int:
-    """A slow model may take its callers in turn, and our queue must not outlast our deadline."""
-    return max(2, min(_CALLERS, int(timeout / max(_ROWS_A_CALL * seconds, 1e-3))))
 
 
 @check("consistency.concurrent", "required", cases=each_data, needs=_REPEATABLE)

@@ -93,7 +93,9 @@ class Recorder:
         else:
             result = result_of(subject.check, subject, self.settings, notes, error, last_call)
         # A check that compares endpoints needs them all again.
-        compared = {c.endpoint.name for c in self.run.used if c.target is subject.hosted}
+        compared = {
+            c.endpoint.name for c in self.run.used if c.target is subject.hosted or c.streams
+        }
         for name in sorted(compared - {subject.endpoint.name}):
             result.rerun += f" --endpoint {shlex.quote(name)}"
         result.seconds = round(call.duration, 4)

@@ -1,5 +1,6 @@
 """Real Triton, as a reference server and on another repository. Conformance judges its answers."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 import requests
 
 from harness.reference.process import is_loopback
+from harness.target import load_target
+from tests.support.command import harness
 from tests.support.serving import serving, survivors
 from tests.support.triton import FOLDER, triton
 
@@ -46,3 +49,22 @@ def test_a_start_frees_the_shared_memory_of_ended_servers_alone(tmp_path):
         with triton(tmp_path):
             assert regions(running)
             assert not regions(ended)
+
+
+def test_a_decoupled_model_goes_through_every_command(tmp_path):
+    shutil.copytree(FOLDER / "probe_models" / "ticker", tmp_path / "models" / "ticker")
+    rows, target, saved = (tmp_path / name for name in ("rows.jsonl", "t.toml", "old.parquet"))
+    asked = [{"start": 10 * n, "count": n, "pause_ms": 0, "fail_after": -1} for n in (3, 0, 1, 5)]
+    lines = (row | {"expected": [row["start"] + n for n in range(row["count"])]} for row in asked)
+    rows.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with triton(tmp_path / "models") as server:
+        for words in (
+            ("init", server.grpc, server.rest, "--data", rows, "--out", target),
+            ("conformance", target),
+            ("record", target, "--out", saved),
+            ("diff", saved, target, "--new-endpoint", "v2-rest"),
+        ):
+            done = harness(*words)
+            assert done.code == 0, done.text
+    stream = load_target(target).stream
+    assert (stream.dialect, stream.only) == ("triton", True)

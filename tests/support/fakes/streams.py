@@ -165,6 +165,8 @@ class Streams(V2):
         if request.model == "risk":
             request.parameters.pop("triton_enable_empty_final_response", None)
             reply = self._infer(request)
+            if self.has("streams_twice"):
+                yield reply
             if self.has("streams_other_answers"):
                 reply.tensors[0].values = [1 - score for score in reply.tensors[0].values]
             yield reply
@@ -174,7 +176,9 @@ class Streams(V2):
             raise BadInput("an input is missing")
         ((name, datatype),) = _SIGNATURES[request.model][1].items()
         make = self._words if request.model == "words" else self._ticks
-        for value in self._spoiled(make(call, **inputs)):
+        values = iter(()) if self.has("no_events") else make(call, **inputs)
+        for value in self._spoiled(values):
+            value = value * 0 if self.has("constant") else value
             tensor = Tensor(name, datatype, [1], [value])
             yield Message([tensor], request.model, id=self._id(request))
 

@@ -11,9 +11,9 @@ from harness.errors import Refused, TimedOut
 from harness.report.layouts.conformance import layout
 from harness.report.redaction import without_rows
 from harness.results.conformance import Settings
+from harness.suite.kit.attempts import callers_within
 from harness.suite.kit.outage import NotRun, Outage
 from harness.suite.kit.run import Run
-from harness.suite.model.test_consistency import callers_within
 from harness.suite.runner.launcher import run_suite
 from tests.support.command import harness
 from tests.support.fakes import fake_server

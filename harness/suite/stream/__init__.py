@@ -1,0 +1,1 @@
+"""Checks of V2 streams, in the dialect that the target declares."""
