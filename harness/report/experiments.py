@@ -28,6 +28,8 @@ _FEWEST_FOR_A_CHECKS_TAIL = 500
 """A check keeps no histogram to estimate chance from, so its tail needs many requests."""
 _Z = 2
 """Standard errors on each side of a figure. By chance, one range in 400 lies above its twin's."""
+_SCHEDULING_MS = 1
+"""Identical runs on a busy machine differ by this much, which can be half of a quick reply."""
 _COSINE_ROUNDING = 1e-6
 _CPU_NOISE_CORES, _MEMORY_NOISE_MB = 0.05, 16
 
@@ -192,20 +194,22 @@ def _latencies(
             samples.decode_and_add(text.encode())
     for key, percentile in _PERCENTILES.items():
         figure = _percentile(getattr(latency, key), percentile, count)
+        if key == "p999" and figure.doubt:  # Most runs are too short, so a note would be clutter.
+            continue
         low = high = figure.value
         if samples and not figure.doubt:
             chance = _Z * math.sqrt(percentile * (100 - percentile) / count)
             ends = (percentile - chance, min(percentile + chance, 100))
             low, high = (samples.get_value_at_percentile(end) / 1000 for end in ends)
         # The service time leaves out the generator's lag, which must not count against the server.
-        low, high = min(low, getattr(service, key)), max(high, figure.value)
+        low, high = min(low, getattr(service, key)), max(high, figure.high)
         yield f"p{percentile:g}", replace(figure, low=low, high=high)
 
 
 def _percentile(ms: float, percentile: float, count: int) -> Figure:
     is_enough = round(count * (100 - percentile) / 100, 6) >= _FEWEST_SLOWER
     doubt = "" if is_enough else "there were too few replies"
-    return Figure(ms, "ms", ms, ms, doubt=doubt, is_essential=percentile == 50)
+    return Figure(ms, "ms", ms, ms + _SCHEDULING_MS, doubt=doubt, is_essential=percentile == 50)
 
 
 def _usage(usage: Usage | None) -> Iterator[tuple[str, Figure]]:
