@@ -38,7 +38,7 @@ class _Command(TyperCommand):
             takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
             if takes_one and count > 1:
                 names = " or ".join(option.opts)
-                warning = f"{names} takes one value but was given {count} times; the last counts"
+                warning = f"{names} takes one value but was given {count} times; the last is used"
                 typer.echo(f"warning: {warning}", err=True)
         return super().parse_args(ctx, args)
 

@@ -8,8 +8,13 @@ from harness.cli.options import CheckFiles
 
 
 def command(
-    pattern: Annotated[str, typer.Argument(help="Only checks like this, as in 'v2.*'.")] = "*",
-    markdown: Annotated[bool, typer.Option("--markdown", help="As the reference page.")] = False,
+    pattern: Annotated[
+        str,
+        typer.Argument(help="List only the checks whose id matches this pattern, such as 'v2.*'."),
+    ] = "*",
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the list as a Markdown page.")
+    ] = False,
     files: CheckFiles = None,
 ) -> None:
     """List every check with its level, its rule, what it needs and its source."""

@@ -30,25 +30,47 @@ def command(
         typer.Option("--strict", help="Fail, rather than warn, when a recommended rule is broken."),
     ] = False,
     disruptive: Annotated[
-        bool, typer.Option("--disruptive", help="Also send bad requests and feedback.")
+        bool,
+        typer.Option(
+            "--disruptive",
+            help="Also send bad requests and feedback, which may disturb a production server.",
+        ),
     ] = False,
     lifecycle: Annotated[
         bool, typer.Option("--lifecycle", help="Also overload, stop and restart the server.")
     ] = False,
     check: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Only these checks, as in 'v2.*'.")
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Run only the checks whose id matches, such as 'v2.*'. Repeatable."
+        ),
     ] = None,
     endpoint: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this endpoint or protocol.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Test only the endpoint with this name or protocol. Repeatable."
+        ),
     ] = None,
     url: Url = None,
     model: Model = None,
-    case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case.")] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Run only this case of each check, such as one datatype. Repeatable.",
+        ),
+    ] = None,
     files: CheckFiles = None,
-    seed: Annotated[int, typer.Option(min=0, help="Picks the sampled rows.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, help="The random seed that picks which rows are sampled.")
+    ] = 0,
     accept: Annotated[
         bool,
-        typer.Option("--accept", help="Write today's failures into the target file as [[known]]."),
+        typer.Option(
+            "--accept",
+            help="Write this run's failures into the target file as [[known]] deviations, so that "
+            "later runs pass with them.",
+        ),
     ] = False,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,

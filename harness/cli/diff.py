@@ -8,17 +8,24 @@ import typer
 from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
 
 DataName = Annotated[
-    str | None, typer.Option("--data", metavar="NAME", help="Which [[data]]. The first, if unset.")
+    str | None,
+    typer.Option(
+        "--data",
+        metavar="NAME",
+        help="The name of the target's [[data]] to send. Default: the first.",
+    ),
 ]
 Limit = Annotated[
-    int | None, typer.Option("--limit", metavar="N", min=1, help="Only the first N rows.")
+    int | None, typer.Option("--limit", metavar="N", min=1, help="Send only the first N rows.")
 ]
 _SIDE = "A target file, a recording, or a reference server as SERVER[:VARIANT][@FOLDER]."
-_ENDPOINT = "endpoint or protocol. Its first, if unset."
+_ENDPOINT = "endpoint, by name or protocol. Default: its first."
 
 
 def command(
-    old: Annotated[str, typer.Argument(metavar="OLD", help=f"{_SIDE} Supplies the rows.")],
+    old: Annotated[
+        str, typer.Argument(metavar="OLD", help=f"{_SIDE} The rows to send come from this side.")
+    ],
     new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
     data: DataName = None,
     endpoint: Annotated[

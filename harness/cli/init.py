@@ -31,36 +31,76 @@ def command(
         Text,
         typer.Option("--protocol", "--endpoint", metavar="NAME", help="Try only this protocol."),
     ] = None,
-    outputs: Annotated[Texts, _option("NAME", "An output to judge. Repeatable.")] = None,
-    data: Annotated[File, _option("PATH", "Your rows. Without them, some are made up.")] = None,
-    expected: Annotated[Texts, _option("COLUMN", "Holds the right answer. Repeatable.")] = None,
-    label: Annotated[Text, _option("COLUMN", "Holds the truth, for accuracy.")] = None,
-    ignore: Annotated[Texts, _option("COLUMN", "Is not an input. Repeatable.")] = None,
+    outputs: Annotated[
+        Texts, _option("NAME", "An output of the model whose answers are checked. Repeatable.")
+    ] = None,
+    data: Annotated[
+        File, _option("PATH", "A file or folder of rows to send. Without it, rows are made up.")
+    ] = None,
+    expected: Annotated[
+        Texts,
+        _option(
+            "COLUMN",
+            "A column of --data that holds the answer that the model should give. Repeatable.",
+        ),
+    ] = None,
+    label: Annotated[
+        Text,
+        _option("COLUMN", "The column of --data that holds the true label, to measure accuracy."),
+    ] = None,
+    ignore: Annotated[
+        Texts, _option("COLUMN", "A column of --data that is not sent to the model. Repeatable.")
+    ] = None,
     encoding: Annotated[Text, _option("NAME", "The data file's text encoding.")] = None,
     contract: Annotated[File, _option("FILE", "A Seldon contract.json to make rows from.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Picks the made-up rows.")] = 0,
-    bearer_env: Annotated[Text, _option("VAR", "Holds a bearer token.")] = None,
-    api_key_env: Annotated[Text, _option("VAR", "Holds an API key.")] = None,
-    api_key_header: Annotated[Text, _option("NAME", "Carries the key, if not x-api-key.")] = None,
-    oauth_url: Annotated[Text, _option("URL", "Grants OAuth tokens.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed for made-up rows.")] = 0,
+    bearer_env: Annotated[
+        Text, _option("VAR", "The environment variable that holds a bearer token.")
+    ] = None,
+    api_key_env: Annotated[
+        Text, _option("VAR", "The environment variable that holds an API key.")
+    ] = None,
+    api_key_header: Annotated[
+        Text, _option("NAME", "The header that carries the API key. Default: x-api-key.")
+    ] = None,
+    oauth_url: Annotated[Text, _option("URL", "The URL that grants OAuth tokens.")] = None,
     oauth_client: Annotated[Text, _option("ID", "The OAuth client id.")] = None,
-    oauth_secret_env: Annotated[Text, _option("VAR", "Holds the OAuth client secret.")] = None,
+    oauth_secret_env: Annotated[
+        Text, _option("VAR", "The environment variable that holds the OAuth client secret.")
+    ] = None,
     oauth_scope: Annotated[Text, _option("TEXT", "The OAuth scope.")] = None,
     header: Annotated[
-        Texts, _option("NAME=VALUE", "A header or gRPC metadata. Repeatable.")
+        Texts,
+        _option("NAME=VALUE", "A header or gRPC metadata to send with every request. Repeatable."),
     ] = None,
-    header_env: Annotated[Texts, _option("NAME=VAR", "A secret header. Repeatable.")] = None,
+    header_env: Annotated[
+        Texts,
+        _option(
+            "NAME=VAR",
+            "A header whose secret value is in the environment variable VAR. Repeatable.",
+        ),
+    ] = None,
     authority: Annotated[Text, _option("HOST", "The Host header and TLS server name.")] = None,
     ca: Annotated[File, _option("FILE", "A private CA to trust.")] = None,
     cert: Annotated[File, _option("FILE", "A client certificate, for mutual TLS.")] = None,
-    key: Annotated[File, _option("FILE", "Its private key.")] = None,
+    key: Annotated[File, _option("FILE", "The private key of --cert.")] = None,
     deployment: Annotated[Text, _option("NAME", "Route to this Seldon deployment.")] = None,
-    namespace: Annotated[Text, _option("NAME", "That deployment's namespace.")] = None,
-    timeout: Annotated[str, _option("TIME", "The deadline of each call made now.")] = "10s",
-    parameter: Annotated[Texts, _option("NAME=VALUE", "A V2 parameter. Repeatable.")] = None,
-    lines: Annotated[Text, _option("INPUT", "Each line of --data is one value for it.")] = None,
+    namespace: Annotated[Text, _option("NAME", "The Kubernetes namespace of --deployment.")] = None,
+    timeout: Annotated[str, _option("TIME", "How long this command waits for each reply.")] = "10s",
+    parameter: Annotated[
+        Texts, _option("NAME=VALUE", "A V2 parameter to send with every request. Repeatable.")
+    ] = None,
+    lines: Annotated[
+        Text,
+        _option(
+            "INPUT", "Read --data as plain text, and send each line as one value of this input."
+        ),
+    ] = None,
     header_line: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The line of column names in --data.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="The number of the line in --data that holds the column names."
+        ),
     ] = None,
 ) -> None:
     """Find what is served at an address, and write a target file for it."""
@@ -72,7 +112,9 @@ def command(
     if not data and (expected or label or ignore or encoding):
         raise HarnessError("--expected, --label, --ignore and --encoding describe --data; add it")
     if (lines and header_line) or ((lines or header_line) and not data):
-        raise HarnessError("--lines and --header-line describe --data; give it, and one of them")
+        raise HarnessError(
+            "--lines and --header-line describe --data; give --data, and only one of the two"
+        )
     if out.resolve() in (path.resolve() for path in (data, contract, ca, cert, key) if path):
         raise HarnessError(f"{out} is one of the files to read; give --out another name")
     parameters = {name: _typed(text) for name, text in _pairs("--parameter", parameter).items()}

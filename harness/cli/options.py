@@ -38,14 +38,22 @@ CheckFiles = Annotated[
 ]
 Url = Annotated[
     str | None,
-    typer.Option("--url", metavar="URL", help="Use this address, and none in the target file."),
+    typer.Option(
+        "--url", metavar="URL", help="Use this address in place of those in the target file."
+    ),
 ]
 Model = Annotated[
-    str | None, typer.Option("--model", metavar="NAME", help="In place of the target file's model.")
+    str | None,
+    typer.Option(
+        "--model", metavar="NAME", help="Use this model name in place of the target file's."
+    ),
 ]
 OneEndpoint = Annotated[
     str | None,
     typer.Option(
-        "--endpoint", "--protocol", metavar="NAME", help="Endpoint or protocol. Default: the first."
+        "--endpoint",
+        "--protocol",
+        metavar="NAME",
+        help="The endpoint to use, by name or protocol. Default: the first.",
     ),
 ]

@@ -14,14 +14,20 @@ def command(
         typer.Argument(metavar="PATH...", help="report.json files, or folders to search for them."),
     ],
     expect: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="It is an error to find another number.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="How many reports there should be. Any other number is an error, so that a lost "
+            "CI job is noticed.",
+        ),
     ] = None,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
     margin: Margin = None,
     without_rows: WithoutRows = False,
 ) -> None:
-    """Merge the reports of several runs into one, or draw one again."""
+    """Merge the reports of several runs into one, or print one again and rewrite its files."""
     from harness.report import Delivery
     from harness.report.merge import gather
 

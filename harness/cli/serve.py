@@ -18,7 +18,10 @@ def command(
             show_default=False,
         ),
     ] = None,
-    probes: Annotated[bool, typer.Option("--probes", help="Also host the probe models.")] = False,
+    probes: Annotated[
+        bool,
+        typer.Option("--probes", help="Also host the probe models, which the protocol checks use."),
+    ] = False,
 ) -> None:
     """Keep reference servers up until Ctrl-C, and print their addresses and target files."""
     from harness.reference import default_server_names, running

@@ -244,7 +244,7 @@ def load_sample(spec: Data, count: int, seed: int = 0, rare: int = 0) -> Dataset
 
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
     if not parts:
-        raise DataError(f"{spec.file} has no answered row")
+        raise DataError(f"{spec.file} has no row that the server answered; record it again")
     return replace(
         parts[0],
         rows=Rows(join([part.rows.columns for part in parts])),

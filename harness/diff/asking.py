@@ -55,7 +55,7 @@ class _Retries:
     def _wait_for_quota(self, error: CallError, asked_s: float) -> None:
         if (pause_s := self._backoff.next_pause(asked_s)) is None:
             waited_s = self._backoff.waited_s
-            how = f"asks for a pause of {asked_s:,.0f} s" if asked_s else "still holds"
+            how = f"asks for a pause of {asked_s:,.0f} s" if asked_s else "still refuses requests"
             after = f" after {waited_s:.0f} s of waiting" if waited_s else ""
             raise _Stopped(
                 f"its rate limit {how}{after}; raise the quota, or lower `max_batch` if the "

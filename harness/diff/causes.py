@@ -58,14 +58,14 @@ def cause_in_vectors(name: str, found: Similarity) -> str | None:
     lowest, rows = found.lowest_cosine, found.rows
     seen = f"lowest cosine {lowest:.8g}, same top position in {found.same_top_1:,} of {rows:,} rows"
     if found.max_relative_error <= _ROUNDED_VECTOR:
-        size = "as little as lower precision or another runtime makes them"
+        size = "only as much as lower precision or another runtime would explain"
     elif lowest >= _PARALLEL:
         return (
             f"the vectors of {name!r} point the same way but differ in length ({seen}); check "
             "whether one side normalizes them, or set min_cosine = 0.999 if length does not matter"
         )
     elif found.mean_cosine >= _QUANTIZED_MEAN and lowest >= _QUANTIZED_LOWEST:
-        size = "more than rounding makes them, as after quantization or a small change of input"
+        size = "more than rounding explains, as after quantization or a small change of input"
     else:
         return (
             f"the vectors of {name!r} differ far more than rounding explains ({seen}); check the "
@@ -86,7 +86,7 @@ def _scores_and_labels(
 ) -> str:
     met = set(zip(winners(scores, threshold).tolist(), map(str, cells(labels)), strict=True))
     agree = len(met) == len({place for place, _ in met}) == len({label for _, label in met})
-    how = "each label is the most probable class" if agree else "nor do the labels follow them"
+    how = f"{'each label is' if agree else 'not every label is'} the most probable class"
     return (
         f"{scored} answers with probabilities and {labelled} with labels; in the {len(scores):,} "
         f"rows looked at, {how}. Name the probabilities in {labelled}'s target file; for "

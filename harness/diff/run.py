@@ -189,7 +189,7 @@ def _notes(
 ) -> Iterator[str]:
     for name, side in sides.items():
         if isinstance(side, Served) and side.asker.refused_a_sound_batch:
-            yield f"{name} refused a batch but took its rows in halves; check its `max_batch`"
+            yield f"{name} refused a batch but took its rows in halves; lower its `max_batch`"
         if isinstance(side, Served) and side.spelling_advice and outcome != Verdict.PASS:
             yield f"{name} may not have found its columns{side.spelling_advice}"
     if isinstance(old, Target) and len(old.data) > 1 and data is None:

@@ -198,7 +198,7 @@ class Recording:
         if len(self) < feed.total:
             raise HarnessError(
                 f"{self._table.path} has {len(self):,} rows, but {feed.file} has more; "
-                f"put the recording first, or give --limit {len(self)}"
+                f"give the recording as OLD, or give --limit {len(self)}"
             )
         self._feed = feed
         feed.chunk_size = min(feed.chunk_size, self._chunk_size())

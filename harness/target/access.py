@@ -74,7 +74,9 @@ class Auth(Section):
     @model_validator(mode="after")
     def _names_one_credential(self) -> Self:
         if not (self.bearer_env or self.api_key_env or self.headers_env or self.oauth):
-            raise ValueError("name bearer_env, api_key_env, headers_env or oauth")
+            raise ValueError(
+                "no credential is declared; set bearer_env, api_key_env, headers_env or oauth"
+            )
         if self.bearer_env and self.oauth:
             raise ValueError("bearer_env and oauth both set the authorization header; keep one")
         return self

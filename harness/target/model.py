@@ -168,7 +168,7 @@ class Metrics(Section):
     @model_validator(mode="after")
     def _names_a_metric(self) -> Self:
         if not (self.counter or self.gauge or self.timer):
-            raise ValueError("name a counter, a gauge or a timer")
+            raise ValueError("no metric is declared; set `counter`, `gauge` or `timer`")
         return self
 
 

@@ -192,7 +192,7 @@ class Target(Section):
             "endpoints": tuple(each for each in self.endpoints if each.traits.can_stream),
         }
         if not changes["endpoints"]:
-            raise TargetError(f"{self.name} has no V2 endpoint, and [stream] is about those")
+            raise TargetError(f"{self.name} has no V2 endpoint, and [stream] applies only to V2")
         if stream.model:
             changes |= {"model": stream.model, "version": stream.version}
         if stream.data:

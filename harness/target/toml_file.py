@@ -51,7 +51,9 @@ def lineage(path: Path) -> dict[Path, Table]:
             raise TargetError(f"{path}: extends: {error}") from None
         if base.resolve() in seen:
             circle = " extends ".join(map(str, [*files, base]))
-            raise TargetError(f"{circle}, which is a circle; remove one `extends`")
+            raise TargetError(
+                f"{circle}, so the files extend each other in a circle; remove one `extends`"
+            )
         seen.add(base.resolve())
         files[path := base] = table
     return files

@@ -18,7 +18,7 @@ def test_repeating_an_option_that_takes_one_value_warns():
     words = ["--protocol", "a", "--endpoint=b", "--slo", "p50<1s", "--slo", "p99<1s", "--rate", 1]
     text = harness("load", "none.toml", *words, "--without-rows", "--without-rows").text
     assert [line for line in text.splitlines() if line.startswith("warning")] == [
-        "warning: --endpoint or --protocol takes one value but was given 2 times; the last counts"
+        "warning: --endpoint or --protocol takes one value but was given 2 times; the last is used"
     ]
 
 

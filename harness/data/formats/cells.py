@@ -109,7 +109,7 @@ def decimal_mark(profiles: Mapping[str, ColumnProfile], separator: str) -> str:
     setting = 'set decimal = "." or decimal = "," in [[data]], or list the column under `text`'
     dot, comma = where("dot"), where("comma")
     if dot and comma:
-        raise DataError(f"it has two decimal marks: {dot}, and {comma}; {setting}")
+        raise DataError(f"the file uses two decimal marks: {dot}, and {comma}; {setting}")
     if dot or comma:
         mark, grouped = (".", None) if dot else (",", where("unsure_dot"))
         if not (grouped and separator == ","):

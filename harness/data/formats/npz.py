@@ -77,7 +77,9 @@ class NpzTable(Table):
             with reading(self._path), zipfile.ZipFile(self._path) as archive:
                 yield archive
         except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-            raise DataError(f"{self._path} is not a whole .npz file: {error}") from None
+            raise DataError(
+                f"{self._path} is damaged, or is not a whole .npz file: {error}"
+            ) from None
 
 
 def _as_column(piece: Array) -> Array:

@@ -106,9 +106,9 @@ def _bad_pair(ctx: Context[Client]) -> tuple[Request, Request] | None:
     needs=[
         needs.data,
         Need(
-            "a column to spoil",
+            "a column that can be made invalid",
             _bad_pair,
-            "the rows have no column that could be spoiled in this way",
+            "the rows have no column that can be made invalid in this way",
         ),
     ],
 )

@@ -60,7 +60,7 @@ def test_scrapes_parse_and_never_fall(ctx: Context[Client]) -> None:
     if not (scrapes and attempts.counts["answered"] and has_moved):
         raise Inconclusive(f"the metrics did not move under load ({scrapes} scrapes; {attempts})")
     if not (first or page.scraper.samples()):
-        raise NothingToJudge("the page is empty")
+        raise NothingToJudge("the metrics page is empty")
 
 
 def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:

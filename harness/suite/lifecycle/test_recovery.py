@@ -74,7 +74,7 @@ def _recovering(ctx: Context[Client], what: str) -> Iterator[tuple[ValidRequests
     if isinstance(recovery, Attempt):
         _revive(ctx.run, client)
         limit = settings_of(client.target).recover
-        raise recovery.violation(f"it has not recovered {limit:g} s after {what}")
+        raise recovery.violation(f"the server has not recovered {limit:g} s after {what}")
     ctx.note(recovery_s=round(recovery, 3))
     ctx.note(f"{during}; {_recovered(ctx)}")
     during.require_none_wrong(f"during {what}")
@@ -82,7 +82,7 @@ def _recovering(ctx: Context[Client], what: str) -> Iterator[tuple[ValidRequests
 
 
 def _recovered(ctx: Context[Client]) -> str:
-    return f"right again after {ctx.notes.measured['recovery_s']:.2f} s"
+    return f"the answers were right again after {ctx.notes.measured['recovery_s']:.2f} s"
 
 
 def _revive(run: Run, client: Client) -> None:
@@ -167,10 +167,14 @@ def test_overload_invites_a_retry(ctx: Context[Client]) -> None:
     try:
         attempts = _shared_burst(ctx)
     except Violation:
-        raise NothingToJudge("the burst did harm, which lifecycle.overload reports") from None
+        raise NothingToJudge(
+            "the server gave wrong answers or did not recover, which lifecycle.overload reports"
+        ) from None
     ctx.note(**attempts.figures())
     if not attempts.refusals:
-        raise NothingToJudge("no request was refused; a higher `burst` in [lifecycle] may do it")
+        raise NothingToJudge(
+            "no request was refused, so there is no status to judge; raise `burst` in [lifecycle]"
+        )
     ctx.note(f"refused with {', '.join(map(str, attempts.refusals))}")
     final = [made for code, made in attempts.refusals.items() if code not in status.TRANSIENT]
     if not final:
@@ -199,7 +203,7 @@ def _padded(request: Request, size: int) -> Request:
 
 @check("lifecycle.message_size", "required", cases=("under", "over"), needs=[needs.data])
 def test_recovers_from_large_messages(ctx: Context[Client]) -> None:
-    """A request on either side of the size limit is answered rightly or refused, and does no
+    """A request on either side of the size limit gets the right answer or is refused, and does no
     harm."""
     promised = settings_of(ctx.target).max_request_mb
     limit = int((promised or _GRPC_DEFAULT_MB) * 2**20)
@@ -207,7 +211,7 @@ def test_recovers_from_large_messages(ctx: Context[Client]) -> None:
     what = f"a request of {size:,} bytes"
     with _recovering(ctx, what) as (requests, attempts):
         small = requests[0]
-        too_large = "one row is already larger than that; set `max_request_mb`"
+        too_large = "one row is already larger than the size to test; set `max_request_mb`"
         ctx.require(Need("a smaller row", lambda _: len(small.request.body) < size, too_large))
         made = attempts.add(
             replace(small, request=_padded(small.request, size)).attempt(ctx.client)

@@ -15,14 +15,14 @@ def _restarts(ctx: Context[Client]) -> Restarts:
     valid_requests(ctx)  # if this endpoint has no answers to go by, its own checks say why
     restarts = ctx.run.once((Restarts, ctx.target.name), lambda: Restarts(ctx))
     if not restarts.covers(ctx.endpoint.name):
-        raise Inconclusive("not run, since the endpoint did not answer rightly beforehand")
+        raise Inconclusive("not run, since the endpoint did not give right answers beforehand")
     return restarts
 
 
 _READINESS = Need(
     "a readiness call",
     lambda ctx: (ctx.endpoint.name, ctx.case) in _restarts(ctx).working_calls,
-    "no readiness call says yes while the server is up; see `ready_path`",
+    "no readiness call reports ready while the server is up; check `ready_path`",
 )
 _BROKEN_START = Need(
     "`lifecycle.start_broken`",
@@ -48,13 +48,17 @@ def _watch(ctx: Context[Client], start: Start) -> Watch:
     any_answers=True,
 )
 def test_ready_means_that_inference_works(ctx: Context[Client]) -> None:
-    """From the first moment of start-up, a server that says it is ready answers rightly."""
+    """From the first moment of start-up, a server that says it is ready gives right answers."""
     watch = _watch(ctx, start := _restarts(ctx).start())
     ctx.note(start_s=round(start.seconds, 2))
     if watch.disproof:
-        raise watch.disproof.violation("it said ready while starting, yet a valid request failed")
+        raise watch.disproof.violation(
+            "the server said ready while starting, yet a valid request failed"
+        )
     if not watch.answered:
-        raise Inconclusive(f"it did not say ready within {start.seconds:.0f} s of its start")
+        raise Inconclusive(
+            f"the server did not say ready within {start.seconds:.0f} s of its start"
+        )
     ctx.note(f"up after {start.seconds:.1f} s")
 
 
@@ -70,7 +74,8 @@ def _attempts_during_stop(ctx: Context[Client]) -> Attempts:
 
 @check("lifecycle.shutdown", "required", needs=_RESTARTS)
 def test_no_wrong_answer_while_stopping(ctx: Context[Client]) -> None:
-    """Stopped under steady load, it answers, refuses or loses each request, and gets none wrong."""
+    """A server that is stopped under steady load may refuse or lose requests, but gives no wrong
+    answer."""
     _attempts_during_stop(ctx).require_none_wrong("as the server stopped")
 
 
@@ -97,6 +102,8 @@ def test_broken_model_is_never_ready(ctx: Context[Client]) -> None:
     watch = _watch(ctx, start := _restarts(ctx).broken_start())
     ctx.note(watched_s=round(start.seconds, 2))
     if watch.disproof:
-        raise watch.disproof.violation("it said ready with a broken model; a valid request failed")
+        raise watch.disproof.violation(
+            "the server said ready with a broken model, yet a valid request failed"
+        )
     if watch.answered:
         raise HarnessError("`start_broken` gave a server that answers, so its model is not broken")

@@ -24,7 +24,9 @@ def test_version(ctx: Context[MlflowClient]) -> None:
     """`/version` gives MLflow's version."""
     response = ctx.client.accepted(ctx.client.send(ctx.client.get("/version")))
     if not (version := ctx.client.version_in(response)):
-        raise Violation("the reply is no version", expected="like 3.1.0", received=response.body)
+        raise Violation(
+            "the reply is not a version number", expected="like 3.1.0", received=response.body
+        )
     ctx.note(f"MLflow {version}")
 
 

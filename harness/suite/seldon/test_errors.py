@@ -74,7 +74,7 @@ def _reply(ctx: Context[SeldonClient]) -> Response:
 
 def _refusal(ctx: Context[SeldonClient]) -> Response:
     if (response := _reply(ctx)).ok:
-        raise NothingToJudge("accepted, so there is no error to judge")
+        raise NothingToJudge("the server accepted the request, so there is no error to judge")
     return response
 
 
@@ -82,10 +82,12 @@ def _refusal(ctx: Context[SeldonClient]) -> Response:
     "seldon.errors.refused", "recommended", cases=_MALFORMED, disruptive=True, needs=[needs.data]
 )
 def test_refused(ctx: Context[SeldonClient]) -> None:
-    """A tensor of the wrong size, a message with no payload and a cut body are refused."""
+    """A tensor of the wrong size, a message with no payload and a truncated body are refused."""
     response = with_message_status(ctx.client, _send(ctx).require_reply())
     if hides_failure(ctx.client, response):
-        raise NothingToJudge("its error has a success status, which seldon.errors.status reports")
+        raise NothingToJudge(
+            "the server's error has a success status, which seldon.errors.status reports"
+        )
     require_refused(response, "the malformed request")
 
 
@@ -133,7 +135,7 @@ def test_body(ctx: Context[SeldonClient]) -> None:
     message = parse(ctx.client, refusal.body)
     if not (is_failure(message) and (message.status.info or message.status.reason)):
         raise Violation(
-            "the error does not explain itself",
+            "the error's body does not say that the call failed, and why",
             expected="`status` with FAILURE, and `info` or `reason`",
             received=sanitize(refusal.body, 200),
         )
@@ -224,7 +226,11 @@ def test_model_refusal(ctx: Context[SeldonClient]) -> None:
     require_client_error(response, "a request that the model refused")
     if probes.REFUSAL.encode() not in response.body:
         received = sanitize(response.body, 200)
-        raise Violation("the model's message was lost", expected=probes.REFUSAL, received=received)
+        raise Violation(
+            "the error does not hold the model's own message",
+            expected=probes.REFUSAL,
+            received=received,
+        )
 
 
 @check(

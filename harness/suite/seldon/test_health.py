@@ -15,7 +15,7 @@ from harness.suite.seldon.sources import PROTO, WRAPPER_DOCS
 def test_ping(ctx: Context[SeldonClient]) -> None:
     """GET /health/ping gives `pong`."""
     response = ctx.client.accepted(ctx.client.send(ctx.client.get("/health/ping")))
-    require_equal(b"pong", response.body.strip(), "the ping got another reply")
+    require_equal(b"pong", response.body.strip(), "the reply to the ping is not `pong`")
 
 
 _STATUS_ROUTES = {"internal": "/health/status", "external": "/api/v1.0/health/status"}
@@ -60,7 +60,7 @@ def test_metadata_agrees(ctx: Context[SeldonClient]) -> None:
     """REST and gRPC give the same metadata."""
     clients = (ctx.client, ctx.other_transport().client)
     rest, grpc = (json_format.MessageToDict(_metadata(client)) for client in clients)
-    require_equal(rest, grpc, "the metadata on gRPC is not that on REST")
+    require_equal(rest, grpc, "gRPC and REST give different metadata")
     if not rest:
         raise NothingToJudge("the metadata is empty")
 

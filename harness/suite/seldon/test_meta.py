@@ -69,11 +69,16 @@ def test_tags_merge(ctx: Context[SeldonClient]) -> None:
     wrapper=True,
 )
 def test_tag_precedence(ctx: Context[SeldonClient]) -> None:
-    """Of tags with one name the later wins: the request's in order, the model's, the call's."""
+    """Where tags share a name, the call's replaces the model's, and the model's replaces the
+    request's. Among an aggregate's inputs, the last wins."""
     first = dict.fromkeys(("probe_model", "probe_call", "probe_shared", "input"), "first")
     reply = _call(ctx.client, ctx.case, {"tags": first}, {"tags": {"input": "last"}})
     winners = {"probe_shared": "call", "input": "last" if ctx.case == "aggregate" else "first"}
-    _require_among(_MODEL_TAGS | winners, tags_of(reply), "the wrong tag won")
+    _require_among(
+        _MODEL_TAGS | winners,
+        tags_of(reply),
+        "the reply kept the wrong one of two tags that share a name",
+    )
 
 
 @check(
@@ -96,7 +101,9 @@ def test_metrics_pass_through(ctx: Context[SeldonClient]) -> None:
 def test_metrics_are_left_out(ctx: Context[SeldonClient]) -> None:
     """A server set to leave the model's metrics out of its replies does so for every method."""
     reply = probes.call(ctx.client, ctx.case)
-    require_equal([], _metrics_of(reply), "the reply has metrics")
+    require_equal(
+        [], _metrics_of(reply), "the reply has metrics, though the server is set to leave them out"
+    )
 
 
 @check("seldon.meta.metrics_kept", "required", source=WRAPPER_REPLIES, probe=QUIET, wrapper=True)
@@ -122,7 +129,7 @@ def test_puid(ctx: Context[SeldonClient]) -> None:
     reply = _call(ctx.client, ctx.case, {"puid": puid}, {"puid": "last"})
     require_equal(puid, reply.meta.puid, "the puid is missing or changed")
     if probes.call(ctx.client, ctx.case).meta.puid == puid:
-        raise Violation("the next reply has the same puid", received=puid)
+        raise Violation("the reply to the next request has the same puid", received=puid)
 
 
 @check(

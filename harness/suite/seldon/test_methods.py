@@ -46,7 +46,9 @@ def test_declared_method(ctx: Context[SeldonClient]) -> None:
     match np.array(payload, dtype=object).ravel().tolist():
         case [int(branch) | float(branch)] if branch % 1 == 0 and branch >= _LOWEST_BRANCH:
             return
-    raise Violation("route named no branch", expected="one whole number", received=payload)
+    raise Violation(
+        "the reply of Route names no branch", expected="one whole number", received=payload
+    )
 
 
 @check(

@@ -111,7 +111,11 @@ def test_names_reach_the_model(ctx: Context[SeldonClient]) -> None:
     """A request's `names` reach the model, in their order."""
     names = ["zone", "âge", "mile"]
     reply = ask(ctx.client, "predict", _as_tensor([[1, 2, 3]], *names)[0])
-    require_equal(",".join(names), tags_of(reply).get("probe_names"), "the model got other names")
+    require_equal(
+        ",".join(names),
+        tags_of(reply).get("probe_names"),
+        "the model did not get the `names` that were sent",
+    )
 
 
 @check(
@@ -125,8 +129,12 @@ def test_names_reach_the_model(ctx: Context[SeldonClient]) -> None:
 def test_reply_mirrors_the_kind(ctx: Context[SeldonClient]) -> None:
     """Numbers come back as the kind of array that was sent, with columns named `t:0` onwards."""
     reply = ask(ctx.client, "predict", _PAYLOADS[ctx.case][0])
-    require_equal(ctx.case, kind_of(reply), "the reply is another kind of array")
-    require_equal(["t:0", "t:1", "t:2"], list(reply.data.names), "the columns have other names")
+    require_equal(ctx.case, kind_of(reply), "the reply is not the kind of array that was sent")
+    require_equal(
+        ["t:0", "t:1", "t:2"],
+        list(reply.data.names),
+        "the reply's columns are not named `t:0` onwards",
+    )
 
 
 _PARTS: dict[str, tuple[str, Any, Any]] = {

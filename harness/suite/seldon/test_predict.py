@@ -50,7 +50,7 @@ def test_reply_names_its_columns(ctx: Context[SeldonClient]) -> None:
 
 @check("seldon.reply.content_type", "recommended", on=REST, needs=[needs.data])
 def test_reply_is_labelled_json(ctx: Context[SeldonClient]) -> None:
-    """A reply says that it is JSON."""
+    """A reply's Content-Type says that it is JSON."""
     require_json_type(ctx.client.accepted(ctx.client.send(prediction_request(ctx))))
 
 
@@ -124,7 +124,9 @@ def test_layouts(ctx: Context[SeldonClient]) -> None:
     if ctx.case == "unnamed":
         del data["names"]
     elif not ctx.target.batch_axis:
-        raise NothingToJudge("without a batch axis, that is the usual request")
+        raise NothingToJudge(
+            "the model has no batch axis, so its usual request is already a rank-1 array"
+        )
     elif row.encoding == "tensor":
         data["tensor"] = data["tensor"] | {"shape": [len(data["tensor"]["values"])]}
     else:

@@ -67,7 +67,11 @@ def test_gauge(ctx: Context[SeldonClient]) -> None:
         ask(ctx.client, "predict", ndarray([[0] * size]))
         if not page.shows("probe_size", size):
             received = page.values("probe_size")
-            raise Violation("probe_size is not the last value", expected=size, received=received)
+            raise Violation(
+                "the gauge probe_size does not hold the last value that the model gave",
+                expected=size,
+                received=received,
+            )
 
 
 @check("seldon.prometheus.timer", "required", source=WRAPPER_DOCS, probe=COMPONENT, needs=_METRICS)
@@ -173,4 +177,4 @@ def test_scrapes_while_busy(ctx: Context[SeldonClient]) -> None:
         wait_until(lambda: is_busy.is_set() or callers.is_done, ctx.target.timeout)
         pages = [page.scraper.samples() for _ in range(_BUSY_SCRAPES)]
     if not any(pages):
-        raise NothingToJudge("the page is empty")
+        raise NothingToJudge("the metrics page is empty")

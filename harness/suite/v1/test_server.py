@@ -33,7 +33,7 @@ def _one_row(ctx: Context[V1RestClient], encoding: str | None = None) -> Request
 
 @check("v1.status", "required", source=_KSERVE, needs=[needs.data])
 def test_status(ctx: Context[V1RestClient]) -> None:
-    """A model that predicts has a status that says so, in KServe's form or TensorFlow Serving's."""
+    """A model that predicts is reported ready, in KServe's form or TensorFlow Serving's."""
     ctx.for_reference(lambda: ctx.client.accepted(ctx.client.send(_one_row(ctx))))
     if not says_ready(status := _status(ctx)):
         raise Violation(
@@ -48,7 +48,9 @@ def test_model_is_listed(ctx: Context[V1RestClient]) -> None:
     """On KServe, `/v1/models` lists the model."""
     status = ctx.for_reference(lambda: _status(ctx))
     if not (isinstance(status, dict) and "ready" in status):
-        raise Unsupported("its status is not in KServe's form, and only KServe lists its models")
+        raise Unsupported(
+            "the model's status is not in KServe's form, and only KServe lists its models"
+        )
     names = listed_models(ctx.client.fetch(ctx.client.get("/v1/models")))
     if ctx.target.model not in names:
         raise Violation("the model is not listed", expected=ctx.target.model, received=names)

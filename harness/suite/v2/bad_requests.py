@@ -53,7 +53,9 @@ def _declared_shape(valid: InferRequest) -> tuple[int, ...]:
     for declared in valid.client.signature.inputs:
         if declared.name == valid.inputs[0].name:
             return declared.shape or ()
-    raise NothingToJudge("the metadata does not declare this input, so any may be right")
+    raise NothingToJudge(
+        "the metadata does not declare this input, so no shape is known to be wrong"
+    )
 
 
 def _wrong_name(valid: InferRequest) -> Request:
@@ -66,7 +68,7 @@ def _wrong_width(valid: InferRequest) -> Request:
     shape = _declared_shape(valid)
     first_of_row = 1 if valid.client.target.batch_axis else 0
     if shape[first_of_row:][-1:] == (-1,):
-        raise NothingToJudge("the metadata allows any width")
+        raise NothingToJudge("the metadata allows any width, so no width is wrong")
     widen = np.concatenate if values.ndim > first_of_row else np.stack
     wider = widen([values, values], -1)
     return _with_first(valid, values=wider)

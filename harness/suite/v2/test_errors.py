@@ -53,7 +53,7 @@ def _require_no_hidden_error(
         outputs, error = map(json_body(ctx, response).get, ("outputs", "error"))
     if error or outputs is None or not (outputs or may_be_empty):
         raise Violation(
-            "a request that got no answer has a success status",
+            "the reply has a success status but holds no answer",
             expected="an error status",
             received=response.status,
         )
@@ -72,7 +72,7 @@ def test_status(ctx: Context[V2Client]) -> None:
     response = _send_case(ctx).response
     if response.ok:
         _require_no_hidden_error(ctx, response, may_be_empty=ctx.case == "no_inputs")
-        raise NothingToJudge("the request was answered, not failed")
+        raise NothingToJudge("the server answered the request, so there is no error to judge")
 
 
 @check(
@@ -91,7 +91,9 @@ def test_body(ctx: Context[V2Client]) -> None:
         raise NothingToJudge("the request was not refused")
     may_lack_route = ctx.case == "unknown_version" and response.status in NO_SUCH_ROUTE
     if may_lack_route and not (ctx.target.version or listed_versions(ctx)):
-        raise NothingToJudge("a server without versions need not have the route")
+        raise NothingToJudge(
+            "the server has no versions, so it need not serve the URL that names one"
+        )
     require_error_body(ctx, response)
 
 

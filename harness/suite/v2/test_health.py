@@ -55,7 +55,7 @@ def test_body(ctx: Context[V2Client]) -> None:
     flags = {key: body[key] for key in ("live", "ready") if key in body}
     if not flags:
         raise NothingToJudge(
-            "no JSON `live` or `ready`; the prose has one, the OpenAPI file does not"
+            "the reply has no JSON `live` or `ready`, which the OpenAPI file allows"
         )
     # The specification's prose gives the ready reply the key `live`, so use that if it is alone.
     said = flags.get("live" if ctx.case == "live" else "ready", next(iter(flags.values())))
@@ -75,7 +75,10 @@ def test_unknown_model(ctx: Context[V2Client]) -> None:
     if not ctx.client.says_yes(
         ctx.for_reference(lambda: ctx.client.ask("ModelReady")), "ModelReady"
     ):
-        raise NothingToJudge("the target's own model is not reported ready either")
+        raise NothingToJudge(
+            "the target's own model is not reported ready either, so the reply for an unknown "
+            "model proves nothing"
+        )
 
 
 def _unready_client(ctx: Context[V2Client]) -> V2Client:

@@ -60,7 +60,7 @@ def test_field_types(ctx: Context[V2Client]) -> None:
     documents = valid.ask().message, valid.ask(id=_IDS["digits"]).message
     given = [(k, d[k]) for d in documents for k in ("id", "model_version") if d.get(k) is not None]
     if not given:
-        raise NothingToJudge("the reply has neither field")
+        raise NothingToJudge("the reply has no `id` and no `model_version`")
     for key, value in given:
         expect(value, str, f"`{key}`")
 
@@ -78,7 +78,9 @@ def test_nulls(ctx: Context[V2Client]) -> None:
 def _require_id_back(valid: InferRequest, sent: str) -> None:
     received = valid.ask(id=sent).prediction.id
     if received != sent:
-        raise Violation("the id did not come back", expected=repr(sent), received=repr(received))
+        raise Violation(
+            "the request's id did not come back", expected=repr(sent), received=repr(received)
+        )
 
 
 @check("v2.infer.id", "required", source=_REQUEST, cases=(*_IDS,), needs=[needs.data])
@@ -128,7 +130,10 @@ def test_all_outputs(ctx: Context[V2Client]) -> None:
         raise NothingToJudge("the metadata declares no output")
     received = list(valid_request(ctx).ask(outputs=()).prediction.outputs)
     if _is_respelled(declared, received):
-        raise NothingToJudge("the reply names its outputs otherwise; see v2.metadata.replies")
+        raise NothingToJudge(
+            "the reply's outputs have other names than the metadata declares; see "
+            "v2.metadata.replies"
+        )
     if absent := [name for name in declared if name not in received]:
         raise Violation(f"output {absent[0]!r} is missing", expected=declared, received=received)
 
@@ -160,11 +165,17 @@ def test_only_requested_outputs(ctx: Context[V2Client]) -> None:
         raise NothingToJudge("the model has one output")
     received = list(valid.ask(outputs=names[-1:]).prediction.outputs)
     if set(received) - {names[-1]}:
-        raise Violation("other outputs came too", expected=names[-1:], received=received)
+        raise Violation(
+            "the reply holds outputs that were not asked for",
+            expected=names[-1:],
+            received=received,
+        )
 
 
 @check("v2.outputs.filtering", "observed", source=rest("Request Output"), probe=ECHO)
 def test_filtering(ctx: Context[V2Client]) -> None:
     """Whether the server selects the requested outputs itself, or leaves that to each model."""
     reply = echo_request(ctx, [tensor("INT32", [[1]]), tensor("FP32", [[2]])]).ask(outputs=["FP32"])
-    ctx.note(f"asked for FP32 alone, it returns {', '.join(reply.prediction.outputs)}")
+    ctx.note(
+        f"asked for the output FP32 alone, the server returns {', '.join(reply.prediction.outputs)}"
+    )

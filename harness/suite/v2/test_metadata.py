@@ -47,7 +47,9 @@ def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[
         if datatype not in (*DATATYPES, "BF16"):  # the specification's prose names BF16
             raise MalformedReply(f"{name!r} has the unknown datatype {datatype!r}")
         if not all(type(size) is int and size >= -1 for size in shape):
-            raise MalformedReply(f"{name!r} has the shape {shape}; a free dimension is -1")
+            raise MalformedReply(
+                f"{name!r} has the shape {shape}; a dimension of any size must be -1"
+            )
         tensors[name] = datatype, shape
     return tensors
 
@@ -76,7 +78,8 @@ def test_model(ctx: Context[V2Client]) -> None:
 
 @check("v2.metadata.tensors", "required", source=_MODEL)
 def test_tensors(ctx: Context[V2Client]) -> None:
-    """Each declared tensor has a `name`, a known `datatype` and a `shape`, with -1 where free."""
+    """Each declared tensor has a `name`, a known `datatype` and a `shape`, with -1 for a dimension
+    of any size."""
     metadata = model_metadata(ctx)
     inputs, outputs = (_declared(metadata, side) for side in _SIDES)
     if not inputs and not outputs:
@@ -93,7 +96,7 @@ def test_signature(ctx: Context[V2Client]) -> None:
 
 @check("v2.metadata.platform", "observed", source=rest("Platforms"))
 def test_platform(ctx: Context[V2Client]) -> None:
-    """`platform` is one of seven names, but is for information only."""
+    """Which `platform` the metadata names. The specification lists seven, for information only."""
     platform = str(model_metadata(ctx).get("platform"))
     ctx.note(f"the platform is {platform!r}", platform=platform, listed=platform in _PLATFORMS)
 
@@ -112,7 +115,11 @@ def test_replies_agree(ctx: Context[V2Client]) -> None:
         datatypes = {output["name"]: output["datatype"] for output in reply.message["outputs"]}
     for name, values in reply.prediction.outputs.items():
         if name not in declared:
-            raise Violation("an output is not declared", expected=list(declared), received=name)
+            raise Violation(
+                "the reply has an output that the metadata does not declare",
+                expected=list(declared),
+                received=name,
+            )
         datatype, shape = declared[name]
         fits = len(shape) == values.ndim and all(
             size in (-1, actual) for size, actual in zip(shape, values.shape, strict=True)
@@ -146,7 +153,10 @@ def test_unknown_model(ctx: Context[V2Client]) -> None:
     """Asking for an unknown model's metadata is the caller's error."""
     require_client_error(checked_client(ctx).ask("ModelMetadata", UNKNOWN), "an unknown model")
     if not ctx.for_reference(lambda: ctx.client.ask("ModelMetadata")).ok:
-        raise NothingToJudge("the target's own model gets no metadata either")
+        raise NothingToJudge(
+            "the target's own model gets no metadata either, so the reply for an unknown model "
+            "proves nothing"
+        )
 
 
 @check(

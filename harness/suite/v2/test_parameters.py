@@ -71,8 +71,8 @@ def test_echo(ctx: Context[V2Client]) -> None:
 
 @check("v2.parameters.wide", "observed", source=_SOURCE, cases=tuple(_WIDE), probe=ECHO)
 def test_wide(ctx: Context[V2Client]) -> None:
-    """Whether double and uint64 parameters reach the model. The proto has them; the prose does
-    not."""
+    """Whether double and uint64 parameters reach the model. The proto file defines them, but the
+    specification's text does not."""
     sent = _WIDE[ctx.case]
     received = _echoed(ctx, "request", {"probe_wide": sent}).get("probe_wide")
     ctx.note(kept=received == sent)

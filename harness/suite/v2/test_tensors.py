@@ -62,7 +62,7 @@ def test_reply_nesting(ctx: Context[V2Client]) -> None:
         outer = nesting[:-1]  # the innermost lists may hold several axes, flat
         if outer != entry["shape"][: len(outer)]:
             raise Violation(
-                f"output {entry['name']!r} is nested against its shape",
+                f"output {entry['name']!r} has nested lists that do not fit its shape",
                 expected=entry["shape"],
                 received=nesting,
             )
@@ -136,7 +136,11 @@ def test_non_finite(ctx: Context[V2Client]) -> None:
     overflowing = sum_input(ctx, "FP64", [[1e308, 1e308]])
     total = output(echo_request(ctx, [overflowing]).ask_unless_refused(), overflowing.name)
     if total.dtype.kind == "f" and np.isfinite(total).any():
-        raise Violation("infinity became a number", expected="null", received=total.tolist())
+        raise Violation(
+            "an infinite output came back as a finite number",
+            expected="null",
+            received=total.tolist(),
+        )
 
 
 @check(

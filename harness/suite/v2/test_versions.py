@@ -52,7 +52,10 @@ def test_default(ctx: Context[V2Client]) -> None:
     if not ctx.endpoint.is_grpc and valid.version and not response.ok:
         raise NothingToJudge(f"a request without a version is refused with {response.status}")
     if response.status == "INVALID_ARGUMENT" and len(listed_versions(ctx)) > 1:
-        raise NothingToJudge("the version that the server picked may take other inputs")
+        raise NothingToJudge(
+            "the server refused the request, perhaps because the version that it picked takes "
+            "other inputs"
+        )
     read_reply(ctx.client, response)
 
 
@@ -71,6 +74,6 @@ def test_reported(ctx: Context[V2Client]) -> None:
         raise NothingToJudge("the reply names no version")
     if not (version and valid.send(version=str(version)).ok):
         raise Violation(
-            f"the reply names the version {version!r}, which cannot be asked for",
+            f"the reply names the version {version!r}, but a request for that version is refused",
             expected="no `model_version`",
         )

@@ -185,7 +185,7 @@ def test_a_path_is_relative_to_the_file_that_names_it(write, tmp_path):
 @pytest.mark.parametrize(
     ("base", "message"),
     [
-        ('extends = "t.toml"', r"t.toml extends \S+base.toml extends \S+t.toml, which is a circle"),
+        ('extends = "t.toml"', r"t.toml extends \S+base.toml extends \S+t.toml, so the files"),
         ('extends = "gone.toml"', r"base.toml: extends: cannot read the target file \S+gone.toml"),
         ('extends = ["a", "b"]', "base.toml: extends: name one file"),
         ("timeot = 1", r"t.toml \(with \S+base.toml\): unknown key 'timeot'"),

@@ -43,7 +43,7 @@ def load(folder, text):
         (TOP, "endpoints: add an [[endpoints]] table"),
         (TOP + "[[endpoints]]\nprotocol = 'dataframe'", "endpoints[1].url: this key is missing"),
         (TOP + ENDPOINT * 2, "two [[endpoints]] are called 'v2-rest'; give each a `name`"),
-        (TOP + ENDPOINT + "auth = {}", "endpoints[1].auth: name bearer_env"),
+        (TOP + ENDPOINT + "auth = {}", "endpoints[1].auth: no credential is declared"),
         (TOP + ENDPOINT + "tls = { key = 'k' }", "`key` needs its certificate"),
         (GOOD + '[[known]]\ncheck = "a"', "known[1].reason: this key is missing"),
         ("name = \u201crisk\u201d", "line 1, column 8); put text in straight quotes"),
