@@ -1,5 +1,6 @@
 """Rows: named columns of equal length, the common source of every request."""
 
+import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -81,6 +82,18 @@ def value_at(column: Array, row: int) -> Array | None:
     """One row's value as an array of any rank. In a ragged column, a row may have none."""
     value: Array | None = column[row] if is_ragged(column) else column[row, ...]
     return value
+
+
+def flattened(answers: Answers) -> Answers:
+    """Each row's answer as one flat list, which is the form of a streamed answer."""
+
+    def flat(column: Array) -> Array:
+        if is_ragged(column):
+            return from_values([None if value is None else value.ravel() for value in column])
+        size = math.prod(column.shape[1:])
+        return column.reshape(len(column), size) if column.ndim > 2 else column
+
+    return {name: flat(column) for name, column in answers.items()}
 
 
 def row_bytes(columns: Mapping[str, Array]) -> Array:

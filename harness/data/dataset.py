@@ -24,6 +24,7 @@ from harness.rows import (
     as_column,
     cells,
     find_name,
+    flattened,
     from_values,
     is_ragged,
     join,
@@ -140,7 +141,13 @@ class DataFile:
 
     def chunks(self, size: int | None = None) -> Iterator[Dataset]:
         """The rows, a chunk at a time. A recording gives only those that were answered."""
-        size = size or self.chunk_size()
+        for chunk in self._read(size or self.chunk_size()):
+            if self.spec.flat_answers and chunk.expected:
+                yield replace(chunk, expected=flattened(chunk.expected))
+            else:
+                yield chunk
+
+    def _read(self, size: int) -> Iterator[Dataset]:
         if self.recording and isinstance(self.table, ParquetTable):
             for number, chunk in enumerate(read_recording(self.table, self.recording, size)):
                 for places, answers in chunk.answered.parts:

@@ -1,7 +1,7 @@
 """Finds out whether a model streams, and in which dialect."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import get_args
 
 from harness.clients import connect, status
@@ -13,7 +13,7 @@ from harness.errors import CallError, DataError, HarnessError, Refused
 from harness.init.address import Keys
 from harness.init.trial import Trial, try_rows
 from harness.protocols import TRAITS
-from harness.rows import Answers
+from harness.rows import Answers, flattened, take
 from harness.target.stream import Dialect
 
 _NOT_IMPLEMENTED = frozenset[status.Status]({501, "UNIMPLEMENTED"})
@@ -57,54 +57,47 @@ def _only(dialect: Dialect) -> Draft:
     return Draft({"stream": {"dialect": dialect, "only": True}})
 
 
+@dataclass(frozen=True)
 class Beside:
-    """The stream of a model whose plain call works.
+    """The stream of a model whose plain call works."""
 
-    MLServer and Triton let any model's plain reply be had as a stream of one event. That is no sign
-    that anyone streams it, so it is only suggested, and brings no checks.
-    """
-
-    def __init__(self, dialect: Dialect, trial: Trial, answers: Answers, events: int) -> None:
-        is_same = answers.keys() == trial.answers.keys() and _are_same(trial.answers, answers)
-        self.keys: Keys = {"dialect": dialect}
-        self.is_declared = events > 1 or not is_same
-        self.data: Keys | None = None
-        """A `[[data]]` for the stream, if the expected answers are not its own."""
-        if trial.draft.target.get("outputs") and not is_same:
-            self.keys["outputs"] = list(answers)
-        if not is_same and "expected" in trial.draft.data:
-            self.keys["data"] = "streamed"
-            self.data = _without_expected(trial.draft.data) | {"name": "streamed"}
+    keys: Keys
+    is_declared: bool = True
+    """MLServer and Triton offer any model's plain reply as a stream of one event. That is no sign
+    that anyone streams it, so its keys are only suggested, and bring no checks."""
+    data: Keys | None = None
+    """A `[[data]]` for the stream, if the expected answers are not its own."""
 
 
 def find_beside(trial: Trial) -> Beside | None:
     if not TRAITS[trial.draft.endpoint["protocol"]].can_stream:
         return None
-    trial = replace(trial, answers={n: a[:_ROWS] for n, a in trial.answers.items()})
     for dialect in get_args(Dialect):
-        target = (trial.draft | _only(dialect)).as_target()
-        # The stream may have other outputs than the plain call.
-        for outputs in [target.outputs, {}] if target.outputs else [{}]:
-            with (
-                suppress(CallError, HarnessError),
-                connect(target.model_copy(update={"outputs": outputs})) as client,
-            ):
-                streams = []
-                for row in batches(trial.rows.take(slice(_ROWS)), 1):
-                    with client.stream(
-                        client.prepare(row, client.encodable(row).encoding)
-                    ) as stream:
-                        streams.append([event.prediction for event in stream])
-                if any(streams):
-                    answers = joined([client.read_events(each).outputs for each in streams])
-                    return Beside(dialect, trial, answers, max(map(len, streams)))
+        # The stream may have other outputs than the plain call, so none is asked for.
+        target = (trial.draft | _only(dialect) | Draft({"outputs": []})).as_target()
+        with suppress(CallError, HarnessError), connect(target) as client:
+            streams = []
+            for row in batches(trial.rows.take(slice(_ROWS)), 1):
+                with client.stream(client.prepare(row, client.encodable(row).encoding)) as stream:
+                    streams.append([event.prediction for event in stream])
+            if all(len(events) == 1 for events in streams):
+                return Beside({"dialect": dialect}, is_declared=False)
+            if any(streams):
+                answers = joined([client.read_events(events).outputs for events in streams])
+                return _declared(dialect, trial, answers)
     return None
 
 
-def _are_same(plain: Answers, streamed: Answers) -> bool:
-    """A streamed answer has no shape."""
-    flat = {name: a.reshape(len(a), -1) if a.ndim > 2 else a for name, a in plain.items()}
-    return compare(flat, streamed).same
+def _declared(dialect: Dialect, trial: Trial, streamed: Answers) -> Beside:
+    keys: Keys = {"dialect": dialect}
+    plain = flattened(take(trial.answers, slice(_ROWS)))
+    has_plain_outputs = plain.keys() <= streamed.keys()
+    if trial.draft.target.get("outputs") and not has_plain_outputs:
+        keys["outputs"] = list(streamed)
+    if "expected" not in trial.draft.data or (has_plain_outputs and compare(plain, streamed).same):
+        return Beside(keys)
+    data = _without_expected(trial.draft.data) | {"name": "streamed"}
+    return Beside(keys | {"data": "streamed"}, data=data)
 
 
 def _without_expected(data: Keys) -> Keys:

@@ -72,6 +72,8 @@ class Data(Section):
     """The V2 tensors in perf_analyzer's `validation_data`, where that is flat or base64."""
     batch_axis: bool = True
     """Whether the first axis in a V2 request body counts rows. It follows the target's key."""
+    flat_answers: bool = False
+    """Read each row's expected answer as one flat list. It is set for rows that are streamed."""
     lines: str | None = Field(default=None, min_length=1)
     """Read each line of a text file as one value of the input with this name, with no header."""
     max_row_mb: float = Field(default=64.0, gt=0, le=1000)

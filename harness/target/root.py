@@ -174,6 +174,7 @@ class Target(Section):
         if name is not None and name not in by_name:
             raise TargetError(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
         data = self.data[0] if name is None else by_name[name]
+        data = data.model_copy(update={"flat_answers": True}) if self.streams else data
         return data if self.batch_axis else data.model_copy(update={"batch_axis": False})
 
     @property

@@ -10,8 +10,8 @@ Dialect = Literal["mlserver", "triton"]
 
 class Stream(Section):
     """A streamed request holds one row. That row's answer is, for each output, the elements of all
-    its events in order, as one flat list that may be empty. `timeout` and `[limits]` apply to the
-    whole stream."""
+    its events in order, as one flat list that may be empty. Its `expected` is flattened to match.
+    `timeout` and `[limits]` apply to the whole stream."""
 
     dialect: Dialect
     """`mlserver`: `/infer_stream`, and gRPC replies that are plain inference responses. `triton`:

@@ -1,3 +1,4 @@
+import json
 import time
 from dataclasses import replace
 
@@ -6,7 +7,7 @@ import pytest
 from harness.clients import connect
 from harness.clients.transport.exchange import latest
 from harness.compare import compare
-from harness.data import DataFile
+from harness.data import DataFile, load_data
 from harness.errors import (
     ConnectionLost,
     LimitExceeded,
@@ -16,9 +17,9 @@ from harness.errors import (
     TargetError,
     TimedOut,
 )
-from harness.rows import Rows
+from harness.rows import Rows, cells
 from harness.suite.runner.outcome import transcript
-from harness.target import make_target
+from harness.target import Data, make_target
 from tests.support.fakes.streams import DIALECTS, stream_server
 
 PROTOCOLS = ("v2-rest", "v2-grpc")
@@ -89,7 +90,7 @@ def test_several_requests_share_a_grpc_call(fake):
     assert sorted(seen) == [("10", 10), ("10", 11), ("20", 20), ("20", 21)]
     request, reply = transcript(latest())
     assert request.endswith("and 1 more on the same call")
-    assert reply.startswith("OK event {")
+    assert reply.startswith("OK event") and "21" in reply
 
 
 @everywhere
@@ -179,3 +180,13 @@ def test_the_streamed_target_has_the_keys_of_the_stream_table():
 def test_a_stream_table_that_does_not_fit_is_refused(stream, message):
     with pytest.raises(TargetError, match=message):
         declared(stream)
+
+
+@pytest.mark.parametrize("last", [[[5, 6], [7, 8]], [[5, 6]]], ids=["even", "ragged"])
+def test_expected_answers_are_flat_for_a_stream_alone(tmp_path, last):
+    rows = [{"x": 1, "frames": [[1, 2], [3, 4]]}, {"x": 2, "frames": last}]
+    (file := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    target = declared({}).model_copy(update={"data": (Data(file=file, expected="frames"),)})
+    plain, streamed = (load_data(t.data_named()).expected for t in (target, target.streamed()))
+    assert cells(plain["frames"])[0] == [[1, 2], [3, 4]]
+    assert cells(streamed["frames"]) == [[1, 2, 3, 4], [n for frame in last for n in frame]]
