@@ -19,6 +19,7 @@ from harness.suite.kit.run import Run
 from harness.suite.lifecycle.control import commands_of
 from harness.suite.runner.catalog import check_files
 from harness.suite.runner.narrowing import narrowed
+from harness.suite.runner.progress import Progress
 from harness.suite.runner.recorder import Recorder
 from harness.target import Endpoint, Target
 
@@ -65,6 +66,10 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     stack.callback(run.close)
     config.stash[_RECORDER] = recorder = Recorder(config, run, settings)
     config.pluginmanager.register(recorder)
+    # Under -v and xdist, pytest's own output stays.
+    has_workers = getattr(option, "numprocesses", None) or hasattr(config, "workerinput")
+    if option.harness_results and option.verbose < 0 and not has_workers:
+        config.pluginmanager.register(Progress())
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

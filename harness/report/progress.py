@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
+from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
@@ -15,15 +16,23 @@ _ROWS_WORTH_A_LOG_LINE = 50_000
 
 
 @contextmanager
-def status_line() -> Iterator[Callable[[Callable[[], str]], None]]:
+def status_line(out: Console | None = None) -> Iterator[Callable[[Callable[[], str]], None]]:
     """Shows a line that changes: in place on a terminal, and now and then in a log."""
-    out, logged_at = console(stderr=True), time.monotonic()
-    with Live(console=out, transient=True, auto_refresh=False) as live:
+    out, logged_at, shown = out or console(stderr=True), time.monotonic(), ""
+    owns_streams = out.stderr  # A caller with a file of its own has redirected them already.
+    with Live(
+        console=out,
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=owns_streams,
+        redirect_stderr=owns_streams,
+    ) as live:
 
         def show(line: Callable[[], str]) -> None:
-            nonlocal logged_at
+            nonlocal logged_at, shown
             if out.is_terminal:
-                live.update(Text(line()), refresh=True)
+                if (text := line()) != shown:
+                    live.update(Text(shown := text), refresh=True)
             elif time.monotonic() - logged_at > _LOG_EVERY_S:
                 logged_at = time.monotonic()
                 out.print(line())

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
 
 from rich.columns import Columns
 from rich.console import Console
@@ -47,11 +48,13 @@ _MOST_UNFOLDED = 40
 _FEWEST_FOLDED = 9
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False, file: IO[str] | None = None) -> Console:
     """A console that takes every string as plain text, since much of it comes from servers."""
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    is_terminal = (file or (sys.stderr if stderr else sys.stdout)).isatty()
     width = None if is_terminal else _LOG_WIDTH
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return Console(
+        stderr=stderr, file=file, markup=False, emoji=False, highlight=False, width=width
+    )
 
 
 def print_report(report: Report, out: Console) -> None:

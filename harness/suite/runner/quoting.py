@@ -76,7 +76,9 @@ class _Shortener:
         if isinstance(value, str):
             return json.dumps(both_ends(value, self._characters, safe=False), ensure_ascii=False)
         if isinstance(value, bytes):
-            return _bytes(value)
+            start = value[: self._characters].decode(errors="surrogateescape")
+            is_text = len(value) <= self._characters and start.isprintable()
+            return self._value(start, depth) if is_text else _bytes(value)
         if value is None or isinstance(value, int | float):
             return json.dumps(value)
         if depth == _DEEPEST:
