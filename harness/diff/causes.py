@@ -35,7 +35,9 @@ def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
 
     def same(ours: Array, theirs: Array) -> bool:
         # A rearrangement explains the rows only if it restores the numbers themselves.
-        return compare_output(ours, theirs, Closeness(rtol=bounds.rtol, atol=bounds.atol)).same
+        # Within a loose tolerance, the sorted scores of any two similar models would match.
+        rtol, atol = min(bounds.rtol, _ROUNDING), min(bounds.atol, _ROUNDING)
+        return compare_output(ours, theirs, Closeness(rtol=rtol, atol=atol)).same
 
     for scored, labelled, scores, labels in (("OLD", "NEW", old, new), ("NEW", "OLD", new, old)):
         if are_scores(scores) and not are_labels(scores) and are_labels(labels):

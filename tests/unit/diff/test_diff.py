@@ -102,6 +102,14 @@ def test_changes_and_their_causes_are_named(serve, old, new, change, cause):
     assert [cause in text for text in report.causes] == [True] * bool(cause)
 
 
+def test_a_retrained_model_is_not_said_to_mix_up_its_rows(serve):
+    def retrained(row):
+        return row["n"] / 200 + (0.12 if row["n"] == 50 else 0.02)
+
+    report = run_diff(serve("old", lambda r: r["n"] / 200), serve("new", retrained), atol=0.1)
+    assert (report.differing, report.causes) == (1, [])
+
+
 def test_flipped_labels_are_counted_for_labels_and_for_scores(serve):
     def model(cut):
         return lambda r: {"word": "yes" if r["n"] >= cut else "no", "p": 0.4 + (r["n"] >= cut) / 5}
