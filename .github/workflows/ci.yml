@@ -83,6 +83,28 @@ jobs:
           overwrite: true
           path: reports/conformance
 
+  ray-train:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: pip install tox
+      - uses: ./.github/actions/cache
+        with:
+          job: ray-train
+      # Ubuntu keeps users from making the namespace that the training runs in.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: tox -e ray-train
+      - uses: actions/upload-artifact@v6
+        if: always()
+        with:
+          name: ray-train
+          overwrite: true
+          path: reports/ray-train
+
   report:
     needs: [conformance, lifecycle]
     if: always()

@@ -18,4 +18,4 @@ runs:
           ~/.cache/serving-harness/environments/*
           ~/.cache/serving-harness/models
           !~/.cache/serving-harness/environments/taxi-*
-        key: ${{ inputs.job }}-${{ runner.os }}-${{ steps.python.outputs.version }}-${{ hashFiles('servers/*/*.txt', 'servers/taxi/*.py', 'tests/**/requirements.txt') }}
+        key: ${{ inputs.job }}-${{ runner.os }}-${{ steps.python.outputs.version }}-${{ hashFiles('servers/*/*.txt', 'servers/taxi/*.py', 'examples/*/requirements.txt', 'tests/**/requirements.txt') }}
