@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from local_mlserver import mlserver
-
 from harness.reference import ensure_environment
+
+sys.path.append(str(Path(__file__).absolute().parents[1]))
+from local_mlserver import mlserver
 
 HERE = Path(__file__).absolute().parent
 FILES = {"full": "model.onnx", "quantized": "model_quantized.onnx"}
@@ -37,7 +38,8 @@ def both_models(folder: Path) -> Iterator[str]:
         }
         (model := folder / "models" / name).mkdir(parents=True, exist_ok=True)
         (model / "model-settings.json").write_text(json.dumps(settings), encoding="utf-8")
-    with mlserver(python, folder / "models", {"PYTHONPATH": str(HERE)}) as (rest, _):
+    log = folder / "mlserver.log"
+    with mlserver(python, folder / "models", log, {"PYTHONPATH": str(HERE)}) as (rest, _):
         yield rest
 
 

@@ -19,6 +19,9 @@ from harness.reference.builds import clean_env
 from harness.reference.process import Supervised, is_loopback, log_tail
 from harness.target import load_target
 
+sys.path.append(str(Path(__file__).absolute().parents[1]))
+import local_mlserver
+
 HERE = Path(__file__).absolute().parent
 START_TIMEOUT_S = 180
 
@@ -33,50 +36,38 @@ def both_servers(folder: Path) -> Iterator[None]:
     )
     subprocess.run([seldon, HERE / "train.py", model], env=clean_env(seldon), check=True)
     (model / "rows.csv").replace(folder / "rows.csv")
-    with ExitStack() as stack:
-        old = _start_seldon(seldon, model, stack)
-        new = _start_mlserver(mlserver, model, stack)
-        _wait_until_ready(old, folder / "old.toml")
-        _wait_until_ready(new, folder / "new.toml")
-        yield
-
-
-def _start_seldon(python: Path, model: Path, stack: ExitStack) -> Supervised:
-    http, grpc, metrics = (ports.reserve(stack) for _ in range(3))
-    _write_target(model.with_name("old.toml"), "seldon", "seldon-rest", http)
-    options = [f"--http-port={http}", f"--grpc-port={grpc}", f"--metrics-port={metrics}"]
-    env = {"PYTHONPATH": str(HERE), "IRIS_MODEL": str(model / "model.joblib")}
-    return _launch("seldon", python, ["iris_component.Iris", *options], env, model, stack)
-
-
-def _start_mlserver(python: Path, model: Path, stack: ExitStack) -> Supervised:
-    numbers = {kind: ports.reserve(stack) for kind in ("HTTP", "GRPC", "METRICS")}
-    _write_target(model.with_name("new.toml"), "mlserver", "v2-rest", numbers["HTTP"])
     settings = {
         "name": "iris",
         "implementation": "mlserver_sklearn.SKLearnModel",
         "parameters": {"uri": "./model.joblib"},
     }
     (model / "model-settings.json").write_text(json.dumps(settings), encoding="utf-8")
-    env = {f"MLSERVER_{kind}_PORT": str(port) for kind, port in numbers.items()}
-    env["MLSERVER_PARALLEL_WORKERS"] = "0"
-    return _launch("mlserver", python, ["start", str(model)], env, model, stack)
+    with ExitStack() as stack:
+        old = _start_seldon(seldon, model, stack)
+        new = local_mlserver.mlserver(mlserver, model, folder / "mlserver.log")
+        rest, _ = stack.enter_context(new)
+        _write_target(folder / "new.toml", "mlserver", "v2-rest", rest)
+        _wait_until_ready(old, folder / "old.toml")
+        yield
 
 
-def _launch(
-    name: str, python: Path, args: list[str], env: dict[str, str], model: Path, stack: ExitStack
-) -> Supervised:
-    """Through the reference server's launcher, whose only change is to bind loopback."""
-    command = [str(python), str(shipped("servers") / name / "launch.py"), *args]
-    log = model.with_name(f"{name}.log")
+def _start_seldon(python: Path, model: Path, stack: ExitStack) -> Supervised:
+    http, grpc, metrics = (ports.reserve(stack) for _ in range(3))
+    _write_target(model.with_name("old.toml"), "seldon", "seldon-rest", f"http://127.0.0.1:{http}")
+    options = [f"--http-port={http}", f"--grpc-port={grpc}", f"--metrics-port={metrics}"]
+    env = {"PYTHONPATH": str(HERE), "IRIS_MODEL": str(model / "model.joblib")}
+    # The reference server's launcher, whose only change is to bind loopback.
+    launcher = shipped("servers") / "seldon" / "launch.py"
+    command = [str(python), str(launcher), "iris_component.Iris", *options]
+    log = model.with_name("seldon.log")
     return stack.enter_context(Supervised(command, clean_env(python) | env, log))
 
 
-def _write_target(path: Path, name: str, protocol: str, port: int) -> None:
+def _write_target(path: Path, name: str, protocol: str, url: str) -> None:
     target = {
         "name": name,
         "model": "iris",
-        "endpoints": [{"protocol": protocol, "url": f"http://127.0.0.1:{port}"}],
+        "endpoints": [{"protocol": protocol, "url": url}],
         "data": [{"file": "rows.csv"}],
     }
     path.write_text(tomlkit.dumps(target), encoding="utf-8")

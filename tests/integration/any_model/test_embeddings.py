@@ -15,7 +15,6 @@ EXAMPLE = ROOT / "examples" / "quantized_embeddings"
 
 def test_the_quantized_copy_passes_by_cosine_but_not_by_element(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(EXAMPLE)
     with runpy.run_path(str(EXAMPLE / "serve.py"))["both_models"](tmp_path) as url:
         for name in ("full", "quantized"):
             passes("init", url, "--model", name, "--data", "sentences.txt", "--out", f"{name}.toml")

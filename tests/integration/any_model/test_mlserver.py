@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from examples.quantized_embeddings.local_mlserver import mlserver
+from examples.local_mlserver import mlserver
 from harness.reference import ensure_environment
 from harness.reference.builds import clean_env
 from tests.integration.any_model.journey import check_and_load, init
@@ -34,7 +34,7 @@ def words_for(tmp_path_factory):
         (folder / name / "model-settings.json").write_text(json.dumps(settings))
     train = Path(__file__).with_name("train.py")
     subprocess.run([python, train, folder], env=clean_env(python), check=True)
-    with mlserver(python, folder) as (rest, grpc):
+    with mlserver(python, folder, folder / "mlserver.log") as (rest, grpc):
         yield lambda name: [rest, grpc, "--model", name, "--data", folder / f"{name}.csv"]
 
 

@@ -1,6 +1,7 @@
-"""MLServer on loopback, with any folder of models."""
+"""MLServer on loopback, with any folder of models. The examples share this."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -9,15 +10,15 @@ import requests
 
 from harness._util.polling import wait_until
 from harness.reference import ports
-from harness.reference.builds import clean_env, failure
+from harness.reference.builds import clean_env
 from harness.reference.folders import shipped
-from harness.reference.process import Supervised, is_loopback
+from harness.reference.process import Supervised, is_loopback, log_tail
 from harness.reference.server import START_TIMEOUT_S
 
 
 @contextmanager
 def mlserver(
-    python: Path, models: Path, env: Mapping[str, str] | None = None
+    python: Path, models: Path, log: Path, env: Mapping[str, str] | None = None
 ) -> Iterator[tuple[str, str]]:
     """Yields the REST and gRPC addresses once every model is ready. `python` holds MLServer."""
     files = models.rglob("model-settings.json")
@@ -33,7 +34,7 @@ def mlserver(
         # The reference server's launcher, whose only change is to bind loopback.
         launcher = shipped("servers") / "mlserver" / "launch.py"
         command = [str(python), str(launcher), "start", str(models)]
-        log, rest = models / "mlserver.log", f"http://127.0.0.1:{http}"
+        rest = f"http://127.0.0.1:{http}"
         server = Supervised(command, {**clean_env(python), **settings, **(env or {})}, log)
         stack.enter_context(server)
 
@@ -46,7 +47,7 @@ def mlserver(
 
         wait_until(lambda: server.poll() is not None or is_ready(), START_TIMEOUT_S, 0.1)
         if not is_ready():
-            raise failure("MLServer did not start", log, {})
+            sys.exit(f"MLServer did not start\n{log_tail(log)}")
         if not all(is_loopback(host) for host, _ in server.listeners()):
-            raise failure("MLServer listens beyond loopback", log, {})
+            sys.exit("MLServer listens beyond loopback")
         yield rest, f"grpc://127.0.0.1:{grpc}"
