@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from harness._util.text import sanitize
 from harness.results.base import Changes, Finding, Report, Verdict
 from harness.results.identity import short_names
+from harness.results.merged import members
 
 # JUnit has no word for inconclusive, and showing it as skipped would read as green.
 _ELEMENTS = {
@@ -53,8 +54,12 @@ def _findings(report: Report) -> list[Finding]:
     findings = report.findings()
     names = short_names([part.source for part in report.parts])
     for part in report.parts:
-        detail = "\n".join(line for changes in part.changes for line in _lines(changes))
-        findings.append(Finding("parts", names[part.source], part.verdict, part.reason, detail))
+        findings.append(Finding("parts", names[part.source], part.verdict, part.reason))
+        # These have had their say in the part's verdict already.
+        kept = [one.baseline for one in members(report) if one.part == part.source]
+        for changes in filter(None, [*part.changes, *kept]):
+            name, detail = f"{names[part.source]} baseline", "\n".join(_lines(changes))
+            findings.append(Finding("parts", name, None, changes.tally, detail))
     if report.baseline:
         findings.append(_comparison(report, report.baseline))
     if not any(finding.verdict is report.verdict for finding in findings):

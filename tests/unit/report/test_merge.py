@@ -88,10 +88,10 @@ def test_other_kinds_are_kept_whole(harness):
 def test_a_parts_changes_survive_two_merges(harness):
     save("parts/alpha", against(suite(result(outcome="known")), suite(result()), None))
     harness("report parts --report once")
-    save("load", load())
+    save("load", against(load(p99=40), load(), None))
     printed = harness("report once load --report twice").output
-    files = written("twice")
-    for text in (printed, files["summary.md"], files["report.html"], files["report.json"]):
+    for text in (printed, *written("twice").values()):
+        assert "p99 on alpha v2-rest" in text
         assert "accuracy.rows on alpha v2-rest: passed, now known" in text
 
 
