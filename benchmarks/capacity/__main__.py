@@ -32,7 +32,7 @@ def measure(
         met &= is_true(report, server)
         longest_s = max(longest_s, simulation.now)
         if report.verdict == "inconclusive":
-            is_cached = "a cache's" in report.reason
+            is_cached = "measure a cache" in report.reason
             doubts["cache" if is_cached else report.searches[0].limit or "unclear"] += 1
         else:
             shares.append((report.capacity_rps or 0) / server.capacity_rps)

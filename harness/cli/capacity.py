@@ -24,7 +24,10 @@ def command(
     ],
     slo: shared.Objectives = None,
     batch: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Rows in each request. Repeat to compare.")
+        list[int] | None,
+        typer.Option(
+            metavar="N", help="Rows in each request. Repeat it to search once for each batch size."
+        ),
     ] = None,
     start_rate: Annotated[
         float | None,
@@ -32,16 +35,32 @@ def command(
             metavar="N", help="The first rate to try. Default: 50, less for a slow model."
         ),
     ] = None,
-    max_rate: Annotated[float, typer.Option(metavar="N", help="Never offer more.")] = 10_000,
+    max_rate: Annotated[
+        float, typer.Option(metavar="N", help="The highest rate to try, in requests a second.")
+    ] = 10_000,
     max_time: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="For each search. Default: 5m, more for a slow model."),
+        typer.Option(
+            metavar="TIME",
+            help="The time limit of each search. Default: 5m, more for a slow model.",
+        ),
     ] = None,
     step: Annotated[
-        str, typer.Option("--step", "--duration", metavar="TIME", help="The shortest step.")
+        str,
+        typer.Option(
+            "--step",
+            "--duration",
+            metavar="TIME",
+            help="How long each rate is measured, at least. A step that cannot be judged is run "
+            "again for longer.",
+        ),
     ] = "5s",
     precision: Annotated[
-        float, typer.Option(metavar="PERCENT", help="How closely to narrow the rate down.")
+        float,
+        typer.Option(
+            metavar="PERCENT",
+            help="Stop when the rate that held and the rate that failed are this close.",
+        ),
     ] = 10,
     warmup: shared.Warmup = "1s",
     protocol: OneEndpoint = None,

@@ -29,7 +29,9 @@ def command(
     concurrency: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="Closed loop: callers that wait for replies. It understates the tail."
+            metavar="N",
+            help="Closed loop: this many callers, each waiting for a reply before it sends again. "
+            "They send less while the server stalls, so p99 looks better than it is.",
         ),
     ] = None,
     duration: Annotated[
@@ -38,11 +40,18 @@ def command(
     ] = None,
     stage: Annotated[
         list[str] | None,
-        typer.Option(metavar="TIME:RATE", help="Open loop in stages: 30s:100, or 1m:100-500."),
+        typer.Option(
+            metavar="TIME:RATE",
+            help="One stage of an open loop: 30s:100 holds 100 requests a second for 30 s, and "
+            "1m:100-500 ramps up. Repeatable.",
+        ),
     ] = None,
     weight: Annotated[
         list[float] | None,
-        typer.Option(metavar="N", help="Each target's share of the rate, in their order."),
+        typer.Option(
+            metavar="N",
+            help="A target's share of the rate. Give it once for each target, in the same order.",
+        ),
     ] = None,
     warmup: shared.Warmup = "1s",
     slo: shared.Objectives = None,
@@ -59,14 +68,22 @@ def command(
     timeout: shared.Timeout = None,
     run_at: Annotated[
         list[str] | None,
-        typer.Option(metavar="TIME:COMMAND", help="Run a shell command then, such as a rollout."),
+        typer.Option(
+            metavar="TIME:COMMAND",
+            help="Run a shell command at this time during the load, such as '10s:./rollout.sh'. "
+            "Repeatable.",
+        ),
     ] = None,
     processes: shared.Processes = None,
     workers: shared.Workers = 0,
     listen: shared.Listen = shared.LISTEN,
     prometheus: Annotated[
         str | None,
-        typer.Option(metavar="PORT", help="Serve live figures on loopback, or on HOST:PORT."),
+        typer.Option(
+            metavar="PORT",
+            help="Serve live figures for Prometheus to scrape, on this loopback port or on "
+            "HOST:PORT.",
+        ),
     ] = None,
     save_every: Annotated[
         str, typer.Option(metavar="TIME", help="How often --report is saved during the run.")

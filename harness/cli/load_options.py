@@ -19,7 +19,9 @@ Objectives = Annotated[
     list[str] | None,
     typer.Option("--slo", metavar="OBJECTIVE", help="Such as 'p99<50ms' or 'errors<0.1%'."),
 ]
-Warmup = Annotated[str, typer.Option(metavar="TIME", help="Sent first, and left out of results.")]
+Warmup = Annotated[
+    str, typer.Option(metavar="TIME", help="How long to send load before measuring begins.")
+]
 Encoding = Annotated[
     str | None,
     typer.Option(
@@ -27,30 +29,64 @@ Encoding = Annotated[
     ),
 ]
 Data = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which [[data]]. Default: the first.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The name of the target's [[data]] to send. Default: the first."
+    ),
 ]
-Arrivals = Annotated[Literal["even", "poisson"], typer.Option(help="How requests are spaced.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="Picks the rows and the Poisson times.")]
+Arrivals = Annotated[
+    Literal["even", "poisson"],
+    typer.Option(help="Whether an open loop spaces its requests evenly or at random."),
+]
+Seed = Annotated[
+    int, typer.Option(metavar="N", help="The random seed for the rows and the Poisson times.")
+]
 ClientKind = Annotated[
-    Literal["tuned", "stock"], typer.Option(help="stock is grpcio and requests, as a cross-check.")
+    Literal["tuned", "stock"],
+    typer.Option(
+        help="tuned is the harness's own fast client. stock uses grpcio and requests, to "
+        "cross-check it."
+    ),
 ]
 Connections = Annotated[
     int | None,
-    typer.Option(metavar="N", help="The most that a worker opens. Default: 8, and more as needed."),
+    typer.Option(
+        metavar="N",
+        help="The most connections that one worker opens. Default: 8, and more as needed.",
+    ),
 ]
 PoolMb = Annotated[
-    float, typer.Option(metavar="MB", help="The memory for requests that do not repeat.")
+    float,
+    typer.Option(
+        metavar="MB",
+        help="The memory for prepared requests. More of it means fewer repeats for a cache to "
+        "answer.",
+    ),
 ]
 AllowCache = Annotated[
-    bool, typer.Option("--allow-cache", help="Pass although a cache answers the repeats.")
+    bool,
+    typer.Option(
+        "--allow-cache",
+        help="Let the run pass even if the server answers repeated requests from a cache.",
+    ),
 ]
 Timeout = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="The deadline of one request. Default: the target's."),
 ]
-Processes = Annotated[int | None, typer.Option(metavar="N", help="Workers on this machine.")]
-Workers = Annotated[int, typer.Option(metavar="N", help="Wait for this many `harness worker`s.")]
-Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where those workers connect.")]
+Processes = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="How many worker processes generate load on this machine."),
+]
+Workers = Annotated[
+    int,
+    typer.Option(
+        metavar="N", help="Wait for this many `harness worker` processes on other machines to join."
+    ),
+]
+Listen = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="The address on which to wait for --workers.")
+]
 LISTEN = "127.0.0.1:5557"
 _REDRAW_S = 0.25
 

@@ -36,7 +36,9 @@ def find_capacity(
     """One search for each target and batch size. It sets the plan's rate and duration itself."""
     bounds = bounds or Bounds()
     if not plan.objectives:
-        raise HarnessError("capacity needs an objective to hold to, such as --slo 'p99<50ms'")
+        raise HarnessError(
+            "capacity needs an objective that each rate must meet, such as --slo 'p99<50ms'"
+        )
     plans = [replace(plan, rate=bounds.max_rate, batch=batch) for batch in batches or [plan.batch]]
     searches: list[Search] = []
     steps: list[LoadReport] = []
@@ -106,7 +108,7 @@ def _decided_by_chance(step: LoadReport) -> str | None:
     had_too_many = falling_behind(step) and offered > rate * (1 + least_growth)
     had_too_few = step.verdict == Verdict.PASS and offered < rate * (1 - STEADY)
     if step.settings.arrivals == "poisson" and (had_too_many or had_too_few):
-        return f"by chance, the step offered {offered / rate:.0%} of its rate"
+        return f"by chance, the Poisson arrivals came at {offered / rate:.0%} of the step's rate"
     return None
 
 
@@ -218,7 +220,7 @@ class _Searcher:
         verdict, limit, reason = self._judge()
         if at_best and (pool := at_best.pool) and pool.repeated and not pool.cache:
             distinct = counted(pool.distinct, "distinct request")
-            reason += f"; a cache would not have shown with {distinct}, so add rows to the data"
+            reason += f"; a cache cannot be ruled out with only {distinct}, so add rows to the data"
         return Search(
             target=target.name,
             server=target.server,

@@ -73,7 +73,13 @@ def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]
     ranked: list[tuple[Verdict, str, Limit]] = [*findings, *_doubts(report)]
     ranked += [(o.verdict, o.reason, o.limit) for o in report.objectives if report.requests]
     if not report.verified and Verdict.worst([Verdict.PASS, *(v for v, _, _ in ranked)]) == "pass":
-        ranked.append((Verdict.ERROR, "no reply was verified, so nothing is known", None))
+        ranked.append(
+            (
+                Verdict.ERROR,
+                "no reply was verified, so the run shows nothing about the server",
+                None,
+            )
+        )
     replies = "1 reply was" if report.verified == 1 else f"{report.verified:,} replies were"
     if report.checked_against == "self" and report.verified < report.requests - report.errors:
         replies = f"{report.verified:,} of {report.requests:,} replies were verified afterwards,"
@@ -153,7 +159,8 @@ def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
         reason = f"the generator fell behind and left {counted(generator.unsent, 'request')} unsent"
         doubts.append((f"{reason}; {_MORE_GENERATOR}", "generator"))
     if report.unfinished and report.verified and report.settings.duration_s and not stopped:
-        reason = f"the generator was too busy to see {counted(report.unfinished, 'request')} end"
+        unfinished = counted(report.unfinished, "request")
+        reason = f"the generator was too busy to read the replies to {unfinished}"
         doubts.append((f"{reason}; {_MORE_GENERATOR}", "generator"))
     if stopped:
         doubts.append((f"the run was stopped after {report.measured_s:.1f} s", "samples"))
@@ -169,7 +176,8 @@ def _answered_by_cache(report: LoadReport) -> str | None:
     if report.settings.allow_cache:
         return None
     return (
-        f"the figures are a cache's, since {pool.repeated:,} of {report.requests:,} requests were "
+        f"the figures measure a cache and not the model, since {pool.repeated:,} of "
+        f"{report.requests:,} requests were "
         f"repeats, which took {milliseconds(pool.cache.repeat_ms)} where new ones took "
         f"{milliseconds(pool.cache.first_ms)}; "
         f"{'raise --pool-mb' if pool.is_full else 'add rows to the data'}, turn the cache off, "

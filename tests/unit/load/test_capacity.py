@@ -139,4 +139,4 @@ def test_out_of_time_only_a_busy_server_may_hold_a_lower_rate(tmp_path, reply, v
 
 def test_a_capacity_from_too_few_rows_says_that_it_may_be_a_caches(target):
     report = find_capacity([target], Plan(objectives=("p50<1s",)), Bounds(max_rate=50))
-    assert "a cache would not have shown with 1 distinct request" in report.reason
+    assert "a cache cannot be ruled out with only 1 distinct request" in report.reason

@@ -30,7 +30,9 @@ def test_default_options_find_the_truth(server):
 def test_a_cache_gets_no_capacity_certified(latency_s):
     server = Server(latency_s, 7, uneven=True, cache=True)
     report = Simulation(server, rows=100).find_capacity(LOOSE)
-    assert (report.verdict, "a cache's" in report.reason) == ("inconclusive", True), report.reason
+    assert (report.verdict, "measure a cache" in report.reason) == ("inconclusive", True), (
+        report.reason
+    )
 
 
 def test_with_enough_rows_the_model_behind_a_cache_is_measured():
