@@ -90,7 +90,7 @@ def test_several_requests_share_a_grpc_call(fake):
     assert sorted(seen) == [("10", 10), ("10", 11), ("20", 20), ("20", 21)]
     request, reply = transcript(latest())
     assert request.endswith("and 1 more on the same call")
-    assert reply.startswith("OK event") and "21" in reply
+    assert reply.startswith("OK event") and "tick" in reply
 
 
 @everywhere
