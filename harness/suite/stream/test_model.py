@@ -1,6 +1,7 @@
 """The streams of the target's own model."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import cycle, islice, pairwise
 from statistics import median
@@ -10,8 +11,9 @@ import numpy as np
 from harness.clients import Client, connect
 from harness.clients.asking import Sample, TellingCount, batches, choose_rows
 from harness.clients.seldon_executor import NO_SUCH_MODEL
+from harness.clients.transport.exchange import unrecorded
 from harness.data import Dataset
-from harness.errors import StreamFailed
+from harness.errors import CallError, HarnessError, StreamFailed
 from harness.rows import Rows, row_bytes
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check, needs
 from harness.suite.kit.attempts import callers_within
@@ -153,7 +155,7 @@ def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
     if all(len(each.arrivals) < 2 for each in streams):
         raise NothingToJudge(f"no stream has a second event to wait for; {_USE_THE_PROBE}")
     if sibling := ctx.sibling_endpoint():
-        pairs = zip(streams, ctx.for_reference(lambda: _timed(ctx.on(sibling))), strict=False)
+        pairs = zip(streams, _timed_elsewhere(ctx.on(sibling)), strict=False)
         held = [(here, there) for here, there in pairs if _was_held(here, there)]
         if len(held) > 1:
             here, there = held[0]
@@ -167,6 +169,13 @@ def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
         f"events come within {_SEEN_WAIT_S * 1000:g} ms of each other or all at the end, "
         f"which may be how the model makes them; {_USE_THE_PROBE}"
     )
+
+
+def _timed_elsewhere(other: Context[Client]) -> list[_Timed]:
+    """Nothing if that endpoint fails, which is for its own checks to report."""
+    with unrecorded(), suppress(CallError, HarnessError):
+        return _timed(other)
+    return []
 
 
 def _was_held(here: _Timed, there: _Timed) -> bool:
