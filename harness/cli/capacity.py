@@ -82,6 +82,7 @@ def command(
     without_rows: WithoutRows = False,
     pool_mb: shared.PoolMb = POOL_MB,
     allow_cache: shared.AllowCache = False,
+    stream: shared.Stream = False,
 ) -> None:
     """Find the highest rate that meets the objectives."""
     from harness.load import Bounds, Fleet, Plan, find_capacity
@@ -107,6 +108,7 @@ def command(
         connections=connections,
         pool_mb=pool_mb,
         allow_cache=allow_cache,
+        stream=stream,
         timeout_s=option_seconds("--timeout", timeout) if timeout else None,
     )
     fleet = Fleet(processes, workers, listen)

@@ -94,6 +94,7 @@ def command(
     without_rows: WithoutRows = False,
     pool_mb: shared.PoolMb = POOL_MB,
     allow_cache: shared.AllowCache = False,
+    stream: shared.Stream = False,
     trace: Annotated[
         str | None,
         typer.Option(
@@ -106,7 +107,7 @@ def command(
 ) -> None:
     """Offer load, check every answer and judge the latency."""
     from harness.load import Fleet, Plan
-    from harness.load.traffic import Soak, Stream, run_traffic, split
+    from harness.load.traffic import Soak, TargetLoad, run_traffic, split
     from harness.reference import open_targets
     from harness.report import Delivery
 
@@ -129,6 +130,7 @@ def command(
         connections=connections,
         pool_mb=pool_mb,
         allow_cache=allow_cache,
+        stream=stream,
         timeout_s=option_seconds("--timeout", timeout) if timeout else None,
         trace_share=0.0 if trace is None else option_share("--trace", trace),
         commands=tuple(map(_timed_command, run_at or ())),
@@ -141,11 +143,11 @@ def command(
     save = delivery.save if report_folder else None
     soak = Soak(prometheus, save, option_seconds("--save-every", save_every))
 
-    def describe(streams: Sequence[Stream]) -> str:
+    def describe(loads: Sequence[TargetLoad]) -> str:
         return "\n".join(
-            (f"{stream.name}, " if len(streams) > 1 else "")
-            + shared.describe(stream.plan, stream.measurement.totals)
-            for stream in streams
+            (f"{load.name}, " if len(loads) > 1 else "")
+            + shared.describe(load.plan, load.measurement.totals)
+            for load in loads
         )
 
     with (

@@ -17,7 +17,20 @@ if TYPE_CHECKING:
 
 Objectives = Annotated[
     list[str] | None,
-    typer.Option("--slo", metavar="OBJECTIVE", help="Such as 'p99<50ms' or 'errors<0.1%'."),
+    typer.Option(
+        "--slo",
+        metavar="OBJECTIVE",
+        help="Such as 'p99<50ms' or 'errors<0.1%'. For streams, also 'first_event.p95<200ms', "
+        "'gap.p99<50ms' and 'end.p99<5s', and in `load` the total 'events>500/s'.",
+    ),
+]
+Stream = Annotated[
+    bool,
+    typer.Option(
+        "--stream",
+        help="Send each request as a stream, as the target declares it, and time its events. This "
+        "uses the stock clients. A model that only streams needs no flag.",
+    ),
 ]
 Warmup = Annotated[
     str, typer.Option(metavar="TIME", help="How long to send load before measuring begins.")
@@ -118,10 +131,13 @@ def describe(plan: "Plan", totals: "Totals") -> str:
     if not totals.measured_s:
         return f"{load}: warming up"
     p50, p99 = map(number, totals.latency.at([50, 99]))
+    first = ""
+    if totals.streams and (times := totals.streams.histograms["first_event"]).count:
+        first = f", first event p99 {number(times.at([99])[0])} ms"
     return (
         f"{load}: {totals.measured_s:.0f} of {plan.duration_s:g} s, "
         f"{counted(totals.requests, 'request')}, {counted(totals.errors, 'error')}, "
-        f"{totals.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms"
+        f"{totals.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms{first}"
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from harness._util.text import counted
-from harness.clients import Client, connect
+from harness.clients import Client
 from harness.errors import CallError, HarnessError, Refused, ServerFailed, TimedOut
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Watch, measure
@@ -14,7 +14,7 @@ from harness.load.plan import Plan
 from harness.load.search import RateSearch
 from harness.load.trend import STEADY
 from harness.load.verdict import falling_behind
-from harness.load.workload import Workload, build_workload
+from harness.load.workload import Workload, build_workload, client_for
 from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, CapacitySettings, Limit, Search
 from harness.results.load import LoadReport
@@ -38,6 +38,11 @@ def find_capacity(
     if not plan.objectives:
         raise HarnessError(
             "capacity needs an objective that each rate must meet, such as --slo 'p99<50ms'"
+        )
+    if floors := [o.text for o in plan.parsed_objectives() if o.kind == "events"]:
+        raise HarnessError(
+            f"capacity cannot search for {floors[0]}, since a lower rate brings fewer events; "
+            "bound a time instead, such as gap.p99<50ms"
         )
     plans = [replace(plan, rate=bounds.max_rate, batch=batch) for batch in batches or [plan.batch]]
     searches: list[Search] = []
@@ -79,7 +84,7 @@ def _searchers(
 ) -> Iterator["_Searcher"]:
     for target in targets:
         for plan in plans:
-            with connect(target, plan.protocol) as client:
+            with client_for(target, plan) as client:
                 yield _Searcher(client, plan, bounds)
 
 

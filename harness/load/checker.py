@@ -8,6 +8,7 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.allowance import Tally
 from harness.clients import Client, Response
+from harness.codecs.outputs import Prediction
 from harness.compare import Comparison, answer_at, answering, compare, varies_by_row
 from harness.errors import HarnessError, WrongRowCount
 from harness.load.template import Template, learn
@@ -167,6 +168,28 @@ class Checker:
         received = "; ".join(comparison.mismatches) or answer
         wanted = repr(answer_at(expected, row))
         return int(positions[row]) + 1, sanitize(wanted, 200), sanitize(received, 200)
+
+
+class StreamedReply(tuple[bytes, dict[bytes, bytes]]):
+    """A whole stream as one reply, with the events that were decoded as they came."""
+
+    events: list[Prediction]
+
+
+class StreamChecker(Checker):
+    """Decoding a long stream again at its end would stall the reading of all others."""
+
+    def __init__(self, client: Client, workload: Workload) -> None:
+        super().__init__(client, workload)
+        self.can_batch = [False] * workload.count
+
+    def read(self, reply: Reply) -> tuple[Answers, LookedUp | None]:
+        assert isinstance(reply, StreamedReply)
+        return self._client.read_events(reply.events).outputs, ()
+
+    def _learn(self, request: int, reply: Reply, outputs: Answers) -> None:
+        super()._learn(request, reply, outputs)
+        self.can_batch[request] = False
 
 
 def layout_of(outputs: Answers) -> tuple[object, ...] | None:

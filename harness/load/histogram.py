@@ -48,6 +48,10 @@ class Histogram:
         hdr.min_value = min(hdr.min_value, int(micros.min()))
         hdr.max_value = max(hdr.max_value, int(micros.max()))
 
+    @property
+    def count(self) -> int:
+        return int(self._hdr.total_count)
+
     def encoded(self) -> str:
         return str(self._hdr.encode().decode())
 

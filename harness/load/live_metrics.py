@@ -14,13 +14,18 @@ from prometheus_client.utils import floatToGoString
 
 from harness.errors import HarnessError
 from harness.load.launcher import host_and_port
-from harness.load.messages import SAMPLE, Outcome, Progress
+from harness.load.messages import SAMPLE, WAIT, Outcome, Progress
 from harness.load.plan import Plan
+from harness.load.stream_totals import by_kind
 from harness.results.load import Usage
 from harness.rows import Array
 
 _BOUNDS_S = [round(step * 10.0**power, 6) for power in range(-3, 2) for step in (1, 2, 3, 5, 7)]
 _LABELS = ["target", "endpoint"]
+_WAITS = {
+    "first_event": "From when a stream was due to its first event.",
+    "gap": "From one event of a stream to the next.",
+}
 
 
 class _Buckets:
@@ -45,14 +50,19 @@ class LiveFigures:
 
     labels: list[str]
     plan: Plan
+    streams: bool = False
     usage: Usage | None = None
     offered_rps: float | None = None
     outcomes: Counter[int] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         # An objective's bound is a bucket's too, so that a query can count its misses exactly.
-        goals = [o.bound / 1000 for o in self.plan.parsed_objectives() if o.kind == "latency"]
-        self.latency, self.lag = _Buckets(_BOUNDS_S + goals), _Buckets(_BOUNDS_S)
+        def buckets(kind: str) -> _Buckets:
+            goals = [o.bound / 1000 for o in self.plan.parsed_objectives() if o.kind == kind]
+            return _Buckets(_BOUNDS_S + goals)
+
+        self.latency, self.lag = buckets("latency"), _Buckets(_BOUNDS_S)
+        self.waits = {kind: buckets(kind) for kind in _WAITS if self.streams}
 
     def add(self, progress: Progress) -> None:
         samples = np.frombuffer(progress.samples, SAMPLE)
@@ -60,6 +70,10 @@ class LiveFigures:
         self.latency.record(samples["done"] - samples["due"])
         self.lag.record(samples["sent"] - samples["due"])
         self.outcomes.update(dict(enumerate(np.bincount(samples["outcome"].astype(int)).tolist())))
+        if progress.waits:
+            waits = np.frombuffer(progress.waits, WAIT)
+            for kind, own in by_kind(waits[waits["due"] >= 0]).items():
+                self.waits[kind].record(own["seconds"])
         if progress.wall_s:
             self.offered_rps = self.plan.rate_at(progress.clock_s)
 
@@ -83,7 +97,10 @@ class _Page(Collector):
         rate = gauge("offered_requests_per_second", "The rate of the schedule now.")
         cpu = gauge("server_cpu_cores", "What the server's processes used in the last second.")
         memory = gauge("server_resident_memory_bytes", "Of the server's processes together.")
+        waits = {kind: histogram(f"{kind}_seconds", meaning) for kind, meaning in _WAITS.items()}
         for one in self._figures:
+            for kind, buckets in one.waits.items():
+                waits[kind].add_metric(one.labels, *buckets.read())
             for outcome in Outcome:
                 requests.add_metric([*one.labels, outcome.name.lower()], one.outcomes[outcome])
             latency.add_metric(one.labels, *one.latency.read())
@@ -94,6 +111,7 @@ class _Page(Collector):
                 cpu.add_metric(one.labels, usage.cpu_cores)
                 memory.add_metric(one.labels, usage.memory_mb * 2**20)
         yield from (requests, latency, lag, rate, cpu, memory)
+        yield from (family for family in waits.values() if family.samples)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -30,7 +31,7 @@ from harness.load.stages import StageTotals, worst_of_each
 from harness.load.totals import Totals
 from harness.load.traces import TraceLog, trace_header
 from harness.load.usage import UsageMeter
-from harness.load.verdict import judge_objective, judge_run
+from harness.load.verdict import judge_event_rate, judge_objective, judge_run
 from harness.load.workload import Provenance, Workload
 from harness.results.base import Verdict
 from harness.results.load import (
@@ -61,11 +62,12 @@ class Measurement:
         client_works: bool = False,
     ) -> None:
         """`client_works` says that an earlier run got a right reply through the plan's client."""
+        plan = replace(plan, client="stock") if client.streams else plan
         self._client, self._plan, self._workload, self._origin = client, plan, workload, origin
         self._client_works = client_works or plan.client == "stock"
-        self.totals = Totals(plan.parsed_objectives())
+        self.totals = Totals(plan.parsed_objectives(), streams=client.streams)
         self._repeats = Repeats(workload.requests, workload.history)
-        self._stages = StageTotals(plan)
+        self._stages = StageTotals(plan, streams=client.streams)
         self._connections = ConnectionCounts()
         self._recheck = Recheck(client, workload, origin) if workload.learns else None
         self._traces = None
@@ -114,8 +116,11 @@ class Measurement:
             )
         report = self._measurements(interrupted)
         faults += self._ask_again(report)
+        is_open_loop = self._plan.rate is not None
         report.objectives = [
-            judge_objective(objective, totals, errors)
+            judge_event_rate(objective, totals, totals.measured_s, is_open_loop=is_open_loop)
+            if objective.kind == "events"
+            else judge_objective(objective, totals, errors)
             for objective in self._plan.parsed_objectives()
         ]
         if self._plan.stages:
@@ -251,6 +256,7 @@ class Measurement:
             server_usage=self._usage,
             commands=self._commands.runs if self._commands else [],
             feedback=self._feedback(),
+            streams=totals.streams.figures(totals.measured_s) if totals.streams else None,
             traces=self._traces.result() if self._traces else None,
             interrupted=interrupted,
         )
@@ -287,17 +293,20 @@ class Measurement:
             connections=plan.connections,
             pool_mb=plan.pool_mb,
             allow_cache=plan.allow_cache,
+            stream=self._client.streams,
         )
 
     def _generator(self) -> Generator:
         totals, workers = self.totals, self.totals.workers.values()
         busy_s, sent = sum(w.busy_s for w in workers), totals.requests + totals.warmup_requests
+        events = totals.streams.events + totals.streams.warmup_events if totals.streams else 0
         return Generator(
             lag_ms=totals.lag.percentiles(totals.percentiles),
             workers=len(workers),
             lost_workers=[w.worker for w in workers if not w.final],
             busiest_cpu=round(max((w.busy_s / (w.wall_s or 1) for w in workers), default=0), 3),
             cpu_us_per_request=round(busy_s * 1e6 / (sent or 1), 1),
+            cpu_us_per_event=round(busy_s * 1e6 / events, 1) if events else None,
             memory_mb=round(max((w.memory_mb for w in workers), default=0), 1),
             unsent=sum(w.unsent for w in workers),
             resent=sum(w.resent for w in workers),
@@ -314,11 +323,11 @@ def run_load(
     target: Target, plan: Plan, fleet: Fleet | None = None, watch: Watch | None = None
 ) -> LoadReport:
     """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
-    from harness.load.traffic import Soak, Stream, run_traffic  # which is built on this module
+    from harness.load.traffic import Soak, TargetLoad, run_traffic  # which is built on this module
 
-    def show(streams: Sequence[Stream]) -> None:
+    def show(loads: Sequence[TargetLoad]) -> None:
         if watch:
-            watch(plan, streams[0].measurement.totals)
+            watch(plan, loads[0].measurement.totals)
 
     plan.require_loop()
     return cast(LoadReport, run_traffic([target], [plan], fleet or Fleet(), Soak(), show))

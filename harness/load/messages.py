@@ -36,8 +36,10 @@ class Job:
         target: Target, endpoint: Endpoint, plan: Plan, workload: Workload, feedback: bool = False
     ) -> dict[str, Any]:
         ca = endpoint.tls and endpoint.tls.ca
+        # Unless it is in use, [stream] may name data that does not travel.
+        not_sent = _NOT_SENT if target.streams else _NOT_SENT | {"stream"}
         return {
-            "target": target.model_dump(mode="json", exclude=_NOT_SENT),
+            "target": target.model_dump(mode="json", exclude=not_sent),
             "endpoint": endpoint.model_dump(mode="json"),
             "ca": ca.read_bytes() if ca else None,
             "plan": asdict(plan) | {"commands": [(second, "") for second, _ in plan.commands]},
@@ -103,6 +105,12 @@ SAMPLE = np.dtype([(name, "<f8") for name in _FIELDS])
 latency that a stall of the generator could explain. `request` is its number in the pool, and
 `connection` that of its worker's connection, or 0 if it never had one."""
 
+_WAIT_TIMES = ("due", "arrived", "seconds", "lag_allowance", "earlier_lag")
+WAIT = np.dtype([*((name, "<f8") for name in _WAIT_TIMES), ("is_first", "?")])
+"""The wait for one event of a stream that was `due` then. `arrived` is NaN if the deadline came
+first. `lag_allowance` is how late the generator may have read this event, and `earlier_lag` the one
+before it."""
+
 
 @dataclass
 class Progress:
@@ -110,6 +118,8 @@ class Progress:
 
     worker: str
     samples: bytes = b""
+    waits: bytes = b""
+    """For streams, an array of WAIT."""
     errors: dict[str, tuple[int, str]] = field(default_factory=dict)
     """A count and an example for each kind."""
     wrong: list[tuple[int, str, str]] = field(default_factory=list)

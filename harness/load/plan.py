@@ -64,6 +64,9 @@ class Plan:
     """Each is (seconds, first rate, last rate). They set `duration_s`, and `rate` to their mean."""
     trace_share: float = 0.0
     """The fraction of the requests that carry a trace header, each with a new trace id."""
+    stream: bool = False
+    """Whether to use the stream that the target's `[stream]` declares. A model that only streams
+    needs no such word. Streams go through the stock clients, whatever `client` says."""
 
     def __post_init__(self) -> None:
         if self.stages:

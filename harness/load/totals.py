@@ -7,20 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness.load.histogram import Histogram
-from harness.load.messages import MOST_EXAMPLES, SAMPLE, Outcome, Progress
+from harness.load.messages import MOST_EXAMPLES, SAMPLE, WAIT, Outcome, Progress
+from harness.load.misses import Misses
+from harness.load.stream_totals import StreamTotals
 from harness.load.trend import Trend
 from harness.objectives import Objective
 from harness.results.load import ErrorKind, FaultSecond, Percentiles, Second, WrongAnswer
 from harness.rows import Array
-
-
-@dataclass
-class Misses:
-    """Requests over one objective's bound, counted from exact times."""
-
-    counted: int = 0
-    beyond_allowance: int = 0
-    """The requests that would be over the bound even without the generator's lag."""
 
 
 @dataclass
@@ -33,7 +26,8 @@ class _Second:
 
 
 class Totals:
-    def __init__(self, objectives: Sequence[Objective]) -> None:
+    def __init__(self, objectives: Sequence[Objective], *, streams: bool = False) -> None:
+        self.streams = StreamTotals(objectives) if streams else None
         self.latency, self.service, self.lag = Histogram(), Histogram(), Histogram()
         self.misses = {o: Misses() for o in objectives if o.kind == "latency"}
         self.percentiles = [objective.percentile for objective in self.misses]
@@ -75,6 +69,9 @@ class Totals:
         for row, expected, received in progress.wrong[: MOST_EXAMPLES - len(self.wrong_examples)]:
             self.wrong_examples.append(WrongAnswer(row=row, expected=expected, received=received))
         self.suspects += progress.suspects[: MOST_EXAMPLES - len(self.suspects)]
+        if self.streams and progress.waits:
+            self.streams.add(waits := np.frombuffer(progress.waits, WAIT))
+            self.streams.add_arrivals(waits, progress.measured_s)
         samples = np.frombuffer(progress.samples, SAMPLE)
         replied = samples[(samples["outcome"] <= Outcome.ERROR_REPLY) & (samples["done"] >= 0)]
         due, done = replied["due"], replied["done"]
@@ -97,11 +94,8 @@ class Totals:
         self.lag.record(lag)
         self.trend.record(samples["due"], latency - lag)
         self.outcomes.update(_counts(samples["outcome"]))
-        beyond_allowance = latency - np.maximum(lag, samples["lag_allowance"])
         for objective, misses in self.misses.items():
-            over = np.greater if objective.inclusive else np.greater_equal
-            misses.counted += int(over(latency * 1000, objective.bound).sum())
-            misses.beyond_allowance += int(over(beyond_allowance * 1000, objective.bound).sum())
+            misses.add(objective, latency, np.maximum(lag, samples["lag_allowance"]))
         numbers = samples["due"].astype(np.int64)
         for number in np.unique(numbers).tolist():
             second, within = self._seconds.setdefault(number, _Second()), numbers == number
@@ -138,6 +132,7 @@ class Totals:
         return Second(
             second=number,
             answered=self._replies[number],
+            streams=self.streams.second(number) if self.streams else None,
             **vars(second),
         )
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import repeat, zip_longest
 
-from harness.clients import Client, connect
+from harness.clients import Client
 from harness.errors import HarnessError, ServerFailed
 from harness.load.launcher import Fleet, Launcher
 from harness.load.live_metrics import LiveFigures, serving_metrics
@@ -19,7 +19,7 @@ from harness.load.messages import Job, Progress, pack_requests
 from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
 from harness.load.sample import has_own_reader
 from harness.load.usage import UsageLog
-from harness.load.workload import build_workload
+from harness.load.workload import build_workload, client_for
 from harness.report.merge import combine
 from harness.results.base import Report
 from harness.results.load import LoadReport
@@ -45,14 +45,14 @@ class Soak:
         require_within("--save-every", self.save_every_s, 1, LONGEST_S, " s")
 
 
-class Stream:
+class TargetLoad:
     """One target's part of the traffic."""
 
     def __init__(self, client: Client, plan: Plan) -> None:
         self.name, self.plan, self._client = client.target.name, plan, client
         self._workload, origin = build_workload(client, plan)
         self.measurement = Measurement(client, plan, self._workload, origin)
-        self.figures = LiveFigures([self.name, client.endpoint.name], plan)
+        self.figures = LiveFigures([self.name, client.endpoint.name], plan, client.streams)
         self.usage = UsageLog(client.target.pid)
 
     def job(self) -> dict[str, object]:
@@ -103,10 +103,10 @@ def run_traffic(
     plans: Sequence[Plan],
     fleet: Fleet,
     soak: Soak,
-    watch: Callable[[Sequence[Stream]], None] = lambda _: None,
+    watch: Callable[[Sequence[TargetLoad]], None] = lambda _: None,
 ) -> Report:
     """A LoadReport for one target, and for several a merged report that holds one for each."""
-    streams: list[Stream] = []
+    loads: list[TargetLoad] = []
     figures: list[LiveFigures] = []
     with ExitStack() as stack:
         if soak.prometheus:
@@ -116,32 +116,32 @@ def run_traffic(
         running = stack.enter_context(ExitStack())
         early = None if any(map(has_own_reader, specs)) else running.enter_context(Launcher(fleet))
         for target, plan in zip(_told_apart(targets), plans, strict=True):
-            client = stack.enter_context(connect(target, plan.protocol))
+            client = stack.enter_context(client_for(target, plan))
             try:
-                streams.append(stream := Stream(client, plan))
+                loads.append(load := TargetLoad(client, plan))
             except ServerFailed as failure:
                 report = Measurement.never_began(client, plan, str(failure))
                 return report if len(targets) == 1 else combine({report.target: report})
-            figures.append(stream.figures)
-            stack.callback(stream.usage.stop)
+            figures.append(load.figures)
+            stack.callback(load.usage.stop)
         saver = _Saver(soak, stack.enter_context(ThreadPoolExecutor(1)))
 
         def receive(number: int, progress: Progress) -> None:
-            streams[number].add(progress)
-            watch(streams)
-            saver.offer(lambda: _joined(streams, [s.measurement.so_far() for s in streams]))
+            loads[number].add(progress)
+            watch(loads)
+            saver.offer(lambda: _joined(loads, [s.measurement.so_far() for s in loads]))
 
         with running:
             launcher = early or running.enter_context(Launcher(fleet))
-            jobs = [stream.job() for stream in streams]
-            interrupted = launcher.run_together(jobs, receive, _rest_of_pools(streams))
+            jobs = [load.job() for load in loads]
+            interrupted = launcher.run_together(jobs, receive, _rest_of_pools(loads))
         reports = []
-        for stream in streams:
-            others = [other.measurement.totals for other in streams if other is not stream]
+        for load in loads:
+            others = [other.measurement.totals for other in loads if other is not load]
             # A fault of ours on one target stops them all.
             is_cut_short = any(w.fault for totals in others for w in totals.workers.values())
-            reports.append(stream.measurement.report(interrupted=interrupted or is_cut_short))
-        return _joined(streams, reports)
+            reports.append(load.measurement.report(interrupted=interrupted or is_cut_short))
+        return _joined(loads, reports)
 
 
 def _told_apart(targets: Sequence[Target]) -> Iterator[Target]:
@@ -151,24 +151,25 @@ def _told_apart(targets: Sequence[Target]) -> Iterator[Target]:
         yield target.model_copy(update={"name": name})
 
 
-def _rest_of_pools(streams: Sequence[Stream]) -> Iterator[tuple[int, object]]:
+def _rest_of_pools(loads: Sequence[TargetLoad]) -> Iterator[tuple[int, object]]:
     """The targets take turns, so that none repeats its requests while another's are encoded."""
-    pools = [zip(repeat(number), stream.rest_of_pool()) for number, stream in enumerate(streams)]
+    pools = [zip(repeat(number), load.rest_of_pool()) for number, load in enumerate(loads)]
     for turn in zip_longest(*pools):
         yield from filter(None, turn)
 
 
-def _joined(streams: Sequence[Stream], reports: Sequence[LoadReport]) -> Report:
-    for stream, report in zip(streams, reports, strict=True):
-        stream.usage.fill_in(report.seconds)
+def _joined(loads: Sequence[TargetLoad], reports: Sequence[LoadReport]) -> Report:
+    for load, report in zip(loads, reports, strict=True):
+        load.usage.fill_in(report.seconds)
         report.mix = {r.target: r.settings.rate or 0 for r in reports if r is not report}
     if len(reports) == 1:
         return reports[0]
     # A worker can measure only its whole process, which serves every target.
-    sent = [s.measurement.totals.requests + s.measurement.totals.warmup_requests for s in streams]
+    sent = [s.measurement.totals.requests + s.measurement.totals.warmup_requests for s in loads]
     for report, count in zip(reports, sent, strict=True):
         cost = report.generator.cpu_us_per_request * count / (sum(sent) or 1)
         report.generator.cpu_us_per_request, report.commands = round(cost, 1), reports[0].commands
+        report.generator.cpu_us_per_event = None
     return combine({report.target: report for report in reports})
 
 

@@ -21,16 +21,24 @@ Limit = Literal["samples", "generator"] | None
 
 def judge_objective(objective: Objective, totals: Totals, errors: int) -> ObjectiveResult:
     """`errors` are those that count against the server."""
-    count = totals.requests
+    count, unit, may_be_hidden = totals.requests, "request", False
     if objective.kind == "errors":
         measured, share = errors / max(count, 1), objective.bound
         bad, missed, missed_anyway = errors, not objective.met_by(measured), True
         seen = f"errors were {measured:.3%} ({errors:,} of {count:,})"
     else:
-        misses, share = totals.misses[objective], 1 - objective.percentile / 100
-        measured, bad = totals.latency.at([objective.percentile])[0], misses.counted
+        if objective.kind == "latency":
+            times, misses = totals.latency, totals.misses[objective]
+        else:
+            assert totals.streams
+            times = totals.streams.histograms[objective.kind]
+            misses = totals.streams.misses[objective]
+            count, unit = times.count, objective.kind.replace("_", " ")
+        share = 1 - objective.percentile / 100
+        measured, bad = times.at([objective.percentile])[0], misses.counted
         allowed = max(count - rank(objective.percentile, count), 0)
         missed, missed_anyway = bad > allowed, misses.beyond_allowance > allowed
+        may_be_hidden = bad + misses.hidden > allowed
         seen = f"{objective.text.partition('<')[0]} was {milliseconds(measured)}"
     limit: Limit = None
     if missed and missed_anyway:
@@ -39,21 +47,64 @@ def judge_objective(objective: Objective, totals: Totals, errors: int) -> Object
         verdict, limit = Verdict.INCONCLUSIVE, "generator"
         lag = totals.lag.at([100])[0]
         how = f"sends were up to {milliseconds(lag)} late" if lag else "replies waited to be read"
+        how = "events waited to be read" if totals.streams else how
         reason = (
             f"{seen}, but {objective.text} would be met without the generator's own lag "
             f"({how}); {_MORE_GENERATOR}"
         )
-    elif not count:
+    elif not totals.requests:
         verdict, limit, reason = Verdict.INCONCLUSIVE, "samples", _NOTHING_MEASURED
+    elif not count:
+        lack = "a second event" if objective.kind == "gap" else "an event"
+        verdict = Verdict.INCONCLUSIVE
+        reason = f"no stream had {lack}, so there is nothing to judge {objective.text} by"
+    elif may_be_hidden:
+        verdict, limit = Verdict.INCONCLUSIVE, "generator"
+        reason = (
+            f"{seen}, but the generator read events late and in bunches, which may hide a miss of "
+            f"{objective.text}; {_MORE_GENERATOR}"
+        )
     elif share and not supports(bad, count, share):
         verdict, limit = Verdict.INCONCLUSIVE, "samples"
         reason = (
-            f"{seen}, but {counted(count, 'request')} with {bad:,} over the bound cannot support "
+            f"{seen}, but {counted(count, unit)} with {bad:,} over the bound cannot support "
             f"{objective.text}, which takes at least {samples_needed(bad, share):,}; "
             "raise --duration"
         )
     else:
         verdict, reason = Verdict.PASS, f"{seen}, which meets {objective.text}"
+    return _result(objective, measured, verdict, reason, limit)
+
+
+def judge_event_rate(
+    objective: Objective, totals: Totals, measured_s: float, *, is_open_loop: bool
+) -> ObjectiveResult:
+    assert totals.streams
+    measured, queue = totals.streams.events_per_s(measured_s), totals.trend.queue()
+    seen = f"{_rounded(measured)} events came a second"
+    limit: Limit = None
+    if not totals.requests:
+        verdict, limit, reason = Verdict.INCONCLUSIVE, "samples", _NOTHING_MEASURED
+    elif objective.met_by(measured):
+        verdict, reason = Verdict.PASS, f"{seen}, which meets {objective.text}"
+    elif objective.met_by(measured / max(1 - totals.streams.lag_share, 1e-9)):
+        verdict, limit = Verdict.INCONCLUSIVE, "generator"
+        reason = f"{seen}, but {objective.text} may be met without the generator's own lag"
+        reason += f"; {_MORE_GENERATOR}"
+    elif is_open_loop and not (totals.errors or (queue and queue.state == "growing")):
+        verdict = Verdict.INCONCLUSIVE
+        reason = (
+            f"{seen}, but the server did not fall behind, so the load may have asked for too few "
+            f"to meet {objective.text}; raise the rate or --warmup, or use --concurrency"
+        )
+    else:
+        verdict, reason = Verdict.FAIL, f"{seen}, which misses {objective.text}"
+    return _result(objective, measured, verdict, reason, limit)
+
+
+def _result(
+    objective: Objective, measured: float, verdict: Verdict, reason: str, limit: Limit
+) -> ObjectiveResult:
     return ObjectiveResult(
         objective=objective.text,
         kind=objective.kind,
@@ -81,6 +132,9 @@ def judge_run(report: LoadReport, totals: Totals, errors: int, faults: list[str]
             )
         )
     replies = "1 reply was" if report.verified == 1 else f"{report.verified:,} replies were"
+    if report.streams:
+        streams = counted(report.verified, "stream")
+        replies = f"{streams} {'was' if report.verified == 1 else 'were'}"
     if report.checked_against == "self" and report.verified < report.requests - report.errors:
         replies = f"{report.verified:,} of {report.requests:,} replies were verified afterwards,"
     checked = {
@@ -148,6 +202,8 @@ def _doubts(report: LoadReport) -> list[tuple[Verdict, str, Limit]]:
         asked = report.pool and report.pool.asked_again
         rows = min(report.settings.rows, asked * report.settings.batch if asked else math.inf)
         doubts.append((why_rows_cannot_tell(int(rows)), None))
+    if report.streams and report.verified and not report.streams.events:
+        doubts.append(("no stream had an event, so a dead model would not show", None))
     if cached := _answered_by_cache(report):
         doubts.append((cached, None))
     if lost := generator.lost_workers:

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from harness.clients import Client, Request
+from harness.clients import Client, Request, connect
 from harness.clients.asking import ask, batches, choose_rows, own_answers
 from harness.clients.batching import full_batches
 from harness.clients.preflight import first_row, make_contact
@@ -21,6 +21,7 @@ from harness.load.plan import Plan
 from harness.load.repeats import COMPARED, History
 from harness.load.sample import sample_rows
 from harness.rows import Answers, Array, row_bytes
+from harness.target import Target
 from harness.target.tracing import Propagation
 
 logger = logging.getLogger(__name__)
@@ -95,8 +96,16 @@ class Provenance:
     """The pool's rows, where they are to be asked again after the run."""
 
 
+def client_for(target: Target, plan: Plan) -> Client:
+    """For the endpoint and the kind of call that the plan asks for."""
+    if plan.stream and (not plan.protocol or target.endpoint(plan.protocol).traits.can_stream):
+        target = target.streamed()
+    return connect(target, plan.protocol)
+
+
 def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     """Raises HarnessError unless the endpoint is there and its answers can be judged."""
+    _require_same_kind_of_call(client, plan)
     if plan.trace_share:
         _require_own_trace_header(client)
     spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
@@ -192,6 +201,20 @@ def _fitting_rows(client: Client, plan: Plan, data: Dataset) -> int:
     inputs = max(1.0, growth) * row_bytes(data.rows.columns).mean()
     answers = row_bytes(data.expected).mean() if data.expected else client.reply_bytes_per_row
     return max(FEWEST_REQUESTS * plan.batch, int(plan.pool_bytes / max(inputs + answers, 1)))
+
+
+def _require_same_kind_of_call(client: Client, plan: Plan) -> None:
+    if client.streams and plan.batch > 1:
+        raise HarnessError("a stream answers one row; leave out --batch")
+    if plan.stream and not client.streams:
+        raise HarnessError(f"--stream: {client.endpoint.name} has no call that streams")
+    for objective in plan.parsed_objectives():
+        if objective.needs_streams and not client.streams:
+            declare = "" if client.target.stream else "declare [stream] in the target, and "
+            raise HarnessError(
+                f"{objective.text} is about streams, but this load sends unary requests; "
+                f"{declare}give --stream"
+            )
 
 
 def _require_own_trace_header(client: Client) -> None:

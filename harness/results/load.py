@@ -50,7 +50,7 @@ class Timing(Record):
     histogram: str = ""
     """In microseconds, in HdrHistogram's compressed form."""
     curve: list[tuple[float, float]] = Field(default_factory=list)
-    """Pairs of percentile and milliseconds. Only the whole run has them."""
+    """Pairs of percentile and milliseconds. A single second has none."""
 
 
 class StreamFigures(Record):

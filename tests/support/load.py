@@ -3,11 +3,10 @@
 import pytest
 
 from harness._util.polling import wait_until
-from harness.clients import connect
 from harness.load import Fleet, Plan
 from harness.load.launcher import Launcher
 from harness.load.measurement import measure
-from harness.load.workload import build_workload
+from harness.load.workload import build_workload, client_for
 
 
 class Front:
@@ -51,7 +50,7 @@ def load(launcher):
     def run(target, then=lambda: None, **keys):
         loop = {} if "concurrency" in keys else {"rate": 100}
         plan = Plan(**loop | {"duration_s": 0.3, "warmup_s": 0} | keys)
-        with connect(target, plan.protocol) as client:
+        with client_for(target, plan) as client:
             workload = build_workload(client, plan)
             then()
             return measure(launcher, client, plan, *workload, None)

@@ -89,6 +89,10 @@ class Spread:
         """The connection of this thread's last request, counted from 1."""
         return getattr(self._latest, "number", 0)
 
+    def widen(self, count: int) -> None:
+        """From now on, use at least so many connections."""
+        self._count = max(self._count, count)
+
     def resolve(self) -> None:
         """Resolves the name if that is due. Call it first to keep that out of a timed `send`."""
         with self._lock:

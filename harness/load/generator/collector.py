@@ -3,7 +3,15 @@
 import numpy as np
 
 from harness._util.text import sanitize
-from harness.errors import CallError, ConnectionLost, MalformedReply, Refused, TimedOut, Unreachable
+from harness.errors import (
+    CallError,
+    ConnectionLost,
+    MalformedReply,
+    Refused,
+    StreamFailed,
+    TimedOut,
+    Unreachable,
+)
 from harness.load.checker import Checker
 from harness.load.generator.senders.base import Call
 from harness.load.messages import (
@@ -64,7 +72,9 @@ class Collector:
         return progress
 
     def _count_error(self, call: Call, error: CallError, measured: bool) -> Outcome:
-        if isinstance(error, Refused):
+        if isinstance(error, StreamFailed):
+            kind, outcome = "error event", Outcome.ERROR_REPLY
+        elif isinstance(error, Refused):
             protocol = "HTTP" if isinstance(error.status, int) else "gRPC"
             kind, outcome = f"{protocol} {error.status}", Outcome.ERROR_REPLY
         else:

@@ -12,13 +12,14 @@ from harness._util.text import sanitize
 from harness.clients import Client
 from harness.errors import HarnessError, TimedOut
 from harness.load.batch import Batch
-from harness.load.checker import Checker
+from harness.load.checker import Checker, StreamChecker
 from harness.load.generator.alarm import Alarm
 from harness.load.generator.collector import Collector
 from harness.load.generator.feedback import Feedback
 from harness.load.generator.saturation import Saturation
 from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sender, explained
 from harness.load.generator.senders.stock import StockSender
+from harness.load.generator.senders.streams import StreamSender
 from harness.load.generator.senders.tuned import TunedSender
 from harness.load.generator.tracer import Tracer
 from harness.load.messages import SAMPLE, Job, Outcome, Progress
@@ -46,11 +47,12 @@ class Loop:
         self._timeout = plan.timeout_s or job.target.timeout
         # A rollout may be meant to take the server away for a while.
         self._patience = math.inf if plan.commands else max(self._timeout, _LEAST_SILENCE_S)
-        self._checker = Checker(client, job.workload)
+        self._checker = (StreamChecker if client.streams else Checker)(client, job.workload)
         self._batch = Batch[tuple[Call, int]](self._checker)
         self._collector = Collector(name, self._checker)
         self._feedback = Feedback(client, job.workload) if job.feedback else None
-        kind = TunedSender if plan.client == "tuned" else StockSender
+        self._is_stock = plan.client == "stock" or client.streams
+        kind = StreamSender if client.streams else StockSender if self._is_stock else TunedSender
         self._tracer = tracer = None
         if plan.trace_share:
             propagation = trace_header(job.target)
@@ -84,6 +86,8 @@ class Loop:
             self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
             self._next_due = next(self._due_times)
         self._alarm, self._saturation = Alarm(self._ring), Saturation(self._start)
+        if isinstance(self._sender, StreamSender):
+            self._sender.watch_for_stalls(self._allow)
         try:
             report(self._progress())
             self._alarm.set(self._start)
@@ -129,6 +133,10 @@ class Loop:
         """A lag stays in force for twice its length, while the server clears the burst after it."""
         if lag_s >= self._lag_allowance or now > self._allowance_until:
             self._lag_allowance, self._allowance_until = max(lag_s, 0.0), now + 2 * lag_s
+
+    def _allow(self, lag_s: float, now: float) -> float:
+        self._note_lag(min(lag_s, self._timeout), now)
+        return self._lag_allowance
 
     def _release(self, now: float) -> None:
         waiting, due, end = self._sender.waiting, self._next_due, self._end
@@ -219,7 +227,7 @@ class Loop:
 
     def _used_up_deadline(self, call: Call, now: float) -> bool:
         """Whether the generator's own lag, not the server, made a stock client time out."""
-        was_slow = self._plan.client == "stock" and self._lag_allowance > self._timeout / 2
+        was_slow = self._is_stock and self._lag_allowance > self._timeout / 2
         return was_slow and now - call.sent - self._lag_allowance < self._timeout
 
     def _tick(self) -> None:
@@ -248,6 +256,8 @@ class Loop:
         self._check_batch()
         progress, now = self._collector.take(self._zero), monotonic()
         progress.clock_s = now - self._zero
+        if isinstance(self._sender, StreamSender):
+            progress.waits = self._sender.take_waits(self._zero)
         if not self._plan.commands and (refused := self._refusals.reason_to_stop(progress)):
             self._give_up(HarnessError(refused))
         progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)

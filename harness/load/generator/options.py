@@ -36,6 +36,7 @@ def add_options(parser: Any) -> None:
     add("--connections", "The most for each worker.", type=int)
     add("--pool-mb", "The memory for different requests.", type=float, default=POOL_MB)
     add("--allow-cache", "Pass although a cache answers the repeats.", action="store_true")
+    add("--stream", "Use the stream that the target declares.", action="store_true")
     add("--trace", "The share of requests that carry a trace header, such as 1%%.", default="0%")
     add("--feedback", "Send Seldon feedback after each answer.", action="store_true")
     add("--report", "Write report.json, junit.xml and report.html here.")
@@ -53,6 +54,7 @@ def plan_from(options: Namespace) -> Plan:
         warmup_s=option_seconds("--warmup", options.warmup),
         stages=tuple(map(parse_stage, options.stage)),
         objectives=tuple(options.slo),
+        stream=options.stream,
         trace_share=option_share("--trace", options.trace),
         pool_mb=options.pool_mb,
         allow_cache=options.allow_cache,

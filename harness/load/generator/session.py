@@ -54,10 +54,12 @@ class Session:
         host = environment.host or ours[0].host
         if host and not options.target:
             raise HarnessError("--host needs --target, a file that names the model and its rows")
-        if options.client == "stock" or options.feedback:
-            let_grpc_yield()
         atexit.register((stack := ExitStack()).close)
         [self._target] = stack.enter_context(open_targets([options.target or DEFAULT_TARGET]))
+        if options.stream:
+            self._target = self._target.streamed()
+        if options.client == "stock" or options.feedback or self._target.streams:
+            let_grpc_yield()
         self._endpoint = _choose_endpoint(self._target, options.protocol, is_grpc)
         self._own_url = ours[0].host or self._endpoint.url
         self._aim_at(host or self._own_url)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted, numbered
-from harness.report.layouts import connections, latency, load_traces, timeline
+from harness.report.layouts import connections, latency, load_streams, load_traces, timeline
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -42,6 +42,7 @@ def layout(report: LoadReport) -> Layout:
         Tile("errors", f"{report.errors:,}", "bad" if report.errors else ""),
         Tile("wrong answers", f"{report.wrong:,}", "bad" if report.wrong else ""),
         Tile("verified", f"{report.verified:,}"),
+        *load_streams.tiles(report),
     ]
     blocks = [*_findings(report), *latency.tail(report), *timeline.over_time(report)]
     blocks += [*load_traces.chart(report), *_health(report), *connections.blocks(report)]
@@ -73,6 +74,7 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield _CAVEATS[report.checked_against]
     yield from _pool_notes(report)
     yield from connections.notes(report)
+    yield from load_streams.notes(report)
     yield from load_traces.notes(report)
     if report.adapter:
         yield f"This endpoint is {report.adapter}, not the server's own."
@@ -112,6 +114,7 @@ def _findings(report: LoadReport) -> Iterator[Block]:
     header = ("verdict", "objective", "measured", "why")
     yield TableBlock("Objectives", header, rows, shown=Shown.EVERYWHERE, concludes=True)
     yield from _stages(report)
+    yield from load_streams.blocks(report)
     yield from faults(report)
     yield from load_traces.blocks(report)
     yield from timeline.commands(report)
@@ -175,6 +178,8 @@ def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
 def _measured(objective: ObjectiveResult) -> str:
     if objective.kind == "errors":
         return f"{number(100 * objective.measured)}%"
+    if objective.kind == "events":
+        return f"{number(objective.measured)}/s"
     return f"{number(objective.measured)} ms"
 
 
@@ -202,6 +207,8 @@ def _health(report: LoadReport) -> Iterator[Block]:
         "sent again": f"{generator.resent:,}",
         "unfinished": f"{report.unfinished:,}",
     }
+    if generator.cpu_us_per_event:
+        health["CPU per event"] = f"{number(generator.cpu_us_per_event)} µs"
     if usage := report.server_usage:
         health["the server used"] = f"{usage.cpu_cores:.2f} cores, {usage.memory_mb:,.0f} MB"
     if sizes := [s.server_usage.memory_mb for s in report.seconds if s.server_usage]:

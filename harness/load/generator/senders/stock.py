@@ -1,5 +1,6 @@
 """The stock sender: requests and grpcio, a greenlet to each call in flight."""
 
+import resource
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -8,11 +9,13 @@ from time import monotonic
 import gevent
 from gevent.pool import Group
 
-from harness.clients import Client
+from harness.clients import Client, Request
 from harness.clients.transport.spread import CONNECTIONS
 from harness.load.generator.senders.base import MOST_CONNECTIONS, Call, Ended, Sender, TraceHeaders
 from harness.load.messages import Job
-from harness.load.wire.base import Result, as_reply
+from harness.load.wire.base import Reply, Result, as_reply
+
+_SHARE_OF_FILES = 0.75
 
 
 @cache
@@ -41,7 +44,9 @@ class StockSender(Sender):
             let_grpc_yield()
             self._spread = client.spread(asked or CONNECTIONS)
         else:
-            self._most = asked or self._most
+            # The stock client would report our own lack of files as an unreachable server.
+            files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+            self._most = min(asked or self._most, max(1, int(files * _SHARE_OF_FILES)))
             self._spread = client.spread(min(self._most, CONNECTIONS))
         self._reported = 0
         self._in_flight: set[Call] = set()
@@ -67,6 +72,10 @@ class StockSender(Sender):
         self._greenlets.kill(timeout=1)
         return unfinished
 
+    def _exchange(self, call: Call, request: Request, timeout: float) -> Reply:
+        response = self._client.send(request, timeout)
+        return as_reply(response.body, self._client.accepted(response).headers)
+
     def _send(self, call: Call, spawned_at: float) -> None:
         result: Result
         try:
@@ -77,8 +86,7 @@ class StockSender(Sender):
             self._client.address.headers()
             call.sent += monotonic() - spawned_at  # a wait for any of these is our lag
             left = max(call.sent + self.timeout - monotonic(), 0.001)
-            response = self._client.send(request, left)
-            result = as_reply(response.body, self._client.accepted(response).headers)
+            result = self._exchange(call, request, left)
         except gevent.GreenletExit:
             return
         except Exception as error:

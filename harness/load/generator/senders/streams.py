@@ -1,0 +1,106 @@
+"""Sends each call as a stream, through the stock clients, and times its events."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from math import nan
+from time import monotonic
+
+import gevent
+import numpy as np
+
+from harness.clients import Client, Request
+from harness.clients.transport.exchange import latest
+from harness.errors import CallError, HarnessError, TimedOut
+from harness.load.checker import StreamedReply
+from harness.load.generator.senders.base import Call, Ended, TraceHeaders
+from harness.load.generator.senders.stock import StockSender
+from harness.load.generator.stalls import Stalls
+from harness.load.messages import WAIT, Job
+from harness.load.wire.base import Reply, as_reply
+from harness.rows import Array
+
+# Past a server's limit for one connection, grpcio queues a stream without telling us. RFC 9113
+# (6.5.2) recommends a limit of at least 100, and streams spread unevenly as they end.
+_MOST_ON_A_CONNECTION, _USUAL_ON_A_CONNECTION = 100, 50
+_EVENTS_IN_A_TURN = 32
+
+
+class StreamSender(StockSender):
+    _stalls: Stalls
+
+    def __init__(
+        self,
+        client: Client,
+        job: Job,
+        timeout: float,
+        settle: Callable[[Ended, float], None],
+        give_up: Callable[[Exception], None],
+        trace: TraceHeaders | None = None,
+    ) -> None:
+        super().__init__(client, job, timeout, settle, give_up, trace)
+        self._may_widen = client.endpoint.is_grpc and not job.plan.connections
+        if client.endpoint.is_grpc and job.plan.connections:
+            self._most = min(self._most, job.plan.connections * _MOST_ON_A_CONNECTION)
+        self._waits: list[Array] = []
+        # The first reading may fetch the model's metadata, which must not count as a stream's time.
+        with suppress(CallError, HarnessError):
+            client.read_events([])
+
+    def watch_for_stalls(self, allow: Callable[[float, float], float]) -> None:
+        """Call this as the run begins."""
+        self._stalls = Stalls(allow)
+
+    def dispatch(self) -> None:
+        if self._may_widen:
+            streams = min(len(self._in_flight) + len(self.waiting), self._most)
+            self._spread.widen(streams // _USUAL_ON_A_CONNECTION + 1)
+        super().dispatch()
+
+    def take_waits(self, zero: float) -> bytes:
+        """Those of the streams that have ended since this was last asked."""
+        waits, self._waits = np.concatenate([np.empty(0, WAIT), *self._waits]), []
+        waits["due"] -= zero
+        waits["arrived"] -= zero
+        return waits.tobytes()
+
+    def close(self) -> list[Call]:
+        self._stalls.close()
+        return super().close()
+
+    def _exchange(self, call: Call, request: Request, timeout: float) -> Reply:
+        events, times, lags, timed_out = [], [], [], False
+        try:
+            with self._client.stream(replace(request, streams=True), timeout=timeout) as stream:
+                for event in stream:
+                    events.append(event.prediction)
+                    times.append(event.at)
+                    lags.append(self._stalls.lag_s())
+                    if not len(events) % _EVENTS_IN_A_TURN:  # a fast stream must not starve others
+                        gevent.sleep(0)
+        except TimedOut:
+            timed_out = True
+            raise
+        finally:
+            lag_s = self._stalls.lag_s()  # which also puts it in force for the stream's end
+            if timed_out:  # without its last wait, a stream that hangs would improve the figures
+                times.append(monotonic())
+                lags.append(lag_s)
+            if times:
+                self._waits.append(_waits(call, times, lags, timed_out=timed_out))
+        exchange = latest()
+        assert exchange and exchange.response
+        reply = StreamedReply(as_reply(exchange.response.body, exchange.response.headers))
+        reply.events = events
+        return reply
+
+
+def _waits(call: Call, times: list[float], lags: list[float], *, timed_out: bool) -> Array:
+    waits = np.zeros(len(times), WAIT)
+    waits["due"], waits["arrived"], waits["lag_allowance"] = call.due, times, lags
+    waits["seconds"], waits["earlier_lag"][1:] = np.diff([call.due, *times]), lags[:-1]
+    waits["is_first"][0] = True
+    waits["lag_allowance"][0] += call.sent - call.due
+    if timed_out:
+        waits["arrived"][-1] = nan
+    return waits
