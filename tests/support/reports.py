@@ -217,5 +217,5 @@ def save(folder, report):
 
 
 def written(folder):
-    """The text of each file in it."""
-    return {path.name: path.read_text("utf-8") for path in Path(folder).iterdir()}
+    """The text of each file in it. A saved request may be binary."""
+    return {path.name: path.read_text("utf-8", "replace") for path in Path(folder).iterdir()}
