@@ -14,10 +14,10 @@ from harness.data import Dataset
 from harness.errors import HarnessError
 from harness.reference import expand_folders, open_targets
 from harness.results.conformance import Settings
-from harness.suite.check import NEEDS_DISRUPTIVE, Context, Notes, Subject, Unsupported, declared_by
+from harness.suite.check import Context, Notes, Subject, declared_by
 from harness.suite.kit.run import Run
-from harness.suite.lifecycle.control import commands_of
 from harness.suite.runner.catalog import check_files
+from harness.suite.runner.lanes import Lanes, have_lanes
 from harness.suite.runner.narrowing import narrowed
 from harness.suite.runner.progress import Progress
 from harness.suite.runner.recorder import Recorder
@@ -70,18 +70,22 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     has_workers = getattr(option, "numprocesses", None) or hasattr(config, "workerinput")
     if option.harness_results and option.verbose < 0 and not has_workers:
         config.pluginmanager.register(Progress())
+    # An xdist worker is not told in advance which tests it will get.
+    if option.harness_targets and have_lanes(targets) and not has_workers:
+        config.pluginmanager.register(Lanes(recorder))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "harness_subject" not in metafunc.fixturenames:
         return
-    targets = metafunc.config.stash[_RECORDER].run.targets
+    recorder = metafunc.config.stash[_RECORDER]
+    targets = recorder.run.targets
     if not targets:
         raise pytest.UsageError("the harness_* fixtures need a target: add --harness-target FILE")
     if check := declared_by(metafunc.function):
         # A file of checks that some targets name runs on those alone.
         targets = [target for target in targets if check.file in check_files([target])] or targets
-        subjects = [subject for target in targets for subject in check.subjects(target)]
+        subjects = recorder.subjects(check, targets)
     else:
         subjects = [Subject(t, t, endpoint) for t in targets for endpoint in t.endpoints]
     metafunc.parametrize("harness_subject", subjects, indirect=True, ids=[s.id for s in subjects])
@@ -91,15 +95,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def harness_subject(request: pytest.FixtureRequest) -> Subject:
     """The target, endpoint and case of this run of the test."""
     subject: Subject = request.param
-    if check := subject.check:
-        recorder = request.config.stash[_RECORDER]
-        if check.probe and subject.hosted is subject.target:
-            raise Unsupported(f"needs the {check.probe} probe model")
-        if check.disruptive and not (recorder.settings.disruptive or subject.target.reference):
-            raise Unsupported(NEEDS_DISRUPTIVE)
-        if recorder.settings.lifecycle and (commands := commands_of(recorder.run, subject.target)):
-            recorder.run.try_once(commands.start_for_run, commands.start_for_run)
-        Context(recorder.run, subject.hosted, subject.endpoint, subject.case).require(*check.needs)
+    if Recorder.AHEAD not in request.node.stash:
+        request.config.stash[_RECORDER].admit(subject)
     return subject
 
 

@@ -320,7 +320,7 @@ class Measurement:
 
 
 def run_load(
-    target: Target, plan: Plan, fleet: Fleet | None = None, watch: Watch | None = None
+    target: Target, plan: Plan, fleet: Fleet | Launcher | None = None, watch: Watch | None = None
 ) -> LoadReport:
     """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
     from harness.load.traffic import Soak, TargetLoad, run_traffic  # which is built on this module

@@ -101,11 +101,14 @@ def split(plan: Plan, targets: int, weights: Sequence[float] = ()) -> list[Plan]
 def run_traffic(
     targets: Sequence[Target],
     plans: Sequence[Plan],
-    fleet: Fleet,
+    fleet: Fleet | Launcher,
     soak: Soak,
     watch: Callable[[Sequence[TargetLoad]], None] = lambda _: None,
 ) -> Report:
-    """A LoadReport for one target, and for several a merged report that holds one for each."""
+    """A LoadReport for one target, and for several a merged report that holds one for each.
+
+    A Launcher in place of the fleet is one that has started already, and it is left running.
+    """
     loads: list[TargetLoad] = []
     figures: list[LiveFigures] = []
     with ExitStack() as stack:
@@ -114,7 +117,11 @@ def run_traffic(
         # Locust starts while the rows are read, unless their reader needs that memory first.
         specs = [target.data_named(plan.data) for target, plan in zip(targets, plans, strict=True)]
         running = stack.enter_context(ExitStack())
-        early = None if any(map(has_own_reader, specs)) else running.enter_context(Launcher(fleet))
+
+        def start() -> Launcher:
+            return fleet if isinstance(fleet, Launcher) else running.enter_context(Launcher(fleet))
+
+        early = None if any(map(has_own_reader, specs)) else start()
         for target, plan in zip(_told_apart(targets), plans, strict=True):
             client = stack.enter_context(client_for(target, plan))
             try:
@@ -132,7 +139,7 @@ def run_traffic(
             saver.offer(lambda: _joined(loads, [s.measurement.so_far() for s in loads]))
 
         with running:
-            launcher = early or running.enter_context(Launcher(fleet))
+            launcher = early or start()
             jobs = [load.job() for load in loads]
             interrupted = launcher.run_together(jobs, receive, _rest_of_pools(loads))
         reports = []

@@ -53,6 +53,8 @@ class Recipe:
     platforms: Sequence[str] = UNIX
     """Where its pins can be installed."""
     harness_ports: dict[str, Literal["tcp", "udp"]] = field(default_factory=dict)
+    slow_start: bool = False
+    """It starts process after process, for longer than the other servers need together."""
 
 
 def read_variants(folder: Path) -> dict[str, Variant]:
@@ -91,6 +93,7 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
         table.get("key_env"),
         table.get("platforms", UNIX),
         variant.harness_ports,
+        table.get("slow_start", False),
     )
 
 

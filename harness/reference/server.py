@@ -45,6 +45,7 @@ class Server:
         self.folder = shipped("servers") / base
         self._recipe = read_recipe(self.folder, variant if colon else None, probes=probes)
         require_platform(f"the reference server {base}", self._recipe.platforms)
+        self.starts_slowly = self._recipe.slow_start
         self.processes: dict[str, Supervised] = {}
         """What is running, by its name in server.toml."""
         reservations = contextlib.ExitStack()
@@ -108,6 +109,7 @@ class Server:
         self.target  # noqa: B018  (a mistake in the template is reported here, not as a timeout)
         command = [sys.executable, "-P", "-m", "harness.reference.readiness", str(self.target_file)]
         env = {name: v for name, v in os.environ.items() if not name.lower().endswith("_proxy")}
+        env["OPENBLAS_NUM_THREADS"] = "1"  # Idle BLAS threads would spin while servers start.
         with Supervised(command, env, self._logs / "readiness.log") as waiter:
 
             def has_ended() -> bool:

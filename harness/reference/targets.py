@@ -91,13 +91,26 @@ def running(names: Sequence[str], *, probes: bool = False) -> Iterator[list[Serv
         server.build()
     with contextlib.ExitStack() as stack:
         started = time.monotonic()
-        for server in servers:
+
+        def start(server: Server) -> None:
             progress(f"Starting {server.name} (log: {server.log})")
             stack.callback(server.stop)
             server.start(wait=False)
-        for server in servers:
+
+        def wait(server: Server) -> None:
             server.wait_ready()
             progress(f"{server.name} is ready after {time.monotonic() - started:.0f} s")
+
+        # A slow starter keeps one core to itself, while the others take turns beside it.
+        first = [server for server in servers if server.starts_slowly] or servers
+        for server in first:
+            start(server)
+        for server in servers:
+            if server not in first:
+                start(server)
+                wait(server)
+        for server in first:
+            wait(server)
         yield servers
 
 

@@ -58,6 +58,8 @@ class Check:
     """The file of a user's own check. It is None for the harness's checks."""
     any_answers: bool = False
     """Its fault shows whatever the answers are, so it may pass on rows that all have the same."""
+    alone: bool = False
+    """It measures speed or calls other targets, so no other check may run at the same time."""
 
     @property
     def may_judge_rate_limits(self) -> bool:
@@ -124,6 +126,7 @@ def check(
     once: bool = False,
     needs: Sequence[Need] = (),
     any_answers: bool = False,
+    alone: bool = False,
 ) -> Callable[[Function], Function]:
     """Declare a function of `ctx` to be a check, with its docstring as the rule.
 
@@ -139,7 +142,7 @@ def check(
         cited = source or (file.name if file else CONVENTION)
         options = (on or family or PROTOCOLS, cases, probe, disruptive, wrapper, once, needs, file)
         function.__dict__["harness_check"] = Check(
-            id, level, stated, cited, *options, any_answers=any_answers
+            id, level, stated, cited, *options, any_answers=any_answers, alone=alone
         )
         function.__dict__["__test__"] = True  # pytest then collects it under any name
         pytest.mark.usefixtures("harness_subject")(function)

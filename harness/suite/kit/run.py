@@ -1,5 +1,6 @@
 """What the checks of one run share: clients, rows, answers, and which endpoints are out."""
 
+import copy
 import tempfile
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -47,10 +48,14 @@ class Run:
         self._floods: dict[Hashable, int] = {}
         self._closing = ExitStack()
 
+    def beside(self) -> "Run":
+        """The same run for another thread, which has a current check of its own."""
+        return copy.copy(self)
+
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returns, made once in a run."""
         if key not in self._kept:
-            self._kept[key] = make()
+            self._kept.setdefault(key, make())  # Another thread may have been quicker.
         return cast(T, self._kept[key])
 
     def try_once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -123,7 +128,8 @@ class Run:
     def is_news(self, outage: Outage) -> bool:
         """True once for each cause, so that only one result carries it."""
         # Whatever stops a server after its restart is a new cause.
-        current = [o for o in self._history if not o.has_predicted or o in self._out.values()]
+        out = list(self._out.values())
+        current = [o for o in self._history if not o.has_predicted or o in out]
         is_old = any(other.is_reported and outage.shares_cause_with(other) for other in current)
         is_new = not (outage.is_reported or is_old)
         outage.is_reported = True
@@ -154,7 +160,7 @@ class Run:
 
     def close(self) -> None:
         with self._closing:
-            for client in self._clients.values():
+            for client in list(self._clients.values()):
                 client.close()
 
     def _client(self, target: Target, endpoint: Endpoint) -> Client:
@@ -168,7 +174,7 @@ class Run:
         """A probe model is out too when the target's own model has stopped at that address."""
         hosts = (
             outage
-            for outage in self._out.values()
+            for outage in list(self._out.values())
             if outage.target in self.targets
             and (outage.target.name, outage.endpoint) == (client.target.name, client.endpoint)
             and (outage.has_predicted or not isinstance(_first_cause(outage.error), Refused))

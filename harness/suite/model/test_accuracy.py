@@ -134,6 +134,7 @@ def _peers(ctx: Context[Client]) -> list[Context[Client]]:
     "required",
     cases=each_data,
     needs=[needs.data, needs.deterministic, Need("another endpoint of the same model", _peers)],
+    alone=True,
 )
 def test_endpoints_agree(ctx: Context[Client]) -> None:
     """Endpoints that serve the same model give the same answers."""

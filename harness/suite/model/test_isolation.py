@@ -64,6 +64,7 @@ def _ask_beside(ctx: Context[Client], neighbour: Context[Client]) -> Attempts:
     "required",
     needs=[needs.data, needs.deterministic, Need("another target on the same server", _neighbours)],
     any_answers=True,
+    alone=True,
 )
 def test_answers_do_not_cross(ctx: Context[Client]) -> None:
     """Where several targets share a server, each gets its own model's answers while the others are

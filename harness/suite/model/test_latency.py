@@ -1,14 +1,37 @@
 """Does the endpoint meet its latency objectives, under the same load engine as `harness load`?"""
 
+from typing import TYPE_CHECKING
+
 from harness._util.text import numbered
 from harness.clients import Client
 from harness.errors import HarnessError
-from harness.load import Plan, run_load
+from harness.load.plan import Plan
 from harness.results.base import Verdict
 from harness.suite.check import Context, Inconclusive, Violation, check, needs
 
+if TYPE_CHECKING:
+    from harness.results.load import LoadReport
 
-@check("latency.objectives", "required", needs=[needs.key("latency"), needs.data])
+
+def _run_load(ctx: Context[Client], plan: Plan) -> "LoadReport":
+    """Locust takes a second or two to start, so one process serves every endpoint in turn."""
+    # These are slow to import, and most runs have no latency objectives.
+    from harness.load.launcher import Fleet, Launcher
+    from harness.load.measurement import run_load
+
+    idle = ctx.run.once(Launcher, list[Launcher])
+    launcher = idle.pop() if idle else Launcher(Fleet())
+    try:
+        report = run_load(ctx.target, plan, launcher)
+    except BaseException:
+        launcher.close()
+        raise
+    idle.append(launcher)
+    ctx.run.once(launcher, lambda: ctx.run.on_close(launcher.close))
+    return report
+
+
+@check("latency.objectives", "required", needs=[needs.key("latency"), needs.data], alone=True)
 def test_objectives_are_met(ctx: Context[Client]) -> None:
     """At the declared rate, every answer is right and the declared objectives are met."""
     declared = ctx.target.latency
@@ -21,7 +44,7 @@ def test_objectives_are_met(ctx: Context[Client]) -> None:
         protocol=ctx.client.endpoint.name,
         seed=ctx.run.seed,
     )
-    report = run_load(ctx.target, plan)
+    report = _run_load(ctx, plan)
     if report.interrupted:
         raise KeyboardInterrupt
     latency = report.latency_ms

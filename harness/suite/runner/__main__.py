@@ -1,5 +1,6 @@
 """The pytest process of `harness conformance`. It ends when its launcher does."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,11 +21,20 @@ def _end_with(parent: int) -> None:
     os._exit(_INTERRUPTED)
 
 
+class _Sweeping:
+    """What the imports and the collection make stays to the end, so Python need not sweep it."""
+
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()
+        gc.enable()
+
+
 def _run() -> int:
+    gc.disable()
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     import pytest
 
-    return pytest.main(sys.argv[1:])
+    return pytest.main(sys.argv[1:], [_Sweeping()])
 
 
 if __name__ == "__main__":

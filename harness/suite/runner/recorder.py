@@ -2,7 +2,9 @@
 
 import json
 import shlex
-from collections.abc import Generator
+import time
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -11,11 +13,21 @@ import pytest
 from harness.clients.transport import exchange
 from harness.errors import CallError, LimitExceeded
 from harness.results.conformance import Result, Settings
-from harness.suite.check import Check, Notes, Subject, Unsupported, declared_by
+from harness.suite.check import (
+    NEEDS_DISRUPTIVE,
+    Check,
+    Context,
+    Notes,
+    Subject,
+    Unsupported,
+    declared_by,
+)
 from harness.suite.kit.outage import NotRun, Outage
 from harness.suite.kit.run import Run
+from harness.suite.lifecycle.control import commands_of
 from harness.suite.runner.catalog import running_order
 from harness.suite.runner.outcome import result_of, result_of_outage
+from harness.target import Target
 
 _RESULT = "harness_result"
 _FILES_OF_A_RUN = 2**27
@@ -23,15 +35,9 @@ _FILES_OF_A_RUN = 2**27
 _LETTERS = {"failed": "F", "error": "E", "inconclusive": "?"}
 
 
-def _subject(item: pytest.Item) -> Subject | None:
+def subject_of(item: pytest.Item) -> Subject | None:
     subject = getattr(getattr(item, "callspec", None), "params", {}).get("harness_subject")
     return subject if isinstance(subject, Subject) else None
-
-
-def _is_like(subject: Subject, check: Check, pattern: str) -> bool:
-    """A pattern of check ids, perhaps followed by `/` and the name of one target."""
-    checks, _, target = pattern.partition("/")
-    return target in ("", subject.target.name) and fnmatchcase(check.id, checks)
 
 
 def _order(item: pytest.Item) -> tuple[bool, int]:
@@ -41,6 +47,8 @@ def _order(item: pytest.Item) -> tuple[bool, int]:
 
 class Recorder:
     NOTES = pytest.StashKey[Notes]()
+    AHEAD = pytest.StashKey[Future[Result]]()
+    """The result of a check that runs in a lane."""
 
     def __init__(self, config: pytest.Config, run: Run, settings: Settings) -> None:
         self.run, self.settings, self._config = run, settings, config
@@ -49,25 +57,29 @@ class Recorder:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # A check with no subject, as for a protocol that no target speaks, is not worth a mention.
         items[:] = [
-            i for i in items if _subject(i) or not declared_by(getattr(i, "function", None))
+            i for i in items if subject_of(i) or not declared_by(getattr(i, "function", None))
         ]
-        self._config.hook.pytest_deselected(items=[i for i in items if not self._selects(i)])
-        items[:] = sorted(filter(self._selects, items), key=_order)
+        items.sort(key=_order)
 
-    def _selects(self, item: pytest.Item) -> bool:
-        subject, option = _subject(item), self._config.option
-        if subject is None:
-            return True
-        check = subject.check
-        return check is None or (
-            (self.settings.lifecycle or not check.is_lifecycle)
-            and subject.case in (option.harness_case or [subject.case])
-            and any(_is_like(subject, check, pattern) for pattern in option.harness_check or ["*"])
-        )
+    def subjects(self, check: Check, targets: Sequence[Target]) -> list[Subject]:
+        """Those that the options select. No test is made for the others, which saves seconds."""
+        if check.is_lifecycle and not self.settings.lifecycle:
+            return []
+        option = self._config.option
+        # A pattern of check ids may be followed by `/` and the name of one target.
+        patterns = (pattern.partition("/") for pattern in option.harness_check or ["*"])
+        names = {name for checks, _, name in patterns if fnmatchcase(check.id, checks)}
+        return [
+            subject
+            for target in targets
+            if names & {"", target.name}
+            for subject in check.subjects(target)
+            if subject.case in (option.harness_case or [subject.case])
+        ]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        subject = _subject(item)
+        subject = subject_of(item)
         check = subject and subject.check
         self.run.begin(
             f"{check.id} {subject.case}".strip() if subject and check else item.name,
@@ -80,11 +92,51 @@ class Recorder:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        subject, error = _subject(item), call.excinfo and call.excinfo.value
+        subject, error = subject_of(item), call.excinfo and call.excinfo.value
         if subject is None or subject.check is None or (call.when != "call" and error is None):
             return report
-        notes, last_call = item.stash.get(self.NOTES, Notes()), exchange.latest()
-        outage = self._outage_behind(subject, error, last_call, call.duration)
+        if ahead := item.stash.get(self.AHEAD, None):
+            result = ahead.result()
+        else:
+            result = self._judge(subject, item.stash.get(self.NOTES, Notes()), error, call.duration)
+        report.user_properties += [("check", result.check), (_RESULT, self._as_line(result))]
+        _restate(report, result)
+        return report
+
+    def admit(self, subject: Subject) -> None:
+        """Raise Unsupported unless the target and the settings give the check all that it needs."""
+        if (check := subject.check) is None:
+            return
+        if check.probe and subject.hosted is subject.target:
+            raise Unsupported(f"needs the {check.probe} probe model")
+        if check.disruptive and not (self.settings.disruptive or subject.target.reference):
+            raise Unsupported(NEEDS_DISRUPTIVE)
+        if self.settings.lifecycle and (commands := commands_of(self.run, subject.target)):
+            self.run.try_once(commands.start_for_run, commands.start_for_run)
+        Context(self.run, subject.hosted, subject.endpoint, subject.case).require(*check.needs)
+
+    def beside(self) -> "Recorder":
+        """A recorder of the same run, for another thread."""
+        return Recorder(self._config, self.run.beside(), self.settings)
+
+    def run_check(self, item: pytest.Function) -> Result:
+        """Run a check whose only fixture is `ctx`, without pytest, which is not thread-safe."""
+        subject, notes, began = subject_of(item), Notes(), time.monotonic()
+        assert subject
+        self.pytest_runtest_setup(item)
+        try:
+            self.admit(subject)
+            item.function(Context(self.run, subject.hosted, subject.endpoint, subject.case, notes))
+        except Exception as error:
+            return self._judge(subject, notes, error, time.monotonic() - began)
+        return self._judge(subject, notes, None, time.monotonic() - began)
+
+    def _judge(
+        self, subject: Subject, notes: Notes, error: BaseException | None, seconds: float
+    ) -> Result:
+        assert subject.check
+        last_call = exchange.latest()
+        outage = self._outage_behind(subject, error, last_call, seconds)
         if error is None or isinstance(error, LimitExceeded):
             self.run.note_flood(subject.hosted, subject.endpoint, error)
         if outage:
@@ -98,10 +150,8 @@ class Recorder:
         }
         for name in sorted(compared - {subject.endpoint.name}):
             result.rerun += f" --endpoint {shlex.quote(name)}"
-        result.seconds = round(call.duration, 4)
-        report.user_properties += [("check", result.check), (_RESULT, self._as_line(result))]
-        _restate(report, result)
-        return report
+        result.seconds = round(seconds, 4)
+        return result
 
     def _as_line(self, result: Result) -> str:
         """As JSON, with the files of its `command` for as long as there is room for them."""
