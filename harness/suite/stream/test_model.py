@@ -144,7 +144,7 @@ def _note_timings(ctx: Context[Client], streams: list[_Timed]) -> None:
     ctx.note(**{key: round(1000 * median(each), 2) for key, each in seconds.items() if each})
 
 
-@check("stream.pacing", "required", on=STREAMING, needs=[DECLARED, needs.data])
+@check("stream.pacing", "required", on=STREAMING, needs=[DECLARED, needs.data], alone=True)
 def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
     """Events arrive as they are made. A model may make them all at once, so only the other
     transport can show that they were held back."""
