@@ -118,8 +118,6 @@ class Progress:
 
     worker: str
     samples: bytes = b""
-    waits: bytes = b""
-    """For streams, an array of WAIT."""
     errors: dict[str, tuple[int, str]] = field(default_factory=dict)
     """A count and an example for each kind."""
     wrong: list[tuple[int, str, str]] = field(default_factory=list)
@@ -130,6 +128,8 @@ class Progress:
     """Request, body and headers, where the workload `learns`."""
     connections: list[tuple[int, str]] = field(default_factory=list)
     """The number and address of each that got its first request."""
+    waits: bytes = b""
+    """For streams, an array of WAIT."""
     traces: list[tuple[int, str]] = field(default_factory=list)
     """The place in `samples` and the trace id of each request that was traced."""
     waited: int = 0

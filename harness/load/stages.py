@@ -36,7 +36,7 @@ class StageTotals:
 
     def _stage_of(self, records: Array) -> Array:
         # Rounded so that float error moves no request into the stage before its own.
-        return np.searchsorted(self._starts, records["due"] + 1e-7, side="right") - 1
+        return np.asarray(np.searchsorted(self._starts, records["due"] + 1e-7, side="right") - 1)
 
     def _add_waits(self, waits: Array) -> None:
         numbers = self._stage_of(waits)

@@ -59,7 +59,7 @@ class Loop:
             self._tracer = tracer = Tracer(plan.trace_share, propagation, f"{plan.seed} {worker}")
         settle = self._settle_traced if tracer else self._settle
         self._sender: Sender = kind(
-            client, job, self._timeout, settle, self._give_up, tracer and tracer.headers
+            client, job, self._timeout, settle, self._give_up, tracer.headers if tracer else None
         )
         pool = job.workload
         self._requests = rotation(

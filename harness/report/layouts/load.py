@@ -178,6 +178,8 @@ def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
 def _measured(objective: ObjectiveResult) -> str:
     if objective.kind == "errors":
         return f"{number(100 * objective.measured)}%"
+    if objective.verdict == "inconclusive" and not objective.measured:
+        return "n/a"  # there were no samples
     if objective.kind == "events":
         return f"{number(objective.measured)}/s"
     return f"{number(objective.measured)} ms"

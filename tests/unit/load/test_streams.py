@@ -187,7 +187,9 @@ def one_stream(seconds, lag_s=0.0, earlier_lag_s=0.0):
     waits["seconds"], waits["lag_allowance"], waits["earlier_lag"] = seconds, lag_s, earlier_lag_s
     waits["arrived"], waits["is_first"][0] = waits["seconds"].cumsum(), True
     sample["done"] = 100 * seconds
-    return Progress("w", sample.tobytes(), waits.tobytes(), measured_s=math.ceil(101 * seconds))
+    return Progress(
+        "w", sample.tobytes(), waits=waits.tobytes(), measured_s=math.ceil(101 * seconds)
+    )
 
 
 def added(objective, progress):
