@@ -7,6 +7,7 @@ import pytest
 
 from harness.report.layouts.conformance import layout
 from harness.results.conformance import Settings
+from harness.suite.check import FOLDER
 from harness.suite.runner.launcher import run_suite
 from tests.proof.runner import Trial, assert_all_pass, assert_caught
 from tests.support.fakes.streams import DIALECTS, stream_server
@@ -41,7 +42,7 @@ FAULTS = {
 }
 OWN = ("rows", "many_rows", "concurrent", "pacing", "cancel")
 OTHERS = {
-    **{dialect: Trial(options={"dialect": dialect}) for dialect in DIALECTS},
+    **{dialect: fault("", "*", dialect=dialect) for dialect in DIALECTS},
     "paced": fault("paced", "pacing", "cancel", **FEW | TRITON),
     "beside": fault("", *OWN, **RISK),
     "any_order": fault("reverses_requests", "many_rows", **TRITON),
@@ -66,6 +67,8 @@ def report(tmp_path_factory):
             server = stream_server(folder, dialect, *trial.flags, name=name, **options)
             targets.append(stack.enter_context(server).target)
         selection = [f"--harness-check={c}/{name}" for name, t in trials.items() for c in t.checks]
+        # Collecting every other check for so many targets would take longer than the run.
+        selection += [f"--ignore={path}" for path in FOLDER.glob("*/") if path.name != "stream"]
         return run_suite(targets, Settings(disruptive=True), selection)
 
 
@@ -87,11 +90,17 @@ def test_each_fault_is_caught(results, name):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_a_model_that_only_streams_passes_the_whole_suite(results, dialect):
-    own = results[dialect]
+def test_a_sound_server_passes(results, dialect):
+    assert_all_pass(results[dialect])
+    observed = {result.check for result in results[dialect] if not result.verified}
+    assert observed <= {"stream.pacing", "stream.cancel"}
+
+
+def test_a_model_that_only_streams_is_not_blamed_for_its_plain_call(tmp_path):
+    with stream_server(tmp_path, "mlserver", probes=None) as fake:
+        own = run_suite([fake.target], Settings(disruptive=True), ["-k", "not stream."]).results
     assert_all_pass(own, allow=("unsupported",))
-    assert standings(own, "accuracy.rows", "consistency.concurrent", "stream.rows") == {"passed"}
-    assert standings(r for r in own if r.check.startswith("stream.probe.")) == {"passed"}
+    assert standings(own, "accuracy.rows", "consistency.concurrent") == {"passed"}
     assert standings(own, "v2.infer.reply", "v2.errors.refused") == {"unsupported"}
 
 
