@@ -96,7 +96,7 @@ class TableBlock(Block):
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     most_rows: int = 20
-    """The terminal and the summary stop after this many rows."""
+    """The terminal and the summary stop after this many rows, and the page folds the rest."""
     most_characters: int | None = None
     """The terminal cuts a cell after this many characters."""
     entries: Sequence[Entry] = ()

@@ -53,9 +53,8 @@ def _spread(report: DiffReport) -> Iterator[Block]:
             Bar(
                 f"< {one.high:g}" if one.high else "equal",
                 (one.rows - one.differing, one.differing),
-                f"{one.differing:,} of {one.rows:,}"
-                if 0 < one.differing < one.rows
-                else f"{one.rows:,}",
+                f"{one.rows:,}"
+                + (f" ({one.differing:,} differing)" if 0 < one.differing < one.rows else ""),
             )
             for one in bins
         ]

@@ -45,7 +45,8 @@ def layout(report: LoadReport) -> Layout:
         *load_streams.tiles(report),
     ]
     blocks = [*_findings(report), *latency.tail(report), *timeline.over_time(report)]
-    blocks += [*load_traces.chart(report), *_health(report), *connections.blocks(report)]
+    blocks += [*load_traces.chart(report), *timeline.commands(report), *load_traces.blocks(report)]
+    blocks += [*_health(report), *connections.blocks(report)]
     settings = {"server": report.server, "protocol": report.protocol} | dict(report.settings)
     title = f"Load on {report.target} {report.endpoint}"
     return Layout(title, _workload(report), tiles, list(_notes(report)), blocks, settings)
@@ -116,8 +117,6 @@ def _findings(report: LoadReport) -> Iterator[Block]:
     yield from _stages(report)
     yield from load_streams.blocks(report)
     yield from faults(report)
-    yield from load_traces.blocks(report)
-    yield from timeline.commands(report)
 
 
 def _stages(report: LoadReport) -> Iterator[Block]:

@@ -223,6 +223,15 @@ def test_only_a_web_address_becomes_a_link(open_report, source, links):
     assert [[link.inner_text(), link.get_attribute("href")] for link in found] == links
 
 
+def test_a_long_table_is_folded_until_asked_for(open_report):
+    report = diff()
+    report.worst *= 12
+    table = section(open_report(report), "Worst rows")
+    assert table.locator("tbody tr:visible").count() == 10
+    table.get_by_role("button", name="Show all 12 rows").click()
+    assert table.locator("tbody tr:visible").count() == 12
+
+
 def test_a_table_says_when_it_hides_columns(open_report):
     page = open_report(capacity())
     sign = section(page, "Capacity").get_by_text("Scroll sideways")

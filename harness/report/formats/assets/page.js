@@ -88,6 +88,13 @@ for (const reference of document.querySelectorAll(".reference")) {
   });
 }
 
+for (const button of document.querySelectorAll(".unfold")) {
+  button.addEventListener("click", () => {
+    button.parentElement.querySelectorAll(".folded").forEach((row) => row.classList.remove("folded"));
+    button.remove();
+  });
+}
+
 // A phone shows no scroll bar, so a table that is too wide says so.
 for (const box of document.querySelectorAll(".scroll")) {
   const sizes = new ResizeObserver(() => {
