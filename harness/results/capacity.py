@@ -58,16 +58,16 @@ class CapacityReport(Report):
         return [self.steps[position] for position in search.steps]
 
     def findings(self) -> list[Finding]:
-        each = [
-            Finding("capacity", s.label, s.verdict, s.reason, self._why_steps_missed(s))
-            for s in self.searches
-        ]
-        return [*super().findings(), *each]
+        return [*super().findings(), *map(self._finding, self.searches)]
 
-    def _why_steps_missed(self, search: Search) -> str:
-        return "\n".join(
-            f"step {order}, at {step.settings.rate:,g} requests a second: "
-            f"{step.verdict}: {step.reason}"
+    def _finding(self, search: Search) -> Finding:
+        """The steps that did not pass are also properties, since a passed case has no text."""
+        missed = tuple(
+            (f"step {order} at {step.settings.rate:,g}/s", f"{step.verdict}: {step.reason}")
             for order, step in enumerate(self.steps_of(search), 1)
             if step.verdict != Verdict.PASS
+        )
+        detail = "\n".join(map(": ".join, missed))
+        return Finding(
+            "capacity", search.label, search.verdict, search.reason, detail, properties=missed
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness._util.text import counted
 from harness.report.layouts import capacity, common, conformance, diff, load, record
-from harness.report.layouts.blocks import Layout
+from harness.report.layouts.blocks import Layout, Tile, toned
 from harness.results.base import Report
 from harness.results.load import LoadReport
 from harness.results.merged import MergedReport
@@ -32,6 +32,8 @@ def layouts_of(report: Report) -> list[Layout]:
         for member, label in labelled:
             layouts.append(common.framed(_LAYOUTS[member.kind](member), member))
             layouts[-1].title += label
+            verdict = toned(member.verdict)
+            layouts[-1].tiles.insert(0, Tile("verdict", verdict.text, verdict.tone))
             layouts[-1].notes.insert(0, f"{member.verdict.upper()}: {member.reason}")
     layouts[-1].blocks += common.environments(report)
     return layouts

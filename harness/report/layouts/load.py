@@ -166,12 +166,10 @@ def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
     rows = [
         [numbered(one.row, one.name), one.expected, one.received] for one in report.wrong_examples
     ]
-    yield TableBlock(
-        "Wrong answers", ("row", "expected", "received"), rows, caption=caption, half=True
-    )
+    yield TableBlock("Wrong answers", ("row", "expected", "received"), rows, caption=caption)
     rows = [[e.kind, f"{e.count:,}", " ".join(e.example.split())] for e in report.error_kinds]
     header = ("kind", "count", "example")
-    yield TableBlock("Errors", header, rows, caption=caption, shown=Shown.EVERYWHERE, half=True)
+    yield TableBlock("Errors", header, rows, caption=caption, shown=Shown.EVERYWHERE)
 
 
 def _measured(objective: ObjectiveResult) -> str:

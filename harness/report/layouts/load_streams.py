@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 
+from harness.report.layouts import latency
 from harness.report.layouts.blocks import Block, Shown, TableBlock, Tile, number
-from harness.results.load import USUAL_PERCENTILES, LoadReport, Timing, percentile_name
+from harness.results.load import USUAL_PERCENTILES, LoadReport, percentile_name
+
+_WAITS = ("first_event", "gap")
 
 
 def tiles(report: LoadReport) -> Iterator[Tile]:
     if not (streams := report.streams):
         return
     yield Tile("events a second", number(streams.events_per_s))
-    for name, timing in (("first event", streams.first_event), ("gap", streams.gap)):
-        if timing.count:
-            yield Tile(f"{name} p99", f"{number(timing.ms.p99)} ms")
+    for kind in _WAITS:
+        for percentile in latency.percentiles_of(report.objectives, [99], kind):
+            if (ms := latency.of(report, percentile, kind)) is not None:
+                yield Tile(latency.name_of(percentile, kind), f"{number(ms)} ms")
 
 
 def notes(report: LoadReport) -> Iterator[str]:
@@ -21,39 +25,42 @@ def notes(report: LoadReport) -> Iterator[str]:
 
 
 def blocks(report: LoadReport) -> Iterator[Block]:
-    if not (streams := report.streams):
+    if not report.streams:
         return
-    named = {goal.percentile for goal in report.objectives}
-    percentiles = sorted(named.union(USUAL_PERCENTILES))
-    end = Timing(count=report.requests, ms=report.latency_ms)
-    timings = {"first event": streams.first_event, "gap": streams.gap, "end": end}
+    percentiles = sorted({*USUAL_PERCENTILES, *(goal.percentile for goal in report.objectives)})
+    kinds = {"first event": "first_event", "gap": "gap", "end": "latency"}
     yield TableBlock(
         "Streams",
         ("ms", "count", *map(percentile_name, percentiles)),
         [
-            [name, f"{timing.count:,}", *(_figure(timing, each) for each in percentiles)]
-            for name, timing in timings.items()
+            [
+                name,
+                f"{latency.timing(report, kind).count:,}",
+                *latency.cells(report, percentiles, kind),
+            ]
+            for name, kind in kinds.items()
         ],
         caption="The first event and the end count from the scheduled send. A gap is the time from "
         "one event to the next.",
         shown=Shown.EVERYWHERE,
     )
+    columns = {kind: latency.percentiles_of(report.objectives, kind=kind) for kind in _WAITS}
     yield TableBlock(
         "Streams by stage",
-        ("stage", "events/s", "first event p50 ms", "p99 ms", "gap p50 ms", "p99 ms"),
+        (
+            "stage",
+            "events/s",
+            *(h for kind, own in columns.items() for h in latency.header(own, kind)),
+        ),
         [
             [
                 str(index),
-                number(own.events_per_s),
-                *(_figure(t, each) for t in (own.first_event, own.gap) for each in (50, 99)),
+                number(stage.streams.events_per_s),
+                *(c for kind, own in columns.items() for c in latency.cells(stage, own, kind)),
             ]
             for index, stage in enumerate(report.stages, 1)
-            if (own := stage.streams)
+            if stage.streams
         ],
         most_rows=50,
         shown=Shown.EVERYWHERE,
     )
-
-
-def _figure(timing: Timing, percentile: float) -> str:
-    return number(timing.ms.at(percentile) if timing.count else None)

@@ -60,9 +60,7 @@ def test_capacity_has_a_chart_and_a_column_for_each_percentile_of_an_objective()
 
 @pytest.mark.parametrize("draw", [printed, markdown_summary, html_page, junit_xml])
 def test_every_format_says_why_a_capacity_step_failed(draw):
-    report = capacity()
-    report.searches[0].verdict = "fail"
-    assert "p99 was 400 ms" in draw(report)
+    assert "p99 was 400 ms" in draw(capacity())
 
 
 def test_a_second_is_drawn_from_its_start_to_its_end():
@@ -97,6 +95,25 @@ def test_each_wait_of_a_stream_has_its_charts_with_its_own_objectives():
     assert traces(report, "Gap between events by percentile")["gap.p95<3ms"]["y"] == [3]
     events = traces(report, "Events over time")
     assert (events["events"]["y"][0], events["events>500/s"]["y"][0]) == (1000, 500)
+
+
+def test_a_capacity_of_streams_shows_the_wait_that_it_held_to():
+    report = capacity()
+    report.settings.objectives = ["gap.p90<5ms"]
+    for step in report.steps:
+        step.streams = stream_load().streams
+    assert column(report, "Capacity", "gap.p90 ms") == ["1"]
+    assert "gap.p90<5ms" in traces(report, "Gap between events against throughput")
+
+
+def test_a_stage_of_streams_has_a_column_for_each_objective():
+    report = stream_load()
+    report.stages = [
+        crowded_load()
+        .stages[0]
+        .model_copy(update={"streams": report.streams, "objectives": report.objectives})
+    ]
+    assert column(report, "Streams by stage", "gap.p95 ms") == ["1.4"]
 
 
 def test_traces_are_drawn_when_they_were_due():
