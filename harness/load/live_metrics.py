@@ -16,7 +16,7 @@ from harness.errors import HarnessError
 from harness.load.launcher import host_and_port
 from harness.load.messages import SAMPLE, WAIT, Outcome, Progress
 from harness.load.plan import Plan
-from harness.load.stream_totals import by_kind
+from harness.load.waits import by_kind
 from harness.results.load import Usage
 from harness.rows import Array
 

@@ -7,15 +7,12 @@ import numpy as np
 
 from harness.load.histogram import Histogram
 from harness.load.misses import Misses
+from harness.load.waits import by_kind
 from harness.objectives import Objective
 from harness.results.load import StreamFigures, Timing
 from harness.rows import Array
 
 _KINDS = ("first_event", "gap")
-
-
-def by_kind(waits: Array) -> dict[str, Array]:
-    return {"first_event": waits[waits["is_first"]], "gap": waits[~waits["is_first"]]}
 
 
 class StreamTotals:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from time import monotonic, process_time
 
 import gevent
@@ -37,6 +38,7 @@ _GRACE_S = 1.0
 _LEAST_SILENCE_S = 10.0
 _RIGHT, _ERROR_REPLY = int(Outcome.RIGHT), int(Outcome.ERROR_REPLY)  # an enum is slow to look up
 _OUTCOME_AT = list(SAMPLE.names or ()).index("outcome")
+Settle = Callable[[Ended, float], None]
 
 
 class Loop:
@@ -57,7 +59,8 @@ class Loop:
         if plan.trace_share:
             propagation = trace_header(job.target)
             self._tracer = tracer = Tracer(plan.trace_share, propagation, f"{plan.seed} {worker}")
-        settle = self._settle_traced if tracer else self._settle
+        settle: Settle = self._settle_traced if tracer else self._settle
+        settle = partial(self._settle_streams, settle) if client.streams else settle
         self._sender: Sender = kind(
             client, job, self._timeout, settle, self._give_up, tracer.headers if tracer else None
         )
@@ -212,6 +215,15 @@ class Loop:
             else:
                 untraced.append(one)
         self._settle(untraced, now)
+
+    def _settle_streams(self, settle: Settle, ended: Ended, now: float) -> None:
+        """Our small delays add up over a stream's events, so each has an allowance of its own."""
+        assert isinstance(self._sender, StreamSender)
+        shared = self._lag_allowance
+        for one in ended:
+            self._lag_allowance = max(shared, self._sender.reading_s.pop(one[0], 0.0))
+            settle([one], now)
+        self._lag_allowance = shared
 
     def _check_batch(self) -> None:
         """A late verdict goes into the call's own sample, which keeps its times and connection."""

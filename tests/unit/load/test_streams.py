@@ -11,6 +11,7 @@ from harness.load.live_metrics import LiveFigures, _Page
 from harness.load.messages import SAMPLE, WAIT, Progress
 from harness.load.totals import Totals
 from harness.load.verdict import judge_event_rate, judge_objective
+from harness.load.waits import reading_s, waits_of
 from harness.objectives import parse_objective
 from harness.results.load import LoadReport
 from tests.support.command import harness
@@ -229,6 +230,14 @@ def test_too_few_events_are_the_servers_fault_only_if_it_was_the_limit(
     totals = added(objective, one_stream(*waits))
     result = judge_event_rate(objective, totals, totals.measured_s, is_open_loop=is_open_loop)
     assert result.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "lag_s", "ours_s"), [(0.02, 0.001, 0), (0.0005, 0, 0.05), (0.02, 0.015, 2)]
+)
+def test_reading_a_backlog_of_events_is_our_time(gap_s, lag_s, ours_s):
+    times = [0.1 + gap_s * number for number in range(101)]
+    assert reading_s(waits_of(0, 0, times, [lag_s] * 101)) == pytest.approx(ours_s)
 
 
 def test_prometheus_gets_the_waits():

@@ -17,6 +17,7 @@ from harness.load.generator.senders.base import Call, Ended, TraceHeaders
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.stalls import Stalls
 from harness.load.messages import WAIT, Job
+from harness.load.waits import reading_s, waits_of
 from harness.load.wire.base import Reply, as_reply
 from harness.rows import Array
 
@@ -43,7 +44,11 @@ class StreamSender(StockSender):
         if client.endpoint.is_grpc and job.plan.connections:
             self._most = min(self._most, job.plan.connections * _MOST_ON_A_CONNECTION)
         self._waits: list[Array] = []
-        # The first reading may fetch the model's metadata, which must not count as a stream's time.
+        self.reading_s: dict[Call, float] = {}
+        """For a stream that has just ended, the part of its time that our reading could explain."""
+        # Both may ask the server something once, which must not count as a stream's time.
+        with suppress(CallError, HarnessError):
+            client.require_harmless(job.workload.requests[0])
         with suppress(CallError, HarnessError):
             client.read_events([])
 
@@ -82,25 +87,17 @@ class StreamSender(StockSender):
             timed_out = True
             raise
         finally:
-            lag_s = self._stalls.lag_s()  # which also puts it in force for the stream's end
+            lag_s = self._stalls.lag_s()
             if timed_out:  # without its last wait, a stream that hangs would improve the figures
                 times.append(monotonic())
                 lags.append(lag_s)
             if times:
-                self._waits.append(_waits(call, times, lags, timed_out=timed_out))
+                self._waits.append(waits := waits_of(call.due, call.sent, times, lags))
+                self.reading_s[call] = reading_s(waits) + lag_s
+                if timed_out:
+                    waits["arrived"][-1] = nan
         exchange = latest()
         assert exchange and exchange.response
         reply = StreamedReply(as_reply(exchange.response.body, exchange.response.headers))
         reply.events = events
         return reply
-
-
-def _waits(call: Call, times: list[float], lags: list[float], *, timed_out: bool) -> Array:
-    waits = np.zeros(len(times), WAIT)
-    waits["due"], waits["arrived"], waits["lag_allowance"] = call.due, times, lags
-    waits["seconds"], waits["earlier_lag"][1:] = np.diff([call.due, *times]), lags[:-1]
-    waits["is_first"][0] = True
-    waits["lag_allowance"][0] += call.sent - call.due
-    if timed_out:
-        waits["arrived"][-1] = nan
-    return waits
