@@ -90,7 +90,7 @@ def test_workers_share_no_id_and_send_the_targets_header(tmp_path):
         plan = Plan(rate=100, duration_s=0.3, warmup_s=0, trace_share=1)
         report = run_load(fake.target, plan, Fleet(2))
     sent = {h["uber-trace-id"].partition(":")[0] for h in seen if "uber-trace-id" in h}
-    assert len(sent) == report.traces.traced == 30
+    assert len(sent) == report.traces.traced == 30, report.reason
     assert set(ids(report.traces.slowest)) <= sent
     assert not any("traceparent" in headers for headers in seen)
 
