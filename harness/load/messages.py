@@ -14,6 +14,7 @@ from harness.load.repeats import History
 from harness.load.workload import Workload
 from harness.rows import Array, from_values, is_ragged
 from harness.target import Endpoint, Target
+from harness.target.tracing import RECEIVER_KEYS
 
 # Workers get the whole target but for these. Commands and other addresses may hold secrets, and
 # the rows and the one endpoint under load travel separately.
@@ -38,8 +39,10 @@ class Job:
         ca = endpoint.tls and endpoint.tls.ca
         # Unless it is in use, [stream] may name data that does not travel.
         not_sent = _NOT_SENT if target.streams else _NOT_SENT | {"stream"}
+        # Workers receive no spans, and [tracing] refuses those keys if it has no exporter.
+        exclude: dict[str, Any] = dict.fromkeys(not_sent, True) | {"tracing": set(RECEIVER_KEYS)}
         return {
-            "target": target.model_dump(mode="json", exclude=not_sent),
+            "target": target.model_dump(mode="json", exclude=exclude),
             "endpoint": endpoint.model_dump(mode="json"),
             "ca": ca.read_bytes() if ca else None,
             "plan": asdict(plan) | {"commands": [(second, "") for second, _ in plan.commands]},
