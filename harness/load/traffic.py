@@ -119,7 +119,7 @@ def run_traffic(
         running = stack.enter_context(ExitStack())
 
         def start() -> Launcher:
-            return fleet if isinstance(fleet, Launcher) else running.enter_context(Launcher(fleet))
+            return running.enter_context(Launcher(fleet)) if isinstance(fleet, Fleet) else fleet
 
         early = None if any(map(has_own_reader, specs)) else start()
         for target, plan in zip(_told_apart(targets), plans, strict=True):
