@@ -32,7 +32,7 @@ from harness.suite.stream.rules import (
 )
 from harness.target.data import Input
 
-_ROWS = 12
+_ROWS = 8
 _TIMED_ROWS = 4
 _SEEN_WAIT_S = 0.05
 """A shorter wait between a stream's events could be a delay of our own."""

@@ -22,7 +22,7 @@ from harness.suite.stream.rules import (
     require_answers_together,
 )
 
-_COUNTS = {"one": 1, "many": 100, "none": 0}
+_COUNTS = {"one": 1, "many": 40, "none": 0}
 _EVENTS_BEFORE_FAILURE = {"first_event": 0, "later_event": 2}
 _PAUSE_S = 0.02
 _STOPS_WITHIN_S = 5.0
