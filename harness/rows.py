@@ -108,6 +108,8 @@ def row_bytes(columns: Mapping[str, Array]) -> Array:
 
 
 def _size(value: object) -> int:
+    if type(value) is str:  # It is by far the commonest, and this runs for every cell.
+        return sys.getsizeof(value)
     if isinstance(value, np.ndarray):
         return sum(map(_size, value.flat)) if value.dtype == object else value.nbytes
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()

@@ -134,6 +134,8 @@ def _as_numbers(name: str, column: Array, datatype: str, absent: Array) -> Array
     dtype = dtype_of(datatype)
     if column.dtype == dtype and datatype != "BF16":
         return column
+    if column.dtype.kind == dtype.kind == "f" and column.itemsize < dtype.itemsize == 8:
+        return column.astype(dtype)  # A double holds every narrower float.
     source = np.where(absent, np.zeros((), column.dtype), np.ma.getdata(column))
     with np.errstate(all="ignore"):
         converted = _nearest_bf16(source) if datatype == "BF16" else source.astype(dtype)

@@ -58,10 +58,14 @@ class Supervised:
         """The exit status, once the command and all that it started are gone."""
         return self._supervisor.poll()
 
+    def begin_to_stop(self) -> None:
+        """Returns at once, so that several commands can end together."""
+        self._supervisor.terminate()
+
     def stop(self) -> None:
         if self._stopped or os.getpid() != self._owner:  # a forked worker does not own it
             return
-        self._supervisor.terminate()
+        self.begin_to_stop()
         if self._supervisor.wait() < 0:  # the supervisor itself was killed
             from harness.reference.supervisor import sweep
 

@@ -141,7 +141,8 @@ class Server:
         with contextlib.ExitStack() as stack:
             stack.callback(self.target_file.unlink, missing_ok=True)
             while self.processes:
-                stack.callback(self.processes.popitem()[1].stop)
+                stack.callback((process := self.processes.popitem()[1]).stop)
+                process.begin_to_stop()
 
     def __enter__(self) -> Self:
         self.start()

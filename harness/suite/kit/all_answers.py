@@ -83,8 +83,9 @@ class AllAnswers:
     """The answers wait in `spool`, so that memory does not grow with the file."""
 
     def __init__(
-        self, client: Client, held: Encodable, chunks: Iterable[Dataset], spool: IO[bytes]
+        self, client: Client, held: Encodable, chunks: Iterable[Dataset] | None, spool: IO[bytes]
     ) -> None:
+        """`chunks` is None where `held` was made from the whole file."""
         self.encoding = held.encoding
         self.skipped, self.reason = 0, ""
         """How many of the file's rows the encoding cannot represent, and why."""
@@ -113,15 +114,17 @@ class AllAnswers:
         self._order = np.argsort(self.positions)
         self._starts = np.cumsum([0, *map(len, sent)])
 
-    def _batches(self, client: Client, chunks: Iterable[Dataset]) -> Iterator[Dataset]:
-        for chunk in chunks:
-            try:
-                fit = client.encodable(chunk, self.encoding)
-            except CannotEncode as error:
-                self.skipped, self.reason = self.skipped + len(chunk), self.reason or str(error)
-                continue
+    def _batches(self, client: Client, chunks: Iterable[Dataset] | None) -> Iterator[Dataset]:
+        for fit in [self._held] if chunks is None else self._encodable(client, chunks):
             self.skipped, self.reason = self.skipped + fit.skipped, self.reason or fit.reason
             yield from map(fit.data.take, split(fit.data, batch_size(client, fit.data)))
+
+    def _encodable(self, client: Client, chunks: Iterable[Dataset]) -> Iterator[Encodable]:
+        for chunk in chunks:
+            try:
+                yield client.encodable(chunk, self.encoding)
+            except CannotEncode as error:
+                self.skipped, self.reason = self.skipped + len(chunk), self.reason or str(error)
 
     def __len__(self) -> int:
         return len(self.positions)

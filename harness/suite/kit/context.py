@@ -1,6 +1,7 @@
 """What a check is handed: one endpoint of one target, with its client, rows and answers."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar, cast
 
@@ -20,6 +21,7 @@ from harness.clients.batching import largest_group
 from harness.clients.transport.exchange import Exchange, unrecorded
 from harness.compare import Comparison
 from harness.data import Dataset
+from harness.errors import CannotEncode
 from harness.results.conformance import Level, Measure
 from harness.rows import Answers
 from harness.suite.kit import needs
@@ -105,16 +107,22 @@ class Context(Generic[ClientType]):
     def rows(self, name: str = "", encoding: str | None = None) -> Encodable:
         """The rows that `encoding` can represent, or the first encoding that can represent any."""
         data = self.data(name)
-        return self.once(
-            ("rows", data.name, encoding), lambda: self.client.encodable(data, encoding)
-        )
+
+        def try_rows() -> Encodable:
+            if encoding is None:  # Trying every row is slow, so the first encoding's is shared.
+                with suppress(CannotEncode):
+                    return self.rows(name, self.endpoint.encodings[0])
+            return self.client.encodable(data, encoding)
+
+        return self.once(("rows", data.name, encoding), try_rows)
 
     def all_answers(self, name: str = "", encoding: str | None = None) -> AllAnswers:
         """The answer to every row of the file that can be sent."""
         rows, client = self.rows(name, encoding), self.client
 
         def ask_all() -> AllAnswers:
-            chunks = self.run.chunks(self.target, name)
+            is_whole = len(self.data(name)) == len(self.run.file(self.target, name))
+            chunks = None if is_whole else self.run.chunks(self.target, name)
             return AllAnswers(client, rows, chunks, self.run.scratch_file())
 
         return self.once(("all answers", rows.data.name, rows.encoding), ask_all)
