@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -37,6 +38,7 @@ class Run:
         self._disruptive, self._waits_for_quota = disruptive, False
         self.targets, self.seed = targets, seed
         self._kept: dict[Hashable, Any] = {}
+        self._making: dict[Hashable, threading.RLock] = {}
         self._clients: dict[Hashable, Client] = {}
         self.used: list[Client] = []
         """The clients that the current check has asked for."""
@@ -54,18 +56,24 @@ class Run:
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returns, made once in a run."""
-        if key not in self._kept:
-            self._kept.setdefault(key, make())  # Another thread may have been quicker.
+        with self._lock(key):
+            if key not in self._kept:
+                self._kept[key] = make()
         return cast(T, self._kept[key])
 
     def try_once(self, key: Hashable, make: Callable[[], T]) -> T:
         """As `once`, but what `make` raised is kept too, and raised again."""
-        if key not in self._failures:
-            try:
-                return self.once(key, make)
-            except Exception as error:
-                self._failures[key] = error
+        with self._lock(key):
+            if key not in self._failures:
+                try:
+                    return self.once(key, make)
+                except Exception as error:
+                    self._failures[key] = error
         raise self._failures[key]
+
+    def _lock(self, key: Hashable) -> "threading.RLock":
+        """A thread waits for what another is making, which may be a listener on a fixed port."""
+        return self._making.setdefault(key, threading.RLock())
 
     def file(self, target: Target, name: str | None = None) -> DataFile:
         """The `[[data]]` with this name, or else the first."""

@@ -1,12 +1,14 @@
 """Reference servers are checked side by side, and nothing else is."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import groupby
 
 import pytest
 
 from harness.results.conformance import Settings
+from harness.suite.kit.run import Run
 from harness.suite.runner.lanes import have_lanes
 from harness.suite.runner.launcher import run_suite
 from tests.support.fakes import fake_server
@@ -80,6 +82,21 @@ def test_nothing_runs_beside_a_latency_check(tmp_path):
     checks = ["consistency.repeat/sound", "latency.*/faulty", "v2.errors.refused/sound"]
     _, traffic = run(tmp_path, checks, references=True)
     assert traffic.turns() == ["sound", "faulty", "sound"]
+
+
+def test_what_lanes_share_is_made_once():
+    shared, makers, second_maker = Run([], 0), [], threading.Event()
+
+    def make():
+        makers.append(threading.get_ident())
+        if len(makers) > 1:
+            second_maker.set()
+        second_maker.wait(0.2)
+        return object()
+
+    with ThreadPoolExecutor(2) as lanes:
+        made = set(lanes.map(lambda _: shared.beside().try_once("listener", make), range(2)))
+    assert len(made) == len(makers) == 1
 
 
 @pytest.mark.parametrize(
