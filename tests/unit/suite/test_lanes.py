@@ -1,5 +1,7 @@
 """Reference servers are checked side by side, and nothing else is."""
 
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -7,12 +9,15 @@ from itertools import groupby
 
 import pytest
 
+from harness._util.polling import wait_until
 from harness.results.conformance import Settings
 from harness.suite.kit.run import Run
 from harness.suite.runner.lanes import have_lanes
 from harness.suite.runner.launcher import run_suite
+from tests.support.command import start_harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Hangup
+from tests.unit.suite.test_runs import Stall
 
 LATENCY = {"objectives": ["p50<5000ms"], "rate": 40, "duration": 0.5, "warmup": 0.05}
 CHECKS = ["accuracy.*", "metrics.*", "latency.*", "health.*", "v2.errors.refused"]
@@ -107,3 +112,20 @@ def test_only_reference_servers_that_differ_get_lanes(tmp_path, references, expe
     with fake_server(tmp_path, protocols=["v2-rest"]) as fake:
         targets = [fake.target.model_copy(update={"reference": name}) for name in references]
     assert have_lanes(targets) is expected
+
+
+def test_ctrl_c_does_not_wait_for_the_lanes(tmp_path):
+    stalls = {name: Stall(after=3) for name in ("one", "two")}
+    with ExitStack() as stack:
+        files = []
+        for name, stall in stalls.items():
+            keys = {"name": name, "reference": name, "wrap": stall, "timeout": 600}
+            fake = stack.enter_context(fake_server(tmp_path, protocols=["v2-rest"], **keys))
+            files.append(fake.file)
+            stack.callback(stall.released.set)
+        process = stack.enter_context(start_harness("conformance", *files, process_group=0))
+        stack.callback(process.kill)
+        assert wait_until(lambda: all(stall.stalled for stall in stalls.values()), 120)
+        os.killpg(process.pid, signal.SIGINT)
+        output = process.communicate(timeout=120)[0]
+    assert "interrupted" in output and "Traceback" not in output, output
