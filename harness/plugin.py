@@ -21,6 +21,7 @@ from harness.suite.runner.lanes import Lanes, have_lanes
 from harness.suite.runner.narrowing import narrowed
 from harness.suite.runner.progress import Progress
 from harness.suite.runner.recorder import Recorder
+from harness.suite.trace.receivers import open_receivers
 from harness.target import Endpoint, Target
 
 _RECORDER = pytest.StashKey[Recorder]()
@@ -64,6 +65,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     targets = [narrowed(target, option.harness_endpoint) for target in targets]
     run = Run(targets, settings.seed, disruptive=settings.disruptive)
     stack.callback(run.close)
+    open_receivers(run)
     config.stash[_RECORDER] = recorder = Recorder(config, run, settings)
     config.pluginmanager.register(recorder)
     # Under -v and xdist, pytest's own output stays.

@@ -15,7 +15,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        environments: ["lint,types,unit,integration", "lowest,newest", "reference", "nginx,browser"]
+        environments:
+          - "lint,types,unit,integration"
+          - "lowest,newest"
+          - "reference,tracing"
+          - "nginx,browser"
     container: python:3.11-bookworm
     steps:
       - uses: actions/checkout@v5

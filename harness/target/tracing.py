@@ -40,6 +40,12 @@ class Tracing(Section):
         assert self.exporter
         return self.host, self.port or _USUAL_PORTS[self.exporter]
 
+    @property
+    def authority(self) -> str:
+        """The address as a URL writes it."""
+        host, port = self.address
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
     @field_validator("host")
     @classmethod
     def _is_an_ip_address(cls, host: str) -> str:

@@ -82,7 +82,7 @@ EVIDENCE = {
             dataframe.stream_timing dataframe.values lifecycle.batch_isolation lifecycle.batch_rows
             lifecycle.cancellation lifecycle.message_size lifecycle.overload seldon.errors.recovery
             seldon.predict.forms seldon.predict.layouts seldon.predict.services v2.errors.recovery
-            v2.outputs.requested v2.tensor.column mlflow.records
+            v2.outputs.requested v2.tensor.column mlflow.records trace.malformed
         """,
         "Both transports took the same bad request, and so agree": """
             dataframe.error_kind seldon.errors.agreement v2.errors.transports
@@ -118,7 +118,7 @@ EVIDENCE = {
             lifecycle.metrics_scrape lifecycle.overload seldon.method.declared
             seldon.predict.services seldon.reply.content_type seldon.reply.message
             seldon.reply.metrics seldon.reply.names tags.isolation tags.model tags.request
-            v1.reply
+            trace.malformed v1.reply
         """,
     },
 }
@@ -131,7 +131,10 @@ NOT_MET = {
         for check in all_checks()
         if check.id.startswith("stream.")
     },
-}
+} | dict.fromkeys(
+    ["trace.continued", "trace.failure", "trace.headers", "trace.unsampled"],
+    "needs spans; test_trace.py shows that none pass without spans of their own calls",
+)
 
 PARTS = ("two_outputs", "columns", "versions", "binary")
 PROBES = ("v2_probes", "seldon_probes")
@@ -210,7 +213,7 @@ def report(tmp_path_factory):
     apart["json"] = (["mlflow.*", "v1.*"], {"protocols": ["mlflow", "v1-rest"]})
     apart["main"] = (
         families - {"lifecycle.*", "auth.*", "latency.*", "mlflow.*", "v1.*"},
-        {"wrapper": True, "seldon": SELDON},
+        {"wrapper": True, "tracing": {}, "seldon": SELDON},
     )
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         patch.setenv("EVIDENCE_KEY", "key-4f1b")

@@ -1,0 +1,1 @@
+"""Checks of distributed tracing, on any protocol."""
