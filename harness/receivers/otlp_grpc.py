@@ -26,9 +26,9 @@ def serving(bound: socket.socket, store: SpanStore) -> Iterator[None]:
     # gRPC binds a socket of its own, but does not say why that fails, as binding ours has done.
     host, port = bound.getsockname()[:2]
     bound.close()
-    methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
+    method: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(export)
     with ThreadPoolExecutor(_WORKERS) as workers:
-        handlers = [grpc.method_handlers_generic_handler(_SERVICE, methods)]
+        handlers = [grpc.method_handlers_generic_handler(_SERVICE, {"Export": method})]
         server = grpc.server(workers, handlers, None, _OPTIONS, _MOST_CALLS)
         try:
             server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
