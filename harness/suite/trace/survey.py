@@ -1,5 +1,6 @@
 """The calls that several checks judge. They are made once, since each export may take seconds."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
@@ -31,8 +32,9 @@ class Survey:
         return any(map(self.caller.spans, self.sampled))
 
     def other_headers(self) -> list[Propagation]:
-        """Those that the server continues beside the declared one, as far as spans have arrived."""
-        return list(dict.fromkeys(c.propagation for c in self.foreign if self.caller.spans(c)))
+        """Those that were continued nearly every time, which random sampling cannot explain."""
+        counts = Counter(call.propagation for call in self.foreign if self.caller.spans(call))
+        return [header for header, count in counts.items() if count >= _TRIES - 2]
 
 
 def survey(ctx: Context[Client]) -> Survey:
