@@ -23,9 +23,25 @@ def run_grpc_server(*arguments: Any) -> None:
     _run_grpc_server(*arguments[:-1], _on_loopback(arguments[-1]))
 
 
+def bind_tracer_to_loopback() -> None:
+    """Jaeger's client sends from an unbound socket, which the kernel binds to every interface."""
+    from jaeger_client.TUDPTransport import TUDPTransport
+
+    create = TUDPTransport.__init__
+
+    def create_bound(transport: Any, *arguments: Any, **options: Any) -> None:
+        create(transport, *arguments, **options)
+        transport.transport_sock.bind(("127.0.0.1", 0))
+
+    TUDPTransport.__init__ = create_bound
+
+
 def main() -> None:
-    if microservice.parse_args()[0].debug:
+    options = microservice.parse_args()[0]
+    if options.debug:
         sys.exit("debug mode listens on every interface, so this launcher refuses it")
+    if options.tracing:
+        bind_tracer_to_loopback()
     gunicorn_utils.StandaloneApplication.load_config = load_config
     microservice._run_grpc_server = run_grpc_server
     microservice._reserve_grpc_port = contextlib.nullcontext  # it binds every interface
