@@ -1,4 +1,8 @@
-"""Does a broken trace header cost a caller its answer?"""
+"""Does a broken trace header cost a caller its answer?
+
+This file's name sorts after that of the checks that read spans, so it runs after them. A broken
+header can make a tracer lose the spans of later calls.
+"""
 
 from collections.abc import Callable
 
