@@ -30,7 +30,7 @@ class Totals:
         self.streams = StreamTotals(objectives) if streams else None
         self.latency, self.service, self.lag = Histogram(), Histogram(), Histogram()
         self.misses = {o: Misses() for o in objectives if o.kind == "latency"}
-        self.percentiles = [objective.percentile for objective in self.misses]
+        self.percentiles = [objective.percentile for objective in objectives]
         self.outcomes: Counter[int] = Counter()
         self.warmup_requests = self.warmup_wrong = self.warmup_errors = 0
         self.trend = Trend()

@@ -22,6 +22,6 @@ def chromium():
 
 if __name__ == "__main__":
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1240, "height": 1120}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": 1240, "height": 1000})
         page.goto(Path(sys.argv[1]).absolute().as_uri(), wait_until="networkidle")
         page.screenshot(path=sys.argv[2])

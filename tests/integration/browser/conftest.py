@@ -7,7 +7,9 @@ from tests.support.chromium import chromium
 @pytest.fixture(scope="session")
 def context():
     with chromium() as browser:
-        yield browser.new_context()
+        context = browser.new_context()
+        context.set_default_timeout(120_000)  # Plotly is slow to start on a busy machine.
+        yield context
 
 
 @pytest.fixture
