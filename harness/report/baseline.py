@@ -8,7 +8,14 @@ from typing import TypeVar
 from harness._util.text import counted
 from harness.report.experiments import Experiment, Figure, experiments
 from harness.results.base import Changes, Report, Shift, Verdict
-from harness.results.identity import Conditions, in_words, path_endings, short_names
+from harness.results.identity import (
+    CIRCUMSTANCES,
+    USUAL,
+    Conditions,
+    in_words,
+    path_endings,
+    short_names,
+)
 from harness.results.merged import MergedReport, members
 
 R = TypeVar("R", bound=Report)
@@ -26,7 +33,7 @@ def against(report: R, earlier: Report, margin_percent: float | None) -> R:
         own_verdict=own.own_verdict if own else report.verdict,
         own_reason=own.own_reason if own else report.reason,
     )
-    comparison = _Comparison(changes, is_merged=isinstance(report, MergedReport))
+    comparison = _Comparison(changes, report)
     comparison.compare(list(experiments(earlier)), list(experiments(report)))
     if _hardware(report) != _hardware(earlier):
         changes.notes.append("the baseline was measured from other hardware")
@@ -35,36 +42,45 @@ def against(report: R, earlier: Report, margin_percent: float | None) -> R:
 
 
 class _Comparison:
-    def __init__(self, changes: Changes, *, is_merged: bool) -> None:
-        self._changes, self._is_merged = changes, is_merged
+    def __init__(self, changes: Changes, report: Report) -> None:
+        self._changes, self._report = changes, report
         self._regressions: list[str] = []
         """The new failures that the baseline judged too, and judged better."""
-        self._lost: list[str] = []
-        """The checks and experiments that only the baseline judged."""
-        self._has_judged_a_figure = False
+        self._gaps: list[str] = []
+        """What was not compared and could hide a regression. A new check or job cannot."""
+        self._judged: list[Figure] = []
 
     def compare(self, before: list[Experiment], after: list[Experiment]) -> None:
         changes = self._changes
         self._follow_renamed_target(before, after)
         used: set[int] = set()
+        unmatched = []
         for now in after:
             partners = [was for was in before if _is_same(was, now)]
+            partners = partners or _near_partners(now, before, after)
             if was := _partner(now, partners):
                 used.add(id(was))
-                self._compare_outcomes(was, now, self._place(now, after))
-                self._compare_figures(was, now, self._place(now, after))
+                place = self._place(now, after)
+                if differences := _differences(was.conditions, now.conditions):
+                    changes.notes.append(f"{place} is compared although {differences}")
+                self._compare_outcomes(was, now, place)
+                self._compare_figures(was, now, place)
                 continue
             used.update(map(id, partners))
-            why = _why_no_partner(now, partners, before)
-            changes.not_compared.append(f"{_title(now, after)}: {why}")
+            line = f"{_title(now, after)}: {_why_no_partner(now, partners, before)}"
+            changes.not_compared.append(line)
+            (self._gaps if partners else unmatched).append(line)
             # With one run each, a new wrong answer is worth listing even under another load.
             if len(before) == len(after) == 1 and _has_same_subject(before[0], now):
                 used.add(id(before[0]))
                 self._compare_outcomes(before[0], now, self._place(now, after))
-        for was in before:
-            if id(was) not in used:
-                self._lost.append(line := f"{_title(was, before)}: only the baseline has it")
-                changes.no_longer_run.append(line)
+        unused = [was for was in before if id(was) not in used]
+        lost = [f"{_title(was, before)}: only the baseline has it" for was in unused]
+        changes.no_longer_run += lost
+        # One run may repeat just a part of the baseline. But a merge may have lost a job, and
+        # what looks new may be the lost one under another name.
+        if lost and (unmatched or self._report.parts):
+            self._gaps += unmatched + lost
         if not after:
             changes.not_compared.append("this run has no results")
 
@@ -81,38 +97,42 @@ class _Comparison:
                     experiment.target = new[0].target
 
     def _place(self, experiment: Experiment, run: Sequence[Experiment]) -> str:
-        return _place(experiment, run, in_full=self._is_merged or experiment.kind == "capacity")
+        in_full = isinstance(self._report, MergedReport) or experiment.kind == "capacity"
+        return _place(experiment, run, in_full=in_full)
 
     def _compare_outcomes(self, before: Experiment, after: Experiment, place: str) -> None:
         changes, listed = self._changes, len(self._changes.new_failures)
         for key in after.outcomes | before.outcomes:
             was, now = before.outcomes.get(key), after.outcomes.get(key)
-            # An objective is the user's to change, and the figures are compared without it.
-            self._compare_outcome(_name(key, place), was, now, is_owed=after.kind == "conformance")
+            # Only the user can change an objective or leave a check out, and what is only
+            # observed is legal.
+            is_owed = after.kind == "conformance" and now not in (None, "observed")
+            name, may_vary = _name(key, place), key in after.intermittent
+            self._compare_outcome(name, was, now, is_owed=is_owed, may_vary=may_vary)
         if after.verdict and len(changes.new_failures) == listed:
             name = _name((f"the {after.kind}", ""), place)
             self._compare_outcome(name, before.verdict, after.verdict, is_owed=False)
 
     def _compare_outcome(
-        self, name: str, was: str | None, now: str | None, *, is_owed: bool
+        self, name: str, was: str | None, now: str | None, *, is_owed: bool, may_vary: bool = False
     ) -> None:
         changes, line = self._changes, f"{name}: {was or 'not run'}, now {now or 'not run'}"
         if was == now:
             return
         if was in _SEVERITY and now in _SEVERITY:
             if _SEVERITY[now] > _SEVERITY[was]:
-                changes.new_failures.append(line)
-                self._regressions.append(line)
+                changes.new_failures.append(f"{line} (intermittent)" if may_vary else line)
+                self._regressions += [] if may_vary else [line]
             elif now in _HELD:
                 changes.fixed.append(line)
-        elif now in ("fail", "failed", "warned", "error"):
+        elif now in ("fail", "failed", "warned", "error") or (was and now == "known"):
             changes.new_failures.append(line)
         elif now in _HELD and was == "error":
             changes.fixed.append(line)
         elif was in _SEVERITY:
             is_gone = now in (None, "unsupported", "not run")
             changes.no_longer_run.append(line := f"{name}: was {was}" if is_gone else line)
-            self._lost += [line] if is_owed else []
+            self._gaps += [line] if is_owed else []
 
     def _compare_figures(self, before: Experiment, after: Experiment, place: str) -> None:
         changes, left_out = self._changes, defaultdict(list)
@@ -120,11 +140,12 @@ class _Comparison:
             was = before.figures.get(key)
             why = _why_not_comparable(was, now)
             if was and not why:
-                self._has_judged_a_figure = True
+                self._judged.append(now)
                 if was.value or now.value or now.is_essential:
                     changes.shifts.append(self._shift(_name(key, place), was, now))
             elif now.is_essential:
-                changes.not_compared.append(f"{_name(key, place)}: {why}")
+                changes.not_compared.append(line := f"{_name(key, place)}: {why}")
+                self._gaps += [line] if was and not _reaches_bound(was, now) else []
             else:
                 left_out[why].append(" ".join(filter(None, key)))
         for why, names in left_out.items():
@@ -148,11 +169,11 @@ class _Comparison:
     def judge(self) -> tuple[Verdict, str]:
         changes = self._changes
         verdict, reason, margin = changes.own_verdict, changes.own_reason, changes.margin_percent
-        gaps = changes.not_compared + self._lost
+        gaps, left_out = self._gaps, changes.not_compared + changes.no_longer_run
         if verdict is Verdict.FAIL:
             return verdict, reason
         if margin is None:
-            if changes.new_failures or changes.worse or gaps:
+            if changes.new_failures or changes.worse or left_out:
                 reason += f"; since the baseline, {changes.tally}, which only --margin judges"
             return verdict, reason
         if past := changes.worse:
@@ -165,14 +186,17 @@ class _Comparison:
             return Verdict.FAIL, f"worse than the baseline: {_first(self._regressions)}"
         if verdict is not Verdict.PASS:
             return verdict, reason
-        if not self._has_judged_a_figure:
-            why = _first(gaps) if gaps else "neither run measured one, such as latency"
+        # Accuracy alone must not pass for a comparison where latency was meant to be compared.
+        if not any(figure.is_essential or not changes.not_compared for figure in self._judged):
+            why = _first(left_out) if left_out else "neither run measured one, such as latency"
             return Verdict.ERROR, f"--margin found no figure to compare with the baseline: {why}"
         if gaps:
             return Verdict.INCONCLUSIVE, (
                 f"only part of the run could be compared with the baseline: {_first(gaps)}; "
                 "if that change is intended, make a new baseline"
             )
+        if changes.new_failures or left_out:
+            reason += f"; since the baseline, {changes.tally}"
         return verdict, reason
 
 
@@ -183,7 +207,10 @@ def _first(lines: Sequence[str]) -> str:
 def _differences(was: Conditions, now: Conditions) -> str:
     """In words. What only one of the runs recorded is no difference."""
     keys = [key for key in now if was.get(key, now[key]) != now[key]]
-    old, new = (", ".join(c[key] or f"the default {key}" for key in keys) for c in (was, now))
+    old, new = (
+        ", ".join(c[key] or USUAL.get(key, f"the default {key}") for key in keys)
+        for c in (was, now)
+    )
     return f"the baseline had {old}, not {new}" if keys else ""
 
 
@@ -193,6 +220,20 @@ def _is_same(one: Experiment, other: Experiment) -> bool:
 
 def _has_same_subject(one: Experiment, other: Experiment) -> bool:
     return (one.kind, one.target, one.endpoint) == (other.kind, other.target, other.endpoint)
+
+
+def _near_partners(
+    now: Experiment, before: Sequence[Experiment], after: Sequence[Experiment]
+) -> list[Experiment]:
+    """Those that sent the same requests in other circumstances, and have no closer partner."""
+    requests = {key: words for key, words in now.conditions.items() if key not in CIRCUMSTANCES}
+    return [
+        was
+        for was in before
+        if _has_same_subject(was, now)
+        and not _differences(was.conditions, requests)
+        and not any(_is_same(was, other) for other in after)
+    ]
 
 
 def _partner(now: Experiment, partners: Sequence[Experiment]) -> Experiment | None:
@@ -231,6 +272,11 @@ def _why_not_comparable(was: Figure | None, now: Figure) -> str:
     ):
         return "a search ended before it reached the server's limit"
     return ""
+
+
+def _reaches_bound(was: Figure, now: Figure) -> bool:
+    """Whether the baseline gave only a lower bound, and this run is at or above it."""
+    return was.high == math.inf and now.low >= was.low and not (was.doubt or now.doubt)
 
 
 def _folder(experiment: Experiment, run: Sequence[Experiment]) -> str:

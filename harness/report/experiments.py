@@ -17,7 +17,6 @@ from harness.results.load import (
     Percentiles,
     StageResult,
     StreamFigures,
-    Usage,
 )
 from harness.results.merged import members
 
@@ -29,7 +28,7 @@ _FEWEST_FOR_A_CHECKS_TAIL = 500
 _Z = 2
 """Standard errors on each side of a figure. By chance, one range in 400 lies above its twin's."""
 _SCHEDULING_MS = 1
-"""Identical runs on a busy machine differ by this much, which can be half of a quick reply."""
+"""Identical runs on a busy machine differ by this much. Even so, twice the time is never noise."""
 _COSINE_ROUNDING = 1e-6
 _CPU_NOISE_CORES, _MEMORY_NOISE_MB = 0.05, 16
 
@@ -64,6 +63,8 @@ class Experiment:
     outcomes: dict[tuple[str, str], str] = field(default_factory=dict)
     figures: dict[tuple[str, str], Figure] = field(default_factory=dict)
     """Both are keyed by what was judged, and the case or stage."""
+    intermittent: set[tuple[str, str]] = field(default_factory=set)
+    """The outcomes that are known deviations which come and go."""
 
 
 def experiments(whole: Report) -> Iterator[Experiment]:
@@ -89,7 +90,17 @@ def _checks(report: ConformanceReport, sources: Sequence[str]) -> Iterator[Exper
             target, part = result.target.removesuffix(suffix), folders.get(suffix, "")
             found[key] = Experiment("conformance", target, result.endpoint, {}, part)
         found[key].outcomes[result.check, result.case] = result.standing
-        found[key].figures |= {(name, result.case): f for name, f in _check_figures(result)}
+        if result.intermittent:
+            found[key].intermittent.add((result.check, result.case))
+        is_usual = result.check.startswith(("latency.", "accuracy."))
+        for name, figure in _check_figures(result):
+            if not is_usual:  # A user's own check may note figures under the same names.
+                name, figure = f"{name} in {result.check}", replace(figure, is_essential=False)
+            found[key].figures[name, result.case] = figure
+        if (wrong := result.differing) and not result.intermittent:
+            # A known deviation may spread to more rows.
+            figure = _exact(wrong, "rows", _Z * math.sqrt(wrong))
+            found[key].figures[f"wrong rows in {result.check}", result.case] = figure
     yield from found.values()
 
 
@@ -103,13 +114,18 @@ def _check_figures(result: Result) -> Iterator[tuple[str, Figure]]:
             figure = _percentile(ms, percentile, count if is_enough else 0)
             doubt = "the check was inconclusive" if result.outcome == "inconclusive" else ""
             yield f"p{percentile:g}", replace(figure, doubt=figure.doubt or doubt, conditions=rate)
-    if wrong := result.differing:  # A known deviation may spread to more rows.
-        yield f"wrong rows in {result.check}", _exact(wrong, "rows", _Z * math.sqrt(wrong))
     # A margin is relative, and 99% to 90% is ten times the mistakes but only a tenth less accuracy.
-    if "accuracy" in numbers:
-        yield "the share of wrong labels", _exact(100 * (1 - numbers["accuracy"]), "%")
-    if "auc" in numbers:
-        yield "1 - AUC", _exact(1 - numbers["auc"], "", give_or_take=0.0005)
+    scores = (
+        ("accuracy", "the share of wrong labels", "%", 100, 0),
+        ("auc", "1 - AUC", "", 1, 5e-4),
+    )
+    for key, name, unit, scale, rounding in scores:
+        if key in numbers:
+            missed = 1 - numbers[key]
+            low, high = missed - rounding, missed + rounding
+            if rows := int(numbers.get("random_answers", 0)):
+                low, high = _share_range(round(missed * rows), rows)
+            yield name, Figure(scale * missed, unit, scale * low, scale * high)
 
 
 def _load(report: LoadReport) -> Experiment:
@@ -128,6 +144,9 @@ def _load(report: LoadReport) -> Experiment:
         for name, figure in _stage_latencies(report, stage):
             figures[name, where] = replace(figure, is_essential=False)
         figures["the error rate", where] = _share(stage.errors, stage.requests)
+    # One pause of the runner moves p99.9 many times over, so it counts only where it is asked for.
+    if not any(objective.percentile == 99.9 for objective in report.objectives):
+        figures = {key: figure for key, figure in figures.items() if not key[0].endswith("p99.9")}
     doubt = _load_doubt(report)
     load.figures = {key: replace(f, doubt=doubt or f.doubt) for key, f in figures.items()}
     return load
@@ -152,7 +171,10 @@ def _load_figures(report: LoadReport) -> Iterator[tuple[str, Figure]]:
     yield "the share of wrong answers", _share(report.wrong, report.requests)
     if report.settings.loop == "closed":  # In an open loop, we set the rate.
         yield "throughput", _rate(report.achieved_rps, "replies/s", answered)
-    yield from _usage(report.server_usage)
+    if usage := report.server_usage:
+        if report.settings.loop == "open":  # In a closed loop, a faster server gets more work.
+            yield "the server's CPU", _exact(usage.cpu_cores, "cores", _CPU_NOISE_CORES)
+        yield "the server's memory", _exact(usage.memory_mb, "MB", _MEMORY_NOISE_MB)
 
 
 def _stage_latencies(report: LoadReport, stage: StageResult) -> Iterator[tuple[str, Figure]]:
@@ -209,13 +231,8 @@ def _latencies(
 def _percentile(ms: float, percentile: float, count: int) -> Figure:
     is_enough = round(count * (100 - percentile) / 100, 6) >= _FEWEST_SLOWER
     doubt = "" if is_enough else "there were too few replies"
-    return Figure(ms, "ms", ms, ms + _SCHEDULING_MS, doubt=doubt, is_essential=percentile == 50)
-
-
-def _usage(usage: Usage | None) -> Iterator[tuple[str, Figure]]:
-    if usage:
-        yield "the server's CPU", _exact(usage.cpu_cores, "cores", _CPU_NOISE_CORES)
-        yield "the server's memory", _exact(usage.memory_mb, "MB", _MEMORY_NOISE_MB)
+    high = ms + min(_SCHEDULING_MS, ms)
+    return Figure(ms, "ms", ms, high, doubt=doubt, is_essential=percentile == 50)
 
 
 def _search(report: CapacityReport, search: Search) -> Experiment:

@@ -59,6 +59,8 @@ class Result(Record):
     reply: str = ""
     known: str = ""
     """The reason that the target file gives for this deviation."""
+    intermittent: bool = False
+    """Whether the target file says that this deviation comes and goes."""
     adapter: str = ""
     """Set where the protocol comes from an adapter rather than from the server."""
     listed: str = ""

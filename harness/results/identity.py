@@ -16,6 +16,11 @@ from harness.results.load import LoadReport
 Conditions = dict[str, str]
 """Words for each aspect of a run. They are empty for the usual choice, and the key is absent where
 a report did not record the aspect."""
+USUAL = {"stream": "plain calls", "feedback": "no feedback", "mix": "no mix"}
+USUAL |= {"commands": "no command", "arrivals": "even arrivals"}
+"""Words for the usual choice, to contrast it with another."""
+CIRCUMSTANCES = ("arrivals", "client", "connections", "feedback", "mix", "commands")
+"""The aspects that tell runs apart, but across which a comparison still makes sense."""
 
 
 def load_conditions(report: LoadReport) -> Conditions:
@@ -24,13 +29,13 @@ def load_conditions(report: LoadReport) -> Conditions:
     if report.stages:
         pace = "stages " + ", ".join(f"{s.duration_s:g} s at {s.rates}" for s in report.stages)
     conditions = {"pace": pace, "batch": f"batch {settings.batch}"} | _request_conditions(report)
-    conditions["feedback"] = "with feedback" if report.feedback else ""
+    conditions["feedback"] = "feedback" if report.feedback else ""
     if report.mix is not None:
         others = " and ".join(f"{name} at {rate:g}" for name, rate in sorted(report.mix.items()))
-        conditions["mix"] = f"mixed with {others}" if others else ""
+        conditions["mix"] = f"a mix with {others}" if others else ""
     if not (report.interrupted or report.in_progress):  # or a command may not have been reached
         count = len(report.commands)
-        conditions["commands"] = f"during {counted(count, 'command')}" if count else ""
+        conditions["commands"] = counted(count, "--run-at command") if count else ""
     return conditions
 
 
@@ -44,7 +49,7 @@ def _request_conditions(report: LoadReport) -> Conditions:
     settings = report.settings
     return {
         "encoding": settings.encoding,
-        "stream": "streamed" if settings.stream else "",
+        "stream": "streams" if settings.stream else "",
         "data": f"data {settings.data}",
         "arrivals": "" if settings.arrivals == "even" else f"{settings.arrivals} arrivals",
         "client": "" if settings.client == "tuned" else f"{settings.client} client",

@@ -93,6 +93,8 @@ def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
     parts = ((answers, labels) for answers, labels in answered.replies() if labels is not None)
     scores = score_parts(parts, declared)
     ctx.note(**scores)
+    if not ctx.target.deterministic:  # A baseline then allows for chance.
+        ctx.note(random_answers=len(answered))
     floors = {"accuracy": declared.min_accuracy, "auc": declared.min_auc}
     if not any(floors.values()):
         raise NothingToJudge("[accuracy] sets no floor")

@@ -145,6 +145,7 @@ def _apply_known(result: Result, subject: Subject) -> None:
         return
     if result.outcome in ("failed", "warned"):
         result.outcome, result.known = "known", known.reason
+        result.intermittent = known.intermittent
     elif result.verified and not known.intermittent:
         result.outcome, result.known = "failed", known.reason
         result.message = "this known deviation no longer happens; remove or narrow its [[known]]"

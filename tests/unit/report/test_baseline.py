@@ -11,6 +11,7 @@ from harness.report.baseline import against
 from harness.report.files import read_report
 from harness.report.merge import combine
 from harness.results.diff import DiffReport, Similarity, Spread
+from harness.results.load import Usage
 from harness.results.merged import ANY_REPORT
 from tests.support.reports import capacity, diff, load, result, save, suite, timed, written
 
@@ -49,6 +50,7 @@ def test_new_failures_fixes_and_checks_that_stopped_running():
         (load(p99=20, rate=4), load(p99=40, rate=4), 10, "pass"),
         (suite(timed(2, 8)), suite(timed(3.1, 8)), 20, "fail"),
         (suite(timed(1, 8)), suite(timed(1.9, 8)), 20, "pass"),
+        (suite(timed(0.4, 8)), suite(timed(1.3, 8)), 100, "fail"),
         (suite(timed(2, 8)), suite(timed(2, 80)), 20, "pass"),
         (suite(result()), suite(timed(3, 8)), 20, "error"),
         (capacity(rps=200), capacity(rps=150), 20, "fail"),
@@ -170,6 +172,70 @@ def test_a_part_that_cannot_be_compared_does_not_pass_silently(after, said):
     assert "not compared" in shown.reason or "no longer judged" in shown.reason
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (suite(timed(2, 8), result()), suite(timed(2, 8)), "1 no longer judged"),
+        (suite(timed(2, 8), timed(2, 8, target="beta")), suite(timed(2, 8)), "1 no longer judged"),
+        (suite(timed(2, 8)), suite(timed(2, 8), timed(2, 8, endpoint="b")), "1 not compared"),
+        (
+            suite(timed(2, 8), result(endpoint="b")),
+            suite(timed(2, 8), timed(2, 8, endpoint="b")),
+            "1 not compared",
+        ),
+        (suite(timed(2, 8), result()), suite(timed(2, 8), result(level="observed")), "1 no longer"),
+        (merged("main", a=load()), merged("new", a=load(), b=load(name="b")), "1 not compared"),
+    ],
+    ids=[
+        "fewer checks",
+        "one job of a matrix",
+        "new endpoint",
+        "new [latency]",
+        "observed",
+        "new job",
+    ],
+)
+def test_asking_for_more_or_less_than_the_baseline_passes_and_says_so(before, after, said):
+    judged = against(after, before, 20)
+    assert judged.verdict == "pass"
+    assert said in judged.reason
+
+
+def test_a_search_that_reaches_its_cap_again_holds_nothing_up():
+    run = merged("main", a=capacity(), b=capacity(name="beta", limit="rate cap"))
+    assert against(run, run, 20).verdict == "pass"
+
+
+@pytest.mark.parametrize(("p99", "verdict"), [(20, "pass"), (40, "fail")])
+def test_a_rollout_is_compared_with_a_steady_load_if_there_is_no_other(p99, verdict):
+    judged = against(load(p99=p99, commands=[{"command": "./roll-out", "at_s": 4}]), load(), 20)
+    assert judged.verdict == verdict
+    assert "had no command, not 1 --run-at command" in judged.baseline.notes[0]
+
+
+def test_an_intermittent_deviation_is_listed_but_is_no_regression():
+    before = suite(timed(2, 8), result("a.b"))
+    judged = against(suite(timed(2, 8), result("a.b", "known", intermittent=True)), before, 20)
+    assert (judged.verdict, len(judged.baseline.new_failures)) == ("pass", 1)
+
+
+@pytest.mark.parametrize(("accuracy", "verdict"), [(0.986, "pass"), (0.9, "fail")])
+def test_the_scores_of_a_random_model_move_by_chance(accuracy, verdict):
+    before, after = (
+        suite(result(measured={"accuracy": share, "auc": share, "random_answers": 1000}))
+        for share in (0.99, accuracy)
+    )
+    assert against(after, before, 20).verdict == verdict
+
+
+def test_a_figure_of_an_own_check_does_not_hide_the_latency():
+    own = result("own.timing", measured={"p50_ms": 3})
+    verdicts = [
+        against(suite(timed(p50, 8), own), suite(timed(2, 8), own), 20).verdict for p50 in (2, 9)
+    ]
+    assert verdicts == ["pass", "fail"]
+
+
 def test_a_load_from_before_mixes_were_recorded_still_finds_its_partner():
     assert against(load(p99=40, mix={"beta": 5}), load(mix=None), 20).verdict == "fail"
 
@@ -188,7 +254,7 @@ def test_conformance_parts_of_one_name_are_matched_by_folder():
         ("error", "new_failures", "error"),
         ("inconclusive", "no_longer_run", "inconclusive"),
         ("unsupported", "no_longer_run", "inconclusive"),
-        (None, "no_longer_run", "inconclusive"),
+        (None, "no_longer_run", "pass"),
     ],
 )
 def test_a_check_that_no_longer_passes(now, listed_as, verdict):
@@ -283,8 +349,15 @@ def streamed(first_event=20, gap=20, events_per_s=900):
     return load(streams={"events": 9000, "events_per_s": events_per_s} | timings)
 
 
-def using(memory_mb):
-    return load(server_usage={"cpu_cores": 1, "memory_mb": memory_mb})
+def using(memory_mb=200, cpu_cores=1, report=None):
+    usage = Usage(cpu_cores=cpu_cores, memory_mb=memory_mb)
+    return (report or load()).model_copy(update={"server_usage": usage})
+
+
+def paused(p999, *percentiles):
+    spread = load().latency_ms.model_copy(update={"p999": p999})
+    objectives = [load().objectives[0].model_copy(update={"percentile": p}) for p in percentiles]
+    return load(rate=500, latency_ms=spread, service_ms=spread, objectives=objectives)
 
 
 @pytest.mark.parametrize(
@@ -309,6 +382,10 @@ def using(memory_mb):
         (streamed(), streamed(events_per_s=500), "the rate of events on"),
         (streamed(), streamed(events_per_s=850), None),
         (using(200), using(400), "the server's memory"),
+        (using(), using(cpu_cores=2), "the server's CPU"),
+        (using(report=closed(100)), using(cpu_cores=2, report=closed(200)), None),
+        (paused(20), paused(40), None),
+        (paused(20, 99.9), paused(40, 99.9), "p99.9 on"),
         (capacity(rps=1000, limit="rate cap"), capacity(rps=200), "capacity on"),
         (capacity(rps=200), capacity(rps=1000, limit="rate cap"), None),
         (capacity(rps=200), capacity(rps=185), None),
