@@ -43,4 +43,7 @@ def read_request_files(report: Report, folder: Path) -> None:
 def drop_lines_with_files(report: Report) -> None:
     """For a report that is only printed. The names stay, to say that `--report` gives more."""
     for result in _results(report):
-        result.command = "" if result.files else result.command
+        for name in result.files:  # grpcurl can ask the server for the descriptors instead.
+            result.command = result.command.replace(f" -protoset {name}", "", 1)
+        if any(name in result.command for name in result.files):
+            result.command = ""

@@ -86,11 +86,16 @@ class Result(Record):
     def resending(self) -> list[tuple[str, str]]:
         """How to send the request without the harness, as labelled lines."""
         if not self.command:
-            hint = "add --report DIR to get a curl or grpcurl line, with the files that it reads"
-            return [("files", hint)] if self.files else []
-        where = f"run that line in the report's folder, which has {' and '.join(self.files)}"
+            hint = "add --report DIR to get this line, since a long or binary request needs a file"
+            needs_grpcurl = any(name.endswith(".protoset") for name in self.files)
+            return [("grpcurl" if needs_grpcurl else "curl", hint)] if self.files else []
+        note = f"run that line in the report's folder, which has {' and '.join(self.files)}"
+        if not all(name in self.command for name in self.files):
+            note = (
+                "if the server has no gRPC reflection, add --report DIR for a line that needs none"
+            )
         line = (self.command.partition(" ")[0], self.command)
-        return [line, ("files", where)] if self.files else [line]
+        return [line, ("note", note)] if self.files else [line]
 
     @property
     def verified(self) -> bool:

@@ -78,6 +78,8 @@ class Exchange:
     origin: str
     request: Request
     response: Response | None = None
+    wrong_row: int | None = None
+    """The place in the request of the row with the worst answer, which a quotation must keep."""
 
 
 _latest = threading.local()

@@ -32,6 +32,8 @@ class Tally:
     name: str = ""
     """That of the `[[data]]` which the rows are from."""
     wrong: WrongRows = field(default_factory=WrongRows)
+    worst_place: tuple[int, int] = (0, 0)
+    """The worst row's place among the rows that were added with it, and their number."""
     extremes: Answers = field(default_factory=dict)
     """The lowest and highest expected value of each output of floats."""
     count: TellingCount = field(default_factory=TellingCount)
@@ -47,7 +49,10 @@ class Tally:
                 ends = [finite.min(), finite.max(), *self.extremes.get(name, ())]
                 self.extremes[name] = np.array([min(ends), max(ends)])
         if not comparison.same:
+            worst = self.wrong.worst[:1]
             self.wrong.add(self._wrong_rows(data, received, comparison))
+            if self.wrong.worst[:1] != worst:
+                self.worst_place = comparison.worst[0], len(data)
 
     def _wrong_rows(self, data: Dataset, received: Answers, found: Comparison) -> WrongRows:
         assert data.expected is not None

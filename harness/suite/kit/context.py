@@ -18,7 +18,7 @@ from harness.clients.asking import (
     why_rows_cannot_tell,
 )
 from harness.clients.batching import largest_group
-from harness.clients.transport.exchange import Exchange, unrecorded
+from harness.clients.transport.exchange import Exchange, latest, unrecorded
 from harness.compare import Comparison
 from harness.data import Dataset
 from harness.errors import CannotEncode
@@ -226,6 +226,9 @@ class Context(Generic[ClientType]):
         worst, how = tally.wrong.worst[0], comparison.how
         expected, received, inputs = worst.texts
         row = f"row {numbered(worst.row, worst.name)} of {tally.name}"
+        exchange, (place, rows) = exchange or latest(), tally.worst_place
+        if exchange and exchange.request.row_count == rows > 1:
+            exchange.wrong_row = place
         raise Violation(
             seen
             + (f" ({how})" if how else "")

@@ -1,11 +1,13 @@
 """A request and its reply as short text.
 
 The fault may be anywhere in a body, so a long one is not cut at its tail. Each long list, object
-and string in it loses its middle instead, until the whole is short enough.
+and string in it loses its middle instead, until the whole is short enough. The middle keeps
+the row that got a wrong answer, and an item that is unlike its neighbours.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,13 @@ _PARSED_REQUEST_BYTES = 2**24
 _PARSED_REPLY_BYTES = 2**20
 _SHOWN_BYTES = 16
 
+RowPlace = tuple[int, int]
+"""A row's place in a request, and the number of rows there."""
+
+
+class _NotFinite(float):
+    """NaN or an infinity. Its own type sets it apart from the numbers around it."""
+
 
 def transcript(exchange: Exchange) -> tuple[str, str]:
     """The request and the reply as trimmed text, without the endpoint's headers."""
@@ -30,31 +39,38 @@ def transcript(exchange: Exchange) -> tuple[str, str]:
     path = request.path.partition("?")[0]  # a query may hold a key
     verb = "gRPC" if request.message_classes else request.method
     headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
-    body = quoted(request.body, sent_class, _PARSED_REQUEST_BYTES)
+    row = None if exchange.wrong_row is None else (exchange.wrong_row, request.row_count)
+    body = quoted(request.body, sent_class, _PARSED_REQUEST_BYTES, row)
     sent = f"{verb} {exchange.origin}{path} {headers}{body}"
     sent += f", and {len(request.later)} more on the same call" if request.later else ""
+    sent += f" (the worst row is number {row[0] + 1:,} of these {row[1]:,})" if row else ""
     if response is None:
         return sanitize(sent.strip(), None), "none"
     has_message = response.ok or response.status == STILL_OPEN
-    reply = f"{response.status} {quoted(response.body, reply_class if has_message else None)}"
-    return sanitize(sent.strip(), None), reply.strip()
+    reply = quoted(response.body, reply_class if has_message else None, row=row)
+    return sanitize(sent.strip(), None), f"{response.status} {reply}".strip()
 
 
-def quoted(body: bytes, message_class: Any = None, most_parsed: int = _PARSED_REPLY_BYTES) -> str:
+def quoted(
+    body: bytes,
+    message_class: Any = None,
+    most_parsed: int = _PARSED_REPLY_BYTES,
+    row: RowPlace | None = None,
+) -> str:
     """A body that is neither JSON nor such a message, or is too large to parse, keeps its ends."""
     if len(body) > most_parsed or (message_class is None and len(body) <= _CHARACTERS):
         return both_ends(body, _CHARACTERS)
     try:
         if message_class is None:
             text = body.decode(errors="surrogateescape")
-            value, end = json.JSONDecoder().raw_decode(text)
+            value, end = json.JSONDecoder(parse_constant=_NotFinite).raw_decode(text)
             rest = text[end:].encode(errors="surrogateescape")
         else:
             value, rest = message_class.FromString(body), b""
     except (DecodeError, ValueError, RecursionError):
         return both_ends(body, _CHARACTERS)
     for step in _STEPS:
-        if len(text := _Shortener(*step).whole(value)) <= _CHARACTERS:
+        if len(text := _Shortener(*step, row).whole(value)) <= _CHARACTERS:
             break
     return both_ends(text, _CHARACTERS) + (f" and then {_bytes(rest)}" if rest else "")
 
@@ -66,8 +82,8 @@ def _bytes(value: bytes) -> str:
 class _Shortener:
     """Writes JSON compactly, and a protobuf message much as its text format does."""
 
-    def __init__(self, items: int, keys: int, characters: int) -> None:
-        self._items, self._keys, self._characters = items, keys, characters
+    def __init__(self, items: int, keys: int, characters: int, row: RowPlace | None) -> None:
+        self._items, self._keys, self._characters, self._row = items, keys, characters, row
 
     def whole(self, value: Any) -> str:
         return self._fields(value, 0) if isinstance(value, Message) else self._value(value, 0)
@@ -90,8 +106,8 @@ class _Shortener:
             def pair(key: Any) -> str:
                 return f"{self._value(key, depth)}:{self._value(value[key], depth + 1)}"
 
-            return "{" + _ends(list(value), self._keys, pair) + "}"
-        return "[" + _ends(value, self._items, lambda item: self._value(item, depth + 1)) + "]"
+            return "{" + self._ends(list(value), self._keys, pair) + "}"
+        return "[" + self._ends(value, self._items, lambda item: self._value(item, depth + 1)) + "]"
 
     def _message(self, message: Message, depth: int) -> str:
         fields = message.ListFields()
@@ -107,15 +123,44 @@ class _Shortener:
             if field.enum_type and value in field.enum_type.values_by_number:
                 text = field.enum_type.values_by_number[value].name
             elif field.type == field.TYPE_FLOAT and not isinstance(value, float):
-                text = "[" + _ends(value, self._items, lambda item: str(np.float32(item))) + "]"
+                text = (
+                    "[" + self._ends(value, self._items, lambda item: str(np.float32(item))) + "]"
+                )
             else:
                 text = self._value(value, depth)
             texts.append(f"{field.name}: {text}")
         return " ".join(texts)
 
+    def _ends(self, items: Sequence[Any], most: int, write: Callable[[Any], str]) -> str:
+        if (count := len(items)) <= most + 1:
+            return ",".join(map(write, items))
+        kept = {*range(most // 2), *range(count - most // 2, count), *_odd_one(items)}
+        # Whatever the format, a list that runs over the rows has the same length for each.
+        if self._row and count % self._row[1] == 0:
+            each = count // self._row[1]
+            kept.update(range(self._row[0] * each, count)[: min(each, most // 2)])
+        texts, done = [], 0
+        for place in sorted(kept):
+            texts += [f"...{place - done} more..."] if place > done else []
+            texts.append(write(items[place]))
+            done = place + 1
+        return ",".join(texts)
 
-def _ends(items: Sequence[Any], most: int, write: Callable[[Any], str]) -> str:
-    if len(items) <= most + 1:
-        return ",".join(map(write, items))
-    first, last = items[: most // 2], items[len(items) - most // 2 :]
-    return ",".join([*map(write, first), f"...{len(items) - most} more...", *map(write, last)])
+
+def _odd_one(items: Sequence[Any]) -> list[int]:
+    """In a JSON list whose items differ in form, the place of the first with the rarest form."""
+    if not isinstance(items, list) or _types(items) in ({float}, {str}):  # This test is quick.
+        return []
+    forms = list(map(_form, items))
+    counts = Counter(forms)
+    return [forms.index(min(counts, key=counts.__getitem__))] if len(counts) > 1 else []
+
+
+def _form(item: Any) -> object:
+    if isinstance(item, dict):
+        return frozenset(item), _types(item.values())
+    return (len(item), _types(item)) if isinstance(item, list) else _types([item])
+
+
+def _types(items: Iterable[Any]) -> frozenset[type]:
+    return frozenset(float if kind is int else kind for kind in set(map(type, items)))

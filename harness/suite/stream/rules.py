@@ -48,8 +48,8 @@ def require_answers_alone(ctx: Context[Client], data: Dataset, what: str) -> Non
         answers.append(client.read(response, 1).outputs)
         exchanges.append(response.exchange)
     received = joined(answers)
-    differs = compare(data.expected or {}, received, ctx.target.tolerance).differs
-    ctx.require_same(data, received, what, exchanges[int(differs.argmax())])
+    worst = compare(data.expected or {}, received, ctx.target.tolerance).worst
+    ctx.require_same(data, received, what, exchanges[worst[0]] if worst else None)
 
 
 def require_answers_together(ctx: Context[Client], data: Dataset) -> None:

@@ -16,6 +16,7 @@ from harness.clients import Request, connect
 from harness.clients.transport.exchange import latest
 from harness.codecs import binary_data
 from harness.protos import inference, seldon
+from harness.report import Delivery
 from harness.report.files import read_report
 from harness.suite.runner.command_line import LARGEST_BODY, command_line
 from harness.target import make_target
@@ -24,6 +25,8 @@ from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Reply, grpc_server, http_server
 from tests.support.issuer import CLIENT_SECRET, Issuer, oauth
 from tests.support.pki import certificates
+from tests.support.reports import result as checked
+from tests.support.reports import suite
 
 needs_grpcurl = pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 CURL, GRPCURL = "curl", pytest.param("grpcurl", marks=needs_grpcurl)
@@ -308,6 +311,18 @@ def test_a_line_is_shown_only_with_its_files(failed, tmp_path):
     [file] = shutil.copytree(failed[1], tmp_path / "b").glob("request-*")
     file.write_bytes(b"changed")
     assert not read_report(tmp_path / "b").results[0].command
+
+
+def test_without_a_folder_a_grpcurl_line_does_without_its_descriptors(servers, capsys):
+    endpoint = {"protocol": "v2-grpc", "url": servers.urls["grpc"]}
+    with connect(make_target({"name": "t", "model": "m", "endpoints": [endpoint]})) as client:
+        client.transport.send(infer(client))
+    line = command_line(latest())
+    shown = suite(checked(outcome="failed", command=str(line), files=list(line.files)))
+    Delivery(None).finish(shown)
+    printed = capsys.readouterr().out
+    assert """grpcurl -plaintext -d '{"model_name": "m"}' 127.0.0.1:""" in printed
+    assert "reflection" in printed and "protoset" not in printed
 
 
 def test_without_rows_leaves_neither_line_nor_file(failed, tmp_path):

@@ -59,6 +59,19 @@ def test_each_format_lists_them_and_says_that_it_is_cut(run, name, last, cut):
     assert cut in text
 
 
+def test_the_wrong_row_is_kept_in_the_middle_of_a_long_request_and_its_reply(tmp_path):
+    with fake_server(tmp_path, protocols=["v2-rest", "v2-grpc", "seldon-rest"], rows=200) as fake:
+        rows = [line.split(",") for line in (tmp_path / "fake.csv").read_text("utf-8").splitlines()]
+        rows[100][2:4] = "Town100", "9.125"
+        (tmp_path / "fake.csv").write_text("\n".join(map(",".join, rows)), "utf-8")
+        harness("conformance", fake.file, "--check", "accuracy.rows", "--report", tmp_path / "out")
+    results = read_report(tmp_path / "out").results
+    assert len(results) == 3
+    for result in results:
+        assert '"Town100"' in result.request and ",0.0809060" in result.reply.replace("[", "")
+        assert result.request.endswith("(the worst row is number 100 of these 200)")
+
+
 def test_without_rows_drops_them(run, tmp_path):
     ended = harness("report", run[1], "--without-rows", "--report", tmp_path)
     for text in (ended.text, *((tmp_path / name).read_text("utf-8") for name in FORMATS)):
