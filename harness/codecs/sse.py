@@ -15,7 +15,7 @@ class Message(NamedTuple):
 
 
 def parse(chunks: Iterable[bytes]) -> Iterator[Message]:
-    """Each event that has data, as soon as it is whole.
+    """Each event that has data or a name, as soon as it is whole.
 
     A browser drops an event that the stream ends within. Here that is an error, since an answer
     would be short of it.
@@ -28,10 +28,10 @@ def parse(chunks: Iterable[bytes]) -> Iterator[Message]:
         elif name == b"event":
             kind = value.removeprefix(b" ")
         elif not line:
-            if any(data):
+            if kind or any(map(bytes.strip, data)):
                 yield Message(kind or b"message", b"\n".join(data))
             kind, data = b"", []
-    if data:
+    if data or kind:
         raise _cut()
 
 

@@ -33,10 +33,16 @@ def sse_events(
     """`datatypes` are those of the model's outputs, which Triton's events leave out."""
     for message in sse.parse(chunks):
         if message.type == b"error":
-            raise StreamFailed(500, sanitize(message.data, 300))
+            raise StreamFailed(500, sanitize(message.data or "it gave no reason", 300))
+        # A server may name its replies, but also events of other kinds, such as a `ping`.
+        is_named = message.type != b"message"
+        if not message.data.strip() or (is_named and not message.data.lstrip().startswith(b"{")):
+            continue
         event = strict_json.expect(strict_json.parse(message.data, limits), dict, "an event")
         if event.get("error") and "error" not in datatypes:
             raise StreamFailed(500, sanitize(str(event["error"]), 300))
+        if not event or (is_named and not event.keys() & {"model_name", "outputs", *datatypes}):
+            continue
         is_flat = dialect == "triton"
         prediction = replies.v2_flat_json(event, datatypes) if is_flat else replies.v2_json(event)
         if prediction.outputs:

@@ -45,7 +45,7 @@ def test_a_stream_cut_anywhere_never_gives_a_part_of_an_event():
         assert seen == events[: len(seen)]
 
 
-@pytest.mark.parametrize("rest", [b"da", b"data: {", b"data: {}\n"])
+@pytest.mark.parametrize("rest", [b"da", b"data: {", b"data: {}\n", b"event: error\n"])
 def test_an_end_within_an_event_is_an_error(rest):
     events = sse.parse([b"data: 1\n\n", rest])
     assert next(events).data == b"1"
