@@ -18,6 +18,14 @@ DataName = Annotated[
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", min=1, help="Send only the first N rows.")
 ]
+Stream = Annotated[
+    bool,
+    typer.Option(
+        "--stream",
+        help="Take the answers from the stream, where a target declares [stream]. A model that "
+        "only streams needs no flag, nor does a comparison with a recording of streams.",
+    ),
+]
 _SIDE = "A target file, a recording, or a reference server as SERVER[:VARIANT][@FOLDER]."
 _ENDPOINT = "endpoint, by name or protocol. Default: its first."
 
@@ -62,6 +70,7 @@ def command(
     baseline: Baseline = None,
     margin: Margin = None,
     without_rows: WithoutRows = False,
+    stream: Stream = False,
 ) -> None:
     """Send the same rows to two servers and compare their answers."""
     from harness.data.formats import is_parquet
@@ -86,6 +95,7 @@ def command(
             min_cosine=min_cosine,
             top_k=top_k,
             max_differing=max_differing,
+            stream=stream,
             progress=progress,
         )
     raise typer.Exit(delivery.finish(report))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.diff import DataName, Limit
+from harness.cli.diff import DataName, Limit, Stream
 from harness.cli.options import Model, OneEndpoint, Url
 
 
@@ -19,6 +19,7 @@ def command(
     url: Url = None,
     model: Model = None,
     limit: Limit = None,
+    stream: Stream = False,
 ) -> None:
     """Save a server's answers with their rows, to compare with later."""
     from harness.diff import record
@@ -30,5 +31,7 @@ def command(
         open_targets([target], url=url, model=model, endpoints=[endpoint]) as (opened,),
         progress_bar("Recording") as progress,
     ):
-        report = record(opened, out, data=data, endpoint=endpoint, limit=limit, progress=progress)
+        report = record(
+            opened, out, data=data, endpoint=endpoint, limit=limit, stream=stream, progress=progress
+        )
     raise typer.Exit(Delivery(None).finish(report))

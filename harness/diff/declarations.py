@@ -23,6 +23,13 @@ def declared_by(target: Target) -> dict[str, str]:
     return declared
 
 
+def uncompared_streams(old: Side, new: Side) -> Iterator[str]:
+    """A server may get its plain answers right and its streamed ones wrong."""
+    if "stream" in new.declared and not new.streamed:
+        how = "record it with --stream" if new.recording else "give --stream"
+        yield f"only NEW's plain answers were compared; for its streamed ones, {how}"
+
+
 def changed_declarations(old: Side, new: Side) -> Iterator[str]:
     """A note for each thing that both sides declare, and differently."""
     for table, note in _CHANGES.items():

@@ -27,11 +27,13 @@ def record(
     data: str | None = None,
     endpoint: str | None = None,
     limit: int | None = None,
+    stream: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> RecordReport:
     """Save the target's rows with its answers. `out` is written whole or left as it was."""
     _refuse_own_files(target, out)
     _refuse_other_files(out)
+    target = target.streamed() if stream else target
     feed = feed_of(target, data, limit)
     noise, counts, examples = Noise(target.tolerance), Counter[str](), dict[str, str]()
     with (

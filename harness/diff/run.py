@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from harness.clients import connect
 from harness.diff import verdict
-from harness.diff.declarations import changed_declarations
+from harness.diff.declarations import changed_declarations, uncompared_streams
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.replicas import Replicas, on_unused_connections
@@ -46,11 +46,17 @@ def run_diff(
     min_cosine: float | None = None,
     top_k: int | None = None,
     max_differing: str | None = None,
+    stream: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> DiffReport:
-    """Compare two sides on the first one's rows. A path is a recording."""
+    """Compare two sides on the first one's rows. A path is a recording.
+
+    With `stream`, or beside a recording of streams, each server that declares a stream uses it.
+    """
     started = time.monotonic()
     first, second = (side if isinstance(side, Target) else Recording(side) for side in (old, new))
+    if stream or any(isinstance(s, Recording) and s.side.streamed for s in (first, second)):
+        first, second = _on_streams(first, second)
     feed = _feed(first, second, data, limit)
     settings = [s if isinstance(s, Target) else s.header for s in (first, second)]
     rowwise = all(side.rowwise for side in settings)
@@ -112,9 +118,17 @@ def run_diff(
         *verdict.notes(report, differences),
         *(replicas.notes() if replicas else ()),
         *changed_declarations(before.side, after.side),
+        *uncompared_streams(before.side, after.side),
         *_notes(first, sides, data, report.verdict),
     ]
     return report
+
+
+def _on_streams(*sides: Target | Recording) -> list[Target | Recording]:
+    """A side without a stream keeps its plain call, as when a model begins to stream."""
+    if not any(s.stream if isinstance(s, Target) else s.side.streamed for s in sides):
+        raise HarnessError("--stream: neither side streams; add [stream] with its `dialect`")
+    return [s.streamed() if isinstance(s, Target) and s.stream else s for s in sides]
 
 
 def _compare_all(

@@ -82,7 +82,7 @@ class Served:
     def __init__(self, client: Client, feed: Feed, *, rowwise: bool) -> None:
         target = client.target
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
-        self.side.declared = declared_by(target)
+        self.side.declared, self.side.streamed = declared_by(target), client.streams
         self.asker = Asker(client, rowwise=rowwise)
         self.spelling_advice = ""
         self.first_failure: CallError | None = None

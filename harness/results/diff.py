@@ -23,12 +23,15 @@ class Side(Record):
     """The file that held the answers, if the server itself was not asked."""
     connections: int | None = None
     """How many connections the answers were spread over."""
+    streamed: bool = False
+    """Whether the answers came on streams."""
     declared: dict[str, str] = Field(default_factory=dict)
     """By table of the target file, what callers depend on, such as the dialect of `stream`."""
 
     @property
     def title(self) -> str:
-        return f"{self.name} ({self.protocol}" + (", recorded)" if self.recording else ")")
+        how = (self.protocol, self.streamed and "streamed", self.recording and "recorded")
+        return f"{self.name} ({', '.join(word for word in how if word)})"
 
 
 class Spread(Record):

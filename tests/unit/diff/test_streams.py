@@ -2,6 +2,7 @@ import pytest
 
 from harness.diff.recorder import record
 from harness.diff.run import run_diff
+from harness.errors import HarnessError
 from tests.support.fakes.streams import stream_server
 
 
@@ -31,3 +32,19 @@ def test_streamed_answers_are_compared_and_a_new_dialect_is_a_warning(servers, k
 def test_the_same_dialect_is_no_warning(servers):
     olds, _ = servers
     assert not [note for note in run_diff(*olds.values()).notes if "dialect" in note]
+
+
+def test_a_stream_beside_the_plain_call_is_compared_on_request(tmp_path):
+    with (
+        stream_server(tmp_path, "triton", model="risk", name="old") as old,
+        stream_server(tmp_path, "triton", "streams_other_answers", model="risk") as new,
+    ):
+        plain = run_diff(old.target, new.target)
+        assert plain.verdict == "pass" and "give --stream" in plain.notes[0]
+        streamed = run_diff(old.target, new.target, stream=True)
+        assert (streamed.verdict, streamed.new.title) == ("fail", "fake (v2-rest, streamed)")
+        record(old.target, file := tmp_path / "old.parquet", stream=True)
+        assert [run_diff(file, side.target).verdict for side in (old, new)] == ["pass", "fail"]
+        undeclared = old.target.model_copy(update={"stream": None})
+        with pytest.raises(HarnessError, match="neither side streams"):
+            run_diff(undeclared, undeclared, stream=True)
