@@ -2,9 +2,11 @@
 
 import copy
 import itertools
+import math
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -78,6 +80,9 @@ class Spread:
         self._turns, self._latest = itertools.count(), threading.local()
         self.used: list[str] = []
         """The address of each connection so far."""
+        self.most_streams = math.inf
+        """A connection that has so many open streams misses its turn, if another has fewer."""
+        self._streams: Counter[int] = Counter()
 
     @property
     def width(self) -> int:
@@ -106,7 +111,17 @@ class Spread:
         self, request: Request, timeout: float | None = None
     ) -> Iterator[tuple[Response, Iterator[bytes]]]:
         with ExitStack() as stack:
-            yield self._on_next(lambda each: stack.enter_context(each.stream(request, timeout)))
+
+            def open_on(transport: Transport) -> tuple[Response, Iterator[bytes]]:
+                self._count_stream(self._latest.turn, +1)
+                stack.callback(self._count_stream, self._latest.turn, -1)
+                return stack.enter_context(transport.stream(request, timeout))
+
+            yield self._on_next(open_on)
+
+    def _count_stream(self, turn: int, change: int) -> None:
+        with self._lock:
+            self._streams[turn] += change
 
     def _on_next(self, call: Callable[[Transport], T]) -> T:
         while True:
@@ -124,7 +139,11 @@ class Spread:
     def _next(self) -> tuple[str, Transport]:
         self.resolve()
         with self._lock:
-            hosts, turn = self._peers.hosts or [self._address.host], next(self._turns) % self.width
+            for _ in range(self.width):
+                self._latest.turn = turn = next(self._turns) % self.width
+                if self._streams[turn] < self.most_streams:
+                    break
+            hosts = self._peers.hosts or [self._address.host]
             host = hosts[turn % len(hosts)]
             if (turn, host) not in self._transports:
                 address = copy.copy(self._address)

@@ -143,9 +143,10 @@ class _EveryMethod(grpc.GenericRpcHandler):
 
 
 @contextmanager
-def grpc_server(answer, pki=None):
+def grpc_server(answer, pki=None, most_streams=None):
     """Yields the url at which `answer(Call) -> Reply` is served, for every method."""
     options = [("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)]
+    options += [("grpc.max_concurrent_streams", most_streams)] if most_streams else []
     server = grpc.server(ThreadPoolExecutor(32), [_EveryMethod(answer)], options=options)
     if pki:
         key, cert, ca = ((pki / n).read_bytes() for n in ("server.key", "server.pem", "ca.pem"))

@@ -7,6 +7,7 @@ no plain call) and `ticker` (the probe). The flags plant faults.
 import csv
 import itertools
 import json
+import random
 import re
 import threading
 import time
@@ -184,6 +185,12 @@ class Streams(V2):
 
     def _words(self, call, text):
         words = text.upper().split()
+        if self.has("samples"):  # Random words, and with `varies` a random number of them.
+            count = random.randint(4, 6) if self.has("varies") else 4
+            words = [b"%d" % random.randrange(10**6) for _ in range(count)]
+        if self.has("cuts_anywhere"):
+            cut = random.randint(0, len(text))
+            words = [text.upper()[:cut], text.upper()[cut:], b""]
         with self._lock:
             words, self._left_over = self._left_over + words, []
         for place, word in enumerate(words):
@@ -242,7 +249,8 @@ def stream_server(folder, dialect, *flags, model="words", name="fake", texts=TEX
     `keys` replace the file's top-level keys, and None removes one.
     """
     server = Streams(Model(flags), dialect)
-    with http_server(server.rest) as rest, grpc_server(server.grpc) as grpc:
+    most = 1 if "one_stream_a_connection" in flags else None
+    with http_server(server.rest) as rest, grpc_server(server.grpc, most_streams=most) as grpc:
         urls = {"v2-rest": rest, "v2-grpc": grpc}
         data = {"name": "rows", "file": _write_rows(Path(folder, name), model, texts)}
         table = {

@@ -130,6 +130,15 @@ def test_waiting_for_our_connection_is_not_the_servers_time(fakes, load):
     assert "raise --connections above 1" in report.reason
 
 
+def test_no_stream_queues_unseen_behind_the_servers_limit_for_a_connection(tmp_path, load):
+    texts = [f"{number}" + " word" * 9 for number in range(4)]
+    with stream_server(tmp_path, "triton", "one_stream_a_connection", texts=texts) as fake:
+        wide = load(fake.target, plant(fake, "paced"), protocol=GRPC, concurrency=12)
+        narrow = load(fake.target, protocol=GRPC, rate=20, connections=1)
+    assert wide.verdict == "pass" and wide.connections.used >= 12
+    assert narrow.verdict == "inconclusive" and "raise --connections above 1" in narrow.reason
+
+
 def test_stages_workers_and_traces(fakes):
     plan = Plan(
         stages=((0.25, 20, 20), (0.25, 40, 40)),

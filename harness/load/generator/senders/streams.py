@@ -15,15 +15,14 @@ from harness.errors import CallError, HarnessError, TimedOut
 from harness.load.checker import StreamedReply
 from harness.load.generator.senders.base import Call, Ended, TraceHeaders
 from harness.load.generator.senders.stock import StockSender
+from harness.load.generator.senders.stream_limit import streams_on_a_connection
 from harness.load.generator.stalls import Stalls
 from harness.load.messages import WAIT, Job
 from harness.load.waits import reading_s, waits_of
 from harness.load.wire.base import Reply, as_reply
 from harness.rows import Array
 
-# Past a server's limit for one connection, grpcio queues a stream without telling us. RFC 9113
-# (6.5.2) recommends a limit of at least 100, and streams spread unevenly as they end.
-_MOST_ON_A_CONNECTION, _USUAL_ON_A_CONNECTION = 100, 50
+_MOST_GRPC_CONNECTIONS = 512
 _EVENTS_IN_A_TURN = 32
 
 
@@ -41,8 +40,10 @@ class StreamSender(StockSender):
     ) -> None:
         super().__init__(client, job, timeout, settle, give_up, trace)
         self._may_widen = client.endpoint.is_grpc and not job.plan.connections
-        if client.endpoint.is_grpc and job.plan.connections:
-            self._most = min(self._most, job.plan.connections * _MOST_ON_A_CONNECTION)
+        if client.endpoint.is_grpc:
+            # Past the server's limit for a connection, grpcio queues a stream without telling us.
+            self._spread.most_streams = limit = streams_on_a_connection(client.address)
+            self._most = min(self._most, limit * (job.plan.connections or _MOST_GRPC_CONNECTIONS))
         self._waits: list[Array] = []
         self.reading_s: dict[Call, float] = {}
         """For a stream that has just ended, the part of its time that our reading could explain."""
@@ -59,7 +60,8 @@ class StreamSender(StockSender):
     def dispatch(self) -> None:
         if self._may_widen:
             streams = min(len(self._in_flight) + len(self.waiting), self._most)
-            self._spread.widen(streams // _USUAL_ON_A_CONNECTION + 1)
+            half_full = int(2 * streams / self._spread.most_streams) + 1
+            self._spread.widen(min(half_full, _MOST_GRPC_CONNECTIONS))
         super().dispatch()
 
     def take_waits(self, zero: float) -> bytes:
