@@ -15,7 +15,7 @@ from harness._util.text import sanitize
 from harness.clients import batching, status
 from harness.clients.discovery import Description, Draft, Inquiry, Route
 from harness.clients.quota import Backoff
-from harness.clients.stream import Stream, as_one
+from harness.clients.stream import Stream, as_one, with_text_joined
 from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, latest
 from harness.clients.transport.grpc import GrpcTransport
@@ -220,6 +220,8 @@ class Client(ABC):
     def _as_one(self, events: Iterable[Prediction]) -> Prediction:
         whole = as_one(events)
         whole.outputs = self._with_absent(whole.outputs)
+        if self.target.stream and self.target.stream.join_text:
+            whole.outputs = {name: with_text_joined(flat) for name, flat in whole.outputs.items()}
         if self.target.batch_axis:
             whole.outputs = {name: flat[np.newaxis] for name, flat in whole.outputs.items()}
         return whole

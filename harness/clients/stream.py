@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness._util.text import counted
 from harness.codecs.outputs import Prediction
-from harness.errors import LimitExceeded
+from harness.errors import LimitExceeded, TimedOut
 from harness.rows import Array, concatenate
 from harness.target.model import Limits
 
@@ -54,13 +55,24 @@ class Stream:
             yield piece
 
     def _timed(self, predictions: Iterator[Prediction], limits: Limits) -> Iterator[Event]:
-        for count, prediction in enumerate(predictions):
-            if count * _EVENT_BYTES > limits.reply_bytes:
-                raise LimitExceeded(
-                    f"the stream has more events than fit in {limits.reply_mb:g} MB; "
-                    "if that is intended, raise `reply_mb` in [limits]"
-                )
-            yield Event(prediction, self._read_at)
+        count, latest_at = 0, self.began
+        try:
+            for prediction in predictions:
+                if count * _EVENT_BYTES > limits.reply_bytes:
+                    raise LimitExceeded(
+                        f"the stream has more events than fit in {limits.reply_mb:g} MB; "
+                        "if that is intended, raise `reply_mb` in [limits]"
+                    )
+                count, latest_at = count + 1, self._read_at
+                yield Event(prediction, latest_at)
+        except TimedOut:
+            if not count:
+                raise
+            raise TimedOut(
+                f"no complete reply within the timeout, which is for the whole stream: "
+                f"{counted(count, 'event')} came in {latest_at - self.began:.2f} s, and it was "
+                f"still open after {time.monotonic() - self.began:.2f} s"
+            ) from None
         self.ended = time.monotonic()
 
 
@@ -80,6 +92,19 @@ def as_one(events: Iterable[Prediction]) -> Prediction:
         whole.id = event.id
     whole.outputs = {name: _joined(pieces) for name, pieces in parts.items()}
     return whole
+
+
+def with_text_joined(flat: Array) -> Array:
+    """The pieces of a text as one element. They are joined as bytes, since a token may end within
+    a character. Any other output stays as it is."""
+    pieces = flat.tolist() if flat.dtype == object else [None]
+    if not all(isinstance(piece, str | bytes) for piece in pieces):
+        return flat
+    whole = b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces)
+    try:
+        return np.array([whole.decode()], object)
+    except UnicodeDecodeError:
+        return np.array([whole], object)
 
 
 def _joined(pieces: list[Array]) -> Array:

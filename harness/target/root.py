@@ -26,6 +26,9 @@ from harness.target.seldon import Seldon
 from harness.target.stream import Stream
 from harness.target.tracing import Tracing
 
+_OWN_STREAM_KEYS = ("model", "version", "data", "outputs")
+"""The keys of `[stream]` that replace the target's own."""
+
 
 class Known(Section):
     """A deviation that the run expects."""
@@ -189,7 +192,7 @@ class Target(Section):
         if stream.only:
             return self
         changes: dict[str, Any] = {
-            "stream": Stream(dialect=stream.dialect, only=True, multiplex=stream.multiplex),
+            "stream": Stream(**stream.model_dump(exclude={*_OWN_STREAM_KEYS}) | {"only": True}),
             "endpoints": tuple(each for each in self.endpoints if each.traits.can_stream),
         }
         if not changes["endpoints"]:
@@ -223,7 +226,7 @@ class Target(Section):
     def _stream_fits(self) -> Self:
         if (stream := self.stream) is None:
             return self
-        others = [k for k in ("model", "version", "data", "outputs") if getattr(stream, k)]
+        others = [k for k in _OWN_STREAM_KEYS if getattr(stream, k)]
         if stream.only and others:
             raise ValueError(f"with only = true, `{others[0]}` goes at the top and not in [stream]")
         if stream.version and not stream.model:

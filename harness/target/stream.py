@@ -28,6 +28,10 @@ class Stream(Section):
     streamed answers are not the plain ones, such as tokens in place of a whole text."""
     outputs: Outputs | None = None
     """The streamed outputs to judge, if they are not the target's own `outputs`."""
+    join_text: bool = False
+    """Whether the pieces of a text output are joined, with nothing between them, into one text,
+    which is then the row's answer. Set it where `expected` is the whole text, or where the server
+    may put several tokens in one piece."""
     multiplex: bool = True
     """Whether several requests on one gRPC call each get their own answer. Set it to false for a
     model that reads a call as one input, such as the chunks of a recording."""

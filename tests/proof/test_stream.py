@@ -15,6 +15,11 @@ from tests.support.fakes.streams import DIALECTS, stream_server
 TRITON, RISK = {"dialect": "triton"}, {"model": "risk"}
 FEW = {"texts": ["one two three four five six", "a cab to the pier"]}
 NO_ANSWERS = {"data": [{"file": "random.csv", "ignore": ["expected"]}]}
+RANDOM = {"deterministic": False}
+PIECES = FEW | {
+    "stream": {"dialect": "mlserver", "only": True, "join_text": True},
+    "data": [{"file": "pieces.jsonl", "ignore": ["expected"]}],
+}
 
 
 def fault(flags, *checks, **options):
@@ -27,6 +32,10 @@ FAULTS = {
     "random": fault("random", "rows", **RISK | NO_ANSWERS),
     "drops_requests": fault("drops_requests", "many_rows", "probe.many_rows"),
     "drops_by_id": fault("drops_requests", "many_rows", **TRITON),
+    "drops_random": fault("samples drops_requests", "many_rows", **RANDOM),
+    "drops_random_by_id": fault("samples varies drops_requests", "many_rows", **RANDOM | TRITON),
+    "drops_varying": fault("samples varies drops_requests", "many_rows", **RANDOM),
+    "cuts_random": fault("samples ends_within_event", "rows", **RANDOM),
     "reverses_requests": fault("reverses_requests", "many_rows", "probe.many_rows"),
     "no_ids": fault("no_ids", "many_rows", **TRITON),
     "no_final": fault("no_final", "probe.events", **TRITON),
@@ -45,6 +54,10 @@ OTHERS = {
     **{dialect: fault("", "*", dialect=dialect) for dialect in DIALECTS},
     "paced": fault("paced", "pacing", "cancel", **FEW | TRITON),
     "beside": fault("", *OWN, **RISK),
+    "samples": fault("samples varies", *OWN, **RANDOM),
+    "samples_by_id": fault("samples varies", "many_rows", **RANDOM | TRITON),
+    "dead_random": fault("no_events", *OWN, **RANDOM),
+    "pieces": fault("cuts_anywhere", *OWN[:3], **PIECES),
     "any_order": fault("reverses_requests", "many_rows", **TRITON),
     "made_at_once": fault("paced buffers_sse buffers_grpc", "pacing", **FEW),
     "constant": fault("constant", *OWN, "probe.events", texts=["a b", "c d", "e f"]),
@@ -122,12 +135,22 @@ def test_what_is_legal_is_not_blamed(results):
     assert standings(results["undeclared"] + results["one_input"]) == {"unsupported"}
 
 
+def test_random_answers_pass_only_what_they_can_show(results):
+    assert standings(results["samples"], "stream.rows") == {"passed"}
+    assert standings(results["samples"], "stream.many_rows", "stream.concurrent") == {"observed"}
+    assert standings(results["samples_by_id"]) == {"passed"}
+
+
+def test_a_joined_text_may_be_cut_anywhere(results):
+    assert standings(results["pieces"]) == {"passed"}
+
+
 def test_only_the_transport_that_buffers_is_blamed(results):
     seen = {(r.protocol, r.standing) for r in results["buffers_sse"]}
     assert seen == {("v2-rest", "failed"), ("v2-grpc", "passed")}
 
 
-@pytest.mark.parametrize("name", ["constant", "no_events"])
+@pytest.mark.parametrize("name", ["constant", "no_events", "dead_random"])
 def test_streams_that_prove_nothing_pass_nothing(results, name):
     assert standings(results[name]) <= {"failed", "inconclusive", "observed"}
 

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,7 +15,7 @@ from harness.clients.stream import Event, Stream
 from harness.compare import compare
 from harness.data import Dataset
 from harness.protocols import TRAITS
-from harness.suite.check import Context, Need, Violation
+from harness.suite.check import Context, Need, NothingToJudge, Violation
 from harness.suite.kit.attempts import Attempts, ValidRequest
 from harness.suite.kit.callers import Callers
 
@@ -22,6 +23,9 @@ STREAMING = [protocol for protocol, traits in TRAITS.items() if traits.can_strea
 GRPC = [protocol for protocol in STREAMING if TRAITS[protocol].transport == "grpc"]
 DECLARED = Need("`[stream]`", lambda ctx: ctx.target.stream, "the target has no [stream]")
 CALLERS = 4
+USE_THE_PROBE = "the v2-stream probe model can show it"
+_FEWEST_RANDOM_ROWS = 4
+_RANDOM_TRIES = 3
 
 
 def streamed(ctx: Context[Client]) -> Context[Client]:
@@ -54,33 +58,99 @@ def require_answers_alone(ctx: Context[Client], data: Dataset, what: str) -> Non
 
 def require_answers_together(ctx: Context[Client], data: Dataset) -> None:
     """The rows, as that many requests on one gRPC call, each get `data.expected`."""
-    client, rows, declared = ctx.client, list(batches(data, 1)), ctx.target.stream
-    assert declared
-    sizes = ctx.for_reference(lambda: [_size(read_whole(client, row)[1]) for row in rows])
-    ids = [uuid.uuid4().hex for _ in rows]
+    rows = list(batches(data, 1))
+    shares = _require_none_lost(ctx, rows, ctx.for_reference(lambda: sizes_alone(ctx, rows)))
+    answers = [ctx.client.read_events(e.prediction for e in own).outputs for own in shares]
+    ctx.require_same(data, joined(answers), "get another answer when they share a call")
+
+
+def require_some_answer_together(ctx: Context[Client], data: Dataset) -> None:
+    """As `require_answers_together` for a random model, whose answers can only be counted."""
+    assert ctx.target.stream
+    rows = list(batches(data, 1))
+    first, second = ctx.for_reference(lambda: (sizes_alone(ctx, rows), sizes_alone(ctx, rows)))
+    if len(rows) < _FEWEST_RANDOM_ROWS or not all(first + second):
+        raise NothingToJudge(
+            f"a lost request shows in random answers only with {_FEWEST_RANDOM_ROWS} rows or more, "
+            f"whose streams are never empty; {USE_THE_PROBE}"
+        )
+    # The shortest goes first, so that a server that answers only the first falls furthest short.
+    order = sorted(range(len(rows)), key=lambda row: first[row] + second[row])
+    rows, sizes = [rows[row] for row in order], [min(first[row], second[row]) for row in order]
+    can_match = ctx.target.stream.matches_by_id or first == second
+
+    def attempt() -> None:
+        if can_match:
+            _require_none_lost(ctx, rows, sizes)
+        elif 2 * (size := _size(ctx, _on_one_call(ctx, rows)[1])) < sum(sizes) - max(sizes):
+            raise _lost(f"most of {len(rows)}", sum(sizes), size)
+
+    # A random model may end an answer at once by chance, but hardly on every try.
+    for _ in range(_RANDOM_TRIES - 1):
+        with suppress(Violation):
+            attempt()
+            break
+    else:
+        attempt()
+    if not can_match:
+        raise NothingToJudge(
+            "about as much came as on calls of their own, but random answers of varying length "
+            f"cannot be matched by order; {USE_THE_PROBE}"
+        )
+    ctx.note("each request got an answer, which is random and so was not compared")
+
+
+def sizes_alone(ctx: Context[Client], rows: Sequence[Dataset]) -> list[int]:
+    """The size of each row's answer on a stream of its own, which must be well formed."""
+    sizes = []
+    for row in rows:
+        events = read_whole(ctx.client, row)[1]
+        ctx.client.read_events(event.prediction for event in events)
+        sizes.append(_size(ctx, events))
+    return sizes
+
+
+def _on_one_call(ctx: Context[Client], rows: Sequence[Dataset]) -> tuple[list[str], list[Event]]:
+    client, ids = ctx.client, [uuid.uuid4().hex for _ in rows]
     requests = [prepare(client, row, id) for row, id in zip(rows, ids, strict=True)]
     with client.stream(*requests, timeout=ctx.target.timeout * len(rows)) as stream:
-        events = list(stream)
-    shares = _by_id(events, ids) if declared.matches_by_id else _by_order(events, sizes)
+        return ids, list(stream)
+
+
+def _require_none_lost(
+    ctx: Context[Client], rows: Sequence[Dataset], sizes: Sequence[int]
+) -> list[list[Event]]:
+    """Sends the rows on one call, and returns the events of each."""
+    declared, (ids, events) = ctx.target.stream, _on_one_call(ctx, rows)
+    assert declared
+    shares = _by_id(events, ids) if declared.matches_by_id else _by_order(ctx, events, sizes)
     ctx.note(
         requests=len(rows),
         events=len(events),
         matched_by="id" if declared.matches_by_id else "order",
     )
     if lost := sum(bool(size) and not own for size, own in zip(sizes, shares, strict=True)):
-        raise Violation(
-            f"{lost} of {len(rows)} requests on one call got no answer, and the call ended well; "
-            "if the model reads a call as one input, set multiplex = false in [stream]",
-            expected=f"{counted(sum(sizes), 'value')}, as on calls of their own",
-            received=counted(_size(events), "value"),
-        )
-    answers = [client.read_events(event.prediction for event in own).outputs for own in shares]
-    ctx.require_same(data, joined(answers), "get another answer when they share a call")
+        raise _lost(f"{lost} of {len(rows)}", sum(sizes), _size(ctx, events))
+    return shares
 
 
-def _size(events: Sequence[Event]) -> int:
-    outputs = chain.from_iterable(event.prediction.outputs.values() for event in events)
-    return sum(values.size for values in outputs)
+def _lost(how_many: str, expected: int, received: int) -> Violation:
+    return Violation(
+        f"{how_many} requests on one call got no answer, and the call ended well; "
+        "if the model reads a call as one input, set multiplex = false in [stream]",
+        expected=f"{counted(expected, 'value')}, as on calls of their own",
+        received=counted(received, "value"),
+    )
+
+
+def _size(ctx: Context[Client], events: Sequence[Event]) -> int:
+    """How many values the events hold. With `join_text`, each byte of a text is one."""
+    outputs = list(chain.from_iterable(event.prediction.outputs.values() for event in events))
+    if not (ctx.target.stream and ctx.target.stream.join_text):
+        return sum(values.size for values in outputs)
+    values = chain.from_iterable(each.ravel().tolist() for each in outputs)
+    encoded = (value.encode() if isinstance(value, str) else value for value in values)
+    return sum(len(value) if isinstance(value, bytes) else 1 for value in encoded)
 
 
 def _by_id(events: Sequence[Event], ids: Sequence[str]) -> list[list[Event]]:
@@ -96,16 +166,20 @@ def _by_id(events: Sequence[Event], ids: Sequence[str]) -> list[list[Event]]:
     return list(shares.values())
 
 
-def _by_order(events: Sequence[Event], sizes: Sequence[int]) -> list[list[Event]]:
+def _by_order(
+    ctx: Context[Client], events: Sequence[Event], sizes: Sequence[int]
+) -> list[list[Event]]:
     """Nothing marks the end of a request's events, so each takes as many values as it has alone.
     The last takes whatever is left."""
     shares: list[list[Event]] = [[] for _ in sizes]
     place = taken = 0
     for event in events:
-        while taken >= sizes[place] and place + 1 < len(sizes):
+        # An empty piece of text, as ends many a stream, stays with the events before it.
+        size = _size(ctx, [event])
+        while size and taken >= sizes[place] and place + 1 < len(sizes):
             place, taken = place + 1, 0
         shares[place].append(event)
-        taken += _size([event])
+        taken += size
     return shares
 
 

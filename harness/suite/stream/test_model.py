@@ -23,11 +23,14 @@ from harness.suite.stream.rules import (
     DECLARED,
     GRPC,
     STREAMING,
+    USE_THE_PROBE,
     prepare,
     read_whole,
     require_answers_alone,
     require_answers_at_once,
     require_answers_together,
+    require_some_answer_together,
+    sizes_alone,
     streamed,
 )
 from harness.target.data import Input
@@ -38,8 +41,10 @@ _SEEN_WAIT_S = 0.05
 """A shorter wait between a stream's events could be a delay of our own."""
 _SEEN_SHARE = 0.1
 """A smaller share of a stream's time could be what a held reply takes to travel."""
-_REPEATABLE = [DECLARED, needs.data, needs.deterministic]
-_USE_THE_PROBE = "the v2-stream probe model can show it"
+_ROWS_TO_STREAM = [DECLARED, needs.data]
+_ONLY_ENDED_WELL = (
+    f"every stream ended well, but a mix-up would not show in random answers; {USE_THE_PROBE}"
+)
 
 
 def _chosen(ctx: Context[Client]) -> Dataset:
@@ -64,11 +69,28 @@ def _repeatable(ctx: Context[Client]) -> Sample:
     return sample
 
 
-@check("stream.rows", "required", on=STREAMING, needs=_REPEATABLE)
+def _expects_whole_texts(ctx: Context[Client], data: Dataset) -> bool:
+    assert ctx.target.stream and data.expected
+    firsts = (column[0] for column in data.expected.values())
+    return not ctx.target.stream.join_text and any(isinstance(first, str) for first in firsts)
+
+
+def _random_rows(ctx: Context[Client]) -> tuple[Dataset, float]:
+    """Rows without answers to compare with, and how long the longest of a few streams took."""
+    return replace(_chosen(ctx), expected=None), max(each.end for each in _timed(ctx))
+
+
+@check("stream.rows", "required", on=STREAMING, needs=_ROWS_TO_STREAM)
 def test_a_streamed_row_gets_its_answer(ctx: Context[Client]) -> None:
-    """A row's events, in order, hold its expected answer, or else the same answer each time."""
+    """A row's events, in order, hold its expected answer, or else the same answer each time. Those
+    of a random model only have to be well formed, and to end well."""
     has_plain_call, ctx = not ctx.target.streams, streamed(ctx)
     data = _chosen(ctx)
+    if not ctx.target.deterministic:
+        ctx.note("well-formed only, as the target says deterministic = false", rows=len(data))
+        if not any(sizes_alone(ctx, list(batches(data, 1)))):
+            raise Inconclusive("no stream had an event, so a dead model would not show")
+        return
     if data.expected is None:
         ctx.note("self-consistent only", reference="self", rows=len(_alone(ctx).data))
         if not _alone(ctx).repeatable:
@@ -77,26 +99,38 @@ def test_a_streamed_row_gets_its_answer(ctx: Context[Client]) -> None:
                 "if the model is random, set deterministic = false"
             )
         return
-    hint = "; if a stream's answers are of another kind, give [stream] a `data` of its own"
+    hint = ""
+    if _expects_whole_texts(ctx, data):
+        hint = "; if the events are pieces of the expected text, set join_text = true in [stream]"
+    elif has_plain_call:
+        hint = "; if a stream's answers are of another kind, give [stream] a `data` of its own"
     ctx.note(rows=len(data))
-    require_answers_alone(ctx, data, "are wrong when streamed" + (hint if has_plain_call else ""))
+    require_answers_alone(ctx, data, "are wrong when streamed" + hint)
     ctx.rely_on(data)
 
 
-@check("stream.many_rows", "required", on=GRPC, needs=[*_REPEATABLE, needs.key("stream.multiplex")])
+@check(
+    "stream.many_rows", "required", on=GRPC, needs=[*_ROWS_TO_STREAM, needs.key("stream.multiplex")]
+)
 def test_rows_share_a_call(ctx: Context[Client]) -> None:
     """N requests on one gRPC call get N right answers: by id in Triton's dialect, and in order in
-    MLServer's."""
-    ctx = streamed(ctx)
-    require_answers_together(ctx, _repeatable(ctx).data)
+    MLServer's. Random answers are only counted."""
+    if (ctx := streamed(ctx)).target.deterministic:
+        require_answers_together(ctx, _repeatable(ctx).data)
+    else:
+        require_some_answer_together(ctx, _chosen(ctx))
 
 
-@check("stream.concurrent", "required", on=STREAMING, needs=_REPEATABLE)
+@check("stream.concurrent", "required", on=STREAMING, needs=_ROWS_TO_STREAM)
 def test_concurrent_streams(ctx: Context[Client]) -> None:
     """Streams that are open at the same time each hold the events of their own row."""
-    sample = _repeatable(ctx := streamed(ctx))
-    count = min(CALLERS, callers_within(ctx.target.timeout, sample.seconds))
-    require_answers_at_once(ctx, sample.data, 4, count)
+    if (ctx := streamed(ctx)).target.deterministic:
+        data, seconds = _repeatable(ctx).data, _repeatable(ctx).seconds
+    else:
+        data, seconds = _random_rows(ctx)
+    require_answers_at_once(ctx, data, 4, min(CALLERS, callers_within(ctx.target.timeout, seconds)))
+    if not ctx.target.deterministic:
+        raise NothingToJudge(_ONLY_ENDED_WELL)
 
 
 @dataclass(frozen=True)
@@ -144,7 +178,7 @@ def _note_timings(ctx: Context[Client], streams: list[_Timed]) -> None:
     ctx.note(**{key: round(1000 * median(each), 2) for key, each in seconds.items() if each})
 
 
-@check("stream.pacing", "required", on=STREAMING, needs=[DECLARED, needs.data], alone=True)
+@check("stream.pacing", "required", on=STREAMING, needs=_ROWS_TO_STREAM, alone=True)
 def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
     """Events arrive as they are made. A model may make them all at once, so only the other
     transport can show that they were held back."""
@@ -153,7 +187,7 @@ def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
     if sum(each.is_paced for each in streams) > 1:
         return
     if all(len(each.arrivals) < 2 for each in streams):
-        raise NothingToJudge(f"no stream has a second event to wait for; {_USE_THE_PROBE}")
+        raise NothingToJudge(f"no stream has a second event to wait for; {USE_THE_PROBE}")
     if sibling := ctx.sibling_endpoint():
         pairs = zip(streams, _timed_elsewhere(ctx.on(sibling)), strict=False)
         held = [(here, there) for here, there in pairs if _was_held(here, there)]
@@ -167,7 +201,7 @@ def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
             )
     raise NothingToJudge(
         f"events come within {_SEEN_WAIT_S * 1000:g} ms of each other or all at the end, "
-        f"which may be how the model makes them; {_USE_THE_PROBE}"
+        f"which may be how the model makes them; {USE_THE_PROBE}"
     )
 
 
@@ -189,18 +223,21 @@ def _was_held(here: _Timed, there: _Timed) -> bool:
     )
 
 
-@check("stream.cancel", "required", on=STREAMING, needs=_REPEATABLE, disruptive=True)
+@check("stream.cancel", "required", on=STREAMING, needs=_ROWS_TO_STREAM, disruptive=True)
 def test_a_cancelled_stream_leaves_nothing_behind(ctx: Context[Client]) -> None:
     """After streams that the caller left at their first event, others get their right answers."""
     client = (ctx := streamed(ctx)).client
     longest = max(_timed(ctx), key=lambda each: each.waited)
     if longest.waited < _SEEN_WAIT_S:
-        raise NothingToJudge(f"streams end before they can be cancelled; {_USE_THE_PROBE}")
-    data = _repeatable(ctx).data.take(slice(4))
+        raise NothingToJudge(f"streams end before they can be cancelled; {USE_THE_PROBE}")
+    data = (_repeatable(ctx).data if ctx.target.deterministic else _chosen(ctx)).take(slice(4))
     for _ in range(CALLERS):
         with client.stream(prepare(client, longest.row)) as stream:
             next(iter(stream), None)
     ctx.note(cancelled=CALLERS)
+    if not ctx.target.deterministic:
+        sizes_alone(ctx, list(batches(data, 1)))
+        raise NothingToJudge(_ONLY_ENDED_WELL)
     require_answers_alone(ctx, data, "get another answer after cancelled streams")
 
 
@@ -209,7 +246,7 @@ def test_a_cancelled_stream_leaves_nothing_behind(ctx: Context[Client]) -> None:
     "recommended",
     on=STREAMING,
     cases=("unknown_input", "unknown_model"),
-    needs=[DECLARED, needs.data],
+    needs=_ROWS_TO_STREAM,
     disruptive=True,
 )
 def test_a_bad_request_is_refused(ctx: Context[Client]) -> None:

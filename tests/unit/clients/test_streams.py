@@ -2,10 +2,13 @@ import json
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from harness.clients import connect
+from harness.clients.stream import with_text_joined
 from harness.clients.transport.exchange import latest
+from harness.clients.v2.dialects import sse_events
 from harness.compare import compare
 from harness.data import DataFile, load_data
 from harness.errors import (
@@ -20,6 +23,7 @@ from harness.errors import (
 from harness.rows import Rows, cells
 from harness.suite.runner.outcome import transcript
 from harness.target import Data, make_target
+from harness.target.model import Limits
 from tests.support.fakes.streams import DIALECTS, stream_server
 
 PROTOCOLS = ("v2-rest", "v2-grpc")
@@ -151,6 +155,37 @@ def test_the_other_dialects_replies_are_named_and_never_read(fake, value):
         pytest.raises(TargetError, match=f'dialect = "{spoken}"'),
     ):
         client.predict(text(value))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_events_of_other_kinds_are_no_answers(dialect):
+    def read(*chunks):
+        return [list(event.outputs) for event in sse_events(chunks, dialect, {}, Limits())]
+
+    tensor = {"name": "n", "datatype": "INT32", "shape": [1], "data": [1]}
+    reply = {"model_name": "m"} | ({"n": 1} if dialect == "triton" else {"outputs": [tensor]})
+    named = b"event: token\ndata: %s\n\n" % json.dumps(reply).encode()
+    others = [b"event: ping\ndata: 12:00\n\n", b'event: ping\ndata: {"type": "ping"}\n\n']
+    others += [b"data: {}\n\n", b"data:  \n\n", b"event: end\n\n"]
+    assert read(*others, named, *others) == [["n"]]
+    with pytest.raises(StreamFailed):
+        read(named, b"event: error\n\n")
+    with pytest.raises(MalformedReply):
+        read(b'event: token\ndata: {"model\n\n')
+
+
+@everywhere
+def test_a_timeout_says_that_events_were_still_coming(fake, protocol):
+    with ticker(fake, protocol) as client, pytest.raises(TimedOut, match=r"\d+ events? came in"):
+        client.send(client.prepare(ticks(1000, 20)), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "whole"),
+    [(["a ", b"\xc3", b"\xbc"], ["a ü"]), ([], [""]), (["a", None], ["a", None])],
+)
+def test_pieces_of_text_are_joined_as_bytes(pieces, whole):
+    assert with_text_joined(np.array(pieces, object)).tolist() == whole
 
 
 def declared(stream):
