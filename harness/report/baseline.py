@@ -54,7 +54,7 @@ class _Comparison:
         changes = self._changes
         self._follow_renamed_target(before, after)
         used: set[int] = set()
-        unmatched = []
+        unmatched: list[str] = []
         for now in after:
             partners = [was for was in before if _is_same(was, now)]
             partners = partners or _near_partners(now, before, after)

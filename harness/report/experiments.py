@@ -97,8 +97,9 @@ def _checks(report: ConformanceReport, sources: Sequence[str]) -> Iterator[Exper
             if not is_usual:  # A user's own check may note figures under the same names.
                 name, figure = f"{name} in {result.check}", replace(figure, is_essential=False)
             found[key].figures[name, result.case] = figure
-        if (wrong := result.differing) and not result.intermittent:
-            # A known deviation may spread to more rows.
+        # More rows may be wrong while a known deviation, or `max_differing`, still excuses them.
+        wrong = result.differing or result.measured.get("differing_rows")
+        if isinstance(wrong, int) and not result.intermittent:
             figure = _exact(wrong, "rows", _Z * math.sqrt(wrong))
             found[key].figures[f"wrong rows in {result.check}", result.case] = figure
     yield from found.values()

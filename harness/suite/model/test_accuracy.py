@@ -27,7 +27,7 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
     ctx.note(encodings=", ".join(by_encoding), sent=max(map(len, sent)))
     if (worst := max(sent, key=lambda rows: rows.skipped)).skipped:
         ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
-    errors, compared = [], []
+    errors, compared, differing = [], [], 0
     for encoding, answered in by_encoding.items():
         data, tally, what = answered.rows.data, answered.tally, f"are wrong as {encoding}"
         advice = rounding_advice(data.expected, answered.answers, ctx.target.tolerance)
@@ -49,7 +49,10 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
         is_sample = tally is not answered.tally
         found = ctx.require_all_same(tally, what, answered.worst_call, is_sample=is_sample)
         errors.append(found.max_abs_error)
+        differing = max(differing, len(tally.wrong.numbers))
     ctx.note(max_abs_error=max(errors))
+    if ctx.target.tolerance.has_allowance:  # A baseline can then see the count grow.
+        ctx.note(differing_rows=differing)
     ctx.rely_on(max(compared, key=lambda count: count.telling))
 
 

@@ -149,7 +149,7 @@ class _Shortener:
 
 def _odd_one(items: Sequence[Any]) -> list[int]:
     """In a JSON list whose items differ in form, the place of the first with the rarest form."""
-    if not isinstance(items, list) or _types(items) in ({float}, {str}):  # This test is quick.
+    if not isinstance(items, list) or _types(items) <= {float}:  # a quick way out for tensors
         return []
     forms = list(map(_form, items))
     counts = Counter(forms)

@@ -72,6 +72,19 @@ def test_the_wrong_row_is_kept_in_the_middle_of_a_long_request_and_its_reply(tmp
         assert result.request.endswith("(the worst row is number 100 of these 200)")
 
 
+def test_a_baseline_sees_more_rows_differ_within_max_differing(tmp_path):
+    allowed = {"max_differing": "40%"}
+    with fake_server(tmp_path, protocols=["v2-rest"], rows=100, tolerance=allowed) as fake:
+        words = ("conformance", fake.file, "--check", "accuracy.rows")
+        assert harness(*words, "--report", tmp_path / "old").code == 0
+        rows = [line.split(",") for line in (tmp_path / "fake.csv").read_text("utf-8").splitlines()]
+        for row in rows[1:31]:
+            row[3] = "9"
+        (tmp_path / "fake.csv").write_text("\n".join(map(",".join, rows)), "utf-8")
+        ended = harness(*words, "--baseline", tmp_path / "old", "--margin", 20)
+    assert ended.code == 1 and "wrong rows in accuracy.rows on fake v2-rest rows rose" in ended.text
+
+
 def test_without_rows_drops_them(run, tmp_path):
     ended = harness("report", run[1], "--without-rows", "--report", tmp_path)
     for text in (ended.text, *((tmp_path / name).read_text("utf-8") for name in FORMATS)):
