@@ -97,7 +97,9 @@ def as_one(events: Iterable[Prediction]) -> Prediction:
 def with_text_joined(flat: Array) -> Array:
     """The pieces of a text as one element. They are joined as bytes, since a token may end within
     a character. Any other output stays as it is."""
-    pieces = flat.tolist() if flat.dtype == object else [None]
+    if flat.dtype != object:
+        return flat
+    pieces = flat.tolist()
     if not all(isinstance(piece, str | bytes) for piece in pieces):
         return flat
     whole = b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces)

@@ -4,16 +4,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
 
+import numpy as np
+
 from harness.clients import connect, status
 from harness.clients.asking import batches
 from harness.clients.batching import joined
 from harness.clients.discovery import Description, Draft
+from harness.clients.stream import with_text_joined
 from harness.compare import compare
 from harness.errors import CallError, DataError, HarnessError, Refused
 from harness.init.address import Keys
 from harness.init.trial import Trial, try_rows
 from harness.protocols import TRAITS
-from harness.rows import Answers, flattened, take
+from harness.rows import Answers, flattened, from_values, take
 from harness.target.stream import Dialect
 
 _NOT_IMPLEMENTED = frozenset[status.Status]({501, "UNIMPLEMENTED"})
@@ -44,7 +47,11 @@ def _try_streamed(draft: Draft, about: Description) -> tuple[Trial | None, list[
     refusals = []
     for dialect in get_args(Dialect):
         try:
-            return try_rows(draft | _only(dialect), about), []
+            trial = try_rows(draft | _only(dialect), about)
+            if trial.is_wrong and any(answer.dtype == object for answer in trial.answers.values()):
+                whole = try_rows(draft | _only(dialect, join_text=True), about)
+                trial = trial if whole.is_wrong else whole
+            return trial, []
         except DataError:
             raise
         except (CallError, HarnessError) as error:
@@ -53,8 +60,8 @@ def _try_streamed(draft: Draft, about: Description) -> tuple[Trial | None, list[
     return None, refusals
 
 
-def _only(dialect: Dialect) -> Draft:
-    return Draft({"stream": {"dialect": dialect, "only": True}})
+def _only(dialect: Dialect, **keys: bool) -> Draft:
+    return Draft({"stream": {"dialect": dialect, "only": True, **keys}})
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,13 @@ def _declared(dialect: Dialect, trial: Trial, streamed: Answers) -> Beside:
     has_plain_outputs = plain.keys() <= streamed.keys()
     if trial.draft.target.get("outputs") and not has_plain_outputs:
         keys["outputs"] = list(streamed)
+    if has_plain_outputs and not compare(plain, streamed).same:
+        texts = {
+            name: from_values([with_text_joined(np.ravel(row)) for row in rows])
+            for name, rows in streamed.items()
+        }
+        if compare(plain, texts).same:
+            return Beside(keys | {"join_text": True})
     if "expected" not in trial.draft.data or (has_plain_outputs and compare(plain, streamed).same):
         return Beside(keys)
     data = _without_expected(trial.draft.data) | {"name": "streamed"}

@@ -30,6 +30,7 @@ EXPLANATIONS = {
     "lines": "The file has no header, and each line is a value for this input.",
     "dialect": "The form of its streams. MLServer's and Triton's cannot read each other.",
     "only": "Every prediction goes through the stream. A row's answer is its events, in order.",
+    "join_text": "The events are pieces of one text, and that text is the row's answer.",
     "data": "The expected answers are those of the plain call, so the stream's rows have none.",
 }
 _DATA_OUTPUTS = "The datatypes and shapes of the expected answers, which the file leaves out."

@@ -71,7 +71,9 @@ def identity(report: Report) -> tuple[str, str]:
             return "", "; ".join([*each, *dict.fromkeys(each.values())])
         case DiffReport():
             sides = (report.old, report.new)
-            protocols = " against ".join(side.protocol for side in sides)
+            protocols = " against ".join(
+                f"{side.protocol} streamed" if side.streamed else side.protocol for side in sides
+            )
             return " against ".join(side.name for side in sides), f"{protocols}, data {report.data}"
     return "", ""
 

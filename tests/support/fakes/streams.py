@@ -62,6 +62,9 @@ class Streams(V2):
         return {"name": model, "platform": "fake", "inputs": inputs, "outputs": outputs}
 
     def _infer(self, request):
+        if request.model == "words" and self.has("whole_text"):
+            texts = [text.upper() for text in request.tensors[0].values]
+            return Message([Tensor("word", "BYTES", [len(texts)], texts)], request.model)
         if request.model in _SIGNATURES:
             raise Crash("this model only streams")
         return super()._infer(request)

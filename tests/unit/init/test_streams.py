@@ -40,3 +40,14 @@ def test_a_stream_with_other_answers_gets_rows_without_the_plain_ones(tmp_path):
     streamed = target.streamed().data_named()
     assert (target.streams, target.data_named().expected) == (False, "expected")
     assert (streamed.expected, streamed.ignore) == (None, ("expected",))
+
+
+@pytest.mark.parametrize("flags", [(), ("whole_text",)], ids=["only", "beside"])
+def test_pieces_of_the_expected_text_are_joined(tmp_path, flags):
+    (tmp_path / "texts.csv").write_text("text,expected\na cab,A CAB\nno tip,NO TIP\n")
+    data = [{"file": "texts.csv"}]
+    with stream_server(tmp_path, "triton", "cuts_anywhere", *flags, data=data) as fake:
+        out, said = init(fake, "v2-rest")
+    stream = load_target(out).stream
+    assert (stream.join_text, stream.only, stream.data) == (True, not flags, None)
+    assert "not with the expected" not in said
