@@ -77,7 +77,8 @@ def _span(span: Struct) -> Span:
         trace_id=_hex(span[_TRACE_HIGH]) + _hex(span[_TRACE_LOW]),
         span_id=_hex(span[_SPAN]),
         parent_id=_hex(parent) if parent else "",
-        name=span[_NAME].decode(errors="replace")[:NAME_CHARACTERS],
+        # The name is required, but Flask's tracer leaves it out for an unknown route.
+        name=span.get(_NAME, b"").decode(errors="replace")[:NAME_CHARACTERS],
         start_s=span[_START_US] / 1e6,
         is_error=any(map(_marks_error, span.get(_TAGS, ()))),
     )

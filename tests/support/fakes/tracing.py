@@ -50,6 +50,8 @@ def _write(protocol, value):
     if isinstance(value, dict):
         protocol.writeStructBegin("")
         for number, field in value.items():
+            if field is None:
+                continue
             protocol.writeFieldBegin("", _kind(field), number)
             _write(protocol, field)
             protocol.writeFieldEnd()

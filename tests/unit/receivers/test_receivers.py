@@ -79,6 +79,11 @@ def test_http_takes_json_gzip_and_chunks_but_no_gzip_bomb(tracing, store):
     assert store.spans(SPAN.trace_id) == [SPAN, SPAN]
 
 
+def test_a_jaeger_span_without_a_name_does_not_spoil_its_batch():
+    datagram = jaeger_datagram([replace(SPAN, name=None), SPAN])
+    assert jaeger_udp.read_batch(datagram) == [replace(SPAN, name=""), SPAN]
+
+
 def test_jaeger_may_name_the_parent_in_a_reference():
     assert jaeger_udp.read_batch(jaeger_datagram([SPAN], parent_by_reference=True)) == [SPAN]
 
