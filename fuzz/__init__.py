@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing of the parsers that read a server's bytes. See docs/limits.md."""
+"""Coverage-guided fuzzing of the parsers that read a server's bytes. See CONTRIBUTING.md."""

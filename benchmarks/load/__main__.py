@@ -24,7 +24,7 @@ def main() -> int:
         parser.error("these benchmarks need Linux and two cores")
     os.environ["PATH"] += ":/usr/sbin"  # where Debian keeps nginx
     if not shutil.which("nginx"):
-        parser.error("nginx is not installed; see docs/benchmarks.md")
+        parser.error("nginx is not installed; see docs/explanation/benchmarks.md")
     print(describe_machine(), flush=True)
     all_met = True
     for name in chosen:

@@ -1,4 +1,4 @@
-"""The V2 probe models, as docs/prove-conformance.md specifies them."""
+"""The V2 probe models, as docs/reference/probes.md specifies them."""
 
 import kserve
 import numpy as np

@@ -1,4 +1,4 @@
-"""The V2 probe models on MLServer's own codecs. Their contract is in docs/prove-conformance.md."""
+"""The V2 probe models on MLServer's own codecs. Their contract is in docs/reference/probes.md."""
 
 import asyncio
 from collections.abc import AsyncIterator

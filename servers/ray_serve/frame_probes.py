@@ -1,4 +1,4 @@
-"""The probe models for DataFrame JSON, which docs/dataframe.md describes."""
+"""The probe models for DataFrame JSON, which docs/reference/probes.md describes."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""The probe models for Seldon's Python wrapper. docs/seldon.md says what each must do."""
+"""The probe models for Seldon's Python wrapper. docs/reference/probes.md says what each must do."""
 
 from collections.abc import Iterable
 from typing import Any

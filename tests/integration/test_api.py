@@ -12,7 +12,7 @@ from harness.reference.builds import clean_env
 from tests.integration.docs.pages import ROOT, blocks
 from tests.support.fakes import fake_server
 
-PAGE = "docs/python-api.md"
+PAGE = "docs/reference/python-api.md"
 *EXAMPLES, OWN_TESTS = blocks(PAGE, "python")
 UNTOUCHED = """
 import os, signal, socket, ssl, sys, threading, time

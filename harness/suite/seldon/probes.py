@@ -1,4 +1,4 @@
-"""The probe models that docs/seldon.md describes: a call of each method, and its right answer."""
+"""The probe models that docs/reference/probes.md describes: a call of each method, and its right answer."""
 
 from typing import Any
 

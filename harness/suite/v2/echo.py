@@ -1,4 +1,4 @@
-"""Requests to the probe models, whose contract is in docs/prove-conformance.md."""
+"""Requests to the probe models, whose contract is in docs/reference/probes.md."""
 
 from collections.abc import Sequence
 from typing import Any

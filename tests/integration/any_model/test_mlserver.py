@@ -17,7 +17,7 @@ pytestmark = pytest.mark.reference
 PINS = ROOT / "examples" / "sklearn_migration" / "sklearn-mlserver.txt"
 # The runtime asks for `xgboost`, which brings a large library for GPUs.
 XGBOOST_PINS = "mlserver-xgboost==1.7.1\nxgboost-cpu==3.2.0\n"
-# MLServer copies the id into a header, whatever the model. docs/findings.md lists this.
+# MLServer copies the id into a header, whatever the model. docs/explanation/findings.md lists this.
 FAILING = [("v2.infer.id", "non_ascii")]
 RUNTIMES = {"pipeline": "mlserver_sklearn.SKLearnModel", "trees": "mlserver_xgboost.XGBoostModel"}
 

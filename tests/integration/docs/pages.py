@@ -6,7 +6,8 @@ from markdown_it import MarkdownIt
 
 from tests.support import ROOT
 
-PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+_MANUAL = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))
+PAGES = ["README.md", "CONTRIBUTING.md", *_MANUAL]
 _COMMAND = re.compile(r"(\w+=\S+ )*(python -m )?harness ")
 
 

@@ -106,7 +106,8 @@ def workplace(fakes, tmp_path, monkeypatch):
 
     shutil.copytree(fakes["target"].file.parent, tmp_path, dirs_exist_ok=True)
     shutil.copy(tmp_path / "target.csv", tmp_path / "rows.csv")
-    (tmp_path / "risk_checks.py").write_text(*blocks("docs/own-checks.md", "python"))
+    own_checks, _ = blocks("docs/guides/write-your-own-checks.md", "python")
+    (tmp_path / "risk_checks.py").write_text(own_checks)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(reference, "running", running)
     monkeypatch.setattr(reference.targets, "running", running)

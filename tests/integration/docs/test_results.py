@@ -1,4 +1,4 @@
-"""The stored results behind the table of docs/findings.md."""
+"""The stored results behind the table of docs/explanation/findings.md."""
 
 import pytest
 

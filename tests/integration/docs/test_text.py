@@ -5,6 +5,7 @@ import pytest
 
 from harness.target import Target, load_target
 from tests.integration.docs.pages import PAGES, ROOT, anchors, blocks, links
+from tests.support.pages import PAGES as GENERATED
 
 each_page = pytest.mark.parametrize("page", PAGES)
 
@@ -37,3 +38,10 @@ def test_every_page_is_linked_from_another():
         for link in links(page)
     }
     assert [page for page in PAGES[1:] if (ROOT / page).resolve() not in linked] == []
+
+
+def test_the_manual_stays_short():
+    written = [page for page in PAGES if page not in GENERATED]
+    words = {page: len((ROOT / page).read_text("utf-8").split()) for page in written}
+    assert {page: n for page, n in words.items() if "/guides/" in page and n > 800} == {}
+    assert sum(words.values()) <= 18_000

@@ -1,4 +1,4 @@
-"""The probe models of docs/seldon.md, and their Prometheus page, with faults to plant."""
+"""The probe models of docs/reference/probes.md, and their Prometheus page, with faults to plant."""
 
 import threading
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""docs/findings.md, from the target files and the stored results of the reference servers."""
+"""docs/explanation/findings.md, from the target files and the stored results of the reference servers."""
 
 import shlex
 import tomllib
@@ -17,8 +17,8 @@ _OVERVIEW = """\
 |---|---|---|--:|--:|---|
 """
 _INTRODUCTION = f"""
-The numbers count [checks](checks.md) in a run of `harness conformance SERVER`, without the
-lifecycle checks. A check deviates if any of its cases does, and one that only observes is not
+The numbers count [checks](../reference/checks.md) in a run of `harness conformance SERVER`, without
+the lifecycle checks. A check deviates if any of its cases does, and one that only observes is not
 counted. Protocols and servers differ in how many checks apply, so the table is no ranking.
 `{COMMAND}` runs every server and writes it again.
 

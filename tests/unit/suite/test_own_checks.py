@@ -24,7 +24,7 @@ def test_needs(ctx):
 
 
 def test_they_run_on_the_targets_that_name_them(tmp_path):
-    (example,) = blocks("docs/own-checks.md", "python")
+    example, _ = blocks("docs/guides/write-your-own-checks.md", "python")
     (tmp_path / "mine.py").write_text(example + MORE)
     (tmp_path / "conftest.py").write_text("raise SystemExit")
     with (

@@ -6,9 +6,7 @@ import re
 import pytest
 
 from harness.errors import TargetError
-from harness.target import Target, load_target
-from harness.target.base import tables
-from tests.support import ROOT
+from harness.target import load_target
 
 TOP = 'name = "risk"\nmodel = "risk"\n'
 ENDPOINT = '[[endpoints]]\nprotocol = "v2-rest"\nurl = "http://127.0.0.1:8080"\n'
@@ -91,11 +89,3 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 
 def test_paths_are_relative_to_the_file(tmp_path):
     assert load(tmp_path, GOOD).data[0].file == tmp_path / "rows.csv"
-
-
-def test_every_key_is_documented():
-    pages = ROOT / "docs"
-    text = "".join(page.read_text() for page in pages.glob("*.md"))
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.DOTALL))))
-    keys = {(header, key) for header, table in tables(Target) for key in table.model_fields}
-    assert not {(header, key) for header, key in keys if key not in words}

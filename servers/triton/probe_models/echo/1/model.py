@@ -1,4 +1,4 @@
-"""The `v2-echo` probe. Its contract is in docs/prove-conformance.md."""
+"""The `v2-echo` probe. Its contract is in docs/reference/probes.md."""
 
 from typing import Any
 
