@@ -1,6 +1,6 @@
 """Rows as SeldonMessages, V2 requests and the JSON of other servers. No I/O.
 
-What an encoding cannot carry raises CannotEncode. The conventions are in docs/reference/protocols.md.
+What an encoding cannot carry raises CannotEncode. The rules are in docs/reference/protocols.md.
 """
 
 import base64

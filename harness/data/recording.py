@@ -1,4 +1,7 @@
-"""Reads and writes the Parquet file of `harness record`. Its layout is in docs/reference/data-files.md."""
+"""Reads and writes the Parquet file of `harness record`.
+
+Its layout is in docs/reference/data-files.md.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The probe models that docs/reference/probes.md describes: a call of each method, and its right answer."""
+"""A call of each method of the probe models in docs/reference/probes.md, and its right answer."""
 
 from typing import Any
 

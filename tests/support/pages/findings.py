@@ -1,4 +1,4 @@
-"""docs/explanation/findings.md, from the target files and the stored results of the reference servers."""
+"""The findings page, from the target files and the stored results of the reference servers."""
 
 import shlex
 import tomllib
