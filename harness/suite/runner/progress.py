@@ -68,6 +68,10 @@ class Progress:
         self._number += 1
         return (yield)
 
+    def pytest_terminal_summary(self, config: pytest.Config) -> None:
+        # At this level pytest leaves out its totals, which count outcomes differently from ours.
+        config.option.verbose = -2
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._problems += report.failed
 

@@ -46,6 +46,7 @@ def test_a_slow_check_is_named_while_it_runs(tmp_path, opened):
                     if re.search(rb"own.slow on fake v2-rest \(\d+ s\)", output := output + piece):
                         (tmp_path / "seen").touch()
     assert b"[2/2, 1 problem] own.slow" in output and b"(1 failed, 1 passed)" in output
+    assert b"1 passed in " not in output
     assert not re.search(rb"F(\x1b\[\d+m)*\.|100%", output)
     assert (b"\x1b[2K" if opened is pty.openpty else b" s)\n") in output
     assert opened is pty.openpty or b"\x1b" not in output
