@@ -5,7 +5,9 @@ What an encoding cannot carry raises CannotEncode. The rules are in docs/referen
 
 import base64
 import math
+import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,8 @@ Tags = Mapping[str, TagValue]
 _ONE_ROW_OF = {"record": "records", "row": "values", "value": "column"}
 UNNAMED_LAYOUTS = ("values", "row", "column", "value")
 """The layouts of `json_rows` in which columns are known by their position."""
+# An entry of ListValue.values on the wire: its tag, its length, the tag of number_value, a double.
+_number_entry = partial(struct.Struct("<3sd").pack, b"\x0a\x09\x11")
 
 
 def seldon_json(
@@ -93,7 +97,7 @@ def _fill_seldon_data(data: Any, rows: Rows, encoding: str, batch_axis: bool) ->
     if encoding == "ndarray":
         table = _table(rows, {name: _value_cells(name, c) for name, c in rows.columns.items()})
         data.ndarray.SetInParent()
-        data.ndarray.extend(table if batch_axis else table[0])
+        _fill_list(data.ndarray, table if batch_axis else table[0])
     elif encoding == "tensor":
         values = _seldon_numbers(rows, encoding, "FP64")
         data.tensor.shape.extend(values.shape[axis:])
@@ -104,6 +108,18 @@ def _fill_seldon_data(data: Any, rows: Rows, encoding: str, batch_axis: bool) ->
         for size in tensor.values.shape[axis:]:
             data.tftensor.tensor_shape.dim.add(size=size)
         data.tftensor.tensor_content = to_raw(tensor)
+
+
+def _fill_list(list_value: Any, items: list[Any]) -> None:
+    """As `ListValue.extend`, which is far slower over floats."""
+    kinds = set(map(type, items))
+    if kinds == {float}:
+        list_value.MergeFromString(b"".join(map(_number_entry, items)))
+    elif kinds == {list}:
+        for inner in items:
+            _fill_list(list_value.add_list(), inner)
+    else:
+        list_value.extend(items)
 
 
 def _seldon_whole(rows: Rows, encoding: str, to_cells: Callable[[str, Array], list[Any]]) -> Any:
