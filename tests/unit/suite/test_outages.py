@@ -189,7 +189,7 @@ def test_a_rate_limit_is_waited_out_and_never_blamed(tmp_path, capfd):
         fake_server(tmp_path, name="brief", wrap=Refusing((429,), 3, 2), **options) as brief,
         fake_server(tmp_path, name="lasting", wrap=exhausted, **options) as lasting,
     ):
-        checks = ["--harness-check=consistency.re*", "--harness-check=v2.infer.*"]
+        checks = ["--harness-check=consistency.re*", "--harness-check=v2.infer.*", "-v"]
         report = run_suite([brief.target, lasting.target], Settings(), checks)
     ran = {(r.target, r.standing) for r in report.results if r.level != "observed"}
     assert ran - {(name, "unsupported") for name in ("brief", "lasting")} == {
