@@ -75,7 +75,16 @@ TRIMMED: dict[type[Record], str] = {
 }
 """Messages of ours, which are kept up to where they start to quote."""
 _ONLY_VALUES = (WrongAnswer, Flip, Pattern)
-_OWN_WORDS = ("datatype", "encoding", "encodings", "fidelity", "reference")
+_OWN_WORDS = (
+    "continued",
+    "not_continued",
+    "dialect",
+    "datatype",
+    "encoding",
+    "encodings",
+    "fidelity",
+    "reference",
+)
 
 
 def without_secrets(report: R) -> R:

@@ -6,6 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from harness.reference import ports
+from harness.report.layouts.conformance import layout
+from harness.results.conformance import Settings
+from harness.suite.runner.launcher import report_of
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
 from tests.support.fakes import PROTOCOLS
 from tests.support.fakes.tracing import Tracer
@@ -84,6 +87,9 @@ def test_another_header_is_one_failure_that_names_it(results):
     by_check = {result.check: result for result in results["other_header"]}
     assert "it continues `uber-trace-id`" in by_check["trace.continued"].message
     assert by_check["trace.headers"].message.startswith("continues uber-trace-id; not traceparent")
+    report = report_of([], Settings(), results["other_header"])
+    [table] = [block for block in layout(report).blocks if block.title == "Trace headers"]
+    assert {row[2] for row in table.rows} == {"uber-trace-id"}
     assert set(standings(results["other_header"], *OF_SPANS[1:])) == {"observed"}
 
 

@@ -44,7 +44,8 @@ def layout(report: ConformanceReport) -> Layout:
         if counts[word] or word in ("passed", "failed")
     ]
     notes = [f"{target.name}: {note}" for target in report.targets for note in target.notes]
-    blocks = [_problems(report), *_side_by_side(report), _streams(report), *_wrong_rows(report)]
+    blocks = [_problems(report), *_side_by_side(report), _streams(report), _traces(report)]
+    blocks += _wrong_rows(report)
     blocks += [*_matrix(report), *_datatypes(report)]
     title = "Conformance of " + (", ".join(target.name for target in report.targets) or "nothing")
     return Layout(
@@ -202,6 +203,17 @@ def _streams(report: ConformanceReport) -> Block:
     return TableBlock(
         "Streams", header, rows, most_rows=len(rows), caption=caption, shown=Shown.EVERYWHERE
     )
+
+
+def _traces(report: ConformanceReport) -> Block:
+    keys = ("continued", "not_continued")
+    rows: list[list[Cell]] = [
+        [result.target, result.endpoint, *(str(result.measured.get(key, "")) for key in keys)]
+        for result in report.results
+        if "continued" in result.measured
+    ]
+    header = ("server", "endpoint", "continues", "does not continue")
+    return TableBlock("Trace headers", header, rows, most_rows=len(rows), shown=Shown.EVERYWHERE)
 
 
 def _matrix(report: ConformanceReport) -> Iterator[Block]:

@@ -100,7 +100,10 @@ def _pool_notes(report: LoadReport) -> Iterator[str]:
     if pool.asked_again is not None:
         yield f"Asked again after the run: {pool.asked_again:,} of {pool.distinct:,} requests."
     if pool.repeated and not pool.cache:
-        yield f"Repeats: {pool.repeated:,}. There was too little to compare for a cache to show."
+        yield (
+            f"The run sent {counted(pool.repeated, 'repeat')} of earlier requests, "
+            "but had too little to compare to tell whether a cache answered."
+        )
     elif pool.repeated and pool.cache and pool.cache.found:
         yield (
             f"A cache answered the {counted(pool.repeated, 'repeat')}: in "

@@ -89,6 +89,7 @@ def test_headers(ctx: Context[Client]) -> None:
     if not continued:
         raise NothingToJudge("no header was seen to be continued; see trace.continued")
     ctx.note(f"continues {', '.join(continued)}" + (f"; not {', '.join(others)}" if others else ""))
+    ctx.note(continued=", ".join(continued), not_continued=", ".join(others))
 
 
 @check(

@@ -8,6 +8,8 @@ from harness.reference import server_names, shipped
 from harness.reference.recipe import shipped_target
 from harness.suite.kit.needs import both_transports
 from harness.suite.runner.catalog import all_checks
+from harness.target.tracing import Tracing
+from tests.support.pages.table import table
 from tests.support.results import COMMAND, stored
 
 _OVERVIEW = """\
@@ -29,6 +31,14 @@ not, but clients depend on it.
 
 Each command shows the deviation as `known`, with the request and the reply.
 `python -m tests.support.pages` writes this page from the target files.
+"""
+_DIFFERENCES = """
+## What breaks in a migration
+
+These differences break no rule. But a caller of one [dialect](../reference/protocols.md#streams)
+cannot read the other's replies, and a server that is sent another
+[trace header](../guides/test-tracing.md) than its own begins a new trace without a sign.
+
 """
 
 
@@ -54,8 +64,8 @@ def _rows(argument, deviations):
 
 
 def _section(title, rows):
-    table = "| Deviation | Level | Reproduce |\n|---|---|---|\n" + "".join(rows)
-    return f"\n## {title}\n\n" + (table if rows else "None found.\n")
+    lines = "| Deviation | Level | Reproduce |\n|---|---|---|\n" + "".join(rows)
+    return f"\n## {title}\n\n" + (lines if rows else "None found.\n")
 
 
 def _overview(server):
@@ -72,6 +82,16 @@ def _overview(server):
         yield f"| {name} | {version} | {label} | {counts} | {', '.join(areas)} |\n"
 
 
+def _differences(server):
+    """What its target files declare, which the stream and trace checks hold it to."""
+    targets = [shipped_target(server, variant) for variant in (None, *_variants(server))]
+    dialects = {target["stream"]["dialect"] for target in targets if "stream" in target}
+    headers = {Tracing(**t["tracing"]).propagation for t in targets if "tracing" in t}
+    if dialects or headers:
+        cells = (", ".join(map("`{}`".format, sorted(found))) for found in (dialects, headers))
+        yield targets[0]["server"], *(cell or "not tested" for cell in cells)
+
+
 def findings():
     overview = "".join(row for server in server_names() for row in _overview(server))
     page = _OVERVIEW + overview + _INTRODUCTION
@@ -83,4 +103,5 @@ def findings():
             own = [k for k in shipped_target(server, variant).get("known", []) if k not in common]
             rows += _rows(f"{server}:{variant}", own)
         page += _section(target["server"], rows)
-    return page
+    differences = [row for server in server_names() for row in _differences(server)]
+    return page + _DIFFERENCES + table(("Server", "Stream dialect", "Trace header"), differences)
