@@ -15,7 +15,7 @@ PROTOCOLS = ["v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc"]
 def harness(folder, *words):
     """Runs the command in `folder`, and sees that no secret is in what it printed or wrote."""
     done = harness_process(*words, cwd=folder, timeout=300)
-    files = [path.read_text() for path in folder.rglob("*") if path.is_file()]
+    files = [path.read_text("latin-1") for path in folder.rglob("*") if path.is_file()]
     everything = "".join([done.text, *files])
     assert not [s for s in (API_KEY, TOKEN, CLIENT_SECRET, "issued-token") if s in everything]
     return done

@@ -98,6 +98,7 @@ def test_raw_tensors_agree_with_tritons_in_both_directions(triton, datatype):
 def test_our_messages_are_declared_as_theirs(request, package, lacks):
     theirs, found = pool_of(request.getfixturevalue(package)["schema"][""]), set()
     for name, ours in inference.InferTensor.DESCRIPTOR.file.message_types_by_name.items():
-        if name.endswith(("Request", "Response")):
+        is_other_dialect = (package, name) == ("mlserver", "ModelStreamInferResponse")
+        if name.endswith(("Request", "Response")) and not is_other_dialect:
             found |= differences(ours, theirs.FindMessageTypeByName(ours.full_name))
     assert found == {f"inference.InferParameter.{name}" for name in lacks}
