@@ -4,7 +4,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from harness._util.clusters import clustered
 from harness.clients import connect
 from harness.clients.transport import spread
 from harness.diff import run_diff
+from tests.integration.hostile.listeners import Http1, Listener
 from tests.support.balancer import aimed_at, balancer
 from tests.support.fakes import fake_server
 from tests.support.load import Front
@@ -67,6 +69,25 @@ def test_waiting_for_our_connection_is_not_the_servers_time(tmp_path, load):
         report = load(fake.target, slow, connections=2, objectives=("p50<400ms",))
     assert (report.verdict, report.limit) == ("inconclusive", "generator")
     assert "raise --connections above 2" in report.reason
+
+
+def test_a_server_that_closes_each_connection_gets_none_without_a_request(tmp_path, load):
+    """A blocking worker, such as gunicorn's, would wait on that one while real requests queue."""
+    with fake_server(tmp_path, protocols=["v2-rest"], wrap=(front := Front())) as fake:
+
+        def answer_and_close(peer, call):
+            reply = front.answer(call)
+            peer.answer(replace(reply, headers=reply.headers | {"connection": "close"}))
+            peer.hang_up()
+
+        with closing(Listener(Http1, answer_and_close)) as listener:
+            target, before = aimed_at(fake.target, "127.0.0.1", listener.port), []
+            report = load(
+                target, lambda: before.append(listener.connections), rate=20, duration_s=1
+            )
+    assert (report.verdict, report.requests) == ("pass", 20)
+    # One more shows that the address takes connections, and it is closed at once.
+    assert listener.connections - before[0] == 21
 
 
 @contextmanager

@@ -256,7 +256,8 @@ class TunedSender(Sender):
         if self._is_grpc:
             for _ in range(lacking):
                 self._open()
-        elif self._free and (connection := self._open()) and self.waiting:
+        # An unused connection is first in turn, and must get its call before another is opened.
+        elif self._free and self._free[0].number and (connection := self._open()) and self.waiting:
             self._promised[connection] = self.waiting.popleft()
 
     def _open_more(self) -> None:
