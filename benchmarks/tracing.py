@@ -19,6 +19,7 @@ import numpy as np
 
 from harness._util.polling import wait_until
 from harness.clients import Client, Request, connect
+from harness.clients.status import accepted
 from harness.clients.transport.trace_context import TraceContext
 from harness.data import load_data
 from harness.receivers import receiving
@@ -63,7 +64,7 @@ def latencies_ms(client: Client, request: Request, tracing: Tracing, count: int)
         traced, start = replace(request, headers=headers), time.perf_counter()
         response = client.send(traced)
         times.append((time.perf_counter() - start) * 1000)
-        client.accepted(response)
+        accepted(response)
     return times
 
 

@@ -5,19 +5,15 @@ Each name is imported on first use, so `import harness` is quick.
 
 import importlib
 
-from harness import _moved
-
 __version__ = "0.1.0"
-
-_moved.install()
 
 TYPE_CHECKING = False  # Importing `typing` would delay the command's handling of Ctrl-C.
 if TYPE_CHECKING:
     from harness import payloads
+    from harness.answers.compare import Comparison
+    from harness.answers.compare import compare as compare_answers
     from harness.clients import Client, connect
     from harness.codecs.outputs import Prediction
-    from harness.compare import Comparison
-    from harness.compare import compare as compare_answers
     from harness.data import Dataset, load_data
     from harness.diff import record, run_diff
     from harness.errors import CallError, HarnessError, Refused
@@ -35,7 +31,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "clients": ("Client", "connect"),
-    "compare": ("Comparison", "compare_answers"),
+    "answers.compare": ("Comparison", "compare_answers"),
     "data": ("Dataset", "load_data"),
     "diff": ("record", "run_diff"),
     "errors": ("CallError", "HarnessError", "Refused"),
@@ -52,7 +48,7 @@ _HOMES = {
     "target.model": ("Tolerance",),
     "target": ("Endpoint", "Target", "load_target", "make_target"),
 }
-_RENAMED = {"compare_answers": "compare"}  # `harness.compare` is the module
+_RENAMED = {"compare_answers": "compare"}
 
 __all__ = [
     "Bounds",

@@ -3,11 +3,24 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from harness.reasons import Reason
+
 if TYPE_CHECKING:
     from harness.clients.transport.exchange import Exchange
 
 
-class HarnessError(Exception):
+class Explained(Exception):
+    """An exception whose message is a `Reason`. Plain text counts as a quotation throughout."""
+
+    @property
+    def reason(self) -> Reason:
+        return Reason.of(self.args[0] if self.args else "")
+
+    def __str__(self) -> str:
+        return str.__str__(self.reason)
+
+
+class HarnessError(Explained):
     """The run cannot be made as asked. Never the server's fault; the message says what to do."""
 
 
@@ -52,11 +65,11 @@ class ServerFailed(HarnessError):
     valid request, and the run could not begin."""
 
 
-class CallError(Exception):
+class CallError(Explained):
     """A call brought no usable answer."""
 
     exchange: "Exchange | None" = None
-    """The call that failed. It is set where the error outlives the thread's latest call."""
+    """The call that failed."""
 
 
 class Unreachable(CallError):
@@ -77,17 +90,19 @@ class Refused(CallError):
         self.retry_after_s = retry_after_s
         """How long the server asks its caller to wait, if it says."""
 
-    def __str__(self) -> str:
+    @property
+    def reason(self) -> Reason:
         kind = "HTTP" if isinstance(self.status, int) else "gRPC"
-        return f"{kind} {self.status}" + (f": {self.detail}" if self.detail else "")
+        return Reason("refused", f"{kind} {self.status}", self.detail)
 
 
 class StreamFailed(Refused):
     """A stream holds an error in place of an event. That has no status of its own, so `status` is
     the one for an unknown failure."""
 
-    def __str__(self) -> str:
-        return f"the stream ended in an error: {self.detail}"
+    @property
+    def reason(self) -> Reason:
+        return Reason("stream-failed", "the stream ended in an error", self.detail)
 
 
 class MalformedReply(CallError):

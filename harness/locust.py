@@ -1,5 +1,5 @@
 """For your own locustfiles. As with Locust itself, importing this monkey-patches the process."""
 
-from harness.load.generator.users import ModelUser
+from harness.load.generator.locustfile.users import ModelUser
 
 __all__ = ["ModelUser"]

@@ -15,13 +15,13 @@ from harness.errors import HarnessError
 from harness.reference import expand_folders, open_targets
 from harness.results.conformance import Settings
 from harness.suite.check import Context, Notes, Subject, declared_by
+from harness.suite.checks.trace.receivers import open_receivers
 from harness.suite.kit.run import Run
 from harness.suite.runner.catalog import check_files
 from harness.suite.runner.lanes import Lanes, have_lanes
 from harness.suite.runner.narrowing import narrowed
-from harness.suite.runner.progress import Progress
+from harness.suite.runner.progress import ProgressLine
 from harness.suite.runner.recorder import Recorder
-from harness.suite.trace.receivers import open_receivers
 from harness.target import Endpoint, Target
 
 _RECORDER = pytest.StashKey[Recorder]()
@@ -71,7 +71,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     # Under -v and xdist, pytest's own output stays.
     has_workers = getattr(option, "numprocesses", None) or hasattr(config, "workerinput")
     if option.harness_results and option.verbose < 0 and not has_workers:
-        config.pluginmanager.register(Progress())
+        config.pluginmanager.register(ProgressLine())
     # An xdist worker is not told in advance which tests it will get.
     if option.harness_targets and have_lanes(targets) and not has_workers:
         config.pluginmanager.register(Lanes(recorder))

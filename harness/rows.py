@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -219,10 +219,6 @@ class Rows:
     def select(self, names: Iterable[str]) -> "Rows":
         """These columns, in this order."""
         return self._of({name: self.columns[name] for name in names})
-
-    def batches(self, size: int) -> Iterator["Rows"]:
-        for start in range(0, len(self), size):
-            yield self.take(slice(start, start + size))
 
     def record(self, position: int) -> dict[str, Any]:
         return {name: cells(column)[0] for name, column in self.take([position]).columns.items()}

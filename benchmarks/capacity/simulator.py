@@ -19,7 +19,7 @@ from harness.clients.transport.exchange import Response
 from harness.errors import TimedOut
 from harness.load import Bounds, Plan, find_capacity, run_load
 from harness.load.messages import SAMPLE, Outcome, Progress
-from harness.load.repeats import History, rotation
+from harness.load.pool.repeats import History, rotation
 from harness.load.schedule import due_times
 from harness.results.capacity import CapacityReport
 from harness.results.load import LoadReport
@@ -150,9 +150,9 @@ class Simulation:
         with (
             tempfile.TemporaryDirectory() as folder,
             mock.patch.object(Client, "send", self.send),
-            mock.patch("harness.load.capacity.time", self),
-            mock.patch("harness.load.capacity.Launcher", lambda _: nullcontext(self)),
-            mock.patch("harness.load.traffic.Launcher", lambda _: nullcontext(self)),
+            mock.patch("harness.load.capacity.run.time", self),
+            mock.patch("harness.load.capacity.run.Launcher", lambda _: nullcontext(self)),
+            mock.patch("harness.load.run.Launcher", lambda _: nullcontext(self)),
         ):
             rows = "".join(f"{row}.5,{row}.5\n" for row in range(self._rows))
             Path(folder, "rows.csv").write_text(f"x,expected\n{rows}")

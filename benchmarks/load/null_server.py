@@ -21,7 +21,7 @@ import numpy as np
 from google.protobuf import json_format
 
 from harness.clients import connect
-from harness.data import load_sample
+from harness.data import DataFile
 from harness.data.formats.parquet import database
 from harness.protos import inference
 from harness.rows import Array
@@ -245,7 +245,7 @@ encodings = ["raw"]
 def _write_requests(folder: Path) -> None:
     """The peers send what the harness encodes."""
     target = load_target(folder / "target.toml")
-    row = load_sample(target.data_named(None), 1, 0)
+    row = DataFile(target.data_named(None)).sample(1, 0)
     with connect(target, HTTP) as rest, connect(target, GRPC) as rpc:
         document, message = rest.prepare(row, "json").body, rpc.prepare(row, "raw").body
     (folder / "request.json").write_bytes(document)

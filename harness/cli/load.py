@@ -107,7 +107,7 @@ def command(
 ) -> None:
     """Offer load, check every answer and judge the latency."""
     from harness.load import Fleet, Plan
-    from harness.load.traffic import Soak, TargetLoad, run_traffic, split
+    from harness.load.run import Soak, TargetLoad, run_traffic, split
     from harness.reference import open_targets
     from harness.report import Delivery
 

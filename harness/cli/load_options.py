@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
+    from harness.load.figures.totals import Totals
     from harness.load.launcher import Fleet
     from harness.load.measurement import Watch
     from harness.load.plan import Plan
-    from harness.load.totals import Totals
 
 Objectives = Annotated[
     list[str] | None,

@@ -7,10 +7,7 @@ from harness.clients.transport.exchange import Request, Response
 from harness.protocols import TRAITS, Protocol
 from harness.target import Endpoint, Target
 
-__all__ = ["Carriable", "Client", "Encodable", "Request", "Response", "client_class", "connect"]
-
-Carriable = Encodable
-"""The released name."""
+__all__ = ["Client", "Encodable", "Request", "Response", "client_class", "connect"]
 
 
 def client_class(protocol: Protocol) -> type[Client]:

@@ -1,7 +1,7 @@
 """The one interface in front of every protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from time import monotonic, sleep
@@ -11,17 +11,17 @@ import numpy as np
 import orjson
 
 from harness import replies
-from harness._util.text import sanitize
 from harness.clients import batching, status
 from harness.clients.discovery import Description, Draft, Inquiry, Route
 from harness.clients.quota import Backoff
-from harness.clients.stream import Stream, as_one, with_text_joined
+from harness.clients.status import accepted
+from harness.clients.stream import EventStream, as_one, with_text_joined
 from harness.clients.transport.auth import address_of
 from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, latest
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
 from harness.clients.transport.secrets import hide_query
-from harness.clients.transport.spread import CONNECTIONS, Spread
+from harness.clients.transport.spread import CONNECTIONS, ConnectionSpread
 from harness.codecs import outputs, strict_json
 from harness.codecs.outputs import Prediction
 from harness.data import Dataset
@@ -65,26 +65,38 @@ class Client(ABC):
     waits_for_quota = False
     """Set it to make `send` wait out a rate limit. It gives that up once a wait was in vain."""
 
+    on_exchange: Callable[[Exchange], None] | None = None
+    """Set it to be told of each call that `send` or `stream` makes, whatever its outcome."""
+
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
         self.address = address_of(endpoint, target.timeout, anonymous=anonymous)
         hide_query((endpoint.ready_path or "").partition("?")[2])
-        self.access = self.address  # The released name.
         kind = GrpcTransport if endpoint.is_grpc else RestTransport
         self.transport: GrpcTransport | RestTransport = kind(
             self.address, target.timeout, target.limits
         )
-        self._spread: Spread | None = None
+        self._spread: ConnectionSpread | None = None
         self._waited_in_vain = False
         self.reply_bytes_per_row = 0
         """The most so far."""
         self.streams = target.streams and endpoint.traits.can_stream
         """Whether predictions go through a stream. `Target.streamed` gives such a target."""
 
-    def spread(self, connections: int = CONNECTIONS) -> Spread:
+    @property
+    def codec(self) -> Self:
+        """Encodes requests and decodes replies."""
+        return self
+
+    def _tell(self) -> Exchange | None:
+        if (exchange := latest()) and self.on_exchange:
+            self.on_exchange(exchange)
+        return exchange
+
+    def spread(self, connections: int = CONNECTIONS) -> ConnectionSpread:
         """From now on, `send` takes turns among so many connections, and among all addresses."""
         kind, target = type(self.transport), self.target
-        self._spread = Spread(
+        self._spread = ConnectionSpread(
             self.address, connections, lambda address: kind(address, target.timeout, target.limits)
         )
         return self._spread
@@ -146,6 +158,15 @@ class Client(ABC):
         """The reply, whatever its status. A stream is read to its end, and is then the body."""
         if not self.disruptive:
             self.require_harmless(request, timeout)
+        try:
+            return self._send(request, timeout)
+        except CallError as error:
+            error.exchange = latest()
+            raise
+        finally:
+            self._tell()
+
+    def _send(self, request: Request, timeout: float | None) -> Response:
         send = self._send_streamed if request.streams else (self._spread or self.transport).send
         response, backoff = send(request, timeout), Backoff()
         while (
@@ -164,7 +185,7 @@ class Client(ABC):
         return response
 
     @contextmanager
-    def stream(self, *requests: Request, timeout: float | None = None) -> Iterator[Stream]:
+    def stream(self, *requests: Request, timeout: float | None = None) -> Iterator[EventStream]:
         """The events that answer a request from `prepare`, or several on one gRPC call.
 
         Leaving the block before the stream's end cancels it.
@@ -177,13 +198,13 @@ class Client(ABC):
         request = replace(first, later=tuple(other.body for other in others))
         began = monotonic()
         with (self._spread or self.transport).stream(request, timeout) as (head, pieces):
-            exchange = latest()
+            exchange = self._tell()
             assert exchange
             if not (head.ok or head.status == STILL_OPEN):
                 exchange.response = replace(head, body=head.body + b"".join(pieces))
-                self.accepted(exchange.response)
+                accepted(exchange.response)
             pieces = self._until_status(self._stream_pieces(head, pieces), exchange)
-            stream = Stream(pieces, self._events, self.target.limits, began)
+            stream = EventStream(pieces, self._events, self.target.limits, began, exchange)
             try:
                 yield stream
             finally:
@@ -196,7 +217,7 @@ class Client(ABC):
         """gRPC's status follows the last message."""
         yield from pieces
         assert exchange.response
-        self.accepted(exchange.response)
+        accepted(exchange.response)
 
     def _send_streamed(self, request: Request, timeout: float | None) -> Response:
         try:
@@ -248,8 +269,13 @@ class Client(ABC):
 
     def read(self, response: Response, row_count: int) -> Prediction:
         """The target's outputs, one entry per row. No I/O."""
-        prediction = self.decode(response, row_count)
-        prediction.outputs = self.select(prediction, self.target.outputs, row_count)
+        try:
+            prediction = self.decode(response, row_count)
+            prediction.outputs = self.select(prediction, self.target.outputs, row_count)
+        except CallError as error:
+            error.exchange = response.exchange
+            raise
+        prediction.exchange = response.exchange
         return prediction
 
     def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
@@ -264,7 +290,7 @@ class Client(ABC):
 
     def decode(self, response: Response, row_count: int) -> Prediction:
         """Every output, named and shaped as the server sent it."""
-        return self._decode(self.accepted(response), row_count)
+        return self._decode(accepted(response), row_count)
 
     def encodable(self, data: Dataset, encoding: str | None = None) -> Encodable:
         """The rows that `encoding` can carry; without one, for the first that carries any."""
@@ -288,9 +314,6 @@ class Client(ABC):
                     data.take(sorted(kept)), candidate, skipped, reason if skipped else ""
                 )
         raise CannotEncode(f"{self.endpoint.name} can carry no row of {data.name}: {reason}")
-
-    carriable = encodable
-    """The released name."""
 
     @property
     def takes_one_row(self) -> bool:
@@ -425,19 +448,10 @@ class Client(ABC):
 
     def fetch(self, request: Request, timeout: float | None = None) -> Any:
         """The JSON or protobuf message of a successful reply."""
-        body = self.accepted(self.send(request, timeout)).body
+        body = accepted(self.send(request, timeout)).body
         if request.message_classes:
             return replies.parse_proto(request.message_classes[1], body)
         return strict_json.parse(body, self.target.limits)
-
-    @staticmethod
-    def accepted(response: Response) -> Response:
-        """The response, or Refused if its status is not a success."""
-        if response.ok:
-            return response
-        elsewhere = response.headers.get("location")
-        detail = f"redirects to {elsewhere}" if elsewhere else response.body
-        raise Refused(response.status, sanitize(detail, 300), response.retry_after_s)
 
     @abstractmethod
     def _encode(

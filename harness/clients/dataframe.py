@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.clients.discovery import Match, Route
 from harness.clients.json import JsonClient, Labels
+from harness.clients.status import accepted
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.http import RestTransport
 from harness.codecs import json_lines, strict_json
@@ -28,7 +29,7 @@ class DataFrameClient(JsonClient):
 
     def read_labelled(self, response: Response, labels: Labels) -> Prediction:
         """As `read`. The reply may keep the rows' labels, or number the rows from 0."""
-        document = self.document(self.accepted(response))
+        document = self.document(accepted(response))
         return self._selected(document, labels, self.endpoint.reply_path)
 
     def predict_stream(self, rows: Rows, orient: str | None = None) -> Prediction:
@@ -43,7 +44,7 @@ class DataFrameClient(JsonClient):
         assert isinstance(self.transport, RestTransport)
         with self.transport.stream(request, timeout) as (head, chunks):
             if not head.ok:
-                self.accepted(replace(head, body=b"".join(chunks)))
+                accepted(replace(head, body=b"".join(chunks)))
             yield from json_lines.parse(chunks, self.target.limits)
 
     def read_lines(self, lines: Sequence[Any], labels: Labels) -> Prediction:

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from harness._util.text import sanitize
-from harness.clients.base import Client
+from harness.clients.status import accepted
 from harness.clients.transport.address import Address
 from harness.clients.transport.auth import secret_headers
 from harness.clients.transport.exchange import Request
@@ -33,7 +33,7 @@ class Scraper:
         samples = []
         for transport, request in self._pages:
             try:
-                body = Client.accepted(transport.send(request)).body
+                body = accepted(transport.send(request)).body
             except Unreachable as error:
                 raise HarnessError(f"{error}; check `urls` in [metrics]") from None
             finally:

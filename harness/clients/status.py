@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from harness._util.text import sanitize
 from harness.clients.transport.exchange import Response
 from harness.errors import Refused
 
@@ -55,6 +56,17 @@ def meaning(outcome: Response | Refused) -> Status:
 def has_status(outcome: object, statuses: frozenset[Status]) -> bool:
     """Whether this is a response or a refusal with one of these statuses."""
     return isinstance(outcome, Response | Refused) and meaning(outcome) in statuses
+
+
+def accepted(response: Response) -> Response:
+    """The response, or Refused if its status is not a success."""
+    if response.ok:
+        return response
+    elsewhere = response.headers.get("location")
+    detail = f"redirects to {elsewhere}" if elsewhere else response.body
+    refusal = Refused(response.status, sanitize(detail, 300), response.retry_after_s)
+    refusal.exchange = response.exchange
+    raise refusal
 
 
 def blame(outcome: Response | Refused) -> Blame:

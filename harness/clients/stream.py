@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness._util.text import counted
+from harness.clients.transport.exchange import Exchange
 from harness.codecs.outputs import Prediction
 from harness.errors import LimitExceeded, TimedOut
 from harness.rows import Array, concatenate
@@ -24,7 +25,7 @@ class Event:
     """When it was read, by `time.monotonic`."""
 
 
-class Stream:
+class EventStream:
     """The events of one call. Iterate to get each as it arrives, and again to go on from there.
 
     The iteration ends only if the stream ended well. Otherwise it raises what any call raises.
@@ -36,7 +37,9 @@ class Stream:
         decode: Callable[[Iterable[bytes]], Iterator[Prediction]],
         limits: Limits,
         began: float,
+        exchange: Exchange,
     ) -> None:
+        self.exchange = exchange
         self.began = self._read_at = began
         """When the call was made, by `time.monotonic`."""
         self.ended: float | None = None

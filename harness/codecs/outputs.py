@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from harness._util.text import counted, sanitize
 from harness.errors import MalformedReply, TargetError, WrongRowCount
 from harness.rows import Answers, Array
+
+if TYPE_CHECKING:
+    from harness.clients.transport.exchange import Exchange
 
 UNNAMED = "output"
 """The name given to the one output of a protocol that names none."""
@@ -28,6 +31,8 @@ class Prediction:
     column_names: list[str] = field(default_factory=list)
     """Seldon's `names`, for the second axis of its output."""
     routing: dict[str, int] = field(default_factory=dict)
+    exchange: "Exchange | None" = field(default=None, compare=False, repr=False)
+    """The call that brought it, for a result to quote."""
 
 
 def wire_names(wanted: Mapping[str, str]) -> list[str]:

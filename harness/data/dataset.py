@@ -244,11 +244,6 @@ def load_data(spec: Data) -> Dataset:
     return _joined(list(DataFile(spec).chunks()), spec)
 
 
-def load_sample(spec: Data, count: int, seed: int = 0, rare: int = 0) -> Dataset:
-    """A few rows of the file that a `[[data]]` names. See `DataFile.sample`."""
-    return DataFile(spec).sample(count, seed, rare)
-
-
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
     if not parts:
         raise DataError(f"{spec.file} has no row that the server answered; record it again")

@@ -5,7 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from harness.compare import BLOCK_ELEMENTS, compare_output, kind_of, row_shape, varies_by_row
+from harness.answers.compare import (
+    BLOCK_ELEMENTS,
+    compare_output,
+    kind_of,
+    row_shape,
+    varies_by_row,
+)
 from harness.diff.labels import are_labels, are_scores, winners
 from harness.diff.pairs import Pair
 from harness.diff.similarity import are_wide

@@ -5,8 +5,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from harness.allowance import Allowance
-from harness.compare import allowance_of, compare_output, row_shape, single_row, varies_by_row
+from harness.answers.allowance import Allowance
+from harness.answers.compare import (
+    allowance_of,
+    compare_output,
+    row_shape,
+    single_row,
+    varies_by_row,
+)
+from harness.answers.worst import MOST_NAMES, differing_row, one_row, worst_of, worst_places
 from harness.data import Dataset
 from harness.data.recording import RowOutcomes
 from harness.diff.causes import cause_of
@@ -15,7 +22,6 @@ from harness.diff.noise import SpreadMeter
 from harness.diff.pairs import Pair, has_value, pairs
 from harness.diff.patterns import Commonalities
 from harness.diff.similarity import SimilarityMeter, are_wide
-from harness.diff.worst import MOST_NAMES, differing_row, one_row, worst_of, worst_places
 from harness.results.diff import DifferingRow, ErrorBin, Problem
 from harness.rows import Array
 from harness.target.model import Accuracy, Tolerance

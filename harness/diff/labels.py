@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.compare import row_shape, varies_by_row
+from harness.answers.compare import row_shape, varies_by_row
 from harness.rows import Array, by_row, cells, missing
 from harness.target.model import Accuracy
 

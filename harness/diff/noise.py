@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.compare import Comparison
+from harness.answers.compare import Comparison
 from harness.data.recording import RowOutcomes
 from harness.diff.pairs import pairs
 from harness.results.diff import Spread

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.compare import (
+from harness.answers.compare import (
     Comparison,
     compare_output,
     kind_of,

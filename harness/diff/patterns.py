@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from harness.compare import single_row, varies_by_row
+from harness.answers.compare import single_row, varies_by_row
 from harness.results.diff import Pattern
 from harness.rows import Array, by_row, cells, join, missing, take
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.answers.compare import compare_output
+from harness.asking.advice import spelling_advice
+from harness.asking.asker import Asker
+from harness.asking.preflight import make_contact
 from harness.clients import Client
-from harness.clients.advice import spelling_advice
-from harness.clients.preflight import make_contact
-from harness.compare import compare_output
 from harness.data import DataFile, Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RowOutcomes, from_records, read_header
-from harness.diff.asking import Asker
 from harness.diff.declarations import declared_by
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
 from harness.results.diff import Side
@@ -101,7 +101,7 @@ class Served:
             own = self._in_own_terms(data)
             self.first_failure = make_contact(client, own).server_fault
             with suppress(CannotEncode, CallError):  # the run itself reports these
-                fit = client.encodable(own)
+                fit = client.codec.encodable(own)
                 self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)
                 self._feed.make_room_for(client.predict(fit.data.take([0]), fit.encoding).outputs)
 

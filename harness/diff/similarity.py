@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from harness import vectors
-from harness.compare import BLOCK_ELEMENTS, kind_of
+from harness.answers import vectors
+from harness.answers.compare import BLOCK_ELEMENTS, kind_of
 from harness.results.diff import CosineBin, DifferingElement, Similarity
 from harness.rows import Array
 

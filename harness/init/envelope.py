@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from harness._util.text import counted, sanitize
+from harness.answers.compare import compare
 from harness.clients import Client, Response, connect, status
 from harness.clients.batching import joined, largest_group
 from harness.clients.discovery import Draft
+from harness.clients.status import accepted
 from harness.codecs import envelope, strict_json
-from harness.compare import compare
 from harness.data import Dataset
 from harness.errors import CannotEncode, MalformedReply, Refused, TargetError
 from harness.init.mismatch import is_near, output_meant
@@ -52,7 +53,7 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
                 if not response.ok:
                     hinted = [guess | hint for hint in client.guesses_after(response, rows)]
                     waiting = hinted + waiting
-                readings = list(_readings(client, draft | guess, rows, client.accepted(response)))
+                readings = list(_readings(client, draft | guess, rows, accepted(response)))
                 tried[name] = f"no answer is in {sanitize(response.body, 100)}"
             except (Refused, MalformedReply, CannotEncode) as error:
                 if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
@@ -84,7 +85,7 @@ def _readings(client: Client, draft: Draft, rows: Dataset, first: Response) -> I
     others = [rows.take([n]) for n in range(1, len(rows))]
     # The first row is sent again, to tell answers from such fields as a request id.
     alone = [first, *(client.send(client.prepare(row)) for row in [*others, rows.take([0])])]
-    batch = None if client.takes_one_row else client.send(client.prepare(rows))
+    batch = None if client.codec.takes_one_row else client.send(client.prepare(rows))
     if batch and not batch.ok:
         batch = None  # The limit on a batch is found later.
     for path in _places(document):
@@ -119,7 +120,7 @@ def _places(document: object) -> Iterator[str]:
 
 
 def _per_row(client: Client, response: Response, count: int) -> Answers:
-    outputs = client.decode(response, count).outputs
+    outputs = client.codec.decode(response, count).outputs
     return {name: column for name, column in outputs.items() if column.shape[:1] == (count,)}
 
 

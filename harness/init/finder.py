@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from harness.asking.preflight import wants_credentials
 from harness.clients import connect
 from harness.clients.discovery import Description, Inquiry
-from harness.clients.preflight import wants_credentials
 from harness.errors import CallError, HarnessError, TimedOut, Unreachable
 from harness.init.address import Candidates, Keys
 from harness.protocols import TRAITS

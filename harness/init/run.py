@@ -11,9 +11,9 @@ from pathlib import Path
 from harness._util.atomic import replacing
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
+from harness.asking.preflight import wants_credentials
 from harness.clients import client_class
 from harness.clients.discovery import Description, Draft
-from harness.clients.preflight import wants_credentials
 from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
 from harness.errors import CallError, DataError, HarnessError, Refused, TimedOut, Unreachable
 from harness.init.address import Keys, read_address

@@ -6,12 +6,12 @@ from typing import get_args
 
 import numpy as np
 
+from harness.answers.compare import compare
+from harness.asking.choosing import batches
 from harness.clients import connect, status
-from harness.clients.asking import batches
 from harness.clients.batching import joined
 from harness.clients.discovery import Description, Draft
 from harness.clients.stream import with_text_joined
-from harness.compare import compare
 from harness.errors import CallError, DataError, HarnessError, Refused
 from harness.init.address import Keys
 from harness.init.trial import Trial, try_rows
@@ -85,12 +85,14 @@ def find_beside(trial: Trial) -> Beside | None:
         with suppress(CallError, HarnessError), connect(target) as client:
             streams = []
             for row in batches(trial.rows.take(slice(_ROWS)), 1):
-                with client.stream(client.prepare(row, client.encodable(row).encoding)) as stream:
+                with client.stream(
+                    client.prepare(row, client.codec.encodable(row).encoding)
+                ) as stream:
                     streams.append([event.prediction for event in stream])
             if all(len(events) == 1 for events in streams):
                 return Beside({"dialect": dialect}, is_declared=False)
             if any(streams):
-                answers = joined([client.read_events(events).outputs for events in streams])
+                answers = joined([client.codec.read_events(events).outputs for events in streams])
                 return _declared(dialect, trial, answers)
     return None
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from harness.answers.compare import compare
+from harness.asking.advice import read_as_numbers
+from harness.asking.choosing import find_batch_limit
 from harness.clients import Client, connect, status
-from harness.clients.advice import read_as_numbers
-from harness.clients.asking import find_batch_limit
 from harness.clients.batching import joined, one_batch
 from harness.clients.discovery import Description, Draft
 from harness.codecs.outputs import Prediction
-from harness.compare import compare
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_delimited
 from harness.errors import (
@@ -157,7 +157,7 @@ class _Search:
     def _try(self, draft: Draft) -> Trial | None:
         """None if an earlier guess has sent the same requests."""
         with self._connected(draft) as (client, data):
-            fit, is_chosen = client.encodable(data), bool(client.target.outputs)
+            fit, is_chosen = client.codec.encodable(data), bool(client.target.outputs)
             data, encoding = fit.data, fit.encoding
             rows, digest = _varied(data), hashlib.sha256()
             for row in range(len(rows)):
@@ -177,7 +177,9 @@ class _Search:
                 if not is_chosen and len(per_row) < len(alone[0].outputs):
                     draft |= Draft({"outputs": per_row})
         with connect(draft.as_target()) as client:
-            answers = joined([client.select(each, client.target.outputs, 1) for each in alone])
+            answers = joined(
+                [client.codec.select(each, client.target.outputs, 1) for each in alone]
+            )
             if not client.binds_by_name and _goes_by_position(client, rows, encoding):
                 draft |= Draft({"named_columns": False})
             unasked = client.outputs_on_request(list(answers))
@@ -193,9 +195,9 @@ class _Search:
         per_row = [name for name, seen in lengths.items() if seen == {(1,)}]
         # An output whose length follows the row's content, such as boxes, is part of the answer.
         varies = False in self.about.batch_axes and any(len(s) > 1 for s in lengths.values())
-        if client.target.outputs or varies or not per_row or client.row_limit(data) == 1:
+        if client.target.outputs or varies or not per_row or client.codec.row_limit(data) == 1:
             for each in alone:
-                client.select(each, client.target.outputs, 1)
+                client.codec.select(each, client.target.outputs, 1)
         return per_row
 
 
@@ -207,7 +209,7 @@ def _varied(data: Dataset) -> Dataset:
 
 
 def _ask(client: Client, rows: Dataset, encoding: str) -> Prediction:
-    return client.decode(client.send(client.prepare(rows, encoding)), len(rows))
+    return client.codec.decode(client.send(client.prepare(rows, encoding)), len(rows))
 
 
 def _ask_alone(client: Client, rows: Dataset, encoding: str) -> Iterator[Prediction]:
@@ -252,7 +254,7 @@ def _per_row_in_batch(client: Client, batch: Dataset, encoding: str, names: list
         prediction = _ask(client, batch, encoding)
         found = prediction.outputs
         kept = [name for name in found if name in names and found[name].shape[:1] == (len(batch),)]
-        client.select(prediction, client.target.outputs or {n: n for n in kept}, len(batch))
+        client.codec.select(prediction, client.target.outputs or {n: n for n in kept}, len(batch))
     except (Refused, WrongRowCount) as error:
         if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
             raise
@@ -302,7 +304,7 @@ def _with_text(trial: Trial) -> Trial:
 
 def _goes_by_position(client: Client, rows: Dataset, encoding: str) -> bool:
     """Whether an answer that is otherwise steady changes when the columns change places."""
-    if not client.sends_names(rows, encoding):
+    if not client.codec.sends_names(rows, encoding):
         return False
     rows = rows.take(slice(client.max_batch(rows)))
     try:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from harness._util.text import counted
+from harness.answers.compare import compare
+from harness.asking.advice import spelling_advice
+from harness.asking.choosing import telling_rows
 from harness.clients import Client, connect
-from harness.clients.advice import spelling_advice
-from harness.clients.asking import telling_rows
-from harness.compare import compare
 from harness.data import Dataset
 from harness.init.mismatch import likely_cause
 from harness.init.trial import ROWS_IN_A_BATCH, ask_in_turn, first_rows
@@ -20,7 +20,7 @@ def remarks(target: Target, endpoint: Endpoint) -> Iterator[str]:
     """Sentences about rows that cannot be sent or tell, and last about answers that are wrong."""
     data = first_rows(target.data_named())
     with connect(target, endpoint.name) as client:
-        fit = client.encodable(data)
+        fit = client.codec.encodable(data)
         rows, encoding = fit.data.take(slice(ROWS_IN_A_BATCH)), fit.encoding
         if fit.skipped:
             yield (

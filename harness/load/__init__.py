@@ -4,19 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.load.capacity import find_capacity
+    from harness.load.capacity.pacing import Bounds
+    from harness.load.capacity.run import find_capacity
     from harness.load.launcher import Fleet
     from harness.load.measurement import run_load
-    from harness.load.pacing import Bounds
     from harness.load.plan import Plan
 
 __all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
 
 _MODULES = {
-    "Bounds": "pacing",
+    "Bounds": "capacity.pacing",
     "Fleet": "launcher",
     "Plan": "plan",
-    "find_capacity": "capacity",
+    "find_capacity": "capacity.run",
     "run_load": "measurement",
 }
 

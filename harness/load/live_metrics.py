@@ -13,10 +13,10 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from harness.errors import HarnessError
+from harness.load.figures.waits import by_kind
 from harness.load.launcher import host_and_port
 from harness.load.messages import SAMPLE, WAIT, Outcome, Progress
 from harness.load.plan import Plan
-from harness.load.waits import by_kind
 from harness.results.load import Usage
 from harness.rows import Array
 

@@ -10,9 +10,15 @@ import numpy as np
 
 from harness._util.text import counted
 from harness.clients import Client
+from harness.load.checking.controls import Controls
+from harness.load.checking.recheck import Recheck
 from harness.load.commands import TimedCommands
-from harness.load.connections import ConnectionCounts
-from harness.load.controls import Controls
+from harness.load.figures.connections import ConnectionCounts
+from harness.load.figures.stages import StageTotals, worst_of_each
+from harness.load.figures.totals import Totals
+from harness.load.figures.traces import TraceLog, trace_header
+from harness.load.figures.usage import UsageMeter
+from harness.load.judging.verdict import judge_event_rate, judge_objective, judge_run
 from harness.load.launcher import Fleet, Launcher
 from harness.load.messages import (
     MALFORMED,
@@ -25,14 +31,8 @@ from harness.load.messages import (
     pack_requests,
 )
 from harness.load.plan import Plan
-from harness.load.recheck import Recheck
-from harness.load.repeats import Repeats
-from harness.load.stages import StageTotals, worst_of_each
-from harness.load.totals import Totals
-from harness.load.traces import TraceLog, trace_header
-from harness.load.usage import UsageMeter
-from harness.load.verdict import judge_event_rate, judge_objective, judge_run
-from harness.load.workload import Provenance, Workload
+from harness.load.pool.repeats import Repeats
+from harness.load.pool.workload import Provenance, Workload
 from harness.results.base import Verdict
 from harness.results.load import (
     FeedbackCounts,
@@ -323,7 +323,7 @@ def run_load(
     target: Target, plan: Plan, fleet: Fleet | Launcher | None = None, watch: Watch | None = None
 ) -> LoadReport:
     """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
-    from harness.load.traffic import Soak, TargetLoad, run_traffic  # which is built on this module
+    from harness.load.run import Soak, TargetLoad, run_traffic  # which is built on this module
 
     def show(loads: Sequence[TargetLoad]) -> None:
         if watch:

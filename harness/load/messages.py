@@ -10,8 +10,8 @@ import numpy as np
 from harness.clients import Request
 from harness.data import packing
 from harness.load.plan import Plan
-from harness.load.repeats import History
-from harness.load.workload import Workload
+from harness.load.pool.repeats import History
+from harness.load.pool.workload import Workload
 from harness.rows import Array, from_values, is_ragged
 from harness.target import Endpoint, Target
 from harness.target.tracing import RECEIVER_KEYS

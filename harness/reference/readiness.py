@@ -12,8 +12,8 @@ from functools import partial
 import requests
 
 from harness._util.polling import wait_until
+from harness.asking.preflight import why_no_answer
 from harness.clients import connect, status
-from harness.clients.preflight import why_no_answer
 from harness.data import DataFile, Dataset
 from harness.errors import CallError
 from harness.target import Endpoint, Target, load_target

@@ -10,12 +10,13 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import psutil
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness._util.text import counted
+from harness.reasons import Reason
 
 _MEASURING_PACKAGES = ("serving-harness", "pytest", "requests", "grpcio", "protobuf", "locust")
 
@@ -35,6 +36,22 @@ class Verdict(StrEnum):
         """Of several verdicts. None at all is an error, since nothing was verified."""
         order = [Verdict.FAIL, Verdict.ERROR, Verdict.INCONCLUSIVE, Verdict.PASS]
         return min(verdicts, key=order.index, default=Verdict.ERROR)
+
+
+class Judgement(NamedTuple):
+    """What a judge returns. A report is built from it, and its verdict is never assigned again."""
+
+    verdict: Verdict
+    reason: Reason
+
+    @staticmethod
+    def worst(judgements: Iterable["Judgement"]) -> "Judgement":
+        """The worst verdict, with the reasons of all that reach it."""
+        judgements = list(judgements)
+        verdict = Verdict.worst(each.verdict for each in judgements)
+        return Judgement(
+            verdict, Reason.joined(j.reason for j in judgements if j.verdict == verdict)
+        )
 
 
 class Record(BaseModel):
@@ -113,7 +130,7 @@ class Changes(Record):
     """What limits the comparison."""
     own_verdict: Verdict
     """The verdict of this run without the baseline."""
-    own_reason: str
+    own_reason: Reason
 
     @property
     def worse(self) -> list[Shift]:
@@ -136,7 +153,7 @@ class Part(Record):
 
     source: str
     verdict: Verdict
-    reason: str
+    reason: Reason
     environment: Environment | None = None
     """Null if the part is missing or broken."""
     changes: list[Changes] = Field(default_factory=list)
@@ -160,7 +177,7 @@ class Report(Record):
     format: Literal[1] = 1
     kind: str
     verdict: Verdict
-    reason: str
+    reason: Reason
     """Why the verdict is what it is, in a sentence."""
     environment: Environment = Field(default_factory=Environment.here)
     rows_left_out: bool = False

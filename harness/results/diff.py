@@ -91,10 +91,6 @@ class OutputDiff(Spread):
     similarity: Similarity | None = None
     """For vectors of six numbers or more."""
 
-    def without_rows(self) -> "OutputDiff":
-        bare = self.similarity and self.similarity.model_copy(update={"worst_elements": []})
-        return self.model_copy(update={"similarity": bare})
-
 
 class ErrorBin(Record):
     """The rows whose largest error is in `low <= error < high`. Both are 0 for equal answers."""
@@ -220,19 +216,6 @@ class DiffReport(Report):
     patterns: list[Pattern] = Field(default_factory=list)
     examples: list[str] = Field(default_factory=list)
     """The words of the first refusals and skips, which may quote a row."""
-
-    def without_rows(self) -> "DiffReport":
-        """A copy that holds none of the user's values and none of their answers."""
-        bare: dict[str, Any] = {"inputs": {}, "old": {}, "new": {}}
-        return self.model_copy(
-            update={
-                "worst": [row.model_copy(update=bare) for row in self.worst],
-                "outputs": [output.without_rows() for output in self.outputs],
-                "flips": [],
-                "patterns": [],
-                "examples": [],
-            }
-        )
 
     def findings(self) -> list[Finding]:
         group = f"diff.{self.old.name}.{self.new.name}"

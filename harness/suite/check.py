@@ -137,7 +137,9 @@ def check(
     def mark(function: Function) -> Function:
         path = Path(inspect.getfile(function)).resolve()
         file = None if path.is_relative_to(FOLDER) else path
-        family = [p for p, traits in TRAITS.items() if path.parent == FOLDER / traits.family]
+        family = [
+            p for p, traits in TRAITS.items() if path.parent == FOLDER / "checks" / traits.family
+        ]
         stated = rule or " ".join((function.__doc__ or "").split())
         cited = source or (file.name if file else CONVENTION)
         options = (on or family or PROTOCOLS, cases, probe, disruptive, wrapper, once, needs, file)

@@ -18,8 +18,8 @@ from xml.etree import ElementTree
 import pytest
 import tomli_w
 
+from harness.asking.choosing import batches
 from harness.clients import connect
-from harness.clients.asking import batches
 from harness.data import load_data
 from harness.report.formats.junit import junit_xml
 from harness.results.conformance import Settings

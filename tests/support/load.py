@@ -6,7 +6,7 @@ from harness._util.polling import wait_until
 from harness.load import Fleet, Plan
 from harness.load.launcher import Launcher
 from harness.load.measurement import measure
-from harness.load.workload import build_workload, client_for
+from harness.load.pool.workload import build_workload, client_for
 
 
 class Front:

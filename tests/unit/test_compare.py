@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from harness.answers.compare import compare
 from harness.codecs.outputs import Prediction, select
-from harness.compare import compare
 from harness.errors import MalformedReply, TargetError
 from harness.rows import as_column
 from harness.target.model import Tolerance

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from harness.allowance import Allowance, Tally
-from harness.compare import compare
+from harness.answers.allowance import Allowance, Tally
+from harness.answers.compare import compare
 from harness.rows import as_column, from_values
 from harness.target.model import Tolerance
 

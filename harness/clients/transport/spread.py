@@ -68,7 +68,7 @@ class Peers:
         return True
 
 
-class Spread:
+class ConnectionSpread:
     """Deals requests out in turn to several transports, each with a connection of its own."""
 
     def __init__(

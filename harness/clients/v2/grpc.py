@@ -11,6 +11,7 @@ from harness.clients.discovery import (
     Inquiry,
 )
 from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
+from harness.clients.status import accepted
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.v2 import dialects, discovery
 from harness.clients.v2.base import SERVER_ROUTES, V2Client
@@ -94,7 +95,7 @@ class V2GrpcClient(V2Client, GuardedClient):
         return response.ok and bool(getattr(self._message(response, method), key))
 
     def document(self, response: Response, method: str) -> dict[str, Any]:
-        message = self._message(self.accepted(response), method)
+        message = self._message(accepted(response), method)
         if method == "ServerMetadata":
             listed = list(message.extensions)
             return {"name": message.name, "version": message.version, "extensions": listed}

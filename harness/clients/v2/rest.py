@@ -15,6 +15,7 @@ from harness.clients.discovery import (
     Match,
     Route,
 )
+from harness.clients.status import accepted
 from harness.clients.transport.exchange import Request, Response
 from harness.clients.v2 import dialects, discovery
 from harness.clients.v2.base import SERVER_ROUTES, V2Client
@@ -170,7 +171,7 @@ class V2RestClient(V2Client):
         return response
 
     def document(self, response: Response, method: str) -> dict[str, Any]:
-        body = strict_json.parse(self.accepted(response).body, self.target.limits)
+        body = strict_json.parse(accepted(response).body, self.target.limits)
         return strict_json.expect(body, dict, "the reply")
 
     def says_yes(self, response: Response, method: str) -> bool:

@@ -12,7 +12,7 @@ from harness.errors import (
     TimedOut,
     Unreachable,
 )
-from harness.load.checker import Checker
+from harness.load.checking.checker import Checker
 from harness.load.generator.senders.base import Call
 from harness.load.messages import (
     MALFORMED,

@@ -6,13 +6,14 @@ from gevent.pool import Pool
 from locust import events
 
 from harness._util.text import sanitize
+from harness.answers.scores import score
 from harness.clients import Client, Response
+from harness.clients.status import accepted
 from harness.errors import CallError, HarnessError
 from harness.load.generator.senders.stock import let_grpc_yield
-from harness.load.workload import Workload
+from harness.load.pool.workload import Workload
 from harness.results.load import FeedbackCounts
 from harness.rows import missing
-from harness.scores import score
 
 _MOST_IN_FLIGHT = 256
 
@@ -40,11 +41,11 @@ class Feedback:
             return
         started, failure = monotonic(), None
         try:
-            prediction = client.read(reply, 1)
+            prediction = client.codec.read(reply, 1)
             reward = score(prediction.outputs, label, client.target.accuracy)["accuracy"]
             asked = self._workload.requests[request]
-            feedback = client.feedback(reward, prediction.routing, prediction.id, asked=asked)
-            client.accepted(client.send(feedback))
+            feedback = client.codec.feedback(reward, prediction.routing, prediction.id, asked=asked)
+            accepted(client.send(feedback))
             self.counts.accepted += 1
             self.counts.rewarded += int(reward)
         except (CallError, HarnessError) as error:

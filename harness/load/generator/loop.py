@@ -12,8 +12,10 @@ from gevent.event import Event
 from harness._util.text import sanitize
 from harness.clients import Client
 from harness.errors import HarnessError, TimedOut
-from harness.load.batch import Batch
-from harness.load.checker import Checker, StreamChecker
+from harness.load.checking.batch import Batch
+from harness.load.checking.checker import Checker, StreamChecker
+from harness.load.checking.refusals import Refusals
+from harness.load.figures.traces import trace_header
 from harness.load.generator.alarm import Alarm
 from harness.load.generator.collector import Collector
 from harness.load.generator.feedback import Feedback
@@ -24,10 +26,8 @@ from harness.load.generator.senders.streams import StreamSender
 from harness.load.generator.senders.tuned import TunedSender
 from harness.load.generator.tracer import Tracer
 from harness.load.messages import SAMPLE, Job, Outcome, Progress
-from harness.load.refusals import Refusals
-from harness.load.repeats import rotation
+from harness.load.pool.repeats import rotation
 from harness.load.schedule import planned_times
-from harness.load.traces import trace_header
 
 _TICK_S = 0.05
 _REPORT_S = 0.25

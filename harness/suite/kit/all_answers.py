@@ -8,14 +8,14 @@ from typing import IO
 
 import numpy as np
 
+from harness.answers.compare import Comparison, answering, compare, in_sequence
+from harness.answers.worst import differing_row, one_row, worst_places
+from harness.asking.choosing import TellingCount, ask, batch_size
 from harness.clients import Client, Encodable
-from harness.clients.asking import TellingCount, ask, batch_size
 from harness.clients.batching import joined, split
 from harness.clients.transport.exchange import Exchange, latest
-from harness.compare import Comparison, answering, compare, in_sequence
 from harness.data import Dataset
 from harness.data.dataset import rows_per_chunk
-from harness.diff.worst import differing_row, one_row, worst_places
 from harness.errors import CannotEncode
 from harness.rows import Answers, Array, row_bytes, take
 from harness.suite.kit.endings import WORST_ROWS, WrongRows
@@ -127,7 +127,7 @@ class AllAnswers:
     def _encodable(self, client: Client, chunks: Iterable[Dataset]) -> Iterator[Encodable]:
         for chunk in chunks:
             try:
-                yield client.encodable(chunk, self.encoding)
+                yield client.codec.encodable(chunk, self.encoding)
             except CannotEncode as error:
                 self.skipped, self.reason = self.skipped + len(chunk), self.reason or str(error)
 

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from harness.asking.choosing import batch_size
 from harness.clients import Client, Request, status
-from harness.clients.asking import batch_size
 from harness.clients.batching import one_batch
 from harness.clients.transport.exchange import Exchange, latest
 from harness.data import Dataset
@@ -63,7 +63,7 @@ class ValidRequest:
             is_refusal = isinstance(error, Unreachable | Refused)
             return Attempt("refused" if is_refusal else "lost", error, latest())
         try:
-            answers = client.read(response, len(self.data)).outputs
+            answers = client.codec.read(response, len(self.data)).outputs
             if self.data.expected is not None:
                 self.ctx.require_same(self.data, answers, "differ from their answers alone")
         except (CallError, Violation) as error:

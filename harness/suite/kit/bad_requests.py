@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness._util.text import sanitize
+from harness.asking.preflight import why_no_answer
 from harness.clients import Client, Request, Response
-from harness.clients.preflight import why_no_answer
 from harness.clients.status import blame
 from harness.clients.transport.exchange import Exchange, latest, remember
 from harness.errors import CallError

@@ -8,18 +8,18 @@ from typing import Generic, TypeVar, cast
 import numpy as np
 
 from harness._util.text import numbered
-from harness.clients import Client, Encodable
-from harness.clients.advice import small_error_advice
-from harness.clients.asking import (
+from harness.answers.compare import Comparison
+from harness.asking.advice import small_error_advice
+from harness.asking.choosing import (
     Sample,
     TellingCount,
     choose_rows,
     telling_rows,
     why_rows_cannot_tell,
 )
+from harness.clients import Client, Encodable
 from harness.clients.batching import largest_group
-from harness.clients.transport.exchange import Exchange, latest, unrecorded
-from harness.compare import Comparison
+from harness.clients.transport.exchange import Exchange, latest, remember, unrecorded
 from harness.data import Dataset
 from harness.errors import CannotEncode
 from harness.results.conformance import Level, Measure
@@ -112,7 +112,7 @@ class Context(Generic[ClientType]):
             if encoding is None:  # Trying every row is slow, so the first encoding's is shared.
                 with suppress(CannotEncode):
                     return self.rows(name, self.endpoint.encodings[0])
-            return self.client.encodable(data, encoding)
+            return self.client.codec.encodable(data, encoding)
 
         return self.once(("rows", data.name, encoding), try_rows)
 
@@ -178,6 +178,10 @@ class Context(Generic[ClientType]):
         self.note(telling_rows=rows.telling)
         if not (rows.telling or self.notes.doubt):
             self.notes.doubt = why_rows_cannot_tell(rows.rows)
+
+    def quote(self, exchange: Exchange | None) -> None:
+        """Have the result quote this call, or none, in place of the check's latest."""
+        remember(exchange)
 
     def for_reference(self, ask: Callable[[], T]) -> T:
         """What `ask` returns. Its calls only fetch something to compare with, so they are not

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from harness.answers.worst import worst_of
 from harness.clients.transport.exchange import Exchange, latest
-from harness.diff.worst import worst_of
+from harness.errors import Explained
 from harness.results.conformance import Level
 from harness.results.diff import DifferingRow
 
@@ -22,7 +23,7 @@ class WrongRows:
         self.worst = worst_of([*self.worst, *other.worst], WORST_ROWS)
 
 
-class Violation(Exception):
+class Violation(Explained):
     """The server broke the check's rule.
 
     The result quotes `exchange`, or else the last call that the raising thread made. `level`
@@ -44,13 +45,13 @@ class Violation(Exception):
         self.exchange, self.level = exchange or latest(), level
 
 
-class NothingToJudge(Exception):
+class NothingToJudge(Explained):
     """The server did something legal to which the rule does not apply. It is only observed."""
 
 
-class Inconclusive(Exception):
+class Inconclusive(Explained):
     """The rule applies, but the evidence supports no verdict. The message says what to change."""
 
 
-class Unsupported(Exception):
+class Unsupported(Explained):
     """The target does not offer what the check needs. Prefer to declare that with `needs`."""

@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any, TypeVar, cast
 
+from harness.asking.preflight import Contact, make_contact, why_it_stays_down
 from harness.clients import Client, connect
-from harness.clients.preflight import Contact, make_contact, why_it_stays_down
 from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
 from harness.clients.transport.exchange import latest, unrecorded
 from harness.data import DataFile, Dataset

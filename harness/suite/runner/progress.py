@@ -24,7 +24,7 @@ def _console(file: IO[str]) -> Console:
     return out
 
 
-class Progress:
+class ProgressLine:
     def __init__(self) -> None:
         self._number = self._problems = 0
         self._running = "", time.monotonic()

@@ -22,9 +22,9 @@ from harness.suite.check import (
     Unsupported,
     declared_by,
 )
+from harness.suite.checks.lifecycle.control import commands_of
 from harness.suite.kit.outage import NotRun, Outage
 from harness.suite.kit.run import Run
-from harness.suite.lifecycle.control import commands_of
 from harness.suite.runner.catalog import running_order
 from harness.suite.runner.outcome import result_of, result_of_outage
 from harness.target import Target

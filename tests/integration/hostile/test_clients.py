@@ -45,7 +45,7 @@ def test_a_fault_gives_its_error_in_time_and_without_a_retry(tmp_path, protocol,
         client.predict(ROW)
         request, started = client.prepare(ROW), time.monotonic()
         with pytest.raises(Exception, match=r"^[^\x1b]{20,400}$") as caught:
-            client.read(client.send(request, timeout), 1)
+            client.codec.read(client.send(request, timeout), 1)
         assert time.monotonic() - started < timeout + SLACK_S
         assert type(caught.value) is verdict_on(protocol, fault), caught.value
         assert len(server.spoiled) <= 1

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from harness import HarnessError, connect, load_data, make_target
-from harness.clients.preflight import make_contact
+from harness.asking.preflight import make_contact
 from harness.target.access import Tls
 from tests.support.command import harness
 from tests.support.fakes.serving import http_server

@@ -16,9 +16,9 @@ from harness import (
     make_target,
     run_diff,
 )
-from harness.clients.advice import rounding_advice
-from harness.clients.asking import ask
-from harness.clients.preflight import make_contact
+from harness.asking.advice import rounding_advice
+from harness.asking.choosing import ask
+from harness.asking.preflight import make_contact
 from harness.errors import Refused, TargetError
 from harness.target.model import Tolerance
 from tests.support.command import harness

@@ -63,7 +63,7 @@ def test_a_batch_is_sized_by_its_inputs_and_by_the_replies_seen():
         client.predict(narrow)
         assert (client.max_batch(wide), client.max_batch(narrow)) == (4, 8)
     with seldon_client(limits={"batch_mb": 0.1}) as client:
-        assert (client.max_batch(wide), client.row_limit(wide)) == (2, 256)
+        assert (client.max_batch(wide), client.codec.row_limit(wide)) == (2, 256)
 
 
 @pytest.mark.parametrize(
@@ -146,5 +146,7 @@ def test_a_request_with_binary_data_can_be_spoiled(tmp_path, fault):
     with shaped_server(tmp_path, "nan") as fake, connect(fake.target) as client:
         data = load_data(fake.target.data[0]).take([0, 1])
         sound = client.prepare(data)
-        statuses = [client.send(r).status for r in (sound, *client.bad_pair(data, sound, fault))]
+        statuses = [
+            client.send(r).status for r in (sound, *client.codec.bad_pair(data, sound, fault))
+        ]
     assert statuses == [200, 400, 400]

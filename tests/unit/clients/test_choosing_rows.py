@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harness.clients import Encodable, asking
-from harness.clients.asking import choose_rows, telling_rows
-from harness.data import Dataset, load_sample
+from harness.asking import choosing as asking
+from harness.asking.choosing import choose_rows, telling_rows
+from harness.clients import Encodable
+from harness.data import DataFile, Dataset
 from harness.rows import Rows
 from harness.target.data import Data
 from harness.target.model import Tolerance
@@ -94,5 +95,5 @@ def test_a_slow_constant_model_costs_a_bounded_time(monkeypatch):
 def test_a_sample_of_a_file_is_joined_by_its_rare_rows(tmp_path):
     file = tmp_path / "rows.csv"
     file.write_text("x,y\n" + "".join(f"{x},{int(IS_RARE[x])}\n" for x in X))
-    rows = load_sample(Data(file=file, expected="y"), 50, 0, rare=5)
+    rows = DataFile(Data(file=file, expected="y")).sample(50, 0, rare=5)
     assert IS_RARE[rows.positions].sum() == 5 and len(set(rows.positions)) == len(rows) <= 55

@@ -97,9 +97,9 @@ def test_an_error_status_is_a_refusal_that_is_not_retried(tmp_path, protocol):
 def test_rows_that_an_encoding_cannot_carry_are_skipped_and_counted(target):
     data = Dataset("rows", Rows({"size": [1.0, float("inf"), None, 2.0], "age": [1, 2, 3, 4]}))
     with connect(target, "seldon-rest") as client:
-        nested, dense = client.encodable(data), client.encodable(data, "tensor")
+        nested, dense = client.codec.encodable(data), client.codec.encodable(data, "tensor")
         assert (nested.encoding, nested.skipped, dense.skipped) == ("ndarray", 1, 2)
         assert dense.data.rows.columns["age"].tolist() == [1, 4]
         assert "holds inf" in nested.reason
         with pytest.raises(CannotEncode, match="can carry no row"):
-            client.encodable(data.take([1]))
+            client.codec.encodable(data.take([1]))

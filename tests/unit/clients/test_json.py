@@ -25,7 +25,9 @@ def client_of(protocol="json", encoding=None, target=(), url="http://127.0.0.1:1
 
 
 def read(client, document, count):
-    return client.read(Response(status=200, body=json.dumps(document).encode(), headers={}), count)
+    return client.codec.read(
+        Response(status=200, body=json.dumps(document).encode(), headers={}), count
+    )
 
 
 def answers(client, document, count):
@@ -93,7 +95,7 @@ def test_a_key_of_another_protocol_is_refused():
 
 def test_a_record_holds_one_row():
     client = client_of("json", "record")
-    assert client.takes_one_row
+    assert client.codec.takes_one_row
     with pytest.raises(CannotEncode, match="one row"):
         client.prepare(ROWS)
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from harness.answers.compare import compare
 from harness.clients import connect
 from harness.clients.stream import with_text_joined
 from harness.clients.transport.exchange import latest
 from harness.clients.v2.dialects import sse_events
-from harness.compare import compare
 from harness.data import DataFile, load_data
 from harness.errors import (
     ConnectionLost,

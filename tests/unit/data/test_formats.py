@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from harness.data import DataFile, load_data, load_sample
+from harness.data import DataFile, load_data
 from harness.data.formats.parquet import database
 from harness.errors import DataError
 from harness.rows import cells
@@ -163,8 +163,8 @@ def test_an_unknown_encoding_is_a_mistake_in_the_target(sheet):
 
 def test_a_sample_is_seeded_and_keeps_its_rows_places(tmp_path):
     spec = Data(file=parquet(tmp_path / "rows.parquet", "SELECT * FROM range(10000) t(n)"))
-    sample = load_sample(spec, 50, seed=3)
+    sample = DataFile(spec).sample(50, seed=3)
     assert sample.rows.columns["n"].tolist() == sample.positions.tolist()
     assert len(set(sample.positions)) == 50
     assert sample.positions.max() > 5000
-    assert load_sample(spec, 50, seed=3).positions.tolist() == sample.positions.tolist()
+    assert DataFile(spec).sample(50, seed=3).positions.tolist() == sample.positions.tolist()

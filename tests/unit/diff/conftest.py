@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 import tomli_w
 
-from harness.diff import asking
+from harness.asking import asker as asking
 from harness.target import load_target
 from tests.support.diff import Refusal, seeded_rows
 from tests.support.fakes.serving import Reply, http_server, json_reply

@@ -4,7 +4,8 @@ from itertools import count
 
 import pytest
 
-from harness.diff import asking, record, run_diff
+from harness.asking import asker as asking
+from harness.diff import record, run_diff
 from harness.errors import HarnessError
 from tests.support.fakes import Reply, fake_server
 

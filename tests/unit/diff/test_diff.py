@@ -11,6 +11,7 @@ from harness.diff import run_diff
 from harness.errors import HarnessError
 from harness.report.formats.terminal import print_report
 from harness.report.progress import progress_bar
+from harness.report.redaction import without_rows
 from tests.support.diff import Refusal, seeded_rows
 from tests.support.fakes import PROTOCOLS, fake_server
 
@@ -57,7 +58,7 @@ def test_differing_rows_are_counted_ranked_and_explained_across_chunks(serve):
     assert (report.histogram[0].high, report.histogram[0].rows) == (0, 9000 - len(lima))
     assert sum(step.differing for step in report.histogram) == len(lima)
     assert "Lima" in drawn(report)
-    assert "Lima" not in report.without_rows().model_dump_json()
+    assert "Lima" not in without_rows(report).model_dump_json()
 
 
 def test_a_threshold_and_a_missing_value_are_both_found(serve):

@@ -6,6 +6,7 @@ import pytest
 from harness.diff import record, run_diff
 from harness.diff.patterns import Commonalities
 from harness.errors import HarnessError
+from harness.report.redaction import without_rows
 from harness.rows import from_values
 from tests.unit.diff.test_diff import drawn
 
@@ -36,7 +37,7 @@ def test_rounding_and_a_wrong_input_read_differently(serve, change, cause, by_co
     assert worst.error == report.max_abs_error
     assert worst.old == embedding({"n": worst.row - 1})[worst.position]
     assert "same top 5" in drawn(report)
-    assert not report.without_rows().outputs[0].similarity.worst_elements
+    assert not without_rows(report).outputs[0].similarity.worst_elements
     assert run_diff(old, new, min_cosine=0.9999).verdict == by_cosine
     assert run_diff(old, new, min_cosine=0.9999, atol=1e-9).verdict == "fail"
 

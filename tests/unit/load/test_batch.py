@@ -11,9 +11,9 @@ import pytest
 
 from harness.clients import Request, connect
 from harness.errors import CallError, HarnessError
-from harness.load.batch import Batch
-from harness.load.checker import Checker
-from harness.load.workload import Workload
+from harness.load.checking.batch import Batch
+from harness.load.checking.checker import Checker
+from harness.load.pool.workload import Workload
 from harness.protocols import TRAITS
 from harness.protos import inference, seldon
 from harness.rows import from_values
@@ -192,7 +192,7 @@ def test_a_template_reads_what_the_plain_decoder_does_from_every_mutated_reply(
 def test_a_batch_and_the_plain_check_agree_on_every_mutated_reply(
     protocol, form, keys, monkeypatch
 ):
-    monkeypatch.setattr("harness.load.batch._PAUSE", 0)
+    monkeypatch.setattr("harness.load.checking.batch._PAUSE", 0)
     rng, setting = random.Random(1), checker_for(protocol, form, keys)
     batch, plain = taught(Checker(*setting), form, rng), Checker(*setting)
     replies = [mutated(real(form, rng), rng) for _ in range(300)]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from harness.errors import HarnessError
-from harness.load import Bounds, Plan, capacity, find_capacity
+from harness.load import Bounds, Plan, find_capacity
+from harness.load.capacity import run as capacity
 from harness.load.messages import Outcome, Progress
 from harness.report.formats.terminal import console, print_report
 from harness.results.load import ErrorKind

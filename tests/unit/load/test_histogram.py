@@ -1,7 +1,7 @@
 import numpy as np
 from hdrh.histogram import HdrHistogram
 
-from harness.load.histogram import Histogram
+from harness.load.figures.histogram import Histogram
 
 
 def test_a_batch_is_counted_as_the_library_counts_each_value():

@@ -9,10 +9,10 @@ from hdrh.histogram import HdrHistogram
 
 from harness.errors import HarnessError
 from harness.load import Bounds, Fleet, Plan
-from harness.load.histogram import Histogram
+from harness.load.capacity.search import RateSearch
+from harness.load.figures.histogram import Histogram
+from harness.load.judging.verdict import samples_needed, supports
 from harness.load.schedule import due_times
-from harness.load.search import RateSearch
-from harness.load.verdict import samples_needed, supports
 from harness.objectives import parse_objective
 
 

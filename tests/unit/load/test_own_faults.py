@@ -12,11 +12,11 @@ from harness import connect
 from harness.clients.transport.address import Address
 from harness.errors import Unreachable
 from harness.load import Fleet, Plan
+from harness.load.checking.refusals import Refusals
 from harness.load.launcher import Launcher
 from harness.load.measurement import measure
 from harness.load.messages import SAMPLE, Progress
-from harness.load.refusals import Refusals
-from harness.load.workload import build_workload
+from harness.load.pool.workload import build_workload
 from harness.target import Endpoint
 from tests.integration.hostile.listeners import Http1, Http2, Listener
 from tests.support.fakes import Reply, fake_server

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from harness.clients import Request, connect
-from harness.load import Plan, recheck, workload
+from harness.load import Plan
+from harness.load.checking import recheck
 from harness.load.measurement import measure
 from harness.load.messages import SAMPLE, Progress
-from harness.load.repeats import History, Repeats, rotation
+from harness.load.pool import workload
+from harness.load.pool.repeats import History, Repeats, rotation
 from tests.support.fakes import fake_server
 from tests.support.load import Front
 

@@ -126,7 +126,7 @@ from harness.clients import connect
 from harness.load import Plan
 from harness.load.generator.loop import Loop
 from harness.load.messages import Job
-from harness.load.workload import build_workload
+from harness.load.pool.workload import build_workload
 from harness.target import load_target
 
 resolve = socket.getaddrinfo

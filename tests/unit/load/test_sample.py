@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from harness.data import load_sample
+from harness.data import DataFile
 from harness.data.formats.parquet import database
 from harness.errors import DataError, HarnessError
-from harness.load.sample import sample_rows
+from harness.load.pool.sample import sample_rows
 from harness.rows import cells
 from harness.target.data import Data
 
@@ -28,7 +28,7 @@ def contents(data):
 
 
 def test_the_rows_are_the_same_and_duckdb_stays_out(spec, monkeypatch):
-    in_place = load_sample(spec, 50, 3)
+    in_place = DataFile(spec).sample(50, 3)
     monkeypatch.delitem(sys.modules, "duckdb")
     assert contents(sample_rows(spec, 50, 3)) == contents(in_place)
     assert "duckdb" not in sys.modules

@@ -8,11 +8,11 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.load import Plan
+from harness.load.figures.stages import StageTotals, worst_of_each
 from harness.load.messages import SAMPLE, Progress
 from harness.load.plan import parse_stage
+from harness.load.run import split
 from harness.load.schedule import planned_times
-from harness.load.stages import StageTotals, worst_of_each
-from harness.load.traffic import split
 
 
 def staged(*texts, **keys):

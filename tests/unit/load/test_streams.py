@@ -7,11 +7,11 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.load import Bounds, Fleet, Plan, find_capacity, run_load
+from harness.load.figures.totals import Totals
+from harness.load.figures.waits import reading_s, waits_of
+from harness.load.judging.verdict import judge_event_rate, judge_objective
 from harness.load.live_metrics import LiveFigures, _Page
 from harness.load.messages import SAMPLE, WAIT, Progress
-from harness.load.totals import Totals
-from harness.load.verdict import judge_event_rate, judge_objective
-from harness.load.waits import reading_s, waits_of
 from harness.objectives import parse_objective
 from harness.results.load import LoadReport
 from tests.support.command import harness

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from harness.errors import HarnessError
 from harness.load import Plan
 from harness.load.live_metrics import serving_metrics
-from harness.load.traffic import split
+from harness.load.run import split
 from harness.reference import ports
 from harness.report.files import read_report
 from harness.report.redaction import without_rows

@@ -50,7 +50,7 @@ def test_a_slow_model_is_not_certified_before_its_slots_fill():
 
 
 def test_a_step_is_run_again_if_the_model_is_slower_than_its_first_request(monkeypatch):
-    monkeypatch.setattr("harness.load.capacity._Searcher._time_one_request", lambda *_: 0.001)
+    monkeypatch.setattr("harness.load.capacity.run._Searcher._time_one_request", lambda *_: 0.001)
     bounds = Bounds(start_rate=8, max_rate=8)
     first, *others = Simulation(Server(10, 100)).find_capacity(LOOSE, bounds).steps
     assert (first.verdict, "too short" in first.reason) == ("inconclusive", True)

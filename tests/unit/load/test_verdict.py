@@ -5,11 +5,11 @@ import pytest
 
 from harness.clients import connect
 from harness.load import Plan
+from harness.load.figures.totals import Totals
+from harness.load.figures.trend import Trend
 from harness.load.measurement import Measurement
 from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
-from harness.load.totals import Totals
-from harness.load.trend import Trend
-from harness.load.workload import build_workload
+from harness.load.pool.workload import build_workload
 from harness.report.layouts.load import layout
 from tests.support.fakes import Reply, fake_server
 

@@ -9,9 +9,9 @@ import pytest
 from harness.clients import connect
 from harness.errors import MalformedReply
 from harness.load import Plan
-from harness.load.checker import Checker
+from harness.load.checking.checker import Checker
 from harness.load.messages import Job
-from harness.load.workload import build_workload
+from harness.load.pool.workload import build_workload
 from harness.target import Target
 from harness.target.model import Tolerance
 from tests.support.fakes import fake_server
@@ -61,7 +61,7 @@ def test_a_remembered_body_is_decoded_again_when_a_header_that_was_read_changes(
 
 def test_no_body_is_remembered_for_a_decoder_that_lists_the_headers(prepared, monkeypatch):
     client, workload, body = prepared
-    read = client.read
+    read = client.codec.read
     monkeypatch.setattr(client, "read", lambda r, rows: (dict(r.headers), read(r, rows))[1])
     checker = Checker(client, workload)
     assert checker.mistake(0, (body, {})) is None

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from harness.errors import HarnessError
-from harness.load.histogram import Histogram
+from harness.load.figures.histogram import Histogram
 from harness.report import Delivery
 from harness.report.baseline import against
 from harness.report.files import read_report

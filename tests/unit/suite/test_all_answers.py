@@ -5,12 +5,12 @@ import csv
 import numpy as np
 import pytest
 
+from harness.answers.scores import score, score_parts
 from harness.data import dataset
-from harness.scores import score, score_parts
 from harness.suite.check import Violation
+from harness.suite.checks.model import test_accuracy as accuracy
 from harness.suite.kit.context import Context
 from harness.suite.kit.run import Run
-from harness.suite.model import test_accuracy as accuracy
 from harness.target.model import Accuracy
 from tests.support.fakes import fake_server
 

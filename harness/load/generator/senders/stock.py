@@ -10,6 +10,7 @@ import gevent
 from gevent.pool import Group
 
 from harness.clients import Client, Request
+from harness.clients.status import accepted
 from harness.clients.transport.spread import CONNECTIONS
 from harness.load.generator.senders.base import MOST_CONNECTIONS, Call, Ended, Sender, TraceHeaders
 from harness.load.messages import Job
@@ -74,7 +75,7 @@ class StockSender(Sender):
 
     def _exchange(self, call: Call, request: Request, timeout: float) -> Reply:
         response = self._client.send(request, timeout)
-        return as_reply(response.body, self._client.accepted(response).headers)
+        return as_reply(response.body, accepted(response).headers)
 
     def _send(self, call: Call, spawned_at: float) -> None:
         result: Result

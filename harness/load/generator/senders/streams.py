@@ -12,13 +12,13 @@ import numpy as np
 from harness.clients import Client, Request
 from harness.clients.transport.exchange import latest
 from harness.errors import CallError, HarnessError, TimedOut
-from harness.load.checker import StreamedReply
+from harness.load.checking.checker import StreamedReply
+from harness.load.figures.waits import reading_s, waits_of
 from harness.load.generator.senders.base import Call, Ended, TraceHeaders
 from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.stream_limit import streams_on_a_connection
 from harness.load.generator.stalls import Stalls
 from harness.load.messages import WAIT, Job
-from harness.load.waits import reading_s, waits_of
 from harness.load.wire.base import Reply, as_reply
 from harness.rows import Array
 
@@ -51,7 +51,7 @@ class StreamSender(StockSender):
         with suppress(CallError, HarnessError):
             client.require_harmless(job.workload.requests[0])
         with suppress(CallError, HarnessError):
-            client.read_events([])
+            client.codec.read_events([])
 
     def watch_for_stalls(self, allow: Callable[[float, float], float]) -> None:
         """Call this as the run begins."""

@@ -1,4 +1,4 @@
-"""The `v2-stream` probe. Its contract is in harness/suite/stream/probe.py."""
+"""The `v2-stream` probe. Its contract is in harness/suite/checks/stream/probe.py."""
 
 import threading
 import time

@@ -1,0 +1,1 @@
+"""Sends many rows through a client: batches, retries, and the rows that a server refuses."""

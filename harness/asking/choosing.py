@@ -1,0 +1,288 @@
+"""Asks an endpoint for the answers to many rows, and chooses rows whose answers differ."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from harness.answers.compare import compare
+from harness.clients import status
+from harness.clients.base import Client
+from harness.clients.batching import full_batches, joined, one_batch
+from harness.clients.status import accepted
+from harness.data import Dataset
+from harness.data.strata import strata, stratified
+from harness.errors import CallError, CannotEncode, Refused, TargetError, TimedOut
+from harness.rows import Answers, Array, missing, take
+from harness.target.model import Tolerance
+
+_TOO_MANY_ROWS = status.INVALID | status.TOO_LARGE
+_BUDGET_S = 20.0
+"""For asking the chosen rows, and again for searching the others."""
+_FEWEST_ASKED = 4
+_MOST_SEARCH_REQUESTS = 512
+_ONE_IN = 10
+"""At most one in so many rows of a typical sample is there for its rare answer."""
+
+
+def batch_size(client: Client, data: Dataset) -> int:
+    """The most rows that may share a request and still each get their own answer."""
+    return client.max_batch(data) if client.target.rowwise else 1
+
+
+def batches(data: Dataset, size: int) -> Iterator[Dataset]:
+    for start in range(0, len(data), size):
+        yield data.take(slice(start, start + size))
+
+
+def ask(client: Client, data: Dataset, encoding: str) -> Answers:
+    """The answers to one batch. A batch limit that the target omits is a TargetError."""
+    try:
+        return client.predict(data, encoding).outputs
+    except TimedOut as late:
+        if len(data) == 1:
+            raise
+        raise TimedOut(
+            f"{late} for {len(data):,} rows; if the model is that slow, raise `timeout` or lower "
+            "`max_batch`"
+        ) from None
+    except Refused as refusal:
+        is_declared = "max_batch" in client.target.model_fields_set
+        if is_declared or not status.has_status(refusal, _TOO_MANY_ROWS):
+            raise
+        if (most := find_batch_limit(client, data, encoding, len(data))) is None:
+            raise
+        raise TargetError(
+            f"the server refuses {most + 1} rows in one request ({refusal}); if that is "
+            f"intended, put max_batch = {most} at the top of the target file"
+        ) from None
+
+
+def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) -> int | None:
+    """The most rows that the server takes, if it refuses `wanted` of them for their number.
+
+    One row is repeated, so that no refusal is about another row's values.
+    """
+
+    def takes(count: int) -> bool:
+        response = client.send(client.prepare(one_batch(data.take([0]), count), encoding))
+        return not status.has_status(response, _TOO_MANY_ROWS) and accepted(response).ok
+
+    try:
+        if wanted == 1 or takes(wanted) or not takes(1):
+            return None
+        taken, refused = 1, wanted
+        while refused - taken > 1:
+            middle = (taken + refused) // 2
+            taken, refused = (middle, refused) if takes(middle) else (taken, middle)
+    except CallError:
+        return None
+    return taken
+
+
+def telling_rows(answers: Answers | None, tolerance: Tolerance) -> Array:
+    """The rows whose answer is not the commonest. Only they can show a mix-up or a dead model."""
+    if not answers:
+        return np.empty(0, np.intp)
+    count = len(next(iter(answers.values())))
+    numbers = strata(answers.values(), count)
+    commonest = int(np.argmax(numbers == np.bincount(numbers).argmax()))
+    return np.flatnonzero(_differs(answers, take(answers, [commonest]), tolerance))
+
+
+def _differs(answers: Answers, one: Answers, tolerance: Tolerance) -> Array:
+    """For each row, whether its answer differs from that of the single row in `one`."""
+    count = len(next(iter(answers.values())))
+    return compare(take(one, np.zeros(count, np.intp)), answers, tolerance).differs
+
+
+@dataclass
+class TellingCount:
+    """As `telling_rows`, for answers that come a few at a time. The first few set the usual one."""
+
+    rows: int = 0
+    telling: int = 0
+    _usual: Answers | None = None
+
+    def add(self, answers: Answers, tolerance: Tolerance) -> None:
+        if self._usual is None:
+            count = len(next(iter(answers.values())))
+            common = np.delete(np.arange(count), telling_rows(answers, tolerance))
+            self._usual = take(answers, common[:1] if len(common) else [0])
+        differs = _differs(answers, self._usual, tolerance)
+        self.rows += len(differs)
+        self.telling += int(differs.sum())
+
+
+def why_rows_cannot_tell(count: int) -> str:
+    rows = "there is only one row" if count == 1 else f"all {count:,} rows tried have one answer"
+    return (
+        f"{rows}, so neither a mix-up nor a dead model would show; add rows whose answers differ, "
+        "with `expected` or `label` if they are rare"
+    )
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with the answers that they must get as `data.expected`."""
+
+    data: Dataset
+    encoding: str
+    repeatable: bool
+    """Whether the rows that were sent a second time got the same answers."""
+    telling: int = 0
+    """How many rows have another answer than the commonest. With none, no mix-up can show."""
+    skipped: int = 0
+    """How many of the chosen rows were left out because the encoding cannot represent them."""
+    searched: int = 0
+    """How many other rows were asked in search of another answer."""
+    seconds: float = 0.0
+    """The mean time of a request."""
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether every answer is null or NaN."""
+        return all(missing(output).all() for output in (self.data.expected or {}).values())
+
+
+def own_answers(
+    client: Client,
+    data: Dataset,
+    encoding: str,
+    *,
+    size: int = 1,
+    twice: int | None = None,
+    budget_s: float = math.inf,
+) -> Sample:
+    """Send the rows `size` at a time, and then the first `twice` requests, or all, again.
+
+    Once `budget_s` has passed, the remaining rows are left out and only one request is repeated.
+    """
+    deadline, tolerance = time.monotonic() + budget_s, client.target.tolerance
+    requests = list(batches(data, size))
+    began = time.monotonic()
+    parts = [ask(client, rows, encoding) for rows in _until(deadline, requests, _FEWEST_ASKED)]
+    seconds = (time.monotonic() - began) / len(parts)
+    repeatable = all(
+        compare(first, ask(client, rows, encoding), tolerance).same
+        for first, rows in zip(parts, _until(deadline, requests[:twice], 1), strict=False)
+    )
+    data = replace(data.take(slice(len(parts) * size)), expected=joined(parts))
+    telling = len(telling_rows(data.expected, tolerance))
+    return Sample(data, encoding, repeatable, telling, seconds=seconds)
+
+
+def _until(deadline: float, requests: Iterable[Dataset], at_least: int) -> Iterator[Dataset]:
+    for number, rows in enumerate(requests):
+        if number >= at_least and time.monotonic() > deadline:
+            return
+        yield rows
+
+
+def choose_rows(
+    client: Client,
+    data: Dataset,
+    count: int,
+    seed: int,
+    encoding: str | None = None,
+    *,
+    ask_server: bool = True,
+    typical: bool = False,
+    size: int = 1,
+    twice: int | None = None,
+) -> Sample:
+    """At most `count` rows whose answers differ, rare answers included. The first rows differ.
+
+    They are chosen by `expected`, or else by label. With `ask_server`, the server's own answers
+    become the expected ones, as in `own_answers`, and if those are all alike, the other rows are
+    searched. A slow model gets fewer rows. `typical` keeps the data's own mix of rows as far as
+    possible, for load, since some rows cost a server more than others.
+    """
+    tolerance = client.target.tolerance
+    rows = _typical(data, count, seed, tolerance) if typical else data.stratified(count, seed)
+    fit = client.codec.encodable(rows, encoding)
+    if not ask_server:
+        telling = len(telling_rows(fit.data.expected, tolerance))
+        return Sample(fit.data, fit.encoding, True, telling, fit.skipped)
+    ask_for = partial(
+        own_answers, client, encoding=fit.encoding, size=size, twice=twice, budget_s=_BUDGET_S
+    )
+    sample = ask_for(full_batches(fit.data, size))
+    if size == 1 and sample.repeatable and not sample.telling:
+        others = data.take(~np.isin(data.positions, sample.data.positions))
+        wanted = max(1, len(sample.data) // (_ONE_IN if typical else 2))
+        found, searched = _search(client, sample, others, wanted, seed)
+        sample = replace(sample, searched=searched)
+        if found:
+            place = {int(position): row for row, position in enumerate(data.positions)}
+            common = [place[position] for position in sample.data.positions.tolist()]
+            order = _spread(np.array(common), np.array([place[position] for position in found]))
+            sample = ask_for(data.take(order[: max(count, 2)]))
+    if size == 1 and sample.telling:
+        # Some checks send only the first two rows.
+        assert sample.data.expected
+        differs = _differs(sample.data.expected, take(sample.data.expected, [0]), tolerance)
+        order, second = np.arange(len(sample.data)), int(np.argmax(differs)) or 1
+        order[[1, second]] = second, 1
+        sample = replace(sample, data=sample.data.take(order))
+    return replace(sample, skipped=fit.skipped)
+
+
+def _typical(data: Dataset, count: int, seed: int, tolerance: Tolerance) -> Dataset:
+    """A random sample, plus the answers that it lacks, and more rare ones if it has too few."""
+    numbers, most = data.strata(), max(1, min(count, len(data)) // _ONE_IN)
+    random = np.random.default_rng(seed).permutation(len(data))[:count]
+    order = stratified(numbers, seed)
+    telling = telling_rows(data.expected and take(data.expected, random), tolerance)
+    if len(telling) < most:
+        rare = order[numbers[order] != np.bincount(numbers).argmax()][:most]
+    else:
+        rare = order[~np.isin(numbers[order], numbers[random])][:most]
+    return data.take(_spread(random[~np.isin(random, rare)][: max(1, count - len(rare))], rare))
+
+
+def _spread(common: Array, rare: Array) -> Array:
+    """The rare rows among the common ones, from the start on, which even a short run sends."""
+    step = min(_ONE_IN, max(1, len(common) // max(1, len(rare))))
+    return np.insert(common, np.minimum(1 + step * np.arange(len(rare)), len(common)), rare)
+
+
+def _search(
+    client: Client, alike: Sample, others: Dataset, wanted: int, seed: int
+) -> tuple[list[int], int]:
+    """The positions of rows that get another answer, when sent alone, than all of `alike`, and
+    how many rows were asked."""
+    assert alike.data.expected
+    usual, encoding = take(alike.data.expected, [0]), alike.encoding
+    deadline, found, asked = time.monotonic() + _BUDGET_S, list[int](), 0
+
+    def differs(rows: Dataset) -> Array:
+        return _differs(client.predict(rows, encoding).outputs, usual, client.target.tolerance)
+
+    order = np.random.default_rng(seed).permutation(len(others))
+    size = batch_size(client, alike.data)
+    starts = range(0, len(order), size)[:_MOST_SEARCH_REQUESTS]
+    # A failed request ends the search. It is for the checks and the load to report.
+    with suppress(CallError):
+        for batch in _until(deadline, (others.take(order[n : n + size]) for n in starts), 0):
+            try:
+                rows = client.codec.encodable(batch, encoding).data
+            except CannotEncode:
+                continue
+            flagged = differs(rows)
+            asked += len(rows)
+            enough = min(wanted, len(found) + int(flagged.sum()))
+            # A faulty server may have put the rare answer in another row's place.
+            suspects = batches(rows.take(np.argsort(~flagged, kind="stable")), 1)
+            for row in _until(deadline, suspects, 1):
+                if len(found) >= enough:
+                    break
+                if differs(row)[0]:
+                    found.append(int(row.positions[0]))
+            if len(found) >= wanted:
+                break
+    return found, asked

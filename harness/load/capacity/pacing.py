@@ -1,0 +1,92 @@
+"""How a search's rates and times follow from the model's latency. No I/O."""
+
+from dataclasses import dataclass
+
+from harness.load.capacity.search import tidy
+from harness.load.figures.trend import PARTS
+from harness.load.judging.verdict import samples_needed
+from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
+from harness.results.load import LoadReport
+
+# A fast model gets these.
+_START_RATE, _FLOOR_RATE, _MAX_TIME_S = 50.0, 1.0, 300.0
+# A slow one gets these numbers of requests in flight, and these multiples of its latency.
+_START_IN_FLIGHT, _FLOOR_IN_FLIGHT = 4, 0.25
+_WARMUP, _STEP, _MAX_TIME = 2, 8, 1000
+_SCOUTING_SHARE = 0.05  # of the time cap
+_FEWEST_REQUESTS = 2 * PARTS
+_POISSON_REQUESTS = 1000  # with fewer, their number often strays over 5% from the rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """The limits of each search."""
+
+    start_rate: float | None = None
+    """If left out, 50, or less for a slow model."""
+    max_rate: float = 10_000.0
+    max_time_s: float | None = None
+    """If left out, five minutes, or more for a slow model."""
+    step_s: float = 5.0
+    """The shortest step. One lasts longer for a slow model, or for more samples."""
+    precision: float = 0.1
+    """Stop once the rate that met them and the rate that missed are this close."""
+
+    def __post_init__(self) -> None:
+        require_within("--start-rate", self.start_rate, LOWEST_RATE, MOST_RATE)
+        require_within("--max-rate", self.max_rate, LOWEST_RATE, MOST_RATE)
+        require_within("--max-time", self.max_time_s, 1, LONGEST_S, " s")
+        require_within("--step", self.step_s, 0.1, self.max_time_s or _MAX_TIME_S, " s")
+        require_within("--precision", self.precision * 100, 1, 100, "%")
+
+
+class Pacing:
+    def __init__(self, plan: Plan, bounds: Bounds) -> None:
+        self._plan, self._bounds = plan, bounds
+        objectives = plan.parsed_objectives()
+        shares = [o.bound if o.kind == "errors" else 1 - o.percentile / 100 for o in objectives]
+        # Enough that one stray request does not leave a step inconclusive.
+        self._samples = max((samples_needed(1, share) for share in shares if share), default=1)
+        if plan.arrivals == "poisson":
+            self._samples = max(self._samples, _POISSON_REQUESTS)
+        self._p90s: list[float] = []
+        self.single_s = 0.0
+        """The time of one request on its own, which stands in until a step has been measured."""
+
+    def learn(self, step: LoadReport) -> None:
+        """From a step that missed nothing."""
+        self._p90s.append(step.service_ms.p90 / 1000)
+
+    @property
+    def latency_s(self) -> float:
+        """The lowest p90 is the model's own, with the least queueing in it."""
+        return max(min(self._p90s, default=self.single_s), 1e-6)
+
+    @property
+    def start_rate(self) -> float:
+        return self._bounds.start_rate or tidy(min(_START_RATE, _START_IN_FLIGHT / self.latency_s))
+
+    @property
+    def floor_rate(self) -> float:
+        """Requests no longer overlap at this rate, so a lower one would fare no better."""
+        return max(LOWEST_RATE, min(_FLOOR_RATE, _FLOOR_IN_FLIGHT / self.latency_s))
+
+    @property
+    def max_time_s(self) -> float:
+        scaled_s = min(max(_MAX_TIME_S, _MAX_TIME * self.latency_s), LONGEST_S)
+        return self._bounds.max_time_s or scaled_s
+
+    @property
+    def warmup_s(self) -> float:
+        return round(max(self._plan.warmup_s, _WARMUP * self.latency_s), 2)
+
+    def duration_s(self, rate: float, *, confirming: bool) -> float:
+        """Only the confirming run must have the samples, which can take minutes at a low rate."""
+        sampling_s = self._samples / rate
+        if not confirming:
+            sampling_s = min(sampling_s, _SCOUTING_SHARE * (self._bounds.max_time_s or _MAX_TIME_S))
+        return max(self._bounds.step_s, _STEP * self.latency_s, _FEWEST_REQUESTS / rate, sampling_s)
+
+    def was_too_short(self, step: LoadReport) -> bool:
+        """Whether the step was paced for a model at least twice as fast as this one proved."""
+        return step.measured_s < _STEP * self.latency_s / 2

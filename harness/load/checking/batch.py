@@ -1,0 +1,111 @@
+"""Checks replies many at a time, since a comparison of 256 costs little more than one.
+
+A batch only ever finds replies right. It hands back the others, for `Checker.mistake` to judge.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from harness.errors import CallError, HarnessError
+from harness.load.checking.checker import Checker, LookedUp, layout_of
+from harness.load.checking.template import Template
+from harness.load.wire.base import Reply, Result
+from harness.rows import Answers, Array, join
+
+T = TypeVar("T")
+_Held: TypeAlias = tuple[T, int, Reply, LookedUp, Any]
+"""The caller's ticket, the request, the reply, the headers that count, and what was read."""
+
+# Checking a batch holds up the generator. At these sizes that takes about half a millisecond.
+_FEWEST, _MOST, _MOST_BYTES = 8, 256, 2**18
+_MOST_DOUBTFUL = 2
+_PAUSE = 1024
+_MOST_TEMPLATES, _FIRST_LESSON = 12, 4
+
+
+class Batch(Generic[T]):
+    def __init__(self, checker: Checker) -> None:
+        self._checker, self._can_batch = checker, checker.can_batch
+        self._templates: list[tuple[Template, LookedUp, list[_Held[T]]]] = []
+        self._decoded: dict[object, list[_Held[T]]] = defaultdict(list)
+        self._misses, self._next_lesson, self._paused_for = 0, _FIRST_LESSON, 0
+        self._size, self._bytes_left = _FEWEST, _MOST_BYTES
+        self.room = _FEWEST
+        """When it is no longer positive, it is time to call `doubtful`."""
+
+    def hold(self, request: int, result: Result, ticket: T) -> bool:
+        """Keep a reply for the next check. If this is False, it must be judged alone, and now."""
+        if isinstance(result, Exception) or not self._can_batch[request]:
+            return False
+        if self._paused_for:
+            self._paused_for -= 1
+            return False
+        body, fields = result
+        for template, headers, held in self._templates:
+            if match := template.match(body):
+                for name, value in headers:
+                    if fields.get(name) != value:
+                        break
+                else:
+                    held.append((ticket, request, result, headers, match.groups()))
+                    break
+        else:
+            if not self._hold_decoded(request, result, ticket):
+                return False
+        self._bytes_left -= len(body)
+        self.room = self.room - 1 if self._bytes_left > 0 else 0
+        return True
+
+    def doubtful(self) -> list[tuple[T, Reply]]:
+        """Empty the batch, and return the replies that were not found right."""
+        doubtful: list[tuple[T, Reply]] = []
+        count = 0
+        for held, outputs, is_read in self._groups():
+            is_right = is_read & self._checker.are_right([entry[1] for entry in held], outputs)
+            for (ticket, request, reply, headers, _), right in zip(
+                held, is_right.tolist(), strict=True
+            ):
+                if right:
+                    self._checker.accept(request, reply[0], headers)
+                else:
+                    doubtful.append((ticket, reply))
+            count += len(held)
+            held.clear()
+        self._decoded.clear()
+        # Judging many replies alone, all at once, would show as lag. So batches shrink while
+        # replies are doubtful, and stop for a while if most are.
+        if len(doubtful) > _MOST_DOUBTFUL:
+            self._size = max(_FEWEST, self._size // 2)
+            self._paused_for = _PAUSE if 2 * len(doubtful) > count else 0
+        elif self.room <= 0:
+            self._size = min(_MOST, self._size * 2)
+        self.room, self._bytes_left = self._size, _MOST_BYTES
+        return doubtful
+
+    def _groups(self) -> Iterator[tuple[list[_Held[T]], Answers, Array]]:
+        self._templates.sort(key=lambda entry: -len(entry[2]))  # the most used is tried first
+        for template, _, held in self._templates:
+            if held:
+                yield held, *template.read([entry[4] for entry in held])
+        del self._templates[_MOST_TEMPLATES:]
+        for held in self._decoded.values():
+            yield held, join([entry[4] for entry in held]), np.ones(len(held), bool)
+
+    def _hold_decoded(self, request: int, reply: Reply, ticket: T) -> bool:
+        try:
+            outputs, headers = self._checker.read(reply)
+        except (CallError, HarnessError):
+            return False
+        if headers is None or (layout := layout_of(outputs)) is None:
+            return False
+        self._decoded[layout].append((ticket, request, reply, headers, outputs))
+        self._misses += 1
+        if self._misses >= self._next_lesson:
+            # Ever more rarely, so that replies which no template can match cost next to nothing.
+            self._next_lesson *= 2
+            if template := self._checker.template_of(reply):
+                self._templates.insert(0, (template, headers, []))
+        return True

@@ -1,0 +1,199 @@
+"""Compares every reply with the expected answer for its rows."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from harness._util.text import sanitize
+from harness.answers.allowance import Tally
+from harness.answers.compare import Comparison, answer_at, answering, compare, varies_by_row
+from harness.clients import Client, Response
+from harness.codecs.outputs import Prediction
+from harness.errors import HarnessError, WrongRowCount
+from harness.load.checking.template import Template, learn
+from harness.load.pool.workload import Workload
+from harness.load.wire.base import Reply, Result
+from harness.rows import Answers, Array, join, take
+
+LookedUp: TypeAlias = tuple[tuple[bytes, bytes | None], ...]
+"""The headers that a decoder looked up, with their values."""
+Mistake: TypeAlias = tuple[int, str, str]
+
+_REMEMBERED_BYTES = 16 * 2**20
+_REQUEST_ID = b"x-request-id"  # differs in every reply, and says nothing about the body
+
+
+class _Headers(Mapping[str, str]):
+    """A reply's headers, which note the ones that a decoder looks up."""
+
+    def __init__(self, fields: dict[bytes, bytes]) -> None:
+        self._fields = fields
+        self.looked_up: dict[bytes, bytes | None] = {}
+        self.were_listed = False
+
+    def __getitem__(self, name: str) -> str:
+        key = name.encode()
+        if key != _REQUEST_ID:
+            self.looked_up[key] = self._fields.get(key)
+        return self._fields[key].decode("latin-1")
+
+    def __iter__(self) -> Iterator[str]:
+        self.were_listed = True
+        return (name.decode("latin-1") for name in self._fields)
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+
+class Checker:
+    def __init__(self, client: Client, workload: Workload) -> None:
+        self._client, self._workload = client, workload
+        self._status: int | str = "OK" if client.endpoint.is_grpc else 200
+        count = workload.count
+        self._most_bytes = _REMEMBERED_BYTES // count
+        self._right_bodies: list[bytes | None] = [None] * count
+        self._right_headers: list[LookedUp] = [()] * count
+        self._replies = 0
+        self._learned: dict[int, Answers] = {}
+        self._learned_layout: tuple[object, ...] | None = None
+        is_ragged = any(map(varies_by_row, (workload.expected or {}).values()))
+        self.can_batch = [not (is_ragged or workload.learns)] * count
+        """For each request, whether `are_right` can take it. Ragged rows gain nothing by that."""
+        self.first_replies: list[tuple[int, bytes, dict[str, str]]] = []
+        """Those that now stand in for `expected`, for the master to confirm after the run."""
+        rows = np.unique(workload.positions)
+        # Positions with no gap are those of a whole file, for which `max_differing` holds exactly.
+        self._tally = Tally(len(rows), is_sample=bool(rows[-1] >= len(rows)))
+
+    def is_known(self, request: int, result: Result) -> bool:
+        """Whether this repeats a reply that was found right, and so needs no decoding.
+
+        Only the headers that the decoder looked up must match. Others, such as `date`, always
+        change and cannot have affected the outputs.
+        """
+        if isinstance(result, Exception) or result[0] != self._right_bodies[request]:
+            return False
+        headers = self._right_headers[request]
+        if headers and any(result[1].get(name) != value for name, value in headers):
+            return False
+        self._replies += 1
+        return True
+
+    def response(self, reply: Reply) -> Response:
+        return Response(self._status, _Headers(reply[1]), reply[0])
+
+    def read(self, reply: Reply) -> tuple[Answers, LookedUp | None]:
+        """The outputs, and the headers that they may depend on. None if that could be any."""
+        headers = _Headers(reply[1])
+        response = Response(self._status, headers, reply[0])
+        outputs = self._client.codec.read(response, self._workload.batch).outputs
+        return outputs, None if headers.were_listed else tuple(headers.looked_up.items())
+
+    def template_of(self, reply: Reply) -> Template | None:
+        """For replies like this one, which `read` has accepted."""
+        client, batch = self._client, self._workload.batch
+        return learn(
+            reply[0],
+            lambda body: client.codec.decode(self.response((body, reply[1])), batch),
+            lambda prediction: client.codec.select(prediction, client.target.outputs, batch),
+        )
+
+    def are_right(self, requests: list[int], outputs: Answers) -> Array:
+        """For each of these requests, whether no row of its part of `outputs` differs."""
+        workload = self._workload
+        if workload.expected:
+            rows = np.array(requests)[:, np.newaxis] * workload.batch + np.arange(workload.batch)
+            expected = take(workload.expected, rows.ravel())
+        elif workload.learns:
+            expected = join([self._learned[request] for request in requests])
+        else:
+            return np.ones(len(requests), bool)
+        try:
+            differs = compare(expected, outputs, self._client.target.tolerance).differs
+        except HarnessError:  # `mistake` will raise it again
+            return np.zeros(len(requests), bool)
+        return ~np.asarray(differs.reshape(len(requests), -1).any(axis=1))
+
+    def accept(self, request: int, body: bytes, headers: LookedUp | None) -> None:
+        """Count a right reply, and remember it for `is_known`."""
+        self._replies += 1
+        if headers is not None and len(body) <= self._most_bytes:
+            self._right_bodies[request], self._right_headers[request] = body, headers
+
+    def mistake(self, request: int, reply: Reply) -> Mistake | None:
+        """The first wrong row with what was expected and received. Raises if there is no answer."""
+        workload = self._workload
+        rows = workload.rows_of(request)
+        try:
+            outputs, headers = self.read(reply)
+        except WrongRowCount as error:
+            first = int(workload.positions[rows][0]) + 1
+            return first, "one answer for each row", sanitize(str(error), 200)
+        if workload.learns and request not in self._learned:
+            self._learn(request, reply, outputs)
+        elif workload.expected or workload.learns:
+            expected = (
+                take(workload.expected, rows) if workload.expected else self._learned[request]
+            )
+            comparison = compare(expected, outputs, self._client.target.tolerance)
+            if not comparison.same:
+                # Even an excused reply is not remembered, because each repeat must be counted.
+                self._replies += 1
+                return self._unexcused(comparison, expected, outputs, workload.positions[rows])
+        self.accept(request, reply[0], headers)
+        return None
+
+    def _learn(self, request: int, reply: Reply, outputs: Answers) -> None:
+        self._learned[request] = outputs
+        self.first_replies.append((request, reply[0], dict(_Headers(reply[1]))))
+        if layout := layout_of(outputs):
+            self._learned_layout = self._learned_layout or layout
+            self.can_batch[request] = layout == self._learned_layout
+
+    def _unexcused(
+        self, comparison: Comparison, expected: Answers, outputs: Answers, positions: Array
+    ) -> Mistake | None:
+        answered = self._replies * self._workload.batch
+        if (
+            comparison.differing
+            and not comparison.mismatches
+            and self._tally.excuses(comparison.differing, positions, answered)
+        ):
+            return None
+        row = int(np.argmax(comparison.differs))
+        answer = repr(answer_at(answering(expected, outputs), row))
+        if any(comparison.breaches) or comparison.differing:
+            answer = f"({comparison.how}) {answer}" if comparison.how else answer
+        received = "; ".join(comparison.mismatches) or answer
+        wanted = repr(answer_at(expected, row))
+        return int(positions[row]) + 1, sanitize(wanted, 200), sanitize(received, 200)
+
+
+class StreamedReply(tuple[bytes, dict[bytes, bytes]]):
+    """A whole stream as one reply, with the events that were decoded as they came."""
+
+    events: list[Prediction]
+
+
+class StreamChecker(Checker):
+    """Decoding a long stream again at its end would stall the reading of all others."""
+
+    def __init__(self, client: Client, workload: Workload) -> None:
+        super().__init__(client, workload)
+        self.can_batch = [False] * workload.count
+
+    def read(self, reply: Reply) -> tuple[Answers, LookedUp | None]:
+        assert isinstance(reply, StreamedReply)
+        return self._client.codec.read_events(reply.events).outputs, ()
+
+    def _learn(self, request: int, reply: Reply, outputs: Answers) -> None:
+        super()._learn(request, reply, outputs)
+        self.can_batch[request] = False
+
+
+def layout_of(outputs: Answers) -> tuple[object, ...] | None:
+    """Outputs with the same layout can be joined unchanged. None if they are ragged or masked."""
+    if any(type(array) is not np.ndarray or varies_by_row(array) for array in outputs.values()):
+        return None
+    return tuple((name, array.dtype, array.shape) for name, array in outputs.items())

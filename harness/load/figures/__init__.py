@@ -1,0 +1,1 @@
+"""Adds up what the workers report."""

@@ -1,0 +1,1 @@
+"""Pure functions from the figures of a run to its verdict."""

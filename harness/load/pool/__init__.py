@@ -1,0 +1,1 @@
+"""The first step of a run: choosing its rows and encoding its requests."""

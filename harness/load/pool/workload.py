@@ -1,0 +1,240 @@
+"""The pool of a run: its requests, each encoded once, and the answers that they must bring."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from harness.answers.compare import pair_outputs
+from harness.asking.choosing import ask, batches, choose_rows, own_answers
+from harness.asking.preflight import first_row, make_contact
+from harness.clients import Client, Request, connect
+from harness.clients.batching import full_batches
+from harness.data import Dataset
+from harness.errors import CallError, HarnessError, ServerFailed
+from harness.load.plan import Plan
+from harness.load.pool.repeats import COMPARED, History
+from harness.load.pool.sample import sample_rows
+from harness.rows import Answers, Array, row_bytes
+from harness.target import Target
+from harness.target.tracing import Propagation
+
+logger = logging.getLogger(__name__)
+
+FEWEST_REQUESTS = 16
+"""Whatever the budget, since answers can be seen to swap only between different requests."""
+NOT_REPEATABLE = (
+    "answers the same row differently each time, so replies cannot be checked; "
+    "if that is intended, say deterministic = false in the target"
+)
+_MOST_REQUESTS = 65_536
+_MOST_ROWS = 2**18
+_RARE_ROWS = 32
+_SEARCHED_BUDGETS = 2  # reading a whole file of images would delay the start by seconds
+_QUICK_S = 0.25
+_ENCODING_FIRST_S, _FIRST_BYTES = 0.3, 2**23
+# A worker stalls while it takes in a part, so parts are small.
+_PART_S, _PART_BYTES = 0.02, 2**20
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Request `n` holds rows `n * batch` and onwards of `expected`, `labels` and `positions`."""
+
+    requests: list[Request]
+    """Those encoded so far. The list grows to `count` during the run."""
+    batch: int
+    expected: Answers | None
+    labels: Array | None
+    positions: Array
+    learns: bool = False
+    """Whether the first reply to each request stands in for `expected`. See recheck.py."""
+    held_back: int = 0
+    """How many requests get their first send among the repeats, so that a cache shows."""
+    history: History = field(default_factory=History)
+    unencoded: Iterator[Request] = field(default_factory=lambda: iter(()))
+
+    @property
+    def count(self) -> int:
+        return len(self.positions) // self.batch
+
+    def rows_of(self, request: int) -> slice:
+        return slice(request * self.batch, (request + 1) * self.batch)
+
+    def encode_more(self) -> Iterator[list[Request]]:
+        """Adds the remaining requests to `requests`, and yields them a few at a time."""
+        while len(self.requests) < self.count:
+            start, size, deadline = len(self.requests), 0, time.monotonic() + _PART_S
+            for request in self.unencoded:
+                self.requests.append(request)
+                size += len(request.body)
+                if size > _PART_BYTES or time.monotonic() > deadline:
+                    break
+            yield self.requests[start:]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a workload came from, for the report."""
+
+    data: str
+    encoding: str
+    rows: int
+    skipped_rows: int
+    checked_against: Literal["expected", "self", "form"]
+    telling_rows: int | None = None
+    row_names: dict[int, str | None] = field(default_factory=dict)
+    """What the file calls the rows, by their number."""
+    is_full: bool = False
+    """Whether the budget, and not the file or the length of the run, set the size of the pool."""
+    inputs: Dataset | None = None
+    """The pool's rows, where they are to be asked again after the run."""
+
+
+def client_for(target: Target, plan: Plan) -> Client:
+    """For the endpoint and the kind of call that the plan asks for."""
+    if plan.stream and (not plan.protocol or target.endpoint(plan.protocol).traits.can_stream):
+        target = target.streamed()
+    return connect(target, plan.protocol)
+
+
+def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
+    """Raises HarnessError unless the endpoint is there and its answers can be judged."""
+    _require_same_kind_of_call(client, plan)
+    if plan.trace_share:
+        _require_own_trace_header(client)
+    spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
+    rare, fewest = min(_RARE_ROWS, wanted // 10), FEWEST_REQUESTS * plan.batch
+    failure = None
+    try:
+        for searched in (_SEARCHED_BUDGETS * plan.pool_bytes, math.inf):
+            logger.info("Reading rows from %s", spec.file.name)
+            data = sample_rows(spec, wanted, plan.seed, rare, plan.pool_bytes, fewest, searched)
+            logger.info("Waiting for the answer to a single request")
+            contact = make_contact(client, data, plan.encoding)
+            failure = contact.server_fault
+            workload, origin = _build(client, plan, data, is_quick=contact.seconds < _QUICK_S)
+            # A sorted file may begin with rows that all have one answer.
+            if origin.telling_rows != 0:
+                break
+    except CallError as error:
+        raise (ServerFailed if failure else HarnessError)(
+            f"no load was sent, since a single request to {client.endpoint.name} fails: {error}"
+        ) from None
+    return workload, origin
+
+
+def _build(
+    client: Client, plan: Plan, data: Dataset, *, is_quick: bool
+) -> tuple[Workload, Provenance]:
+    target, batch = client.target, plan.batch
+    if batch > (most := client.codec.row_limit(data)):
+        raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
+    trusted = data.expected is not None and (target.rowwise or batch == 1)
+    learns = target.deterministic and not trusted
+    fitting = _fitting_rows(client, plan, data)
+    chosen = choose_rows(
+        client, data, fitting, plan.seed, plan.encoding, ask_server=False, typical=True
+    )
+    rows, encoding = full_batches(chosen.data, batch), chosen.encoding
+    basis: Literal["expected", "self", "form"] = "expected"
+    if learns or not target.deterministic:
+        rows, basis = replace(rows, expected=None), "self" if learns else "form"
+    first = rows.take(slice(batch))
+    if learns and is_quick:
+        _require_repeatable(client, first, encoding)
+    elif batch > 1 or (rows.expected and is_quick):
+        _require_fit(client, first, encoding)
+    count = len(rows) // batch
+    workload = Workload(
+        [],
+        batch,
+        rows.expected,
+        rows.labels,
+        rows.positions,
+        learns,
+        held_back=min(COMPARED, count // 2) if plan.expected_requests > count else 0,
+        unencoded=(_trimmed(client.prepare(part, encoding)) for part in batches(rows, batch)),
+    )
+    deadline, size = time.monotonic() + _ENCODING_FIRST_S, 0
+    for part in workload.encode_more():
+        size += sum(len(request.body) for request in part)
+        is_enough = time.monotonic() > deadline or size > _FIRST_BYTES
+        if is_enough and len(workload.requests) >= FEWEST_REQUESTS:
+            break
+    named = range(0 if rows.row_names is None else len(rows))
+    return workload, Provenance(
+        data.name,
+        encoding,
+        len(np.unique(rows.positions)),
+        chosen.skipped,
+        basis,
+        chosen.telling if basis == "expected" else None,
+        {int(rows.positions[row]) + 1: rows.own_name(row) for row in named},
+        # The two estimates of a row's size, before and after reading, differ a little.
+        is_full=len(data) >= fitting // 2,
+        inputs=rows if learns else None,
+    )
+
+
+def _trimmed(request: Request) -> Request:
+    """orjson leaves spare room behind a body, several times its size, which a copy drops."""
+    return replace(request, body=bytes(memoryview(request.body)))
+
+
+def _wanted_rows(plan: Plan) -> int:
+    # Poisson arrivals may bring more requests than expected, and an encoding may skip some rows.
+    requests = math.ceil(min(_MOST_REQUESTS, 1.1 * plan.expected_requests + 64))
+    return max(plan.batch, min(requests * plan.batch, _MOST_ROWS))
+
+
+def _fitting_rows(client: Client, plan: Plan, data: Dataset) -> int:
+    """How many rows the budget holds, with their answers. JSON makes a row several times larger."""
+    first = first_row(client, data, plan.encoding)
+    encoded = len(client.prepare(first.data, first.encoding).body)
+    growth = encoded / max(1, row_bytes(first.data.rows.columns)[0])
+    inputs = max(1.0, growth) * row_bytes(data.rows.columns).mean()
+    answers = row_bytes(data.expected).mean() if data.expected else client.reply_bytes_per_row
+    return max(FEWEST_REQUESTS * plan.batch, int(plan.pool_bytes / max(inputs + answers, 1)))
+
+
+def _require_same_kind_of_call(client: Client, plan: Plan) -> None:
+    if client.streams and plan.batch > 1:
+        raise HarnessError("a stream answers one row; leave out --batch")
+    if plan.stream and not client.streams:
+        raise HarnessError(f"--stream: {client.endpoint.name} has no call that streams")
+    for objective in plan.parsed_objectives():
+        if objective.needs_streams and not client.streams:
+            declare = "" if client.target.stream else "declare [stream] in the target, and "
+            raise HarnessError(
+                f"{objective.text} is about streams, but this load sends unary requests; "
+                f"{declare}give --stream"
+            )
+
+
+def _require_own_trace_header(client: Client) -> None:
+    if fixed := sorted(set(get_args(Propagation)) & set(map(str.lower, client.address.headers()))):
+        raise HarnessError(
+            f"--trace gives each traced request a trace of its own, but {client.endpoint.name} "
+            f"sends a fixed `{fixed[0]}`; take that out of its `headers`"
+        )
+
+
+def _require_repeatable(client: Client, batch: Dataset, encoding: str) -> None:
+    """Where it costs no time, a missing `deterministic = false` is told before the run."""
+    if not own_answers(client, batch, encoding, size=len(batch)).repeatable:
+        raise HarnessError(f"{client.target.name} {NOT_REPEATABLE}")
+
+
+def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:
+    """An undeclared limit on batches, or doubt about which output to judge, is told before the
+    run. Any other fault is for the run to count against the server."""
+    with suppress(CallError):
+        answers = ask(client, batch, encoding)
+        if batch.expected:
+            pair_outputs(batch.expected, answers)

@@ -1,0 +1,1 @@
+"""The checks, with a folder for each family."""

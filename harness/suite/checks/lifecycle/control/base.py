@@ -1,0 +1,99 @@
+"""What the lifecycle checks may do to a server, however it is started."""
+
+import contextlib
+from abc import ABC, abstractmethod
+
+from harness._util.polling import wait_until
+from harness.asking.preflight import why_no_answer
+from harness.clients import connect
+from harness.errors import CallError, CannotEncode, HarnessError, TargetError
+from harness.suite.kit.run import Run
+from harness.target import Endpoint, Target
+from harness.target.lifecycle import Lifecycle
+
+POLL_S = 0.05
+LINGER_S = 3.0
+
+
+def settings_of(target: Target) -> Lifecycle:
+    return target.lifecycle or Lifecycle()
+
+
+class Control(ABC):
+    """`target` holds the addresses of the server that is controlled."""
+
+    target: Target
+    can_stop = True
+    """Otherwise the server can only be restarted, in one step."""
+    can_break = True
+
+    def __init__(self, run: Run, target: Target) -> None:
+        self.run, self.target, self.settings = run, target, settings_of(target)
+        self._names = {endpoint.name for endpoint in target.endpoints}
+
+    @abstractmethod
+    def start(self) -> None:
+        """Returns at once, so that the start can be watched."""
+
+    @abstractmethod
+    def check_start(self) -> None:
+        """Raise if the start is known to have failed."""
+
+    @abstractmethod
+    def stop(self) -> str:
+        """Ask for a graceful end, and wait for it. Returns a remark on how it went, if any."""
+
+    @abstractmethod
+    def stopped(self) -> contextlib.AbstractContextManager[None]:
+        """A block that begins with the server down, and may start it."""
+
+    @abstractmethod
+    def running(self) -> contextlib.AbstractContextManager[None]:
+        """A block that begins with the server up, and may stop it."""
+
+    @abstractmethod
+    def broken(self) -> contextlib.AbstractContextManager[None]:
+        """A block that begins as the server is started with a broken model file."""
+
+    @abstractmethod
+    def has_given_up(self) -> bool:
+        """Whether the server with the broken model has ended."""
+
+    def only(self, names: set[str]) -> None:
+        """Wait for these endpoints alone, as the others did not work to begin with."""
+        self._names = names
+
+    def wait_up(self) -> None:
+        waiting = self._endpoints()
+        problem: CallError | None = None
+
+        def all_answer() -> bool:
+            nonlocal problem
+            self.check_start()
+            while waiting and not (problem := self._why_no_answer(waiting[0])):
+                waiting.pop(0)
+            return not waiting
+
+        if not wait_until(all_answer, self.settings.timeout, POLL_S):
+            raise self._failure(
+                f"{self.target.name} does not answer {self.settings.timeout:g} s after it was "
+                f"started ({problem}); if it needs longer, raise `timeout` in [lifecycle]"
+            )
+        self.run.reconnect(self.target)
+
+    def is_down(self, timeout: float | None = None) -> bool:
+        return all(self._why_no_answer(endpoint, timeout) for endpoint in self._endpoints())
+
+    def _failure(self, message: str) -> HarnessError:
+        return HarnessError(message)
+
+    def _endpoints(self) -> list[Endpoint]:
+        return [endpoint for endpoint in self.target.endpoints if endpoint.name in self._names]
+
+    def _why_no_answer(self, endpoint: Endpoint, timeout: float | None = None) -> CallError | None:
+        hasty = self.target.model_copy(update={"timeout": timeout or self.target.timeout})
+        with connect(hasty, endpoint) as client:
+            try:
+                return why_no_answer(client, self.run.data(self.target))
+            except (CannotEncode, TargetError) as error:  # the model's metadata is not there yet
+                return CallError(str(error))
