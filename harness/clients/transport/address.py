@@ -39,6 +39,8 @@ class Address:
         self.tokens: TokenSource | None = None
         self.header_variables: dict[str, str] = {}
         """The environment variable behind each secret header."""
+        self.connection = 0
+        """A `ConnectionSpread` has a numbered copy of the address for each connection."""
         self.is_grpc = url.scheme.startswith("grpc")
         self.secure = url.scheme.endswith("s")
         self.host = url.hostname or ""

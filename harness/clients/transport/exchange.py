@@ -48,6 +48,8 @@ class Response:
     origin: str = field(default="", compare=False)
     request: Request | None = field(default=None, compare=False)
     """What this answers, so that a reply is all the evidence that a result needs."""
+    connection: int = field(default=0, compare=False)
+    """As in its exchange."""
 
     def __repr__(self) -> str:
         # pytest prints a failing call's arguments, and a server may echo a credential.
@@ -70,7 +72,7 @@ class Response:
 
     @property
     def exchange(self) -> "Exchange | None":
-        return Exchange(self.origin, self.request, self) if self.request else None
+        return self.request and Exchange(self.origin, self.request, self, None, self.connection)
 
 
 @dataclass
@@ -80,6 +82,13 @@ class Exchange:
     response: Response | None = None
     wrong_row: int | None = None
     """The place in the request of the row with the worst answer, which a quotation must keep."""
+    connection: int = 0
+    """Which connection of a `ConnectionSpread` carried it, counted from 1. Otherwise 0."""
+
+    def answered(self, status: int | str, headers: Mapping[str, str], body: bytes) -> Response:
+        """Keep this reply, and return it."""
+        self.response = Response(status, headers, body, self.origin, self.request, self.connection)
+        return self.response
 
 
 _latest = threading.local()
@@ -93,7 +102,8 @@ def latest() -> Exchange | None:
 
 def begin(address: "Address", request: Request) -> Exchange:
     """The exchange of a request that is about to be sent. It is the latest from now on."""
-    remember(exchange := Exchange(address.origin, replace(request, address=address)))
+    sent = replace(request, address=address)
+    remember(exchange := Exchange(address.origin, sent, connection=address.connection))
     return exchange
 
 

@@ -97,7 +97,7 @@ def _read_in_thread(call: Any, most_bytes: int) -> queue.Queue[bytes | Exception
 def _response(call: Any, body: bytes, exchange: Exchange) -> Response:
     pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
     headers = {name: value for name, value in pairs if isinstance(value, str)}
-    return Response(call.code().name, headers, body, exchange.origin, exchange.request)
+    return exchange.answered(call.code().name, headers, body)
 
 
 class GrpcTransport:
@@ -168,9 +168,7 @@ class GrpcTransport:
 
         try:
             first = next_message()  # only now does it show whether there is a connection
-            still_open = Response(STILL_OPEN, {}, b"", exchange.origin, exchange.request)
-            head = exchange.response or still_open
-            exchange.response = head
+            head = exchange.response or exchange.answered(STILL_OPEN, {}, b"")
             yield head, messages(first)
         finally:
             call.cancel()

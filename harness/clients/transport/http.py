@@ -169,9 +169,7 @@ class RestTransport:
             self._has_answered, adapter.last_connection = True, reply.raw.connection
             with reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
-                exchange.response = head = Response(
-                    reply.status_code, names, b"", address.origin, exchange.request
-                )
+                head = exchange.answered(reply.status_code, names, b"")
                 yield exchange, head, self._chunks(reply, timeout)
         except BaseException:
             adapter.close()

@@ -147,8 +147,8 @@ class ConnectionSpread:
             host = hosts[turn % len(hosts)]
             if (turn, host) not in self._transports:
                 address = copy.copy(self._address)
-                address.host = host
                 self.used.append(host)
+                address.host, address.connection = host, len(self.used)
                 self._transports[turn, host] = len(self.used), self._open(address)
             self._latest.number, transport = self._transports[turn, host]
         return host, transport
