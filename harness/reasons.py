@@ -1,6 +1,6 @@
 """Why something happened, as data. Code acts on a reason's parts, and never parses its English."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 UNSORTED = "unsorted"
@@ -61,6 +61,12 @@ class Reason(str):
         first = Statement(code or first.code, words, first.quote, advice or first.advice)
         return self.from_statements([first, *others])
 
+    def mapped(self, change: Callable[[str], str]) -> "Reason":
+        """With each piece of its text changed, as by `sanitize`, and its parts kept apart."""
+        return self.from_statements(
+            Statement(code, *map(change, words)) for code, *words in self.statements
+        )
+
     def without_rows(self) -> "Reason":
         return self.from_statements(
             each._replace(quote=each.quote and LEFT_OUT) for each in self.statements
@@ -70,6 +76,11 @@ class Reason(str):
     def code(self) -> str:
         """That of the first statement."""
         return self.statements[0].code if self.statements else ""
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether its statements say more than its text does."""
+        return self.statements != Reason(UNSORTED, "", self).statements
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reason.from_statements, (self.statements,)

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 from pydantic import BaseModel
 
 from harness._util.text import lead_in, sanitize
+from harness.reasons import Reason
 from harness.results.base import Changes, Environment, Part, Record, Report, Shift
 from harness.results.capacity import CapacityReport, CapacitySettings, Search
 from harness.results.conformance import CheckInfo, ConformanceReport, Result, TargetInfo
@@ -96,6 +97,8 @@ def _cleaned(value: Any) -> Any:
     match value:
         case Enum():
             return value
+        case Reason():
+            return value.mapped(_cleaned)
         case str():
             return sanitize(value, None)
         case list() | tuple():

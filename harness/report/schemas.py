@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from harness.results.base import Record, StoredReasons
 from harness.results.merged import ANY_REPORT
 from harness.target import Target
 
@@ -14,6 +15,13 @@ from harness.target import Target
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False  # it would only repeat the key
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        document = super().model_schema(schema)
+        if issubclass(schema["cls"], Record) and schema["cls"].reason_fields():
+            beside = StoredReasons.model_json_schema(schema_generator=_Generator)
+            document["properties"] |= beside["properties"]
+        return document
 
 
 def schemas() -> dict[str, str]:

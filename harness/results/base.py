@@ -8,15 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import psutil
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
 
 from harness._util.text import counted
-from harness.reasons import Reason
+from harness.reasons import Reason, Statement
 
 _MEASURING_PACKAGES = ("serving-harness", "pytest", "requests", "grpcio", "protobuf", "locust")
 
@@ -54,12 +55,63 @@ class Judgement(NamedTuple):
         )
 
 
+class StoredReasons(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    reasons: dict[str, list[dict[str, Any]]] = Field(default_factory=dict)
+    """The statements of this object's messages, by key, or as `notes.0` for an item of a list.
+    Each has a `code`, our own `sentence`, its `quote` from rows or a server, and `advice`."""
+
+
 class Record(BaseModel):
-    """Part of a report. Unknown keys are kept, so that a later release's reports still open."""
+    """Part of a report. Unknown keys are kept, so that a later release's reports still open.
+
+    A field of type `Reason`, `Reason | None` or `list[Reason]` is stored as plain text, and its
+    statements are stored beside it under `reasons`.
+    """
 
     model_config = ConfigDict(
         extra="allow", use_attribute_docstrings=True, ser_json_inf_nan="strings"
     )
+
+    @classmethod
+    @cache
+    def reason_fields(cls) -> tuple[str, ...]:
+        kinds = {name: field.annotation for name, field in cls.model_fields.items()}
+        return tuple(name for name, kind in kinds.items() if Reason in (kind, *get_args(kind)))
+
+    @model_serializer(mode="wrap")
+    def _store_reasons(self, dump: Any) -> Any:
+        table, stored = dump(self), {}
+        for name in filter(table.__contains__, self.reason_fields()):
+            value = getattr(self, name)
+            items = enumerate(value) if isinstance(value, list) else [(None, value)]
+            for place, text in items:
+                if isinstance(text, Reason) and text.has_parts:
+                    key = name if place is None else f"{name}.{place}"
+                    stored[key] = [statement._asdict() for statement in text.statements]
+        return table | {"reasons": stored} if stored else table
+
+    @model_validator(mode="after")
+    def _restore_reasons(self) -> Self:
+        if not self.model_extra or "reasons" not in self.model_extra:
+            return self
+        stored = StoredReasons(reasons=self.model_extra.pop("reasons")).reasons
+
+        def restored(key: str, text: Reason | None) -> Reason | None:
+            reason = Reason.from_statements(
+                Statement(*(str(each.get(part, "")) for part in Statement._fields))
+                for each in stored.get(key, ())
+            )
+            # An earlier release may have rewritten the text and kept the statements.
+            return reason if reason == text else text
+
+        for name in self.reason_fields():
+            if isinstance(value := getattr(self, name), list):
+                value[:] = [restored(f"{name}.{place}", text) for place, text in enumerate(value)]
+            else:
+                vars(self)[name] = restored(name, value)
+        return self
 
 
 class Environment(Record):
