@@ -18,9 +18,16 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from harness._util.units import parse_duration
+from harness.errors import TargetError
+from harness.reasons import Reason
 
 Table = dict[str, Any]
 """Keys as a file has them, before validation."""
+
+
+def target_error(sentence: str) -> TargetError:
+    """A mistake in a target file. Its keys and names are neither rows nor a server's words."""
+    return TargetError(Reason("target", sentence))
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
 from harness.target.access import Auth, Tls
 from harness.target.base import Section, suggestion
-from harness.target.seldon import Gateway
+from harness.target.offers import Gateway
 
 __all__ = ["ENCODINGS", "PROTOCOLS", "Endpoint", "Protocol"]
 

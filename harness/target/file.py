@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from harness.errors import TargetError
 from harness.protocols import PROTOCOLS
-from harness.target.base import Section, UnknownKey, suggestion, tables
+from harness.target.base import Section, UnknownKey, suggestion, tables, target_error
 from harness.target.outside import with_overrides, with_variables
 from harness.target.root import Known, Target
 from harness.target.toml_file import joined, lineage, read_table
@@ -57,7 +56,7 @@ def validated(
     except ValidationError as error:
         mistakes = dict.fromkeys(_describe(mistake) for mistake in _causes(error.errors()))
         lead = f"{source}: " if source else ""
-        raise TargetError("\n".join(lead + mistake for mistake in mistakes)) from None
+        raise target_error("\n".join(lead + mistake for mistake in mistakes)) from None
 
 
 def _causes(mistakes: list[ErrorDetails]) -> list[ErrorDetails]:

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 from pydantic.fields import FieldInfo
 
-from harness.errors import TargetError
 from harness.protocols import PROTOCOLS, TRAITS
-from harness.target.base import Section, Table, with_values
+from harness.target.base import Section, Table, target_error, with_values
 from harness.target.deployment import listed_tables, without_deployment
-from harness.target.probe import Probe
-from harness.target.root import Target
+from harness.target.root import Probe, Target
 
 _VARIABLE = re.compile(r"\$(\$?)(\{([A-Za-z_][A-Za-z0-9_]*)\})")
 _ADDRESS_KEYS = ("url", "urls", "token_url")
@@ -29,7 +27,7 @@ def with_variables(table: Table, source: str) -> Table:
             if filled := os.environ.get(name, "").strip():
                 return filled
             state = "empty" if name in os.environ else "not set"
-            raise TargetError(
+            raise target_error(
                 f"{source}: `{key}` needs the environment variable {name}, which is {state}; "
                 "export it"
             )
@@ -47,7 +45,7 @@ def with_overrides(
     overrides: Table = {}
     if model is not None:
         if not model:
-            raise TargetError("--model is empty; give the model's name")
+            raise target_error("--model is empty; give the model's name")
         table, overrides = table | {"model": _literal(model)}, {"model": model}
     if url is not None:
         table, changes = _moved(table, source, url, wanted)
@@ -63,17 +61,17 @@ def _moved(table: Table, source: str, url: str, wanted: Sequence[str]) -> tuple[
     """The target at `url`, and the keys of `Overrides` that say what it lost."""
     transport = url.partition("://")[0].lower().removesuffix("s")
     if transport not in {traits.transport for traits in TRAITS.values()}:
-        raise TargetError("--url: write it like http://host:8080 or grpc://host:8081")
+        raise target_error("--url: write it like http://host:8080 or grpc://host:8081")
     endpoints = listed_tables(table.get("endpoints"))
     if not endpoints or any(e.get("protocol") not in PROTOCOLS for e in endpoints):
         return table, {}  # Validation names the mistake.
     asked = [e for e in endpoints if not wanted or _name(e) in wanted or e["protocol"] in wanted]
     if not asked:
         names = ", ".join(map(_name, endpoints))
-        raise TargetError(f"{source} has no endpoint {wanted[0]!r}; it has {names}")
+        raise target_error(f"{source} has no endpoint {wanted[0]!r}; it has {names}")
     fitting = [e for e in asked if TRAITS[e["protocol"]].transport == transport]
     if not fitting:
-        raise TargetError(
+        raise target_error(
             f"{source}: --url is a {transport} address, which does not fit {_name(asked[0])}"
         )
     kept = [e for e in fitting if e.get("url") == fitting[0].get("url")]

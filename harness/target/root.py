@@ -5,10 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from harness.errors import TargetError
-from harness.target.base import FilePath, Seconds, Section, suggestion
+from harness.protocols import TRAITS
+from harness.target.base import FilePath, Seconds, Section, suggestion, target_error
 from harness.target.data import Data, Missing
-from harness.target.dataframe import DataFrame
 from harness.target.endpoint import Endpoint
 from harness.target.lifecycle import Lifecycle
 from harness.target.model import (
@@ -21,8 +20,7 @@ from harness.target.model import (
     TagValue,
     Tolerance,
 )
-from harness.target.probe import Probe
-from harness.target.seldon import Seldon
+from harness.target.offers import DataFrame, Seldon
 from harness.target.stream import Stream
 from harness.target.tracing import Tracing
 
@@ -43,6 +41,33 @@ class Known(Section):
     """Only in this case of the check."""
     intermittent: bool = False
     """Lets it either pass or fail."""
+
+
+class Probe(Section):
+    kind: str
+    """Which of the documented probe models this is."""
+    model: str = ""
+    """Its V2 model name."""
+    version: str | None = None
+    """Its version, if it needs one."""
+    endpoints: tuple[Endpoint, ...] = ()
+    """Where it is served. A V2 probe with none is on the target's own endpoints."""
+    metrics: Metrics | None = None
+    """Its own metrics. Without them, its `seldon.prometheus.*` checks are unsupported."""
+    binary: bool = False
+    """V2: the server takes binary tensor data, although its metadata does not list that."""
+
+    @model_validator(mode="after")
+    def _can_be_addressed(self) -> Self:
+        families = tuple(f"{each.family}-" for each in TRAITS.values() if each.needs_model)
+        by_name = self.kind.startswith(families) or any(
+            e.traits.needs_model for e in self.endpoints
+        )
+        if by_name and not self.model:
+            raise ValueError('this probe needs its model\'s name; add model = "..."')
+        if not by_name and not self.endpoints:
+            raise ValueError("say where this probe is served, in [[probes.endpoints]]")
+        return self
 
 
 class Overrides(Section):
@@ -166,16 +191,16 @@ class Target(Section):
         by_name = {endpoint.name: endpoint for endpoint in self.endpoints}
         found = by_name.get(name) or next((e for e in self.endpoints if e.protocol == name), None)
         if found is None:
-            raise TargetError(f"{self.name} has no endpoint {name!r}; it has {', '.join(by_name)}")
+            raise target_error(f"{self.name} has no endpoint {name!r}; it has {', '.join(by_name)}")
         return found
 
     def data_named(self, name: str | None = None) -> Data:
         """The `[[data]]` with this name, or else the first."""
         if not self.data:
-            raise TargetError(f'{self.name} has no rows; add [[data]] with file = "rows.csv"')
+            raise target_error(f'{self.name} has no rows; add [[data]] with file = "rows.csv"')
         by_name = {data.name: data for data in self.data}
         if name is not None and name not in by_name:
-            raise TargetError(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
+            raise target_error(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
         data = self.data[0] if name is None else by_name[name]
         data = data.model_copy(update={"flat_answers": True}) if self.streams else data
         return data if self.batch_axis else data.model_copy(update={"batch_axis": False})
@@ -188,7 +213,7 @@ class Target(Section):
     def streamed(self) -> "Target":
         """This target with every prediction going through the stream that `[stream]` declares."""
         if (stream := self.stream) is None:
-            raise TargetError(f"{self.name} declares no stream; add [stream] with its `dialect`")
+            raise target_error(f"{self.name} declares no stream; add [stream] with its `dialect`")
         if stream.only:
             return self
         changes: dict[str, Any] = {
@@ -196,7 +221,7 @@ class Target(Section):
             "endpoints": tuple(each for each in self.endpoints if each.traits.can_stream),
         }
         if not changes["endpoints"]:
-            raise TargetError(f"{self.name} has no V2 endpoint, and [stream] applies only to V2")
+            raise target_error(f"{self.name} has no V2 endpoint, and [stream] applies only to V2")
         if stream.model:
             changes |= {"model": stream.model, "version": stream.version}
         if stream.data:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from harness.errors import TargetError
-from harness.target.base import Section, Table, kinds_in, path_from, with_values
+from harness.target.base import Section, Table, kinds_in, path_from, target_error, with_values
 from harness.target.deployment import is_elsewhere, without_deployment
 from harness.target.root import Target
 
@@ -27,14 +27,14 @@ def read_table(path: Path) -> Table:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise TargetError(f"cannot read the target file {path}: {error.strerror}") from None
+        raise target_error(f"cannot read the target file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise TargetError(f"{path} is not UTF-8 text, as a target file must be") from None
+        raise target_error(f"{path} is not UTF-8 text, as a target file must be") from None
     except tomllib.TOMLDecodeError as error:
         advice = next((fix for sign, fix in _TOML_FIXES.items() if sign in str(error)), "")
-        raise TargetError(f"{path} is not valid TOML: {error}{advice}") from None
+        raise target_error(f"{path} is not valid TOML: {error}{advice}") from None
     except RecursionError:
-        raise TargetError(f"{path} nests its lists or tables too deeply") from None
+        raise target_error(f"{path} nests its lists or tables too deeply") from None
 
 
 def lineage(path: Path) -> dict[Path, Table]:
@@ -43,15 +43,15 @@ def lineage(path: Path) -> dict[Path, Table]:
     seen = {path.resolve()}
     while (named := files[path].get("extends")) is not None:
         if not isinstance(named, str) or not named or "\0" in named:
-            raise TargetError(f'{path}: extends: name one file, like "base.toml"')
+            raise target_error(f'{path}: extends: name one file, like "base.toml"')
         base = path_from(path.parent, named)
         try:
             table = read_table(base)
         except TargetError as error:
-            raise TargetError(f"{path}: extends: {error}") from None
+            raise TargetError(error.reason.within(f"{path}: extends")) from None
         if base.resolve() in seen:
             circle = " extends ".join(map(str, [*files, base]))
-            raise TargetError(
+            raise target_error(
                 f"{circle}, so the files extend each other in a circle; remove one `extends`"
             )
         seen.add(base.resolve())
@@ -90,7 +90,7 @@ def files_in(folder: Path) -> list[Path]:
     }
     if targets := [file for file in files if file.resolve() not in shared]:
         return targets
-    raise TargetError(f"the folder {folder} holds no target file; their names end in .toml")
+    raise target_error(f"the folder {folder} holds no target file; their names end in .toml")
 
 
 def _merged(base: Table, own: Table) -> Table:
