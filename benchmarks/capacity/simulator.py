@@ -18,7 +18,7 @@ from harness.clients import Client, Request
 from harness.clients.transport.exchange import Response
 from harness.errors import TimedOut
 from harness.load import Bounds, Plan, find_capacity, run_load
-from harness.load.messages import SAMPLE, Outcome, Progress
+from harness.load.messages import SAMPLE, Outcome, WorkerReport
 from harness.load.pool.repeats import History, rotation
 from harness.load.schedule import due_times
 from harness.results.capacity import CapacityReport
@@ -92,7 +92,7 @@ class Simulation:
         return Response(200, {"content-type": "application/json"}, json.dumps(reply).encode())
 
     def run(
-        self, job: dict[str, Any], receive: Callable[[Progress], None], more: Iterable[Any] = ()
+        self, job: dict[str, Any], receive: Callable[[WorkerReport], None], more: Iterable[Any] = ()
     ) -> bool:
         """Stands in for the launcher, with a generator that is never late."""
         plan = Plan(**job["plan"])
@@ -120,13 +120,15 @@ class Simulation:
         count = int((timed_out & (due >= 0)).sum())
         errors = {"timed out": (count, "no reply in time")} if count else {}
         self.now = zero + max(plan.duration_s, samples["done"].max())
-        receive(Progress("one", samples.tobytes(), errors, measured_s=plan.duration_s, final=True))
+        receive(
+            WorkerReport("one", samples.tobytes(), errors, measured_s=plan.duration_s, final=True)
+        )
         return False
 
     def run_together(
         self,
         jobs: list[dict[str, Any]],
-        receive: Callable[[int, Progress], None],
+        receive: Callable[[int, WorkerReport], None],
         more: Iterable[tuple[int, Any]],
     ) -> bool:
         [job] = jobs

@@ -17,7 +17,7 @@ import msgpack
 from harness._util.platforms import require_platform
 from harness._util.text import sanitize
 from harness.errors import HarnessError
-from harness.load.messages import Progress
+from harness.load.messages import WorkerReport
 from harness.load.plan import require_within
 
 MASTER_PORT = 5557
@@ -76,7 +76,10 @@ class Launcher:
         self._replies = msgpack.Unpacker(self._process.stdout.raw, max_buffer_size=0)  # type: ignore[attr-defined]
 
     def run(
-        self, job: dict[str, Any], receive: Callable[[Progress], None], more: Iterable[object] = ()
+        self,
+        job: dict[str, Any],
+        receive: Callable[[WorkerReport], None],
+        more: Iterable[object] = (),
     ) -> bool:
         """Hand each report to `receive`, on another thread. Returns whether Ctrl-C cut it short.
 
@@ -88,7 +91,7 @@ class Launcher:
     def run_together(
         self,
         jobs: list[dict[str, Any]],
-        receive: Callable[[int, Progress], None],
+        receive: Callable[[int, WorkerReport], None],
         more: Iterable[tuple[int, object]],
     ) -> bool:
         """As `run`, for several jobs at once. Reports and parts come with their job's number."""
@@ -103,7 +106,7 @@ class Launcher:
                     if kind == "error":
                         raise HarnessError(content)
                     begun.set()
-                    number, progress = content[0], Progress(**content[1])
+                    number, progress = content[0], WorkerReport(**content[1])
                     if progress.wall_s:
                         sending.set()
                     receive(number, progress)

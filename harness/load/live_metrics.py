@@ -15,7 +15,7 @@ from prometheus_client.utils import floatToGoString
 from harness.errors import HarnessError
 from harness.load.figures.waits import by_kind
 from harness.load.launcher import host_and_port
-from harness.load.messages import SAMPLE, WAIT, Outcome, Progress
+from harness.load.messages import SAMPLE, WAIT, Outcome, WorkerReport
 from harness.load.plan import Plan
 from harness.results.load import Usage
 from harness.rows import Array
@@ -64,7 +64,7 @@ class LiveFigures:
         self.latency, self.lag = buckets("latency"), _Buckets(_BOUNDS_S)
         self.waits = {kind: buckets(kind) for kind in _WAITS if self.streams}
 
-    def add(self, progress: Progress) -> None:
+    def add(self, progress: WorkerReport) -> None:
         samples = np.frombuffer(progress.samples, SAMPLE)
         samples = samples[samples["due"] >= 0]
         self.latency.record(samples["done"] - samples["due"])

@@ -27,7 +27,7 @@ from harness.load.messages import (
     SAMPLE,
     Job,
     Outcome,
-    Progress,
+    WorkerReport,
     pack_requests,
 )
 from harness.load.plan import Plan
@@ -77,7 +77,7 @@ class Measurement:
         self._meter: UsageMeter | None = None
         self._usage: Usage | None = None
 
-    def add(self, progress: Progress) -> None:
+    def add(self, progress: WorkerReport) -> None:
         self.totals.add(progress)
         self._stages.add(progress)
         samples = np.frombuffer(progress.samples, SAMPLE)
@@ -345,7 +345,7 @@ def measure(
 ) -> LoadReport:
     measurement = Measurement(client, plan, workload, origin, client_works=client_works)
 
-    def receive(progress: Progress) -> None:
+    def receive(progress: WorkerReport) -> None:
         measurement.add(progress)
         if watch:
             watch(plan, measurement.totals)

@@ -116,7 +116,7 @@ before it."""
 
 
 @dataclass
-class Progress:
+class WorkerReport:
     """One worker's report to the master. Samples and errors are those since its last report."""
 
     worker: str

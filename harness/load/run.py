@@ -16,7 +16,7 @@ from harness.load.figures.usage import UsageLog
 from harness.load.launcher import Fleet, Launcher
 from harness.load.live_metrics import LiveFigures, serving_metrics
 from harness.load.measurement import Measurement
-from harness.load.messages import Job, Progress, pack_requests
+from harness.load.messages import Job, WorkerReport, pack_requests
 from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
 from harness.load.pool.sample import has_own_reader
 from harness.load.pool.workload import build_workload, client_for
@@ -61,7 +61,7 @@ class TargetLoad:
     def rest_of_pool(self) -> Iterator[object]:
         return map(pack_requests, self._workload.encode_more())
 
-    def add(self, progress: Progress) -> None:
+    def add(self, progress: WorkerReport) -> None:
         self.measurement.add(progress)
         self.figures.add(progress)
         self.figures.usage = self.usage.latest
@@ -133,7 +133,7 @@ def run_traffic(
             stack.callback(load.usage.stop)
         saver = _Saver(soak, stack.enter_context(ThreadPoolExecutor(1)))
 
-        def receive(number: int, progress: Progress) -> None:
+        def receive(number: int, progress: WorkerReport) -> None:
             loads[number].add(progress)
             watch(loads)
             saver.offer(lambda: _joined(loads, [s.measurement.so_far() for s in loads]))

@@ -21,7 +21,7 @@ from harness.clients import Client, Response
 from harness.clients.batching import joined
 from harness.data.strata import strata, stratified
 from harness.errors import CallError
-from harness.load.messages import Outcome, Progress
+from harness.load.messages import Outcome, WorkerReport
 from harness.load.pool.workload import NOT_REPEATABLE, Provenance, Workload
 from harness.results.load import WrongAnswer
 from harness.rows import Answers, Array, missing
@@ -65,7 +65,7 @@ class Recheck:
         self._deadline = 0.0
         self._timeout_s: float | None = None
 
-    def add(self, progress: Progress, samples: Array) -> None:
+    def add(self, progress: WorkerReport, samples: Array) -> None:
         worker = self._workers.setdefault(progress.worker, len(self._workers))
         for request, body, headers in progress.first_replies:
             if request not in self._first_replies:

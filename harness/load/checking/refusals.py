@@ -3,7 +3,7 @@
 import math
 
 from harness.clients import status
-from harness.load.messages import SAMPLE, Progress
+from harness.load.messages import SAMPLE, WorkerReport
 
 _PATIENCE_S = 5.0  # long enough for a renewed token to take effect
 _STATUSES = {str(code) for code in status.CREDENTIALS_REFUSED}
@@ -17,7 +17,7 @@ class Refusals:
     def __init__(self) -> None:
         self._since_s = math.inf
 
-    def reason_to_stop(self, progress: Progress) -> str | None:
+    def reason_to_stop(self, progress: WorkerReport) -> str | None:
         """Says so once every request has been refused for its credentials for five seconds."""
         refusals = [seen for kind, seen in progress.errors.items() if refuses_credentials(kind)]
         if sum(count for count, _ in refusals) < len(progress.samples) // SAMPLE.itemsize:

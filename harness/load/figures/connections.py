@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness._util.clusters import clustered
-from harness.load.messages import Outcome, Progress
+from harness.load.messages import Outcome, WorkerReport
 from harness.results.load import Connections, ConnectionUse
 from harness.rows import Array
 
@@ -20,7 +20,7 @@ class ConnectionCounts:
         self._all_addresses: set[str] = set()
         self._used = self._waited = 0
 
-    def add(self, progress: Progress, samples: Array) -> None:
+    def add(self, progress: WorkerReport, samples: Array) -> None:
         self._waited += progress.waited
         self._used += len(progress.connections)
         for number, address in progress.connections:

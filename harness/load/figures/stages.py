@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.load.figures.totals import Totals
 from harness.load.judging.verdict import judge_event_rate, judge_objective
-from harness.load.messages import SAMPLE, WAIT, Progress
+from harness.load.messages import SAMPLE, WAIT, WorkerReport
 from harness.load.plan import Plan
 from harness.results.base import Verdict
 from harness.results.load import ObjectiveResult, StageResult
@@ -21,7 +21,7 @@ class StageTotals:
         self._totals = [Totals(self._objectives, streams=streams) for _ in plan.stages]
         self._starts = [0.0, *itertools.accumulate(s.duration_s for s in plan.stages)][:-1]
 
-    def add(self, progress: Progress) -> None:
+    def add(self, progress: WorkerReport) -> None:
         if not self._totals:
             return
         samples = np.frombuffer(progress.samples, SAMPLE)
@@ -30,7 +30,7 @@ class StageTotals:
             own = samples[numbers == number]
             for time in ("due", "sent", "done"):
                 own[time] = (own[time] - self._starts[number]).clip(0)
-            self._totals[number].add(Progress(progress.worker, own.tobytes()))
+            self._totals[number].add(WorkerReport(progress.worker, own.tobytes()))
         if progress.waits:
             self._add_waits(np.frombuffer(progress.waits, WAIT))
 

@@ -10,7 +10,7 @@ from harness.load.figures.histogram import Histogram
 from harness.load.figures.misses import Misses
 from harness.load.figures.stream_totals import StreamTotals
 from harness.load.figures.trend import Trend
-from harness.load.messages import MOST_EXAMPLES, SAMPLE, WAIT, Outcome, Progress
+from harness.load.messages import MOST_EXAMPLES, SAMPLE, WAIT, Outcome, WorkerReport
 from harness.objectives import Objective
 from harness.results.load import ErrorKind, FaultSecond, Percentiles, Second, WrongAnswer
 from harness.rows import Array
@@ -37,7 +37,7 @@ class Totals:
         self.error_kinds: dict[str, ErrorKind] = {}
         self.wrong_examples: list[WrongAnswer] = []
         self.suspects: list[int] = []
-        self.workers: dict[str, Progress] = {}
+        self.workers: dict[str, WorkerReport] = {}
         """Each worker's latest report. A worker without a final report was lost."""
         self.replies_in_time = 0.0
         """Each reply counts for the share of its wait that lay within the measured time."""
@@ -61,7 +61,7 @@ class Totals:
     def measured_s(self) -> float:
         return max((worker.measured_s for worker in self.workers.values()), default=0.0)
 
-    def add(self, progress: Progress) -> None:
+    def add(self, progress: WorkerReport) -> None:
         self.workers[progress.worker] = progress
         for kind, (count, example) in progress.errors.items():
             entry = ErrorKind(kind=kind, count=0, example=example)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from harness.load.messages import Outcome, Progress
+from harness.load.messages import Outcome, WorkerReport
 from harness.load.pool.workload import Workload
 from harness.results.load import TracedRequest, Traces
 from harness.rows import Array
@@ -43,7 +43,7 @@ class TraceLog:
         self._unconfirmed: dict[Source, _Traced] = {}
         self._unconfirmed_counts: Counter[Source] = Counter()
 
-    def add(self, progress: Progress, samples: Array) -> None:
+    def add(self, progress: WorkerReport, samples: Array) -> None:
         own = samples[np.array([place for place, _ in progress.traces], np.intp)]
         columns = own["done"] - own["sent"], own["due"], own["outcome"], own["request"]
         for (_, trace_id), service_s, due, outcome, request in zip(

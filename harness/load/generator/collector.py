@@ -20,7 +20,7 @@ from harness.load.messages import (
     PROTOCOL_ERROR,
     SAMPLE,
     Outcome,
-    Progress,
+    WorkerReport,
 )
 from harness.load.wire.base import NotTaken, ProtocolError, Result
 
@@ -38,7 +38,7 @@ _KINDS: list[tuple[type[CallError], str, Outcome]] = [
 class Collector:
     def __init__(self, worker: str, checker: Checker) -> None:
         self._worker, self._checker = worker, checker
-        self._progress = Progress(worker)
+        self._progress = WorkerReport(worker)
         self.samples: list[float] = []
         """The fields of SAMPLE, one call after another, with the clock's own times."""
 
@@ -62,8 +62,8 @@ class Collector:
         """The latest sample is that of a traced call."""
         self._progress.traces.append((len(self.samples) // _SAMPLE_FIELDS - 1, trace_id))
 
-    def take(self, zero: float) -> Progress:
-        progress, self._progress = self._progress, Progress(self._worker)
+    def take(self, zero: float) -> WorkerReport:
+        progress, self._progress = self._progress, WorkerReport(self._worker)
         samples = np.array(self.samples, "<f8").reshape(-1, _SAMPLE_FIELDS)
         self.samples.clear()
         samples[:, :3] -= zero

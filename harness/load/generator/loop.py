@@ -25,7 +25,7 @@ from harness.load.generator.senders.stock import StockSender
 from harness.load.generator.senders.streams import StreamSender
 from harness.load.generator.senders.tuned import TunedSender
 from harness.load.generator.tracer import Tracer
-from harness.load.messages import SAMPLE, Job, Outcome, Progress
+from harness.load.messages import SAMPLE, Job, Outcome, WorkerReport
 from harness.load.pool.repeats import rotation
 from harness.load.schedule import planned_times
 
@@ -78,7 +78,7 @@ class Loop:
         self._refusals = Refusals()
         self._over = Event()
 
-    def run(self, report: Callable[[Progress], None]) -> None:
+    def run(self, report: Callable[[WorkerReport], None]) -> None:
         plan = self._plan
         self._start = self._next_tick = monotonic()
         self._zero, self._busy_before = self._start + plan.warmup_s, process_time()
@@ -264,7 +264,7 @@ class Loop:
         self.stop(wait=False)
         self._over.set()
 
-    def _progress(self, *, final: bool = False) -> Progress:
+    def _progress(self, *, final: bool = False) -> WorkerReport:
         self._check_batch()
         progress, now = self._collector.take(self._zero), monotonic()
         progress.clock_s = now - self._zero

@@ -10,13 +10,15 @@ from locust.env import Environment
 from locust.runners import STATE_MISSING, MasterRunner
 
 from harness.load.generator.worker import JOB, MORE, PROGRESS, READY, START, STOP
-from harness.load.messages import Progress
+from harness.load.messages import WorkerReport
 
 _LOST_AFTER_S = 10.0
 
 
 class Master:
-    def __init__(self, environment: Environment, receive: Callable[[int, Progress], None]) -> None:
+    def __init__(
+        self, environment: Environment, receive: Callable[[int, WorkerReport], None]
+    ) -> None:
         """`receive` gets the number of a job, and a worker's report on it."""
         runner: Any = environment.runner
         self._runner = runner
@@ -39,7 +41,9 @@ class Master:
         setup_s = max(job["plan"]["timeout_s"] or job["target"]["timeout"] for job in jobs)
         for name, job in itertools.product(workers, range(len(jobs))):
             self._heard_at[name, job] = monotonic() + setup_s
-            self._receive(job, Progress(name))  # a worker that never reports then counts as lost
+            self._receive(
+                job, WorkerReport(name)
+            )  # a worker that never reports then counts as lost
         for number, name in enumerate(workers):
             order = {"name": name, "jobs": jobs, "share": (number, len(workers))}
             self._runner.send_message(JOB, order, client_id=name)
@@ -78,7 +82,7 @@ class Master:
                 self._runner.send_message(START, {})
 
     def _hear(self, job: int, fields: dict[str, Any]) -> None:
-        progress = Progress(**fields)
+        progress = WorkerReport(**fields)
         key = progress.worker, job
         if key not in self._heard_at:  # given up for lost, or from an earlier job
             return

@@ -16,7 +16,7 @@ from harness._util.text import sanitize
 from harness.clients import Request, connect
 from harness.load.generator.loop import Loop
 from harness.load.generator.senders.base import explained
-from harness.load.messages import Job, Progress
+from harness.load.messages import Job, WorkerReport
 
 JOB, MORE, STOP, PROGRESS = "harness.job", "harness.more", "harness.stop", "harness.progress"
 READY, START = "harness.ready", "harness.start"
@@ -106,7 +106,7 @@ class Worker:
 
     def _report_fault(self, name: str, job: int, error: Exception) -> None:
         whose = f"worker {name}: " if name != "local" else ""
-        self._report(job, Progress(name, fault=sanitize(whose + explained(error)), final=True))
+        self._report(job, WorkerReport(name, fault=sanitize(whose + explained(error)), final=True))
 
-    def _report(self, job: int, progress: Progress) -> None:
+    def _report(self, job: int, progress: WorkerReport) -> None:
         self._runner.send_message(PROGRESS, {"job": job, "fields": progress.pack()})

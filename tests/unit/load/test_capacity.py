@@ -8,7 +8,7 @@ import pytest
 from harness.errors import HarnessError
 from harness.load import Bounds, Plan, find_capacity
 from harness.load.capacity import run as capacity
-from harness.load.messages import Outcome, Progress
+from harness.load.messages import Outcome, WorkerReport
 from harness.report.formats.terminal import console, print_report
 from harness.results.load import ErrorKind
 from tests.support.fakes import Reply, fake_server
@@ -25,7 +25,7 @@ class OneAtATime:
         due = np.arange(int(rate * duration_s)) / rate
         done = due * max(1, rate / SERVED) + 1 / SERVED
         samples = np.column_stack([due, due, done, *[0 * due] * 4]).tobytes()
-        receive(Progress("one", samples, measured_s=duration_s, final=True))
+        receive(WorkerReport("one", samples, measured_s=duration_s, final=True))
         return False
 
 
@@ -80,7 +80,7 @@ def test_a_lost_worker_ends_the_run_at_once(target, monkeypatch):
     monkeypatch.setattr(
         OneAtATime,
         "run",
-        lambda self, job, hear, more: hear(Progress("two")) or run(self, job, hear, more),
+        lambda self, job, hear, more: hear(WorkerReport("two")) or run(self, job, hear, more),
     )
     report = find_capacity([target], Plan(objectives=("p50<1s",)), batches=[1, 2])
     assert (report.verdict, len(report.steps)) == ("inconclusive", 1)
@@ -96,7 +96,7 @@ def refusing_above(rate, status):
             return served(self, job, receive, more)
         samples = np.tile([0, 0, 0.01, 0, Outcome.ERROR_REPLY, 0, 0], 100).tobytes()
         errors = {f"HTTP {status}": (100, f"HTTP {status}")}
-        receive(Progress("one", samples, errors, measured_s=1, final=True))
+        receive(WorkerReport("one", samples, errors, measured_s=1, final=True))
         return False
 
     return run

@@ -15,7 +15,7 @@ from harness.load import Fleet, Plan
 from harness.load.checking.refusals import Refusals
 from harness.load.launcher import Launcher
 from harness.load.measurement import measure
-from harness.load.messages import SAMPLE, Progress
+from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.pool.workload import build_workload
 from harness.target import Endpoint
 from tests.integration.hostile.listeners import Http1, Http2, Listener
@@ -125,7 +125,7 @@ def test_a_run_stops_sending_once_its_credentials_are_refused(load, fake, front)
 def test_one_accepted_request_restarts_the_wait_for_credentials():
     def report(second, accepted):
         samples = bytes(SAMPLE.itemsize * (2 + accepted))
-        return Progress("one", samples, {"HTTP 401": (2, "no")}, clock_s=second)
+        return WorkerReport("one", samples, {"HTTP 401": (2, "no")}, clock_s=second)
 
     refusals = Refusals()
     reasons = [refusals.reason_to_stop(report(n, accepted=n == 4)) for n in range(12)]

@@ -11,7 +11,7 @@ from harness.clients import Request, connect
 from harness.load import Plan
 from harness.load.checking import recheck
 from harness.load.measurement import measure
-from harness.load.messages import SAMPLE, Progress
+from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.pool import workload
 from harness.load.pool.repeats import History, Repeats, rotation
 from tests.support.fakes import fake_server
@@ -171,7 +171,9 @@ def test_one_workers_first_reply_does_not_vouch_for_anothers(tmp_path):
         pool, origin = workload.build_workload(client, Plan())
         check, samples = recheck.Recheck(client, pool, origin), np.zeros(3, SAMPLE)
         for name, request in (("right", pool.requests[0]), ("swapped", pool.requests[1])):
-            check.add(Progress(name, first_replies=[(0, client.send(request).body, {})]), samples)
+            check.add(
+                WorkerReport(name, first_replies=[(0, client.send(request).body, {})]), samples
+            )
         assert check.run(1, 1, hurried=False).verified == 3
 
 

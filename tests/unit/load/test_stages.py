@@ -9,7 +9,7 @@ import pytest
 from harness.errors import HarnessError
 from harness.load import Plan
 from harness.load.figures.stages import StageTotals, worst_of_each
-from harness.load.messages import SAMPLE, Progress
+from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.plan import parse_stage
 from harness.load.run import split
 from harness.load.schedule import planned_times
@@ -47,7 +47,7 @@ def test_a_spike_misses_an_objective_that_the_whole_run_would_meet():
     assert in_spike.mean() < 0.01
     totals = StageTotals(plan)
     for part in np.array_split(samples, 7):
-        totals.add(Progress("local", part.tobytes()))
+        totals.add(WorkerReport("local", part.tobytes()))
     stages = totals.results()
     assert [stage.requests for stage in stages] == [10_000, 50, 1000]
     assert [stage.objectives[0].verdict for stage in stages] == ["pass", "fail", "pass"]

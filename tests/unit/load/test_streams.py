@@ -11,7 +11,7 @@ from harness.load.figures.totals import Totals
 from harness.load.figures.waits import reading_s, waits_of
 from harness.load.judging.verdict import judge_event_rate, judge_objective
 from harness.load.live_metrics import LiveFigures, _Page
-from harness.load.messages import SAMPLE, WAIT, Progress
+from harness.load.messages import SAMPLE, WAIT, WorkerReport
 from harness.objectives import parse_objective
 from harness.results.load import LoadReport
 from tests.support.command import harness
@@ -197,7 +197,7 @@ def one_stream(seconds, lag_s=0.0, earlier_lag_s=0.0):
     waits["seconds"], waits["lag_allowance"], waits["earlier_lag"] = seconds, lag_s, earlier_lag_s
     waits["arrived"], waits["is_first"][0] = waits["seconds"].cumsum(), True
     sample["done"] = 100 * seconds
-    return Progress(
+    return WorkerReport(
         "w", sample.tobytes(), waits=waits.tobytes(), measured_s=math.ceil(101 * seconds)
     )
 

@@ -8,7 +8,7 @@ from harness.load import Plan
 from harness.load.figures.totals import Totals
 from harness.load.figures.trend import Trend
 from harness.load.measurement import Measurement
-from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, Progress
+from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, WorkerReport
 from harness.load.pool.workload import build_workload
 from harness.report.layouts.load import layout
 from tests.support.fakes import Reply, fake_server
@@ -41,7 +41,7 @@ def calls(count, ms=1.0, *, lag_ms=0.0, outcome=Outcome.RIGHT, due=0.5):
 
 def worker(*groups, name="one", **keys):
     samples = np.concatenate(groups, dtype=float).tobytes() if groups else b""
-    return Progress(name, samples, **{"measured_s": 2.0, "final": True} | keys)
+    return WorkerReport(name, samples, **{"measured_s": 2.0, "final": True} | keys)
 
 
 FAILED = calls(2, outcome=Outcome.ERROR_REPLY)

@@ -6,12 +6,12 @@ import numpy as np
 from locust.stats import RequestStats, StatsEntry, StatsError
 
 from harness.load.figures.histogram import bucketed
-from harness.load.messages import SAMPLE, Outcome, Progress
+from harness.load.messages import SAMPLE, Outcome, WorkerReport
 
 NAME = "predict"
 
 
-def mirror(stats: RequestStats, method: str, progress: Progress) -> None:
+def mirror(stats: RequestStats, method: str, progress: WorkerReport) -> None:
     samples = np.frombuffer(progress.samples, SAMPLE)
     samples = samples[samples["due"] >= 0]
     if not len(samples):

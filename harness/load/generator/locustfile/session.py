@@ -25,7 +25,7 @@ from harness.load.generator.locustfile.options import DEFAULT_TARGET, plan_from,
 from harness.load.generator.master import Master
 from harness.load.generator.senders.stock import let_grpc_yield
 from harness.load.measurement import Measurement
-from harness.load.messages import Job, Progress
+from harness.load.messages import Job, WorkerReport
 from harness.load.plan import Plan
 from harness.load.pool.workload import build_workload
 from harness.reference import open_targets
@@ -187,7 +187,7 @@ class Session:
         if self._measurement is measurement and not self._changing.locked():
             self._runner.quit() if self._options.headless else self._runner.stop()
 
-    def _receive(self, progress: Progress) -> None:
+    def _receive(self, progress: WorkerReport) -> None:
         if self._measurement:
             is_master = isinstance(self._runner, MasterRunner)
             runner = self._runner
