@@ -19,6 +19,13 @@ class Statement(NamedTuple):
     """What the user can do about it, again in our own words."""
 
 
+def _after(text: str, mark: str, more: str) -> str:
+    """What starts on a line of its own, such as the end of a log, needs no space or semicolon."""
+    if more.startswith("\n"):
+        mark = mark.strip("; ")
+    return f"{text}{mark}{more}" if text and more else text or more
+
+
 class Reason(str):
     """One or more statements. It is also their text: "sentence: quote; advice".
 
@@ -35,11 +42,11 @@ class Reason(str):
         kept = tuple(dict.fromkeys(each for each in statements if each.sentence or each.quote))
         # Advice that several statements share is given once, after the last of them.
         last = {each.advice: each for each in kept}
-        words = []
+        text = ""
         for each in kept:
-            words.append(": ".join(filter(None, (each.sentence, each.quote))))
-            words += [each.advice] if each.advice and last[each.advice] is each else []
-        reason = super().__new__(cls, "; ".join(words))
+            text = _after(text, "; ", _after(each.sentence, ": ", each.quote))
+            text = _after(text, "; ", each.advice if last[each.advice] is each else "")
+        reason = super().__new__(cls, text)
         reason.statements = kept
         return reason
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 
 
 @contextmanager
@@ -20,9 +21,9 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     except OSError as error:
         advice = "free some space" if error.errno == errno.ENOSPC else "check its folder"
-        raise HarnessError(
-            f"cannot write {path}: {error.strerror}; {advice}, or write elsewhere"
-        ) from None
+        sentence = f"cannot write {path}: {error.strerror}"
+        reason = Reason("cannot-write", sentence, advice=f"{advice}, or write elsewhere")
+        raise HarnessError(reason) from None
     finally:
         with suppress(OSError):
             draft.unlink()

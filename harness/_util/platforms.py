@@ -4,6 +4,7 @@ import platform
 from collections.abc import Sequence
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 
 UNIX = ("Linux", "Darwin")
 
@@ -14,5 +15,5 @@ def require_platform(what: str, platforms: Sequence[str] = UNIX) -> None:
     here = f"{system} {platform.machine()}"
     if system not in platforms and here not in platforms:
         message = f"{what} needs {' or '.join(platforms)}, and this is {here}"
-        advice = "; use WSL" if system == "Windows" else ""
-        raise HarnessError(message.replace("Darwin", "macOS") + advice)
+        advice = "use WSL" if system == "Windows" else ""
+        raise HarnessError(Reason("platform", message.replace("Darwin", "macOS"), advice=advice))

@@ -6,6 +6,8 @@ import re
 import reprlib
 import traceback
 
+from harness.reasons import Reason
+
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
@@ -18,17 +20,6 @@ _HTML_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 # A parameter's name starts a word, or follows an escaped `?` or `&`.
 _BEFORE_NAME = r"(?:(?<![A-Za-z0-9_])|(?<=%3[Ff])|(?<=%26)|(?<=\\u0026))"
 _TO_VALUE = r"""(?:=|%3[Dd]|\\u003[Dd]|\\?["']: ?\[?\\?["'])"""
-
-# Our messages quote a row or a server only after a colon, a quote or a bracket, or else as a bare
-# number after one of three verbs. `own` is what looks like that, but holds a name or our counts.
-_QUOTATION = re.compile(
-    r"""(?P<own>\b(?:output|input|column)\ '[^']*' | \berror\ is\ \d
-    | \((?:\d[\d,]*\ (?:of\ [\d,]+|not\ run|[a-z]+)(?:,\ )?)+\))
-    | :\  | (?<![A-Za-z])b?['"] | [(\[{\n]
-    | (?:(?<=\bis)|(?<=\bhas)|(?<=\bholds))\ (?:-?\d[\d.e+-]*+(?![\d%]|,\d|\ [a-z])|True|False)
-    """,
-    re.VERBOSE,
-)
 
 
 def keep_secret(value: str) -> str:
@@ -130,12 +121,6 @@ def both_ends(text: str | bytes, limit: int, *, safe: bool = True) -> str:
     return sanitize(short, None) if safe else short
 
 
-def lead_in(message: str) -> str:
-    """One of our messages, up to where it may start to quote a row or a server."""
-    quotation = next((m for m in _QUOTATION.finditer(message) if not m["own"]), None)
-    return f"{message[: quotation.start()].rstrip()} ..." if quotation else message
-
-
 def glimpse(value: object, limit: int = 80) -> str:
     """The start of a value's repr, safe to show, at a cost that does not grow with the value."""
     return sanitize(_Glimpse().repr(value), limit)
@@ -152,15 +137,16 @@ class _Glimpse(reprlib.Repr):
 
 def numbered(number: int, name: str | None) -> str:
     """A number, with the name of what it counts to if that has one: "3 (tom.png)"."""
-    return f"{number:,}" + ("" if name is None else f" ({name})")
+    return f"{number:,}" + (f" ({name})" if name else "")
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def own_fault(error: BaseException) -> str:
+def own_fault(error: BaseException) -> Reason:
     """An exception that nothing expected, in one line."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
-    return f"a fault in the harness, not in the server: {error!r} at {where}"
+    whose = "a fault in the harness, not in the server"
+    return Reason("own-fault", f"{whose}: {type(error).__name__} at {where}", error)

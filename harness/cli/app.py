@@ -13,6 +13,7 @@ from typer.core import TyperCommand, TyperOption
 from harness import __version__
 from harness._util.interrupts import Interrupts
 from harness.errors import CallError, HarnessError, ServerFailed
+from harness.reasons import Reason
 
 _COMMANDS = [
     "conformance",
@@ -97,10 +98,17 @@ def run() -> int:
 
 
 def _message(error: Exception) -> str:
-    from harness._util.text import lead_in, own_fault, sanitize
+    from harness._util.text import own_fault, sanitize
 
-    is_explained = isinstance(error, HarnessError | CallError | OSError)
-    message = sanitize(str(error) if is_explained else own_fault(error), None)
-    if "--without-rows" in sys.argv and (start := lead_in(message)) != message:
-        return f"{start} (--without-rows hides the rest, which may quote a row)"
-    return message
+    if isinstance(error, OSError) and error.strerror:
+        reason = Reason("system", error.strerror, error.filename or "")
+    else:
+        reason = (
+            Reason.of(error)
+            if isinstance(error, HarnessError | CallError | OSError)
+            else own_fault(error)
+        )
+    if "--without-rows" in sys.argv and (bare := reason.without_rows()) != reason:
+        start = bare if reason.has_parts else reason.within(type(error).__name__).without_rows()
+        return f"{sanitize(start, None)} (--without-rows hides what may quote a row)"
+    return sanitize(reason, None)

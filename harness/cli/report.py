@@ -29,8 +29,9 @@ def command(
 ) -> None:
     """Merge the reports of several runs into one, or print one again and rewrite its files."""
     from harness.report import Delivery
-    from harness.report.merge import gather
+    from harness.report.merge import gather, source_of
 
     report = gather(paths, expect, report_folder)
-    delivery = Delivery(report_folder, baseline, margin, without_rows, report.kind)
+    source = source_of(paths[0])
+    delivery = Delivery(report_folder, baseline, margin, without_rows, report.kind, source)
     raise typer.Exit(delivery.finish(report))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.receivers.spans import SpanStore
 from harness.target.tracing import Exporter, Tracing
 
@@ -39,5 +40,6 @@ def receiving(tracing: Tracing) -> Iterator[SpanStore]:
             stack.enter_context(serving(bound, store))
         except OSError as error:
             why = _ADVICE.get(error.errno or 0, error.strerror)
-            raise HarnessError(f"cannot receive spans at {tracing.authority}: {why}") from None
+            reason = Reason("no-receiver", f"cannot receive spans at {tracing.authority}: {why}")
+            raise HarnessError(reason) from None
         yield store

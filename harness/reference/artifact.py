@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 
 # Each file, with the offset and the bytes that mark its format.
 FILES = {
@@ -24,8 +25,11 @@ def checked_artifact(path: str) -> Path:
         fault = f"{error.filename} cannot be read: {error.strerror}"
     if fault:
         raise HarnessError(
-            f"{path!r} is not a taxi model: {fault}. After the @, name a folder with "
-            f"{', '.join(FILES)}, as servers/taxi/train.py writes them."
+            Reason(
+                "not-a-model",
+                f"{path!r} is not a taxi model: {fault}. After the @, name a folder with "
+                f"{', '.join(FILES)}, as servers/taxi/train.py writes them.",
+            )
         )
     return folder
 

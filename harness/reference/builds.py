@@ -11,10 +11,11 @@ from pathlib import Path
 
 from harness._util.text import sanitize
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.reference import artifact
 from harness.reference.cache import DISK_FULL, cache_folder, cached, new_log_folder, progress
 from harness.reference.folders import shipped
-from harness.reference.process import Supervised, log_end, log_tail
+from harness.reference.process import Supervised, log_end, with_log
 
 # Seldon needs NumPy 1, which has no wheels for 3.13, and MLServer declares no later Python.
 _PYTHONS = ("3.11", "3.12")
@@ -47,7 +48,9 @@ def ensure_environment(requirements: Path, *, precompile: bool = True) -> Path:
     try:
         pins = requirements.read_text(encoding="utf-8")
     except OSError as error:
-        raise HarnessError(f"cannot read {requirements}: {error.strerror}") from None
+        raise HarnessError(
+            Reason("cannot-read", f"cannot read {requirements}: {error.strerror}")
+        ) from None
     label = requirements.parent.name if requirements.stem == "requirements" else requirements.stem
     own = ".".join(platform.python_version_tuple()[:2])
     version, interpreter = (own, sys.executable) if own in _PYTHONS else ("other", _ANY_OF_THEM)
@@ -119,14 +122,14 @@ def damaged(environment: Path) -> str:
     return f"If the cache is damaged, delete {environment} to have it built again."
 
 
-def failure(what: str, log: Path, advice: Mapping[str, str]) -> HarnessError:
+def failure(what: Reason, log: Path, advice: Mapping[str, str]) -> HarnessError:
     """Says what went wrong, with the advice of the first pattern that the log matches."""
     end = log_end(log)
     # A disk may be too full to take the log line that says so.
     if "No space left" in end or shutil.disk_usage(cache_folder()).free < _NEARLY_FULL_BYTES:
         advice = {"": DISK_FULL}
     fitting = [text for pattern, text in advice.items() if re.search(pattern, end)]
-    return HarnessError("\n".join([what, *fitting[:1], log_tail(log)]))
+    return HarnessError(with_log(what, log, *fitting[:1]))
 
 
 def run_step(
@@ -146,4 +149,6 @@ def run_step(
                 if _MILESTONE.match(line):
                     progress(f"  {sanitize(line.strip(), 100)}")
     if status:
-        raise failure(f"{task} failed with exit status {status}", log, advice)
+        raise failure(
+            Reason("build-failed", f"{task} failed with exit status {status}"), log, advice
+        )

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 
 DISK_FULL = "The disk is full. Free some space, or set HARNESS_CACHE to a folder on another disk."
 _MANIFEST = ".complete"
@@ -38,7 +39,9 @@ def explaining_os_errors() -> Iterator[None]:
         advice = "Set HARNESS_CACHE to a folder that you can write to."
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             advice = DISK_FULL
-        raise HarnessError(f"cannot use the cache {cache_folder()}: {error}\n{advice}") from None
+        raise HarnessError(
+            Reason("cache", f"cannot use the cache {cache_folder()}: {error}\n{advice}")
+        ) from None
 
 
 def sha256(file: Path) -> str:

@@ -5,6 +5,7 @@ import random
 import socket
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 
 # Below the ephemeral range, where any outgoing connection could take a port before it is bound.
 _RANGE = range(20_000, 30_000)
@@ -31,6 +32,9 @@ def reserve(holder: contextlib.ExitStack, *, udp: bool = False) -> int:
                 return port
         twin.close()
     raise HarnessError(
-        f"found no free port on 127.0.0.1 from {_RANGE[0]} to {_RANGE[-1]}; "
-        "check that the loopback interface is up"
+        Reason(
+            "no-port",
+            f"found no free port on 127.0.0.1 from {_RANGE[0]} to {_RANGE[-1]}; "
+            "check that the loopback interface is up",
+        )
     )

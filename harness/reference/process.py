@@ -13,6 +13,7 @@ from typing import Self
 
 from harness._util.text import sanitize
 from harness.errors import HarnessError
+from harness.reasons import Reason
 
 _TAIL_BYTES = 16_384
 _TAIL_LINES = 25
@@ -44,7 +45,8 @@ class Supervised:
             with self._supervisor.stdout as pipe:
                 answer = pipe.readline()
             if not answer:
-                raise HarnessError(f"cannot run {command[0]}\n{log_tail(log)}")
+                reason = Reason("cannot-run", f"cannot run {command[0]}")
+                raise HarnessError(with_log(reason, log))
         except BaseException:
             self._supervisor.terminate()
             self._supervisor.wait()
@@ -108,7 +110,14 @@ def log_end(log: Path) -> str:
         return f"(cannot be read: {error.strerror})"
 
 
-def log_tail(log: Path) -> str:
+def log_tail(log: Path) -> Reason:
     """The end of a log, for a message."""
     lines = log_end(log).strip().splitlines()[-_TAIL_LINES:] or ["(empty)"]
-    return "\n".join([f"The end of {log}:", *(f"  {sanitize(line, 300)}" for line in lines)])
+    return Reason("log", f"The end of {log}", "".join(f"\n  {sanitize(x, 300)}" for x in lines))
+
+
+def with_log(reason: Reason, log: Path, *advice: str) -> Reason:
+    """The reason, and below it any advice and the end of the log."""
+    (tail,) = log_tail(log).statements
+    below = Reason(tail.code, "\n".join(["", *advice, tail.sentence]), tail.quote)
+    return Reason.joined([reason, below])

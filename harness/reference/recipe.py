@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from harness._util.platforms import UNIX
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.reference.folders import shipped
 
 MAIN = "main"
@@ -63,7 +64,9 @@ def read_variants(folder: Path) -> dict[str, Variant]:
         listed = file.read_text(encoding="utf-8") if file.exists() else ""
         return {name: Variant(**keys) for name, keys in tomllib.loads(listed).items()}
     except (OSError, ValueError, TypeError) as error:
-        raise HarnessError(f"{folder} does not describe a server: {error!r}") from None
+        raise HarnessError(
+            Reason("bad-recipe", f"{folder} does not describe a server: {error!r}")
+        ) from None
 
 
 def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Recipe:
@@ -77,10 +80,16 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
         files = [folder / "target.toml", *filter(Path.exists, optional)]
         templates = [template.read_text(encoding="utf-8") for template in files]
     except (OSError, ValueError, TypeError, KeyError) as error:
-        raise HarnessError(f"{folder} does not describe a server: {error!r}") from None
+        raise HarnessError(
+            Reason("bad-recipe", f"{folder} does not describe a server: {error!r}")
+        ) from None
     if variant_name is not None and variant_name not in variants:
         choices = ", ".join([folder.name, *(f"{folder.name}:{name}" for name in variants)])
-        raise HarnessError(f"{folder.name} has no variant {variant_name!r}; choose from {choices}")
+        raise HarnessError(
+            Reason(
+                "arguments", f"{folder.name} has no variant {variant_name!r}; choose from {choices}"
+            )
+        )
     variant = Variant() if variant_name is None else variants[variant_name]
     processes[MAIN] = replace(main, args=main.args + variant.args, env=main.env | variant.env)
     return Recipe(

@@ -14,6 +14,7 @@ from harness._util.platforms import require_platform
 from harness._util.polling import wait_until
 from harness._util.text import sanitize
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.reference import ports
 from harness.reference.artifact import checked_artifact
 from harness.reference.builds import clean_env, damaged, ensure_environment, ensure_model, failure
@@ -39,7 +40,9 @@ class Server:
         server, at, artifact = name.partition("@")
         base, colon, variant = server.partition(":")
         if base not in (names := server_names()):
-            raise HarnessError(f"there is no server {base!r}; choose from {', '.join(names)}")
+            raise HarnessError(
+                Reason("arguments", f"there is no server {base!r}; choose from {', '.join(names)}")
+            )
         self.name = name
         self._artifact = checked_artifact(artifact) if at else None
         self.folder = shipped("servers") / base
@@ -69,7 +72,7 @@ class Server:
     def pid(self) -> int:
         """The main launcher, which also leads a process group and a session. New at each start."""
         if MAIN not in self.processes:
-            raise HarnessError(f"{self.name} is not running")
+            raise HarnessError(Reason("server-down", f"{self.name} is not running"))
         return self.processes[MAIN].pid
 
     @property
@@ -92,8 +95,11 @@ class Server:
             # Checked here because Seldon shares a taken gRPC port, and hangs on a taken REST port.
             if not ports.is_free(port):
                 raise HarnessError(
-                    f"{self.name} cannot start: port {port} is taken. Stop the program that "
-                    "listens there, or run again to get other ports."
+                    Reason(
+                        "no-port",
+                        f"{self.name} cannot start: port {port} is taken. Stop the program that "
+                        "listens there, or run again to get other ports.",
+                    )
                 )
         try:
             with explaining_os_errors():
@@ -122,7 +128,7 @@ class Server:
         if status != 0:
             what = f"was not ready after {timeout:g} s" if status is None else "is not ready"
             last = sanitize(log_end(waiter.log).strip().rpartition("\n")[2], 400)
-            raise self._failure(f"{what}; {last}", self.log)
+            raise self._failure(what, self.log, last)
         self._assert_loopback()
 
     def check_alive(self) -> None:
@@ -184,8 +190,11 @@ class Server:
             return Template(template).substitute(values)
         except (KeyError, ValueError) as error:
             raise HarnessError(
-                f"a template in {self.folder} has a bad placeholder: {error}; "
-                f"choose from {', '.join(values)}, and write $$ for a dollar sign"
+                Reason(
+                    "bad-recipe",
+                    f"a template in {self.folder} has a bad placeholder: {error}; "
+                    f"choose from {', '.join(values)}, and write $$ for a dollar sign",
+                )
             ) from None
 
     def _assert_loopback(self) -> None:
@@ -195,13 +204,16 @@ class Server:
         if exposed:
             self.stop()
             raise HarnessError(
-                f"{self.name} was stopped because it listened beyond loopback, on "
-                f"{', '.join(sorted(exposed))}; fix {self.folder / 'launch.py'}"
+                Reason(
+                    "beyond-loopback",
+                    f"{self.name} was stopped because it listened beyond loopback, on "
+                    f"{', '.join(sorted(exposed))}; fix {self.folder / 'launch.py'}",
+                )
             )
 
-    def _failure(self, what: str, log: Path) -> HarnessError:
+    def _failure(self, what: str, log: Path, quote: str = "") -> HarnessError:
         advice = {
             "[Aa]ddress already in use": _PORT_TAKEN,
             "ImportError|ModuleNotFoundError|SyntaxError|bad marshal": damaged(self._environment),
         }
-        return failure(f"{self.name} {what}", log, advice)
+        return failure(Reason("server-down", f"{self.name} {what}", quote), log, advice)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.errors import TargetError
+from harness.reasons import Reason
 from harness.reference.cache import progress
 from harness.reference.folders import is_server, server_names, shipped
 from harness.reference.recipe import read_variants
@@ -65,16 +66,16 @@ def open_targets(
     names_or_files = with_variants(names_or_files, checks)
     names = [word for word in names_or_files if is_server(word)]
     if names and (url, model) != (None, None):
-        raise TargetError(
+        raise _misuse(
             f"--url and --model override a target file, but {names[0]} is a reference server"
         )
     if model is not None and len(names_or_files) > 1:
-        raise TargetError(f"--model fits one target, but there are {len(names_or_files)}")
+        raise _misuse(f"--model fits one target, but there are {len(names_or_files)}")
     wanted = list(filter(None, endpoints))
     targets = {w: _load(w, url, model, wanted) for w in names_or_files if w not in names}
     # Each url may be one model's own route, and another model's rows must not go there.
     if len({target.overrides.replaced for target in targets.values()}) > 1:
-        raise TargetError(
+        raise _misuse(
             "--url would send several targets to one address, but their files give different "
             "ones; run them one by one, or write ${NAME} for the host in each `url`"
         )
@@ -118,15 +119,19 @@ def _load(word: str, url: str | None, model: str | None, endpoints: Sequence[str
     from harness.target import load_target
 
     if word and Path(word).is_dir():
-        raise TargetError(f"{word} is a folder, and only one target fits here; name a file in it")
+        raise _misuse(f"{word} is a folder, and only one target fits here; name a file in it")
     if "://" in word:  # It is not quoted, since it may hold a secret.
-        raise TargetError(
+        raise _misuse(
             "that is an address, and a target file is needed; "
             "write one with `harness init URL --data rows.csv`"
         )
     if not (os.sep in word or Path(word).suffix or Path(word).is_file()):
-        raise TargetError(
+        raise _misuse(
             f"{word!r} is neither a reference server ({', '.join(server_names())}) "
             "nor a target file"
         )
     return load_target(word, url=url, model=model, endpoints=endpoints)
+
+
+def _misuse(sentence: str) -> TargetError:
+    return TargetError(Reason("arguments", sentence))

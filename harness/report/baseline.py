@@ -1,13 +1,14 @@
-"""What changed since an earlier run, and whether that fails this one."""
+"""What changed since an earlier run."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
-from harness._util.text import counted
 from harness.report.experiments import Experiment, Figure, experiments
-from harness.results.base import Changes, Report, Shift, Verdict
+from harness.report.regressions import Setbacks, judge, overruled_parts
+from harness.results.base import Changes, Report, Shift
 from harness.results.identity import (
     CIRCUMSTANCES,
     USUAL,
@@ -24,31 +25,37 @@ _SEVERITY = {"pass": 0, "passed": 0, "warned": 1, "known": 1, "fail": 2, "failed
 """The outcomes that judge the server. The others say that it was not judged."""
 
 
-def against(report: R, earlier: Report, margin_percent: float | None) -> R:
-    """The report with its changes. They affect the verdict only if there is a margin."""
-    own = report.baseline
+def against(report: R, earlier: Report, margin_percent: float | None, folder: str = "") -> R:
+    """The report with its changes. They affect the verdict only if there is a margin.
+
+    The report's `folder` tells which of several like parts of a merged baseline it repeats.
+    """
+    own = report.own_judgement
     changes = Changes(
         since=earlier.environment.finished,
         margin_percent=margin_percent,
-        own_verdict=own.own_verdict if own else report.verdict,
-        own_reason=own.own_reason if own else report.reason,
+        own_verdict=own.verdict,
+        own_reason=own.reason,
     )
+    before, after = list(experiments(earlier)), list(experiments(report))
+    if not report.parts:
+        before = [was for was in before if was.kind == report.kind]
+        after = [replace(now, part=folder) for now in after]
     comparison = _Comparison(changes, report)
-    comparison.compare(list(experiments(earlier)), list(experiments(report)))
-    if _hardware(report) != _hardware(earlier):
+    comparison.compare(before, after)
+    if not _hardware(report) <= _hardware(earlier):
         changes.notes.append("the baseline was measured from other hardware")
-    verdict, reason = comparison.judge()
-    return report.model_copy(update={"baseline": changes, "verdict": verdict, "reason": reason})
+    judgement = judge(changes, comparison.setbacks, comparison.judged)
+    parts = overruled_parts(report, comparison.setbacks, margin_percent)
+    return report.model_copy(update=judgement._asdict() | parts | {"baseline": changes})
 
 
 class _Comparison:
     def __init__(self, changes: Changes, report: Report) -> None:
         self._changes, self._report = changes, report
-        self._regressions: list[str] = []
-        """The new failures that the baseline judged too, and judged better."""
-        self._gaps: list[str] = []
-        """What was not compared and could hide a regression. A new check or job cannot."""
-        self._judged: list[Figure] = []
+        self.setbacks: list[Setbacks] = []
+        """The last is that of the experiment which is being compared."""
+        self.judged: list[Figure] = []
 
     def compare(self, before: list[Experiment], after: list[Experiment]) -> None:
         changes = self._changes
@@ -56,6 +63,7 @@ class _Comparison:
         used: set[int] = set()
         unmatched: list[str] = []
         for now in after:
+            self.setbacks.append(Setbacks(now.kind, now.part))
             partners = [was for was in before if _is_same(was, now)]
             partners = partners or _near_partners(now, before, after)
             if was := _partner(now, partners):
@@ -69,7 +77,7 @@ class _Comparison:
             used.update(map(id, partners))
             line = f"{_title(now, after)}: {_why_no_partner(now, partners, before)}"
             changes.not_compared.append(line)
-            (self._gaps if partners else unmatched).append(line)
+            (self.setbacks[-1].gaps if partners else unmatched).append(line)
             # With one run each, a new wrong answer is worth listing even under another load.
             if len(before) == len(after) == 1 and _has_same_subject(before[0], now):
                 used.add(id(before[0]))
@@ -80,7 +88,7 @@ class _Comparison:
         # One run may repeat just a part of the baseline. But a merge may have lost a job, and
         # what looks new may be the lost one under another name.
         if lost and (unmatched or self._report.parts):
-            self._gaps += unmatched + lost
+            self.setbacks.append(Setbacks(gaps=unmatched + lost))
         if not after:
             changes.not_compared.append("this run has no results")
 
@@ -122,7 +130,7 @@ class _Comparison:
         if was in _SEVERITY and now in _SEVERITY:
             if _SEVERITY[now] > _SEVERITY[was]:
                 changes.new_failures.append(f"{line} (intermittent)" if may_vary else line)
-                self._regressions += [] if may_vary else [line]
+                self.setbacks[-1].outcomes += [] if may_vary else [line]
             elif now in _HELD:
                 changes.fixed.append(line)
         elif now in ("fail", "failed", "warned", "error") or (was and now == "known"):
@@ -132,7 +140,7 @@ class _Comparison:
         elif was in _SEVERITY:
             is_gone = now in (None, "unsupported", "not run")
             changes.no_longer_run.append(line := f"{name}: was {was}" if is_gone else line)
-            self._gaps += [line] if is_owed else []
+            self.setbacks[-1].gaps += [line] if is_owed else []
 
     def _compare_figures(self, before: Experiment, after: Experiment, place: str) -> None:
         changes, left_out = self._changes, defaultdict(list)
@@ -140,12 +148,13 @@ class _Comparison:
             was = before.figures.get(key)
             why = _why_not_comparable(was, now)
             if was and not why:
-                self._judged.append(now)
+                self.judged.append(now)
                 if was.value or now.value or now.is_essential:
-                    changes.shifts.append(self._shift(_name(key, place), was, now))
+                    changes.shifts.append(shift := self._shift(_name(key, place), was, now))
+                    self.setbacks[-1].shifts += [shift] if shift.past_margin else []
             elif now.is_essential:
                 changes.not_compared.append(line := f"{_name(key, place)}: {why}")
-                self._gaps += [line] if was and not _reaches_bound(was, now) else []
+                self.setbacks[-1].gaps += [line] if was and not _reaches_bound(was, now) else []
             else:
                 left_out[why].append(" ".join(filter(None, key)))
         for why, names in left_out.items():
@@ -165,43 +174,6 @@ class _Comparison:
             within_noise=bool(worse) and not is_clear,
             past_margin=is_large and is_clear,
         )
-
-    def judge(self) -> tuple[Verdict, str]:
-        changes = self._changes
-        verdict, reason, margin = changes.own_verdict, changes.own_reason, changes.margin_percent
-        gaps, left_out = self._gaps, changes.not_compared + changes.no_longer_run
-        if verdict is Verdict.FAIL:
-            return verdict, reason
-        if margin is None:
-            if changes.new_failures or changes.worse or left_out:
-                reason += f"; since the baseline, {changes.tally}, which only --margin judges"
-            return verdict, reason
-        if past := changes.worse:
-            worst = max(past, key=lambda shift: (not shift.before, shift.worse_percent))
-            how = f"is {worst.worse_percent:,.1f}% worse than" if worst.before else "rose from 0 in"
-            more = f", and {counted(len(past) - 1, 'other figure')}" if past[1:] else ""
-            past_margin = f"past the margin of {margin:g}%{more}"
-            return Verdict.FAIL, f"{worst.name} {how} the baseline, {past_margin}"
-        if self._regressions:
-            return Verdict.FAIL, f"worse than the baseline: {_first(self._regressions)}"
-        if verdict is not Verdict.PASS:
-            return verdict, reason
-        # Accuracy alone must not pass for a comparison where latency was meant to be compared.
-        if not any(figure.is_essential or not changes.not_compared for figure in self._judged):
-            why = _first(left_out) if left_out else "neither run measured one, such as latency"
-            return Verdict.ERROR, f"--margin found no figure to compare with the baseline: {why}"
-        if gaps:
-            return Verdict.INCONCLUSIVE, (
-                f"only part of the run could be compared with the baseline: {_first(gaps)}; "
-                "if that change is intended, make a new baseline"
-            )
-        if changes.new_failures or left_out:
-            reason += f"; since the baseline, {changes.tally}"
-        return verdict, reason
-
-
-def _first(lines: Sequence[str]) -> str:
-    return lines[0] + (f" (and {len(lines) - 1:,} more)" if lines[1:] else "")
 
 
 def _differences(was: Conditions, now: Conditions) -> str:

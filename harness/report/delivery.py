@@ -10,6 +10,7 @@ from rich.console import Console
 
 from harness._util.report_folder import last_finished
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.report.baseline import against
 from harness.report.files import prepare_folder, read_report, write_reports
 from harness.report.formats.terminal import console, print_blocks, print_report
@@ -17,6 +18,7 @@ from harness.report.layouts.common import changes_since
 from harness.report.redaction import without_rows, without_secrets
 from harness.report.request_files import drop_lines_with_files
 from harness.results.base import Report
+from harness.results.merged import members
 
 R = TypeVar("R", bound=Report)
 
@@ -31,18 +33,23 @@ class Delivery:
     without_rows: bool = False
     kind: str | None = None
     """The kind of report that the run will make."""
+    source: str = ""
+    """Where the report was read from, if this run did not make it."""
 
     def __post_init__(self) -> None:
         if self.margin is not None:
             if self.baseline is None:
-                raise HarnessError("--margin needs --baseline, the report to compare with")
+                raise _misuse("--margin needs --baseline, the report to compare with")
             if not math.isfinite(self.margin):
-                raise HarnessError("--margin takes a percentage, such as 20")
+                raise _misuse("--margin takes a percentage, such as 20")
         self._earlier = read_report(last_finished(self.baseline)) if self.baseline else None
-        if self._earlier and self.kind not in (None, self._earlier.kind):
-            raise HarnessError(
-                f"the baseline {self.baseline} is a {self._earlier.kind} report; "
-                f"give a {self.kind} report"
+        kinds = (
+            [one.kind for one in (self._earlier, *members(self._earlier))] if self._earlier else []
+        )
+        if kinds and self.kind not in (None, *kinds):
+            raise _misuse(
+                f"the baseline {self.baseline} is a {kinds[0]} report; "
+                f"give one that is or holds a {self.kind} report"
             )
         prepare_folder(self.folder)
 
@@ -55,11 +62,13 @@ class Delivery:
 
         `draw` replaces the usual terminal output, except for the changes since the baseline.
         """
-        if self.without_rows:
-            report = without_rows(report)
         report = without_secrets(report)  # The baseline is masked too, and names must match.
         if self._earlier:
-            report = against(report, self._earlier, self.margin)
+            report = against(
+                report, self._earlier, self.margin, self.source or str(self.folder or "")
+            )
+        if self.without_rows:
+            report = without_rows(report)
         if self.folder is None:
             drop_lines_with_files(report)
         out = console()
@@ -72,3 +81,7 @@ class Delivery:
         if self.folder:
             console(stderr=True).print(f"Report: {self.folder / 'report.html'}", soft_wrap=True)
         return report.verdict.exit_code
+
+
+def _misuse(sentence: str) -> HarnessError:
+    return HarnessError(Reason("arguments", sentence))

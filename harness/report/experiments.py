@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from hdrh.histogram import HdrHistogram
 
-from harness.results.base import Report
+from harness.results.base import Part, Report
 from harness.results.capacity import CapacityReport, Search
 from harness.results.conformance import ConformanceReport, Result
 from harness.results.diff import DiffReport, OutputDiff
@@ -71,7 +71,7 @@ def experiments(whole: Report) -> Iterator[Experiment]:
     for report in members(whole):
         match report:
             case ConformanceReport():
-                yield from _checks(report, [part.source for part in whole.parts])
+                yield from _checks(report, whole.parts)
             case LoadReport():
                 yield _load(report)
             case CapacityReport():
@@ -80,15 +80,17 @@ def experiments(whole: Report) -> Iterator[Experiment]:
                 yield _diff(report)
 
 
-def _checks(report: ConformanceReport, sources: Sequence[str]) -> Iterator[Experiment]:
+def _checks(report: ConformanceReport, parts: Sequence[Part]) -> Iterator[Experiment]:
     # A merge writes the folder after a target's name where several parts share that name.
-    folders = {f" ({end})": source for source in sources for end in path_endings(source)}
+    folders = {f" ({end})": part.source for part in parts for end in path_endings(part.source)}
+    sources = {target: part.source for part in parts for target in part.targets}
     found: dict[tuple[str, str], Experiment] = {}
     for result in report.results:
         if (key := (result.target, result.endpoint)) not in found:
             suffix = next((end for end in folders if result.target.endswith(end)), "")
-            target, part = result.target.removesuffix(suffix), folders.get(suffix, "")
-            found[key] = Experiment("conformance", target, result.endpoint, {}, part)
+            source = sources.get(result.target, folders.get(suffix, ""))
+            target = result.target.removesuffix(suffix)
+            found[key] = Experiment("conformance", target, result.endpoint, {}, source)
         found[key].outcomes[result.check, result.case] = result.standing
         if result.intermittent:
             found[key].intermittent.add((result.check, result.case))
@@ -132,7 +134,7 @@ def _check_figures(result: Result) -> Iterator[tuple[str, Figure]]:
 def _load(report: LoadReport) -> Experiment:
     conditions = load_conditions(report)
     load = Experiment("load", report.target, report.endpoint, conditions, report.part)
-    load.verdict = report.baseline.own_verdict if report.baseline else report.verdict
+    load.verdict = report.own_judgement.verdict
     if (is_wrong := report.wrong or report.wrong_in_warmup) or report.verified:
         load.outcomes["right answers", ""] = "fail" if is_wrong else "pass"
     if report.requests and not any(objective.kind == "errors" for objective in report.objectives):
@@ -253,7 +255,7 @@ def _diff(report: DiffReport) -> Experiment:
     conditions = {"protocols": protocols, "data": f"data {report.data}"}
     sides = f"{report.old.name} against {report.new.name}"
     diff = Experiment("diff", sides, "", conditions, report.part)
-    diff.verdict = report.baseline.own_verdict if report.baseline else report.verdict
+    diff.verdict = report.own_judgement.verdict
     is_random = any(output.noise and output.noise.differing for output in report.outputs)
 
     def rows(count: int) -> Figure:

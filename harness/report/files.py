@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from harness._util.atomic import replacing
 from harness._util.report_folder import JUNIT_XML, REPORT_HTML, REPORT_JSON, SET_ASIDE, SUMMARY_MD
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.report.formats.html import html_page
 from harness.report.formats.junit import junit_xml
 from harness.report.formats.markdown import markdown_summary
@@ -27,9 +28,9 @@ def prepare_folder(folder: Path | None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise HarnessError(
-            f"cannot write reports to {folder}: {error.strerror}; give --report another folder"
-        ) from None
+        sentence = f"cannot write reports to {folder}: {error.strerror}"
+        advice = "give --report another folder"
+        raise HarnessError(Reason("cannot-write", sentence, advice=advice)) from None
 
 
 def write_reports(report: Report, folder: Path | None) -> None:
@@ -59,18 +60,22 @@ def read_report(path: Path) -> AnyReport:
     except OSError as error:
         has_died = path.name == REPORT_JSON and path.with_name(SET_ASIDE).exists()
         why = f"its last run did not finish, and {SET_ASIDE} is older" if has_died else ""
-        raise HarnessError(f"cannot read {path}: {why or error.strerror}") from None
+        raise _unreadable(f"cannot read {path}: {why or error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise HarnessError(f"{path} is cut short, or is not a report.json: {error}") from None
+        raise _unreadable(f"{path} is cut short, or is not a report.json", error) from None
     if not isinstance(table, dict) or not {"format", "environment"} <= set(table):
-        raise HarnessError(f"{path} is not a report of the harness; give a report.json")
+        raise _unreadable(f"{path} is not a report of the harness; give a report.json")
     if table["format"] != 1:
-        raise HarnessError(f"{path} has format {table['format']!r}; upgrade the harness to read it")
+        raise _unreadable(f"{path} has format {table['format']!r}; upgrade the harness to read it")
     try:
         report = ANY_REPORT.validate_python(table)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"][1:])) or "kind"
-        raise HarnessError(f"{path} is damaged: {key}: {first['msg']}") from None
+        raise _unreadable(f"{path} is damaged", f"{key}: {first['msg']}") from None
     read_request_files(report, path.parent)
     return report
+
+
+def _unreadable(sentence: str, quote: object = "") -> HarnessError:
+    return HarnessError(Reason("unreadable-report", sentence, quote))

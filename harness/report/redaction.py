@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel
 
-from harness._util.text import lead_in, sanitize
-from harness.reasons import Reason
+from harness._util.text import sanitize
+from harness.reasons import NO_REASON, Reason
 from harness.results.base import Changes, Environment, Part, Record, Report, Shift
-from harness.results.capacity import CapacityReport, CapacitySettings, Search
-from harness.results.conformance import CheckInfo, ConformanceReport, Result, TargetInfo
+from harness.results.capacity import CapacitySettings, Search
+from harness.results.conformance import CheckInfo, Result, TargetInfo
 from harness.results.diff import DiffReport, Flip, OutputDiff, Pattern, RecordReport, Side
 from harness.results.load import (
     CommandRun,
@@ -32,12 +32,13 @@ from harness.results.load import (
 R = TypeVar("R", bound=Report)
 
 # `--without-rows` empties every field that can hold text or a list of values, unless it is listed
-# here. So a field that is added later is left out until someone decides that it is safe.
+# here or is a `Reason`, which loses only its quotes. So a field that is added later is left out
+# until someone decides that it is safe.
 KEPT: dict[type[Record], str] = {
     Environment: "versions system processor",
     Shift: "name unit",
     Changes: "new_failures fixed no_longer_run not_compared notes",
-    Part: "source",
+    Part: "source targets",
     Report: "kind part",
     CheckInfo: "rule source",
     Result: "check target protocol endpoint case adapter listed rerun",
@@ -63,18 +64,6 @@ KEPT: dict[type[Record], str] = {
     CapacitySettings: "objectives",
 }
 """Names, figures and words of ours, which never come from a row or a reply."""
-TRIMMED: dict[type[Record], str] = {
-    Report: "reason",
-    Changes: "own_reason",
-    Part: "reason",
-    ConformanceReport: "trouble",
-    Result: "message outage",
-    TargetInfo: "notes",
-    DiffReport: "stopped changes causes notes",
-    RecordReport: "notes",
-    Search: "reason",
-}
-"""Messages of ours, which are kept up to where they start to quote."""
 _ONLY_VALUES = (WrongAnswer, Flip, Pattern)
 _OWN_WORDS = (
     "continued",
@@ -115,45 +104,35 @@ def _cleaned(value: Any) -> Any:
 
 def without_rows(report: R) -> R:
     """Without rows and answers, and without a server's words, since those may echo them."""
-    return cast(R, _bare(report, ()))
+    return cast(R, _bare(report))
 
 
-def listed(table: dict[type[Record], str], model: type[Record]) -> set[str]:
-    return {name for base in model.__mro__ for name in table.get(base, "").split()}
+def kept_fields(model: type[Record]) -> set[str]:
+    return {name for base in model.__mro__ for name in KEPT.get(base, "").split()}
 
 
-def _bare(record: Record, labels: tuple[str, ...]) -> Record:
-    """`labels` may stand before a colon at the start of a reason."""
+def _bare(record: Record) -> Record:
     model = type(record)
-    if isinstance(record, ConformanceReport):
-        labels = tuple(result.place for result in record.results)
-    elif isinstance(record, CapacityReport):
-        labels = tuple(search.label for search in record.searches)
-    kept, trimmed = listed(KEPT, model), listed(TRIMMED, model)
+    kept = kept_fields(model)
     fields: dict[str, Any] = {}
     # Keys of a later release are not among the fields, so they are left out too.
     for name, field in model.model_fields.items():
         value = getattr(record, name)
-        if name in kept or _is_choice(field.annotation):
-            fields[name] = value
-        elif name in trimmed and value:
-            is_list = isinstance(value, list)
-            fields[name] = [_trim(v, labels) for v in value] if is_list else _trim(value, labels)
-        else:
-            fields[name] = _emptied(value, labels)
+        is_safe = name in kept and name not in model.reason_fields()
+        fields[name] = value if is_safe or _is_choice(field.annotation) else _emptied(value)
     if isinstance(record, Report):
         fields["rows_left_out"] = True
-    elif isinstance(record, TargetInfo):
-        fields["notes"] = [note.partition(", since ")[0] for note in fields["notes"]]
     elif isinstance(record, Result):
         fields["worst"] = []
-        if record.outcome not in ("error", "inconclusive", "unsupported"):
-            fields["message"] = ""  # A check's own words, which may put a value anywhere.
         fields["measured"] = {
             key: value
             for key, value in record.measured.items()
             if not isinstance(value, str) or key in _OWN_WORDS
         }
+        if not _is_kept(
+            record.message
+        ):  # A mark in its place would make unlike results look alike.
+            fields["message"] = NO_REASON
     return model.model_construct(**fields)
 
 
@@ -164,26 +143,27 @@ def _is_choice(annotation: Any) -> bool:
     return get_origin(annotation) is Literal
 
 
-def _emptied(value: Any, labels: tuple[str, ...]) -> Any:
-    def is_kept(item: Any) -> bool:
-        return isinstance(item, Record) and not isinstance(item, _ONLY_VALUES)
+def _is_kept(item: Any) -> bool:
+    """Whether something of it is left without its rows."""
+    if isinstance(item, Reason):
+        return any(each.sentence or each.advice for each in item.statements)
+    return isinstance(item, Record) and not isinstance(item, _ONLY_VALUES)
 
+
+def _emptied(value: Any) -> Any:
     match value:
         case Enum():
             return value
+        case Reason():
+            return value.without_rows()
         case str() | bytes() | set():
             return type(value)()
         case Record():
-            return _bare(value, labels)
+            return _bare(value)
         case tuple():
-            return tuple(_emptied(item, labels) for item in value)
+            return tuple(map(_emptied, value))
         case list():
-            return [_bare(item, labels) for item in value if is_kept(item)]
+            return [_emptied(item) for item in value if _is_kept(item)]
         case dict():
-            return {key: _bare(item, labels) for key, item in value.items() if is_kept(item)}
+            return {key: _emptied(item) for key, item in value.items() if _is_kept(item)}
     return value
-
-
-def _trim(message: str, labels: tuple[str, ...]) -> str:
-    label, colon, rest = message.partition(": ")
-    return label + colon + lead_in(rest) if label in labels else lead_in(message)

@@ -200,12 +200,22 @@ class Changes(Record):
         return ", ".join(words)
 
 
+class Overruled(Record):
+    """What a part of a merged report said by itself, before the baseline of the whole."""
+
+    verdict: Verdict
+    reason: Reason
+
+
 class Part(Record):
     """One of the reports that were merged, or the absence of one."""
 
     source: str
     verdict: Verdict
     reason: Reason
+    overruled: Overruled | None = None
+    targets: list[str] = Field(default_factory=list)
+    """Those of the merged conformance report that came from it."""
     environment: Environment | None = None
     """Null if the part is missing or broken."""
     changes: list[Changes] = Field(default_factory=list)
@@ -239,6 +249,15 @@ class Report(Record):
     """What `harness report` merged to make this."""
     part: str = ""
     """For a report inside a merged one, the `source` of the part that it came from."""
+    overruled: Overruled | None = None
+
+    @property
+    def own_judgement(self) -> Judgement:
+        """What it says without any baseline."""
+        if self.baseline:
+            return Judgement(self.baseline.own_verdict, self.baseline.own_reason)
+        own = self.overruled or self
+        return Judgement(own.verdict, own.reason)
 
     def findings(self) -> list[Finding]:
         """The report as test cases."""

@@ -50,5 +50,5 @@ def test_a_fault_of_ours_says_whose_it_is_and_where():
     with pytest.raises(KeyError) as caught:
         {}["gone"]
     assert own_fault(caught.value).startswith(
-        "a fault in the harness, not in the server: KeyError('gone') at test_text.py:"
+        "a fault in the harness, not in the server: KeyError at test_text.py:"
     )

@@ -404,3 +404,59 @@ def test_junit_lists_every_regression_in_one_case(harness):
     case = ElementTree.parse("out/junit.xml").find(".//testcase[@name='baseline']/failure")
     assert "a.b on alpha v2-rest: passed, now known" in case.text
     assert "p50 on alpha v2-rest: 2, now 4 ms" in case.text
+
+
+def verdicts(report):
+    """Of the parts, and then of the reports inside."""
+    return [one.verdict for one in (*report.parts, *getattr(report, "reports", ()))]
+
+
+def test_a_part_that_regressed_shows_no_pass_until_it_is_judged_again(harness):
+    for run, p99 in (("old", 20), ("new", 40)):
+        save(f"{run}/a", load(p99=p99))
+        save(f"{run}/b", load(name="beta"))
+    harness("report old --report all")
+    printed = harness("report new --baseline all --margin 10 --report out").output
+    assert verdicts(read_report(Path("out"))) == ["fail", "pass", "fail", "pass"]
+    assert "PASS: p99 was 40" not in printed
+    failed = ElementTree.parse("out/junit.xml").findall(".//testcase[failure]")
+    assert {case.get("name") for case in failed} == {"a", "run", "baseline"}
+    assert harness("report out --baseline all --margin 200 --report again").exit_code == 0
+    assert verdicts(read_report(Path("again"))) == ["pass"] * 4
+    assert not against(read_report(Path("again")), read_report(Path("out")), 10).baseline.fixed
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [({}, ["pass", "fail"]), ({"c": load()}, ["pass", "fail", "pass", "fail", "pass"])],
+)
+def test_a_conformance_part_that_regressed_shows_no_pass(others, expected):
+    before, after = (
+        merged(run, a=suite(timed(2, 8)), b=suite(timed(p50, 8, target="beta")), **others)
+        for run, p50 in (("main", 2), ("branch", 7))
+    )
+    assert verdicts(against(after, before, 20)) == expected
+
+
+def test_a_part_of_a_part_that_regressed_shows_no_pass():
+    before, after = (
+        combine({"x": merged("in", a=load(p99=p99), b=load(name="beta")), "y": load(name="c")})
+        for p99 in (20, 40)
+    )
+    assert verdicts(against(after, before, 20)) == ["fail", "pass", "fail", "pass", "pass"]
+
+
+def test_a_suite_that_its_own_baseline_failed_shows_no_pass_in_a_merge():
+    slower = against(suite(timed(7, 8)), suite(timed(2, 8)), 20)
+    assert verdicts(merged("run", a=slower, b=load())) == ["fail", "pass", "fail", "pass"]
+
+
+@pytest.mark.parametrize(("folder", "code"), [("gpu", 1), ("cpu", 0), ("other", 2)])
+def test_one_part_is_compared_with_its_like_in_a_merged_baseline(harness, folder, code):
+    parts = {"gpu": load(p99=6), "cpu": load(p99=45), "checks": suite(result(target="beta"))}
+    save("all", combine({f"main/{name}": report for name, report in parts.items()}))
+    save(f"branch/{folder}", load(p99=45))
+    assert harness(f"report branch/{folder} --baseline all --margin 20").exit_code == code
+    assert Delivery(Path(folder), Path("all"), 20, kind="load").finish(load(p99=45)) == code
+    with pytest.raises(HarnessError, match="give one that is or holds a diff report"):
+        Delivery(None, Path("all"), kind="diff")

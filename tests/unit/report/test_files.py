@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from harness._util.text import keep_secret
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.report import Delivery, write_reports
 from harness.report.files import read_report
 from harness.report.formats.markdown import markdown_summary
@@ -84,8 +85,8 @@ def test_without_rows_leaves_them_out_of_every_file(harness, kinds):
 
 
 def test_without_rows_trims_a_reason_that_quotes_a_row(harness):
-    save("in", suite(result(outcome="error", message="row 3 has 'Canary' for a number")))
-    assert "ERROR: alpha v2-rest: row 3 has ..." in harness("report in --without-rows").output
+    save("in", load(reason=Reason("text", "row 3 has text for a number", "Canary")))
+    assert "row 3 has text for a number: ...\n" in harness("report in --without-rows").output
 
 
 def test_without_rows_on_a_real_run(harness, tmp_path):

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.report.baseline import against
 from harness.report.files import read_report
 from tests.support.reports import HOSTILE, KINDS, diff, load, result, save, suite, written
@@ -118,3 +119,12 @@ def test_junit_names_are_unique_and_stable_and_each_problem_is_in_the_text(harne
         assert all(p.get("message") and p.text.startswith(p.get("message")) for p in problems)
     assert names[0] == names[1] == sorted(set(names[0]))
     assert not any("#" in name for _, name in names[0])
+
+
+def test_a_reason_keeps_its_statements_through_a_merge(harness):
+    save("load", load(verdict="fail", reason=Reason("refused", "HTTP 500", "Canary")))
+    harness("report parts load absent --report all")
+    harness("report all --without-rows --report bare")
+    bare = read_report(Path("bare"))
+    assert bare.reason.startswith("fail in load; cannot read absent: No such file")
+    assert bare.parts[2].reason == bare.reports[1].reason == "HTTP 500: ..."
