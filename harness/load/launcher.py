@@ -1,7 +1,7 @@
 """Starts the Locust subprocess, sends it jobs and reads its reports."""
 
 import contextlib
-import os
+import logging
 import subprocess
 import sys
 import tempfile
@@ -19,6 +19,10 @@ from harness._util.text import sanitize
 from harness.errors import HarnessError
 from harness.load.messages import WorkerReport
 from harness.load.plan import require_within
+from harness.load.worker_key import environment_with, fresh_key, given_key, withdraw_key
+from harness.reasons import Reason, Statement
+
+logger = logging.getLogger(__name__)
 
 MASTER_PORT = 5557
 _MOST_WORKERS = 256
@@ -31,7 +35,7 @@ class Fleet:
     processes: int | None = None
     """On this machine: 1 if left out, or 0 when there are `workers`."""
     workers: int = 0
-    """How many `harness worker` processes to wait for."""
+    """How many `harness worker` processes to wait for. They need HARNESS_WORKER_KEY."""
     listen: str = f"127.0.0.1:{MASTER_PORT}"
     """The address where remote workers reach the master."""
 
@@ -39,6 +43,9 @@ class Fleet:
         require_within("--workers", self.workers, 0, _MOST_WORKERS)
         require_within("--processes", self.processes, 0 if self.workers else 1, _MOST_WORKERS)
         host_and_port(self.listen)
+        withdraw_key()  # before the run starts a server or a command of the user's
+        if self.workers:
+            given_key()
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -46,7 +53,8 @@ def host_and_port(address: str) -> tuple[str, int]:
         parts = urlsplit(f"//{address}")
         if parts.hostname and not parts.path:
             return parts.hostname, parts.port or MASTER_PORT
-    raise HarnessError(f"{address!r} is not an address; write it like 10.0.0.5:{MASTER_PORT}")
+    advice = f"write it like 10.0.0.5:{MASTER_PORT}"
+    raise HarnessError(Reason("bad-address", f"{address!r} is not an address", advice=advice))
 
 
 def generator_command(*arguments: object) -> list[str]:
@@ -61,6 +69,7 @@ class Launcher:
         processes = (0 if fleet.workers else 1) if fleet.processes is None else fleet.processes
         host, port = host_and_port(fleet.listen) if fleet.workers else ("127.0.0.1", 0)
         role = ["master", host, port, processes, fleet.workers]
+        environment = environment_with(given_key() if fleet.workers else fresh_key())
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             generator_command(*(["alone"] if processes == 1 and not fleet.workers else role)),
@@ -68,7 +77,7 @@ class Launcher:
             stdout=subprocess.PIPE,
             stderr=self._log,
             # Idle BLAS threads would spin on the cores that the load needs.
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE"},
+            env=environment | {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE"},
             start_new_session=True,  # Ctrl-C is ours to pass on
         )
         self._writer = ThreadPoolExecutor(1)
@@ -104,13 +113,16 @@ class Launcher:
                     if kind == "done":
                         return
                     if kind == "error":
-                        raise HarnessError(content)
+                        raise HarnessError(_reason(content))
+                    if kind == "warning":
+                        logger.warning("%s", _reason(content))
+                        continue
                     begun.set()
                     number, progress = content[0], WorkerReport(**content[1])
                     if progress.wall_s:
                         sending.set()
                     receive(number, progress)
-                raise HarnessError(f"the load generator ended unexpectedly{self._last_words()}")
+                raise HarnessError(self._last_words())
             except BaseException as error:
                 failures.append(error)
             finally:
@@ -168,8 +180,13 @@ class Launcher:
         # On another thread, so that Ctrl-C cannot leave half a message before the order to stop.
         self._writer.submit(write).result()
 
-    def _last_words(self) -> str:
+    def _last_words(self) -> Reason:
         status = self._process.wait()
         self._log.seek(0)
         last_line = self._log.read().strip().rpartition(b"\n")[2]
-        return f" with status {status}" + (f": {sanitize(last_line, 300)}" if last_line else "")
+        sentence = f"the load generator ended unexpectedly with status {status}"
+        return Reason("generator-ended", sentence, sanitize(last_line, 300) if last_line else "")
+
+
+def _reason(statements: list[list[str]]) -> Reason:
+    return Reason.from_statements(Statement(*each) for each in statements)

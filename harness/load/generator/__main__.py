@@ -2,6 +2,7 @@
 
 `alone` and `master HOST PORT PROCESSES WORKERS` take orders on stdin and answer on stdout, as
 launcher.py expects. `worker HOST PORT` serves one master. Each ends when its stdin closes.
+The key to the link between them comes in the environment.
 """
 
 import contextlib
@@ -15,17 +16,22 @@ from typing import Any
 import gevent
 import gevent.os
 import msgpack
+from gevent.event import Event
 from gevent.lock import Semaphore
 from locust.env import Environment
 from locust.exception import RPCError
 from locust.runners import MasterRunner
 
+from harness.load import worker_key
+from harness.load.generator.link import secure_link
 from harness.load.generator.master import Master
 from harness.load.generator.worker import Worker
 from harness.load.launcher import generator_command
+from harness.reasons import Reason
 
 _JOIN_WITHIN_S = 300.0
 _writing = Semaphore()
+_turned_away = Event()
 
 
 def answer(kind: str, content: object) -> None:
@@ -33,6 +39,15 @@ def answer(kind: str, content: object) -> None:
         data = memoryview(msgpack.packb((kind, content)))
         while data:
             data = data[gevent.os.nb_write(1, data) :]
+
+
+def give_up(*reasons: Reason | None) -> None:
+    answer("error", Reason.joined(reasons).statements)
+
+
+def note_stranger() -> None:
+    _turned_away.set()
+    answer("warning", worker_key.TURNED_AWAY.statements)
 
 
 def take_orders(obey: Callable[[str, Any], None]) -> None:
@@ -50,9 +65,15 @@ def conduct(environment: Environment, expected: int, children: list[Any]) -> Non
         deadline = monotonic() + _JOIN_WITHIN_S
         while (present := len(master.workers())) < expected:
             if any(child.poll() is not None for child in children):
-                return answer("error", "a worker process has ended; run again")
+                return give_up(
+                    Reason("worker-ended", "a worker process has ended", advice="run again")
+                )
             if monotonic() > deadline:
-                return answer("error", f"only {present} of {expected} workers came; start the rest")
+                came = f"only {present} of {expected} workers came"
+                return give_up(
+                    Reason("workers-missing", came, advice="start the rest"),
+                    worker_key.TURNED_AWAY if _turned_away.is_set() else None,
+                )
             gevent.sleep(0.05)
         if isinstance(environment.runner, MasterRunner):
             gevent.sleep(0.2)  # a worker is listed a moment before it can take a job
@@ -75,12 +96,14 @@ def lead(environment: Environment, host: str, port: int, processes: int, workers
     try:
         runner = environment.create_master_runner(host, port)
     except (RPCError, SystemExit):
-        answer("error", f"cannot listen for workers on {host}:{port}; change --listen")
+        sentence = f"cannot listen for workers on {host}:{port}"
+        give_up(Reason("cannot-listen", sentence, advice="change --listen"))
         return take_orders(lambda *_: None)
     reachable = "127.0.0.1" if host in ("0.0.0.0", "*") else host
     command = generator_command("worker", reachable, runner.server.port)
+    with_key = worker_key.environment_with(worker_key.given_key())
     children = [
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=with_key)
         for _ in range(processes)
     ]
     try:
@@ -105,6 +128,12 @@ def serve(environment: Environment, host: str, port: int) -> None:
 
 def main(role: str, host: str = "", *numbers: str) -> None:
     gevent.os.make_nonblocking(0)
+    worker_key.withdraw_key()
+    secure_link(
+        worker_key.given_key,
+        on_stranger=note_stranger,
+        on_wrong_key=lambda: os._exit(worker_key.WRONG_KEY_STATUS),
+    )
     environment = Environment()
     if role == "worker":
         return serve(environment, host, int(numbers[0]))

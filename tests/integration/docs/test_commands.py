@@ -1,5 +1,6 @@
 """Runs each page's commands in order, in a folder of their own, against fake servers."""
 
+import os
 import re
 import shlex
 import shutil
@@ -46,6 +47,7 @@ SHORTER = {
     ],
 }
 WORKER = re.compile(r"harness worker \S+")
+WORKER_KEY = {"HARNESS_WORKER_KEY": "0123456789abcdef" * 4}
 # To save time, a pattern runs only one of these, if it covers one.
 QUICK_CHECKS = (
     "accuracy.rows",
@@ -143,7 +145,8 @@ def worker_for(words, lines):
     address = f"127.0.0.1:{free_port()}"
     line = next(line for line in lines if WORKER.search(line))
     own = shlex.split(WORKER.sub(f"harness worker {address}", line), comments=True)
-    with start_harness(*own[own.index("harness") + 1 :], stdout=None) as worker:
+    environment = os.environ | WORKER_KEY
+    with start_harness(*own[own.index("harness") + 1 :], stdout=None, env=environment) as worker:
         try:
             yield [*words, "--workers", "1", "--listen", address]
             assert worker.wait(60) == 0, line
@@ -161,7 +164,7 @@ def test_the_commands_of_a_page_work(page, fakes):
             Path("target.toml").unlink()
         secrets = dict.fromkeys(re.findall(r"\b[A-Z]+_[A-Z_]+\b", line), "a-made-up-secret")
         with worker_for(words, lines) as words:
-            run = harness(*words, env=secrets)
+            run = harness(*words, env=secrets | WORKER_KEY)
         # A second of load on a busy machine may miss an objective, or be too short to judge.
         is_timed = words[0] in (*SHORTER, "report")
         assert run.code in ((0, 1, 3) if is_timed else (0,)), f"{line}\n{run.text}"

@@ -16,6 +16,7 @@ from tests.integration.hosts import image_server
 
 pytestmark = pytest.mark.hosts
 HUB, WORKERS = "10.77.1.1", ["10.77.1.2", "10.77.2.2"]
+KEY = "0123456789abcdef" * 4
 IMAGES = 100  # 57 MB, which nearly fills the default pool
 
 
@@ -45,14 +46,16 @@ def start():
                 iproute(f"ip -n {host} link set eth{number} up")
             iproute(f"ip -n {name} route add {HUB} via 10.77.{number}.1")
 
-        def on(host, *arguments):
+        direct = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+
+        def on(host, *arguments, key=KEY):
             process = subprocess.Popen(
                 ["ip", "netns", "exec", names[host], sys.executable, "-P", *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
-                env={k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")},
+                env=direct | {"HARNESS_WORKER_KEY": key},
             )
             stack.enter_context(process)
             stack.callback(process.kill)
@@ -75,6 +78,8 @@ def test_workers_on_other_hosts_share_stages_and_a_pool_of_images(start, tmp_pat
     options = "--stage=4s:10 --stage=3s:40 --warmup=0s --slo=p50<5s --allow-cache --workers=2"
     options += f" --listen={HUB}:5557"
     load = start(0, "-m", "harness", "load", target, *options.split(), "--report", tmp_path)
+    stranger = start(1, "-m", "harness", "worker", f"{HUB}:5557", key=KEY[::-1])
+    assert stranger.wait(90) == 2 and "the same HARNESS_WORKER_KEY" in stranger.stdout.read()
     workers = [start(host, "-m", "harness", "worker", f"{HUB}:5557") for host in (1, 2)]
     output = load.communicate(timeout=180)[0]
     assert load.returncode == 0, output

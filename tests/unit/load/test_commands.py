@@ -62,13 +62,14 @@ def test_workers_split_the_rate_and_take_secrets_from_their_own_environment(tmp_
         fake.file.write_text(text)
         address = f"127.0.0.1:{ports.reserve(stack)}"
         options = ["--rate=60", "--duration=1", "--warmup=0", "--processes=1", "--workers=1"]
+        shared = os.environ | {"HARNESS_WORKER_KEY": "a-made-up-secret" * 2}
         with (
             start_harness(
                 *("load", fake.file, *options, "--listen", address, "--report", tmp_path),
-                env=os.environ | {"TOKEN": "near-secret"},
+                env=shared | {"TOKEN": "near-secret"},
             ) as master,
             start_harness(
-                "worker", address, env=os.environ | {"TOKEN": "far-secret"}, cwd="/"
+                "worker", address, env=shared | {"TOKEN": "far-secret"}, cwd="/"
             ) as worker,
         ):
             output = master.communicate()[0] + worker.communicate(timeout=90)[0]
