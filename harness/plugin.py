@@ -14,12 +14,12 @@ from harness.data import Dataset
 from harness.errors import HarnessError
 from harness.reference import expand_folders, open_targets
 from harness.results.conformance import Settings
-from harness.suite.check import Context, Notes, Subject, declared_by
+from harness.suite.check import Context, Subject, declared_by
 from harness.suite.checks.trace.receivers import open_receivers
 from harness.suite.kit.run import Run
-from harness.suite.runner.catalog import check_files
+from harness.suite.runner.catalog import check_files, narrowed
+from harness.suite.runner.execution import context_of
 from harness.suite.runner.lanes import Lanes, have_lanes
-from harness.suite.runner.narrowing import narrowed
 from harness.suite.runner.progress import ProgressLine
 from harness.suite.runner.recorder import Recorder
 from harness.target import Endpoint, Target
@@ -74,7 +74,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         config.pluginmanager.register(ProgressLine())
     # An xdist worker is not told in advance which tests it will get.
     if option.harness_targets and have_lanes(targets) and not has_workers:
-        config.pluginmanager.register(Lanes(recorder))
+        config.pluginmanager.register(Lanes(run, settings))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -97,17 +97,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def harness_subject(request: pytest.FixtureRequest) -> Subject:
     """The target, endpoint and case of this run of the test."""
     subject: Subject = request.param
-    if Recorder.AHEAD not in request.node.stash:
-        request.config.stash[_RECORDER].admit(subject)
     return subject
 
 
 @pytest.fixture
 def harness_context(request: pytest.FixtureRequest, harness_subject: Subject) -> Context[Client]:
     """The same as `ctx`, under a name that a user's own fixtures do not hide."""
-    run, subject = request.config.stash[_RECORDER].run, harness_subject
-    notes = request.node.stash.setdefault(Recorder.NOTES, Notes())
-    return Context(run, subject.hosted, subject.endpoint, subject.case, notes)
+    return context_of(request.config.stash[_RECORDER].run, harness_subject)
 
 
 @pytest.fixture
@@ -127,11 +123,6 @@ def harness_endpoint(harness_context: Context[Client]) -> Endpoint:
 
 
 @pytest.fixture
-def harness_case(harness_context: Context[Client]) -> str:
-    return harness_context.case
-
-
-@pytest.fixture
 def harness_client(harness_context: Context[Client]) -> Client:
     return harness_context.client
 
@@ -140,8 +131,3 @@ def harness_client(harness_context: Context[Client]) -> Client:
 def harness_data(harness_context: Context[Client]) -> Dataset:
     """The rows of the target's first `[[data]]` that the endpoint can be sent."""
     return harness_context.rows().data
-
-
-@pytest.fixture
-def harness_notes(harness_context: Context[Client]) -> Notes:
-    return harness_context.notes

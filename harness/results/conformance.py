@@ -8,7 +8,8 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from harness._util.text import counted
-from harness.results.base import Finding, Record, Report, Verdict
+from harness.reasons import NO_REASON, Reason
+from harness.results.base import Finding, Judgement, Record, Report, Verdict
 from harness.results.diff import DifferingRow, rows_text
 
 Level = Literal["required", "recommended", "observed"]
@@ -16,6 +17,9 @@ Outcome = Literal["passed", "failed", "warned", "known", "unsupported", "inconcl
 Measure = bool | int | float | str
 SIDES = ("expected", "received")
 """What a check calls the `old` and the `new` answer of a row."""
+
+DEAD_MODEL = "dead-model"
+"""The code of a reason which shows that the model is of no use."""
 
 _TALLY_ORDER = (
     *("failed", "error", "inconclusive", "passed"),
@@ -45,7 +49,7 @@ class Result(Record):
     case: str
     level: Level
     outcome: Outcome
-    message: str = ""
+    message: Reason = NO_REASON
     """What went wrong, why the check did not run, or what was observed."""
     measured: dict[str, Measure] = Field(default_factory=dict)
     expected: str = ""
@@ -65,7 +69,7 @@ class Result(Record):
     """Set where the protocol comes from an adapter rather than from the server."""
     listed: str = ""
     """Set where the harness lists this deviation for the same server and version."""
-    outage: str = ""
+    outage: Reason = NO_REASON
     """Set where the endpoint as a whole did not work. One result reports each such cause."""
     not_run: bool = False
     """Whether an outage that another result reports kept this check from judging anything."""
@@ -102,6 +106,11 @@ class Result(Record):
         return self.outcome == "passed" and self.level != "observed"
 
     @property
+    def is_beyond_excuse(self) -> bool:
+        """Whether it shows an outage or a dead model, which no `[[known]]` may cover."""
+        return bool(self.outage) or any(s.code == DEAD_MODEL for s in self.message.statements)
+
+    @property
     def standing(self) -> str:
         """The outcome, except for what was only observed and what did not run."""
         if self.not_run:
@@ -114,7 +123,7 @@ class TargetInfo(Record):
     server: str | None = None
     endpoints: dict[str, str]
     """The url of each, by name."""
-    notes: list[str] = Field(default_factory=list)
+    notes: list[Reason] = Field(default_factory=list)
     """What limits the meaning of its results."""
 
 
@@ -129,7 +138,7 @@ class ConformanceReport(Report):
     kind: Literal["conformance"] = "conformance"
     partial: bool = False
     """Whether some checks were unsupported."""
-    trouble: str = ""
+    trouble: Reason = NO_REASON
     """Why the run is incomplete, if it is."""
     settings: Settings = Settings()
     targets: list[TargetInfo] = Field(default_factory=list)
@@ -173,43 +182,35 @@ class ConformanceReport(Report):
 
 
 def judge(
-    results: Sequence[Result], targets: Sequence[str], trouble: str = ""
-) -> tuple[Verdict, str]:
-    """The verdict and its reason. `trouble` says why the run itself is incomplete, if it is."""
+    results: Sequence[Result], targets: Sequence[str], trouble: Reason = NO_REASON
+) -> Judgement:
+    """The verdict of a run. `trouble` says why the run itself is incomplete, if it is."""
     counts = Counter(result.standing for result in results)
     tally = ", ".join(f"{counts[word]:,} {word}" for word in _TALLY_ORDER if counts[word])
+    if counts["failed"]:
+        return Judgement(Verdict.FAIL, _failures(results, tally))
+    if trouble:
+        return Judgement(Verdict.ERROR, Reason.of(trouble))
+    for standing in ("error", "inconclusive", "not run"):
+        if first := next((result for result in results if result.standing == standing), None):
+            why = (first.message or Reason(standing, first.check)).within(first.place)
+            verdict = _VERDICTS.get(standing, Verdict.INCONCLUSIVE)
+            return Judgement(verdict, Reason.joined([why, Reason("tally", tally)]))
     # A known deviation that happens as listed is verified too: it would fail the run otherwise.
     judged = {result.target for result in results if result.verified or result.outcome == "known"}
-    idle = [name for name in targets if name not in judged]
-    if counts["failed"]:
-        return Verdict.FAIL, f"{_first_of(results, 'failed')} ({tally}){_listed(results)}"
-    if trouble:
-        return Verdict.ERROR, trouble
-    if counts["error"]:
-        return Verdict.ERROR, f"{_first_of(results, 'error')} ({tally})"
-    if counts["inconclusive"]:
-        return Verdict.INCONCLUSIVE, f"{_first_of(results, 'inconclusive')} ({tally})"
-    if counts["not run"]:
-        return Verdict.INCONCLUSIVE, f"{_first_of(results, 'not run')} ({tally})"
-    if idle or not targets:
+    if (idle := [name for name in targets if name not in judged]) or not targets:
         where = ", ".join(idle) or "any target"
-        return Verdict.ERROR, f"nothing was verified on {where} ({tally or 'no check ran'})"
-    return Verdict.PASS, tally
+        sentence = f"nothing was verified on {where} ({tally or 'no check ran'})"
+        return Judgement(Verdict.ERROR, Reason("nothing-verified", sentence))
+    return Judgement(Verdict.PASS, Reason("tally", tally))
 
 
-def _first_of(results: Sequence[Result], standing: str) -> str:
-    first, *others = [result for result in results if result.standing == standing]
+def _failures(results: Sequence[Result], tally: str) -> Reason:
+    first, *others = failures = [result for result in results if result.standing == "failed"]
+    why = f", since {first.outage}" if first.outage else ""  # An outage's summary quotes nothing.
     more = f", and {counted(len(others), 'other result')}" if others else ""
-    if standing != "failed":
-        return f"{first.place}: {(first.message or first.check).splitlines()[0]}"
-    why = f", since {first.outage}" if first.outage else ""
-    return f"{first.check} failed on {first.place}{why}{more}"
-
-
-def _listed(results: Sequence[Result]) -> str:
-    failures = [result for result in results if result.outcome == "failed"]
     listed = sum(bool(result.listed) for result in failures)
-    if not listed:
-        return ""
     share = "every failure" if listed == len(failures) else f"{listed:,} of the failures"
-    return f"; the harness lists {share} for this server and version, so consider --accept"
+    advice = f"the harness lists {share} for this server and version, so consider --accept"
+    sentence = f"{first.check} failed on {first.place}{why}{more} ({tally})"
+    return Reason("failed", sentence, advice=advice if listed else "")

@@ -9,11 +9,11 @@ from typing import TypeVar
 import pytest
 
 from harness.protocols import PROTOCOLS, TRAITS
+from harness.reasons import Reason
 from harness.results.conformance import Level
 from harness.suite.kit import needs
-from harness.suite.kit.context import Context, Notes
+from harness.suite.kit.context import Context, Need, Notes
 from harness.suite.kit.endings import Inconclusive, NothingToJudge, Unsupported, Violation
-from harness.suite.kit.needs import Need
 from harness.target import Endpoint, Known, Target
 
 __all__ = [
@@ -34,7 +34,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 FOLDER = Path(__file__).resolve().parent
 CONVENTION = "harness convention"
 """The source of a rule on which every specification is silent."""
-NEEDS_DISRUPTIVE = "needs --disruptive"
+NEEDS_DISRUPTIVE = Reason("needs-disruptive", "needs --disruptive")
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ def check(
             id, level, stated, cited, *options, any_answers=any_answers, alone=alone
         )
         function.__dict__["__test__"] = True  # pytest then collects it under any name
-        pytest.mark.usefixtures("harness_subject")(function)
+        pytest.mark.usefixtures("harness_context")(function)
         return function
 
     return mark

@@ -1,12 +1,12 @@
 """A conformance report: what is wrong, accuracy and latency, the matrix, the datatype grid."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from harness._util.text import counted
+from harness.reasons import LEFT_OUT
 from harness.report.layouts import latency
 from harness.report.layouts.blocks import (
     Block,
@@ -33,7 +33,6 @@ _STANDINGS = (*_TROUBLE, "known", "passed", "observed", "not run", "unsupported"
 _IDLE = ("not run", "unsupported")
 _MOST_PROBLEMS = 15
 _MOST_ROWS = 5
-_STATUS = re.compile(r"\b(HTTP \d{3}|gRPC [A-Z_]{4,})\b")
 
 
 def layout(report: ConformanceReport) -> Layout:
@@ -72,11 +71,12 @@ def _by_cause(report: ConformanceReport, results: Sequence[Result]) -> list[list
     by_sign: dict[tuple[str, ...], list[Result]] = {}
     for result in results:
         server = urlsplit(urls.get((result.target, result.endpoint), "")).netloc
+        # `--without-rows` cuts quotations, and then nothing shows that two results are alike.
+        is_cut = any(each.quote == LEFT_OUT for each in result.message.statements)
+        said = result.listed or (result.outage if is_cut else result.message or result.outage)
         is_vague = result.outcome != "error" and (
-            not result.message or result.reply == "none" or _STATUS.search(result.message)
+            not said or result.reply == "none" or result.message.code == "refused"
         )
-        # `--without-rows` empties messages, and then nothing shows that two targets fail alike.
-        said = result.listed or result.message or result.outage
         signs = [
             (result.outcome, said, place, link)
             for place in (result.target, server if said and server else result.target)
@@ -112,7 +112,7 @@ def _problems(report: ConformanceReport) -> Block:
         if also := dict.fromkeys(r.target for r in others if r.target != first.target):
             where += f", also on {', '.join(also)}"
         problem = first.message or first.outage
-        details = [("problem", problem)] if problem else []
+        details: list[tuple[str, str]] = [("problem", problem)] if problem else []
         if first.outcome != "error":
             details += report.details(first, _MOST_ROWS)
         elif first.request:

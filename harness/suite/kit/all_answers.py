@@ -13,12 +13,13 @@ from harness.answers.worst import differing_row, one_row, worst_places
 from harness.asking.choosing import TellingCount, ask, batch_size
 from harness.clients import Client, Encodable
 from harness.clients.batching import joined, split
-from harness.clients.transport.exchange import Exchange, latest
+from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.errors import CannotEncode
 from harness.rows import Answers, Array, row_bytes, take
 from harness.suite.kit.endings import WORST_ROWS, WrongRows
+from harness.suite.kit.run import Journal
 from harness.target.model import Tolerance
 
 _HELD_BYTES = 2**23
@@ -88,7 +89,12 @@ class AllAnswers:
     """The answers wait in `spool`, so that memory does not grow with the file."""
 
     def __init__(
-        self, client: Client, held: Encodable, chunks: Iterable[Dataset] | None, spool: IO[bytes]
+        self,
+        client: Client,
+        held: Encodable,
+        chunks: Iterable[Dataset] | None,
+        spool: IO[bytes],
+        journal: Journal,
     ) -> None:
         """`chunks` is None where `held` was made from the whole file."""
         self.encoding = held.encoding
@@ -109,7 +115,7 @@ class AllAnswers:
                 worst = self.tally.wrong.worst[:1]
                 self.tally.add(batch, answers)
                 if self.tally.wrong.worst[:1] != worst:
-                    self.worst_call = latest()
+                    self.worst_call = journal.last()
             self._largest = max(self._largest, int(row_bytes(answers).max()))
             self._offsets.append(spool.tell())
             pickle.dump((answers, batch.labels), spool)

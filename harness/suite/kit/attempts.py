@@ -8,9 +8,10 @@ from typing import Literal, get_args
 from harness.asking.choosing import batch_size
 from harness.clients import Client, Request, status
 from harness.clients.batching import one_batch
-from harness.clients.transport.exchange import Exchange, latest
+from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
+from harness.reasons import Reason
 from harness.results.conformance import Measure
 from harness.suite.kit.context import SAMPLE_ROWS, Context
 from harness.suite.kit.endings import Inconclusive, Violation, WrongRows
@@ -41,7 +42,7 @@ class Attempt:
 
     def violation(self, what: str, rows: WrongRows | None = None) -> Violation:
         return Violation(
-            f"{what}: {self.problem}",
+            Reason.of(self.problem).within(what),
             expected=getattr(self.problem, "expected", ""),
             received=getattr(self.problem, "received", ""),
             exchange=self.exchange,
@@ -61,14 +62,18 @@ class ValidRequest:
             response = client.send(self.request, timeout)
         except CallError as error:
             is_refusal = isinstance(error, Unreachable | Refused)
-            return Attempt("refused" if is_refusal else "lost", error, latest())
+            return Attempt("refused" if is_refusal else "lost", error, error.exchange)
+        exchange = response.exchange
         try:
             answers = client.codec.read(response, len(self.data)).outputs
             if self.data.expected is not None:
-                self.ctx.require_same(self.data, answers, "differ from their answers alone")
+                self.ctx.require_same(
+                    self.data, answers, "differ from their answers alone", exchange
+                )
         except (CallError, Violation) as error:
-            return Attempt("refused" if isinstance(error, Refused) else "wrong", error, latest())
-        return Attempt("answered", None, latest())
+            ending: Ending = "refused" if isinstance(error, Refused) else "wrong"
+            return Attempt(ending, error, exchange)
+        return Attempt("answered", None, exchange)
 
 
 class ValidRequests:
@@ -164,6 +169,10 @@ class Attempts:
 def require_enough_answered(answered: int, sent: int, when: str) -> None:
     if answered <= sent * _FEWEST_ANSWERED:
         raise Inconclusive(
-            f"only {answered:,} of {sent:,} requests were answered {when}, which leaves too few "
-            "to compare; let the server take or queue that many, or see why it turns them away"
+            Reason(
+                "few-answers",
+                f"only {answered:,} of {sent:,} requests were answered {when}, which leaves too "
+                "few to compare",
+                advice="let the server take or queue that many, or see why it turns them away",
+            )
         )

@@ -7,8 +7,8 @@ from harness._util.text import sanitize
 from harness.asking.preflight import why_no_answer
 from harness.clients import Client, Request, Response
 from harness.clients.status import blame
-from harness.clients.transport.exchange import Exchange, latest, remember
 from harness.errors import CallError
+from harness.reasons import Reason
 from harness.suite.kit.context import Context
 from harness.suite.kit.endings import Inconclusive, NothingToJudge, Violation
 
@@ -18,7 +18,6 @@ class BadRequest:
     """What became of one bad request."""
 
     outcome: Response | CallError
-    exchange: Exchange | None
     harm: Violation | None
     """What went wrong with the good request that followed."""
 
@@ -32,7 +31,7 @@ class BadRequest:
     def response(self) -> Response:
         """The reply, for the checks that only judge its form."""
         if isinstance(self.outcome, CallError):
-            raise NothingToJudge(f"there is no reply to judge: {self.outcome}")
+            raise NothingToJudge(self.outcome.reason.within("there is no reply to judge"))
         return self.outcome
 
     def require_recovery(self) -> None:
@@ -57,20 +56,26 @@ def send_bad(
     def send() -> BadRequest:
         # Otherwise the bad request would be blamed for a fault that was there before it.
         if problem := _why_good_request_fails(ctx, good):
-            raise Inconclusive(f"not sent, since a good request fails already: {problem}")
+            raise Inconclusive(
+                Reason.of(problem).within("not sent, since a good request fails already")
+            )
         outcome: Response | CallError
         try:
             outcome = ctx.client.send(request)
         except CallError as error:
             outcome = error
-        exchange, harm = latest(), None
+        harm = None
         if problem := _why_good_request_fails(ctx, good):
-            harm = Violation(f"a good request fails after the bad one: {problem}", level="required")
+            harm = Violation(
+                Reason.of(problem).within("a good request fails after the bad one"),
+                exchange=getattr(problem, "exchange", None) or ctx.journal.last(),
+                level="required",
+            )
             harm.__cause__ = problem
-        return BadRequest(outcome, exchange, harm)
+        return BadRequest(outcome, harm)
 
     sent = ctx.once((request.method, request.path, request.body, *request.headers.items()), send)
-    remember(sent.exchange)
+    ctx.quote(sent.outcome.exchange)
     return sent
 
 
@@ -90,7 +95,8 @@ def _why_good_request_fails(
 
 def require_refused(response: Response, what: str) -> None:
     if response.status == 429:
-        raise Inconclusive(f"{what} met a rate limit, so it was never read; raise that limit")
+        sentence = f"{what} met a rate limit, so it was never read"
+        raise Inconclusive(Reason("rate-limit", sentence, advice="raise that limit"))
     if response.ok:
         raise Violation(
             f"{what} was accepted",

@@ -7,8 +7,6 @@ from typing import Self
 
 from harness._util.polling import wait_until
 from harness.clients import Client, connect
-from harness.clients.transport.exchange import latest
-from harness.errors import CallError
 from harness.suite.kit.attempts import Attempts, ValidRequests
 
 _LINE_UP_S = 5.0
@@ -33,8 +31,6 @@ class Callers:
                 with connect(like.target, like.endpoint) as client:
                     work(client)
             except Exception as error:
-                if isinstance(error, CallError):
-                    error.exchange = latest()
                 self._errors.append(error)
                 self.stopping.set()
 

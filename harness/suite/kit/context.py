@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -19,21 +19,39 @@ from harness.asking.choosing import (
 )
 from harness.clients import Client, Encodable
 from harness.clients.batching import largest_group
-from harness.clients.transport.exchange import Exchange, latest, remember, unrecorded
+from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.errors import CannotEncode
+from harness.reasons import Reason
 from harness.results.conformance import Level, Measure
 from harness.rows import Answers
-from harness.suite.kit import needs
 from harness.suite.kit.all_answers import AllAnswers, Tally
 from harness.suite.kit.endings import Inconclusive, Unsupported, Violation
-from harness.suite.kit.run import Run
+from harness.suite.kit.run import Journal, Run
 from harness.target import Endpoint, Target
 
 ClientType = TypeVar("ClientType", bound=Client, covariant=True)
 T = TypeVar("T")
 
 SAMPLE_ROWS = 24
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a check can need from a target. The usual ones are in `needs`."""
+
+    name: str
+    """How `harness checks` lists it."""
+    holds: Callable[["Context[Any]"], object]
+    otherwise: str = ""
+    """The result's message where it does not hold. "needs NAME", if left out."""
+
+
+DATA = Need("rows", lambda ctx: ctx.target.data, "the target has no [[data]]")
+DETERMINISTIC = Need(
+    "`deterministic`", lambda ctx: ctx.target.deterministic, "the target says deterministic = false"
+)
+BOTH_TRANSPORTS = Need("a REST and a gRPC endpoint", lambda ctx: ctx.sibling_endpoint())
 
 
 @dataclass
@@ -60,11 +78,12 @@ class Context(Generic[ClientType]):
     endpoint: Endpoint
     case: str = ""
     notes: Notes = field(default_factory=Notes)
+    journal: Journal = field(default_factory=Journal)
 
     @property
     def client(self) -> ClientType:
         """A client whose address and credentials have been tried."""
-        return cast(ClientType, self.run.client(self.target, self.endpoint))
+        return cast(ClientType, self.run.client(self.target, self.endpoint, self.journal))
 
     def note(self, message: str = "", /, **measured: Measure) -> None:
         """Keep an observation or figures in the result."""
@@ -75,11 +94,11 @@ class Context(Generic[ClientType]):
         """Judge this case at another level than the check's own."""
         self.notes.level = level
 
-    def require(self, *wanted: needs.Need) -> None:
+    def require(self, *wanted: Need) -> None:
         """As `needs=`, for what only some cases of a check need."""
         for need in wanted:
             if not need.holds(self):
-                raise Unsupported(need.otherwise or f"needs {need.name}")
+                raise Unsupported(Reason("needs", need.otherwise or f"needs {need.name}"))
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returns, made once in a run for this endpoint."""
@@ -96,12 +115,12 @@ class Context(Generic[ClientType]):
         return next((e for e in alike if e.is_grpc != ours.is_grpc), None)
 
     def other_transport(self) -> "Context[ClientType]":
-        self.require(needs.both_transports)
+        self.require(BOTH_TRANSPORTS)
         return self.on(cast(Endpoint, self.sibling_endpoint()))
 
     def data(self, name: str = "") -> Dataset:
         """The rows of the file or, if it is large, a sample that includes its rare answers."""
-        self.require(needs.data)
+        self.require(DATA)
         return self.run.data(self.target, name)
 
     def rows(self, name: str = "", encoding: str | None = None) -> Encodable:
@@ -123,7 +142,7 @@ class Context(Generic[ClientType]):
         def ask_all() -> AllAnswers:
             is_whole = len(self.data(name)) == len(self.run.file(self.target, name))
             chunks = None if is_whole else self.run.chunks(self.target, name)
-            return AllAnswers(client, rows, chunks, self.run.scratch_file())
+            return AllAnswers(client, rows, chunks, self.run.scratch_file(), self.journal)
 
         return self.once(("all answers", rows.data.name, rows.encoding), ask_all)
 
@@ -141,7 +160,7 @@ class Context(Generic[ClientType]):
         all alike, it can still fail, but cannot pass. With `stackable`, they can share a request
         if any two rows can.
         """
-        self.require(needs.deterministic)
+        self.require(DETERMINISTIC)
         rows = self.rows(name, encoding)
         data = rows.data
         if stackable and len(group := largest_group(data)) > 1:
@@ -181,12 +200,12 @@ class Context(Generic[ClientType]):
 
     def quote(self, exchange: Exchange | None) -> None:
         """Have the result quote this call, or none, in place of the check's latest."""
-        remember(exchange)
+        self.journal.add(exchange)
 
     def for_reference(self, ask: Callable[[], T]) -> T:
         """What `ask` returns. Its calls only fetch something to compare with, so they are not
         quoted in the result unless they fail."""
-        with unrecorded():
+        with self.journal.aside():
             return ask()
 
     def require_same(
@@ -230,7 +249,7 @@ class Context(Generic[ClientType]):
         worst, how = tally.wrong.worst[0], comparison.how
         expected, received, inputs = worst.texts
         row = f"row {numbered(worst.row, worst.name)} of {tally.name}"
-        exchange, (place, rows) = exchange or latest(), tally.worst_place
+        exchange, (place, rows) = exchange or self.journal.last(), tally.worst_place
         if exchange and exchange.request.row_count == rows > 1:
             exchange.wrong_row = place
         raise Violation(

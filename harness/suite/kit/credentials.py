@@ -2,6 +2,7 @@
 
 from harness.clients import Client, Request, Response, status
 from harness.errors import ConnectionLost, Unreachable
+from harness.reasons import Reason
 from harness.suite.kit.endings import Inconclusive
 
 
@@ -13,5 +14,6 @@ def send_as_stranger(stranger: Client, request: Request, whose: str) -> Response
         except (Unreachable, ConnectionLost):
             return None
     if status.has_status(response, status.TRANSIENT):
-        raise Inconclusive(f"a request {whose} got {response.status}, which is no refusal")
+        sentence = f"a request {whose} got {response.status}, which is no refusal"
+        raise Inconclusive(Reason("busy", sentence))
     return response

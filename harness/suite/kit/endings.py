@@ -1,9 +1,10 @@
 """The ways in which a check can end other than by passing."""
 
+import time
 from dataclasses import dataclass, field
 
 from harness.answers.worst import worst_of
-from harness.clients.transport.exchange import Exchange, latest
+from harness.clients.transport.exchange import Exchange
 from harness.errors import Explained
 from harness.results.conformance import Level
 from harness.results.diff import DifferingRow
@@ -26,7 +27,7 @@ class WrongRows:
 class Violation(Explained):
     """The server broke the check's rule.
 
-    The result quotes `exchange`, or else the last call that the raising thread made. `level`
+    The result quotes `exchange`, or else the check's last call before this was made. `level`
     overrides the check's own, as when an error comes with a success status.
     """
 
@@ -42,7 +43,7 @@ class Violation(Explained):
     ) -> None:
         super().__init__(message)
         self.expected, self.received, self.rows = expected, received, rows
-        self.exchange, self.level = exchange or latest(), level
+        self.exchange, self.level, self.made_at = exchange, level, time.monotonic()
 
 
 class NothingToJudge(Explained):

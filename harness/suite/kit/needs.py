@@ -1,27 +1,15 @@
 """What a check can need from a target. Without it, the check is `unsupported`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from harness.suite.kit.context import Context
-
-
-@dataclass(frozen=True)
-class Need:
-    name: str
-    """How `harness checks` lists it."""
-    holds: Callable[["Context[Any]"], object]
-    otherwise: str = ""
-    """The result's message where it does not hold. "needs NAME", if left out."""
+from harness.suite.kit.context import BOTH_TRANSPORTS, DATA, DETERMINISTIC, Context, Need
 
 
 def key(path: str) -> Need:
     """The key with this dotted path, such as `metrics.gauge`, is set and is not false or empty."""
 
-    def value(ctx: "Context[Any]") -> object:
+    def value(ctx: Context[Any]) -> object:
         return reduce(
             lambda table, name: table and getattr(table, name), path.split("."), ctx.target
         )
@@ -39,8 +27,7 @@ def _not_disclaimed(name: str) -> Need:
     return Need(f"`{name}`", key(name).holds, f"the target says {name} = false")
 
 
-data = Need("rows", key("data").holds, "the target has no [[data]]")
-deterministic = _not_disclaimed("deterministic")
+data, deterministic, both_transports = DATA, DETERMINISTIC, BOTH_TRANSPORTS
 batch_axis = _not_disclaimed("batch_axis")
 rowwise = _not_disclaimed("rowwise")
 named_columns = _not_disclaimed("named_columns")
@@ -52,4 +39,3 @@ plain_call = Need(
 request_tags = Need(
     "request tags", lambda ctx: ctx.endpoint.traits.takes_tags, "a request has no place for tags"
 )
-both_transports = Need("a REST and a gRPC endpoint", lambda ctx: ctx.sibling_endpoint())

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from harness.clients.status import TRANSIENT, has_status
 from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, HarnessError, Refused
+from harness.reasons import UNSORTED, Reason
 from harness.target import Endpoint, Target
 
 
@@ -19,9 +20,8 @@ class Outage:
     has_predicted: bool
     """Whether the endpoint had answered that same request earlier in the run."""
     during: str
-    """The check that was running, with its case."""
-    at_s: float
-    """Seconds since the run began."""
+    """The last check to use the endpoint, with its case."""
+    at_s: float = 0.0
     ready: bool | None = None
     """What the readiness call said right then. None if there is none, or the set-up is at fault."""
     ready_exchange: Exchange | None = None
@@ -33,17 +33,19 @@ class Outage:
         return isinstance(self.error, CallError)
 
     @property
-    def summary(self) -> str:
+    def summary(self) -> Reason:
         """What happened, in words that quote nothing."""
         if not self.is_servers_fault:
-            return "the endpoint cannot be used as it is set up"
+            return Reason("set-up", "the endpoint cannot be used as it is set up")
         request = "streamed request" if self.target.streams else "request"
         if self.has_predicted:
-            return f"the server stopped answering valid {request}s"
-        return f"the server fails the first valid {request}"
+            return Reason("stopped", f"the server stopped answering valid {request}s")
+        return Reason("never-answered", f"the server fails the first valid {request}")
 
-    def __str__(self) -> str:
-        return f"{self.summary}: {self.error}" if self.is_servers_fault else str(self.error)
+    @property
+    def reason(self) -> Reason:
+        cause = self.error.reason
+        return cause.within(self.summary) if self.is_servers_fault else cause
 
     def shares_cause_with(self, other: "Outage") -> bool:
         """Whether the same kind of thing happened to the same server, or to the same target."""
@@ -63,15 +65,16 @@ class Outage:
         return is_same_model and _remedy(self.error) == _remedy(other.error)
 
 
-def _remedy(error: Exception) -> object:
-    """The last clause of a message says what to change. Without one, its kind has to do."""
-    _, has_advice, advice = str(error).rpartition("; ")
-    return advice if has_advice else type(error.__cause__ or error)
+def _remedy(error: CallError | HarnessError) -> object:
+    """Faults of the set-up are one if they have the same advice or, without any, the same kind."""
+    reason = error.reason
+    kind = type(error.__cause__ or error) if reason.code == UNSORTED else reason.code
+    return {each.advice for each in reason.statements if each.advice} or kind
 
 
 class NotRun(HarnessError):
     """A check asked for an endpoint that is out."""
 
     def __init__(self, outage: Outage) -> None:
-        super().__init__(str(outage))
+        super().__init__(outage.reason)
         self.outage = outage

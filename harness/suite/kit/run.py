@@ -1,17 +1,18 @@
 """What the checks of one run share: clients, rows, answers, and which endpoints are out."""
 
-import copy
+import math
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, TypeVar, cast
 
 from harness.asking.preflight import Contact, make_contact, why_it_stays_down
 from harness.clients import Client, connect
 from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
-from harness.clients.transport.exchange import latest, unrecorded
+from harness.clients.transport.exchange import Exchange
 from harness.data import DataFile, Dataset
 from harness.errors import (
     CallError,
@@ -21,38 +22,68 @@ from harness.errors import (
     Refused,
     TimedOut,
 )
+from harness.reasons import Reason
 from harness.suite.kit.outage import NotRun, Outage
 from harness.target import Endpoint, Target
 
 T = TypeVar("T")
 
 _RARE_ROWS = 32
-
+_CALLS_KEPT = 4
 _MOST_FLOODS = 3
 _READINESS_SHARE = 0.25
 """Of a deadline, so that a server which hangs costs less than three deadlines in all."""
 
 
+class Journal:
+    """The clients and the last calls of one check, from which its result takes its evidence."""
+
+    def __init__(self, check: str = "", *, is_patient: bool = False) -> None:
+        """`is_patient` says whether the check's requests wait while the server says "not now"."""
+        self.check, self._is_patient, self._is_open = check, is_patient, True
+        self.clients: list[Client] = []
+        self._calls = deque[tuple[float, Exchange | None]](maxlen=_CALLS_KEPT)
+
+    def watch(self, client: Client) -> None:
+        # What one check leaves for later ones may still hold its `ctx`.
+        if self._is_open and client not in self.clients:
+            self.clients.append(client)
+            client.on_exchange, client.waits_for_quota = self.add, self._is_patient
+
+    def add(self, exchange: Exchange | None) -> None:
+        self._calls.append((time.monotonic(), exchange))
+
+    def last(self, before: float = math.inf) -> Exchange | None:
+        return next((call for at, call in reversed(self._calls.copy()) if at <= before), None)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """The calls of this block are forgotten, unless it raises."""
+        before = self._calls.copy()
+        yield
+        self._calls = before
+
+    def close(self) -> None:
+        self._is_open = False
+        for client in self.clients:
+            client.on_exchange = None
+
+
 class Run:
+    """Threads may share it, as long as each has targets of its own."""
+
     def __init__(self, targets: Sequence[Target], seed: int, *, disruptive: bool = False) -> None:
-        self._disruptive, self._waits_for_quota = disruptive, False
-        self.targets, self.seed = targets, seed
+        self.targets, self.seed, self._disruptive = targets, seed, disruptive
         self._kept: dict[Hashable, Any] = {}
         self._making: dict[Hashable, threading.RLock] = {}
         self._clients: dict[Hashable, Client] = {}
-        self.used: list[Client] = []
-        """The clients that the current check has asked for."""
-        self._check, self._began = "", time.monotonic()
+        self._last_check: dict[Client, str] = {}
         self._contacts: dict[Client, Contact] = {}
         self._out: dict[Client, Outage] = {}
         self._history: list[Outage] = []
         self._failures: dict[Hashable, Exception] = {}
         self._floods: dict[Hashable, int] = {}
         self._closing = ExitStack()
-
-    def beside(self) -> "Run":
-        """The same run for another thread, which has a current check of its own."""
-        return copy.copy(self)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returns, made once in a run."""
@@ -94,20 +125,15 @@ class Run:
         """A temporary file that lasts until the end of the run."""
         return self._closing.enter_context(tempfile.TemporaryFile())
 
-    def client(self, target: Target, endpoint: Endpoint) -> Client:
+    def client(self, target: Target, endpoint: Endpoint, journal: Journal) -> Client:
         """A client for an endpoint that is known to work. Raises NotRun for any other."""
-        client = self._client(target, endpoint)
-        if client not in self.used:
-            self.used.append(client)
+        journal.watch(client := self._client(target, endpoint))
+        self._last_check[client] = journal.check
         if client not in self._contacts and not self._outage(client):
             self._make_contact(client)
         if outage := self._outage(client):
             raise NotRun(outage)
         return client
-
-    def begin(self, check: str, *, waits_for_quota: bool = False) -> None:
-        """Say which check runs from now on, and whether its requests wait out a rate limit."""
-        self._check, self.used, self._waits_for_quota = check, [], waits_for_quota
 
     def outages(self, target: Target, endpoint: Endpoint) -> list[Outage]:
         """Each time that the endpoint was found not to predict, even if a restart has mended it.
@@ -148,7 +174,7 @@ class Run:
         key = _key(target, endpoint)
         self._floods[key] = self._floods.get(key, 0) + 1 if error else 0
         if self._floods[key] == _MOST_FLOODS:
-            flood = HarnessError(f"replies keep passing the limits: {error}")
+            flood = HarnessError(Reason.of(error).within("replies keep passing the limits"))
             self._record(self._client(target, endpoint), flood).is_reported = True
 
     def note_left_down(self, target: Target, error: HarnessError) -> None:
@@ -175,7 +201,6 @@ class Run:
         if (key := _key(target, endpoint)) not in self._clients:
             self._clients[key] = connect(target, endpoint)
             self._clients[key].disruptive = self._disruptive
-        self._clients[key].waits_for_quota = self._waits_for_quota
         return self._clients[key]
 
     def _outage(self, client: Client) -> Outage | None:
@@ -190,15 +215,16 @@ class Run:
         return self._out.get(client) or next(hosts, None)
 
     def _make_contact(self, client: Client) -> None:
-        try:
+        with _apart(client) as journal:
             try:
-                data = self.data(client.target) if client.target.data else None
-                contact = make_contact(client, data)
-            except CannotEncode:
-                contact = make_contact(client, None)
-        except (HarnessError, TimedOut) as error:
-            self._record(client, error)
-            return
+                try:
+                    data = self.data(client.target) if client.target.data else None
+                    contact = make_contact(client, data)
+                except CannotEncode:
+                    contact = make_contact(client, None)
+            except (HarnessError, TimedOut) as error:
+                self._record(client, error, journal.last())
+                return
         if contact.failure:
             self._confirm(client, contact)
         if client not in self._out:
@@ -206,7 +232,7 @@ class Run:
 
     def _confirm(self, client: Client, contact: Contact) -> None:
         error: CallError | HarnessError | None
-        with unrecorded():
+        with _apart(client) as journal:
             try:
                 error = why_it_stays_down(client, contact)
             except HarnessError as ours:  # as when no new token can be had
@@ -214,25 +240,37 @@ class Run:
         if has_status(error, CREDENTIALS_REFUSED):
             error = HarnessError(credentials_stopped_working(error))
         if error:
-            self._record(client, error)
+            self._record(client, error, journal.last())
 
-    def _record(self, client: Client, error: CallError | HarnessError) -> Outage:
+    def _record(
+        self, client: Client, error: CallError | HarnessError, last_call: Exchange | None = None
+    ) -> Outage:
         outage = Outage(
             client.target,
             client.endpoint,
             error,
-            getattr(error, "exchange", None) or latest(),
+            getattr(_first_cause(error), "exchange", None) or last_call,
             has_predicted=client in self._contacts,
-            during=self._check,
-            at_s=time.monotonic() - self._began,
+            during=self._last_check.get(client, ""),
         )
         if outage.is_servers_fault:
-            with unrecorded(), suppress(HarnessError):
+            with _apart(client) as journal, suppress(HarnessError):
                 outage.ready = client.ready(client.target.timeout * _READINESS_SHARE)
-                outage.ready_exchange = None if outage.ready is None else latest()
+                outage.ready_exchange = journal.last()
         self._out[client] = outage
         self._history.append(outage)
         return outage
+
+
+@contextmanager
+def _apart(client: Client) -> Iterator[Journal]:
+    """The run's own calls are no evidence for the check that is using the client."""
+    listener, journal = client.on_exchange, Journal()
+    client.on_exchange = journal.add
+    try:
+        yield journal
+    finally:
+        client.on_exchange = listener
 
 
 def _key(target: Target, endpoint: Endpoint) -> Hashable:

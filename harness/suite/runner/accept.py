@@ -44,6 +44,9 @@ def run_accepting(
         if report.trouble or "error" in outcomes or any(result.outage for result in report.results):
             _tell("Accepted nothing from this run, since it did not reach a clean end.")
             break
+        if any(result.is_beyond_excuse for result in report.results):
+            _tell("Accepted nothing from this run, since no [[known]] excuses a dead model.")
+            break
         if "failed" not in outcomes:
             break
         for target in targets:

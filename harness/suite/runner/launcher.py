@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import pytest
 
 from harness._util.interrupts import hold_interrupts
 from harness.errors import TargetError
+from harness.reasons import Reason
 from harness.results.conformance import (
     CheckInfo,
     ConformanceReport,
@@ -22,12 +23,10 @@ from harness.results.conformance import (
     TargetInfo,
     judge,
 )
-from harness.suite.check import FOLDER, NEEDS_DISRUPTIVE
-from harness.suite.runner.catalog import all_checks, check_files
-from harness.suite.runner.listed import mark_listed
-from harness.suite.runner.narrowing import narrowed
-from harness.target import Known, Target
-from harness.target.base import suggestion
+from harness.suite.check import FOLDER
+from harness.suite.runner.catalog import all_checks, check_files, narrowed
+from harness.suite.runner.known import mark_listed, stale_known
+from harness.target import Target
 
 _INTERRUPT_S = 5.0
 _ENDPOINT = "--harness-endpoint="
@@ -38,6 +37,7 @@ _TROUBLE: dict[int, str] = {
     pytest.ExitCode.USAGE_ERROR: "pytest refused its options, as it says above",
     pytest.ExitCode.NO_TESTS_COLLECTED: "no check matches the selection; see `harness checks`",
 }
+_RED = ("failed", "error", "inconclusive")
 
 
 def run_suite(
@@ -49,7 +49,13 @@ def run_suite(
     """The targets' servers must be up."""
     for name, count in Counter(target.name for target in targets).items():
         if count > 1:
-            raise TargetError(f"two targets are called {name!r}; give each its own `name`")
+            raise TargetError(
+                Reason(
+                    "same-name",
+                    f"two targets are called {name!r}",
+                    advice="give each its own `name`",
+                )
+            )
     extra = tuple(map(Path, extra_files))
     targets = [t.model_copy(update={"check_files": t.check_files + extra}) for t in targets]
     files = check_files(targets)
@@ -87,9 +93,6 @@ def run_suite(
     return report_of(targets, settings, results, trouble, wanted)
 
 
-_RED = ("failed", "error", "inconclusive")
-
-
 def _run_pytest(arguments: Sequence[str], cleanup_s: float) -> int:
     # Nothing of the caller's project may take part: no conftest, ini, plugin or module.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
@@ -123,16 +126,17 @@ def report_of(
     if results:
         # A check may be unsupported only because the endpoint that it compares with was left out.
         whole = () if endpoints else results
-        results = [*results, *(r for target in targets for r in _stale_known(target, whole))]
+        results = [*results, *(r for target in targets for r in stale_known(target, whole))]
     for target in targets:
         mark_listed(target, results)
-    verdict, reason = judge(results, [target.name for target in targets], trouble)
+    why = Reason("incomplete-run", trouble)
+    verdict, reason = judge(results, [target.name for target in targets], why)
     ran = {result.check for result in results}
     return ConformanceReport(
         verdict=verdict,
         reason=reason,
         partial=any(result.outcome == "unsupported" for result in results),
-        trouble=trouble,
+        trouble=why,
         settings=settings,
         targets=[_describe(narrowed(target, endpoints), results) for target in targets],
         checks={
@@ -144,62 +148,20 @@ def report_of(
     )
 
 
-def _stale_known(target: Target, results: Sequence[Result]) -> Iterator[Result]:
-    """A failure for each known deviation that names nothing which can run."""
-    checks = {check.id: check for check in all_checks(check_files([target]))}
-    idle = {
-        (r.check, r.endpoint, r.case)
-        for r in results
-        if r.target == target.name
-        and r.outcome == "unsupported"
-        and not r.message.startswith(NEEDS_DISRUPTIVE)
-    }
-    for known in target.known:
-        if known.check not in checks:
-            yield _stale(
-                target, known, f"there is no such check; {suggestion(known.check, checks)}"
-            )
-            continue
-        if target.overrides.left_out:  # The entry may be about what was left out.
-            continue
-        subjects = [s for s in checks[known.check].subjects(target) if s.is_named_by(known)]
-        if not subjects and not known.intermittent:
-            yield _stale(target, known, "the check has no such endpoint or case")
-        elif not known.intermittent and all(
-            (known.check, s.endpoint.name, s.case) in idle for s in subjects
-        ):
-            yield _stale(target, known, "the check is unsupported there")
-
-
-def _stale(target: Target, known: Known, why: str) -> Result:
-    return Result(
-        check=known.check,
-        target=target.name,
-        protocol=next((e.protocol for e in target.endpoints if e.name == known.endpoint), ""),
-        endpoint=known.endpoint or "",
-        case=known.case or "",
-        level="required",
-        outcome="failed",
-        message=f"this [[known]] matches nothing: {why}",
-        known=known.reason,
-    )
-
-
 def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
-    notes = [f"{e.name} is {e.adapter}" for e in target.endpoints if e.adapter]
+    notes = [Reason("adapter", f"{e.name} is {e.adapter}") for e in target.endpoints if e.adapter]
     if left_out := target.overrides.left_out:
-        notes.append(f"ran at --url, without {', '.join(left_out)}")
+        notes.append(Reason("left-out", f"ran at --url, without {', '.join(left_out)}"))
     if not target.data:
-        notes.append("has no [[data]], so no answer was checked")
+        notes.append(Reason("no-data", "has no [[data]], so no answer was checked"))
     own = [result for result in results if result.target == target.name]
     if any(result.measured.get("reference") == "self" for result in own):
-        notes.append("self-consistent only: without `expected`, answers were compared with its own")
-    notes += [
-        f"{result.endpoint} {result.case}: {result.measured['skipped']:,} rows skipped, "
-        f"since {result.measured['skipped_because']}"
-        for result in own
-        if result.measured.get("skipped") and "skipped_because" in result.measured
-    ]
+        sentence = "self-consistent only: without `expected`, answers were compared with its own"
+        notes.append(Reason("self-consistent", sentence))
+    for result in own:
+        if (count := result.measured.get("skipped")) and "skipped_because" in result.measured:
+            sentence = f"{result.endpoint} {result.case}: {count:,} rows skipped"
+            notes.append(Reason("skipped-rows", sentence, result.measured["skipped_because"]))
     return TargetInfo(
         name=target.name,
         server=target.server,

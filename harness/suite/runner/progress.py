@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Generator
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import pytest
 from rich.console import Console
@@ -13,7 +13,7 @@ from rich.console import Console
 from harness._util.text import counted, sanitize
 from harness.report.formats.terminal import console
 from harness.report.progress import status_line
-from harness.suite.check import Subject, declared_by
+from harness.suite.runner.recorder import subject_of
 
 _TICK_S = 0.25
 
@@ -60,8 +60,7 @@ class ProgressLine:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         name = item.name
-        if isinstance(item, pytest.Function) and (check := declared_by(item.function)):
-            subject = cast(Subject, item.callspec.params["harness_subject"])
+        if (subject := subject_of(item)) and (check := subject.check):
             place = (subject.target.name, subject.endpoint.name, subject.case)
             name = f"{check.id} on {' '.join(filter(None, place))}"
         self._running = sanitize(name, 200), time.monotonic()

@@ -21,7 +21,7 @@ from harness.errors import (
     TimedOut,
 )
 from harness.rows import Rows, cells
-from harness.suite.runner.outcome import transcript
+from harness.suite.runner.execution import transcript
 from harness.target import Data, make_target
 from harness.target.model import Limits
 from tests.support.fakes.streams import DIALECTS, stream_server

@@ -100,7 +100,7 @@ def test_what_lanes_share_is_made_once():
         return object()
 
     with ThreadPoolExecutor(2) as lanes:
-        made = set(lanes.map(lambda _: shared.beside().try_once("listener", make), range(2)))
+        made = set(lanes.map(lambda _: shared.try_once("listener", make), range(2)))
     assert len(made) == len(makers) == 1
 
 

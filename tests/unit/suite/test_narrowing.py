@@ -1,8 +1,8 @@
 """`--endpoint` touches nothing else."""
 
 from harness.results.conformance import Settings
+from harness.suite.runner.catalog import narrowed
 from harness.suite.runner.launcher import run_suite
-from harness.suite.runner.narrowing import narrowed
 from harness.target import Target
 from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Reply, grpc_server, http_server

@@ -13,7 +13,7 @@ from harness.report.redaction import without_rows
 from harness.results.conformance import Settings
 from harness.suite.kit.attempts import callers_within
 from harness.suite.kit.outage import NotRun, Outage
-from harness.suite.kit.run import Run
+from harness.suite.kit.run import Journal, Run
 from harness.suite.runner.launcher import run_suite
 from tests.support.command import harness
 from tests.support.fakes import fake_server
@@ -127,12 +127,11 @@ def test_a_hang_costs_few_deadlines(results):
 def test_an_outage_is_recorded_with_what_readiness_said(tmp_path):
     with fake_server(tmp_path, protocols=REST, wrap=Refusing(CRASH, after=2)) as fake:
         run, place = Run([target := fake.target], 0), (target, target.endpoint())
-        run.client(*place)
+        run.client(*place, Journal("some.check"))
         assert not run.has_stopped_answering(*place) and run.outages(*place) == []
-        run.begin("some.check")
         assert run.has_stopped_answering(*place)
         with pytest.raises(NotRun):
-            run.client(*place)
+            run.client(*place, Journal("some.check"))
         run.reconnect(target)
         run.close()
     (outage,) = run.outages(*place)
@@ -213,7 +212,7 @@ def test_concurrent_callers_try_again_in_bursts_that_fit_a_quota(tmp_path):
 def test_a_model_that_crashes_is_not_hidden_by_a_neighbour_that_hangs(tmp_path):
     with fake_server(tmp_path, protocols=REST) as fake:
         target = fake.target
-    hang = Outage(target, target.endpoint(), TimedOut("no reply"), None, True, "some.check", 0)
+    hang = Outage(target, target.endpoint(), TimedOut("no reply"), None, True, "some.check")
     other = replace(hang, target=target.model_copy(update={"name": "other"}), has_predicted=False)
     assert other.shares_cause_with(hang)
     assert replace(other, error=Refused(504, "")).shares_cause_with(hang)

@@ -15,8 +15,8 @@ from harness.suite.check import (
     Violation,
 )
 from harness.suite.runner.catalog import all_checks
+from harness.suite.runner.execution import result_of
 from harness.suite.runner.launcher import report_of
-from harness.suite.runner.outcome import result_of
 from harness.target import Target
 
 BROKEN = Violation("it broke the rule")
