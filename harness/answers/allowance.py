@@ -31,9 +31,15 @@ class Allowance:
         """
         if differing <= round(rows * self.share, 9):
             return True
-        if not is_sample or 1 - self.share == 1:
-            return False
-        return chance_of_at_most(rows - differing, rows, 1 - self.share) >= _FALSE_ALARMS
+        return is_sample and is_chance(differing, rows, self.share)
+
+
+def is_chance(differing: int, rows: int, share: float, tries: int = 1) -> bool:
+    """Whether a model that differs on this share of all rows may well differ on so many of these,
+    in one of so many tries."""
+    if 1 - share == 1:
+        return not differing
+    return tries * chance_of_at_most(rows - differing, rows, 1 - share) >= _FALSE_ALARMS
 
 
 class Tally:

@@ -34,6 +34,8 @@ class Comparison:
     """Among the rows that are under `min_cosine`."""
     differing: dict[Allowance, Array] = field(default_factory=dict)
     """The rows that count against each `max_differing`. Empty if the tolerance has none."""
+    outputs: dict[str, "Comparison"] = field(default_factory=dict)
+    """The same for each expected output alone."""
 
     @property
     def same(self) -> bool:
@@ -98,7 +100,7 @@ def compare(
     if len(parts) > 1:
         differs = np.any([part.differs for part in parts], axis=0)
         whole = _combined(parts, differs, np.max([part.error for part in parts], axis=0))
-    return replace(whole, differing=differing) if differing else whole
+    return replace(whole, differing=differing, outputs=dict(zip(expected, parts, strict=True)))
 
 
 def allowance_of(tolerance: Tolerance, *names: str) -> Allowance:
@@ -205,10 +207,16 @@ def compare_output(
     count = len(expected)
     if len(received) == count > 0 and (varies_by_row(expected) or varies_by_row(received)):
         return _row_by_row(expected, received, bounds, name)
-    if len(received) != count or not shapes_agree(row_shape(expected), row_shape(received)):
-        shapes = f"{list(received.shape)}, not {list(expected.shape)}"
-        return _all_differ(count, f"{name!r} has shape {shapes}")
+    if len(received) != count:
+        return _all_differ(count, f"{name!r} has {len(received):,} answers, not {count:,}")
+    if not shapes_agree(row_shape(expected), row_shape(received)):
+        return _all_differ(count, f"{name!r} holds {_form(received)} a row, not {_form(expected)}")
     return _compare_stacked(expected, received, bounds, name)
+
+
+def _form(output: Array) -> str:
+    kind, shape = kind_of(output).replace("text", "value"), row_shape(output)
+    return f"{' x '.join(map(str, shape))} {kind}s" if shape else f"one {kind}"
 
 
 def _row_by_row(expected: Array, received: Array, bounds: Closeness, name: str) -> Comparison:
@@ -256,10 +264,10 @@ def _compare_stacked(expected: Array, received: Array, bounds: Closeness, name: 
         )
     mismatches: tuple[str, ...] = ()
     kinds = kind_of(expected), kind_of(received)
-    if "text" in kinds:
+    if "text" in kinds or kinds[0] != kinds[1]:
         error, differs = _objects_apart(expected, received, bounds)
         both_present = ~missing(expected) & ~missing(received)
-        if kinds[0] != kinds[1] and differs.all() and both_present.any():
+        if kinds[0] != kinds[1] and differs[both_present].all() and both_present.any():
             mismatches = (f"{name!r} holds {kinds[1]}, not {kinds[0]}",)
     else:
         error, differs = _numbers_apart(expected, received, bounds)
@@ -335,7 +343,9 @@ def _objects_apart(expected: Array, received: Array, bounds: Closeness) -> tuple
 
 def _values_apart(expected: Any, received: Any, bounds: Closeness) -> tuple[float, bool]:
     """For answers that mix text with numbers, or whose rows differ in length."""
-    if expected == received:
+    if isinstance(expected, bool) != isinstance(received, bool):  # Python holds that True == 1.
+        return math.inf, True
+    if not isinstance(expected, dict | list) and expected == received:
         return 0.0, False
     if isinstance(expected, dict) and isinstance(received, dict):
         if expected.keys() != received.keys():
@@ -343,7 +353,7 @@ def _values_apart(expected: Any, received: Any, bounds: Closeness) -> tuple[floa
         expected, received = list(expected.values()), [received[key] for key in expected]
     if isinstance(expected, list) and isinstance(received, list) and len(expected) == len(received):
         apart = [_values_apart(*pair, bounds) for pair in zip(expected, received, strict=True)]
-        return max(error for error, _ in apart), any(differs for _, differs in apart)
+        return max((error for error, _ in apart), default=0.0), any(differs for _, differs in apart)
     if isinstance(expected, int | float) and isinstance(received, int | float):
         error, differs = _numbers_apart(as_column([expected]), as_column([received]), bounds)
         return float(error[0]), bool(differs[0])

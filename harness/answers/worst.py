@@ -23,6 +23,38 @@ _LARGEST_TENSOR = 256
 _LEAD_IN = 20
 
 
+class WrongRows:
+    """The rows that got a wrong answer or none: how many different ones, and the worst in full."""
+
+    def __init__(self, most: int = 10) -> None:
+        self.worst: list[DifferingRow] = []
+        self._most, self._seen = most, np.zeros(0, bool)
+
+    def __len__(self) -> int:
+        return int(self._seen.sum())
+
+    def count_in(self, positions: Array, differs: Array, error: Array) -> list[int]:
+        """Count the rows that differ, and return the places of those to `keep`."""
+        self._mark(positions[differs])
+        # A batch may repeat a row, which must not crowd out the others.
+        places = np.flatnonzero(differs)
+        ranked, once = places[np.argsort(-error[places], kind="stable")], np.zeros_like(differs)
+        once[ranked[np.unique(positions[ranked], return_index=True)[1]]] = True
+        return worst_places(once, error, self.worst, self._most)
+
+    def keep(self, *rows: DifferingRow) -> None:
+        self.worst = worst_of([*self.worst, *rows], self._most)
+
+    def add(self, other: "WrongRows") -> None:
+        self._mark(np.flatnonzero(other._seen))
+        self.keep(*other.worst)
+
+    def _mark(self, positions: Array) -> None:
+        if (lacking := positions.max(initial=-1) + 1 - len(self._seen)) > 0:
+            self._seen = np.pad(self._seen, (0, max(lacking, len(self._seen))))
+        self._seen[positions] = True
+
+
 def worst_places(differs: Array, error: Array, kept: list[DifferingRow], most: int) -> list[int]:
     """The places of the differing rows that belong among the `most` worst, given those kept."""
     bar = _badness(kept[-1]) if len(kept) >= most else -1.0

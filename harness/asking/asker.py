@@ -1,181 +1,257 @@
-"""Asks a server about many rows, and finds out which of them it refuses."""
+"""The one way to ask a server about many rows, and to find out which of them it refuses."""
 
-from collections.abc import Sequence
-from time import sleep
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from harness._util.text import sanitize
 from harness.answers.compare import kind_of
 from harness.clients import Client, batching, status
-from harness.clients.quota import Backoff
+from harness.clients.retries import Retries, is_rate_limit, may_pass
+from harness.codecs.outputs import Prediction
 from harness.data import Dataset
-from harness.data.recording import RowOutcomes
-from harness.errors import (
-    CallError,
-    CannotEncode,
-    ConnectionLost,
-    MalformedReply,
-    Refused,
-    TimedOut,
-    Unreachable,
-    WrongRowCount,
-)
-from harness.rows import Answers, Array, join, take
+from harness.errors import CallError, CannotEncode, MalformedReply, Refused, TimedOut, WrongRowCount
+from harness.outcomes import RowOutcomes
+from harness.reasons import Reason
+from harness.rows import Answers, Array, by_row, join, missing, row_bytes, take
 
-_PAUSES_S = (0.2, 1.0)
-_NOT_ABOUT_THE_ROW = status.TRANSIENT | status.CREDENTIALS_REFUSED
 _REFUSALS_BEFORE_DOUBT = 32
 _REFUSALS_BEFORE_GIVING_UP = 1000
 
 
-class _Stopped(Exception):
-    pass
+@dataclass(frozen=True)
+class Answered:
+    """One request that brought answers."""
+
+    places: Array
+    """Those of its rows, among the rows that were asked."""
+    prediction: Prediction
+
+    @property
+    def connection(self) -> int:
+        """Its number, if the client spreads its requests over several."""
+        return self.prediction.exchange.connection if self.prediction.exchange else 0
 
 
-class _Retries:
-    """The pauses between the attempts at one request."""
+@dataclass(frozen=True)
+class Unanswered:
+    """A row that the server refuses, or that the encoding cannot represent."""
 
-    def __init__(self) -> None:
-        self._outage_pauses = iter(_PAUSES_S)
-        self._backoff = Backoff()
+    place: int
+    error: CallError | CannotEncode
+    """A CallError has the `exchange` in which the row was refused alone."""
 
-    def pause_after(self, error: CallError) -> None:
-        """Raises _Stopped once another attempt is of no use."""
-        asked_s = error.retry_after_s if isinstance(error, Refused) else None
-        if asked_s is not None or status.has_status(error, status.RATE_LIMITED):
-            self._wait_for_quota(error, asked_s or 0.0)
-        elif (pause_s := next(self._outage_pauses, None)) is not None:
-            sleep(pause_s)
-        elif status.has_status(error, status.CREDENTIALS_REFUSED):
-            raise _Stopped(status.credentials_stopped_working(error))
-        else:
-            raise _Stopped(str(error))
-
-    def _wait_for_quota(self, error: CallError, asked_s: float) -> None:
-        if (pause_s := self._backoff.next_pause(asked_s)) is None:
-            waited_s = self._backoff.waited_s
-            how = f"asks for a pause of {asked_s:,.0f} s" if asked_s else "still refuses requests"
-            after = f" after {waited_s:.0f} s of waiting" if waited_s else ""
-            raise _Stopped(
-                f"its rate limit {how}{after}; raise the quota, or lower `max_batch` if the "
-                f"limit is on rows: {error}"
-            )
-        sleep(pause_s)
+    @property
+    def is_refused(self) -> bool:
+        return isinstance(self.error, CallError)
 
 
 class Asker:
-    """A refused request is halved until the rows at fault stand alone."""
+    """Sends rows in batches, retries what may pass, and splits a refused request until the rows
+    at fault stand alone.
 
-    def __init__(self, client: Client, *, rowwise: bool) -> None:
-        self.client = client
-        self.spread = client.spread()
-        self.answering: set[int] = set()
+    `replies` yields the outcome of each request with its evidence, and `ask` gathers them.
+    """
+
+    def __init__(
+        self, client: Client, encoding: str | None = None, *, batch: int | None = None
+    ) -> None:
+        """Without `encoding`, it takes the first that can carry the rows. Without `batch`, a
+        request holds as many rows as the model takes and still answers one by one."""
+        self.client, self._most = client, batch
+        self.retries = client.retries = getattr(client, "retries", None) or Retries()
+        self.batch = 1
+        """The size of the latest full request."""
+        self.stopped: CallError | None = None
+        """The failure after which `ask` gave up on the server. See `why_stopped`."""
+        self.fault: CallError | None = None
+        """A failure that no row explains, and that the split must not hide: a malformed success,
+        or a second server error for rows that were then answered."""
+        self.refused_batch: Refused | None = None
+        """The refusal of a request for its size. Later requests are smaller."""
+        self.connections: set[int] = set()
         """The connections that have answered so far."""
         self.requests: list[tuple[int, Array]] = []
         """The connection and the rows of each answered request of the latest `ask`."""
-        self.stopped: str | None = None
-        """Why the server is asked no more."""
-        self.batch = 1
-        self.refused_a_sound_batch = False
-        self.wrong_row_count: str | None = None
-        """The first success that did not hold one answer for each row."""
-        self._rowwise = rowwise
-        self._encodings = list(client.endpoint.encodings)
+        self._encodings = [encoding] if encoding else list(client.endpoint.encodings)
         self._good_row: Dataset | None = None
-        self._refusals_in_a_row: list[int] = []
-        self._refusals = 0
+        self._refusals = self._crashes = 0
 
-    def ask(self, data: Dataset) -> RowOutcomes:
-        """If the server stops answering, the rest of the rows are in no part of the result."""
-        answered, self.requests = RowOutcomes(), []
-        if self.stopped:
-            return answered
+    def ask(self, data: Dataset, places: Array | None = None) -> RowOutcomes:
+        """The outcomes of all the rows, or of those at these places. If the server stops
+        answering, `stopped` is set and the remaining rows are left out."""
+        replies: list[Answered | Unanswered] = []
         try:
-            self.batch = self.client.max_batch(data) if self._rowwise else 1
-            for places in batching.split(data, self.batch):
-                self._ask(data, places, answered)
-            self._confirm_refusals()
-        except (_Stopped, CallError) as error:
-            self.stopped = sanitize(str(error), 300)
-            if self._good_row is not None:  # its last refusals were the start of the outage
-                for place in self._refusals_in_a_row:
-                    del answered.refused[place]
-        self._refusals_in_a_row = []
-        answered.parts = _merged(answered.parts)
-        return answered
+            replies.extend(() if self.stopped else self.replies(data, places))
+        except CallError as error:
+            self.stopped = error
+        self.requests = [(r.connection, r.places) for r in replies if isinstance(r, Answered)]
+        return gathered(replies)
 
-    def _ask(self, data: Dataset, places: Array, answered: RowOutcomes) -> None:
+    def replies(self, data: Dataset, only: Array | None = None) -> Iterator[Answered | Unanswered]:
+        """Raises the CallError of a failure that is not about the rows, once retries are spent.
+
+        A refusal counts against its row only while the server still answers a row that it did
+        before, so it is held back until that is known.
+        """
+        rowwise = self.client.target.rowwise
+        self.batch = self._most or (self.client.max_batch(data) if rowwise else 1)
+        held: list[Unanswered] = []
         try:
-            answered.parts.append((places, self._predict(data.take(places))))
+            for group in batching.groups(data):
+                group, start = group if only is None else group[np.isin(group, only)], 0
+                while start < len(group):
+                    places, start = group[start : start + self.batch], start + self.batch
+                    for reply in self._ask(data, places):
+                        if isinstance(reply, Unanswered) and reply.is_refused:
+                            held.append(reply)
+                            if len(held) < _REFUSALS_BEFORE_DOUBT:
+                                continue
+                            self._require_good_row(held[-1])
+                            yield from _emptied(held)
+                        else:
+                            yield from _emptied(held) if isinstance(reply, Answered) else ()
+                            yield reply
+            if held:
+                self._require_good_row(held[-1])
+        except CallError:
+            yield from held if self._good_row is None else ()
+            raise
+        yield from held
+
+    def _ask(
+        self, data: Dataset, places: Array, *, was_refused: bool = False
+    ) -> Iterator[Answered | Unanswered]:
+        """`was_refused` says that these rows were part of a request that was refused."""
+        try:
+            prediction = self._predict(data.take(places))
         except CannotEncode as error:
             if error.positions is not None:
-                answered.skipped |= dict.fromkeys(places[error.positions].tolist(), str(error))
+                yield from (Unanswered(place, error) for place in places[error.positions].tolist())
                 places = np.delete(places, error.positions)
             elif len(self._encodings) > 1:
                 del self._encodings[0]
             else:
                 raise
-            if len(places):
-                self._ask(data, places, answered)
+            yield from self._ask(data, places, was_refused=was_refused) if len(places) else ()
         except (Refused, MalformedReply) as error:
-            if isinstance(error, WrongRowCount):
-                self.wrong_row_count = self.wrong_row_count or sanitize(str(error), 300)
-            if len(places) == 1:
-                self._refuse(int(places[0]), error, answered)
-                return
-            before = self._refusals
-            for half in np.array_split(places, 2):
-                self._ask(data, half, answered)
-            self.refused_a_sound_batch |= self._refusals == before
+            if may_pass(error) and not self._is_about_the_rows(error):
+                raise
+            if len(places) == 1 and was_refused:
+                self._refusals += 1
+                yield Unanswered(int(places[0]), error)
+            else:
+                yield from self._split(data, places, error, is_first=not was_refused)
         else:
-            self.answering.add(self.spread.latest)
-            self.requests.append((self.spread.latest, places))
-            self._good_row, self._refusals_in_a_row = data.take(places[:1]), []
+            self._good_row = data.take(places[:1])
+            self.connections.add((answered := Answered(places, prediction)).connection)
+            yield answered
 
-    def _refuse(self, place: int, error: CallError, answered: RowOutcomes) -> None:
-        answered.refused[place] = sanitize(str(error), 300)
-        self._refusals += 1
-        self._refusals_in_a_row.append(place)
-        if self._good_row is None and self._refusals >= _REFUSALS_BEFORE_GIVING_UP:
-            raise _Stopped(f"it refused each of the first {self._refusals:,} rows")
-        if len(self._refusals_in_a_row) >= _REFUSALS_BEFORE_DOUBT:
-            self._confirm_refusals()
+    def _is_about_the_rows(self, error: CallError) -> bool:
+        """A 404 may be for an unknown id in a row, if the server still answers other rows."""
+        if not status.has_status(error, status.NOT_FOUND):
+            return False
+        if self._good_row is not None and not self.retries.rows_may_be_unknown:
+            self._predict(self._good_row)
+            self.retries.rows_may_be_unknown = True
+        return True
 
-    def _confirm_refusals(self) -> None:
-        """Refusals count against rows only while the server still answers a row that it did."""
-        if self._refusals_in_a_row and self._good_row is not None:
-            try:
-                self._predict(self._good_row)
-            except (Refused, MalformedReply):
-                raise _Stopped("it now refuses a row that it answered before") from None
-            self._refusals_in_a_row = []
+    def _split(
+        self, data: Dataset, places: Array, error: CallError, *, is_first: bool
+    ) -> Iterator[Answered | Unanswered]:
+        """Halve a refused request. A single row is sent a second time."""
+        before, batch = self._refusals, self.batch
+        for half in np.array_split(_odd_rows_last(data, places) if is_first else places, 2):
+            if len(half):
+                yield from self._ask(data, half, was_refused=True)
+        if self._refusals == before and self.batch == batch:
+            self._explain(data.take(places), error)
 
-    def _predict(self, batch: Dataset) -> Answers:
-        retries = _Retries()
-        while True:
-            try:
-                return self.client.predict(batch, self._encodings[0]).outputs
-            except TimedOut as error:
-                raise _Stopped(str(error)) from None
-            except (Unreachable, ConnectionLost) as error:
-                retries.pause_after(error)
-            except Refused as error:
-                if not status.has_status(error, _NOT_ABOUT_THE_ROW):
-                    raise
-                # The body is left out, because it may echo the rows.
-                retries.pause_after(Refused(error.status, "", error.retry_after_s))
+    def _explain(self, rows: Dataset, error: CallError) -> None:
+        """Each of these rows was answered, though the request that held them all was not."""
+        if not isinstance(error, Refused):
+            self.fault = self.fault or (None if may_pass(error) else error)
+            return
+        try:
+            if len(rows) > 1:
+                self._predict(rows)
+        except (Refused, MalformedReply):
+            self.refused_batch = self.refused_batch or error
+            self._most = self.batch = (len(rows) + 1) // 2
+            return
+        self.retries.count(error)
+        self._crashes += status.blame(error) == "server error"
+        self.fault = self.fault or (error if self._crashes > 1 else None)
+
+    def _require_good_row(self, latest: Unanswered) -> None:
+        if self._good_row is not None:
+            self._predict(self._good_row)
+        elif self._refusals >= _REFUSALS_BEFORE_GIVING_UP:
+            raise latest.error
+
+    def _predict(self, rows: Dataset) -> Prediction:
+        try:
+            return self.retries.run(
+                lambda: self.client.predict(rows, self._encodings[0]), is_valid=True
+            )
+        except TimedOut as late:
+            if len(rows) > 1:
+                advice = "if the model is that slow, raise `timeout` or lower `max_batch`"
+                late.args = (
+                    Reason(late.reason.code, f"{late} for {len(rows):,} rows", advice=advice),
+                )
+            raise
 
 
-def _merged(parts: Sequence[tuple[Array, Answers]]) -> list[tuple[Array, Answers]]:
-    """One part for all the replies that have the same form."""
+def gathered(replies: Iterable[Answered | Unanswered]) -> RowOutcomes:
+    """The outcomes without their evidence, with one part for all the replies of one form."""
+    outcomes = RowOutcomes()
     by_form: dict[object, list[tuple[Array, Answers]]] = {}
-    for places, answers in parts:
-        form = frozenset((n, a.shape[1:], kind_of(a)) for n, a in answers.items())
-        by_form.setdefault(form, []).append((places, answers))
-    merged = []
+    for reply in replies:
+        if isinstance(reply, Unanswered):
+            reasons = outcomes.refused if reply.is_refused else outcomes.skipped
+            reasons[reply.place] = reply.error.reason
+        else:
+            answers = reply.prediction.outputs
+            form = frozenset((n, a.shape[1:], kind_of(a)) for n, a in answers.items())
+            by_form.setdefault(form, []).append((reply.places, answers))
     for alike in by_form.values():
         places = np.concatenate([places for places, _ in alike])
         order = places.argsort()
-        merged.append((places[order], take(join([answers for _, answers in alike]), order)))
-    return merged
+        outcomes.parts.append((places[order], take(join([answers for _, answers in alike]), order)))
+    return outcomes
+
+
+def why_it_failed(fault: CallError, server: str = "the server") -> Reason:
+    """The reason for an `Asker.fault`."""
+    what = "gave a malformed reply"
+    if isinstance(fault, Refused):
+        what = "failed several valid requests whose rows it then answered"
+    elif isinstance(fault, WrongRowCount):
+        what = "gave the wrong number of answers"
+    return fault.reason.within(f"{server} {what}", code="failed-request")
+
+
+def why_stopped(error: CallError) -> Reason:
+    """The reason for an `Asker.stopped`, with advice where the cause is on our side."""
+    if is_rate_limit(error):
+        return error.reason.within(
+            "its rate limit still refuses requests after the longest wait",
+            code="rate-limit",
+            advice="raise the quota, or lower `max_batch` if the limit is on rows",
+        )
+    if status.has_status(error, status.CREDENTIALS_REFUSED):
+        return Reason.of(status.credentials_stopped_working(error))
+    return error.reason
+
+
+def _odd_rows_last(data: Dataset, places: Array) -> Array:
+    """Refused rows tend to have a gap or to be large. Together, they take fewer calls to find."""
+    columns = take(data.rows.columns, places)
+    gaps = np.sum([by_row(missing(column)) for column in columns.values()], axis=0)
+    return places[np.lexsort((row_bytes(columns), gaps))]
+
+
+def _emptied(held: list[Unanswered]) -> list[Unanswered]:
+    taken, held[:] = held[:], []
+    return taken

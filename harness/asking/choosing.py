@@ -6,19 +6,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
 from harness.answers.compare import compare
+from harness.answers.evidence import Evidence, differs_from
+from harness.answers.evidence import telling_rows as telling_rows
+from harness.asking.asker import Answered, Asker
 from harness.clients import status
 from harness.clients.base import Client
-from harness.clients.batching import full_batches, joined, one_batch
+from harness.clients.batching import full_batches, in_row_order, one_batch
 from harness.clients.status import accepted
 from harness.data import Dataset
-from harness.data.strata import strata, stratified
+from harness.data.strata import stratified
 from harness.errors import CallError, CannotEncode, Refused, TargetError, TimedOut
 from harness.rows import Answers, Array, missing, take
 from harness.target.model import Tolerance
+
+T = TypeVar("T")
 
 _TOO_MANY_ROWS = status.INVALID | status.TOO_LARGE
 _BUDGET_S = 20.0
@@ -84,20 +91,8 @@ def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) 
     return taken
 
 
-def telling_rows(answers: Answers | None, tolerance: Tolerance) -> Array:
-    """The rows whose answer is not the commonest. Only they can show a mix-up or a dead model."""
-    if not answers:
-        return np.empty(0, np.intp)
-    count = len(next(iter(answers.values())))
-    numbers = strata(answers.values(), count)
-    commonest = int(np.argmax(numbers == np.bincount(numbers).argmax()))
-    return np.flatnonzero(_differs(answers, take(answers, [commonest]), tolerance))
-
-
 def _differs(answers: Answers, one: Answers, tolerance: Tolerance) -> Array:
-    """For each row, whether its answer differs from that of the single row in `one`."""
-    count = len(next(iter(answers.values())))
-    return compare(take(one, np.zeros(count, np.intp)), answers, tolerance).differs
+    return differs_from(one, answers, tolerance)
 
 
 @dataclass
@@ -142,6 +137,17 @@ class Sample:
     """How many other rows were asked in search of another answer."""
     seconds: float = 0.0
     """The mean time of a request."""
+    refused: int = 0
+    """How many of the chosen rows were left out because the server refuses them."""
+
+    def evidence(self, tolerance: Tolerance, *, is_own: bool = True) -> Evidence:
+        """Whether these rows could show a fault. `is_own` says that the server gave the answers."""
+        assert self.data.expected
+        evidence = Evidence.of(
+            self.data.expected, tolerance, self.data.rows.columns if is_own else None
+        )
+        evidence.rows += self.searched
+        return evidence
 
     @property
     def is_blank(self) -> bool:
@@ -163,20 +169,32 @@ def own_answers(
     Once `budget_s` has passed, the remaining rows are left out and only one request is repeated.
     """
     deadline, tolerance = time.monotonic() + budget_s, client.target.tolerance
-    requests = list(batches(data, size))
+    asker, answered, refusals = Asker(client, encoding, batch=size), list[Answered](), []
     began = time.monotonic()
-    parts = [ask(client, rows, encoding) for rows in _until(deadline, requests, _FEWEST_ASKED)]
-    seconds = (time.monotonic() - began) / len(parts)
+    for reply in asker.replies(data):
+        if isinstance(reply, Answered):
+            answered.append(reply)
+        elif isinstance(reply.error, CallError):
+            refusals.append(reply.error)
+        if len(answered) >= _FEWEST_ASKED and time.monotonic() > deadline:
+            break
+    if asker.fault or not answered:
+        raise asker.fault or next(iter(refusals), CannotEncode(f"no row fits {encoding}"))
+    seconds = (time.monotonic() - began) / len(answered)
     repeatable = all(
-        compare(first, ask(client, rows, encoding), tolerance).same
-        for first, rows in zip(parts, _until(deadline, requests[:twice], 1), strict=False)
+        compare(first.prediction.outputs, again.prediction.outputs, tolerance).same
+        for first in _until(deadline, answered[:twice], 1)
+        for again in asker.replies(data.take(first.places))
+        if isinstance(again, Answered) and len(again.places) == len(first.places)
     )
-    data = replace(data.take(slice(len(parts) * size)), expected=joined(parts))
-    telling = len(telling_rows(data.expected, tolerance))
-    return Sample(data, encoding, repeatable, telling, seconds=seconds)
+    places = [reply.places for reply in answered]
+    expected = in_row_order([reply.prediction.outputs for reply in answered], places)
+    data = replace(data.take(np.sort(np.concatenate(places))), expected=expected)
+    telling = len(telling_rows(expected, tolerance))
+    return Sample(data, encoding, repeatable, telling, seconds=seconds, refused=len(refusals))
 
 
-def _until(deadline: float, requests: Iterable[Dataset], at_least: int) -> Iterator[Dataset]:
+def _until(deadline: float, requests: Iterable[T], at_least: int) -> Iterator[T]:
     for number, rows in enumerate(requests):
         if number >= at_least and time.monotonic() > deadline:
             return
@@ -257,32 +275,31 @@ def _search(
     """The positions of rows that get another answer, when sent alone, than all of `alike`, and
     how many rows were asked."""
     assert alike.data.expected
-    usual, encoding = take(alike.data.expected, [0]), alike.encoding
+    usual, tolerance = take(alike.data.expected, [0]), client.target.tolerance
     deadline, found, asked = time.monotonic() + _BUDGET_S, list[int](), 0
+    others = others.take(np.random.default_rng(seed).permutation(len(others)))
+    together, alone = Asker(client, alike.encoding), Asker(client, alike.encoding, batch=1)
 
-    def differs(rows: Dataset) -> Array:
-        return _differs(client.predict(rows, encoding).outputs, usual, client.target.tolerance)
+    def answered(asker: Asker, rows: Dataset) -> Iterator[tuple[Dataset, Array]]:
+        """The rows of each request, and which of them got an unusual answer."""
+        for reply in _until(deadline, islice(asker.replies(rows), _MOST_SEARCH_REQUESTS), 1):
+            if isinstance(reply, Answered):
+                yield (
+                    rows.take(reply.places),
+                    differs_from(usual, reply.prediction.outputs, tolerance),
+                )
 
-    order = np.random.default_rng(seed).permutation(len(others))
-    size = batch_size(client, alike.data)
-    starts = range(0, len(order), size)[:_MOST_SEARCH_REQUESTS]
-    # A failed request ends the search. It is for the checks and the load to report.
-    with suppress(CallError):
-        for batch in _until(deadline, (others.take(order[n : n + size]) for n in starts), 0):
-            try:
-                rows = client.codec.encodable(batch, encoding).data
-            except CannotEncode:
-                continue
-            flagged = differs(rows)
+    # A failure ends the search. It is for the checks and the load to report.
+    with suppress(CallError, CannotEncode):
+        for rows, flagged in answered(together, others) if len(others) else ():
             asked += len(rows)
             enough = min(wanted, len(found) + int(flagged.sum()))
             # A faulty server may have put the rare answer in another row's place.
-            suspects = batches(rows.take(np.argsort(~flagged, kind="stable")), 1)
-            for row in _until(deadline, suspects, 1):
+            suspects = rows.take(np.argsort(~flagged, kind="stable"))
+            for row, differs in answered(alone, suspects) if flagged.any() else ():
+                found += row.positions[differs].tolist()
                 if len(found) >= enough:
                     break
-                if differs(row)[0]:
-                    found.append(int(row.positions[0]))
             if len(found) >= wanted:
                 break
     return found, asked

@@ -13,8 +13,9 @@ from harness.answers.compare import answer_at, answering, compare
 from harness.asking.advice import blame_spelling, read_as_numbers, request_advice, saved_as_text
 from harness.clients import status
 from harness.clients.base import Client, Encodable
+from harness.clients.retries import Retries, is_rate_limit, may_pass
 from harness.clients.status import accepted
-from harness.clients.transport.exchange import Request, latest
+from harness.clients.transport.exchange import Request, Response
 from harness.data import Dataset
 from harness.data.formats import is_delimited
 from harness.errors import (
@@ -30,6 +31,7 @@ from harness.errors import (
     TimedOut,
     Unreachable,
 )
+from harness.reasons import Reason
 from harness.rows import Answers
 
 _CREDENTIALS = "check the endpoint's `auth` and `tls`"
@@ -47,9 +49,6 @@ _TURNED_AWAY = re.compile(
 )
 _ROWS_TO_TRY = 256
 _ROWS_BEFORE_BLAME = 5
-_TRIES = 4
-_PAUSE_S = 0.02
-_CALMING_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Contact:
     @property
     def server_fault(self) -> CallError | None:
         """The failure, unless it is a rate limit, which a server may set."""
-        return None if status.has_status(self.failure, status.RATE_LIMITED) else self.failure
+        return None if is_rate_limit(self.failure) else self.failure
 
 
 def wants_credentials(error: CallError) -> bool:
@@ -96,7 +95,13 @@ def why_no_answer(
         is_sample=True
     ):
         received, wanted = answer_at(answering(expected, answers), 0), answer_at(expected, 0)
-        return CallError(f"its answer is {glimpse(received)}, not {glimpse(wanted)}")
+        return CallError(
+            Reason(
+                "wrong-answers",
+                "its answer is wrong",
+                f"{glimpse(received)}, not {glimpse(wanted)}",
+            )
+        )
     return None
 
 
@@ -106,7 +111,7 @@ def make_contact(client: Client, data: Dataset | None, encoding: str | None = No
     A model may turn down a single row, so a few others are tried before any blame is laid.
     A timeout is raised as it is.
     """
-    request = client.get("/")
+    request, retries = client.get("/"), _retries_of(client)
     try:
         if data is None:
             client.send(request)  # any status shows that something listens
@@ -114,7 +119,7 @@ def make_contact(client: Client, data: Dataset | None, encoding: str | None = No
         failures: list[Contact] = []
         for row in _trial_rows(client, data, encoding):
             request = client.prepare(row.data, row.encoding)
-            contact = _send_row(client, row.data, request)
+            contact = _send_row(client, row.data, request, retries)
             if contact.failure is None:
                 return contact
             is_passing = status.has_status(contact.failure, status.TRANSIENT)
@@ -131,10 +136,11 @@ def make_contact(client: Client, data: Dataset | None, encoding: str | None = No
     # One reply that does not blame the caller leaves it open whether the requests are wrong.
     if other := next((one for one in failures if not _blames_caller(one.failure)), None):
         return other
+    refusal, advice = failures[0].failure, request_advice(client, row.data, row.encoding)
+    sentence = f"{_url(client)} refuses the first request"
     raise TargetError(
-        f"{_url(client)} refuses the first request with {failures[0].failure}; "
-        + request_advice(client, row.data, row.encoding)
-    ) from failures[0].failure
+        Reason.of(refusal).within(sentence, code="first-request", advice=advice)
+    ) from refusal
 
 
 def _trial_rows(client: Client, data: Dataset, encoding: str | None) -> Iterator[Encodable]:
@@ -146,19 +152,26 @@ def _trial_rows(client: Client, data: Dataset, encoding: str | None) -> Iterator
             yield client.codec.encodable(data.take([position]), first.encoding)
 
 
-def _send_row(client: Client, row: Dataset, request: Request) -> Contact:
-    began = time.monotonic()
+def _send_row(client: Client, row: Dataset, request: Request, retries: Retries) -> Contact:
+    began = 0.0
+
+    def send() -> Response:
+        nonlocal began
+        began = time.monotonic()
+        return accepted(client.send(request))
+
     try:
-        response = accepted(client.send(request))
+        response = retries.run(send, is_valid=True)
     except (Refused, ConnectionLost) as error:
         _blame_access(client, error)
-        error.exchange = latest()
         return Contact(request, failure=error)
     contact = Contact(request, seconds=time.monotonic() - began)
     try:
         answers = client.codec.read(response, 1).outputs
     except NoAnswersAtPath as error:
-        raise TargetError(f"{_url(client)}: {error}; correct the endpoint's `reply_path`") from None
+        raise TargetError(
+            error.reason.within(_url(client), advice="correct the endpoint's `reply_path`")
+        ) from None
     except (HarnessError, CallError):
         return contact  # whatever needs the answers will say what is wrong
     # Only a CSV file leaves types to be guessed. With any other, a wrong type is the server's.
@@ -182,9 +195,11 @@ def _blame_access(client: Client, error: CallError) -> None:
         advice += ", and `dialect` in [stream]"
     advice = _CREDENTIALS if wants_credentials(error) else advice
     if isinstance(error, Unreachable):
-        raise HarnessError(f"{error}; {advice}" if advice else str(error)) from error
+        raise HarnessError(error.reason.within("", advice=advice or "")) from error
     if advice:
-        raise HarnessError(f"{_url(client)} answered {error}; {advice}") from error
+        raise HarnessError(
+            error.reason.within(f"{_url(client)} answered", advice=advice)
+        ) from error
 
 
 def _url(client: Client) -> str:
@@ -199,22 +214,29 @@ def why_it_stays_down(client: Client, contact: Contact) -> CallError | None:
     """
     timeout = client.target.timeout
     deadline = min(timeout, max(timeout / 2, 3 * contact.seconds))
-    began, tries = time.monotonic(), 0
-    while True:
+
+    def send() -> None:
+        response = client.send(contact.request, deadline)
+        if contact.predicts and not is_rate_limit(response):
+            accepted(response)
+
+    failure = None
+    for _ in range(2):  # A single server error is not yet an outage.
         try:
-            response = client.send(contact.request, deadline)
-            if contact.predicts and not status.has_status(response, status.RATE_LIMITED):
-                accepted(response)
+            _retries_of(client).run(send, is_valid=True)
         except LimitExceeded:
             return None
         except CallError as error:
-            error.exchange, tries, spent = latest(), tries + 1, time.monotonic() - began
-            is_busy = status.has_status(error, status.BUSY) and spent < _CALMING_S
-            if isinstance(error, TimedOut) or spent > deadline or not (is_busy or tries < _TRIES):
-                return error
-            time.sleep(_PAUSE_S * tries)
-        else:
-            return None
+            failure = error
+            if isinstance(error, Refused) and not may_pass(error):
+                continue
+            break
+        return None
+    return failure
+
+
+def _retries_of(client: Client) -> Retries:
+    return getattr(client, "retries", None) or Retries()
 
 
 def _require_expected_types(row: Dataset, answers: Answers) -> None:
@@ -225,12 +247,10 @@ def _require_expected_types(row: Dataset, answers: Answers) -> None:
     except HarnessError:
         return
     if labels:
-        raise DataError(
-            f"the model answers with text, but the expected {labels[0]!r} of {row.name} reads "
-            "as numbers or booleans; if text is right, list its column under `text` in [[data]]"
-        )
+        sentence = f"the model answers with text, but the expected {labels[0]!r} of {row.name} "
+        advice = "if text is right, list its column under `text` in [[data]]"
+        raise DataError(Reason("types", sentence + "reads as numbers or booleans", advice=advice))
     if numbers := saved_as_text(row.expected, answers):
-        raise DataError(
-            f"the model answers with numbers, but the expected {numbers[0]!r} of {row.name} is "
-            "text; save one plain number in each column, and list the columns under `expected`"
-        )
+        sentence = f"the model answers with numbers, but the expected {numbers[0]!r} of {row.name} "
+        advice = "save one plain number in each column, and list the columns under `expected`"
+        raise DataError(Reason("types", sentence + "is text", advice=advice))

@@ -20,6 +20,7 @@ def command(
     model: Model = None,
     limit: Limit = None,
     stream: Stream = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a recording at --out.")] = False,
 ) -> None:
     """Save a server's answers with their rows, to compare with later."""
     from harness.diff import record
@@ -32,6 +33,13 @@ def command(
         progress_bar("Recording") as progress,
     ):
         report = record(
-            opened, out, data=data, endpoint=endpoint, limit=limit, stream=stream, progress=progress
+            opened,
+            out,
+            data=data,
+            endpoint=endpoint,
+            limit=limit,
+            stream=stream,
+            force=force,
+            progress=progress,
         )
     raise typer.Exit(Delivery(None).finish(report))

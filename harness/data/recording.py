@@ -16,16 +16,16 @@ from harness.data import packing
 from harness.data.formats.base import PARAMETERS, typed_column
 from harness.data.formats.parquet import SQL_TYPES, ParquetTable, database, literal_path, quoted
 from harness.errors import DataError, HarnessError
+from harness.outcomes import RowOutcomes
+from harness.reasons import Reason
 from harness.results.base import Record
 from harness.results.diff import Side, Spread
 from harness.rows import (
-    Answers,
     Array,
     Rows,
     cells,
     from_values,
     missing,
-    take,
     value_at,
 )
 from harness.target.data import Input
@@ -66,31 +66,6 @@ class RecordingHeader(Record):
     rowwise: bool = True
     tolerance: Tolerance = Tolerance()
     noise: dict[str, Spread] = Field(default_factory=dict)
-
-
-@dataclass
-class RowOutcomes:
-    """Each row's answer, refusal or reason for skipping, by its position in the chunk."""
-
-    parts: list[tuple[Array, Answers]] = field(default_factory=list)
-    """Places and their answers. More than one where replies differ in shape or type."""
-    refused: dict[int, str] = field(default_factory=dict)
-    skipped: dict[int, str] = field(default_factory=dict)
-
-    def first(self, count: int) -> "RowOutcomes":
-        kept = [(places, answers, places < count) for places, answers in self.parts]
-        return RowOutcomes(
-            [(places[keep], take(answers, keep)) for places, answers, keep in kept if keep.any()],
-            {place: reason for place, reason in self.refused.items() if place < count},
-            {place: reason for place, reason in self.skipped.items() if place < count},
-        )
-
-    def locate(self, count: int) -> tuple[Array, Array]:
-        """For each row, the part that holds its answer (-1 for none) and its place there."""
-        part, offset = np.full(count, -1), np.zeros(count, np.intp)
-        for number, (places, _) in enumerate(self.parts):
-            part[places], offset[places] = number, np.arange(len(places))
-        return part, offset
 
 
 @dataclass(frozen=True)
@@ -145,8 +120,8 @@ def from_records(header: RecordingHeader, records: Sequence[tuple[Any, ...]]) ->
     return Recorded(inputs, single("label"), answered, single("parameters"), single("name"))
 
 
-def _reasons(values: Sequence[str | None]) -> dict[int, str]:
-    return {place: reason for place, reason in enumerate(values) if reason is not None}
+def _reasons(values: Sequence[str | None]) -> dict[int, Reason]:
+    return {place: Reason.of(reason) for place, reason in enumerate(values) if reason is not None}
 
 
 def _form(value: Any) -> tuple[object, ...]:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from harness.answers.compare import (
     BLOCK_ELEMENTS,
+    Comparison,
     compare_output,
     kind_of,
     row_shape,
     varies_by_row,
 )
-from harness.diff.labels import are_labels, are_scores, winners
-from harness.diff.pairs import Pair
+from harness.answers.labels import are_labels, are_scores, winners
 from harness.diff.similarity import are_wide
+from harness.reasons import Reason
 from harness.results.diff import Similarity
 from harness.rows import Array, cells, missing
 from harness.target.model import Closeness
@@ -27,10 +29,25 @@ _PARALLEL = 0.9999
 _QUANTIZED_MEAN, _QUANTIZED_LOWEST = 0.98, 0.9
 
 
-def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
+@dataclass(frozen=True)
+class Pair:
+    """Both sides' answers to the same rows, in one output."""
+
+    name: str
+    new_name: str
+    old: Array
+    new: Array
+    comparison: Comparison
+
+
+def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> Reason | None:
     """A sentence that explains the pair's differences and gives the fix, if one fits every row."""
+    return Reason("cause", cause) if (cause := _cause(pair, bounds, threshold)) else None
+
+
+def _cause(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
     old, new = pair.old, pair.new
-    if new is None or varies_by_row(old) or varies_by_row(new) or not (old.size and new.size):
+    if varies_by_row(old) or varies_by_row(new) or not (old.size and new.size):
         return None
     if len(old) > (
         most := max(_FEWEST_ROWS, 4 * BLOCK_ELEMENTS // max(old[0:1].size, new[0:1].size))
@@ -59,10 +76,12 @@ def cause_of(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
         return _rearranged(old, new, same)
 
 
-def cause_in_vectors(name: str, found: Similarity) -> str | None:
+def cause_in_vectors(name: str, found: Similarity) -> Reason | None:
     """What the size of the differences suggests, with the key that would accept small ones."""
-    if not found.max_relative_error:
-        return None
+    return Reason("cause", _in_vectors(name, found)) if found.max_relative_error else None
+
+
+def _in_vectors(name: str, found: Similarity) -> str:
     lowest, rows = found.lowest_cosine, found.rows
     seen = f"lowest cosine {lowest:.8g}, same top position in {found.same_top_1:,} of {rows:,} rows"
     if found.max_relative_error <= _ROUNDED_VECTOR:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harness.reasons import Reason
 from harness.results.diff import Side
 from harness.target import Target
 
@@ -23,16 +24,17 @@ def declared_by(target: Target) -> dict[str, str]:
     return declared
 
 
-def uncompared_streams(old: Side, new: Side) -> Iterator[str]:
+def uncompared_streams(old: Side, new: Side) -> Iterator[Reason]:
     """A server may get its plain answers right and its streamed ones wrong."""
     if "stream" in new.declared and not new.streamed:
         how = "record it with --stream" if new.recording else "give --stream"
-        yield f"only NEW's plain answers were compared; for its streamed ones, {how}"
+        advice = f"for its streamed ones, {how}"
+        yield Reason("streams", "only NEW's plain answers were compared", advice=advice)
 
 
-def changed_declarations(old: Side, new: Side) -> Iterator[str]:
+def changed_declarations(old: Side, new: Side) -> Iterator[Reason]:
     """A note for each thing that both sides declare, and differently."""
     for table, note in _CHANGES.items():
         before, after = old.declared.get(table), new.declared.get(table)
         if before and after and before != after:
-            yield note.format(old=before, new=after)
+            yield Reason(table, note.format(old=before, new=after))

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.answers.compare import Comparison
-from harness.data.recording import RowOutcomes
-from harness.diff.pairs import pairs
+from harness.answers.compare import Comparison, compare
+from harness.outcomes import RowOutcomes
 from harness.results.diff import Spread
 from harness.target.model import Tolerance
 
@@ -49,12 +48,11 @@ class Noise:
     def __init__(self, tolerance: Tolerance) -> None:
         self._tolerance = tolerance
         self._meters: dict[str, SpreadMeter] = defaultdict(SpreadMeter)
-        self.trials = 0
 
     def add(self, first: RowOutcomes, second: RowOutcomes, count: int) -> None:
-        self.trials += 1
-        for pair in pairs(first, second, count, self._tolerance):
-            self._meters[pair.name].add(pair.comparison)
+        for _, before, after in first.beside(second, count):
+            for name, found in compare(before, after, self._tolerance).outputs.items():
+                self._meters[name].add(found)
 
     def spreads(self) -> dict[str, Spread]:
         return {name: meter.spread() for name, meter in self._meters.items()}

@@ -2,22 +2,53 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness._util.atomic import replacing
 from harness._util.text import counted
+from harness.answers.evidence import too_few_rows
+from harness.asking.asker import why_it_failed
 from harness.clients import connect
 from harness.data.formats import is_delimited, is_parquet
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, RecordingWriter, read_header
 from harness.diff.noise import Noise
-from harness.diff.replicas import on_unused_connections
 from harness.diff.run import Progress
-from harness.diff.sides import Served, feed_of
+from harness.diff.sides import Feed, Served, feed_of
 from harness.errors import DataError, HarnessError, ServerFailed
-from harness.results.base import Verdict
+from harness.reasons import Reason
+from harness.results.base import Judgement, Verdict
 from harness.results.diff import RecordReport
 from harness.target import Target
+
+_NEEDS_FORCE = Reason(
+    "file-exists",
+    "it holds a recording",
+    advice="give --out another name, or --force to replace it",
+)
+
+
+@dataclass
+class _Seen:
+    """What a run saw, apart from the answers themselves."""
+
+    noise: Noise
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Reason] = field(default_factory=dict)
+    """The reasons of the first refused and the first skipped row."""
+
+    def notes(self) -> Iterator[Reason]:
+        for what, example in self.examples.items():
+            yield example.within(f"{counted(self.counts[what], 'row')} {what}, the first with")
+        for name, spread in self.noise.spreads().items():
+            if spread.differing:
+                yield Reason(
+                    "noise",
+                    f"output {name!r} is not repeatable: asked twice, {spread.differing:,} of "
+                    f"{counted(spread.rows, 'row')} differ, by up to {spread.max_abs_error:.3g}",
+                )
 
 
 def record(
@@ -28,14 +59,19 @@ def record(
     endpoint: str | None = None,
     limit: int | None = None,
     stream: bool = False,
+    force: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> RecordReport:
-    """Save the target's rows with its answers. `out` is written whole or left as it was."""
+    """Save the target's rows with its answers. `out` is written whole or left as it was.
+
+    A recording may be the only trace of a retired server. So one is replaced only with `force`,
+    and only by a run that passes.
+    """
     _refuse_own_files(target, out)
     _refuse_other_files(out)
+    _refuse_to_replace(out, None if force else _NEEDS_FORCE)
     target = target.streamed() if stream else target
     feed = feed_of(target, data, limit)
-    noise, counts, examples = Noise(target.tolerance), Counter[str](), dict[str, str]()
     with (
         replacing(out) as draft,
         tempfile.TemporaryDirectory(
@@ -45,29 +81,10 @@ def record(
     ):
         server = Served(client, feed, rowwise=target.rowwise)
         writer = RecordingWriter(Path(folder), feed.label)
-        progress(0, feed.total)
-        for chunk in feed.chunks(server):
-            answered = server.answer(chunk)
-            if not counts:
-                noise.add(answered, server.answer(chunk), len(chunk))
-            if counts["rows"] + len(chunk) == feed.total and answered.parts:
-                for again in on_unused_connections(server, chunk):
-                    noise.add(answered, again, len(chunk))
-            for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
-                counts[what] += len(reasons)
-                if reasons:
-                    examples.setdefault(what, reasons[min(reasons)])
-            counts["answered"] += sum(len(places) for places, _ in answered.parts)
-            counts["rows"] += len(chunk)
-            if server.stopped:
-                break
-            writer.add(chunk.rows, chunk.labels, answered, chunk.parameters, chunk.row_names)
-            progress(counts["rows"], feed.total)
-        if server.stopped or not counts["answered"]:
-            why = f"stopped answering ({server.stopped})" if server.stopped else "answered no row"
-            first = "".join(f"; the first {what} row: {text}" for what, text in examples.items())
-            kind = ServerFailed if server.first_failure and not counts["answered"] else HarnessError
-            raise kind(f"{target.name} {why}, so {out} was not written{first}")
+        seen = _ask_all(server, feed, writer, progress)
+        if server.stopped or not seen.counts["answered"]:
+            raise _nothing_written(server, seen, out)
+        judgement = _judge(server, seen.counts, out)
         header = RecordingHeader(
             source=server.side,
             data=feed.name,
@@ -76,25 +93,64 @@ def record(
             inputs=feed.inputs,
             rowwise=target.rowwise,
             tolerance=target.tolerance,
-            noise=noise.spreads(),
+            noise=seen.noise.spreads(),
         )
         writer.write(draft, header)
-    notes = [f"{counted(counts[w], 'row')} {w}, the first with: {e}" for w, e in examples.items()]
-    notes += [
-        f"output {name!r} is not repeatable: asked twice, {spread.differing:,} of "
-        f"{counted(spread.rows, 'row')} differ, by up to {spread.max_abs_error:.3g}"
-        for name, spread in header.noise.items()
-        if spread.differing
-    ]
+        if judgement.verdict != Verdict.PASS or not force:  # One may have appeared meanwhile.
+            _refuse_to_replace(out, judgement.reason if force else _NEEDS_FORCE)
     return RecordReport(
-        verdict=Verdict.PASS,
-        reason=f"saved {counted(counts['answered'], 'answered row')} to {out}",
+        **judgement._asdict(),
         source=server.side,
         file=str(out),
-        rows=counts["rows"],
-        answered=counts["answered"],
-        notes=notes,
+        rows=seen.counts["rows"],
+        answered=seen.counts["answered"],
+        notes=[*seen.notes(), *server.notes(target.name)],
     )
+
+
+def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Progress) -> _Seen:
+    seen = _Seen(Noise(server.asker.client.target.tolerance))
+    progress(0, feed.total)
+    for chunk in feed.chunks(server):
+        answered = server.answer(chunk)
+        if not seen.counts:
+            seen.noise.add(answered, server.again(chunk, answered), len(chunk))
+        seen.counts.update(rows=len(chunk), answered=len(answered.answered))
+        if seen.counts["rows"] == feed.total:
+            for again in server.on_unused_connections(chunk, answered):
+                seen.noise.add(answered, again, len(chunk))
+        for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
+            seen.counts[what] += len(reasons)
+            if reasons:
+                seen.examples.setdefault(what, reasons[min(reasons)])
+        if server.stopped:
+            break
+        writer.add(chunk.rows, chunk.labels, answered, chunk.parameters, chunk.row_names)
+        progress(seen.counts["rows"], feed.total)
+    return seen
+
+
+def _judge(server: Served, counts: Counter[str], out: Path) -> Judgement:
+    if fault := server.asker.fault:
+        return Judgement(Verdict.FAIL, why_it_failed(fault, server.side.name))
+    if doubt := too_few_rows(counts["answered"], counts["rows"] - counts["answered"]):
+        return Judgement(Verdict.INCONCLUSIVE, doubt)
+    saved = f"saved {counted(counts['answered'], 'answered row')} to {out}"
+    return Judgement(Verdict.PASS, Reason("saved", saved))
+
+
+def _nothing_written(server: Served, seen: _Seen, out: Path) -> HarnessError:
+    why = Reason("no-answers", f"{server.side.name} answered no row")
+    if server.stopped:
+        why = server.stopped.within(f"{server.side.name} stopped answering")
+    firsts = (reason.within(f"the first {what} row") for what, reason in seen.examples.items())
+    kind = ServerFailed if server.first_failure and not seen.counts["answered"] else HarnessError
+    return kind(Reason.joined([why, Reason("not-written", f"{out} was not written"), *firsts]))
+
+
+def _refuse_to_replace(out: Path, why: Reason | None) -> None:
+    if why and out.is_file() and out.stat().st_size:
+        raise HarnessError(why.within(f"{out} was left as it is"))
 
 
 def _refuse_own_files(target: Target, out: Path) -> None:

@@ -7,14 +7,18 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from harness.asking.asker import why_it_failed
+from harness.asking.replicas import coverage
 from harness.clients import connect
+from harness.data import Dataset
 from harness.diff import verdict
 from harness.diff.declarations import changed_declarations, uncompared_streams
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
-from harness.diff.replicas import Replicas, on_unused_connections
+from harness.diff.replicas import Replicas
 from harness.diff.sides import Feed, Recording, Served, feed_of
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.results.base import Verdict
 from harness.results.diff import DiffReport
 from harness.target import Target
@@ -54,6 +58,8 @@ def run_diff(
     With `stream`, or beside a recording of streams, each server that declares a stream uses it.
     """
     started = time.monotonic()
+    if isinstance(old, Path) and isinstance(new, Path) and old.resolve() == new.resolve():
+        raise HarnessError(Reason("one-side", "OLD and NEW are the same recording"))
     first, second = (side if isinstance(side, Target) else Recording(side) for side in (old, new))
     if stream or any(isinstance(s, Recording) and s.side.streamed for s in (first, second)):
         first, second = _on_streams(first, second)
@@ -70,7 +76,8 @@ def run_diff(
     tolerance = _tolerance(first, second, {k: v for k, v in flags.items() if v is not None})
     targets = [side for side in (old, new) if isinstance(side, Target)]
     accuracy = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
-    differences, noise = Differences(tolerance, accuracy), Noise(tolerance)
+    differences = Differences(tolerance, accuracy, is_sample=feed.is_sample)
+    noise = Noise(tolerance)
 
     with ExitStack() as stack:
 
@@ -85,13 +92,20 @@ def run_diff(
         _compare_all(feed, before, after, replicas, differences, noise, progress)
 
     sides = {"OLD": before, "NEW": after}
-    stops = (f"{name} stopped answering ({s.stopped})" for name, s in sides.items() if s.stopped)
+    stops = (s.stopped.within(f"{n} stopped answering") for n, s in sides.items() if s.stopped)
     spreads = before.header.noise if isinstance(before, Recording) else noise.spreads()
+    failure = before.first_failure if isinstance(before, Served) else None
+    fault = after.asker.fault if isinstance(after, Served) else None
+    troubles = verdict.Troubles(
+        next(stops, None),
+        failure.reason if failure else None,
+        why_it_failed(fault, "NEW") if fault else None,
+    )
+    differences.tally.is_sample |= bool(troubles.stopped)
     report = DiffReport.model_validate(
         verdict.figures(differences, spreads)
+        | verdict.judge(differences, spreads, troubles, feed.total)._asdict()
         | {
-            "verdict": Verdict.ERROR,
-            "reason": "",
             "old": before.side,
             "new": after.side,
             "data": feed.name,
@@ -101,19 +115,9 @@ def run_diff(
             "rule": tolerance.rule
             + (f", max_differing {tolerance.max_differing}" if tolerance.max_differing else ""),
             "seconds": round(time.monotonic() - started, 3),
-            "stopped": next(stops, None),
+            "stopped": troubles.stopped,
         }
     )
-    report.verdict, report.reason = verdict.judge(
-        report, differences, is_sample=feed.total == limit
-    )
-    failure = before.first_failure if isinstance(before, Served) else None
-    if failure and not differences.counts["answered_by_old"]:
-        report.verdict, report.reason = Verdict.FAIL, f"OLD fails every valid request: {failure}"
-    if isinstance(after, Served) and after.asker.wrong_row_count and report.verdict != Verdict.FAIL:
-        # Its rows were asked again in halves, which must not hide the wrong answer.
-        report.verdict = Verdict.FAIL
-        report.reason = f"NEW gave the wrong number of answers: {after.asker.wrong_row_count}"
     report.notes = [
         *verdict.notes(report, differences),
         *(replicas.notes() if replicas else ()),
@@ -140,27 +144,45 @@ def _compare_all(
     noise: Noise,
     progress: Progress,
 ) -> None:
-    done = 0
+    done = trials = 0
     progress(done, feed.total)
     for chunk in feed.chunks(old, new):
-        before = old.answer(chunk)
-        if not done and isinstance(old, Served):
-            noise.add(before, old.answer(chunk), len(chunk))
+        if not done:
+            _require_two_servers(old, new, chunk)
+        before, after = old.answer(chunk), new.answer(chunk)
         is_last = done + len(chunk) == feed.total
-        if is_last and before.parts and isinstance(old, Served):
-            for again in on_unused_connections(old, chunk):
+        if replicas and is_last:
+            after = replicas.worst_answers(chunk, before, after)
+        batch = new.asker.batch if isinstance(new, Served) else 1
+        differs = differences.add(chunk, before, after, batch)
+        if replicas and not is_last:
+            replicas.count(differs)
+        # OLD's noise matters only where rows differ. It may be rare, or keep to one replica.
+        if isinstance(old, Served) and differs.any() and trials < _MOST_NOISE_TRIALS:
+            noise.add(before, old.again(chunk, before), len(chunk))
+            trials += 1
+        if isinstance(old, Served) and is_last and trials:
+            for again in old.on_unused_connections(chunk, before):
                 noise.add(before, again, len(chunk))
-        after = replicas.answer(chunk, before, is_last=is_last) if replicas else new.answer(chunk)
-        differs = differences.add(
-            chunk, before, after, new.asker.batch if isinstance(new, Served) else 1
-        )
-        # Noise may be rare, or keep to one part of the file, so look again where rows differ.
-        if differs and done and noise.trials < _MOST_NOISE_TRIALS and isinstance(old, Served):
-            noise.add(before, old.answer(chunk), len(chunk))
         done += len(chunk)
         progress(done, feed.total)
         if old.stopped or new.stopped:
             return
+
+
+def _require_two_servers(old: Served | Recording, new: Served | Recording, rows: Dataset) -> None:
+    if (
+        isinstance(old, Served)
+        and isinstance(new, Served)
+        and old.call_for(rows) == new.call_for(rows)
+    ):
+        raise HarnessError(
+            Reason(
+                "one-side",
+                "OLD and NEW name the same address, model and headers, so NEW would never be asked",
+                advice="correct NEW's `url`; to compare a server with its later self, record it now",
+            )
+        )
 
 
 def _feed(
@@ -200,12 +222,18 @@ def _notes(
     sides: dict[str, Served | Recording],
     data: str | None,
     outcome: Verdict,
-) -> Iterator[str]:
+) -> Iterator[Reason]:
     for name, side in sides.items():
-        if isinstance(side, Served) and side.asker.refused_a_sound_batch:
-            yield f"{name} refused a batch but took its rows in halves; lower its `max_batch`"
-        if isinstance(side, Served) and side.spelling_advice and outcome != Verdict.PASS:
-            yield f"{name} may not have found its columns{side.spelling_advice}"
+        if isinstance(side, Served):
+            yield from side.notes(name)
+            if side.spelling_advice and outcome != Verdict.PASS:
+                yield Reason(
+                    "spelling", f"{name} may not have found its columns{side.spelling_advice}"
+                )
+    if outcome == Verdict.PASS and isinstance(new := sides["NEW"], Served):
+        yield coverage(len(new.asker.connections)).within("NEW")
     if isinstance(old, Target) and len(old.data) > 1 and data is None:
         names = ", ".join(spec.name for spec in old.data)
-        yield f"OLD has several sets of rows ({names}); --data picks another"
+        yield Reason(
+            "data", f"OLD has several sets of rows ({names})", advice="--data picks another"
+        )

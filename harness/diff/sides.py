@@ -9,18 +9,21 @@ from pathlib import Path
 import numpy as np
 
 from harness.answers.compare import compare_output
+from harness.asking import replicas
 from harness.asking.advice import spelling_advice
-from harness.asking.asker import Asker
-from harness.asking.preflight import make_contact
+from harness.asking.asker import Asker, why_stopped
+from harness.asking.preflight import first_row, make_contact
 from harness.clients import Client
 from harness.data import DataFile, Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import RowOutcomes, from_records, read_header
+from harness.data.recording import from_records, read_header
 from harness.diff.declarations import declared_by
 from harness.errors import CallError, CannotEncode, DataError, HarnessError
+from harness.outcomes import RowOutcomes
+from harness.reasons import Reason
 from harness.results.diff import Side
-from harness.rows import Answers, Rows, find_name, row_bytes
+from harness.rows import Answers, Array, Rows, find_name, row_bytes
 from harness.target import Target
 from harness.target.data import Input
 from harness.target.model import Closeness
@@ -41,8 +44,10 @@ class Feed:
     chunk_size: int
     """The most rows in a chunk. It shrinks when answers turn out to be large."""
     all_chunks: Iterator[Dataset]
-    inputs: tuple[Input, ...] = ()
+    inputs: tuple[Input, ...]
     """The V2 tensors that the file itself describes."""
+    is_sample: bool
+    """Whether `--limit` leaves some of the file's rows out."""
 
     def chunks(self, *sides: "Served | Recording") -> Iterator[Dataset]:
         """The servers among `sides` are greeted first, which shows how large their answers are."""
@@ -72,7 +77,15 @@ def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
     size, total = file.chunk_size(), min(len(file), limit or len(file))
     spec, inputs = file.spec, file.inputs if "inputs" in file.table.keys else ()
     return Feed(
-        spec.name, spec.file.name, renamed, file.roles.label, total, size, file.chunks(size), inputs
+        spec.name,
+        spec.file.name,
+        renamed,
+        file.roles.label,
+        total,
+        size,
+        file.chunks(size),
+        inputs,
+        total < len(file),
     )
 
 
@@ -83,7 +96,8 @@ class Served:
         target = client.target
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
         self.side.declared, self.side.streamed = declared_by(target), client.streams
-        self.asker = Asker(client, rowwise=rowwise)
+        client.spread(replicas.CONNECTIONS)
+        self.asker = Asker(client, batch=None if rowwise else 1)
         self.spelling_advice = ""
         self.first_failure: CallError | None = None
         self._feed = feed
@@ -92,8 +106,26 @@ class Served:
         self._spec = next(iter(namesakes or same_file or target.data), None)
 
     @property
-    def stopped(self) -> str | None:
-        return self.asker.stopped
+    def stopped(self) -> Reason | None:
+        return why_stopped(self.asker.stopped) if self.asker.stopped else None
+
+    def call_for(self, data: Dataset) -> object:
+        """All that decides which model answers these rows, and what it is asked."""
+        client = self.asker.client
+        with self._naming_the_target():
+            row = first_row(client, self._in_own_terms(data))
+            request = client.prepare(row.data, row.encoding)
+        address = client.address
+        host = "127.0.0.1" if address.host == "localhost" else address.host
+        access = client.endpoint.model_dump(include={"authority", "auth", "headers", "tls"})
+        return host, address.port, access, request
+
+    def notes(self, name: str) -> Iterator[Reason]:
+        if retried := self.asker.retries.note():
+            yield retried.within(name)
+        if self.asker.refused_batch:
+            sentence = f"{name} refused a batch but took its rows in halves"
+            yield Reason("batch-limit", sentence, advice="lower its `max_batch`")
 
     def greet(self, data: Dataset) -> None:
         client = self.asker.client
@@ -105,10 +137,19 @@ class Served:
                 self.spelling_advice = spelling_advice(client, fit.data, fit.encoding)
                 self._feed.make_room_for(client.predict(fit.data.take([0]), fit.encoding).outputs)
 
-    def answer(self, data: Dataset) -> RowOutcomes:
+    def again(self, data: Dataset, first: RowOutcomes) -> RowOutcomes:
+        """A second answer to each row that got a first."""
+        return self.answer(data, first.answered)
+
+    def on_unused_connections(self, data: Dataset, first: RowOutcomes) -> Iterator[RowOutcomes]:
         with self._naming_the_target():
-            answered = self.asker.ask(self._in_own_terms(data))
-        self.side.connections = len(self.asker.answering)
+            yield from replicas.on_unused_connections(self.asker, self._in_own_terms(data), first)
+        self.side.connections = len(self.asker.connections)
+
+    def answer(self, data: Dataset, places: Array | None = None) -> RowOutcomes:
+        with self._naming_the_target():
+            answered = self.asker.ask(self._in_own_terms(data), places)
+        self.side.connections = len(self.asker.connections)
         for _, answers in answered.parts:
             self._feed.make_room_for(answers)
         return answered
@@ -118,7 +159,7 @@ class Served:
         try:
             yield
         except (HarnessError, CallError) as error:
-            raise HarnessError(f"{self.asker.client.target.argument}: {error}") from error
+            raise HarnessError(error.reason.within(self.asker.client.target.argument)) from error
 
     def _in_own_terms(self, data: Dataset) -> Dataset:
         """The rows as this side's own `[[data]]` would name them and lay them out."""
@@ -149,7 +190,7 @@ class Served:
 class Recording:
     """A side whose answers come from a recording."""
 
-    stopped: str | None = None
+    stopped: Reason | None = None
     _own_feed: Feed | None = None
 
     def __init__(self, path: Path) -> None:
@@ -173,7 +214,15 @@ class Recording:
         label = next((column.name for column in header.columns if column.role == "label"), None)
         chunks = self._rows(size)
         self._own_feed = Feed(
-            header.data, header.file, header.renamed, label, total, size, chunks, header.inputs
+            header.data,
+            header.file,
+            header.renamed,
+            label,
+            total,
+            size,
+            chunks,
+            header.inputs,
+            total < len(self),
         )
         return self._own_feed
 
@@ -219,7 +268,6 @@ class Recording:
         return chunk.answered
 
     def _other_rows(self, how: str) -> HarnessError:
-        return HarnessError(
-            f"{self._table.path} was recorded from other rows: {how}; record it again from the "
-            "same rows, or put it first and a server second"
-        )
+        sentence = f"{self._table.path} was recorded from other rows"
+        advice = "record it again from the same rows, or put it first and a server second"
+        return HarnessError(Reason("other-rows", sentence, how, advice=advice))

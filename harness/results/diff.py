@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from harness._util.text import counted, numbered, sanitize
+from harness.reasons import Reason
 from harness.results.base import Finding, Record, Report, Verdict
 
 Problem = Literal["value", "label", "form", "refused by old", "refused by new"]
@@ -201,20 +202,20 @@ class DiffReport(Report):
     rule: str = ""
     """The general bounds in words, with `max_differing`."""
     seconds: float = 0.0
-    stopped: str | None = None
+    stopped: Reason | None = None
     """Why the run ended before its last row."""
     outputs: list[OutputDiff] = Field(default_factory=list)
-    changes: list[str] = Field(default_factory=list)
+    changes: list[Reason] = Field(default_factory=list)
     """Outputs that are missing, or of another type or shape."""
-    causes: list[str] = Field(default_factory=list)
+    causes: list[Reason] = Field(default_factory=list)
     """Known mistakes that would explain the differences, each with its fix."""
-    notes: list[str] = Field(default_factory=list)
+    notes: list[Reason] = Field(default_factory=list)
     histogram: list[ErrorBin] = Field(default_factory=list)
     """Equal answers, then a bin per power of ten. Only rows whose difference is a number."""
     worst: list[DifferingRow] = Field(default_factory=list)
     flips: list[Flip] = Field(default_factory=list)
     patterns: list[Pattern] = Field(default_factory=list)
-    examples: list[str] = Field(default_factory=list)
+    examples: list[Reason] = Field(default_factory=list)
     """The words of the first refusals and skips, which may quote a row."""
 
     def findings(self) -> list[Finding]:
@@ -234,4 +235,4 @@ class RecordReport(Report):
     file: str
     rows: int
     answered: int
-    notes: list[str] = Field(default_factory=list)
+    notes: list[Reason] = Field(default_factory=list)

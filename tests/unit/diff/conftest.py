@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 import tomli_w
 
-from harness.asking import asker as asking
+from harness.clients import retries
 from harness.target import load_target
 from tests.support.diff import Refusal, seeded_rows
 from tests.support.fakes.serving import Reply, http_server, json_reply
@@ -12,7 +12,7 @@ from tests.support.fakes.serving import Reply, http_server, json_reply
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(asking, "_PAUSES_S", (0, 0))
+    monkeypatch.setattr(retries, "sleep", lambda seconds: None)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from harness.asking import asker as asking
+from harness.clients import retries
 from harness.diff import record, run_diff
 from harness.errors import HarnessError
 from tests.support.fakes import Reply, fake_server
@@ -14,7 +14,7 @@ LIMITS = [("v2-rest", 429), ("v2-grpc", "RESOURCE_EXHAUSTED")]
 
 @pytest.fixture
 def pauses(monkeypatch):
-    monkeypatch.setattr(asking, "sleep", (pauses := []).append)
+    monkeypatch.setattr(retries, "sleep", (pauses := []).append)
     return pauses
 
 

@@ -33,17 +33,21 @@ def winners(scores: Array, threshold: float) -> Array:
     return np.asarray(rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0] > threshold, np.intp)
 
 
-def flips(old: Array, new: Array, accuracy: Accuracy) -> dict[int, tuple[str, str]] | None:
-    """The labels before and after, for each row where they differ. None if these have none."""
+def flips(
+    old: Array, new: Array, changed: Array, accuracy: Accuracy
+) -> dict[int, tuple[str, str]] | None:
+    """The labels before and after, for each of the `changed` rows where they differ. None if these
+    outputs have no labels."""
+    places = np.flatnonzero(changed)
     if are_labels(old) and are_labels(new):
-        before, after = cells(old.ravel()), cells(new.ravel())
+        before, after = cells(old[places].ravel()), cells(new[places].ravel())
     elif (are_scores(old) and are_scores(new)) or _is_declared(old, new, accuracy):
-        before, after = (_classes(scores, accuracy) for scores in (old, new))
+        before, after = (_classes(s[places], accuracy) if len(places) else [] for s in (old, new))
     else:
         return None
     return {
         place: (_word(ours), _word(theirs))
-        for place, (ours, theirs) in enumerate(zip(before, after, strict=True))
+        for place, ours, theirs in zip(places.tolist(), before, after, strict=True)
         if ours != theirs and ours is not None and theirs is not None
     }
 

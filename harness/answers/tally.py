@@ -1,0 +1,286 @@
+"""The one judge of answers: are they right, and could a fault have shown?"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harness._util.text import counted, numbered
+from harness.answers.allowance import Allowance, is_chance
+from harness.answers.classes import ClassCounts, is_wide
+from harness.answers.compare import (
+    Comparison,
+    allowance_of,
+    answering,
+    compare,
+    pair_outputs,
+    row_shape,
+    varies_by_row,
+)
+from harness.answers.evidence import Evidence, too_few_rows
+from harness.answers.labels import flips
+from harness.answers.worst import WrongRows, differing_row, one_row
+from harness.reasons import Reason
+from harness.results.base import Judgement, Verdict
+from harness.results.diff import Problem
+from harness.rows import Answers, Array
+from harness.target.model import Accuracy, Tolerance
+
+if TYPE_CHECKING:
+    from harness.data import Dataset
+
+_NAMED_ROWS = 10
+_MOST_SENTENCES = 10
+_MOST_KINDS_OF_FLIP = 1000
+
+
+@dataclass
+class OutputTally:
+    """How one output fared."""
+
+    allowance: Allowance
+    classes: ClassCounts
+    differing: int = 0
+    largest_error: float = 0.0
+    lowest_cosine: float = 1.0
+    mismatches: dict[str, None] = field(default_factory=dict)
+    breaches: dict[str, None] = field(default_factory=dict)
+    flipped: int | None = None
+    """The rows whose label changed. None for an output that is neither a label nor a score."""
+    flips: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def add_flips(self, found: dict[int, tuple[str, str]]) -> None:
+        self.flipped = (self.flipped or 0) + len(found)
+        is_full = len(self.flips) >= _MOST_KINDS_OF_FLIP
+        self.flips.update(flip for flip in found.values() if not is_full or flip in self.flips)
+
+    def add(self, found: Comparison) -> None:
+        self.differing += int(found.differs.sum())
+        self.largest_error = max(self.largest_error, found.max_abs_error)
+        self.lowest_cosine = min(self.lowest_cosine, found.lowest_cosine)
+        self.breaches |= dict.fromkeys(found.breaches)
+        if len(self.mismatches) < _MOST_SENTENCES:
+            self.mismatches |= dict.fromkeys(found.mismatches)
+
+
+class Tally:
+    """Counts right and wrong answers a few rows at a time, and keeps the worst.
+
+    Every command feeds one with `add`, `refuse` and `leave_out`, and takes its verdict from `judge`.
+    A caller that weighs several tallies uses the two halves of that, `fault` and `doubt`.
+    """
+
+    def __init__(
+        self,
+        tolerance: Tolerance,
+        accuracy: Accuracy | None = None,
+        *,
+        is_sample: bool = False,
+        is_own: bool = False,
+        most_kept: int = 10,
+    ) -> None:
+        """`is_sample` says that the rows are only some of the file's, so that `max_differing` must
+        leave room for chance. `is_own` says that the expected answers came from a server."""
+        self.tolerance, self.is_sample = tolerance, is_sample
+        self._is_own, self._accuracy = is_own, accuracy or Accuracy()
+        self.evidence = Evidence(tolerance)
+        self.outputs: dict[str, OutputTally] = {}
+        self.rows = self.differing = self.flipped = self.refused = self.left_out = 0
+        """`rows` were answered and compared, and `differing` counts among those."""
+        self.wrong = WrongRows(most_kept)
+        """The rows that differ or were refused."""
+        self.charged: Counter[Allowance] = Counter()
+        """The differing rows that count against each `max_differing`."""
+        self._differing_telling = 0
+        self._shapes: dict[str, tuple[int, ...] | None] = {}
+        self._refused_names: list[str] = []
+        self._first_refusal: Reason | None = None
+
+    def add(self, data: "Dataset", received: Answers) -> Comparison:
+        """Compare these answers with `data.expected`. Add a row that is known to be right with
+        its expected answer."""
+        assert data.expected is not None
+        expected = {name: self._as_varying(name, output) for name, output in data.expected.items()}
+        found = compare(expected, received, self.tolerance)
+        telling = self.evidence.add(data.expected, data.rows.columns if self._is_own else None)
+        self.rows += len(data)
+        self.differing += int(found.differs.sum())
+        self._differing_telling += int((found.differs & telling).sum())
+        charged: dict[Allowance, Array] = {}
+        flipped = np.zeros(len(data), bool)
+        for name, other in pair_outputs(expected, received).items():
+            if name not in self.outputs:
+                allowance = allowance_of(self.tolerance, name, other or name)
+                self.outputs[name] = OutputTally(
+                    allowance, ClassCounts(name, self._accuracy.threshold)
+                )
+            output, part = self.outputs[name], found.outputs[name]
+            output.add(part)
+            charged[output.allowance] = part.differs | charged.get(output.allowance, False)
+            if other is None or part.mismatches:
+                continue
+            if output.allowance.share or is_wide(self.tolerance.of(name, other)):
+                output.classes.add(expected[name], received[other], part)
+            changed = flips(expected[name], received[other], part.error > 0, self._accuracy)
+            if changed is not None:
+                output.add_flips(changed)
+                flipped[list(changed)] = True
+        self.flipped += int(flipped.sum())
+        self.charged.update({allowance: int(rows.sum()) for allowance, rows in charged.items()})
+        if not found.same:
+            self._keep_worst(data, answering(expected, received) or received, found, flipped)
+        return found
+
+    def _as_varying(self, name: str, output: Array) -> Array:
+        """Where the expected shape varies from part to part, another shape is another answer."""
+        shape = None if varies_by_row(output) else row_shape(output)
+        if self._shapes.setdefault(name, shape) != shape:
+            self._shapes[name] = None
+        if shape is None or self._shapes[name] is not None:
+            return output
+        return np.fromiter((output[row, ...] for row in range(len(output))), object, len(output))
+
+    def _keep_worst(
+        self, data: "Dataset", received: Answers, found: Comparison, flipped: Array
+    ) -> None:
+        assert data.expected is not None
+        for place in self.wrong.count_in(data.positions, found.differs, found.error):
+            problem: Problem = (
+                "form" if found.mismatches else "label" if flipped[place] else "value"
+            )
+            ours, theirs = one_row(data.expected, place), one_row(received, place)
+            self.wrong.keep(differing_row(data, place, problem, found.error[place], ours, theirs))
+
+    def refuse(self, data: "Dataset", place: int, refusal: Reason) -> None:
+        """Count a row that the server refuses. With an expected answer, that is a failure."""
+        if data.expected is None:
+            self.leave_out(1)
+            return
+        self.refused += 1
+        self._first_refusal = self._first_refusal or refusal
+        if len(self._refused_names) < _NAMED_ROWS:
+            self._refused_names.append(
+                numbered(int(data.positions[place]) + 1, data.own_name(place))
+            )
+        row = slice(place, place + 1)
+        if self.wrong.count_in(data.positions[row], np.ones(1, bool), np.full(1, np.inf)):
+            ours = one_row(data.expected, place)
+            self.wrong.keep(differing_row(data, place, "refused by new", np.inf, ours, refusal))
+
+    def leave_out(self, count: int) -> None:
+        """Count rows that could not be sent, or that have no answer to compare."""
+        self.left_out += count
+
+    def judge(self, what: str = "differ", *, noisy: Collection[str] = ()) -> Judgement:
+        """`what` ends the sentence "N of M rows ...". The `noisy` outputs differ no more than
+        their reference differs from itself, so they cannot fail."""
+        if fault := self.fault(what, noisy=noisy):
+            return fault
+        if doubt := self.doubt():
+            return Judgement(Verdict.INCONCLUSIVE, doubt)
+        sentence = f"{counted(self.rows, 'row')} got the same answers"
+        if self.differing:
+            used = (str(allowance) for allowance, rows in self.charged.items() if rows)
+            sentence = f"{self._seen(what)}, which is within {' and '.join(used)}"
+        if self.left_out:
+            sentence += f"; {self.left_out:,} more could not be compared"
+        return Judgement(Verdict.PASS, Reason("right-answers", sentence))
+
+    def doubt(self) -> Reason | None:
+        """Why a pass would prove nothing, if that is so."""
+        return too_few_rows(self.rows + self.refused, self.left_out) or self.evidence.doubt()
+
+    def fault(self, what: str = "differ", *, noisy: Collection[str] = ()) -> Judgement | None:
+        """A failure, or differences that allow no verdict. None if the answers are acceptable."""
+        found = [*self._faults(what, noisy)]
+        return Judgement.worst(found) if found else None
+
+    def beyond(self, *, is_sample: bool = False) -> list[str]:
+        """The outputs in which more rows differ than `max_differing` allows."""
+        return [
+            name
+            for name, output in self.outputs.items()
+            if output.mismatches
+            or (
+                output.differing
+                and not output.allowance.covers(
+                    self.charged[output.allowance], self.rows, is_sample=is_sample
+                )
+            )
+        ]
+
+    def _faults(self, what: str, noisy: Collection[str]) -> Iterator[Judgement]:
+        seen, beyond = self._seen(what), self.beyond(is_sample=self.is_sample)
+        if any(name not in noisy or self.outputs[name].mismatches for name in beyond):
+            how = f" ({self.how})" if self.how else ""
+            yield Judgement(Verdict.FAIL, Reason("wrong-answers", seen + how))
+        elif beyond:
+            sentence = f"{seen}, but the reference differs from itself about as much"
+            advice = "make the model repeatable, or set a [tolerance] above its noise"
+            yield Judgement(Verdict.INCONCLUSIVE, Reason("noise", sentence, advice=advice))
+        else:
+            yield from self._what_an_excuse_hides(seen)
+        if self._first_refusal:
+            names = ", ".join(self._refused_names) + (", ..." if self.refused > _NAMED_ROWS else "")
+            rows = f"{'row' if self.refused == 1 else 'rows'} {names}"
+            total = counted(self.rows + self.refused, "row")
+            sentence = f"{self.refused:,} of {total} got no answer"
+            reason = Reason(
+                "refused-rows", sentence, f"{rows}, the first with {self._first_refusal}"
+            )
+            yield Judgement(Verdict.FAIL, reason)
+
+    def _what_an_excuse_hides(self, seen: str) -> Iterator[Judgement]:
+        """A tolerance or a share that would also excuse a dead model is no evidence."""
+        for output in self.outputs.values():
+            if lost := output.classes.judge(output.allowance.share):
+                yield lost
+        lost_rows, telling = self._differing_telling, self.evidence.telling
+        if 2 * lost_rows > telling:
+            share = max(output.allowance.share for output in self.outputs.values())
+            sentence = f"{seen}, among them {lost_rows:,} of the {telling:,} with an unusual answer"
+            if lost_rows == telling and not is_chance(lost_rows, telling, share):
+                sentence += ", and `max_differing` does not excuse a dead model"
+                yield Judgement(Verdict.FAIL, Reason("dead-model", sentence))
+            else:
+                sentence += ", so `max_differing` would excuse a dead model too"
+                advice = "add rows with varied answers, or lower the share"
+                yield Judgement(Verdict.INCONCLUSIVE, Reason("dead-model", sentence, advice=advice))
+        elif 2 * self.differing > self.rows and self.beyond():
+            sentence = f"{seen}, which is too few rows to judge by `max_differing`"
+            yield Judgement(Verdict.INCONCLUSIVE, Reason("small-sample", sentence))
+
+    def _seen(self, what: str) -> str:
+        return f"{self.differing:,} of {counted(self.rows, 'row')} {what}"
+
+    @property
+    def max_abs_error(self) -> float:
+        """The largest of the errors that are numbers."""
+        return max((output.largest_error for output in self.outputs.values()), default=0.0)
+
+    @property
+    def how(self) -> str:
+        """How the rows differ, in the terms of the rules that they broke."""
+        outputs = {name: output for name, output in self.outputs.items() if output.differing}
+        if mismatches := [text for output in outputs.values() for text in output.mismatches]:
+            return "; ".join(mismatches)
+        ways = []
+        for name, output in outputs.items():
+            where = f"in {name!r}, " if len(self.outputs) > 1 else ""
+            ways += [where + breach for breach in output.breaches if breach]
+            if output.lowest_cosine < 1:
+                ways.append(f"{where}lowest cosine {output.lowest_cosine:.6g}")
+        if largest := max(
+            (o.largest_error for o in outputs.values() if "" in o.breaches), default=0
+        ):
+            ways.append(f"largest error {largest:.3g}")
+        if self.flipped:
+            ways.append(f"{counted(self.flipped, 'label')} flipped")
+        ways += [
+            f"more than {allowance}"
+            for allowance, rows in self.charged.items()
+            if allowance.share and not allowance.covers(rows, self.rows)
+        ]
+        return "; ".join(ways)
