@@ -78,7 +78,7 @@ class Evidence:
             return Reason(
                 "echo",
                 "the answers only echo the request",
-                advice="check `url` and `outputs`, or add `expected` if the model is meant to do that",
+                advice="check `url` and `outputs`, or add `expected` if the model should do that",
             )
         if not self._varies:
             return one_answer(self.rows)

@@ -68,7 +68,7 @@ class OutputTally:
 class Tally:
     """Counts right and wrong answers a few rows at a time, and keeps the worst.
 
-    Every command feeds one with `add`, `refuse` and `leave_out`, and takes its verdict from `judge`.
+    Every command feeds one with `add`, `refuse` and `leave_out`, and gets a verdict from `judge`.
     A caller that weighs several tallies uses the two halves of that, `fault` and `doubt`.
     """
 

@@ -180,7 +180,7 @@ def _require_two_servers(old: Served | Recording, new: Served | Recording, rows:
             Reason(
                 "one-side",
                 "OLD and NEW name the same address, model and headers, so NEW would never be asked",
-                advice="correct NEW's `url`; to compare a server with its later self, record it now",
+                advice="correct NEW's `url`; to compare one server over time, record it now",
             )
         )
 
