@@ -1,16 +1,17 @@
 """What can go wrong, sorted by whose fault it is."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
+from harness.exchange import Exchange
 from harness.reasons import Reason
-
-if TYPE_CHECKING:
-    from harness.clients.transport.exchange import Exchange
 
 
 class Explained(Exception):
     """An exception whose message is a `Reason`. Plain text counts as a quotation throughout."""
+
+    exchange: Exchange | None = None
+    """The call that showed it, if one did."""
 
     @property
     def reason(self) -> Reason:
@@ -53,11 +54,13 @@ class LimitExceeded(HarnessError):
     """A reply passed one of the target's `[limits]`, so it was not read to its end."""
 
 
+def past_limit(sentence: str, key: str = "reply_mb") -> LimitExceeded:
+    advice = f"if that is intended, raise `{key}` in [limits]"
+    return LimitExceeded(Reason("limit-exceeded", sentence, advice=advice))
+
+
 def too_large(reply_bytes: int) -> LimitExceeded:
-    return LimitExceeded(
-        f"the reply is larger than {round(reply_bytes / 2**20, 4):g} MB; "
-        "if that is intended, raise `reply_mb` in [limits]"
-    )
+    return past_limit(f"the reply is larger than {round(reply_bytes / 2**20, 4):g} MB")
 
 
 class ServerFailed(HarnessError):
@@ -67,9 +70,6 @@ class ServerFailed(HarnessError):
 
 class CallError(Explained):
     """A call brought no usable answer."""
-
-    exchange: "Exchange | None" = None
-    """The call that failed."""
 
 
 class Unreachable(CallError):
@@ -119,3 +119,24 @@ class NoAnswersAtPath(MalformedReply):
 
 class ConnectionLost(MalformedReply):
     """The connection broke before the reply was complete."""
+
+
+@contextmanager
+def shown_by(exchange: Exchange | None) -> Iterator[None]:
+    """A call that fails in this block carries `exchange`, unless it has one already."""
+    try:
+        yield
+    except (CallError, LimitExceeded) as error:
+        error.exchange = error.exchange or exchange
+        raise
+
+
+@contextmanager
+def telling_failure(tell: Callable[[Exchange], None]) -> Iterator[None]:
+    """Hand `tell` the exchange of a call that fails in this block."""
+    try:
+        yield
+    except Explained as error:
+        if error.exchange:
+            tell(error.exchange)
+        raise

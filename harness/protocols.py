@@ -14,9 +14,13 @@ class Traits:
     """Protocols of one family carry the same messages over different transports."""
     transport: Literal["http", "grpc"]
     """Also the scheme of its URLs, with an `s` added for TLS."""
-    client: str
-    """The import path of its subclass of `Client`."""
+    codec: str
+    """The import path of its subclass of `Codec`."""
     encodings: tuple[str, ...]
+    client: str = "harness.clients.base:Client"
+    """Only a protocol that makes calls of its own, such as for metadata, needs a subclass."""
+    discovery: str = "harness.init.discovery.base:Discovery"
+    """How `harness init` recognises it."""
     optional_encodings: tuple[str, ...] = ()
     """Those that a sound server may lack, which are tested only if the target lists them."""
     one_row_encodings: tuple[str, ...] = ()
@@ -47,7 +51,9 @@ TRAITS: dict[Protocol, Traits] = {
     "v2-rest": Traits(
         family="v2",
         transport="http",
+        codec="harness.clients.v2.rest:V2RestCodec",
         client="harness.clients.v2:V2RestClient",
+        discovery="harness.init.discovery.v2:V2RestDiscovery",
         encodings=("json", "binary"),
         optional_encodings=("binary",),
         needs_model=True,
@@ -57,7 +63,9 @@ TRAITS: dict[Protocol, Traits] = {
     "v2-grpc": Traits(
         family="v2",
         transport="grpc",
+        codec="harness.clients.v2.grpc:V2GrpcCodec",
         client="harness.clients.v2:V2GrpcClient",
+        discovery="harness.init.discovery.v2:V2GrpcDiscovery",
         encodings=("typed", "raw"),
         needs_model=True,
         declares_datatypes=True,
@@ -66,7 +74,9 @@ TRAITS: dict[Protocol, Traits] = {
     "seldon-rest": Traits(
         family="seldon",
         transport="http",
-        client="harness.clients.seldon:SeldonRestClient",
+        codec="harness.clients.seldon.codec:SeldonRestCodec",
+        client="harness.clients.seldon:SeldonClient",
+        discovery="harness.init.discovery.seldon:SeldonRestDiscovery",
         encodings=("ndarray", "tensor", "tftensor", *WHOLE_MESSAGES),
         # tftensor needs TensorFlow in the server.
         optional_encodings=("tftensor", *WHOLE_MESSAGES),
@@ -75,7 +85,9 @@ TRAITS: dict[Protocol, Traits] = {
     "seldon-grpc": Traits(
         family="seldon",
         transport="grpc",
-        client="harness.clients.seldon:SeldonGrpcClient",
+        codec="harness.clients.seldon.codec:SeldonGrpcCodec",
+        client="harness.clients.seldon.client:SeldonGrpcClient",
+        discovery="harness.init.discovery.seldon:SeldonGrpcDiscovery",
         encodings=("ndarray", "tensor", "tftensor", *WHOLE_MESSAGES),
         optional_encodings=("tftensor", *WHOLE_MESSAGES),
         one_row_encodings=WHOLE_MESSAGES,
@@ -83,7 +95,9 @@ TRAITS: dict[Protocol, Traits] = {
     "dataframe": Traits(
         family="dataframe",
         transport="http",
-        client="harness.clients.dataframe:DataFrameClient",
+        codec="harness.clients.json.dataframe:DataFrameCodec",
+        client="harness.clients.json.dataframe_client:DataFrameClient",
+        discovery="harness.init.discovery.dataframe:DataFrameDiscovery",
         encodings=("dict", "list", "records", "split", "index"),
         # An app reads only the orients that its author chose.
         optional_encodings=("list", "records", "split", "index"),
@@ -92,7 +106,8 @@ TRAITS: dict[Protocol, Traits] = {
     "mlflow": Traits(
         family="mlflow",
         transport="http",
-        client="harness.clients.mlflow:MlflowClient",
+        codec="harness.clients.json.mlflow:MlflowCodec",
+        discovery="harness.init.discovery.mlflow:MlflowDiscovery",
         encodings=("dataframe_split", "dataframe_records", "instances", "inputs", "values"),
         # The model's signature decides which of these reach it in a form that it can read.
         optional_encodings=("dataframe_records", "instances", "inputs", "values"),
@@ -103,7 +118,8 @@ TRAITS: dict[Protocol, Traits] = {
     "v1-rest": Traits(
         family="v1",
         transport="http",
-        client="harness.clients.v1:V1RestClient",
+        codec="harness.clients.json.v1:V1Codec",
+        discovery="harness.init.discovery.v1:V1Discovery",
         encodings=("instances", "values", "records", "inputs"),
         # KServe hands the body to the model's own code, which usually reads one form.
         optional_encodings=("values", "records", "inputs"),
@@ -115,7 +131,8 @@ TRAITS: dict[Protocol, Traits] = {
     "json": Traits(
         family="json",
         transport="http",
-        client="harness.clients.json:AnyShapeClient",
+        codec="harness.clients.json.codec:JsonCodec",
+        discovery="harness.init.discovery.json:JsonDiscovery",
         encodings=("records", *_OTHER_FRAMES, *_ONE_JSON_ROW),
         optional_encodings=(*_OTHER_FRAMES, *_ONE_JSON_ROW),
         one_row_encodings=_ONE_JSON_ROW,

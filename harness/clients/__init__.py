@@ -1,9 +1,10 @@
-"""One client per protocol, on requests and grpcio, behind one interface."""
+"""A client that sends requests, on requests and grpcio, and a codec for each protocol."""
 
 import pkgutil
 
-from harness.clients.base import Client, Encodable
-from harness.clients.transport.exchange import Request, Response
+from harness.clients.base import Client
+from harness.clients.codec import Encodable
+from harness.exchange import Request, Response
 from harness.protocols import TRAITS, Protocol
 from harness.target import Endpoint, Target
 

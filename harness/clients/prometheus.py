@@ -9,9 +9,9 @@ from harness._util.text import sanitize
 from harness.clients.status import accepted
 from harness.clients.transport.address import Address
 from harness.clients.transport.auth import secret_headers
-from harness.clients.transport.exchange import Request
 from harness.clients.transport.http import RestTransport
 from harness.errors import HarnessError, MalformedReply, Unreachable
+from harness.exchange import Request
 from harness.target import Target
 from harness.target.access import Auth
 from harness.target.model import Metrics

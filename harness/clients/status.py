@@ -4,8 +4,8 @@ import re
 from typing import Literal
 
 from harness._util.text import sanitize
-from harness.clients.transport.exchange import Response
 from harness.errors import Refused
+from harness.exchange import Response
 
 Status = int | str
 """An HTTP status, or the name of a gRPC code."""

@@ -1,16 +1,18 @@
-"""A reply that comes as events, and what a streamed row's answer is."""
+"""Calls whose reply comes as events."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-
-import numpy as np
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 from harness._util.text import counted
-from harness.clients.transport.exchange import Exchange
+from harness.clients.codec import Codec
+from harness.clients.status import accepted
+from harness.clients.transport.spread import ConnectionSpread, Transport
 from harness.codecs.outputs import Prediction
-from harness.errors import LimitExceeded, TimedOut
-from harness.rows import Array, concatenate
+from harness.errors import Refused, StreamFailed, TimedOut, past_limit, shown_by, telling_failure
+from harness.exchange import STILL_OPEN, Exchange, Request, Response
+from harness.reasons import Reason
 from harness.target.model import Limits
 
 _EVENT_BYTES = 256
@@ -59,59 +61,83 @@ class EventStream:
 
     def _timed(self, predictions: Iterator[Prediction], limits: Limits) -> Iterator[Event]:
         count, latest_at = 0, self.began
-        try:
-            for prediction in predictions:
-                if count * _EVENT_BYTES > limits.reply_bytes:
-                    raise LimitExceeded(
-                        f"the stream has more events than fit in {limits.reply_mb:g} MB; "
-                        "if that is intended, raise `reply_mb` in [limits]"
-                    )
-                count, latest_at = count + 1, self._read_at
-                yield Event(prediction, latest_at)
-        except TimedOut:
-            if not count:
-                raise
-            raise TimedOut(
-                f"no complete reply within the timeout, which is for the whole stream: "
-                f"{counted(count, 'event')} came in {latest_at - self.began:.2f} s, and it was "
-                f"still open after {time.monotonic() - self.began:.2f} s"
-            ) from None
+        with shown_by(self.exchange):
+            try:
+                for prediction in predictions:
+                    if count * _EVENT_BYTES > limits.reply_bytes:
+                        raise past_limit(
+                            f"the stream has more events than fit in {limits.reply_mb:g} MB"
+                        )
+                    count, latest_at = count + 1, self._read_at
+                    prediction.exchange = self.exchange
+                    yield Event(prediction, latest_at)
+            except TimedOut:
+                if not count:
+                    raise
+                why = (
+                    f"no complete reply within the timeout, which is for the whole stream: "
+                    f"{counted(count, 'event')} came in {latest_at - self.began:.2f} s, and it was "
+                    f"still open after {time.monotonic() - self.began:.2f} s"
+                )
+                raise TimedOut(Reason("timed-out", why)) from None
         self.ended = time.monotonic()
 
 
-def as_one(events: Iterable[Prediction]) -> Prediction:
-    """One row's events as one reply: for each output, their elements in order, on one axis.
+@dataclass(frozen=True)
+class StreamClient:
+    """Makes the streamed calls of a `Client`."""
 
-    Shapes and the borders between events are not part of the answer, since not every dialect sends
-    shapes and a server may put several tokens in one event.
-    """
-    parts: dict[str, list[Array]] = {}
-    whole = Prediction({})
-    for event in events:
-        for name, values in event.outputs.items():
-            parts.setdefault(name, []).append(values.ravel())
-        whole.tags |= event.tags
-        whole.model_name, whole.model_version = event.model_name, event.model_version
-        whole.id = event.id
-    whole.outputs = {name: _joined(pieces) for name, pieces in parts.items()}
-    return whole
+    codec: Codec
+    transport: Transport | ConnectionSpread
+    on_exchange: Callable[[Exchange], None]
+    on_event: Callable[[Prediction], None]
+
+    @contextmanager
+    def open(self, request: Request, timeout: float | None) -> Iterator[EventStream]:
+        began = time.monotonic()
+        with ExitStack() as stack:
+            with telling_failure(self.on_exchange):
+                exchange, head, pieces = stack.enter_context(
+                    self.transport.stream(request, timeout)
+                )
+            self.on_exchange(exchange)
+            if not _may_stream(head):
+                accepted(exchange.answered(head.status, head.headers, head.body + b"".join(pieces)))
+
+            def decode(kept: Iterable[bytes]) -> Iterator[Prediction]:
+                for event in self.codec.events(kept):
+                    self.on_event(event)
+                    yield event
+
+            pieces = _until_status(self.codec.stream_pieces(head, pieces), exchange)
+            stream = EventStream(pieces, decode, self.codec.target.limits, began, exchange)
+            try:
+                yield stream
+            finally:
+                if (reply := exchange.response) and _may_stream(reply):
+                    exchange.response = replace(reply, body=self.codec.stream_body(stream.pieces))
+
+    def send(self, request: Request, timeout: float | None) -> Response:
+        """The reply, whatever its status. The whole stream is its body."""
+        try:
+            with self.open(request, timeout) as stream:
+                for _ in stream:
+                    pass
+            exchange: Exchange | None = stream.exchange
+        except StreamFailed:
+            raise
+        except Refused as refusal:
+            exchange = refusal.exchange
+        assert exchange and exchange.response
+        return exchange.response
 
 
-def with_text_joined(flat: Array) -> Array:
-    """The pieces of a text as one element. They are joined as bytes, since a token may end within
-    a character. Any other output stays as it is."""
-    if flat.dtype != object:
-        return flat
-    pieces = flat.tolist()
-    if not all(isinstance(piece, str | bytes) for piece in pieces):
-        return flat
-    whole = b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces)
-    try:
-        return np.array([whole.decode()], object)
-    except UnicodeDecodeError:
-        return np.array([whole], object)
+def _may_stream(reply: Response) -> bool:
+    return reply.ok or reply.status == STILL_OPEN
 
 
-def _joined(pieces: list[Array]) -> Array:
-    """An empty piece may lack a type, and would then turn integers into floats."""
-    return concatenate([piece for piece in pieces if np.size(piece)] or pieces, axis=0)
+def _until_status(pieces: Iterator[bytes], exchange: Exchange) -> Iterator[bytes]:
+    """gRPC's status follows the last message."""
+    yield from pieces
+    assert exchange.response
+    accepted(exchange.response)

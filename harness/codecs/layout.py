@@ -12,6 +12,10 @@ _OVERRIDE = "or set `inputs` in [[data]]"
 NO_BATCH_AXIS = "put batch_axis = false at the top of the target file"
 
 
+def lacks_batch(spec: Input) -> bool:
+    return bool(spec.shape and spec.shape[0] not in (-1, 1))
+
+
 def own_inputs(rows: Rows) -> list[Input]:
     """For a model that declares nothing: plain numbers as one matrix, else a tensor per column."""
     if len(rows.names) > 1 and all(c.ndim == 1 and is_numeric(c) for c in rows.columns.values()):

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from harness._util.text import counted, sanitize
 from harness.errors import MalformedReply, TargetError, WrongRowCount
+from harness.exchange import Exchange
 from harness.rows import Answers, Array
-
-if TYPE_CHECKING:
-    from harness.clients.transport.exchange import Exchange
 
 UNNAMED = "output"
 """The name given to the one output of a protocol that names none."""
@@ -31,7 +29,7 @@ class Prediction:
     column_names: list[str] = field(default_factory=list)
     """Seldon's `names`, for the second axis of its output."""
     routing: dict[str, int] = field(default_factory=dict)
-    exchange: "Exchange | None" = field(default=None, compare=False, repr=False)
+    exchange: Exchange | None = field(default=None, compare=False, repr=False)
     """The call that brought it, for a result to quote."""
 
 

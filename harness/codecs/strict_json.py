@@ -8,7 +8,8 @@ import numpy as np
 import orjson
 
 from harness._util.text import glimpse, sanitize
-from harness.errors import LimitExceeded, MalformedReply
+from harness.errors import MalformedReply, past_limit
+from harness.reasons import Reason
 from harness.target.model import Limits
 
 T = TypeVar("T")
@@ -16,6 +17,7 @@ T = TypeVar("T")
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "an integer"}
+_GZIP = b"\x1f\x8b\x08"
 _VALUE_BYTES, _CONTAINER_BYTES = 8, 32
 DEFAULT_LIMITS = Limits()
 
@@ -23,22 +25,19 @@ DEFAULT_LIMITS = Limits()
 def parse(body: bytes, limits: Limits = DEFAULT_LIMITS, *, allow_nan: bool = False) -> Any:
     containers = body.count(b"[") + body.count(b"{")
     if containers > limits.nesting and _depth(body) > limits.nesting:
-        raise LimitExceeded(
-            f"the reply nests deeper than {limits.nesting} levels; "
-            "if that is intended, raise `nesting` in [limits]"
-        )
+        raise past_limit(f"the reply nests deeper than {limits.nesting} levels", "nesting")
     # Three bytes of `[],` become a hundred in memory, so the length alone bounds too little.
     if containers * _CONTAINER_BYTES + body.count(b",") * _VALUE_BYTES > limits.reply_bytes:
-        raise LimitExceeded(
-            f"the reply holds more values than fit in {limits.reply_mb:g} MB; "
-            "if that is intended, raise `reply_mb` in [limits]"
-        )
+        raise past_limit(f"the reply holds more values than fit in {limits.reply_mb:g} MB")
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         if allow_nan and (b"NaN" in body or b"Infinity" in body):
             with suppress(ValueError):
                 return json.loads(body.decode())
+        if body.startswith(_GZIP):
+            why = "the reply is compressed with gzip, and no Content-Encoding header says so"
+            raise MalformedReply(Reason("gzip-unmarked", why)) from None
         raise MalformedReply(
             f"the reply is not JSON ({error.msg}): {sanitize(body, 120)}"
         ) from None

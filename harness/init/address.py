@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.clients import client_class
-from harness.clients.discovery import Match
 from harness.errors import HarnessError
+from harness.init.discovery import discovery_class
+from harness.init.discovery.base import Match
 from harness.protocols import PROTOCOLS, TRAITS
 from harness.target.base import suggestion
 
@@ -40,7 +40,9 @@ def read_address(text: str, protocol: str | None, access: Mapping[str, Any]) -> 
     if "@" in url.netloc:
         raise HarnessError("keep credentials out of the address; see --bearer-env and --header-env")
 
-    routes = [(name, route) for name in PROTOCOLS for route in client_class(name).routes(url.path)]
+    routes = [
+        (name, route) for name in PROTOCOLS for route in discovery_class(name).routes(url.path)
+    ]
     routes.sort(key=lambda pair: (TRAITS[pair[0]].transport == "grpc", pair[1].match))
     transports = {"grpc"} if url.scheme.startswith("grpc") else {"http", "grpc"}
     if any(route.match == Match.OWN_ROUTE for _, route in routes):

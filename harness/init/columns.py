@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import islice
 
 from harness._util.text import sanitize
-from harness.clients.discovery import Description, Feature
 from harness.data import DataFile
 from harness.data.formats import format_of
 from harness.data.formats.base import read_lines
@@ -16,6 +15,7 @@ from harness.data.formats.header import find_header
 from harness.data.roles import roles
 from harness.errors import DataError, HarnessError
 from harness.init.address import Keys
+from harness.init.discovery.base import Description, Feature
 from harness.rows import find_name, plain_name
 from harness.target import validated
 from harness.target.data import Data

@@ -8,11 +8,12 @@ from harness._util.text import counted, sanitize
 from harness.answers.compare import compare
 from harness.clients import Client, Response, connect, status
 from harness.clients.batching import joined, largest_group
-from harness.clients.discovery import Draft
 from harness.clients.status import accepted
 from harness.codecs import envelope, strict_json
 from harness.data import Dataset
 from harness.errors import CannotEncode, MalformedReply, Refused, TargetError
+from harness.init.discovery import discovery_for
+from harness.init.discovery.base import Draft
 from harness.init.mismatch import is_near, output_meant
 from harness.rows import Answers, cells, take
 
@@ -51,7 +52,9 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
             try:
                 response = client.send(client.prepare(rows.take([0])))
                 if not response.ok:
-                    hinted = [guess | hint for hint in client.guesses_after(response, rows)]
+                    hinted = [
+                        guess | hint for hint in discovery_for(client).guesses_after(response, rows)
+                    ]
                     waiting = hinted + waiting
                 readings = list(_readings(client, draft | guess, rows, accepted(response)))
                 tried[name] = f"no answer is in {sanitize(response.body, 100)}"
@@ -101,7 +104,7 @@ def _readings(client: Client, draft: Draft, rows: Dataset, first: Response) -> I
             steady = {n: c for n, c in plain.items() if compare({n: c[:1]}, {n: c[-1:]}).same}
             # A random model has no steady output.
             if answers := take(steady or plain, slice(len(rows))):
-                every = list(reader.decode(first, 1).outputs)
+                every = list(reader.codec.decode(first, 1).outputs)
                 yield _judged(placed, rows, answers, every, varies=bool(steady) and _varies(steady))
 
 

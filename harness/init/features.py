@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from harness.clients.discovery import Feature
 from harness.errors import HarnessError
+from harness.init.discovery.base import Feature
 
 MOST_COLUMNS = 10_000
 MOST_VALUES_IN_A_ROW = 4_000_000

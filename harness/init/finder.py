@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from harness.asking.preflight import wants_credentials
 from harness.clients import connect
-from harness.clients.discovery import Description, Inquiry
 from harness.errors import CallError, HarnessError, TimedOut, Unreachable
 from harness.init.address import Candidates, Keys
+from harness.init.discovery import discovery_for
+from harness.init.discovery.base import Description, Inquiry
 from harness.protocols import TRAITS
 from harness.target import make_target
 
@@ -46,7 +47,7 @@ class Finder:
         for endpoint in (each for each in self.candidates() if each["protocol"] != besides):
             try:
                 with connect(make_target(self._target | {"endpoints": [endpoint]})) as client:
-                    if description := client.describe(self._inquiry):
+                    if description := discovery_for(client).describe(self._inquiry):
                         return endpoint, description
             except (Unreachable, TimedOut) as error:
                 self._silent[_transport(endpoint)] = error
@@ -63,7 +64,7 @@ class Finder:
         for endpoint in self.candidates():
             target = make_target(self._target | {"endpoints": [endpoint]})
             with suppress(CallError), connect(target) as client:
-                routes += client.other_routes()
+                routes += discovery_for(client).other_routes()
         return routes
 
     def failure(self, otherwise: str) -> HarnessError:

@@ -12,12 +12,12 @@ from harness._util.atomic import replacing
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
 from harness.asking.preflight import wants_credentials
-from harness.clients import client_class
-from harness.clients.discovery import Description, Draft
 from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
 from harness.errors import CallError, DataError, HarnessError, Refused, TimedOut, Unreachable
 from harness.init.address import Keys, read_address
 from harness.init.columns import describe_file
+from harness.init.discovery import discovery_class
+from harness.init.discovery.base import Description, Draft
 from harness.init.features import from_contract
 from harness.init.finder import GIVE_CREDENTIALS, Finder, Found
 from harness.init.seeded import write_rows
@@ -156,7 +156,7 @@ def _advice(endpoint: Keys, error: Exception, out: Path, *, made_up: bool) -> st
     if isinstance(error, Unreachable | TimedOut) or has_status(error, TRANSIENT):
         return "see that the model is up, and try again with --force"
     refusal = error.detail if isinstance(error, Refused) else ""
-    if advice := client_class(endpoint["protocol"]).init_advice(refusal):
+    if advice := discovery_class(endpoint["protocol"]).advice(refusal):
         return advice
     if made_up and has_status(error, INVALID | CRASHED):
         return "give real rows with --data and --force"

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from harness.clients.discovery import Feature
 from harness.errors import HarnessError
 from harness.init.address import Keys
+from harness.init.discovery.base import Feature
 from harness.init.features import MOST_COLUMNS, MOST_VALUES_IN_A_ROW
 from harness.rows import Array, plain_name
 

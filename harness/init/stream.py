@@ -10,10 +10,10 @@ from harness.answers.compare import compare
 from harness.asking.choosing import batches
 from harness.clients import connect, status
 from harness.clients.batching import joined
-from harness.clients.discovery import Description, Draft
-from harness.clients.stream import with_text_joined
+from harness.codecs.events import with_text_joined
 from harness.errors import CallError, DataError, HarnessError, Refused
 from harness.init.address import Keys
+from harness.init.discovery.base import Description, Draft
 from harness.init.trial import Trial, try_rows
 from harness.protocols import TRAITS
 from harness.rows import Answers, flattened, from_values, take

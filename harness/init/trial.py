@@ -1,6 +1,6 @@
 """Sends a few rows, to learn what a target file must say for them to be answered.
 
-Every trial request of `harness init` is made here or in `envelope`. The clients supply the guesses.
+Every trial request of `harness init` is made here or in `envelope`. `discovery` has the guesses.
 """
 
 import hashlib
@@ -16,7 +16,6 @@ from harness.asking.advice import read_as_numbers
 from harness.asking.choosing import find_batch_limit
 from harness.clients import Client, connect, status
 from harness.clients.batching import joined, one_batch
-from harness.clients.discovery import Description, Draft
 from harness.codecs.outputs import Prediction
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_delimited
@@ -31,6 +30,8 @@ from harness.errors import (
     WrongRowCount,
 )
 from harness.init.columns import other_readings
+from harness.init.discovery import discovery_for
+from harness.init.discovery.base import Description, Draft
 from harness.init.envelope import NoShape, find_envelope
 from harness.init.mismatch import is_near, output_meant
 from harness.rows import Answers, find_name, row_bytes
@@ -146,7 +147,7 @@ class _Search:
             try:
                 with self._connected(laid_out) as (client, data):
                     self.names = self.names or data.rows.names
-                    guesses = list(client.guesses(self.about, data))
+                    guesses = list(discovery_for(client).guesses(self.about, data))
                     if "request_path" in client.endpoint.traits.envelope_keys:
                         guesses = [find_envelope(laid_out, guesses, data)]
             except (DataError, NoShape) as error:
@@ -180,9 +181,10 @@ class _Search:
             answers = joined(
                 [client.codec.select(each, client.target.outputs, 1) for each in alone]
             )
-            if not client.binds_by_name and _goes_by_position(client, rows, encoding):
+            discovery = discovery_for(client)
+            if not discovery.binds_by_name and _goes_by_position(client, rows, encoding):
                 draft |= Draft({"named_columns": False})
-            unasked = client.outputs_on_request(list(answers))
+            unasked = discovery.outputs_on_request(list(answers))
         trial = Trial(draft, rows, answers)
         return _with_text(trial if is_chosen else _with_output_meant(trial, unasked, encoding))
 

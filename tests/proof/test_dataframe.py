@@ -5,6 +5,7 @@ import pytest
 from harness.clients import connect
 from harness.data import load_data
 from harness.errors import ConnectionLost, MalformedReply, Refused, TargetError
+from harness.suite.checks.dataframe.contract import ask
 from tests.proof.runner import (
     Trial,
     assert_all_pass,
@@ -144,12 +145,12 @@ def test_the_client_takes_no_partial_stream_for_an_answer(tmp_path, flag, error,
         target = fake.target
         data = load_data(target.data_named())
         with connect(target, target.endpoint()) as client:
-            [streamed] = client.predict_stream(data.rows).outputs.values()
+            [streamed] = ask(client, data.rows, path=target.dataframe.stream_path).values()
             [expected] = data.expected.values()
             assert streamed.ravel().tolist() == pytest.approx(expected.tolist())
             fake.model.flags.add(flag)
             with pytest.raises(error, match=words):
-                client.predict_stream(data.rows)
+                ask(client, data.rows, path=target.dataframe.stream_path)
 
 
 def test_a_route_must_be_a_whole_path(tmp_path):

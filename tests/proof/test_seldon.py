@@ -168,7 +168,7 @@ def test_the_wrappers_ways_are_only_observed_elsewhere(results):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_feedback_holds_the_request_and_the_replys_routing(tmp_path, protocol):
     with fake_server(tmp_path, protocols=[protocol]) as fake, connect(fake.target) as client:
-        asked = client.request("predict", {"strData": "asked"})
+        asked = client.codec.request("predict", {"strData": "asked"})
         body = client.codec.feedback(1, {"router": 2}, "id", asked=asked).body
     is_grpc = protocol == "seldon-grpc"
     assert (MessageToDict(seldon.Feedback.FromString(body)) if is_grpc else json.loads(body)) == {

@@ -16,18 +16,22 @@ PACKAGE = Path(harness.__file__).parent
 FAMILIES = {traits.family for traits in TRAITS.values()}
 NAMES = {*PROTOCOLS, *FAMILIES, *(f"{family}-" for family in FAMILIES)}
 NAMES.remove("json")  # It is also a file format, and an encoding of V2.
-CLIENT_MODULES = {traits.client.partition(":")[0] for traits in TRAITS.values()}
+PROTOCOL_MODULES = {
+    path.partition(":")[0]
+    for traits in TRAITS.values()
+    for path in (traits.codec, traits.client, traits.discovery)
+} - {Client.__module__}
 # Reference servers have names of their own, and one of them is also a protocol's.
-EXEMPT = ("protocols.py", "protos/", "reference/", "load/generator/options.py")
+EXEMPT = ("protocols.py", "protos/", "reference/", "load/generator/locustfile/options.py")
 
 
 def mentions(source):
-    """The lines that spell out a protocol or a family, or import a protocol's client."""
+    """The lines that spell out a protocol or a family, or import a protocol's own code."""
     return sorted(
         node.lineno
         for node in ast.walk(ast.parse(source))
         if (isinstance(node, ast.Constant) and node.value in NAMES)
-        or (isinstance(node, ast.ImportFrom) and node.module in CLIENT_MODULES)
+        or (isinstance(node, ast.ImportFrom) and node.module in PROTOCOL_MODULES)
     )
 
 
@@ -57,7 +61,7 @@ def test_shared_code_names_no_protocol():
         for path in filter(is_shared, paths)
         for line in mentions((PACKAGE / path).read_text(encoding="utf-8"))
     ]
-    assert not found, f"use `Endpoint.traits` or a hook on `Client`: {' '.join(found)}"
+    assert not found, f"use `Endpoint.traits` or a method of `Codec`: {' '.join(found)}"
 
 
 @pytest.mark.parametrize(

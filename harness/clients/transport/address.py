@@ -5,13 +5,16 @@ import math
 import re
 import ssl
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from harness import __version__
+from harness.clients.transport.exchange import remember
 from harness.clients.transport.oauth import TokenSource
 from harness.clients.transport.secrets import hide_if_secret, hide_query
 from harness.errors import TargetError
+from harness.exchange import Exchange, Request
 from harness.target.access import Tls
 
 USER_AGENT = f"serving-harness/{__version__}"
@@ -69,6 +72,12 @@ class Address:
     @property
     def host_and_port(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def begin(self, request: Request) -> Exchange:
+        """The exchange of a request that is about to be sent here."""
+        exchange = Exchange(self.origin, replace(request, address=self), connection=self.connection)
+        remember(exchange)
+        return exchange
 
     def headers(self) -> dict[str, str]:
         """To send with every request. They change when an OAuth token is renewed."""

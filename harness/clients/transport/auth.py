@@ -4,10 +4,10 @@ import ssl
 from urllib.parse import urlsplit
 
 from harness.clients.transport.address import Address
-from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.http import RestTransport
 from harness.clients.transport.oauth import Post, TokenSource
 from harness.clients.transport.secrets import CREDENTIAL_HEADERS, secret_from
+from harness.exchange import Request, Response
 from harness.target.access import Auth
 from harness.target.endpoint import Endpoint
 from harness.target.model import Limits

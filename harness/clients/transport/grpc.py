@@ -15,7 +15,6 @@ import grpc
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address, grpc_metadata
-from harness.clients.transport.exchange import STILL_OPEN, Exchange, Request, Response, begin
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
     ConnectionLost,
@@ -23,8 +22,10 @@ from harness.errors import (
     MalformedReply,
     TimedOut,
     Unreachable,
+    shown_by,
     too_large,
 )
+from harness.exchange import STILL_OPEN, Exchange, Opened, Request, Response
 from harness.target.model import Limits
 
 # grpcio reports its own troubles with the same codes as the server's. Only the text differs.
@@ -94,7 +95,7 @@ def _read_in_thread(call: Any, most_bytes: int) -> queue.Queue[bytes | Exception
     return arrivals
 
 
-def _response(call: Any, body: bytes, exchange: Exchange) -> Response:
+def _keep_reply(call: Any, body: bytes, exchange: Exchange) -> Response:
     pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
     headers = {name: value for name, value in pairs if isinstance(value, str)}
     return exchange.answered(call.code().name, headers, body)
@@ -111,33 +112,33 @@ class GrpcTransport:
         """The reply, whatever its status."""
         timeout = timeout or self._timeout
         metadata = grpc_metadata(self._address.headers() | dict(request.headers))
-        exchange = begin(self._address, request)
+        exchange = self._address.begin(request)
         method: Any = self._connected().unary_unary(request.path)
         started = time.monotonic()
-        try:
-            body, call = _call_within(method, request.body, metadata, timeout)
-        except queue.Empty:
-            self._channel = None  # closing it would wait for the call
-            raise self._timed_out(timeout) from None
-        except grpc.RpcError as error:
-            call, body = error, self._details(error, started, timeout)
-        self._has_answered = True
-        if body is None:
-            raise MalformedReply(f"{self._address.origin} sent the status OK but no whole message")
-        exchange.response = _response(call, body, exchange)
-        return exchange.response
+        with shown_by(exchange):
+            try:
+                body, call = _call_within(method, request.body, metadata, timeout)
+            except queue.Empty:
+                self._channel = None  # closing it would wait for the call
+                raise self._timed_out(timeout) from None
+            except grpc.RpcError as error:
+                call, body = error, self._details(error, started, timeout)
+            self._has_answered = True
+            if body is None:
+                raise MalformedReply(
+                    f"{self._address.origin} sent the status OK but no whole message"
+                )
+        return _keep_reply(call, body, exchange)
 
     @contextmanager
-    def stream(
-        self, request: Request, timeout: float | None = None
-    ) -> Iterator[tuple[Response, Iterator[bytes]]]:
+    def stream(self, request: Request, timeout: float | None = None) -> Iterator[Opened]:
         """A reply without a status, and the messages as they arrive. Leaving cancels the call.
 
-        Once the messages have ended, the latest exchange has the status.
+        Once the messages have ended, the exchange has the status.
         """
         timeout = timeout or self._timeout
         metadata = grpc_metadata(self._address.headers() | dict(request.headers))
-        exchange = begin(self._address, request)
+        exchange = self._address.begin(request)
         method: Any = self._connected().stream_stream(request.path)
         started = time.monotonic()
         call = method(iter((request.body, *request.later)), timeout=timeout, metadata=metadata)
@@ -152,12 +153,12 @@ class GrpcTransport:
                 self._channel = None  # closing it would wait for the call
                 raise self._timed_out(timeout) from None
             if isinstance(arrival, grpc.RpcError):
-                details = self._details(arrival, started, timeout)
-                exchange.response, arrival = _response(call, details, exchange), None
+                _keep_reply(call, self._details(arrival, started, timeout), exchange)
+                arrival = None
             elif isinstance(arrival, Exception):
                 raise arrival
             elif arrival is None:
-                exchange.response = _response(call, b"", exchange)
+                _keep_reply(call, b"", exchange)
             self._has_answered = True
             return arrival
 
@@ -167,9 +168,10 @@ class GrpcTransport:
                 message = next_message()
 
         try:
-            first = next_message()  # only now does it show whether there is a connection
-            head = exchange.response or exchange.answered(STILL_OPEN, {}, b"")
-            yield head, messages(first)
+            with shown_by(exchange):
+                first = next_message()  # only now does it show whether there is a connection
+                head = exchange.response or exchange.answered(STILL_OPEN, {}, b"")
+                yield exchange, head, messages(first)
         finally:
             call.cancel()
 

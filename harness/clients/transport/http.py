@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import requests
@@ -18,7 +17,6 @@ from requests.adapters import HTTPAdapter
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address
-from harness.clients.transport.exchange import Exchange, Request, Response, begin
 from harness.clients.transport.tls import refuse_if_tls
 from harness.errors import (
     CallError,
@@ -26,8 +24,10 @@ from harness.errors import (
     MalformedReply,
     TimedOut,
     Unreachable,
+    shown_by,
     too_large,
 )
+from harness.exchange import ACCEPT_ENCODING, Opened, Request, Response
 from harness.target.model import Limits
 
 # A server may close an idle connection at any moment. Reusing only fresh ones avoids that race
@@ -130,20 +130,12 @@ class RestTransport:
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status."""
         # Closing the buffer frees a flood at once. The error's traceback would keep it alive.
-        with self._open(request, timeout) as (exchange, head, chunks), io.BytesIO() as body:
+        with self.stream(request, timeout) as (exchange, head, chunks), io.BytesIO() as body:
             body.writelines(chunks)
-            exchange.response = replace(head, body=body.getvalue())
-        if head.status == 400 and b"HTTPS" in exchange.response.body:  # as nginx and Go put it
-            refuse_if_tls(self._address, _call.deadline)
-        return exchange.response
-
-    @contextmanager
-    def stream(
-        self, request: Request, timeout: float | None = None
-    ) -> Iterator[tuple[Response, Iterator[bytes]]]:
-        """The reply without its body, and the body's pieces as they arrive."""
-        with self._open(request, timeout) as (_, head, chunks):
-            yield head, chunks
+            response = exchange.answered(head.status, head.headers, body.getvalue())
+            if head.status == 400 and b"HTTPS" in response.body:  # as nginx and Go put it
+                refuse_if_tls(self._address, _call.deadline)
+        return response
 
     def close(self) -> None:
         with self._lock:
@@ -151,23 +143,22 @@ class RestTransport:
                 self._idle.pop()[1].close()
 
     @contextmanager
-    def _open(
-        self, request: Request, timeout: float | None
-    ) -> Iterator[tuple[Exchange, Response, Iterator[bytes]]]:
+    def stream(self, request: Request, timeout: float | None = None) -> Iterator[Opened]:
+        """The exchange, the reply without its body, and the body's pieces as they arrive."""
         address, timeout = self._address, timeout or self._timeout
-        headers = {"host": address.authority, "accept-encoding": "gzip"} | address.headers()
+        headers = {"host": address.authority} | ACCEPT_ENCODING | address.headers()
         url = f"{'https' if address.secure else 'http'}://{address.host_and_port}{request.path}"
         prepared = requests.Request(request.method, url, headers | dict(request.headers)).prepare()
         prepared.prepare_body(request.body or None, None)
-        exchange = begin(address, request)
+        exchange = address.begin(request)
         adapter = self._borrow()
         _call.deadline = time.monotonic() + timeout
         try:
             # The adapter alone follows no redirect, and reads no proxy setting or .netrc.
-            with self._failures(timeout):
+            with shown_by(exchange), self._failures(timeout):
                 reply = adapter.send(prepared, stream=True, timeout=timeout)
             self._has_answered, adapter.last_connection = True, reply.raw.connection
-            with reply:
+            with reply, shown_by(exchange):
                 names = {name.lower(): value for name, value in reply.headers.items()}
                 head = exchange.answered(reply.status_code, names, b"")
                 yield exchange, head, self._chunks(reply, timeout)

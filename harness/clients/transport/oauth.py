@@ -8,10 +8,10 @@ from collections.abc import Callable
 from urllib.parse import quote_plus, urlencode
 
 from harness._util.text import sanitize
-from harness.clients.transport.exchange import Response
 from harness.clients.transport.secrets import hide, secret_from
 from harness.codecs import strict_json
 from harness.errors import CallError, HarnessError, LimitExceeded, MalformedReply, Refused
+from harness.exchange import Response
 from harness.target.access import OAuth
 from harness.target.model import Limits
 

@@ -13,10 +13,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from harness.clients.transport.address import Address
-from harness.clients.transport.exchange import Request, Response
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
 from harness.errors import Unreachable
+from harness.exchange import Opened, Request, Response
 
 CONNECTIONS = 8
 """The fewest that requests are spread over, unless the user says otherwise."""
@@ -104,17 +104,15 @@ class ConnectionSpread:
             self._peers.refresh()
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
-        return self._on_next(lambda transport: transport.send(request, timeout))
+        return self._on_next(lambda _, transport: transport.send(request, timeout))
 
     @contextmanager
-    def stream(
-        self, request: Request, timeout: float | None = None
-    ) -> Iterator[tuple[Response, Iterator[bytes]]]:
+    def stream(self, request: Request, timeout: float | None = None) -> Iterator[Opened]:
         with ExitStack() as stack:
 
-            def open_on(transport: Transport) -> tuple[Response, Iterator[bytes]]:
-                self._count_stream(self._latest.turn, +1)
-                stack.callback(self._count_stream, self._latest.turn, -1)
+            def open_on(turn: int, transport: Transport) -> Opened:
+                self._count_stream(turn, +1)
+                stack.callback(self._count_stream, turn, -1)
                 return stack.enter_context(transport.stream(request, timeout))
 
             yield self._on_next(open_on)
@@ -123,11 +121,11 @@ class ConnectionSpread:
         with self._lock:
             self._streams[turn] += change
 
-    def _on_next(self, call: Callable[[Transport], T]) -> T:
+    def _on_next(self, call: Callable[[int, Transport], T]) -> T:
         while True:
-            host, transport = self._next()
+            turn, host, transport = self._next()
             try:
-                return call(transport)
+                return call(turn, transport)
             except Unreachable:  # it was never sent, so another address may have it
                 if not self._peers.drop(host):
                     raise
@@ -136,11 +134,11 @@ class ConnectionSpread:
         for _, transport in self._transports.values():
             transport.close()
 
-    def _next(self) -> tuple[str, Transport]:
+    def _next(self) -> tuple[int, str, Transport]:
         self.resolve()
         with self._lock:
             for _ in range(self.width):
-                self._latest.turn = turn = next(self._turns) % self.width
+                turn = next(self._turns) % self.width
                 if self._streams[turn] < self.most_streams:
                     break
             hosts = self._peers.hosts or [self._address.host]
@@ -151,4 +149,4 @@ class ConnectionSpread:
                 address.host, address.connection = host, len(self.used)
                 self._transports[turn, host] = len(self.used), self._open(address)
             self._latest.number, transport = self._transports[turn, host]
-        return host, transport
+        return turn, host, transport

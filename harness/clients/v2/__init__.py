@@ -1,7 +1,5 @@
 """The Open Inference Protocol, over REST and gRPC."""
 
-from harness.clients.v2.base import V2Client
-from harness.clients.v2.grpc import V2GrpcClient
-from harness.clients.v2.rest import V2RestClient
+from harness.clients.v2.client import V2Client, V2GrpcClient, V2RestClient
 
 __all__ = ["V2Client", "V2GrpcClient", "V2RestClient"]

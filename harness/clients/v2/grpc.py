@@ -4,55 +4,30 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from google.protobuf.empty_pb2 import Empty
-
 from harness import payloads, replies
-from harness.clients.discovery import (
-    Inquiry,
-)
-from harness.clients.seldon_executor import NO_SUCH_MODEL, GuardedClient
-from harness.clients.status import accepted
-from harness.clients.transport.exchange import Request, Response
-from harness.clients.v2 import dialects, discovery
-from harness.clients.v2.base import SERVER_ROUTES, V2Client
+from harness.clients.v2 import dialects
+from harness.clients.v2.codec import SERVER_ROUTES, V2Codec
 from harness.codecs.outputs import Prediction
+from harness.data import Dataset
 from harness.errors import (
     CannotEncode,
 )
+from harness.exchange import Request, Response
 from harness.payloads import Tags
 from harness.protos import inference
-from harness.rows import Rows
-from harness.target.data import Input
 
 
-class V2GrpcClient(V2Client, GuardedClient):
-    def _executor_probes(self) -> list[Request]:
-        return [self.request("ModelReady", NO_SUCH_MODEL), self.request("ModelMetadata")]
-
-    def _config(self, inquiry: Inquiry) -> discovery.Config | None:
-        # Its request has the same two fields as this one.
-        asked = inference.ModelReadyRequest(name=self.target.model, version=self.target.version)
-        call = self.call("inference.GRPCInferenceService/ModelConfig", asked, Empty)
-        reply = inquiry.fetch(self, call)
-        return None if reply is None else discovery.Config.from_proto(reply)
-
+class V2GrpcCodec(V2Codec):
     def rpc(self, method: str, message: Any) -> Request:
         """A call of one of the six methods, such as `ModelInfer`."""
         reply_class = getattr(inference, f"{method}Response")
         return self.call(f"inference.GRPCInferenceService/{method}", message, reply_class)
 
-    def _encode(
-        self,
-        rows: Rows,
-        inputs: Sequence[Input],
-        encoding: str,
-        tags: Tags | None,
-        request_id: str | None,
-    ) -> Request:
+    def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
         if encoding not in ("typed", "raw"):
             raise CannotEncode(f"v2-grpc has no encoding {encoding!r}; use typed or raw")
         message = payloads.v2_proto(
-            self._tensors(rows, inputs, encoding),
+            self.tensors(data, encoding),
             self.target.model,
             raw=encoding == "raw",
             version=self.target.version,
@@ -70,18 +45,18 @@ class V2GrpcClient(V2Client, GuardedClient):
         request = self.call(method, message, inference.WrappedEvents)
         return replace(request, headers=dialects.ASKS_FOR_STATUS, streams=True)
 
-    def _events(self, pieces: Iterable[bytes]) -> Iterator[Prediction]:
+    def events(self, pieces: Iterable[bytes]) -> Iterator[Prediction]:
         if self.dialect == "mlserver":
             return dialects.bare_events(pieces, self.target.model)
         return dialects.wrapped_events(pieces)
 
-    def _stream_body(self, pieces: Sequence[bytes]) -> bytes:
+    def stream_body(self, pieces: Sequence[bytes]) -> bytes:
         return bytes(inference.Events(event=pieces).SerializeToString())
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
         if self.streams:
             messages = replies.parse_proto(inference.Events, response.body).event
-            return self._as_one(self._events(messages))
+            return self._as_one(self.events(messages))
         return replies.v2_proto(replies.parse_proto(inference.ModelInferResponse, response.body))
 
     def request(self, method: str, model: str | None = None, version: str | None = None) -> Request:
@@ -95,7 +70,7 @@ class V2GrpcClient(V2Client, GuardedClient):
         return response.ok and bool(getattr(self._message(response, method), key))
 
     def document(self, response: Response, method: str) -> dict[str, Any]:
-        message = self._message(accepted(response), method)
+        message = self._message(response, method)
         if method == "ServerMetadata":
             listed = list(message.extensions)
             return {"name": message.name, "version": message.version, "extensions": listed}
@@ -110,4 +85,4 @@ class V2GrpcClient(V2Client, GuardedClient):
         return {"name": message.name, "platform": message.platform, "versions": versions} | tensors
 
     def _message(self, response: Response, method: str) -> Any:
-        return replies.parse_proto(getattr(inference, f"{method}Response"), response.body)
+        return self.parse(response, getattr(inference, f"{method}Response"))

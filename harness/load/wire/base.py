@@ -56,10 +56,6 @@ class Wire(ABC, Generic[C]):
     def take_parts(self) -> Parts:
         """The next bytes to send, if any."""
 
-    def take(self) -> bytes:
-        """The same, in one piece."""
-        return b"".join(self.take_parts())
-
     @abstractmethod
     def feed(self, data: bytes) -> None:
         """Read bytes, split anywhere. Raises if the whole connection is no longer usable."""

@@ -7,13 +7,14 @@ import httptools
 
 from harness._util.text import sanitize
 from harness.errors import Refused, too_large
+from harness.exchange import ACCEPT_ENCODING
 from harness.load.wire.base import JOINED_BYTES, C, Parts, ProtocolError, Wire, inflate
 
 _HEAD_BYTES = 2**20
 
 
 def encode(authority: str, path: str, headers: Mapping[str, str], body: bytes) -> Parts:
-    fields = {"host": authority, "accept-encoding": "identity", **headers}
+    fields = {"host": authority, **ACCEPT_ENCODING, **headers}
     head = f"POST {path} HTTP/1.1\r\n{_lines(fields)}content-length: {len(body)}\r\n\r\n".encode()
     return (head + body,) if len(body) <= JOINED_BYTES else (head, body)
 

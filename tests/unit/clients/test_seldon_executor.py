@@ -36,7 +36,7 @@ def behind(executor, folder, *protocols, **keys):
 def test_a_fatal_call_is_sent_only_by_a_disruptive_client(tmp_path, protocol, method, habits, why):
     executor = Executor(**habits)
     with behind(executor, tmp_path, protocol) as fake, connect(fake.target) as client:
-        request = client.call(method, Empty(), Empty)
+        request = client.bare_codec.call(method, Empty(), Empty)
         with pytest.raises(Withheld, match=why):
             client.send(request)
         assert executor.crashed_by is None

@@ -7,9 +7,9 @@ import pytest
 
 from harness.answers.compare import compare
 from harness.clients import connect
-from harness.clients.stream import with_text_joined
 from harness.clients.transport.exchange import latest
 from harness.clients.v2.dialects import sse_events
+from harness.codecs.events import with_text_joined
 from harness.data import DataFile, load_data
 from harness.errors import (
     ConnectionLost,

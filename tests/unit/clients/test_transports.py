@@ -107,7 +107,7 @@ def test_a_stream_gives_each_piece_as_it_arrives():
     with (
         http_server(lambda _: Reply(200, pieces())) as url,
         client_at(url) as client,
-        client.transport.stream(CALL) as (head, chunks),
+        client.transport.stream(CALL) as (_, head, chunks),
     ):
         assert (head.status, next(chunks)) == (200, b"one")
         first_was_read.set()

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from harness import connect, load_data, load_target
-from harness.clients.v2.discovery import Config
+from harness.init.discovery.v2_metadata import Config
 from harness.protos import inference
 from tests.support.fakes.model import BadInput
 from tests.support.fakes.serving import Reply, http_server, json_reply

@@ -57,7 +57,11 @@ def test_one_connection_reads_reply_after_reply_however_split(replies, sizes):
     for call, (form, body) in enumerate(replies):
         assert wire.room == 1
         wire.start(call, [b"request"])
-        assert (wire.take(), wire.take(), wire.room) == (b"request", b"", 0)
+        assert (b"".join(wire.take_parts()), b"".join(wire.take_parts()), wire.room) == (
+            b"request",
+            b"",
+            0,
+        )
         for piece in pieces(form(body), sizes):
             wire.feed(piece)
     assert bodies_of(wire) == [(call, body) for call, (_, body) in enumerate(replies)]

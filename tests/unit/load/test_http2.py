@@ -44,7 +44,7 @@ class Echo:
     def exchange(self, sizes=None, answer=True):
         sizes = itertools.cycle(sizes or [2**30])
         while True:
-            sent = self.wire.take()
+            sent = b"".join(self.wire.take_parts())
             for event in self.h2.receive_data(sent):
                 self.on(event, answer)
             if not (reply := self.h2.data_to_send()) and not sent:
@@ -126,10 +126,10 @@ def opened(*bodies, settings=b"", limit=1000):
     wire = Http2(limit)
     assert wire.room == 0
     wire.feed(frame(h.SETTINGS, 0, 0, settings))
-    assert wire.take().endswith(frame(h.SETTINGS, h.ACK, 0))
+    assert b"".join(wire.take_parts()).endswith(frame(h.SETTINGS, h.ACK, 0))
     for call, body in enumerate(bodies or [b"x"]):
         wire.start(call, message(body))
-    wire.take()
+    b"".join(wire.take_parts())
     return wire
 
 
@@ -233,30 +233,32 @@ def test_a_goaway_that_accuses_us_is_not_put_down_to_the_server():
 
 def test_a_ping_is_answered():
     (wire := opened()).feed(frame(h.PING, 0, 0, b"12345678") + frame(h.PING, h.ACK, 0, bytes(8)))
-    assert wire.take() == frame(h.PING, h.ACK, 0, b"12345678")
+    assert b"".join(wire.take_parts()) == frame(h.PING, h.ACK, 0, b"12345678")
 
 
 def test_a_smaller_initial_window_is_taken_from_open_streams():
     wire = opened(bytes(95), settings=struct.pack(">HI", h.INITIAL_WINDOW, 60))
     wire.feed(frame(h.SETTINGS, 0, 0, struct.pack(">HI", h.INITIAL_WINDOW, 20)))
-    wire.take()
+    b"".join(wire.take_parts())
     wire.feed(frame(h.WINDOW_UPDATE, 0, 1, struct.pack(">I", 45)))
-    assert wire.take() == frame(h.DATA, 0, 1, bytes(5))
+    assert b"".join(wire.take_parts()) == frame(h.DATA, 0, 1, bytes(5))
 
 
 def test_an_early_reply_stops_the_rest_of_the_request():
     wire = opened(bytes(100_000))
     wire.feed(reply(b"", 1, [("grpc-status", "8")]) + frame(h.WINDOW_UPDATE, 0, 0, b"\0\1\0\0"))
-    assert wire.take() == frame(h.RST_STREAM, 0, 1, struct.pack(">I", h.CANCEL))
+    assert b"".join(wire.take_parts()) == frame(h.RST_STREAM, 0, 1, struct.pack(">I", h.CANCEL))
 
 
 def test_the_receive_window_is_topped_up_even_for_ended_streams():
     wire = opened()
     wire.cancel({0}, TimedOut())
-    wire.take()
+    b"".join(wire.take_parts())
     wire.unacknowledged_bytes = h.LARGEST // 2
     wire.feed(frame(h.DATA, 0, 1, b"late"))
-    assert wire.take() == frame(h.WINDOW_UPDATE, 0, 0, struct.pack(">I", h.LARGEST // 2 + 4))
+    assert b"".join(wire.take_parts()) == frame(
+        h.WINDOW_UPDATE, 0, 0, struct.pack(">I", h.LARGEST // 2 + 4)
+    )
 
 
 def test_a_connection_retires_before_its_stream_ids_run_out():

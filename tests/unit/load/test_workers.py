@@ -61,8 +61,9 @@ def test_a_remembered_body_is_decoded_again_when_a_header_that_was_read_changes(
 
 def test_no_body_is_remembered_for_a_decoder_that_lists_the_headers(prepared, monkeypatch):
     client, workload, body = prepared
-    read = client.codec.read
-    monkeypatch.setattr(client, "read", lambda r, rows: (dict(r.headers), read(r, rows))[1])
+    codec = type(client.codec)
+    read = codec.read
+    monkeypatch.setattr(codec, "read", lambda c, r, rows: (dict(r.headers), read(c, r, rows))[1])
     checker = Checker(client, workload)
     assert checker.mistake(0, (body, {})) is None
     assert not checker.is_known(0, (body, {}))

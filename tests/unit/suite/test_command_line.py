@@ -94,7 +94,7 @@ def repeat(servers, tmp_path):
         with connect(make_target({"name": "t", "model": "m", "endpoints": [endpoint]})) as client:
             request = make(client)
             if request.streams:
-                with client.transport.stream(request) as (_, pieces):
+                with client.transport.stream(request) as (_, _, pieces):
                     list(pieces)
             else:
                 client.transport.send(request)
@@ -126,11 +126,11 @@ def seen(call, classes):
 
 def infer(client, **fields):
     message = json_format.ParseDict({"model_name": "m"} | fields, inference.ModelInferRequest())
-    return client.call(INFER, message, inference.ModelInferResponse)
+    return client.bare_codec.call(INFER, message, inference.ModelInferResponse)
 
 
 def predict(client):
-    return infer(client) if client.endpoint.is_grpc else client.post("/infer", {"x": 1})
+    return infer(client) if client.endpoint.is_grpc else client.bare_codec.post("/infer", {"x": 1})
 
 
 @pytest.mark.parametrize(

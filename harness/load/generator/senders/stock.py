@@ -12,6 +12,7 @@ from gevent.pool import Group
 from harness.clients import Client, Request
 from harness.clients.status import accepted
 from harness.clients.transport.spread import CONNECTIONS
+from harness.errors import Explained
 from harness.load.generator.senders.base import MOST_CONNECTIONS, Call, Ended, Sender, TraceHeaders
 from harness.load.messages import Job
 from harness.load.wire.base import Reply, Result, as_reply
@@ -38,6 +39,7 @@ class StockSender(Sender):
         trace: TraceHeaders | None = None,
     ) -> None:
         super().__init__(timeout, settle, give_up)
+        client.keep_codec()
         self._trace = trace
         self._client, self._requests = client, job.workload.requests
         self._most, asked = MOST_CONNECTIONS, job.plan.connections
@@ -75,6 +77,7 @@ class StockSender(Sender):
 
     def _exchange(self, call: Call, request: Request, timeout: float) -> Reply:
         response = self._client.send(request, timeout)
+        call.connection = response.connection
         return as_reply(response.body, accepted(response).headers)
 
     def _send(self, call: Call, spawned_at: float) -> None:
@@ -92,7 +95,8 @@ class StockSender(Sender):
             return
         except Exception as error:
             result = error
-        call.connection = self._spread.latest
+            if isinstance(error, Explained) and error.exchange:
+                call.connection = error.exchange.connection
         if call in self._in_flight:
             self._in_flight.remove(call)
             self.settle([(call, result)], monotonic())

@@ -10,7 +10,6 @@ import gevent
 import numpy as np
 
 from harness.clients import Client, Request
-from harness.clients.transport.exchange import latest
 from harness.errors import CallError, HarnessError, TimedOut
 from harness.load.checking.checker import StreamedReply
 from harness.load.figures.waits import reading_s, waits_of
@@ -38,6 +37,8 @@ class StreamSender(StockSender):
         give_up: Callable[[Exception], None],
         trace: TraceHeaders | None = None,
     ) -> None:
+        with suppress(CallError, HarnessError):
+            _ = client.codec  # Events are read by the model's metadata, which this fetches.
         super().__init__(client, job, timeout, settle, give_up, trace)
         self._may_widen = client.endpoint.is_grpc and not job.plan.connections
         if client.endpoint.is_grpc:
@@ -47,11 +48,8 @@ class StreamSender(StockSender):
         self._waits: list[Array] = []
         self.reading_s: dict[Call, float] = {}
         """For a stream that has just ended, the part of its time that our reading could explain."""
-        # Both may ask the server something once, which must not count as a stream's time.
-        with suppress(CallError, HarnessError):
+        with suppress(CallError, HarnessError):  # It may call the server, which no stream awaits.
             client.require_harmless(job.workload.requests[0])
-        with suppress(CallError, HarnessError):
-            client.codec.read_events([])
 
     def watch_for_stalls(self, allow: Callable[[float, float], float]) -> None:
         """Call this as the run begins."""
@@ -98,8 +96,9 @@ class StreamSender(StockSender):
                 self.reading_s[call] = reading_s(waits) + lag_s
                 if timed_out:
                     waits["arrived"][-1] = nan
-        exchange = latest()
-        assert exchange and exchange.response
+        exchange = stream.exchange
+        assert exchange.response
+        call.connection = exchange.connection
         reply = StreamedReply(as_reply(exchange.response.body, exchange.response.headers))
         reply.events = events
         return reply

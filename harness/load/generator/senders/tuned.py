@@ -53,6 +53,7 @@ class TunedSender(Sender):
         trace: TraceHeaders | None = None,
     ) -> None:
         super().__init__(timeout, settle, give_up)
+        client.keep_codec()
         self._trace = trace
         self._address, self._requests = client.address, job.workload.requests
         self._is_grpc = client.endpoint.is_grpc

@@ -3,7 +3,8 @@
 from harness.asking.choosing import batch_size
 from harness.clients import Request, Response
 from harness.clients.batching import largest_group
-from harness.clients.dataframe import DataFrameClient, Labels
+from harness.clients.json.codec import Labels
+from harness.clients.json.dataframe_client import DataFrameClient
 from harness.data import Dataset
 from harness.errors import MalformedReply
 from harness.rows import Answers, Rows
@@ -16,7 +17,7 @@ REPEATABLE = [needs.data, needs.deterministic]
 
 def paths(client: DataFrameClient) -> list[str]:
     """The routes that do not stream."""
-    return [client.path, *client.target.dataframe.other_paths]
+    return [client.codec.path, *client.target.dataframe.other_paths]
 
 
 def all_paths(client: DataFrameClient) -> list[str]:
@@ -25,7 +26,7 @@ def all_paths(client: DataFrameClient) -> list[str]:
 
 def frame(client: DataFrameClient, rows: Rows, path: str | None = None) -> Request:
     """A request in the endpoint's first orient."""
-    return client.frame(rows, client.endpoint.encodings[0], path=path)
+    return client.codec.frame(rows, client.endpoint.encodings[0], path=path)
 
 
 def first_row(ctx: Context[DataFrameClient]) -> Rows:
@@ -48,11 +49,13 @@ def ask(
     path: str | None = None,
     labels: Labels | None = None,
 ) -> Answers:
-    request = client.frame(rows, orient or client.endpoint.encodings[0], labels=labels, path=path)
+    request = client.codec.frame(
+        rows, orient or client.endpoint.encodings[0], labels=labels, path=path
+    )
     labels = range(len(rows)) if labels is None else labels
     if path and path == client.target.dataframe.stream_path:
-        return client.read_lines(list(client.lines(request)), labels).outputs
-    return client.read_labelled(client.send(request), labels).outputs
+        return client.codec.read_lines(list(client.lines(request)), labels).outputs
+    return client.codec.read_labelled(client.send(request), labels).outputs
 
 
 def require_answers(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.clients import Request
-from harness.clients.dataframe import DataFrameClient
+from harness.clients.json.dataframe_client import DataFrameClient
 from harness.codecs.outputs import Prediction
 from harness.rows import Rows, cells
 from harness.suite.check import Violation

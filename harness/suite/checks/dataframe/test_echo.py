@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.clients.dataframe import DataFrameClient
+from harness.clients.json.dataframe_client import DataFrameClient
 from harness.suite.check import Context, check
 from harness.suite.checks.dataframe.contract import CONTRACT
 from harness.suite.checks.dataframe.probe import ECHO, probe_request, require_echoed

@@ -7,7 +7,7 @@ import orjson
 
 from harness._util.text import sanitize
 from harness.clients import Client, Response, connect
-from harness.clients.dataframe import DataFrameClient
+from harness.clients.json.dataframe_client import DataFrameClient
 from harness.codecs import layout
 from harness.codecs.layout import is_numeric
 from harness.errors import CallError, MalformedReply
@@ -171,7 +171,7 @@ def _doubtful_body(ctx: Context[DataFrameClient]) -> bytes:
     if ctx.case == "extra_column":
         return frame(ctx.client, Rows(first_row(ctx).columns | {"harness": [1]})).body
     ctx.require(needs.encoding("dict"))
-    document = orjson.loads(ctx.client.frame(first_row(ctx), "dict").body)
+    document = orjson.loads(ctx.client.codec.frame(first_row(ctx), "dict").body)
     column = next(reversed(document.values()))
     if ctx.case == "unaligned_labels":
         column["1"] = column.pop("0")

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness._util.text import sanitize
 from harness.asking.choosing import own_answers
-from harness.clients.dataframe import DataFrameClient
+from harness.clients.json.dataframe_client import DataFrameClient
 from harness.clients.status import accepted
 from harness.data import Dataset
 from harness.rows import Rows, by_row, cells, missing
@@ -79,7 +79,7 @@ def test_orient(ctx: Context[DataFrameClient]) -> None:
 def test_other_orient(ctx: Context[DataFrameClient]) -> None:
     """An orient that is not declared is refused or answered rightly, never misread."""
     client, data = ctx.client, sample_batch(ctx)
-    response = send_bad(ctx, client.frame(data.rows, ctx.case)).require_reply_and_recovery()
+    response = send_bad(ctx, client.codec.frame(data.rows, ctx.case)).require_reply_and_recovery()
     if not response.ok:
         raise NothingToJudge(f"refused with {response.status}")
     answers = client.codec.read(response, len(data)).outputs
@@ -165,7 +165,7 @@ def test_null_in_any_column(ctx: Context[DataFrameClient]) -> None:
         response = send_bad(ctx, frame(client, pair.take([0]).rows)).require_reply_and_recovery()
         if response.ok:
             pair = own_answers(client, pair, ctx.endpoint.encodings[0], twice=0).data
-            require_answers(ctx, pair, client.path, f"change by a null in {name}")
+            require_answers(ctx, pair, client.codec.path, f"change by a null in {name}")
         else:
             require_client_error(response, f"a null in {name!r}")
             refused.append(name)
@@ -183,7 +183,7 @@ def test_null_in_any_column(ctx: Context[DataFrameClient]) -> None:
 def test_empty_frame(ctx: Context[DataFrameClient]) -> None:
     """A frame without rows gets no answers, or is refused as the caller's fault."""
     for path in paths(ctx.client):
-        request = ctx.client.frame(first_row(ctx).take(slice(0)), ctx.case, path=path)
+        request = ctx.client.codec.frame(first_row(ctx).take(slice(0)), ctx.case, path=path)
         response = send_bad(ctx, request).require_reply_and_recovery()
         if not response.ok:
             require_client_error(response, "an empty frame")

@@ -2,7 +2,7 @@
 
 import time
 
-from harness.clients.dataframe import DataFrameClient
+from harness.clients.json.dataframe_client import DataFrameClient
 from harness.codecs import json_lines
 from harness.errors import Refused, StreamFailed
 from harness.suite.check import Context, check, needs
@@ -41,7 +41,7 @@ def test_lines_are_not_held_back(ctx: Context[DataFrameClient]) -> None:
         request = probe_request(client, values, pauses=[0, pause])
         started = time.monotonic()
         timed = [(line, time.monotonic() - started) for line in client.lines(request)]
-        require_echoed(client.read_lines([line for line, _ in timed], range(2)), values)
+        require_echoed(client.codec.read_lines([line for line, _ in timed], range(2)), values)
         return [timed[0][1], timed[-1][1]]
 
     require_not_held_back(ctx, arrivals, "line")
@@ -62,7 +62,7 @@ def test_failure_shows(ctx: Context[DataFrameClient]) -> None:
 
     def require_good_stream() -> None:
         lines = list(client.lines(probe_request(client, values)))
-        require_echoed(client.read_lines(lines, range(3)), values)
+        require_echoed(client.codec.read_lines(lines, range(3)), values)
 
     def read_failing_stream() -> object:
         lines = list(client.lines(probe_request(client, values, failing=failing)))

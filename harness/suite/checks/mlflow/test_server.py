@@ -1,8 +1,9 @@
 """The routes and input formats that MLflow documents."""
 
 from harness.asking.choosing import batch_size
+from harness.clients import Client
 from harness.clients.batching import largest_group
-from harness.clients.mlflow import MlflowClient
+from harness.clients.json.mlflow import version_in
 from harness.clients.status import accepted
 from harness.suite.check import Context, Violation, check, needs
 
@@ -15,16 +16,16 @@ _JSON_INPUT = f"MLflow, JSON Input: {_PAGE}#json-input"
 
 
 @check("mlflow.health", "required", source=_ENDPOINTS, cases=("ping", "health"))
-def test_health(ctx: Context[MlflowClient]) -> None:
+def test_health(ctx: Context[Client]) -> None:
     """`/ping` and `/health` each give a success status."""
     accepted(ctx.client.send(ctx.client.get(f"/{ctx.case}")))
 
 
 @check("mlflow.version", "recommended", source=_ENDPOINTS)
-def test_version(ctx: Context[MlflowClient]) -> None:
+def test_version(ctx: Context[Client]) -> None:
     """`/version` gives MLflow's version."""
     response = accepted(ctx.client.send(ctx.client.get("/version")))
-    if not (version := ctx.client.version_in(response)):
+    if not (version := version_in(response)):
         raise Violation(
             "the reply is not a version number", expected="like 3.1.0", received=response.body
         )
@@ -38,7 +39,7 @@ def test_version(ctx: Context[MlflowClient]) -> None:
     source=_JSON_INPUT,
     needs=[needs.data, needs.deterministic, needs.named_columns, needs.encoding("dataframe_split")],
 )
-def test_records_agree_with_split(ctx: Context[MlflowClient]) -> None:
+def test_records_agree_with_split(ctx: Context[Client]) -> None:
     """Rows get the same answers as `dataframe_records` that they get as `dataframe_split`."""
     data = largest_group(ctx.sample(encoding="dataframe_split", stackable=True).data)
     data = data.take(slice(batch_size(ctx.client, data)))

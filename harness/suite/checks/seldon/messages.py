@@ -119,7 +119,7 @@ def fetch(client: Client, request: Request) -> Any:
 
 
 def ask(client: SeldonClient, method: str, document: Json, service: str = "") -> Any:
-    return fetch(client, client.request(method, document, service))
+    return fetch(client, client.codec.request(method, document, service))
 
 
 def kind_of(message: Any) -> str:

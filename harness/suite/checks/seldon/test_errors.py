@@ -44,12 +44,12 @@ def _bad_request(ctx: Context[SeldonClient]) -> Request:
         whole = prediction_request(ctx)
         return replace(whole, body=whole.body[:-3])
     if ctx.case == "no-payload":
-        return ctx.client.request("predict", {"meta": {"puid": "no-payload"}})
+        return ctx.client.codec.request("predict", {"meta": {"puid": "no-payload"}})
     if ctx.case in _MALFORMED:
         data = first_row(ctx, "tensor").message["data"]
         values = data["tensor"]["values"]
         data["tensor"]["values"] = [*values, 1.0] if ctx.case == "tensor-too-long" else values[:-1]
-        return ctx.client.request("predict", {"data": data})
+        return ctx.client.codec.request("predict", {"data": data})
     data = first_row(ctx, "ndarray").message["data"]
     ctx.require(needs.batch_axis)
     row = data["ndarray"][0]
@@ -61,7 +61,7 @@ def _bad_request(ctx: Context[SeldonClient]) -> Request:
         is_text = all(isinstance(cell, str) for cell in row)
         ctx.require(Need("a column that is not text", lambda _: not is_text))
         data["ndarray"] = [["not a number"] * len(row)]
-    return ctx.client.request("predict", {"data": data})
+    return ctx.client.codec.request("predict", {"data": data})
 
 
 def _send(ctx: Context[SeldonClient]) -> BadRequest:
@@ -165,9 +165,11 @@ def test_unknown_method(ctx: Context[SeldonClient]) -> None:
     """A method that does not exist is the caller's error, such as 404 or UNIMPLEMENTED."""
     client, empty = ctx.client, seldon.SeldonMessage()
     if client.endpoint.is_grpc:
-        request = client.call(f"seldon.protos.{client.endpoint.service}/Absent", empty, type(empty))
+        request = client.codec.call(
+            f"seldon.protos.{client.endpoint.service}/Absent", empty, type(empty)
+        )
     else:
-        request = client.post("/api/v1.0/absent", {})
+        request = client.codec.post("/api/v1.0/absent", {})
     response = send_bad(ctx, request).require_reply_and_recovery()
     require_client_error(with_message_status(client, response), "a call of an unknown method")
 
@@ -175,7 +177,7 @@ def test_unknown_method(ctx: Context[SeldonClient]) -> None:
 def _send_to_probe(ctx: Context[SeldonClient], method: str, message: Json) -> Response:
     client = ctx.client
     sent = send_bad(
-        ctx, client.request(method, message), lambda: probes.require_answer(client, "predict")
+        ctx, client.codec.request(method, message), lambda: probes.require_answer(client, "predict")
     )
     response = sent.require_reply_and_recovery()
     require_no_hidden_failure(client, response)

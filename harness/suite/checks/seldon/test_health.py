@@ -36,7 +36,7 @@ def test_status(ctx: Context[SeldonClient]) -> None:
 
 
 def _metadata(client: SeldonClient) -> Any:
-    response = accepted(client.send(client.metadata_request()))
+    response = accepted(client.send(client.codec.metadata_request()))
     return parse(client, response.body, seldon.SeldonModelMetadata)
 
 
@@ -70,5 +70,5 @@ def test_metadata_agrees(ctx: Context[SeldonClient]) -> None:
 def test_graph_metadata(ctx: Context[SeldonClient]) -> None:
     """Whether GraphMetadata is served."""
     method, empty = "seldon.protos.Seldon/GraphMetadata", seldon.SeldonModelMetadataRequest()
-    graph = ctx.client.fetch(ctx.client.call(method, empty, seldon.SeldonGraphMetadata))
+    graph = ctx.client.fetch(ctx.client.codec.call(method, empty, seldon.SeldonGraphMetadata))
     ctx.note(f"the graph {graph.name!r} has the models {sorted(graph.models)}")

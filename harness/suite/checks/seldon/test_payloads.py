@@ -157,7 +157,7 @@ _PARTS: dict[str, tuple[str, Any, Any]] = {
 def test_multipart(ctx: Context[SeldonClient]) -> None:
     """Text, files and JSON sent as the parts of a form reach the model, along with `meta`."""
     field, part, payload = _PARTS[ctx.case]
-    request = ctx.client.request("predict", {})
+    request = ctx.client.codec.request("predict", {})
     reply = fetch(ctx.client, as_multipart(request, {field: part, "meta": {"puid": "parts"}}))
     require_equal(payload, payload_of(reply), "the payload changed")
     require_equal("parts", reply.meta.puid, "the part `meta` was lost")
@@ -207,7 +207,7 @@ def test_fidelity(ctx: Context[SeldonClient]) -> None:
         received = payload_of(ask(client, "predict", ndarray(sent)))
         exact = is_same(sent, received)
     else:
-        reply = client.fetch(client.request("predict", {"jsonData": {"values": sent}}))
+        reply = client.fetch(client.codec.request("predict", {"jsonData": {"values": sent}}))
         held = strict_json.expect(reply, dict, "the reply").get("jsonData")
         received = strict_json.expect(held, dict, "`jsonData`").get("values")
         exact = repr(received) == repr(sent)

@@ -81,9 +81,9 @@ def test_every_service(ctx: Context[SeldonClient]) -> None:
     routes."""
     client, row = ctx.client, first_row(ctx, telling=True)
     if ctx.case == "Seldon-v0.1":
-        request = client.post("/api/v0.1/predictions", row.message)
+        request = client.codec.post("/api/v0.1/predictions", row.message)
     else:
-        request = client.request("predict", row.message, ctx.case)
+        request = client.codec.request("predict", row.message, ctx.case)
     require_usual_answer(ctx, row, request)
 
 
@@ -99,14 +99,14 @@ def test_every_service(ctx: Context[SeldonClient]) -> None:
 def test_forms(ctx: Context[SeldonClient]) -> None:
     """A message sent as a form field, a query or multipart gets the answer that JSON gets."""
     client, row = ctx.client, first_row(ctx, telling=True)
-    request = client.request("predict", row.message)
+    request = client.codec.request("predict", row.message)
     if ctx.case == "form":
         request = as_form(request)
     elif ctx.case == "multipart":
         files = {key: b64decode(text) for key, text in row.message.items() if key == "binData"}
         request = as_multipart(request, row.message | files)
     else:
-        request = as_query(client.request("predict", row.message, "Model"))
+        request = as_query(client.codec.request("predict", row.message, "Model"))
         ctx.require(Need("a row that fits in a URL", lambda _: len(request.path) <= _LONGEST_URL))
     require_usual_answer(ctx, row, request)
 
@@ -132,5 +132,5 @@ def test_layouts(ctx: Context[SeldonClient]) -> None:
         data["tensor"] = data["tensor"] | {"shape": [len(data["tensor"]["values"])]}
     else:
         data["ndarray"] = data["ndarray"][0]
-    request = ctx.client.request("predict", {"data": data})
+    request = ctx.client.codec.request("predict", {"data": data})
     require_usual_answer(ctx, row, request)

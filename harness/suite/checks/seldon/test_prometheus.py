@@ -166,7 +166,10 @@ def test_raw_metrics_are_exported(ctx: Context[SeldonClient]) -> None:
 )
 def test_scrapes_while_busy(ctx: Context[SeldonClient]) -> None:
     """Every scrape made while the model is predicting succeeds and parses."""
-    page, request = MetricsPage(ctx), ctx.client.request("predict", probes.message_for("predict"))
+    page, request = (
+        MetricsPage(ctx),
+        ctx.client.codec.request("predict", probes.message_for("predict")),
+    )
 
     is_busy = threading.Event()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.asking.choosing import Sample, TellingCount, batches, choose_rows
 from harness.clients import Client, connect
-from harness.clients.seldon_executor import NO_SUCH_MODEL
+from harness.clients.seldon.executor import NO_SUCH_MODEL
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError, StreamFailed
 from harness.rows import Rows, row_bytes

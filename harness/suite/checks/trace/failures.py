@@ -13,7 +13,7 @@ from harness.suite.checks.v2 import echo
 # By the kind of probe model, the request on which it crashes.
 _CRASHES: dict[str, Callable[[Context[Any]], Request]] = {
     echo.ECHO: lambda ctx: echo.echo_request(ctx, [echo.tensor("INT32", [[1]], "crash")]).encoded(),
-    components.COMPONENT: lambda ctx: ctx.client.request("predict", components.FAIL),
+    components.COMPONENT: lambda ctx: ctx.client.codec.request("predict", components.FAIL),
     frame_probe.ECHO: lambda ctx: frame_probe.probe_request(ctx.client, [1], failing=0),
 }
 

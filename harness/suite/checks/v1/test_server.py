@@ -1,12 +1,12 @@
 """The routes, replies and errors that KServe and TensorFlow Serving document."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from harness._util.text import glimpse
-from harness.clients import Request
+from harness.clients import Client, Request
+from harness.clients.json.v1 import V1Codec, listed_models, says_ready
 from harness.clients.status import accepted
-from harness.clients.v1 import V1RestClient, listed_models, says_ready
 from harness.errors import MalformedReply
 from harness.suite.check import Context, NothingToJudge, Unsupported, Violation, check, needs
 from harness.suite.kit.bad_requests import require_client_error, send_bad
@@ -23,17 +23,21 @@ _TENSORFLOW = (
 _BAD_REQUESTS = ("broken_json", "unknown_model")
 
 
-def _status(ctx: Context[V1RestClient]) -> Any:
-    return ctx.client.fetch(ctx.client.get(ctx.client.model_route()))
+def _codec(ctx: Context[Client]) -> V1Codec:
+    return cast(V1Codec, ctx.client.codec)
 
 
-def _one_row(ctx: Context[V1RestClient], encoding: str | None = None) -> Request:
+def _status(ctx: Context[Client]) -> Any:
+    return ctx.client.fetch(ctx.client.get(_codec(ctx).model_route()))
+
+
+def _one_row(ctx: Context[Client], encoding: str | None = None) -> Request:
     rows = ctx.rows(encoding=encoding)
     return ctx.client.prepare(rows.data.take([0]), rows.encoding)
 
 
 @check("v1.status", "required", source=_KSERVE, needs=[needs.data])
-def test_status(ctx: Context[V1RestClient]) -> None:
+def test_status(ctx: Context[Client]) -> None:
     """A model that predicts is reported ready, in KServe's form or TensorFlow Serving's."""
     ctx.for_reference(lambda: accepted(ctx.client.send(_one_row(ctx))))
     if not says_ready(status := _status(ctx)):
@@ -45,7 +49,7 @@ def test_status(ctx: Context[V1RestClient]) -> None:
 
 
 @check("v1.models", "recommended", source=_KSERVE)
-def test_model_is_listed(ctx: Context[V1RestClient]) -> None:
+def test_model_is_listed(ctx: Context[Client]) -> None:
     """On KServe, `/v1/models` lists the model."""
     status = ctx.for_reference(lambda: _status(ctx))
     if not (isinstance(status, dict) and "ready" in status):
@@ -65,19 +69,19 @@ def test_model_is_listed(ctx: Context[V1RestClient]) -> None:
     cases=each_encoding,
     needs=[needs.data],
 )
-def test_reply_has_the_key_of_its_form(ctx: Context[V1RestClient]) -> None:
+def test_reply_has_the_key_of_its_form(ctx: Context[Client]) -> None:
     """The row form is answered under `predictions`, and the column form under `outputs`."""
     key = "outputs" if ctx.case == "inputs" else "predictions"
-    reply = ctx.client.document(accepted(ctx.client.send(_one_row(ctx, ctx.case))))
+    reply = _codec(ctx).document(accepted(ctx.client.send(_one_row(ctx, ctx.case))))
     if not (isinstance(reply, dict) and key in reply):
         raise Violation(f"the reply has no `{key}`", received=glimpse(reply, 200))
 
 
-def _bad_request(ctx: Context[V1RestClient]) -> Request:
+def _bad_request(ctx: Context[Client]) -> Request:
     good = _one_row(ctx)
     if ctx.case == "broken_json":
         return replace(good, body=good.body[:-1])
-    route = ctx.client.model_route("harness-no-such-model")
+    route = _codec(ctx).model_route("harness-no-such-model")
     return replace(good, path=ctx.client.get(f"{route}:predict").path)
 
 
@@ -89,7 +93,7 @@ def _bad_request(ctx: Context[V1RestClient]) -> Request:
     disruptive=True,
     needs=[needs.data],
 )
-def test_bad_request_is_refused(ctx: Context[V1RestClient]) -> None:
+def test_bad_request_is_refused(ctx: Context[Client]) -> None:
     """A wrong body or model name gets a 4xx status, and a good request works afterwards."""
     require_client_error(send_bad(ctx, _bad_request(ctx)).require_reply_and_recovery(), ctx.case)
 
@@ -102,13 +106,13 @@ def test_bad_request_is_refused(ctx: Context[V1RestClient]) -> None:
     disruptive=True,
     needs=[needs.data],
 )
-def test_refusal_has_a_message(ctx: Context[V1RestClient]) -> None:
+def test_refusal_has_a_message(ctx: Context[Client]) -> None:
     """A refusal is a JSON object with a message under `error`."""
     response = send_bad(ctx, _bad_request(ctx)).response
     if response.ok:
         raise NothingToJudge("the request was not refused")
     try:
-        body = ctx.client.document(response)
+        body = _codec(ctx).document(response)
     except MalformedReply:
         body = None
     if not (isinstance(body, dict) and isinstance(body.get("error"), str) and body["error"]):

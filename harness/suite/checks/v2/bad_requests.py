@@ -50,7 +50,7 @@ def _negative_shape(valid: InferRequest) -> Request:
 
 
 def _declared_shape(valid: InferRequest) -> tuple[int, ...]:
-    for declared in valid.client.signature.inputs:
+    for declared in valid.client.codec.signature.inputs:
         if declared.name == valid.inputs[0].name:
             return declared.shape or ()
     raise NothingToJudge(

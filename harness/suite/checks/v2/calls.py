@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.clients import Response, status
-from harness.clients.seldon_executor import NO_SUCH_MODEL
+from harness.clients.seldon.executor import NO_SUCH_MODEL
 from harness.clients.v2 import V2Client
 from harness.codecs import binary_data, strict_json
 from harness.codecs.binary_data import EXTENSION
@@ -28,7 +28,9 @@ def checked_client(ctx: Context[V2Client]) -> V2Client:
         if client.ask("ModelMetadata").status not in status.NOT_FOUND:
             return False
         ready = client.ask("ModelReady")
-        return ready.status not in status.BUSY and not client.says_yes(ready, "ModelReady")
+        return ready.status not in status.BUSY and not client.bare_codec.says_yes(
+            ready, "ModelReady"
+        )
 
     # Where the target has rows, the first prediction has already tried the name.
     if not ctx.target.data and ctx.once("lacks model", lacks_model):
@@ -42,7 +44,7 @@ def checked_client(ctx: Context[V2Client]) -> V2Client:
 def server_metadata(ctx: Context[V2Client]) -> dict[str, Any]:
     response = checked_client(ctx).ask("ServerMetadata")
     require_200(response)
-    return ctx.client.document(response, "ServerMetadata")
+    return ctx.client.bare_codec.document(response, "ServerMetadata")
 
 
 def model_metadata(ctx: Context[V2Client]) -> dict[str, Any]:
@@ -50,7 +52,7 @@ def model_metadata(ctx: Context[V2Client]) -> dict[str, Any]:
     if response.status == 400 and b"version" in response.body.lower():
         ctx.require(_VERSION)
     require_200(response)
-    return ctx.client.document(response, "ModelMetadata")
+    return ctx.client.bare_codec.document(response, "ModelMetadata")
 
 
 def listed_versions(ctx: Context[V2Client]) -> list[str]:

@@ -26,7 +26,7 @@ def tensor(datatype: str, values: Any, name: str | None = None) -> Tensor:
 def sum_input(ctx: Context[V2Client], datatype: str, values: Any) -> Tensor:
     """A matrix to add up. Where a name has one datatype, the probe declares a name for each."""
     own = f"sum_{datatype}"
-    is_declared = any(spec.name == own for spec in checked_client(ctx).signature.inputs)
+    is_declared = any(spec.name == own for spec in checked_client(ctx).codec.signature.inputs)
     return tensor(datatype, values, own if is_declared else "sum")
 
 
@@ -51,7 +51,7 @@ def echo_request(
 def _require_two_axes(ctx: Context[V2Client]) -> None:
     """A server is right to refuse a shape that its model does not declare, so that is set-up."""
     client, target = ctx.client, ctx.target
-    declared = {spec.name: spec.shape for spec in client.signature.inputs}
+    declared = {spec.name: spec.shape for spec in client.codec.signature.inputs}
     if (shape := declared.get("INT32")) in (None, (-1, -1)):
         return
     matrix = tensor("INT32", [[1, 2, 3], [4, 5, 6]])

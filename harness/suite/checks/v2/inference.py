@@ -12,6 +12,7 @@ from harness.clients import Request, Response
 from harness.clients.batching import largest_group
 from harness.clients.status import accepted
 from harness.clients.v2 import V2Client, V2GrpcClient, V2RestClient
+from harness.clients.v2.rest import V2RestCodec
 from harness.codecs import binary_data, strict_json
 from harness.codecs.outputs import Prediction
 from harness.codecs.strict_json import optional
@@ -60,9 +61,9 @@ class InferRequest:
     def encoded(self, **changes: Any) -> Request:
         client, infer = self.client, replace(self, **changes)
         if isinstance(client, V2GrpcClient):
-            return client.rpc("ModelInfer", _as_message(infer))
+            return client.bare_codec.rpc("ModelInfer", _as_message(infer))
         assert isinstance(client, V2RestClient)
-        route = f"{client.model_route(infer.model, infer.version)}/infer"
+        route = f"{client.bare_codec.model_route(infer.model, infer.version)}/infer"
         return Request(client.get(route).path, *binary_data.join(*_as_document(infer)))
 
     def send(self, **changes: Any) -> Response:
@@ -93,20 +94,20 @@ def valid_request(
     data = data.take(slice(min(_ROWS, batch_size(client, data))))
     valid = InferRequest(
         client,
-        client.tensors(data, rows.encoding),
+        client.codec.tensors(data, rows.encoding),
         rows.encoding,
         target.model,
         target.version,
-        client.wanted_outputs(),
+        client.codec.wanted_outputs(),
         row_count=len(data),
-        needed_parameters=client.parameters(data),
+        needed_parameters=client.codec.parameters(data),
     )
-    if not isinstance(client, V2RestClient):
+    if not isinstance(codec := client.codec, V2RestCodec):
         return valid
     return replace(
         valid,
-        binary_inputs=client.binary_inputs(valid.inputs, "json"),
-        binary_outputs=client.wants_binary_outputs(rows.encoding),
+        binary_inputs=codec.binary_inputs(valid.inputs, "json"),
+        binary_outputs=codec.wants_binary_outputs(rows.encoding),
     )
 
 

@@ -21,7 +21,7 @@ _CALLS = {"live": "ServerLive", "ready": "ServerReady", "model_ready": "ModelRea
 
 def _require_yes(ctx: Context[V2Client], response: Response, method: str, problem: str) -> None:
     require_200(response)
-    if not ctx.client.says_yes(response, method):
+    if not ctx.client.bare_codec.says_yes(response, method):
         received = "false" if response.ok else response.status
         expected = "true" if response.ok or ctx.endpoint.is_grpc else "200"
         raise Violation(problem, expected=expected, received=received)
@@ -39,7 +39,7 @@ def test_ready(ctx: Context[V2Client]) -> None:
     """A server whose models are all ready says it is ready."""
     response = checked_client(ctx).ask("ServerReady")
     is_answer = response.ok if ctx.endpoint.is_grpc else response.status not in _NOT_AN_ANSWER
-    if is_answer and not ctx.client.says_yes(response, "ServerReady"):
+    if is_answer and not ctx.client.bare_codec.says_yes(response, "ServerReady"):
         raise Inconclusive(
             "the server says it is not ready, which is right only if one of its models is not"
         )
@@ -76,9 +76,9 @@ def test_body(ctx: Context[V2Client]) -> None:
 @check("v2.health.unknown_model", "recommended")
 def test_unknown_model(ctx: Context[V2Client]) -> None:
     """An unknown model is not ready."""
-    if ctx.client.says_yes(checked_client(ctx).ask("ModelReady", UNKNOWN), "ModelReady"):
+    if ctx.client.bare_codec.says_yes(checked_client(ctx).ask("ModelReady", UNKNOWN), "ModelReady"):
         raise Violation("a model that does not exist is reported ready")
-    if not ctx.client.says_yes(
+    if not ctx.client.bare_codec.says_yes(
         ctx.for_reference(lambda: ctx.client.ask("ModelReady")), "ModelReady"
     ):
         raise NothingToJudge(
@@ -95,8 +95,8 @@ def _unready_client(ctx: Context[V2Client]) -> V2Client:
     client = ctx.client
     if (
         client.ask("ModelMetadata").status in status.NOT_FOUND
-        and not client.says_yes(client.ask("ModelReady"), "ModelReady")
-        and client.says_yes(client.ask("ServerReady"), "ServerReady")
+        and not client.bare_codec.says_yes(client.ask("ModelReady"), "ModelReady")
+        and client.bare_codec.says_yes(client.ask("ServerReady"), "ServerReady")
     ):
         raise Inconclusive(
             f"the server is ready and has no metadata for {ctx.target.model!r}, so it may not "
@@ -109,7 +109,7 @@ def _unready_client(ctx: Context[V2Client]) -> V2Client:
 def test_unready_model(ctx: Context[V2Client]) -> None:
     """A model that cannot serve is not reported ready. Any error status may say so."""
     response = _unready_client(ctx).ask("ModelReady")
-    if ctx.client.says_yes(response, "ModelReady"):
+    if ctx.client.bare_codec.says_yes(response, "ModelReady"):
         raise Violation("a model that never became ready is reported ready")
     if response.status in _NOT_AN_ANSWER - status.NOT_FOUND:
         raise NothingToJudge(f"the readiness call is not served: {response.status}")
@@ -119,7 +119,7 @@ def test_unready_model(ctx: Context[V2Client]) -> None:
 def test_unready_server(ctx: Context[V2Client]) -> None:
     """A server is not ready while one of its models is not."""
     response = _unready_client(ctx).ask("ServerReady")
-    if ctx.client.says_yes(response, "ServerReady"):
+    if ctx.client.bare_codec.says_yes(response, "ServerReady"):
         raise Violation(
             f"the server says it is ready, though its model {ctx.target.model!r} is not",
             expected="an error status",

@@ -116,7 +116,7 @@ def test_minimal(ctx: Context[V2Client]) -> None:
 
 def _output_names(valid: InferRequest) -> list[str]:
     """The declared names, unless replies spell them otherwise."""
-    declared = valid.client.signature.output_names
+    declared = valid.client.codec.signature.output_names
     received = list(valid.ask(outputs=()).prediction.outputs)
     is_respelled = not declared or _is_respelled(declared, received)
     return list(received if is_respelled else declared)[:_MOST_OUTPUTS]
@@ -130,7 +130,7 @@ def _is_respelled(declared: Sequence[str], received: Sequence[str]) -> bool:
 @check("v2.outputs.all", "required", source=_REQUEST, needs=[needs.data])
 def test_all_outputs(ctx: Context[V2Client]) -> None:
     """A request without `outputs` gets every output that the metadata declares."""
-    declared = list(ctx.client.signature.output_names)
+    declared = list(ctx.client.codec.signature.output_names)
     if not declared:
         raise NothingToJudge("the metadata declares no output")
     received = list(valid_request(ctx).ask(outputs=()).prediction.outputs)

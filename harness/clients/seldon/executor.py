@@ -8,9 +8,11 @@ from abc import abstractmethod
 
 from harness._util.text import sanitize
 from harness.clients.base import Client
+from harness.clients.seldon.codec import lacks_node
 from harness.clients.status import NOT_FOUND
-from harness.clients.transport.exchange import Request, Response, unrecorded
 from harness.errors import Refused, Withheld
+from harness.exchange import Request, Response
+from harness.reasons import Reason
 
 NO_SUCH_MODEL = "harness-no-such-name"
 
@@ -24,11 +26,6 @@ _GRAPH_METADATA = ["seldon.protos.Seldon", "GraphMetadata"]
 _FROM_A_MODEL_SERVER = {*NOT_FOUND, "INVALID_ARGUMENT"}
 
 
-def lacks_node(response: Response) -> bool:
-    """Whether this is the executor's refusal of a name that is not in its graph."""
-    return response.status == "UNKNOWN" and response.body.startswith(b"Failed to find model")
-
-
 class GuardedClient(Client):
     """A gRPC client of a protocol that the executor speaks."""
 
@@ -39,12 +36,10 @@ class GuardedClient(Client):
     def _executor_probes(self) -> list[Request]:
         """Harmless calls that tell the executor from a model server, to be tried in order."""
 
-    def send(self, request: Request, timeout: float | None = None) -> Response:
-        response = super().send(request, timeout)
+    def _note_reply(self, request: Request, response: Response) -> None:
         # Any reply may show an executor. One is enough, since replicas may differ.
         if "seldon-puid" in response.headers or lacks_node(response):
             self.has_met_executor = True
-        return response
 
     def require_harmless(self, request: Request, timeout: float | None = None) -> None:
         """Raise Withheld for a call that crashes the executor, unless there is none."""
@@ -57,18 +52,19 @@ class GuardedClient(Client):
         )
         why = f"needs --disruptive, since {method} can crash Seldon Core's executor"
         if self.has_met_executor:
-            raise Withheld(f"{why}, which answers here")
+            raise Withheld(Reason("withheld", f"{why}, which answers here"))
         if refusal:
-            raise Withheld(f"{why}, and harmless calls could not rule one out: {refusal}", refusal)
+            why += ", and harmless calls could not rule one out"
+            raise Withheld(refusal.reason.within(why, code="withheld"), refusal)
 
     def _probe(self, timeout: float | None) -> Refused | None:
         """The last refusal, if no reply settles it. A gateway's own error says nothing."""
         refusal = None
-        with unrecorded():
-            for probe in self._executor_probes():
-                response = self.send(probe, timeout)
-                if self.has_met_executor or response.ok or response.status in _FROM_A_MODEL_SERVER:
-                    self._has_ruled_out_executor = not self.has_met_executor
-                    return None
-                refusal = Refused(response.status, sanitize(response.body, 300))
+        for probe in self._executor_probes():
+            response = self._side_call(probe, timeout)
+            if self.has_met_executor or response.ok or response.status in _FROM_A_MODEL_SERVER:
+                self._has_ruled_out_executor = not self.has_met_executor
+                return None
+            refusal = Refused(response.status, sanitize(response.body, 300))
+            refusal.exchange = response.exchange
         return refusal

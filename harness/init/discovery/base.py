@@ -1,21 +1,21 @@
-"""The terms in which a client tells `harness init` what is served at an address."""
+"""What `harness init` asks of a protocol, and the terms in which it is answered."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from google.protobuf import json_format
 
 from harness._util.text import sanitize
-from harness.clients.transport.exchange import Request
+from harness.clients import Client
+from harness.data import Dataset
 from harness.errors import MalformedReply, Refused, Withheld
+from harness.exchange import Request, Response
 from harness.target import Target, make_target
 from harness.target.data import Input
-
-if TYPE_CHECKING:
-    from harness.clients.base import Client
 
 
 class Match(IntEnum):
@@ -100,7 +100,7 @@ class Inquiry:
     refusals: dict[str, Refused] = field(default_factory=dict)
     malformed: list[MalformedReply] = field(default_factory=list)
 
-    def fetch(self, client: "Client", request: Request) -> Any:
+    def fetch(self, client: Client, request: Request) -> Any:
         try:
             return client.fetch(request)
         except Refused as refusal:
@@ -112,7 +112,7 @@ class Inquiry:
             self.malformed.append(error)
         return None
 
-    def ask(self, client: "Client", request: Request) -> dict[str, Any]:
+    def ask(self, client: Client, request: Request) -> dict[str, Any]:
         """The reply as a JSON object, or an empty one."""
         reply = self.fetch(client, request)
         if reply is not None and request.message_classes:
@@ -127,5 +127,46 @@ def text_at(metadata: dict[str, Any], key: str) -> str:
     return sanitize(value, 80) if isinstance(value, str) else ""
 
 
-def lacks_batch(spec: Input) -> bool:
-    return bool(spec.shape and spec.shape[0] not in (-1, 1))
+class Discovery:
+    """How `init` recognises a protocol, and what it tries where the metadata is silent."""
+
+    binds_by_name: ClassVar[bool] = False
+    """Whether the protocol itself matches inputs by name, so that their order cannot matter."""
+    has_usual_encoding: ClassVar[bool] = True
+    """If not, `harness init` always writes down the encoding that worked."""
+
+    def __init__(self, client: Client) -> None:
+        self.client, self.target, self.endpoint = client, client.target, client.endpoint
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        """Where the protocol may be served, given the path of the address that a user typed."""
+        return [Route(path.rstrip("/"))]
+
+    def describe(self, inquiry: Inquiry) -> Description | None:
+        """What the metadata says, if read-only calls show that the server speaks this protocol."""
+        return None
+
+    def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
+        """Keys with which the server may take these rows, in the order for `init` to try them."""
+        if self.has_usual_encoding:
+            yield Draft()
+        for encoding in self.endpoint.traits.encodings:
+            yield Draft(endpoint={"encodings": [encoding]})
+
+    def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
+        """Keys that a refusal of these rows points to."""
+        return iter(())
+
+    def other_routes(self) -> list[str]:
+        """The routes that the server says take a POST, to name if the given one does not."""
+        return []
+
+    def outputs_on_request(self, answered: Sequence[str]) -> list[str]:
+        """Outputs that a reply may hold only if the request names them."""
+        return []
+
+    @classmethod
+    def advice(cls, refusal: str) -> str:
+        """What to give `init`, if this refusal asks for something that cannot be guessed."""
+        return ""

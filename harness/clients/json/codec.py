@@ -1,31 +1,27 @@
 """Any JSON server. The endpoint says where the rows go and where the answers are."""
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import orjson
 
 from harness import payloads, replies
-from harness.clients import json_shapes
-from harness.clients.base import Client
-from harness.clients.discovery import Description, Draft, Inquiry, Match, Route
-from harness.clients.transport.exchange import Request, Response
+from harness.clients.codec import Codec
 from harness.codecs import envelope, outputs, strict_json
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.data import Dataset
-from harness.errors import MalformedReply
+from harness.errors import MalformedReply, shown_by
+from harness.exchange import Request, Response
 from harness.payloads import Tags
-from harness.rows import Answers, Rows, cells
-from harness.target.data import Input
+from harness.rows import Rows, cells
 
 Labels = Sequence[str | int]
 
 
-class JsonClient(Client):
-    """What every JSON protocol shares."""
+class JsonCodec(Codec):
+    """The `json` protocol, and what every other JSON protocol shares."""
 
-    has_usual_encoding = False
     presets: ClassVar[Mapping[str, tuple[str, str]]] = {}
     """For a protocol that fixes them: each encoding's key in the request, and its layout."""
     reads_nan: ClassVar[bool] = False
@@ -36,7 +32,7 @@ class JsonClient(Client):
     @property
     def path(self) -> str:
         """The route that predicts."""
-        return self.address.path or "/"
+        return self.url_path or "/"
 
     def frame(
         self, rows: Rows, orient: str, *, labels: Labels | None = None, path: str | None = None
@@ -45,20 +41,22 @@ class JsonClient(Client):
         key, layout = self._place(orient)
         value = payloads.json_rows(self._spell_bytes(rows), layout, labels=labels)
         body = orjson.dumps(envelope.wrap(value, key, self.endpoint.request_fields))
-        route = (path or self.path) + self.address.query
+        route = (path or self.path) + self.query
         return Request(route, body, {"content-type": "application/json"})
 
     def document(self, response: Response) -> Any:
         """The JSON of a reply, whatever its status."""
-        return strict_json.parse(response.body, self.target.limits, allow_nan=self.reads_nan)
+        with shown_by(response.exchange):
+            return strict_json.parse(response.body, self.target.limits, allow_nan=self.reads_nan)
 
     def sends_names(self, data: Dataset, encoding: str) -> bool:
         is_named = self._place(encoding)[1] not in payloads.UNNAMED_LAYOUTS
         return is_named and super().sends_names(data, encoding)
 
-    def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
+    @property
+    def _replies_with_rows(self) -> bool:
         # A frame has rows, whatever `batch_axis` says of the model behind it.
-        return outputs.select(prediction, wanted, row_count, unbatched=self.takes_one_row)
+        return True
 
     def _place(self, encoding: str) -> tuple[str, str]:
         return self.presets.get(encoding, (self.endpoint.request_path, encoding))
@@ -66,15 +64,8 @@ class JsonClient(Client):
     def _spell_bytes(self, rows: Rows) -> Rows:
         return payloads.with_bytes_as(rows, lambda raw: base64.b64encode(raw).decode())
 
-    def _encode(
-        self,
-        rows: Rows,
-        inputs: Sequence[Input],
-        encoding: str,
-        tags: Tags | None,
-        request_id: str | None,
-    ) -> Request:
-        return self.frame(rows, encoding)
+    def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
+        return self.frame(data.rows, encoding)
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
         document = self.document(response)
@@ -113,42 +104,3 @@ class JsonClient(Client):
     @property
     def _column_name(self) -> str:
         return (self.endpoint.reply_path or "").rpartition(".")[2] or "predictions"
-
-
-class AnyShapeClient(JsonClient):
-    """The `json` protocol, whose shape `init` has to find."""
-
-    @classmethod
-    def routes(cls, path: str) -> list[Route]:
-        return [Route(path, Match.LAST_RESORT)]
-
-    def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
-        page = self._openapi()
-        ready = page.ready_route()
-        has_ready = ready and self.send(Request(ready, method="GET")).ok
-        for shape in [*page.shapes(self.path, data.rows.names), *json_shapes.USUAL]:
-            yield _draft(shape) | Draft(endpoint={"ready_path": ready} if has_ready else {})
-
-    def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
-        try:
-            document = self.document(refusal)
-        except MalformedReply:
-            return
-        yield from map(_draft, json_shapes.from_validation_error(document, data.rows.names))
-
-    def other_routes(self) -> list[str]:
-        return [route for route in self._openapi().routes("post") if route != self.path]
-
-    def _openapi(self) -> json_shapes.OpenApi:
-        """The page nearest to the route, since an ingress may have put a prefix before both."""
-        inquiry, prefix = Inquiry("", ""), self.address.prefix
-        while True:
-            request = Request(f"{prefix}/openapi.json{self.address.query}", method="GET")
-            if (page := json_shapes.OpenApi(inquiry.ask(self, request), prefix)) or not prefix:
-                return page
-            prefix = prefix.rpartition("/")[0]
-
-
-def _draft(shape: json_shapes.Shape) -> Draft:
-    path = {"request_path": shape.request_path} if shape.request_path else {}
-    return Draft(endpoint={"encodings": [shape.encoding]} | path)

@@ -10,9 +10,10 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from harness.clients.discovery import Description, Draft, Feature, lacks_batch
+from harness.codecs.layout import lacks_batch
 from harness.codecs.tensors import datatype_of
 from harness.data import Dataset
+from harness.init.discovery.base import Description, Draft, Feature
 from harness.rows import find_name, is_ragged, lacks_value
 from harness.target.data import Input
 

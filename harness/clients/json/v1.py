@@ -1,26 +1,20 @@
 """KServe's V1 protocol, which is TensorFlow Serving's REST API."""
 
 import base64
-import re
 from typing import Any, ClassVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from harness import payloads
-from harness._util.text import glimpse, sanitize
-from harness.clients.discovery import Description, Inquiry, Match, Route
-from harness.clients.json import JsonClient, Labels
-from harness.clients.transport.exchange import Response
+from harness._util.text import glimpse
+from harness.clients.json.codec import JsonCodec, Labels
 from harness.codecs.outputs import Prediction
 from harness.codecs.tensors import as_text_array
-from harness.errors import HarnessError, MalformedReply
+from harness.errors import MalformedReply, shown_by
+from harness.exchange import Request, Response
 from harness.rows import Rows
 
-_OWN_ROUTE = re.compile(
-    r"/v1/models(?:/(?P<model>[^/:]+)(?:/versions/(?P<version>[^/:]+))?(?::predict)?)?$"
-)
 
-
-class V1RestClient(JsonClient):
+class V1Codec(JsonCodec):
     presets: ClassVar = {
         "instances": ("instances", "instances"),
         "values": ("instances", "values"),
@@ -28,30 +22,6 @@ class V1RestClient(JsonClient):
         "inputs": ("inputs", "inputs"),
     }
     reads_nan = True
-
-    @classmethod
-    def routes(cls, path: str) -> list[Route]:
-        path = path.rstrip("/")
-        if not (own := _OWN_ROUTE.search(path)):
-            return [Route(path)]
-        named = {key: unquote(part) for key, part in own.groupdict().items() if part}
-        return [Route(path[: own.start()], Match.OWN_ROUTE, target_keys=named)]
-
-    def describe(self, inquiry: Inquiry) -> Description | None:
-        models = (
-            [inquiry.model]
-            if inquiry.model
-            else listed_models(inquiry.ask(self, self.get("/v1/models")))
-        )
-        if not models:
-            return None
-        route = self.model_route(None if inquiry.model else models[0])
-        if says_ready(inquiry.ask(self, self.get(route))) is None:
-            return None
-        if len(models) > 1:
-            hosted = sanitize(", ".join(models))
-            raise HarnessError(f"{inquiry.url} speaks V1 and hosts {hosted}; name one with --model")
-        return Description(models[0])
 
     def model_route(self, model: str | None = None) -> str:
         """The route of the target's model and version, or of another model."""
@@ -61,11 +31,12 @@ class V1RestClient(JsonClient):
 
     @property
     def path(self) -> str:
-        return f"{self.address.prefix}{self.model_route()}:predict"
+        return f"{self.prefix}{self.model_route()}:predict"
 
     def document(self, response: Response) -> Any:
         document = super().document(response)
-        return _with_bytes(document) if b'"b64"' in response.body else document
+        with shown_by(response.exchange):
+            return _with_bytes(document) if b'"b64"' in response.body else document
 
     def _spell_bytes(self, rows: Rows) -> Rows:
         return payloads.with_bytes_as(rows, lambda raw: {"b64": base64.b64encode(raw).decode()})
@@ -76,8 +47,10 @@ class V1RestClient(JsonClient):
             document = {"predictions": document["outputs"]} | document
         return super()._answers(document, labels, path)
 
-    def _ready(self, timeout: float | None, call: str) -> bool:
-        response = self.send(self.get(self.model_route()), timeout)
+    def readiness_requests(self, call: str) -> list[Request]:
+        return [self.get(self.model_route())]
+
+    def says_ready(self, response: Response, call: str) -> bool:
         try:
             return response.ok and says_ready(self.document(response)) is not False
         except MalformedReply:

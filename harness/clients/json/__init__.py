@@ -1,0 +1,1 @@
+"""The protocols whose requests and replies are plain JSON."""

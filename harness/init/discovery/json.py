@@ -1,0 +1,55 @@
+"""How `init` finds the shape of the requests that any JSON server takes."""
+
+from collections.abc import Iterator
+
+from harness.codecs import strict_json
+from harness.data import Dataset
+from harness.errors import MalformedReply
+from harness.exchange import Request, Response
+from harness.init.discovery import json_shapes
+from harness.init.discovery.base import Description, Discovery, Draft, Inquiry, Match, Route
+
+
+class JsonDiscovery(Discovery):
+    has_usual_encoding = False
+
+    @property
+    def _path(self) -> str:
+        return self.client.address.path or "/"
+
+    @classmethod
+    def routes(cls, path: str) -> list[Route]:
+        return [Route(path, Match.LAST_RESORT)]
+
+    def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
+        page = self._openapi()
+        ready = page.ready_route()
+        has_ready = ready and self.client.send(Request(ready, method="GET")).ok
+        for shape in [*page.shapes(self._path, data.rows.names), *json_shapes.USUAL]:
+            yield _draft(shape) | Draft(endpoint={"ready_path": ready} if has_ready else {})
+
+    def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
+        try:
+            document = strict_json.parse(refusal.body, self.target.limits)
+        except MalformedReply:
+            return
+        yield from map(_draft, json_shapes.from_validation_error(document, data.rows.names))
+
+    def other_routes(self) -> list[str]:
+        return [route for route in self._openapi().routes("post") if route != self._path]
+
+    def _openapi(self) -> json_shapes.OpenApi:
+        """The page nearest to the route, since an ingress may have put a prefix before both."""
+        inquiry, prefix = Inquiry("", ""), self.client.address.prefix
+        while True:
+            request = Request(f"{prefix}/openapi.json{self.client.address.query}", method="GET")
+            if (
+                page := json_shapes.OpenApi(inquiry.ask(self.client, request), prefix)
+            ) or not prefix:
+                return page
+            prefix = prefix.rpartition("/")[0]
+
+
+def _draft(shape: json_shapes.Shape) -> Draft:
+    path = {"request_path": shape.request_path} if shape.request_path else {}
+    return Draft(endpoint={"encodings": [shape.encoding]} | path)
