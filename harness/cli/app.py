@@ -102,12 +102,10 @@ def _message(error: Exception) -> str:
 
     if isinstance(error, OSError) and error.strerror:
         reason = Reason("system", error.strerror, error.filename or "")
+    elif isinstance(error, HarnessError | CallError | OSError):
+        reason = Reason.of(error)
     else:
-        reason = (
-            Reason.of(error)
-            if isinstance(error, HarnessError | CallError | OSError)
-            else own_fault(error)
-        )
+        reason = own_fault(error)
     if "--without-rows" in sys.argv and (bare := reason.without_rows()) != reason:
         start = bare if reason.has_parts else reason.within(type(error).__name__).without_rows()
         return f"{sanitize(start, None)} (--without-rows hides what may quote a row)"

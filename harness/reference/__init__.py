@@ -1,6 +1,6 @@
 """Builds, trains, starts and stops what is in servers/."""
 
-from harness.reference.builds import ensure_environment, ensure_model
+from harness.reference.builds import ensure_environment
 from harness.reference.folders import default_server_names, is_server, server_names, shipped
 from harness.reference.server import Server
 from harness.reference.targets import expand_folders, open_targets, running
@@ -9,7 +9,6 @@ __all__ = [
     "Server",
     "default_server_names",
     "ensure_environment",
-    "ensure_model",
     "expand_folders",
     "is_server",
     "open_targets",

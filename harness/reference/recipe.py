@@ -58,15 +58,17 @@ class Recipe:
     """It starts process after process, for longer than the other servers need together."""
 
 
+def _no_server(folder: Path, error: Exception) -> HarnessError:
+    return HarnessError(Reason("bad-recipe", f"{folder} does not describe a server: {error!r}"))
+
+
 def read_variants(folder: Path) -> dict[str, Variant]:
     file = folder / "variants.toml"
     try:
         listed = file.read_text(encoding="utf-8") if file.exists() else ""
         return {name: Variant(**keys) for name, keys in tomllib.loads(listed).items()}
     except (OSError, ValueError, TypeError) as error:
-        raise HarnessError(
-            Reason("bad-recipe", f"{folder} does not describe a server: {error!r}")
-        ) from None
+        raise _no_server(folder, error) from None
 
 
 def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Recipe:
@@ -80,16 +82,11 @@ def read_recipe(folder: Path, variant_name: str | None, *, probes: bool) -> Reci
         files = [folder / "target.toml", *filter(Path.exists, optional)]
         templates = [template.read_text(encoding="utf-8") for template in files]
     except (OSError, ValueError, TypeError, KeyError) as error:
-        raise HarnessError(
-            Reason("bad-recipe", f"{folder} does not describe a server: {error!r}")
-        ) from None
+        raise _no_server(folder, error) from None
     if variant_name is not None and variant_name not in variants:
         choices = ", ".join([folder.name, *(f"{folder.name}:{name}" for name in variants)])
-        raise HarnessError(
-            Reason(
-                "arguments", f"{folder.name} has no variant {variant_name!r}; choose from {choices}"
-            )
-        )
+        sentence = f"{folder.name} has no variant {variant_name!r}; choose from {choices}"
+        raise HarnessError(Reason("arguments", sentence))
     variant = Variant() if variant_name is None else variants[variant_name]
     processes[MAIN] = replace(main, args=main.args + variant.args, env=main.env | variant.env)
     return Recipe(

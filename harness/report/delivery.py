@@ -43,9 +43,7 @@ class Delivery:
             if not math.isfinite(self.margin):
                 raise _misuse("--margin takes a percentage, such as 20")
         self._earlier = read_report(last_finished(self.baseline)) if self.baseline else None
-        kinds = (
-            [one.kind for one in (self._earlier, *members(self._earlier))] if self._earlier else []
-        )
+        kinds = [r.kind for r in (self._earlier, *members(self._earlier))] if self._earlier else []
         if kinds and self.kind not in (None, *kinds):
             raise _misuse(
                 f"the baseline {self.baseline} is a {kinds[0]} report; "
@@ -64,9 +62,8 @@ class Delivery:
         """
         report = without_secrets(report)  # The baseline is masked too, and names must match.
         if self._earlier:
-            report = against(
-                report, self._earlier, self.margin, self.source or str(self.folder or "")
-            )
+            folder = self.source or str(self.folder or "")
+            report = against(report, self._earlier, self.margin, folder)
         if self.without_rows:
             report = without_rows(report)
         if self.folder is None:

@@ -129,9 +129,7 @@ def _bare(record: Record) -> Record:
             for key, value in record.measured.items()
             if not isinstance(value, str) or key in _OWN_WORDS
         }
-        if not _is_kept(
-            record.message
-        ):  # A mark in its place would make unlike results look alike.
+        if not _is_kept(record.message):  # A mark would make unlike results look alike.
             fields["message"] = NO_REASON
     return model.model_construct(**fields)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.report import write_reports
+from harness.report.files import write_reports
 from tests.support.chromium import chromium
 
 

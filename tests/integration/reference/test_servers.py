@@ -10,7 +10,8 @@ import pytest
 import requests
 
 from harness.data import load_data
-from harness.reference import ensure_environment, ensure_model, shipped
+from harness.reference import ensure_environment, shipped
+from harness.reference.builds import ensure_model
 from harness.reference.process import is_loopback
 from harness.results.conformance import Settings
 from harness.suite.runner.launcher import run_suite

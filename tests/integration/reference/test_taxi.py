@@ -8,8 +8,8 @@ import duckdb
 import numpy as np
 import pytest
 
-from harness.reference import ensure_environment, ensure_model, shipped
-from harness.reference.builds import clean_env
+from harness.reference import ensure_environment, shipped
+from harness.reference.builds import clean_env, ensure_model
 
 pytestmark = pytest.mark.reference
 

@@ -1,6 +1,7 @@
-"""What commit ebc109e offered to programs, and the files that users stored with it.
+"""What the manual offers to programs, and files that users stored with earlier releases.
 
-Never regenerate anything here. These files prove that later releases still open them.
+Never regenerate these files. They prove that later releases still open them. Commit ebc109e
+wrote them, except for those in a folder that is named after another commit.
 """
 
 from pathlib import Path

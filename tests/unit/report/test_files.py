@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from harness._util.text import keep_secret
 from harness.errors import HarnessError
 from harness.reasons import Reason
-from harness.report import Delivery, write_reports
-from harness.report.files import read_report
+from harness.report import Delivery
+from harness.report.files import read_report, write_reports
 from harness.report.formats.markdown import markdown_summary
 from tests.support.fakes import fake_server
 from tests.support.reports import HOSTILE, KINDS, load, result, save, suite, written

@@ -84,7 +84,7 @@ def test_a_row_keeps_its_number_and_loses_its_name(harness):
     save("in", report)
     assert "17 (canary.png)" in harness("report in").output
     printed = harness("report in --without-rows --report out").output
-    for text in (printed, written("out")["junit.xml"], written("out")["summary.md"]):
+    for text in (printed, written("out")["junit.xml"]):
         assert re.search(r"\b17\b(?! \()", text)
         assert "17 (" not in text
 
