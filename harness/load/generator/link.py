@@ -46,7 +46,7 @@ def secure_link(
     `key` is called only if a socket is opened. A master calls `on_stranger` for the first
     connection that it turns away. A worker calls `on_wrong_key` if it cannot join its master.
     """
-    open_plain = BaseSocket.__init__
+    open_plain: Callable[..., None] = BaseSocket.__init__
 
     def open_secure(self: Any, kind: int, *others: Any, **named: Any) -> None:
         master, worker = key_pairs(key())
