@@ -11,7 +11,7 @@ from harness.report.experiments import Figure
 from harness.results.base import Changes, Judgement, Overruled, Part, Report, Shift, Verdict
 from harness.results.merged import MergedReport
 
-P = TypeVar("P", bound=Part | Report)
+P = TypeVar("P", Part, Report)
 
 
 @dataclass

@@ -3,7 +3,9 @@
 import inspect
 import json
 import pkgutil
+import shutil
 import tomllib
+from pathlib import Path
 
 import pytest
 import typer
@@ -147,12 +149,12 @@ def test_the_messages_of_an_earlier_report_count_as_quoted(kind, tmp_path):
     assert read_report(tmp_path).reason == "..."
 
 
-def test_a_recording_of_format_2_opens_whole():
+def test_a_recording_of_format_2_opens_whole(tmp_path):
     file = FOLDER / "a816542" / "recording.parquet"
     data = load_data(Data(file=file))
     assert data.rows.record(5) == {"size": 3.175, "age": 35, "city": "Zürich"}
     assert data.expected["score"][[0, 7]].tolist() == [[0.04210385741019099], [0.9711984047076114]]
     assert data.labels.tolist() == [0, 0, 1, 0, 0, 1, 1, 1]
-    report = run_diff(file, file)
+    report = run_diff(file, Path(shutil.copy(file, tmp_path)))
     assert (report.rows, report.differing, report.rtol, report.atol) == (8, 0, 1e-5, 1e-6)
     assert (report.old.name, report.old.connections) == ("old", 8)
