@@ -7,6 +7,11 @@ class Refusal(Exception):
     """Raise in a model, with an HTTP status."""
 
 
+def risk(row, column="x"):
+    """A score that follows one input, and yet is no echo of it."""
+    return 0.999 * row[column]
+
+
 def seeded_rows(count):
     rng = random.Random(0)
     cities = ["Oslo", "Lima", "Accra", "Pune"]

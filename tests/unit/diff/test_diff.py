@@ -12,23 +12,23 @@ from harness.errors import HarnessError
 from harness.report.formats.terminal import print_report
 from harness.report.progress import progress_bar
 from harness.report.redaction import without_rows
-from tests.support.diff import Refusal, seeded_rows
+from tests.support.diff import Refusal, risk, seeded_rows
 from tests.support.fakes import PROTOCOLS, fake_server
 
 
 def score(row):
-    return row["x"]
+    return risk(row)
 
 
 def scores(row):
-    return [1 - row["x"], row["x"]]
+    return [1 - risk(row), risk(row)]
 
 
 def refusing(rule, status=400):
     def model(row):
         if rule(row):
             raise Refusal(status)
-        return row["x"]
+        return risk(row)
 
     return model
 
@@ -47,7 +47,7 @@ def test_every_protocol_agrees_with_every_other(tmp_path):
 
 def test_differing_rows_are_counted_ranked_and_explained_across_chunks(serve):
     old = serve("old", score, rows=9000)
-    report = run_diff(old, serve("new", lambda r: r["x"] + (r["city"] == "Lima") * (1 + r["n"])))
+    report = run_diff(old, serve("new", lambda r: risk(r) + (r["city"] == "Lima") * (1 + r["n"])))
     lima = [row["n"] + 1 for row in seeded_rows(9000) if row["city"] == "Lima"]
     assert (report.verdict, report.rows, report.differing) == ("fail", 9000, len(lima))
     assert report.max_abs_error == pytest.approx(lima[-1])
@@ -64,7 +64,7 @@ def test_differing_rows_are_counted_ranked_and_explained_across_chunks(serve):
 def test_a_threshold_and_a_missing_value_are_both_found(serve):
     rows = [row | {"city": None} if row["n"] % 5 == 0 else row for row in seeded_rows(600)]
     old = serve("old", lambda row: 5.0, rows=rows)
-    new = serve("new", lambda row: 5.0 + (row["city"] is None or row["x"] > 0.8))
+    new = serve("new", lambda row: 5.0 + (row["city"] is None or risk(row) > 0.8))
     found = {p.column: p.condition for p in run_diff(old, new).patterns}
     assert found.keys() == {"city", "x"}
     assert found["city"] == "is missing"
@@ -73,7 +73,7 @@ def test_a_threshold_and_a_missing_value_are_both_found(serve):
 
 def test_rows_that_differ_by_chance_have_nothing_in_common(serve):
     rng = random.Random(7)
-    report = run_diff(serve("old", score), serve("new", lambda r: r["x"] + (rng.random() < 0.2)))
+    report = run_diff(serve("old", score), serve("new", lambda r: risk(r) + (rng.random() < 0.2)))
     assert report.differing
     assert not report.patterns
 
@@ -81,19 +81,39 @@ def test_rows_that_differ_by_chance_have_nothing_in_common(serve):
 @pytest.mark.parametrize(
     ("old", "new", "change", "cause"),
     [
-        (scores, lambda r: int(r["x"] > 0.5), "2 numbers to one number", "NEW with labels"),
-        (lambda r: "ab"[r["x"] > 0.5], scores, "one string to 2 numbers", "OLD with labels"),
-        (scores, score, "2 numbers to one number", 'score = "predictions[1]"'),
-        (score, lambda r: [r["x"]] * 2, "one number to 2 numbers", "column 0"),
-        (lambda r: r["n"] % 2, lambda r: str(r["n"] % 2), "to one string", "name the classes"),
-        (lambda r: r["n"] % 2, lambda r: r["n"] % 2 == 1, "to one boolean", "name the classes"),
+        (
+            scores,
+            lambda r: int(risk(r) > 0.5),
+            "one number a row, not 2 numbers",
+            "NEW with labels",
+        ),
+        (
+            lambda r: "ab"[risk(r) > 0.5],
+            scores,
+            "2 numbers a row, not one value",
+            "OLD with labels",
+        ),
+        (scores, score, "one number a row, not 2 numbers", 'score = "predictions[1]"'),
+        (score, lambda r: [risk(r)] * 2, "2 numbers a row, not one number", "column 0"),
+        (
+            lambda r: r["n"] % 2,
+            lambda r: str(r["n"] % 2),
+            "holds text, not number",
+            "name the classes",
+        ),
+        (
+            lambda r: r["n"] % 2,
+            lambda r: r["n"] % 2 == 1,
+            "holds boolean, not number",
+            "name the classes",
+        ),
         (lambda r: {"a": 1, "b": 2}, lambda r: {"a": 1}, "'b' is missing", None),
-        (score, lambda r: 1 - r["x"], None, "1 - p"),
-        (lambda r: [r["x"], 3], lambda r: [3, r["x"]], None, "order of columns"),
+        (score, lambda r: 1 - risk(r), None, "1 - p"),
+        (lambda r: [risk(r), 3], lambda r: [3, risk(r)], None, "order of columns"),
         (lambda r: r["n"] + 0.5, lambda r: 199.5 - r["n"], None, "to other rows"),
-        (lambda r: 1 + r["x"], lambda r: 1.001 + r["x"], None, "lower precision"),
+        (lambda r: 1 + risk(r), lambda r: 1.001 + risk(r), None, "lower precision"),
         (score, lambda r: 2.5, None, "every row the same"),
-        (score, lambda r: r["x"] * 2 + 1, None, None),
+        (score, lambda r: risk(r) * 2 + 1, None, None),
     ],
 )
 def test_changes_and_their_causes_are_named(serve, old, new, change, cause):
@@ -122,7 +142,9 @@ def test_flipped_labels_are_counted_for_labels_and_for_scores(serve):
 
 
 def test_columns_and_outputs_are_mapped_by_name_on_each_side(serve):
-    old = serve("old", lambda r: {"p": r["size"], "n": r["n"]}, data={"rename": {"x": "size"}})
+    old = serve(
+        "old", lambda r: {"p": risk(r, "size"), "n": r["n"]}, data={"rename": {"x": "size"}}
+    )
     new = serve(
         "new",
         lambda r: {"scores": scores(r), "count": r["N"]},
@@ -134,7 +156,7 @@ def test_columns_and_outputs_are_mapped_by_name_on_each_side(serve):
 
 def test_tolerance_comes_from_either_target_or_from_the_caller(serve):
     def near(row):
-        return row["x"] + 0.01
+        return risk(row) + 0.01
 
     old, loose = serve("old", score), serve("new", near, tolerance={"atol": 0.02})
     assert run_diff(old, loose).verdict == "pass"
@@ -148,14 +170,14 @@ def test_a_refused_batch_is_narrowed_to_its_rows(serve):
     report = run_diff(old, serve("new", refusing(lambda row: row["n"] in (50, 77, 78), 500)))
     assert (report.refused_by_old, report.refused_by_new, report.refused_by_both) == (1, 2, 1)
     assert (report.verdict, report.rows, report.differing) == ("fail", 199, 3)
-    assert [row.row for row in report.worst] == [4, 78, 79]
+    assert sorted(row.row for row in report.worst) == [4, 78, 79]
     assert "HTTP 500: will not" in drawn(report)
 
 
 def test_rows_that_cannot_be_sent_are_skipped_and_counted(serve):
-    old = serve("old", score, rows=[{"x": 0.5}, {"x": float("inf")}])
-    report = run_diff(old, old)
-    assert (report.verdict, report.rows, report.skipped) == ("pass", 1, 1)
+    old = serve("old", score, rows=[{"x": 0.5}, {"x": 0.1}, {"x": float("inf")}])
+    report = run_diff(old, serve("new", score))
+    assert (report.verdict, report.rows, report.skipped) == ("pass", 2, 1)
     assert "1 more could not be compared" in report.reason
 
 
@@ -226,8 +248,11 @@ def test_noise_is_told_from_change_in_each_output(serve, shift, steady, verdict)
 
 def test_noise_that_starts_late_in_the_file_is_still_found(serve):
     rng = random.Random(1)
-    old = serve("old", lambda row: 2 + (row["n"] > 4100) * rng.random(), rows=4500)
-    assert run_diff(old, old).verdict == "inconclusive"
+
+    def noisy(row):
+        return 2 + (row["n"] > 4100) * rng.random()
+
+    assert run_diff(serve("old", noisy, rows=4500), serve("new", noisy)).verdict == "inconclusive"
 
 
 def test_a_servers_words_cannot_drive_the_terminal(serve):
@@ -248,9 +273,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(monkeypatch, capsys,
     assert shows in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("model", "noted"), [(lambda _: 0, True), (lambda row: row["x"], False)])
+@pytest.mark.parametrize(("model", "noted"), [(lambda _: 0, True), (lambda row: risk(row), False)])
 def test_one_constant_answer_is_no_pass(serve, model, noted):
     report = run_diff(serve("old", model), serve("new", model))
-    assert (
-        (report.verdict == "inconclusive") == ("one and the same answer" in report.reason) == noted
-    )
+    assert (report.verdict == "inconclusive") == ("have one answer" in report.reason) == noted

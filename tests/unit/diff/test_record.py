@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import signal
 import threading
 
@@ -17,7 +18,7 @@ from harness.rows import cells
 from harness.target.data import Data
 from tests.integration import released
 from tests.support.command import harness, start_harness
-from tests.support.diff import Refusal
+from tests.support.diff import Refusal, risk
 from tests.support.fakes import fake_server
 
 
@@ -29,7 +30,7 @@ def out(tmp_path):
 def score(row):
     if row.get("n") == 2:
         raise Refusal(400)
-    return row["x"]
+    return risk(row)
 
 
 def values(columns):
@@ -40,7 +41,7 @@ def test_a_recording_stands_in_for_either_side(serve, out):
     old = serve("old", score, rows=5000)
     report = record(old, out)
     assert (report.rows, report.answered) == (5000, 4999)
-    new = serve("new", lambda row: row["x"] + (row["n"] == 4500))
+    new = serve("new", lambda row: risk(row) + (row["n"] == 4500))
     for sides in ((out, old), (old, out)):
         report = run_diff(*sides)
         assert (report.verdict, report.rows, report.refused_by_both) == ("pass", 4999, 1)
@@ -51,7 +52,7 @@ def test_a_recording_stands_in_for_either_side(serve, out):
 
 def test_a_target_may_take_its_rows_from_the_recording_that_it_is_compared_with(serve, out):
     record(serve("old", score, rows=5), out)
-    report = run_diff(serve("new", lambda row: row["x"], data={"file": out.name}), out)
+    report = run_diff(serve("new", lambda row: risk(row), data={"file": out.name}), out)
     assert (report.rows, report.refused_by_new, report.differing) == (5, 1, 1)
 
 
@@ -90,25 +91,25 @@ def test_tensors_keep_their_type_and_shape(serve, out, tmp_path):
     data = load_data(Data(file=out))  # JSON cannot carry the second row's bytes
     assert data.rows.columns["image"].dtype == np.float16
     assert values(data.rows.columns) == {"image": images[:1].tolist(), "raw": ["a"]}
-    assert run_diff(out, out).skipped == 1
+    assert run_diff(out, shutil.copy(out, tmp_path / "copy.parquet")).skipped == 1
 
 
 def test_noise_tolerance_and_column_names_are_recorded(serve, out):
     rng = random.Random(0)
     keys = {"data": {"rename": {"x": "size"}}, "tolerance": {"atol": 1e-4}}
-    report = record(serve("old", lambda row: row["size"] + rng.random() / 100, **keys), out)
+    report = record(serve("old", lambda row: risk(row, "size") + rng.random() / 100, **keys), out)
     assert "not repeatable" in report.notes[0]
-    report = run_diff(out, serve("new", lambda row: row["x"] + rng.random() / 100))
+    report = run_diff(out, serve("new", lambda row: risk(row) + rng.random() / 100))
     assert (report.verdict, report.atol) == ("inconclusive", 1e-4)
 
 
-def test_a_recording_of_format_1_stays_readable():
+def test_a_recording_of_format_1_stays_readable(out):
     data = load_data(Data(file=released.RECORDING))
     assert data.positions.tolist() == [0, 2]
     assert values(data.rows.columns) == {"size": [0.25, 0.75], "code": ["007", None]}
     assert values(data.expected) == {"scores": [[0.75, 0.25], [0.25, 0.75]], "class": ["no", "yes"]}
     assert data.labels.tolist() == [0, 1]
-    report = run_diff(released.RECORDING, released.RECORDING)
+    report = run_diff(released.RECORDING, shutil.copy(released.RECORDING, out))
     assert (report.verdict, report.rows, report.refused_by_both) == ("pass", 2, 1)
 
 
@@ -125,7 +126,7 @@ def test_other_parquet_files_are_told_apart(tmp_path, option, message):
     with database() as connection:
         connection.execute(f"COPY (SELECT 1) TO '{path}' (FORMAT parquet {option})")
     with pytest.raises(DataError, match=message):
-        run_diff(path, path)
+        run_diff(path, released.RECORDING)
 
 
 def test_recording_never_overwrites_its_own_rows(serve, tmp_path):
@@ -155,9 +156,26 @@ def test_a_server_that_fails_leaves_the_earlier_recording(serve, out, tmp_path, 
     old = serve("old", model, rows=5, max_batch=1)
     out.write_text("earlier")
     with pytest.raises(HarnessError, match="was not written"):
-        record(old, out)
+        record(old, out, force=True)
     assert out.read_text() == "earlier"
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_recording_is_replaced_only_with_force_and_by_a_run_that_passes(serve, out, tmp_path):
+    def few(row):
+        return score(row if row["n"] < 2 else {"n": 2})
+
+    sound, broken = serve("old", score, rows=30), serve("broken", few)
+    record(sound, out, limit=20)
+    before = out.read_bytes()
+    with pytest.raises(HarnessError, match="--force"):
+        record(sound, out)
+    with pytest.raises(HarnessError, match="left as it is: only 2 of 30 rows"):
+        record(broken, out, force=True)
+    assert out.read_bytes() == before
+    assert record(broken, tmp_path / "few.parquet").verdict == "inconclusive"
+    assert record(sound, out, force=True).rows == 30
+    assert out.read_bytes() != before
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
@@ -172,7 +190,7 @@ def test_an_interrupted_run_leaves_the_earlier_recording(serve, out, tmp_path, h
 
     old = serve("old", model, rows=4300)
     out.write_text("earlier")
-    with start_harness("record", old.file, "--out", out) as process:
+    with start_harness("record", old.file, "--out", out, "--force") as process:
         assert reached.wait(60)
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[0]
@@ -219,7 +237,7 @@ def test_the_commands_record_then_hold_another_server_to_it(tmp_path, monkeypatc
 
 def test_chunks_shrink_to_fit_large_answers_and_rows_keep_their_names(serve, out, monkeypatch):
     monkeypatch.setattr("harness.data.dataset._CHUNK_BYTES", 8000)
-    old, done = serve("old", lambda row: [row["x"]] * 250, rows=10, data={"row_name": "n"}), []
+    old, done = serve("old", lambda row: [risk(row)] * 250, rows=10, data={"row_name": "n"}), []
     record(old, out, progress=lambda rows, total: done.append(rows))
     assert done == [0, 4, 8, 10]
     assert run_diff(old, out).verdict == "pass"

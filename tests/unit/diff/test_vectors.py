@@ -8,6 +8,7 @@ from harness.diff.patterns import Commonalities
 from harness.errors import HarnessError
 from harness.report.redaction import without_rows
 from harness.rows import from_values
+from tests.support.diff import risk
 from tests.unit.diff.test_diff import drawn
 
 
@@ -16,7 +17,7 @@ def embedding(row):
 
 
 def boxes(row):
-    return [[row["x"], 1.0, 2.0, 3.0]] * (row["n"] % 3)
+    return [[risk(row), 1.0, 2.0, 3.0]] * (row["n"] % 3)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +57,8 @@ def test_quantization_may_move_one_row_further_than_the_rest(serve, cosine, caus
 
 
 def test_a_share_of_rows_may_differ(serve):
-    old = serve("old", lambda row: row["x"])
-    new = serve("new", lambda row: row["x"] + (row["n"] < 2))
+    old = serve("old", lambda row: risk(row))
+    new = serve("new", lambda row: risk(row) + (row["n"] < 2))
     assert run_diff(old, new, max_differing="1%").verdict == "pass"
     assert "more than max_differing = 0.5%" in run_diff(old, new, max_differing="0.5%").reason
     assert run_diff(old, new, max_differing="1%", limit=50).verdict == "inconclusive"
@@ -80,7 +81,7 @@ def test_a_box_more_is_a_differing_row_but_a_flat_box_is_a_change(serve, max_bat
 
 def test_answers_that_are_all_empty_prove_nothing(serve):
     empty = serve("old", lambda row: [], rows=10)
-    assert run_diff(empty, empty).verdict == "inconclusive"
+    assert run_diff(empty, serve("new", lambda row: [])).verdict == "inconclusive"
 
 
 def test_the_size_of_a_ragged_input_is_a_pattern():

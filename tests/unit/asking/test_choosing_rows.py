@@ -8,6 +8,7 @@ import pytest
 from harness.asking import choosing as asking
 from harness.asking.choosing import choose_rows, telling_rows
 from harness.clients import Encodable
+from harness.codecs.outputs import Prediction
 from harness.data import DataFile, Dataset
 from harness.rows import Rows
 from harness.target.data import Data
@@ -23,6 +24,7 @@ class Stub:
     def __init__(self, model, seconds=0.0):
         self.target = SimpleNamespace(tolerance=Tolerance(), rowwise=True)
         self.model, self.seconds, self.calls = model, seconds, 0
+        self.codec, self.retries = self, None
 
     def encodable(self, data, encoding=None):
         return Encodable(data, "json", 0, "")
@@ -32,7 +34,7 @@ class Stub:
 
     def predict(self, data, encoding):
         self.calls += 1
-        return SimpleNamespace(outputs={"y": self.model(data.rows.columns["x"])})
+        return Prediction({"y": self.model(data.rows.columns["x"])})
 
 
 def fraud(x):
