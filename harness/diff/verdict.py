@@ -110,6 +110,14 @@ def judge(
     if not tally.rows:
         sentence = "nothing was compared, since no row was answered by both sides"
         return Judgement(Verdict.ERROR, Reason("no-answers", sentence))
+    if worst.verdict == Verdict.PASS and tally.beyond():
+        sentence = (
+            f"{tally.differing:,} of {counted(tally.rows, 'row')} differ, which is more than "
+            "`max_differing`, but may be chance in so few"
+        )
+        return Judgement(
+            Verdict.INCONCLUSIVE, Reason("small-sample", sentence, advice="raise --limit")
+        )
     return worst
 
 
