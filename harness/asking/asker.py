@@ -1,11 +1,18 @@
 """The one way to ask a server about many rows, and to find out which of them it refuses."""
 
-from collections.abc import Iterable, Iterator
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from harness.answers.compare import kind_of
+from harness._util.background import in_background
+from harness.answers.compare import compare, kind_of
+from harness.asking.window import Window
 from harness.clients import Client, batching, status
 from harness.clients.retries import Retries, is_rate_limit, may_pass
 from harness.codecs.outputs import Prediction
@@ -15,6 +22,8 @@ from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.rows import Answers, Array, by_row, join, missing, row_bytes, take
 
+_ASKED_ALONE = 16
+"""Requests, to tell a fault of concurrency from a wrong model."""
 _REFUSALS_BEFORE_DOUBT = 32
 _REFUSALS_BEFORE_GIVING_UP = 1000
 
@@ -54,12 +63,24 @@ class Asker:
     """
 
     def __init__(
-        self, client: Client, encoding: str | None = None, *, batch: int | None = None
+        self,
+        client: Client,
+        encoding: str | None = None,
+        *,
+        batch: int | None = None,
+        concurrency: int = 1,
     ) -> None:
         """Without `encoding`, it takes the first that can carry the rows. Without `batch`, a
-        request holds as many rows as the model takes and still answers one by one."""
+        request holds as many rows as the model takes and still answers one by one.
+
+        With a `concurrency` above 1, up to so many requests are in flight, and the outcomes keep
+        their order. Before blaming the model for an answer, then ask `changes_alone`.
+        """
         self.client, self._most = client, batch
         self.retries = client.retries = getattr(client, "retries", None) or Retries()
+        self.window = Window(concurrency)
+        self.has_overlapped = False
+        """Whether any request was in flight beside another."""
         self.batch = 1
         """The size of the latest full request."""
         self.stopped: CallError | None = None
@@ -76,6 +97,7 @@ class Asker:
         self._encodings = [encoding] if encoding else list(client.endpoint.encodings)
         self._good_row: Dataset | None = None
         self._refusals = self._crashes = 0
+        self._lock = threading.Lock()
 
     def ask(self, data: Dataset, places: Array | None = None) -> RowOutcomes:
         """The outcomes of all the rows, or of those at these places. If the server stops
@@ -98,20 +120,15 @@ class Asker:
         self.batch = self._most or (self.client.max_batch(data) if rowwise else 1)
         held: list[Unanswered] = []
         try:
-            for group in batching.groups(data):
-                group, start = group if only is None else group[np.isin(group, only)], 0
-                while start < len(group):
-                    places, start = group[start : start + self.batch], start + self.batch
-                    for reply in self._ask(data, places):
-                        if isinstance(reply, Unanswered) and reply.is_refused:
-                            held.append(reply)
-                            if len(held) < _REFUSALS_BEFORE_DOUBT:
-                                continue
-                            self._require_good_row(held[-1])
-                            yield from _emptied(held)
-                        else:
-                            yield from _emptied(held) if isinstance(reply, Answered) else ()
-                            yield reply
+            for reply in self._in_order(data, self._requests(data, only)):
+                if isinstance(reply, Unanswered) and reply.is_refused:
+                    held.append(reply)
+                    if len(held) >= _REFUSALS_BEFORE_DOUBT:
+                        self._require_good_row(held[-1])
+                        yield from _emptied(held)
+                else:
+                    yield from _emptied(held) if isinstance(reply, Answered) else ()
+                    yield reply
             if held:
                 self._require_good_row(held[-1])
         except CallError:
@@ -119,12 +136,69 @@ class Asker:
             raise
         yield from held
 
-    def _ask(
-        self, data: Dataset, places: Array, *, was_refused: bool = False
+    def changes_alone(self, data: Dataset, outcomes: RowOutcomes, suspects: Array) -> bool:
+        """Whether some of these rows get another answer when no other request is in flight. If
+        so, the model may not be at fault, and requests no longer overlap."""
+        if not self.has_overlapped or not len(suspects):
+            return False
+        window, self.window, requests = self.window, Window(1), self.requests
+        again = self.ask(data, suspects[: _ASKED_ALONE * self.batch])
+        pairs, tolerance = outcomes.beside(again, len(data)), self.client.target.tolerance
+        self.requests = requests
+        if all(compare(first, second, tolerance).same for _, first, second in pairs):
+            self.window = window
+            return False
+        self.has_overlapped = False
+        return True
+
+    def _requests(self, data: Dataset, only: Array | None) -> Iterator[Array]:
+        """The places of each request's rows. The batch may shrink between two of them."""
+        for group in batching.groups(data):
+            left = group if only is None else group[np.isin(group, only)]
+            while len(left):
+                places, left = left[: self.batch], left[self.batch :]
+                yield places
+
+    def _in_order(
+        self, data: Dataset, requests: Iterator[Array]
     ) -> Iterator[Answered | Unanswered]:
-        """`was_refused` says that these rows were part of a request that was refused."""
+        """A request that fails is split only once no other is in flight."""
+        ahead: deque[tuple[Array, Future[Prediction]]] = deque()
+        while True:
+            while (
+                self.window.size > max(1, len(ahead))
+                and (places := next(requests, None)) is not None
+            ):
+                self.has_overlapped = True
+                ahead.append((places, in_background(partial(self._timed, data.take(places)))))
+            if ahead:
+                places, reply = ahead.popleft()
+                if reply.exception():
+                    wait([other for _, other in ahead])
+                    self.window.back_off()
+                yield from self._ask(data, places, reply.result)
+            elif (places := next(requests, None)) is not None:
+                yield from self._ask(data, places, partial(self._timed, data.take(places)))
+            else:
+                return
+
+    def _timed(self, rows: Dataset) -> Prediction:
+        began, retried = time.monotonic(), self.retries.overcome.total()
+        prediction = self._predict(rows)
+        with self._lock:
+            if self.retries.overcome.total() > retried:
+                self.window.back_off()
+            else:
+                self.window.answered(time.monotonic() - began)
+        return prediction
+
+    def _ask(
+        self, data: Dataset, places: Array, first: Callable[[], Prediction] | None = None
+    ) -> Iterator[Answered | Unanswered]:
+        """`first` is the first attempt at these rows. Without it, they were refused before."""
+        was_refused = first is None
         try:
-            prediction = self._predict(data.take(places))
+            prediction = first() if first else self._predict(data.take(places))
         except CannotEncode as error:
             if error.positions is not None:
                 yield from (Unanswered(place, error) for place in places[error.positions].tolist())
@@ -133,7 +207,10 @@ class Asker:
                 del self._encodings[0]
             else:
                 raise
-            yield from self._ask(data, places, was_refused=was_refused) if len(places) else ()
+            if len(places):
+                yield from self._ask(
+                    data, places, first and partial(self._timed, data.take(places))
+                )
         except (Refused, MalformedReply) as error:
             if may_pass(error) and not self._is_about_the_rows(error):
                 raise
@@ -163,7 +240,7 @@ class Asker:
         before, batch = self._refusals, self.batch
         for half in np.array_split(_odd_rows_last(data, places) if is_first else places, 2):
             if len(half):
-                yield from self._ask(data, half, was_refused=True)
+                yield from self._ask(data, half)
         if self._refusals == before and self.batch == batch:
             self._explain(data.take(places), error)
 
