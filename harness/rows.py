@@ -9,11 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from harness.errors import DataError
+from harness.reasons import Reason
 
 Array: TypeAlias = NDArray[Any]
 Positions: TypeAlias = slice | Sequence[int] | Array
 Answers: TypeAlias = dict[str, Array]
 """Outputs by name, each with one entry per row along its first axis."""
+
+
+def data_error(sentence: str, quote: object = "", advice: str = "") -> DataError:
+    """Files, columns and lines are named in `sentence`. What a cell holds belongs in `quote`."""
+    return DataError(Reason("data", sentence, quote, advice=advice))
 
 
 def as_column(values: ArrayLike | Sequence[Any]) -> Array:
@@ -99,7 +105,7 @@ def flattened(answers: Answers) -> Answers:
 def row_bytes(columns: Mapping[str, Array]) -> Array:
     """About how much memory each row takes. Chunks, samples and pools are sized by this."""
     sizes = [
-        np.fromiter(map(_size, column), np.int64, len(column))
+        np.fromiter(map(value_bytes, column), np.int64, len(column))
         if column.dtype == object
         else np.full(len(column), column[:1].nbytes)
         for column in columns.values()
@@ -107,13 +113,13 @@ def row_bytes(columns: Mapping[str, Array]) -> Array:
     return np.asarray(np.sum(sizes, axis=0))
 
 
-def _size(value: object) -> int:
+def value_bytes(value: object) -> int:
     if type(value) is str:  # It is by far the commonest, and this runs for every cell.
         return sys.getsizeof(value)
     if isinstance(value, np.ndarray):
-        return sum(map(_size, value.flat)) if value.dtype == object else value.nbytes
+        return sum(map(value_bytes, value.flat)) if value.dtype == object else value.nbytes
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return sys.getsizeof(value) + sum(map(_size, parts))
+    return sys.getsizeof(value) + sum(map(value_bytes, parts))
 
 
 def _fits_a_float(value: float | None) -> bool:
@@ -192,10 +198,10 @@ class Rows:
         self.columns: dict[str, Array] = {name: as_column(v) for name, v in columns.items()}
         lengths = {name: column.shape[:1] for name, column in self.columns.items()}
         if not lengths:
-            raise DataError("rows need at least one input column")
+            raise data_error("rows need at least one input column")
         if len(set(lengths.values())) > 1 or () in lengths.values():
             sizes = ", ".join(f"{n} has {s[0] if s else 'no axis'}" for n, s in lengths.items())
-            raise DataError(f"every column needs one entry per row, but {sizes}")
+            raise data_error(f"every column needs one entry per row, but {sizes}")
 
     @classmethod
     def _of(cls, columns: dict[str, Array]) -> "Rows":

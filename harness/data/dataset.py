@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness._util.text import numbered, sanitize
 from harness.data.formats import Table, open_table
-from harness.data.formats.base import PARAMETERS
+from harness.data.formats.base import MOST_ROWS_AT_ONCE, PARAMETERS, Pick, rows_per_chunk
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import RecordingHeader, read_header, read_recording
+from harness.data.recording import RecordingHeader, from_records, read_header
 from harness.data.roles import roles
+from harness.data.sampling import Thinning, spread, usual_size
 from harness.data.strata import strata, stratified
-from harness.errors import DataError
 from harness.rows import (
     Answers,
     Array,
@@ -23,6 +23,7 @@ from harness.rows import (
     Rows,
     as_column,
     cells,
+    data_error,
     find_name,
     flattened,
     from_values,
@@ -33,15 +34,13 @@ from harness.rows import (
 )
 from harness.target.data import Data, Input
 
-_MOST_ROWS_AT_ONCE = 4096
-_CHUNK_BYTES = 2**23
+__all__ = ["DataFile", "Dataset", "load_data", "rows_per_chunk"]
+
 _SAMPLE_BYTES = 2**24
 _FEWEST_SAMPLED = 4
-
-
-def rows_per_chunk(row_size: int) -> int:
-    """How many rows of this many bytes to hold at once."""
-    return max(1, min(_MOST_ROWS_AT_ONCE, _CHUNK_BYTES // max(row_size, 1)))
+_SEARCHED_ROWS, _SEARCHED_BYTES = 2**16, 2**26
+"""How many answers to look through for rare ones, unless the sample itself asks for more."""
+_BYTES_PER_COLUMN = 20
 
 
 @dataclass(frozen=True)
@@ -103,13 +102,20 @@ class Dataset:
         return self.take(stratified(self.strata(), seed)[:count])
 
 
+class _Stored(NamedTuple):
+    inputs: Mapping[str, Array]
+    labels: Array | None
+    parameters: Array | None
+    row_names: Array | None
+
+
 class DataFile:
     """The file that a `[[data]]` names, to be read a chunk at a time."""
 
     def __init__(self, spec: Data) -> None:
         self.table = open_table(spec)
         if not self.table.count:
-            raise DataError(f"{spec.file} has no rows")
+            raise data_error(f"{spec.file} has no rows")
         self.recording = read_header(self.table) if isinstance(self.table, ParquetTable) else None
         names = self.table.names
         if self.recording:
@@ -141,40 +147,7 @@ class DataFile:
 
     def chunks(self, size: int | None = None) -> Iterator[Dataset]:
         """The rows, a chunk at a time. A recording gives only those that were answered."""
-        for chunk in self._read(size or self.chunk_size()):
-            if self.spec.flat_answers and chunk.expected:
-                yield replace(chunk, expected=flattened(chunk.expected))
-            else:
-                yield chunk
-
-    def _read(self, size: int) -> Iterator[Dataset]:
-        if self.recording and isinstance(self.table, ParquetTable):
-            for number, chunk in enumerate(read_recording(self.table, self.recording, size)):
-                for places, answers in chunk.answered.parts:
-                    yield Dataset(
-                        self.spec.name,
-                        self._rows(take(chunk.inputs, places)),
-                        answers,
-                        None if chunk.labels is None else chunk.labels[places],
-                        self.inputs,
-                        number * size + places,
-                        None if chunk.parameters is None else chunk.parameters[places],
-                        None if chunk.row_names is None else chunk.row_names[places],
-                    )
-            return
-        for number, columns in enumerate(self.table.chunks(size)):
-            columns |= {name: _as_text(columns[name]) for name in self.roles.text}
-            rows = self._rows(columns)
-            yield Dataset(
-                self.spec.name,
-                rows,
-                {n: _output(columns, names) for n, names in self.roles.expected.items()} or None,
-                columns[self.roles.label] if self.roles.label else None,
-                self.inputs,
-                number * size + np.arange(len(rows)),
-                columns.get(PARAMETERS),
-                columns[self.roles.row_name] if self.roles.row_name else None,
-            )
+        return self._read(size or self.chunk_size())
 
     def sample(
         self,
@@ -185,45 +158,112 @@ class DataFile:
         fewest: int = _FEWEST_SAMPLED,
         searched_bytes: float = math.inf,
     ) -> Dataset:
-        """At most `count` of the file's rows, in its order, without holding the others.
+        """At most `count` rows from all over the file, in its order. The others are not read.
 
         Up to `rare` more rows follow them, whose answers or labels few of those have.
-        Both numbers are cut where the rows would take more than `most_bytes`, or else 16 MB, but
-        not below `fewest`. The rows come from about the first `searched_bytes` of the file.
+        Both numbers are cut where the rows would take more than about `most_bytes`, or else 16 MB,
+        but not below `fewest`. `searched_bytes` is not used.
         """
-        size = max(self.largest_row, 1)
-        fitting = max(fewest, (most_bytes or _SAMPLE_BYTES) // size)
-        count, rare = min(count, fitting), min(rare, fitting // 4)
-        searched = int(min(len(self), max(count, searched_bytes / size)))
-        chosen = np.random.default_rng(seed).choice(searched, min(count, searched), replace=False)
-        parts: list[Dataset] = []
-        spare: list[Dataset] = []
-        for chunk in self.chunks():
-            is_chosen = np.isin(chunk.positions, chosen)
-            parts.append(chunk.take(is_chosen))
-            if rare and not is_chosen.all() and (chunk.expected or chunk.labels is not None):
-                spare = self._rarest(spare, chunk, ~is_chosen, 2 * rare, seed)
-            if chunk.positions[0] >= searched:
+        budget, wanted = most_bytes or _SAMPLE_BYTES, min(count, len(self))
+        fitting = max(fewest, budget // max(self.largest_row, 1))
+        rarest = cache(partial(self._rarest, 2 * rare, wanted, seed))
+        while True:
+            chosen = spread(len(self), min(wanted, fitting), seed)
+            most_rare = min(rare, fitting // 4) if len(chosen) < len(self) else 0
+            spare = np.setdiff1d(rarest()[: 2 * most_rare], chosen) if most_rare else chosen[:0]
+            parts, size = self._within(chosen, spare, Thinning(budget, fewest, seed))
+            # The largest row is a safe first guess, but the rows read may show that far more fit.
+            fitting = int(budget / (size + _BYTES_PER_COLUMN * len(self.table.names)))
+            if len(chosen) == wanted or fitting < min(wanted, 2 * len(chosen)):
                 break
-        spare = [_joined(spare, self.spec).stratified(2 * rare, seed)] if spare else []
-        rows = _joined([part for part in parts + spare if len(part)], self.spec)
-        if not spare:
+        rows = _joined(parts, self.spec)
+        if not (is_spare := np.isin(rows.positions, spare)).any():
             return rows
-        numbers, sampled = rows.strata(), len(rows) - len(spare[0])
-        is_rare = np.bincount(numbers[:sampled], minlength=len(rows))[numbers[sampled:]] < rare
-        return rows.take(np.r_[:sampled, sampled + np.flatnonzero(is_rare)[:rare]])
+        numbers = rows.strata()
+        is_rare = np.bincount(numbers[~is_spare], minlength=len(rows))[numbers] < most_rare
+        extra = np.flatnonzero(is_spare & is_rare)
+        extra = extra[stratified(numbers[extra], seed)[:most_rare]]
+        return rows.take(np.r_[np.flatnonzero(~is_spare), extra])
 
-    def _rarest(
-        self, held: list[Dataset], chunk: Dataset, offered: Array, count: int, seed: int
-    ) -> list[Dataset]:
-        """The `count` rows with the rarest answers, of those held and those of the chunk offered.
+    def _within(
+        self, chosen: Array, spare: Array, thinning: Thinning
+    ) -> tuple[list[Dataset], float]:
+        """As many of these rows as the budget holds, and the bytes that a usual one takes."""
+        parts: list[Dataset] = []
+        pick = Pick(np.union1d(chosen, spare), self.table.names)
+        for chunk in self._read(MOST_ROWS_AT_ONCE, pick):
+            sizes = row_bytes(chunk.rows.columns) + row_bytes(chunk.expected or {})
+            kept = thinning.add(sizes, np.isin(chunk.positions, spare))
+            held = zip([*parts, chunk], kept, strict=True)
+            parts = [part if keep.all() else part.take(keep) for part, keep in held]
+        size = usual_size(np.concatenate(thinning.seen)) if parts else 0
+        return list(filter(len, parts)), size
 
-        They are chosen without their inputs, which may be images and are slow to copy.
+    def _rarest(self, count: int, wanted: int, seed: int) -> Array:
+        """The places of `count` rows with the rarest answers or labels, one of each kind in turn.
+
+        The inputs are not read, since they may be images.
         """
-        *old, new = (replace(part, rows=Rows({"": part.positions})) for part in (*held, chunk))
-        kept = _joined([*old, new.take(offered)], self.spec).stratified(count, seed).positions
-        masks = [(part, np.isin(part.positions, kept)) for part in (*held, chunk)]
-        return [part if mask.all() else part.take(mask) for part, mask in masks if mask.any()]
+        names = self._answer_columns()
+        if not names or (first := self.first(1)) is None:
+            return np.empty(0, np.int64)
+        fitting = _SEARCHED_BYTES // max(1, int(row_bytes(first.expected or {}).sum()))
+        # The whole file is searched only if a share of it shows one answer alone.
+        for searched in (max(count, min(max(wanted, _SEARCHED_ROWS), fitting)), len(self)):
+            held = [
+                replace(first, rows=Rows({"": first.positions}), parameters=None, row_names=None)
+            ]
+            pick = Pick(spread(len(self), searched, seed), names)
+            for chunk in self._read(MOST_ROWS_AT_ONCE, pick, answers_only=True):
+                held = [_joined([*held, chunk], self.spec).stratified(count, seed)]
+            if searched >= len(self) or held[0].strata().any():
+                break
+        return held[0].positions
+
+    def _answer_columns(self) -> list[str]:
+        if not self.recording:
+            return [name for name in self.table.names if name in self.roles.answers]
+        inputs = {n for n, column in enumerate(self.recording.columns) if column.role == "input"}
+        return [name for place, name in enumerate(self.table.names) if place not in inputs]
+
+    def _read(
+        self, size: int, pick: Pick | None = None, *, answers_only: bool = False
+    ) -> Iterator[Dataset]:
+        done = 0
+        for stored, parts in self._stored(size, pick):
+            count = len(next(iter(stored.inputs.values())))
+            positions = pick.rows[done : done + count] if pick else np.arange(done, done + count)
+            done += count
+            chunk = Dataset(
+                self.spec.name,
+                Rows({"": positions}) if answers_only else self._rows(stored.inputs),
+                None,
+                stored.labels,
+                self.inputs,
+                positions,
+                None if answers_only else stored.parameters,
+                None if answers_only else stored.row_names,
+            )
+            for places, answers in parts:
+                expected = flattened(answers) if self.spec.flat_answers else answers
+                yield replace(chunk.take(places), expected=expected or None)
+
+    def _stored(
+        self, size: int, pick: Pick | None
+    ) -> Iterator[tuple[_Stored, Sequence[tuple[Positions, Answers]]]]:
+        """Each chunk's columns, and its answers with the places of the rows that have them."""
+        if self.recording and isinstance(self.table, ParquetTable):
+            for records in self.table.records(min(size, self.chunk_size()) if pick else size, pick):
+                chunk = from_records(self.recording, records)
+                stored = _Stored(chunk.inputs, chunk.labels, chunk.parameters, chunk.row_names)
+                yield stored, chunk.answered.parts
+            return
+        for columns in self.table.chunks(size, pick):
+            columns |= {name: _as_text(columns[name]) for name in columns.keys() & self.roles.text}
+            answers = {n: _output(columns, names) for n, names in self.roles.expected.items()}
+            beside = (self.roles.label, PARAMETERS, self.roles.row_name)
+            stored = _Stored(columns, *(columns.get(name) if name else None for name in beside))
+            yield stored, [(slice(None), answers)]
 
     def _rows(self, columns: Mapping[str, Array]) -> Rows:
         return Rows({theirs: columns[ours] for theirs, ours in self.roles.inputs.items()})
@@ -246,7 +286,7 @@ def load_data(spec: Data) -> Dataset:
 
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
     if not parts:
-        raise DataError(f"{spec.file} has no row that the server answered; record it again")
+        raise data_error(f"{spec.file} has no row that the server answered; record it again")
     return replace(
         parts[0],
         rows=Rows(join([part.rows.columns for part in parts])),

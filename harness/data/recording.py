@@ -15,7 +15,7 @@ from pydantic import Field
 from harness.data import packing
 from harness.data.formats.base import PARAMETERS, typed_column
 from harness.data.formats.parquet import SQL_TYPES, ParquetTable, database, literal_path, quoted
-from harness.errors import DataError, HarnessError
+from harness.errors import HarnessError
 from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.results.base import Record
@@ -24,6 +24,7 @@ from harness.rows import (
     Array,
     Rows,
     cells,
+    data_error,
     from_values,
     missing,
     value_at,
@@ -84,7 +85,7 @@ def read_header(table: ParquetTable) -> RecordingHeader | None:
     try:
         document = json.loads(text)
         if document["format"] not in range(1, FORMAT + 1):
-            raise DataError(
+            raise data_error(
                 f"{table.path} is a recording of format {document['format']}, and this release "
                 f"reads up to format {FORMAT}; upgrade serving-harness"
             )
@@ -92,12 +93,10 @@ def read_header(table: ParquetTable) -> RecordingHeader | None:
         if len(header.columns) + 2 != len(table.names):
             raise ValueError
     except (ValueError, KeyError, TypeError):
-        raise DataError(f"{table.path} is a damaged or edited recording; record it again") from None
+        raise data_error(
+            f"{table.path} is a damaged or edited recording; record it again"
+        ) from None
     return header
-
-
-def read_recording(table: ParquetTable, header: RecordingHeader, size: int) -> Iterator[Recorded]:
-    return (from_records(header, records) for records in table.records(size))
 
 
 def from_records(header: RecordingHeader, records: Sequence[tuple[Any, ...]]) -> Recorded:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.errors import DataError
-from harness.rows import find_name
+from harness.rows import data_error, find_name
 from harness.target.base import suggestion
 from harness.target.data import Data
 
@@ -20,18 +19,24 @@ class Roles:
     row_name: str | None = None
 
     @property
+    def answers(self) -> set[str]:
+        """The columns of the expected answers and the label."""
+        expected = [n for names in self.expected.values() for n in _listed(names)]
+        return {*expected, *filter(None, [self.label])}
+
+    @property
     def in_use(self) -> set[str]:
-        answers = [n for names in self.expected.values() for n in _listed(names)]
-        return {*self.inputs.values(), *answers, *filter(None, [self.label])}
+        return {*self.inputs.values(), *self.answers}
 
 
 def roles(spec: Data, names: Sequence[str]) -> Roles:
     """Names match whatever their case and spacing."""
+    spec = _fitted(spec, names) if spec.borrowed else spec
 
     def column(wanted: str, key: str, among: Sequence[str] = names) -> str:
         if (name := find_name(wanted, among)) is None:
             advice = suggestion(wanted, among)
-            raise DataError(f"{spec.file} has no column {wanted!r}, which `{key}` names; {advice}")
+            raise data_error(f"{spec.file} has no column {wanted!r}, which `{key}` names; {advice}")
         return name
 
     expected: dict[str, str | list[str]] = {
@@ -50,12 +55,33 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
     for name in (name for name in names if name not in others):
         theirs = renamed.get(name, name)
         if inputs.setdefault(theirs, name) != name:
-            raise DataError(f"`rename` gives two columns of {spec.file} the name {theirs!r}")
+            raise data_error(f"`rename` gives two columns of {spec.file} the name {theirs!r}")
     if spec.columns:
         inputs = {name: inputs[column(name, "columns", list(inputs))] for name in spec.columns}
     if not inputs:
-        raise DataError(f"{spec.file} has no input column left among {', '.join(names[:30])}")
+        raise data_error(f"{spec.file} has no input column left among {', '.join(names[:30])}")
     return Roles(inputs, expected, label, text, row_name)
+
+
+def _fitted(spec: Data, names: Sequence[str]) -> Data:
+    """Without the keys whose columns the file lacks. To lack part of a list is still an error."""
+
+    def has(name: str | None) -> bool:
+        return bool(name and find_name(name, names))
+
+    expected = _by_output(spec.expected)
+    rename = {ours: theirs for ours, theirs in spec.rename.items() if has(ours)}
+    return spec.model_copy(
+        update={
+            "expected": {k: v for k, v in expected.items() if any(map(has, _listed(v)))},
+            "label": spec.label if has(spec.label) else None,
+            "row_name": spec.row_name if has(spec.row_name) else None,
+            "ignore": tuple(filter(has, spec.ignore)),
+            "text": tuple(filter(has, spec.text)),
+            "rename": rename,
+            "columns": spec.columns if rename or any(map(has, spec.columns)) else (),
+        }
+    )
 
 
 def _by_output(
@@ -66,5 +92,5 @@ def _by_output(
     return {expected if isinstance(expected, str) else "expected": expected} if expected else {}
 
 
-def _listed(names: str | list[str]) -> list[str]:
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names

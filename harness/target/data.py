@@ -15,6 +15,19 @@ Datatype = Literal[
 ]  # fmt: skip
 
 
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _without_gz(path: Path) -> Path:
+    return path.with_suffix("") if is_gzipped(path) else path
+
+
+def ending(path: Path) -> str:
+    """What names a file's format: `.csv` for both `rows.CSV` and `rows.csv.gz`."""
+    return _without_gz(path).suffix.lower()
+
+
 class Input(Section):
     """One V2 input tensor."""
 
@@ -48,7 +61,7 @@ class Missing(Section):
 
 class Data(Section):
     file: FilePath
-    """A file of rows, or a folder in which each file is a row."""
+    """A file of rows, a folder of its parts, or a folder in which each file is a row."""
     name: str = ""
     """For `--data` and reports. The file's name without its ending, if left out."""
     expected: str | tuple[str, ...] | dict[str, str | tuple[str, ...]] | None = None
@@ -90,6 +103,19 @@ class Data(Section):
     """The decimal mark. Found from the file's numbers, if left out."""
     header_line: int | None = Field(default=None, ge=1)
     """The line that holds the column names, counted from 1."""
+    sheet: str | None = None
+    """The sheet of an `.xlsx` file. The first visible one, if left out."""
+    borrowed: bool = False
+    """Set for a path given to `--data`: these keys were written for another file, so those that
+    name no column of this one do not apply."""
+
+    def for_file(self, path: Path, name: str) -> "Data":
+        """The roles of these columns, for another file. How to read that is found afresh."""
+        reading = ("encoding", "separator", "decimal", "header_line", "sheet")
+        keys = {key: Data.model_fields[key].default for key in reading}
+        is_alike = path.is_dir() == self.file.is_dir() and ending(path) == ending(self.file)
+        keys["lines"] = self.lines if is_alike else None
+        return self.model_copy(update=keys | {"file": path, "name": name, "borrowed": True})
 
     @property
     def max_row_bytes(self) -> int:
@@ -115,5 +141,5 @@ class Data(Section):
     @classmethod
     def _name_after_file(cls, table: Any) -> Any:
         if isinstance(table, dict) and not table.get("name") and "file" in table:
-            return table | {"name": Path(str(table["file"])).stem}
+            return table | {"name": _without_gz(Path(str(table["file"]))).stem}
         return table

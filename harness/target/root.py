@@ -1,12 +1,14 @@
 """The top level of a target file."""
 
+import os
 from collections import Counter
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from harness.protocols import TRAITS
-from harness.target.base import FilePath, Seconds, Section, suggestion, target_error
+from harness.target.base import FilePath, Seconds, Section, path_from, suggestion, target_error
 from harness.target.data import Data, Missing
 from harness.target.endpoint import Endpoint
 from harness.target.lifecycle import Lifecycle
@@ -195,15 +197,28 @@ class Target(Section):
         return found
 
     def data_named(self, name: str | None = None) -> Data:
-        """The `[[data]]` with this name, or else the first."""
-        if not self.data:
-            raise target_error(f'{self.name} has no rows; add [[data]] with file = "rows.csv"')
+        """The `[[data]]` with this name, or the file at this path, or else the first `[[data]]`."""
         by_name = {data.name: data for data in self.data}
-        if name is not None and name not in by_name:
-            raise target_error(f"{self.name} has no data {name!r}; {suggestion(name, by_name)}")
-        data = self.data[0] if name is None else by_name[name]
+        if name is not None:
+            data = by_name.get(name) or self._data_at(name)
+        elif self.data:
+            data = self.data[0]
+        else:
+            raise target_error(f'{self.name} has no rows; add [[data]] with file = "rows.csv"')
         data = data.model_copy(update={"flat_answers": True}) if self.streams else data
         return data if self.batch_axis else data.model_copy(update={"batch_axis": False})
+
+    def _data_at(self, name: str) -> Data:
+        path = path_from(Path.cwd(), name)
+        # Path.exists would raise on a name that is too long.
+        if not name or not os.path.exists(path):  # noqa: PTH110
+            names = [data.name for data in self.data]
+            advice = suggestion(name, names) if names else "give the path of a file of rows"
+            raise target_error(f"{self.name} has no data {name!r}, nor is that a file; {advice}")
+        for data in self.data:
+            if data.file.resolve() == path.resolve():
+                return data
+        return self.data[0].for_file(path, name) if self.data else Data(file=path, name=name)
 
     @property
     def streams(self) -> bool:

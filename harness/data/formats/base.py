@@ -1,26 +1,48 @@
 """What the readers of all formats share."""
 
+import gzip
+import io
+import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
 import numpy as np
 
+from harness.data.formats.workbook import sheet_as_csv
 from harness.errors import DataError
-from harness.rows import Array, as_column, from_values
-from harness.target.data import Data
+from harness.rows import Array, as_column, data_error, from_values
+from harness.target.data import Data, is_gzipped
 
 PARAMETERS = "harness.parameters"
 """In a chunk, the column of each row's request parameters. It is not among a table's names."""
-_PIECE_CHARACTERS = 2**20
+MOST_ROWS_AT_ONCE = 4096
+CHUNK_BYTES = 2**23
+_PIECE_CHARACTERS = 2**18
 _ADVICE = (
     'name its encoding in [[data]], such as encoding = "cp1252" (Excel\'s CSV) '
     'or encoding = "utf-16"'
 )
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Some of a file's rows."""
+
+    rows: Array
+    """Their places, counted from 0, in rising order."""
+    names: Sequence[str]
+    """The columns that are needed. A reader may give others too."""
+
+    def within(self, start: int, count: int) -> Array:
+        """Its places among the `count` rows from `start`, counted from there."""
+        first, end = np.searchsorted(self.rows, (start, start + count))
+        return self.rows[first:end] - start
 
 
 class Table(Protocol):
@@ -34,13 +56,41 @@ class Table(Protocol):
     """The keys of `[[data]]` that the file itself supplies."""
 
     @abstractmethod
-    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
-        """All rows from the first, `size` at a time."""
+    def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
+        """All rows from the first, `size` at a time.
+
+        With `pick`, only its rows, and fewer at a time where they would pass `CHUNK_BYTES`.
+        """
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def rows_per_chunk(row_size: int) -> int:
+    """How many rows of this many bytes to hold at once."""
+    return max(1, min(MOST_ROWS_AT_ONCE, CHUNK_BYTES // max(row_size, 1)))
+
+
+def picked(items: Iterable[T], pick: Pick | None) -> Iterator[T]:
+    """For a format that cannot seek. It stops after the last row that is wanted."""
     remaining = iter(items)
-    while batch := list(islice(remaining, size)):
+    if pick is None:
+        yield from remaining
+        return
+    for gap in (np.diff(pick.rows, prepend=-1) - 1).tolist():
+        yield from islice(remaining, gap, gap + 1)
+
+
+def batched(
+    items: Iterable[T], size: int, weigh: Callable[[T], int] | None = None
+) -> Iterator[list[T]]:
+    """With `weigh`, which gives an item's bytes, a batch also ends at `CHUNK_BYTES`."""
+    remaining = iter(items)
+    while True:
+        batch, held = [], 0
+        for item in islice(remaining, size):
+            batch.append(item)
+            if weigh and (held := held + weigh(item)) >= CHUNK_BYTES:
+                break
+        if not batch:
+            return
         yield batch
 
 
@@ -48,13 +98,15 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        raise data_error(f"{path} is damaged, or is not a whole compressed file") from None
     except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror or error}") from None
+        raise data_error(f"cannot read {path}: {error.strerror or error}") from None
 
 
 def too_large(spec: Data, what: str, size: int | None = None, advice: str = "") -> DataError:
     takes = f"takes {size / 2**20:,.1f} MB, which is" if size else "is"
-    return DataError(
+    return data_error(
         f"{spec.file}: {what} {takes} over the limit of {spec.max_row_mb:g} MB for one row; "
         f"{advice}raise `max_row_mb` in [[data]]"
     )
@@ -110,12 +162,24 @@ def typed_columns(
 
 
 def read_lines(spec: Data) -> Iterator[str]:
-    """The lines of a text file, with their endings, in the encoding that `[[data]]` names."""
-    most = spec.max_row_bytes + 1
-    for number, line in enumerate(_read(spec, lambda file: file.readline(most)), 1):
-        if len(line) == most:
-            raise too_large(spec, f"line {number}")
-        yield line
+    """The lines of a text file, with their endings, in the encoding that `[[data]]` names.
+
+    A workbook gives the lines of CSV, one for each row of its sheet.
+    """
+    if spec.file.suffix.lower() == ".xlsx":
+        with reading(spec.file):
+            return iter(sheet_as_csv(spec.file, spec.sheet))
+    return chain.from_iterable(_blocks_of_lines(spec))
+
+
+def _blocks_of_lines(spec: Data) -> Iterator[list[str]]:
+    most, before = spec.max_row_bytes + 1, 0
+    for text in _read(spec, lambda file: file.read(_PIECE_CHARACTERS) + file.readline(most)):
+        lines = io.StringIO(text, newline="").readlines()
+        if len(text) >= most and len(longest := max(lines, key=len)) >= most:
+            raise too_large(spec, f"line {before + lines.index(longest) + 1}")
+        before += len(lines)
+        yield lines
 
 
 def read_pieces(spec: Data) -> Generator[str, None, None]:
@@ -124,12 +188,16 @@ def read_pieces(spec: Data) -> Generator[str, None, None]:
 
 
 def _read(spec: Data, read: Callable[[IO[str]], str]) -> Generator[str, None, None]:
+    opener: Callable[..., IO[str]] = gzip.open if is_gzipped(spec.file) else open
     try:
-        with reading(spec.file), spec.file.open(encoding=spec.encoding, newline="") as file:
+        with (
+            reading(spec.file),
+            opener(spec.file, "rt", encoding=spec.encoding, newline="") as file,
+        ):
             while text := read(file):
                 if "\0" in text:
-                    raise DataError(f"{spec.file} holds a NUL character; remove it, or {_ADVICE}")
+                    raise data_error(f"{spec.file} holds a NUL character; remove it, or {_ADVICE}")
                 yield text
     except UnicodeError:
         encoding = spec.encoding.removesuffix("-sig")
-        raise DataError(f"{spec.file} is not {encoding} text; {_ADVICE}") from None
+        raise data_error(f"{spec.file} is not {encoding} text; {_ADVICE}") from None

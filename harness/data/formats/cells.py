@@ -1,14 +1,17 @@
 """What the cells of a CSV column are: numbers, booleans or text. The whole file decides."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from harness._util.text import sanitize
 from harness.data.formats.base import integer_type, typed_column
-from harness.errors import DataError
-from harness.rows import Array
+from harness.rows import Array, data_error
 
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"}
 _BOOLEANS = {"true": True, "false": False}
@@ -55,11 +58,22 @@ _NUMBERS = {
     ",": _WHOLES[","] | {"real", "comma", "unsure_comma"},
 }
 _ANY_NUMBER = _NUMBERS["."] | _NUMBERS[","]
+_MAY_BE_LONG = ("whole", "millions_dot", "millions_comma")
+_AS_ONES = bytes.maketrans(b"23456789", b"11111111")
 
 
 def spelling(cell: str) -> str:
     match = _CELL.fullmatch(cell.strip())
     return (match and match.lastgroup) or "text"
+
+
+def _shapes(cells: Sequence[str]) -> list[bytes]:
+    """The cells with 1 for each digit but a leading 0. That keeps their spelling, and leaves few
+    different ones among a million numbers. No cell holds a NUL."""
+    codes = np.frombuffer(bytearray("\0".join(cells).encode().translate(_AS_ONES)), np.uint8)
+    is_digit = (codes | 1) == ord("1")
+    codes[1:] |= is_digit[1:] & is_digit[:-1]
+    return codes.tobytes().split(b"\0")
 
 
 def is_number(cell: str) -> bool:
@@ -71,52 +85,67 @@ class ColumnProfile:
     """The spellings in one column."""
 
     counts: dict[str, int] = field(default_factory=dict)
-    first: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """The line and the cell where each was first seen."""
+    first: dict[str, tuple[int, str, str]] = field(default_factory=dict)
+    """The line, the part of the table and the cell where each was first seen."""
     low: int = 0
     high: int = 0
 
-    def add(self, cells: Sequence[str], lines: Sequence[int]) -> None:
-        kinds = {cell: spelling(cell) for cell in set(cells)}
-        found = [kinds[cell] for cell in cells]
-        for kind in set(kinds.values()):
-            self.counts[kind] = self.counts.get(kind, 0) + found.count(kind)
-            self.first.setdefault(kind, (lines[found.index(kind)], cells[found.index(kind)]))
-        for cell, kind in kinds.items():
-            if len(cell) > 15 and kind in ("whole", "millions_dot", "millions_comma"):
+    def add(self, cells: Sequence[str], lines: Sequence[int], part: str = "") -> None:
+        shapes = _shapes(cells)
+        has_long_wholes = False
+        for shape, count in Counter(shapes).items():
+            text = shape.decode().strip()
+            kind = spelling(text)
+            self.counts[kind] = self.counts.get(kind, 0) + count
+            if kind not in self.first:
+                place = shapes.index(shape)
+                self.first[kind] = lines[place], part, cells[place]
+            has_long_wholes |= kind in _MAY_BE_LONG and len(text) > 15
+            if kind == "whole" and text[0] in ("-", _MINUS):
+                self.low = min(self.low, -1)
+        for cell in cells if has_long_wholes else ():
+            if len(cell) > 15 and spelling(cell) in _MAY_BE_LONG:
                 value = int(cell.replace(".", "").translate(_AS_PYTHON["."]))
                 self.low, self.high = min(self.low, value), max(self.high, value)
-            elif kind == "whole" and not self.low and cell.lstrip()[0] in ("-", _MINUS):
-                self.low = -1
 
     @property
     def kinds(self) -> set[str]:
         return self.counts.keys() - {"absent"}
 
-    def example(self, kinds: Iterable[str]) -> str:
-        line, cell = min(self.first[kind] for kind in kinds if kind in self.first)
-        return f"{sanitize(repr(cell), 60)} on line {line}"
+    def example(self, kinds: Iterable[str]) -> tuple[str, str]:
+        """Where the first cell of these kinds is, and what it holds."""
+        line, part, cell = min(self.first[kind] for kind in kinds if kind in self.first)
+        return f"line {line}" + (part and f" of {part}"), sanitize(repr(cell), 60)
 
 
 def decimal_mark(profiles: Mapping[str, ColumnProfile], separator: str) -> str:
     """The file's one decimal mark, where its numbers leave no doubt."""
     numeric = {name: s for name, s in profiles.items() if s.kinds <= _ANY_NUMBER}
 
-    def where(kind: str) -> str | None:
-        found = (f"{s.example([kind])} in {n!r}" for n, s in numeric.items() if kind in s.kinds)
-        return next(found, None)
+    def where(kind: str) -> tuple[str, str] | None:
+        for name, profile in numeric.items():
+            if kind in profile.kinds:
+                line, cell = profile.example([kind])
+                return f"{line} in {name!r}", cell
+        return None
 
     setting = 'set decimal = "." or decimal = "," in [[data]], or list the column under `text`'
     dot, comma = where("dot"), where("comma")
     if dot and comma:
-        raise DataError(f"the file uses two decimal marks: {dot}, and {comma}; {setting}")
+        raise data_error(
+            f"the file uses two decimal marks, on {dot[0]} and on {comma[0]}",
+            f"{dot[1]} and {comma[1]}",
+            setting,
+        )
     if dot or comma:
         mark, grouped = (".", None) if dot else (",", where("unsure_dot"))
         if not (grouped and separator == ","):
             return mark
     unsure = where("unsure_comma") if not comma else None
     if unsure := unsure or (where("unsure_dot") if separator == ";" or comma else None):
-        raise DataError(f"{unsure} may be a fraction or a number of thousands; {setting}")
+        raise data_error(
+            f"{unsure[0]} may be a fraction or a number of thousands", unsure[1], setting
+        )
     return "."
 
 
@@ -129,6 +158,10 @@ class Reading:
     mark: str = "."
 
     def column(self, cells: Sequence[str]) -> Array:
+        if self.dtype in ("float64", "int64") and self.mark == ".":
+            with suppress(ValueError):  # Gaps and thousands separators take the slower way below.
+                parse = float if self.dtype == "float64" else int
+                return np.fromiter(map(parse, cells), self.dtype, len(cells))
         values = {cell: self._value(cell) for cell in set(cells)}
         return typed_column([values[cell] for cell in cells], self.dtype)
 
@@ -160,8 +193,7 @@ def reading_of(name: str, profile: ColumnProfile, mark: str) -> Reading:
     strays = sum(counted[kind] for kind in kinds - _ANY_NUMBER)
     is_mostly = share > (0.5 if has_fractions or strays == 1 else _MOSTLY)
     if is_mostly and (has_fractions or "code" not in kinds):
-        raise DataError(
-            f"column {name!r} holds numbers, but also {profile.example(kinds - numbers)}; correct "
-            "or empty that cell, or list the column under `text` in [[data]]"
-        )
+        line, cell = profile.example(kinds - numbers)
+        advice = "correct or empty that cell, or list the column under `text` in [[data]]"
+        raise data_error(f"column {name!r} holds numbers, but not on {line}", cell, advice)
     return Reading()

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.data.formats.base import Table, batched, reading, too_large
-from harness.errors import DataError
-from harness.rows import Array, find_name, from_values
+from harness.data.formats.base import Pick, Table, batched, picked, reading, too_large
+from harness.rows import Array, data_error, find_name, from_values
 from harness.target.data import Data
 
 CONTENT, NAME = "content", "file"
@@ -20,21 +19,22 @@ class FolderTable(Table):
     def __init__(self, spec: Data) -> None:
         self._spec = spec
         self.names, self.keys = [CONTENT, NAME], {"row_name": NAME}
-        with reading(spec.file):
-            self._files = list(_files_in(spec.file))
-        self.count = len(self._files)
-        for name in self._files:
+        self._files: dict[str, int] = {}
+        """Each file's size."""
+        for name in files_in(spec.file):
             with reading(spec.file / name):
-                size = (spec.file / name).stat().st_size
+                self._files[name] = size = (spec.file / name).stat().st_size
             if size > spec.max_row_bytes:
                 raise too_large(spec, name, size)
-            self.largest_row = max(self.largest_row, size)
+        self.count, self.largest_row = len(self._files), max(self._files.values(), default=0)
 
-    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
-        for names in batched(self._files, size):
-            contents = [self._read(self._spec.file / name) for name in names]
+    def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
+        for names in batched(picked(self._files, pick), size, self._files.__getitem__):
             shown = [os.fsencode(name).decode(errors="replace") for name in names]
-            yield {CONTENT: self._column(contents), NAME: np.array(shown, object)}
+            columns = {NAME: np.array(shown, object)}
+            if not pick or CONTENT in pick.names:
+                columns[CONTENT] = self._column([self._read(self._spec.file / n) for n in names])
+            yield columns
 
     def _column(self, contents: list[Any]) -> Array:
         """A model may take an encoded picture as a vector of UINT8, in place of one BYTES value."""
@@ -50,17 +50,19 @@ class FolderTable(Table):
             is_text = find_name(CONTENT, self._spec.text)
             return content.decode(self._spec.encoding) if is_text else content
         except UnicodeError:
-            raise DataError(f"{path} is not text; set `encoding`, or remove `text`") from None
+            raise data_error(f"{path} is not text; set `encoding`, or remove `text`") from None
 
 
-def _files_in(folder: Path, prefix: str = "") -> Iterator[str]:
+def files_in(folder: Path, prefix: str = "") -> Iterator[str]:
     """Paths in order of name, at any depth, without hidden files or links to folders."""
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    with reading(folder):
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    for entry in entries:
         if entry.name.startswith(".") or entry.name.lower() in _LEFT_BY_SYSTEMS:
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from _files_in(Path(entry.path), f"{prefix}{entry.name}/")
+            yield from files_in(Path(entry.path), f"{prefix}{entry.name}/")
         elif entry.is_file():
             yield prefix + entry.name
         elif not Path(entry.path).exists():
-            raise DataError(f"{entry.path} is a link to a file that is not there")
+            raise data_error(f"{entry.path} is a link to a file that is not there")

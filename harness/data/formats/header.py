@@ -10,6 +10,7 @@ from itertools import islice
 
 from harness.data.formats.cells import is_number
 from harness.errors import DataError
+from harness.rows import data_error
 from harness.target.data import Data
 
 Record = tuple[int, list[str]]
@@ -40,11 +41,11 @@ def read_records(
     line = start
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if (cells and cells[0].strip()) or any(map(str.strip, cells)):
                 yield line, cells
             line = start + reader.line_num
     except csv.Error as error:
-        raise DataError(
+        raise data_error(
             f"the row on line {line} cannot be split into cells ({error}); check its quotes"
         ) from None
 
@@ -61,7 +62,7 @@ def find_header(top: Sequence[str], spec: Data) -> Header:
     records = tables[separator]
     if not records:
         next(read_records(top, separator, start), None)  # raises, if quotes are the cause
-        raise DataError("it has no rows")
+        raise data_error("it has no rows")
     line, cells = records[0 if spec.header_line else _header_place(records)]
     spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     _, cells = next(read_records(top, separator, line, spaced=spaced))
@@ -69,12 +70,12 @@ def find_header(top: Sequence[str], spec: Data) -> Header:
     while not names[-1]:
         names.pop()
     if not spec.header_line and _are_values(names):
-        raise DataError(
+        raise data_error(
             f"line {line} holds numbers where the column names should be; add a line of names, "
             f"or {_SETTINGS}"
         )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise DataError(f"line {line} names two columns {twice[0]!r}; rename one, or {_SETTINGS}")
+        raise data_error(f"line {line} names two columns {twice[0]!r}; rename one, or {_SETTINGS}")
     return Header(separator, line, names, spaced)
 
 

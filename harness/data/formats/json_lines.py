@@ -1,18 +1,30 @@
 """JSON records: an object for each row. Text stays text, whatever it looks like."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import accumulate, chain, islice
 from typing import Any
 
-from harness.data.formats.base import Table, batched, integer_type, typed_columns
-from harness.data.formats.json_text import Located, line_values
-from harness.errors import DataError
-from harness.rows import Array
-from harness.target.data import Data
+import numpy as np
+
+from harness.data.formats.base import (
+    CHUNK_BYTES,
+    Pick,
+    Table,
+    batched,
+    integer_type,
+    picked,
+    rows_per_chunk,
+    typed_columns,
+)
+from harness.data.formats.bodies import rows_in_bodies
+from harness.data.formats.json_text import line_values, top_values
+from harness.rows import Array, data_error, value_bytes
+from harness.target.data import Data, ending
 
 _BYTES_PER_VALUE = 20
+_MOST_SURVEYED = 64
 
 
 @dataclass
@@ -23,6 +35,16 @@ class _Seen:
     low: int = 0
     high: int = 0
     has_lists: bool = False
+
+    def add_all(self, values: list[Any]) -> int | list[int]:
+        """As `add` for each value. A column of plain numbers or text takes no call for each."""
+        kinds = set(map(type, values))
+        if kinds not in ({float}, {int}, {bool}, {str}):
+            return list(map(self.add, values))
+        self.kinds |= kinds
+        if kinds == {int}:
+            self.low, self.high = min(self.low, *values), max(self.high, *values)
+        return [_BYTES_PER_VALUE + len(v) for v in values] if kinds == {str} else _BYTES_PER_VALUE
 
     def add(self, value: Any) -> int:
         """Returns about how many bytes the value takes."""
@@ -48,30 +70,48 @@ class _Seen:
 
 
 class JsonLinesTable(Table):
-    """The records of a JSON Lines file, or of a JSON array. By default, it reads lines."""
+    """The records of JSON Lines files or JSON arrays, or the rows in saved request bodies."""
 
-    def __init__(self, spec: Data, values: Callable[[], Iterator[Located]] | None = None) -> None:
-        self._spec, self._values = spec, values or partial(line_values, spec)
-        self.count = 0
+    def __init__(self, parts: Sequence[Data], *, bodies: bool = False) -> None:
+        self._parts, self._bodies, self.counts = parts, bodies, [0] * len(parts)
         seen: defaultdict[str, _Seen] = defaultdict(_Seen)
-        for record in self._records():
-            self.count += 1
-            size = sum(seen[name].add(value) for name, value in record.items())
-            self.largest_row = max(self.largest_row, size)
-        self.names = list(seen)
+        for number, part in enumerate(parts):
+            # One record at a time until its size is known, since it may be an image.
+            records, size = self._records(part), 1
+            while batch := list(islice(records, size)):
+                self.counts[number] += len(batch)
+                sizes = np.zeros(len(batch), np.int64)
+                for name in dict.fromkeys(chain.from_iterable(batch)):
+                    sizes += seen[name].add_all([record.get(name) for record in batch])
+                self.largest_row = max(self.largest_row, int(sizes.max()))
+                size = min(_MOST_SURVEYED, rows_per_chunk(int(sizes.max())))
+        self.count, self.names = sum(self.counts), list(seen)
         self._dtypes = {name: key.dtype for name, key in seen.items()}
         self._tensors = {name for name, key in seen.items() if key.has_lists}
 
-    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
-        for records in batched(self._records(), size):
-            values = [list(map(record.get, self.names)) for record in records]
-            yield typed_columns(values, self._dtypes, self._tensors)
+    def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
+        dtypes = {n: dtype for n, dtype in self._dtypes.items() if not pick or n in pick.names}
+        picks = (
+            pick and Pick(pick.within(start, count), pick.names)
+            for start, count in zip(accumulate([0, *self.counts]), self.counts, strict=False)
+        )
+        records = chain.from_iterable(map(self._records, self._parts, picks))
+        rows = (list(map(record.get, dtypes)) for record in records)
+        weigh = value_bytes if pick and self.largest_row * size > CHUNK_BYTES else None
+        for batch in batched(rows, size, weigh):
+            yield typed_columns(batch, dtypes, self._tensors)
 
-    def _records(self) -> Iterator[dict[str, Any]]:
-        for place, record in self._values():
+    def _records(self, spec: Data, pick: Pick | None = None) -> Iterator[dict[str, Any]]:
+        if self._bodies:
+            yield from picked(rows_in_bodies(spec), pick)
+            return
+        is_lines = ending(spec.file) != ".json"
+        for place, record in (
+            line_values(spec, pick) if is_lines else picked(top_values(spec), pick)
+        ):
             if not isinstance(record, dict):
-                raise DataError(
-                    f"{self._spec.file}: {place} is not a JSON object; "
+                raise data_error(
+                    f"{spec.file}: {place} is not a JSON object; "
                     'each row must name its values, like {"age": 31, "city": "Oslo"}'
                 )
             yield record

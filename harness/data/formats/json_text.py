@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from harness.data.formats.base import read_lines, read_pieces, too_large
+from harness.data.formats.base import Pick, picked, read_lines, read_pieces, too_large
 from harness.errors import DataError
-from harness.target.data import Data
+from harness.rows import data_error
+from harness.target.data import Data, ending
 
 _DECODER = json.JSONDecoder()  # Unlike the faster parsers, it is exact for any integer.
 _NOT_SPACE = re.compile(r"\S")
@@ -18,15 +19,18 @@ Located = tuple[str, Any]
 """A value with its place in the file, such as "line 3", for messages."""
 
 
-def line_values(spec: Data) -> Iterator[Located]:
+def json_values(spec: Data) -> Iterator[Located]:
+    return top_values(spec) if ending(spec.file) == ".json" else line_values(spec)
+
+
+def line_values(spec: Data, pick: Pick | None = None) -> Iterator[Located]:
     """The value on each line of a JSON Lines file."""
-    for number, line in enumerate(read_lines(spec), 1):
-        if not line.strip():
-            continue
+    lines = (each for each in enumerate(read_lines(spec), 1) if not each[1].isspace())
+    for number, line in picked(lines, pick):
         try:
             yield f"line {number}", _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
-            raise DataError(
+            raise data_error(
                 f"{spec.file}: line {number} is not JSON ({getattr(error, 'msg', error)}); "
                 'each line must hold one whole row, like {"age": 31, "city": "Oslo"}'
             ) from None
@@ -130,4 +134,4 @@ class _Cursor:
             raise too_large(self._spec, f"the value on line {self._line}")
 
     def _not_json(self, why: str) -> DataError:
-        return DataError(f"{self._spec.file}: line {self._line} is not JSON ({why})")
+        return data_error(f"{self._spec.file}: line {self._line} is not JSON ({why})")

@@ -11,10 +11,19 @@ from typing import Any
 import numpy as np
 
 from harness.codecs.tensors import DATATYPES, convert, from_raw
-from harness.data.formats.base import PARAMETERS, Table, batched, read_pieces, too_large
+from harness.data.formats.base import (
+    PARAMETERS,
+    Pick,
+    Table,
+    batched,
+    picked,
+    read_pieces,
+    too_large,
+)
 from harness.data.formats.json_text import Located, member_values
 from harness.errors import CannotEncode, DataError, HarnessError, MalformedReply
-from harness.rows import Array, as_column, from_values, row_bytes
+from harness.reasons import Reason
+from harness.rows import Array, as_column, data_error, from_values, row_bytes, value_bytes
 from harness.target import validated
 from harness.target.data import Data, Input
 
@@ -52,8 +61,8 @@ class _TensorTable(Table):
                 self._shapes.setdefault(name, set()).add(value.shape)
         self.names = list(self._shapes)
 
-    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
-        for rows in batched(self._rows(), size):
+    def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
+        for rows in batched(picked(self._rows(), pick), size, value_bytes if pick else None):
             yield {name: from_values([row.get(name) for row in rows]) for name in self._shapes}
 
     @abstractmethod
@@ -71,8 +80,8 @@ class V2RequestTable(_TensorTable):
         self.names = [name for name in self.names if name != PARAMETERS]
         self.keys = {"inputs": tuple(map(self._input, self.names))}
 
-    def chunks(self, size: int) -> Iterator[dict[str, Array]]:
-        for columns in super().chunks(size):
+    def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
+        for columns in super().chunks(size, pick):
             if not self._has_parameters:
                 del columns[PARAMETERS]
             yield columns
@@ -80,21 +89,23 @@ class V2RequestTable(_TensorTable):
     def _input(self, name: str) -> Input:
         shapes = self._shapes[name]
         if len(set(map(len, shapes))) > 1:
-            raise DataError(f"{self._spec.file}: input {name!r} changes its number of axes")
+            raise data_error(f"{self._spec.file}: input {name!r} changes its number of axes")
         row = [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes, strict=True)]
         try:
             return validated(
                 Input, self._inputs[name] | {"shape": [-1, *row] if self._spec.batch_axis else row}
             )
         except HarnessError as error:
-            raise DataError(f"{self._spec.file}: input {name!r}: {error}") from None
+            raise DataError(error.reason.within(f"{self._spec.file}: input {name!r}")) from None
 
     def _rows(self) -> Iterator[Row]:
         for place, body in self._bodies():
             try:
                 rows, parameters = self._split(self._tensors(body)), _parameters_of(body)
-            except (ValueError, CannotEncode) as error:
-                raise DataError(f"{self._spec.file}: the request on {place}: {error}") from None
+            except (DataError, ValueError, CannotEncode) as error:
+                raise DataError(
+                    Reason.of(error).within(f"{self._spec.file}: the request on {place}")
+                ) from None
             self._has_parameters |= bool(parameters)
             yield from (row | {PARAMETERS: np.array(parameters, object)} for row in rows)
 
@@ -103,7 +114,7 @@ class V2RequestTable(_TensorTable):
             return [tensors]
         lengths = {values.shape[:1] for values in tensors.values()}
         if len(lengths) > 1 or () in lengths:
-            raise ValueError(
+            raise data_error(
                 "its inputs share no first axis that could count rows; if the model has no batch "
                 "axis, put batch_axis = false at the top of the target file"
             )
@@ -112,23 +123,23 @@ class V2RequestTable(_TensorTable):
 
     def _tensors(self, body: Any) -> Row:
         if not is_v2_request(body):
-            raise ValueError("it has no `inputs`, unlike the first request")
+            raise data_error("it has no `inputs`, unlike the first request")
         tensors = {}
         for tensor in body["inputs"]:
             for key in ("name", "datatype", "shape", "data"):
                 if not isinstance(tensor, dict) or key not in tensor:
-                    raise ValueError(f"an input has no `{key}`")
+                    raise data_error(f"an input has no `{key}`")
             name, datatype = tensor["name"], str(tensor["datatype"])
             if not name or not isinstance(name, str):
-                raise ValueError("an input's `name` is empty, or is not text")
+                raise data_error("an input's `name` is empty, or is not text")
             if datatype not in DATATYPES:
-                raise ValueError(f"input {name!r} has the unknown datatype {datatype!r}")
+                raise data_error(f"input {name!r} has the unknown datatype {datatype!r}")
             if name in tensors:
-                raise ValueError(f"two inputs are named {name!r}")
+                raise data_error(f"two inputs are named {name!r}")
             about: dict[str, Any] = {"name": name, "datatype": datatype}
             about |= {"parameters": own} if (own := _parameters_of(tensor)) else {}
             if self._inputs.setdefault(name, about) != about:
-                raise ValueError(
+                raise data_error(
                     f"the datatype or parameters of {name!r} differ from an earlier request's; "
                     "give each kind of request a file of its own"
                 )
@@ -142,7 +153,7 @@ def _parameters_of(holder: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(parameters, dict) or not all(
         isinstance(value, str | int | float) for value in parameters.values()
     ):
-        raise ValueError("`parameters` may hold only text, numbers and booleans")
+        raise data_error("`parameters` may hold only text, numbers and booleans")
     return {name: value for name, value in parameters.items() if name not in _ASKS_FOR_BINARY}
 
 
@@ -160,7 +171,7 @@ class PerfAnalyzerTable(_TensorTable):
         pairs = zip_longest(member_values(spec, "data"), member_values(spec, _VALIDATION))
         for inputs, outputs in pairs:
             if inputs is None or validates not in (None, outputs is not None):
-                raise DataError(
+                raise data_error(
                     f"{spec.file}: `{_VALIDATION}` needs one entry for each entry of `data`"
                 )
             validates = outputs is not None
@@ -174,12 +185,14 @@ class PerfAnalyzerTable(_TensorTable):
         declared = {tensor.name: tensor for tensor in tensors}
         try:
             if isinstance(entry, list):
-                raise ValueError("it is a sequence of steps, but rows are sent independently")
+                raise data_error("it is a sequence of steps, but rows are sent independently")
             if not entry or not isinstance(entry, dict):
-                raise ValueError("it is not an object of named tensors")
+                raise data_error("it is not an object of named tensors")
             return {n: _perf_tensor(n, value, declared.get(n), key) for n, value in entry.items()}
-        except (ValueError, MalformedReply) as error:
-            raise DataError(f"{self._spec.file}: the entry on {place}: {error}") from None
+        except (DataError, ValueError, MalformedReply) as error:
+            raise DataError(
+                Reason.of(error).within(f"{self._spec.file}: the entry on {place}")
+            ) from None
 
 
 def _perf_tensor(name: str, value: Any, declared: Input | None, key: str) -> Array:
@@ -190,9 +203,9 @@ def _perf_tensor(name: str, value: Any, declared: Input | None, key: str) -> Arr
     if not isinstance(value, dict):
         flat = _flat(name, value)
     elif "b64" not in value:
-        raise ValueError(f"{name!r} has neither `content` nor `b64`")
+        raise data_error(f"{name!r} has neither `content` nor `b64`")
     elif declared is None:
-        raise ValueError(
+        raise data_error(
             f"{name!r} is base64, which does not say its datatype; add "
             f'{key} = [{{ name = "{name}", datatype = "..." }}] to [[data]]'
         )
@@ -218,13 +231,13 @@ def _from_base64(name: str, datatype: str, text: str) -> Array:
 def _flat(name: str, values: Any) -> Array:
     flat = as_column(np.array(values, dtype=object).ravel())
     if flat.dtype == object and any(isinstance(value, list | dict) for value in flat):
-        raise ValueError(f"{name!r} holds objects, or lists of unequal length")
+        raise data_error(f"{name!r} holds objects, or lists of unequal length")
     return flat
 
 
 def _folded(name: str, flat: Array, shape: Any) -> Array:
     if not isinstance(shape, list) or not all(type(size) is int and size >= 0 for size in shape):
-        raise ValueError(f"the shape of {name!r} is not a list of sizes")
+        raise data_error(f"the shape of {name!r} is not a list of sizes")
     if flat.size != math.prod(shape):
-        raise ValueError(f"{name!r} has shape {shape} but {flat.size:,} elements")
+        raise data_error(f"{name!r} has shape {shape} but {flat.size:,} elements")
     return flat.reshape(shape)

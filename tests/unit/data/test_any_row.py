@@ -30,7 +30,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize("rows_at_once", [1, 2, 4])
 @pytest.mark.parametrize("ending", ["jsonl", "json", "parquet"])
 def test_values_of_any_shape_are_ragged(saved, tmp_path, monkeypatch, ending, rows_at_once):
-    monkeypatch.setattr(dataset, "_MOST_ROWS_AT_ONCE", rows_at_once)
+    monkeypatch.setattr(base, "MOST_ROWS_AT_ONCE", rows_at_once)
     records = [
         {"ids": [1], "mask": [0.5], "boxes": [[1, 2]]},
         {"ids": [2, 3], "boxes": []},
@@ -158,7 +158,7 @@ def test_a_row_over_the_limit_is_refused(saved, tmp_path):
 
 
 def test_chunks_and_samples_are_sized_by_the_largest_row(saved, monkeypatch):
-    monkeypatch.setattr(dataset, "_CHUNK_BYTES", 5000)
+    monkeypatch.setattr(base, "CHUNK_BYTES", 5000)
     monkeypatch.setattr(dataset, "_SAMPLE_BYTES", 20_000)
     records = [{"x": "a" * (1000 if n else 1), "y": int(n == 77)} for n in range(200)]
     file = DataFile(saved("rows.jsonl", records, expected="y"))

@@ -90,15 +90,15 @@ def test_numbered_columns_are_names(read):
 @pytest.mark.parametrize(
     ("content", "message", "keys", "values"),
     [
-        ("a;b\n1.234;x\n", "'1.234' on line 2.*decimal", {"decimal": ","}, [1234]),
-        ('a,b\n"1,234",x\n', "'1,234' on line 2.*decimal", {"decimal": ","}, [1.234]),
+        ("a;b\n1.234;x\n", "line 2.*: '1.234'.*decimal", {"decimal": ","}, [1234]),
+        ('a,b\n"1,234",x\n', "line 2.*: '1,234'.*decimal", {"decimal": ","}, [1.234]),
         ("a;b\n1.234;0,5\n", None, {}, [1234]),
         ("a;b\n1,2;0.5\n", "two decimal marks", {"text": ["a"]}, ["1,2"]),
         ("a\né\n".encode("cp1252"), 'encoding = "cp1252"', {"encoding": "cp1252"}, ["é"]),
         ("a\né\n".encode("utf-16"), 'encoding = "utf-16"', {"encoding": "utf-16"}, ["é"]),
-        ("a\n" + "1\n" * 5 + "x\n", "'x' on line 7", {"text": ["a"]}, [*"11111x"]),
+        ("a\n" + "1\n" * 5 + "x\n", "line 7.*: 'x'", {"text": ["a"]}, [*"11111x"]),
         ("a,b\nx,1\nTotal,1\n", "line 3 .* totals", {"text": ["a"]}, ["x", "Total"]),
-        ("By,me\nOn,Monday\na,b\n1,2\n" + "1,2\n" * 9, "'On' on line 2", {"header_line": 3}, None),
+        ("By,me\nOn,Monday\na,b\n1,2\n" + "1,2\n" * 9, "line 2.*: 'On'", {"header_line": 3}, None),
     ],
 )
 def test_doubt_is_named_and_a_setting_settles_it(read, content, message, keys, values):

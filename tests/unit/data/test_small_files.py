@@ -35,5 +35,5 @@ def test_row_labels_without_a_name(tmp_path, text, wanted):
     ids=["units", "repeated names", "negatives in brackets"],
 )
 def test_stray_cells_do_not_turn_numbers_into_text(tmp_path, text):
-    with pytest.raises(DataError, match="column 'a' holds numbers, but also"):
+    with pytest.raises(DataError, match="column 'a' holds numbers, but not on line"):
         columns(tmp_path, text)

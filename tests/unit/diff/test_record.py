@@ -236,7 +236,7 @@ def test_the_commands_record_then_hold_another_server_to_it(tmp_path, monkeypatc
 
 
 def test_chunks_shrink_to_fit_large_answers_and_rows_keep_their_names(serve, out, monkeypatch):
-    monkeypatch.setattr("harness.data.dataset._CHUNK_BYTES", 8000)
+    monkeypatch.setattr("harness.data.formats.base.CHUNK_BYTES", 8000)
     old, done = serve("old", lambda row: [risk(row)] * 250, rows=10, data={"row_name": "n"}), []
     record(old, out, progress=lambda rows, total: done.append(rows))
     assert done == [0, 4, 8, 10]

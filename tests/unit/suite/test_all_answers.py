@@ -17,7 +17,7 @@ from tests.support.fakes import fake_server
 
 def test_a_wrong_row_outside_the_sample_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr(dataset, "_SAMPLE_BYTES", 1000)
-    monkeypatch.setattr(dataset, "_CHUNK_BYTES", 2000)
+    monkeypatch.setattr("harness.data.formats.base.CHUNK_BYTES", 2000)
     with fake_server(tmp_path, protocols=["v2-rest", "v2-grpc"], rows=60) as fake:
         target = fake.target
         with target.data[0].file.open(encoding="utf-8") as file:
