@@ -28,6 +28,7 @@ from harness.codecs.tensors import (
 from harness.errors import CannotEncode
 from harness.protocols import WHOLE_MESSAGES
 from harness.protos import inference, seldon
+from harness.reasons import Reason
 from harness.rows import Array, Rows, cells, missing
 from harness.target.model import TagValue
 
@@ -85,7 +86,9 @@ def seldon_proto(
         _fill_seldon_data(message.data, rows, encoding, batch_axis)
     for key, value in (tags or {}).items():
         if isinstance(value, int) and abs(value) > 2**53:
-            raise CannotEncode(f"tag {key!r} is {value}, which a protobuf Value would round")
+            raise CannotEncode(
+                Reason("bad-tag", f"tag {key!r} is {value}, which a protobuf Value would round")
+            )
         field = {str: "string_value", bool: "bool_value"}.get(type(value), "number_value")
         setattr(message.meta.tags[key], field, value)
     return message
@@ -125,13 +128,16 @@ def _fill_list(list_value: Any, items: list[Any]) -> None:
 def _seldon_whole(rows: Rows, encoding: str, to_cells: Callable[[str, Array], list[Any]]) -> Any:
     """The one row as an object with a key for each column, or as its only text or bytes."""
     if len(rows) != 1:
-        raise CannotEncode(f"{encoding} holds one row, not {len(rows)}")
+        raise CannotEncode(Reason("one-row-only", f"{encoding} holds one row, not {len(rows)}"))
     if encoding == "jsonData":
         return {name: to_cells(name, column)[0] for name, column in rows.columns.items()}
     (name, column), *others = rows.columns.items()
     if others or column.size != 1:
         raise CannotEncode(
-            f"{encoding} holds one value, and a row of {', '.join(rows.names)} has more"
+            Reason(
+                "cannot-encode",
+                f"{encoding} holds one value, and a row of {', '.join(rows.names)} has more",
+            )
         )
     value = column.item()
     fits = is_text(value) or (encoding == "binData" and isinstance(value, bytes))
@@ -142,14 +148,16 @@ def _seldon_whole(rows: Rows, encoding: str, to_cells: Callable[[str, Array], li
 def json_tags(tags: Tags) -> Json:
     for key, value in tags.items():
         if isinstance(value, float) and not math.isfinite(value):
-            raise CannotEncode(f"tag {key!r} is {value}, which JSON cannot carry")
+            raise CannotEncode(
+                Reason("bad-tag", f"tag {key!r} is {value}, which JSON cannot carry")
+            )
         _refuse_past_64_bits(key, value)
     return dict(tags)
 
 
 def _refuse_past_64_bits(key: str, value: TagValue) -> None:
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
-        raise CannotEncode(f"tag {key!r} is {value}, which does not fit 64 bits")
+        raise CannotEncode(Reason("bad-tag", f"tag {key!r} is {value}, which does not fit 64 bits"))
 
 
 def _is_one_tensor(rows: Rows) -> bool:
@@ -169,17 +177,29 @@ def _table(rows: Rows, columns: Mapping[str, list[Any]]) -> list[Any]:
 def _seldon_numbers(rows: Rows, encoding: str, datatype: str) -> Array:
     for name, column in rows.columns.items():
         if not is_numeric(column):
-            raise CannotEncode(f"column {name!r} is not numeric, and a {encoding} holds numbers")
+            raise CannotEncode(
+                Reason(
+                    "cannot-encode",
+                    f"column {name!r} is not numeric, and a {encoding} holds numbers",
+                )
+            )
         if column.ndim > 1 and len(rows.names) > 1:
-            raise CannotEncode(f"a {encoding} is one array, but {name!r} is one of several")
+            raise CannotEncode(
+                Reason(
+                    "cannot-encode", f"a {encoding} is one array, but {name!r} is one of several"
+                )
+            )
     return matrix(rows, datatype, null=False)
 
 
 def _tf_tensor(rows: Rows, encoding: str) -> Tensor:
     if encoding != "tftensor":
         raise CannotEncode(
-            f"Seldon has no encoding {encoding!r}; use ndarray, tensor, tftensor, "
-            + ", ".join(WHOLE_MESSAGES)
+            Reason(
+                "no-such-encoding",
+                f"Seldon has no encoding {encoding!r}",
+                advice=f"use ndarray, tensor, tftensor, {', '.join(WHOLE_MESSAGES)}",
+            )
         )
     has_gaps = any(isinstance(column, np.ma.MaskedArray) for column in rows.columns.values())
     datatype = "FP64" if has_gaps else common_datatype(rows)
@@ -278,7 +298,11 @@ def v2_flat_json(
     for tensor in tensors:
         name, values = tensor.name, np.atleast_1d(tensor.values)
         if name in ("id", "parameters"):
-            raise CannotEncode(f"the generate extension cannot carry an input called {name!r}")
+            raise CannotEncode(
+                Reason(
+                    "cannot-encode", f"the generate extension cannot carry an input called {name!r}"
+                )
+            )
         refuse_where(missing(values), name, values, "which the generate extension cannot carry")
         _refuse_outside_json(name, values)
         flat = cells(values.ravel())
@@ -315,7 +339,11 @@ def v2_proto(
             continue
         field = contents_field(tensor.datatype)
         if field is None:
-            raise CannotEncode(f"{tensor.name!r} is {tensor.datatype}, which travels only raw")
+            raise CannotEncode(
+                Reason(
+                    "cannot-encode", f"{tensor.name!r} is {tensor.datatype}, which travels only raw"
+                )
+            )
         flat = tensor.values.ravel().tolist()
         getattr(entry.contents, field).extend(
             map(as_bytes, flat) if tensor.datatype == "BYTES" else flat
@@ -343,7 +371,9 @@ def dataframe_json(
     labels = range(len(rows)) if labels is None else labels
     keys = [str(label) for label in labels]
     if orient in ("dict", "index") and len(set(keys)) < len(keys):
-        raise CannotEncode(f"the orient {orient} would merge rows that share a label")
+        raise CannotEncode(
+            Reason("cannot-encode", f"the orient {orient} would merge rows that share a label")
+        )
     if orient == "list":
         return columns
     if orient == "dict":
@@ -356,7 +386,13 @@ def dataframe_json(
         return records
     if orient == "index":
         return dict(zip(keys, records, strict=True))
-    raise CannotEncode(f"there is no orient {orient!r}; use dict, list, records, split or index")
+    raise CannotEncode(
+        Reason(
+            "no-such-encoding",
+            f"there is no orient {orient!r}",
+            advice="use dict, list, records, split or index",
+        )
+    )
 
 
 def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = None) -> Any:
@@ -368,11 +404,17 @@ def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = N
     """
     if layout in _ONE_ROW_OF:
         if len(rows) != 1:
-            raise CannotEncode(f"the encoding {layout} holds one row, not {len(rows)}")
+            raise CannotEncode(
+                Reason("one-row-only", f"the encoding {layout} holds one row, not {len(rows)}")
+            )
         return json_rows(rows, _ONE_ROW_OF[layout])[0]
     if layout == "column":
         if len(rows.names) != 1:
-            raise CannotEncode(f"`column` and `value` hold one column, not {len(rows.names)}")
+            raise CannotEncode(
+                Reason(
+                    "cannot-encode", f"`column` and `value` hold one column, not {len(rows.names)}"
+                )
+            )
         layout = "inputs"
     if layout == "values":
         return _table(rows, {name: _json_cells(name, c) for name, c in rows.columns.items()})

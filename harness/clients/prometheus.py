@@ -12,6 +12,7 @@ from harness.clients.transport.auth import secret_headers
 from harness.clients.transport.http import RestTransport
 from harness.errors import HarnessError, MalformedReply, Unreachable
 from harness.exchange import Request
+from harness.reasons import Reason
 from harness.target import Target
 from harness.target.access import Auth
 from harness.target.model import Metrics
@@ -35,7 +36,9 @@ class Scraper:
             try:
                 body = accepted(transport.send(request)).body
             except Unreachable as error:
-                raise HarnessError(f"{error}; check `urls` in [metrics]") from None
+                raise HarnessError(
+                    error.reason.within("", advice="check `urls` in [metrics]")
+                ) from None
             finally:
                 transport.close()
             lines = body.decode(errors="replace").split("\n")
@@ -44,7 +47,9 @@ class Scraper:
                 for family in text_string_to_metric_families(text):
                     samples += family.samples
             except (ValueError, IndexError) as error:
-                raise MalformedReply(f"the metrics do not parse: {sanitize(str(error))}") from None
+                raise MalformedReply(
+                    Reason("malformed-reply", "the metrics do not parse", sanitize(str(error)))
+                ) from None
         return samples
 
     def total(self, samples: Iterable[Sample], *names: str) -> float | None:

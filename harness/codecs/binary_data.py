@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import orjson
 
+from harness._util.text import glimpse
 from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import Tensor
 from harness.errors import MalformedReply
+from harness.reasons import Reason
 
 EXTENSION = "binary_tensor_data"
 HEAD_LENGTH = "inference-header-content-length"
@@ -31,7 +33,13 @@ def split(body: bytes, headers: Mapping[str, str]) -> tuple[bytes, bytes]:
     if (stated := headers.get(HEAD_LENGTH)) is None:
         return body, b""
     if not (stated.isdecimal() and len(stated) < 20 and int(stated) <= len(body)):
-        raise MalformedReply(f"{HEAD_LENGTH} is {stated!r:.40} for {len(body)} bytes")
+        raise MalformedReply(
+            Reason(
+                "malformed-reply",
+                f"{HEAD_LENGTH} does not fit {len(body)} bytes",
+                glimpse(stated, 40),
+            )
+        )
     return body[: int(stated)], body[int(stated) :]
 
 
@@ -42,7 +50,7 @@ def size_of(entry: Any) -> int | None:
     if SIZE not in parameters:
         return None
     if (size := expect(parameters[SIZE], int, f"`{SIZE}`")) < 0:
-        raise MalformedReply(f"`{SIZE}` is {size}")
+        raise MalformedReply(Reason("malformed-reply", f"`{SIZE}` is {size}"))
     return size
 
 

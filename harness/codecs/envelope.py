@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness.errors import TargetError
+from harness.reasons import Reason
 
 ABSENT = object()
 """What `find` gives where nothing is, since null is a value."""
@@ -46,6 +47,9 @@ def _placed(value: Any, path: list[str], around: Any) -> Any:
     elif isinstance(around, dict):
         return around | {path[0]: _placed(value, path[1:], around.get(path[0], {}))}
     raise TargetError(
-        "`request_fields` holds a value in the place of the rows; remove it, or give the rows a "
-        "key of their own with `request_path`"
+        Reason(
+            "bad-request-fields",
+            "`request_fields` holds a value in the place of the rows",
+            advice="remove it, or give the rows a key of their own with `request_path`",
+        )
     )

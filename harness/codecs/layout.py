@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness.codecs.tensors import Tensor, convert, datatype_of, refuse_where
 from harness.errors import TargetError
+from harness.reasons import Reason
 from harness.rows import Array, Rows, concatenate, find_name, lacks_value
 from harness.target.data import Input, Missing
 
@@ -44,13 +45,20 @@ def match_columns(rows: Rows, inputs: Sequence[Input]) -> dict[str, Input] | Non
         return None
     if absent := [spec.name for spec in inputs if found[spec.name] is None]:
         raise TargetError(
-            f"the model takes {', '.join(absent)}, but the rows have {', '.join(rows.names[:30])}; "
-            f"map a column with `rename`, {_OVERRIDE}, where an input can be `optional`"
+            Reason(
+                "rows-do-not-fit",
+                f"the model takes {', '.join(absent)}, but the rows have "
+                f"{', '.join(rows.names[:30])}",
+                advice=f"map a column with `rename`, {_OVERRIDE}, where an input can be `optional`",
+            )
         )
     if extra := [name for name in rows.names if name not in by_column]:
         raise TargetError(
-            f"the model takes no {', '.join(extra[:30])}; name such columns under `expected`, "
-            f"`label` or `ignore`, {_OVERRIDE}"
+            Reason(
+                "rows-do-not-fit",
+                f"the model takes no {', '.join(extra[:30])}",
+                advice=f"name such columns under `expected`, `label` or `ignore`, {_OVERRIDE}",
+            )
         )
     return {name: by_column[name] for name in rows.names}
 
@@ -135,7 +143,11 @@ def _fitted(wanted: tuple[int, ...], have: tuple[int, ...]) -> tuple[int, ...] |
 
 def _misfit(spec: Input, values: Array, reading: str = "", advice: str = "") -> TargetError:
     return TargetError(
-        f"input {spec.name!r} has shape {list(spec.shape or ())}{reading}, but a row holds "
-        f"{list(values.shape[1:]) or 'one value'}; name columns that are not inputs under "
-        f"`expected`, `label` or `ignore`, {_OVERRIDE}{advice}"
+        Reason(
+            "rows-do-not-fit",
+            f"input {spec.name!r} has shape {list(spec.shape or ())}{reading}, but a row holds "
+            f"{list(values.shape[1:]) or 'one value'}",
+            advice="name columns that are not inputs under `expected`, `label` or `ignore`, "
+            f"{_OVERRIDE}{advice}",
+        )
     )

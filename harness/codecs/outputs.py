@@ -10,6 +10,7 @@ import numpy as np
 from harness._util.text import counted, sanitize
 from harness.errors import MalformedReply, TargetError, WrongRowCount
 from harness.exchange import Exchange
+from harness.reasons import Reason
 from harness.rows import Answers, Array
 
 UNNAMED = "output"
@@ -60,7 +61,7 @@ def select(
         alone = len(wire_names(wanted)) == 1
         outputs = {ours: _find(prediction, theirs, alone) for ours, theirs in wanted.items()}
     if not outputs:
-        raise MalformedReply("the reply holds no output")
+        raise MalformedReply(Reason("malformed-reply", "the reply holds no output"))
     if unbatched:
         outputs = {
             n: a if a.shape[:1] == (1,) else a.reshape(1, *a.shape) for n, a in outputs.items()
@@ -71,8 +72,14 @@ def select(
         problem = f"output {sanitize(repr(name), 80)} has shape {list(array.shape)}"
         problem += f" for {counted(row_count, 'row')}"
         if not wanted and any(other.shape[:1] == (row_count,) for other in outputs.values()):
-            raise TargetError(f"{problem}; if it is not per row, list the others under `outputs`")
-        raise WrongRowCount(problem)
+            raise TargetError(
+                Reason(
+                    "not-per-row",
+                    problem,
+                    advice="if it is not per row, list the others under `outputs`",
+                )
+            )
+        raise WrongRowCount(Reason("wrong-row-count", problem))
     return outputs
 
 
@@ -87,12 +94,17 @@ def _find(prediction: Prediction, name: str, alone: bool) -> Array:
     if alone and outputs.keys() == {UNNAMED} and prediction.model_name is None:
         return outputs[UNNAMED]
     raise MalformedReply(
-        f"the reply has no output {name!r}, which `outputs` asks for; "
-        f"it has {sanitize(', '.join(map(str, [*outputs, *prediction.column_names])), 200)}"
+        Reason(
+            "no-such-output",
+            f"the reply has no output {name!r}, which `outputs` asks for; it has "
+            f"{sanitize(', '.join(map(str, [*outputs, *prediction.column_names])), 200)}",
+        )
     )
 
 
 def _column(array: Array, position: int, name: str) -> Array:
     if array.ndim < 2 or position >= array.shape[1]:
-        raise MalformedReply(f"{name!r} is outside an output of shape {list(array.shape)}")
+        raise MalformedReply(
+            Reason("no-such-output", f"{name!r} is outside an output of shape {list(array.shape)}")
+        )
     return array[:, position]

@@ -39,7 +39,7 @@ def parse(body: bytes, limits: Limits = DEFAULT_LIMITS, *, allow_nan: bool = Fal
             why = "the reply is compressed with gzip, and no Content-Encoding header says so"
             raise MalformedReply(Reason("gzip-unmarked", why)) from None
         raise MalformedReply(
-            f"the reply is not JSON ({error.msg}): {sanitize(body, 120)}"
+            Reason("not-json", f"the reply is not JSON ({error.msg})", sanitize(body, 120))
         ) from None
 
 
@@ -53,8 +53,10 @@ def _depth(body: bytes) -> int:
 
 def expect(value: Any, kind: type[T], what: str) -> T:
     if type(value) is not kind:
-        found = "missing" if value is None else glimpse(value)
-        raise MalformedReply(f"{what} should be {_KINDS[kind]}, but is {found}")
+        state, found = (" missing", "") if value is None else ("", glimpse(value))
+        raise MalformedReply(
+            Reason("malformed-reply", f"{what} should be {_KINDS[kind]}, but is{state}", found)
+        )
     return value
 
 
@@ -68,7 +70,7 @@ def flatten(nested: list[Any], what: str) -> tuple[list[Any], list[int]]:
     shape = [len(nested)]
     while list in (kinds := set(map(type, nested))):
         if len(kinds) > 1 or len(set(map(len, nested))) > 1:
-            raise MalformedReply(f"{what} is nested unevenly")
+            raise MalformedReply(Reason("malformed-reply", f"{what} is nested unevenly"))
         shape.append(len(nested[0]))
         nested = [element for inner in nested for element in inner]
     return nested, shape

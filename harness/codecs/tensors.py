@@ -11,6 +11,7 @@ import numpy as np
 
 from harness._util.text import glimpse
 from harness.errors import CannotEncode, MalformedReply
+from harness.reasons import Reason
 from harness.rows import Array, by_row, cells, missing
 from harness.target.data import Missing
 from harness.target.model import TagValue
@@ -73,7 +74,9 @@ def datatype_of(column: Array) -> str:
     try:
         return _DATATYPE_OF[column.dtype.kind, column.dtype.itemsize]
     except KeyError:
-        raise CannotEncode(f"no protocol carries values of type {column.dtype}") from None
+        raise CannotEncode(
+            Reason("cannot-encode", f"no protocol carries values of type {column.dtype}")
+        ) from None
 
 
 def refuse_where(unfit: Array, name: str, column: Array, why: str) -> None:
@@ -82,7 +85,9 @@ def refuse_where(unfit: Array, name: str, column: Array, why: str) -> None:
         example = cells(column[unfit][:1])[0]
         value = "a missing value" if example is None else glimpse(example, 60)
         positions = np.flatnonzero(by_row(unfit)).tolist()
-        raise CannotEncode(f"column {name!r} holds {value}, {why}", positions)
+        raise CannotEncode(
+            Reason("cannot-encode", f"column {name!r} holds a value {why}", value), positions
+        )
 
 
 def convert(
@@ -200,7 +205,12 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Arra
     if datatype != "BYTES":
         dtype = DATATYPES[datatype].dtype
         if len(raw) != math.prod(shape) * dtype.itemsize:
-            raise MalformedReply(f"{name} is {datatype} {list(shape)} but has {len(raw)} raw bytes")
+            raise MalformedReply(
+                Reason(
+                    "malformed-reply",
+                    f"{name} is {datatype} {list(shape)} but has {len(raw)} raw bytes",
+                )
+            )
         flat = (
             np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, dtype)
         )
@@ -213,15 +223,22 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Arra
         start = end
     if start != len(raw):
         raise MalformedReply(
-            f"the lengths in the raw BYTES of {name} do not fit its shape and size"
+            Reason(
+                "malformed-reply",
+                f"the lengths in the raw BYTES of {name} do not fit its shape and size",
+            )
         )
     return shaped(name, as_text_array(elements), shape)
 
 
 def shaped(name: str, flat: Array, shape: Sequence[int]) -> Array:
     if flat.size != math.prod(shape):
-        raise MalformedReply(f"{name} has shape {list(shape)} but {flat.size} elements")
+        raise MalformedReply(
+            Reason("malformed-reply", f"{name} has shape {list(shape)} but {flat.size} elements")
+        )
     try:
         return flat.reshape(shape)
     except ValueError:
-        raise MalformedReply(f"{name} has the impossible shape {list(shape)}") from None
+        raise MalformedReply(
+            Reason("malformed-reply", f"{name} has the impossible shape {list(shape)}")
+        ) from None

@@ -9,6 +9,7 @@ from harness.errors import HarnessError
 from harness.init.discovery import discovery_class
 from harness.init.discovery.base import Match
 from harness.protocols import PROTOCOLS, TRAITS
+from harness.reasons import Reason
 from harness.target.base import suggestion
 
 Keys = dict[str, Any]
@@ -28,7 +29,13 @@ class Candidates:
 def read_address(text: str, protocol: str | None, access: Mapping[str, Any]) -> Candidates:
     """`access` holds the keys that every candidate needs to get through the ingress."""
     if protocol and protocol not in PROTOCOLS:
-        raise HarnessError(f"--protocol: there is no such one; {suggestion(protocol, PROTOCOLS)}")
+        raise HarnessError(
+            Reason(
+                "no-such-protocol",
+                "--protocol: there is no such one",
+                advice=f"{suggestion(protocol, PROTOCOLS)}",
+            )
+        )
     try:
         scheme = "https" if "tls" in access else "http"
         url = urlsplit(text if "://" in text else f"{scheme}://{text}")
@@ -36,9 +43,17 @@ def read_address(text: str, protocol: str | None, access: Mapping[str, Any]) -> 
     except ValueError:
         is_valid = False
     if not (is_valid and url.hostname):
-        raise HarnessError("write the address like http://host:8080 or grpc://host:8081")
+        raise HarnessError(
+            Reason("bad-address", "write the address like http://host:8080 or grpc://host:8081")
+        )
     if "@" in url.netloc:
-        raise HarnessError("keep credentials out of the address; see --bearer-env and --header-env")
+        raise HarnessError(
+            Reason(
+                "bad-address",
+                "keep credentials out of the address",
+                advice="see --bearer-env and --header-env",
+            )
+        )
 
     routes = [
         (name, route) for name in PROTOCOLS for route in discovery_class(name).routes(url.path)
@@ -60,5 +75,11 @@ def read_address(text: str, protocol: str | None, access: Mapping[str, Any]) -> 
             endpoints.append({"protocol": name, "url": whole, **route.endpoint_keys, **access})
     shown_url = f"{url.scheme}://{url.netloc}{url.path}"
     if not endpoints:
-        raise HarnessError(f"{shown_url} cannot be {protocol or 'an'} endpoint; check the address")
+        raise HarnessError(
+            Reason(
+                "bad-address",
+                f"{shown_url} cannot be {protocol or 'an'} endpoint",
+                advice="check the address",
+            )
+        )
     return Candidates(shown_url, endpoints, routes[0][1].target_keys)

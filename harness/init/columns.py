@@ -16,6 +16,7 @@ from harness.data.roles import roles
 from harness.errors import DataError, HarnessError
 from harness.init.address import Keys
 from harness.init.discovery.base import Description, Feature
+from harness.reasons import Reason
 from harness.rows import find_name, plain_name
 from harness.target import validated
 from harness.target.data import Data
@@ -104,8 +105,11 @@ def _lines_input(spec: Data, needed: Sequence[Feature]) -> str | None:
         if len(DataFile(spec).table.names) > 1 or is_number(top[-1]):
             return None
     raise HarnessError(
-        f"cannot tell whether {spec.file} starts with column names; if it does, add "
-        f"--header-line 1, and {_IF_LINES}"
+        Reason(
+            "unclear-header-line",
+            f"cannot tell whether {spec.file} starts with column names",
+            advice=f"if it does, add --header-line 1, and {_IF_LINES}",
+        )
     )
 
 
@@ -116,10 +120,13 @@ def _for_folder(spec: Data, needed: Sequence[Feature], about: Description) -> Ke
     if feature.datatype == "UINT8" and feature.shape in ((), (-1,)):
         return {"inputs": [tensor.as_keys() for tensor in about.inputs]}
     raise HarnessError(
-        f"the model takes {sanitize(repr(feature.name), 80)} as {feature.datatype} "
-        f"{list(feature.shape)}, so it wants pixels or other numbers, but {spec.file} holds files. "
-        "The harness does not decode or resize pictures: prepare them as in training, save them "
-        "under the input's name with numpy.savez, and give that file to --data"
+        Reason(
+            "rows-do-not-fit",
+            f"the model takes {sanitize(repr(feature.name), 80)} as {feature.datatype} "
+            f"{list(feature.shape)}, so it wants pixels or other numbers, but {spec.file} holds "
+            "files. The harness does not decode or resize pictures: prepare them as in training, "
+            "save them under the input's name with numpy.savez, and give that file to --data",
+        )
     )
 
 

@@ -15,6 +15,7 @@ from harness.errors import CannotEncode, MalformedReply, Refused, TargetError
 from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Draft
 from harness.init.mismatch import is_near, output_meant
+from harness.reasons import Reason
 from harness.rows import Answers, cells, take
 
 MOST_SHAPES = 24
@@ -69,11 +70,12 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
     if answered:
         return max(answered, key=lambda reading: reading.varies).draft
     listing = "".join(f"\n    {name}: {outcome}" for name, outcome in tried.items())
-    raise NoShape(
-        f"none of {counted(len(tried), 'shape')} was answered{listing}\n  Write a target file with "
-        f'protocol = "{draft.endpoint["protocol"]}", and set the endpoint\'s `encodings`, '
-        "`request_path`, `request_fields` and `reply_path`"
+    listing += (
+        f'\n  Write a target file with protocol = "{draft.endpoint["protocol"]}", and set the '
+        "endpoint's `encodings`, `request_path`, `request_fields` and `reply_path`"
     )
+    why = f"none of {counted(len(tried), 'shape')} was answered"
+    raise NoShape(Reason("no-shape", why, listing))
 
 
 def _describe(guess: Draft) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from harness.errors import HarnessError
 from harness.init.discovery.base import Feature
+from harness.reasons import Reason
 
 MOST_COLUMNS = 10_000
 MOST_VALUES_IN_A_ROW = 4_000_000
@@ -36,19 +37,31 @@ def from_contract(path: Path) -> list[Feature]:
     try:
         contract = _Contract.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise HarnessError(f"cannot read the contract {path}: {error.strerror}") from None
+        raise HarnessError(
+            Reason("bad-contract", f"cannot read the contract {path}: {error.strerror}")
+        ) from None
     except UnicodeDecodeError:
-        raise HarnessError(f"{path} is not UTF-8 text, as JSON must be") from None
+        raise HarnessError(
+            Reason("bad-contract", f"{path} is not UTF-8 text, as JSON must be")
+        ) from None
     except ValidationError as error:
         mistake = error.errors()[0]
         steps = (f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in mistake["loc"][:3])
         where = "".join(steps).lstrip(".") or "its text"
-        raise HarnessError(f"{path} is not a Seldon contract: {where}: {mistake['msg']}") from None
+        raise HarnessError(
+            Reason("bad-contract", f"{path} is not a Seldon contract: {where}: {mistake['msg']}")
+        ) from None
     features: list[Feature] = []
     for entry in contract.features:
         features += _unfolded(entry, path, alone=len(contract.features) == 1)
         if len(features) > MOST_COLUMNS:
-            raise HarnessError(f"{path} has over {MOST_COLUMNS:,} columns; give rows with --data")
+            raise HarnessError(
+                Reason(
+                    "bad-contract",
+                    f"{path} has over {MOST_COLUMNS:,} columns",
+                    advice="give rows with --data",
+                )
+            )
     return features
 
 
@@ -58,11 +71,17 @@ def _unfolded(entry: _Entry, path: Path, *, alone: bool) -> Iterator[Feature]:
     if datatype == "INT64":
         low, high = low and math.ceil(low), high and math.floor(high)
     if low is not None and high is not None and low > high:
-        raise HarnessError(f"{path}: the range of {entry.name!r} holds no value")
+        raise HarnessError(
+            Reason("bad-contract", f"{path}: the range of {entry.name!r} holds no value")
+        )
     feature = Feature(entry.name, datatype, () if entry.shape == (1,) else entry.shape, low, high)
     if entry.ftype == "categorical":
         if not entry.values:
-            raise HarnessError(f"{path}: {entry.name!r} is categorical, so it needs `values`")
+            raise HarnessError(
+                Reason(
+                    "bad-contract", f"{path}: {entry.name!r} is categorical, so it needs `values`"
+                )
+            )
         is_text = any(isinstance(value, str) for value in entry.values)
         choices = tuple(map(str, entry.values)) if is_text else entry.values
         feature = Feature(entry.name, "BYTES" if is_text else "FP64", choices=choices)

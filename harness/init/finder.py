@@ -10,14 +10,19 @@ from harness.init.address import Candidates, Keys
 from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Description, Inquiry
 from harness.protocols import TRAITS
+from harness.reasons import Reason
 from harness.target import make_target
 
-GIVE_CREDENTIALS = (
+_GIVE_CREDENTIALS = (
     "it wants credentials, or other ones; see --bearer-env, --api-key-env, --oauth-url and --cert"
 )
 
 Found = tuple[Keys, Description]
 """An endpoint, and what its metadata says."""
+
+
+def needs_credentials(url: str, refusal: CallError) -> Reason:
+    return Reason("needs-credentials", f"{url} answered", refusal, advice=_GIVE_CREDENTIALS)
 
 
 class Finder:
@@ -71,13 +76,14 @@ class Finder:
         """The likeliest reason that no protocol was found."""
         for refusal in (*self.refusals.values(), *self._silent.values()):
             if wants_credentials(refusal):
-                return HarnessError(f"{self.url} answered {refusal}; {GIVE_CREDENTIALS}")
+                return HarnessError(needs_credentials(self.url, refusal))
         first = self._silent.get(_transport(self._endpoints[0]))
         if first and not self.refusals:
-            return HarnessError(f"{first}".replace("`tls.ca`, `authority`", "--ca, --authority"))
+            advice = "see --ca, --authority" if first.reason.code == "not-trusted" else ""
+            return HarnessError(first.reason.within("", advice=advice))
         moved = [r for r in self.refusals.values() if r.detail.startswith("redirects to")]
         hint = f"; it {moved[0].detail}, and redirects are not followed" if moved else otherwise
-        return HarnessError(f"found no model server at {self.url}{hint}")
+        return HarnessError(Reason("no-server", f"found no model server at {self.url}{hint}"))
 
 
 def _transport(endpoint: Keys) -> str:

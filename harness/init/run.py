@@ -19,13 +19,14 @@ from harness.init.columns import describe_file
 from harness.init.discovery import discovery_class
 from harness.init.discovery.base import Description, Draft
 from harness.init.features import from_contract
-from harness.init.finder import GIVE_CREDENTIALS, Finder, Found
+from harness.init.finder import Finder, Found, needs_credentials
 from harness.init.seeded import write_rows
 from harness.init.stream import Beside, find_beside, try_plain_or_streamed
 from harness.init.template import EXPLANATIONS, render
 from harness.init.trial import Trial, try_rows
 from harness.init.verify import WRONG, remarks
 from harness.protocols import TRAITS
+from harness.reasons import Reason
 from harness.target import load_target, make_target
 
 
@@ -96,7 +97,14 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
         endpoint, error = found.problems[0]
         advice = _advice(endpoint, error, wishes.out, made_up=bool(seeded))
         url = endpoint["url"].partition("?")[0]  # A query may hold a secret.
-        raise HarnessError(f"{wishes.out} does not work yet: {url}: {error}; {advice}")
+        raise HarnessError(
+            Reason.joined(
+                [
+                    Reason.of(error).within(f"{wishes.out} does not work yet: {url}"),
+                    Reason("advice", advice),
+                ]
+            )
+        )
     for line in (f"Next: harness conformance {shlex.quote(str(wishes.out))}", *last_words):
         tell(line)
 
@@ -125,7 +133,7 @@ class _Findings:
             except (CallError, HarnessError) as error:
                 if isinstance(error, CallError) and wants_credentials(error):
                     url = finder.url  # Its metadata may be open although predictions are not.
-                    raise HarnessError(f"{url} answered {error}; {GIVE_CREDENTIALS}") from None
+                    raise HarnessError(needs_credentials(url, error)) from None
                 if other := _other_protocol(finder, found, draft, error):
                     found, trial = other
                 else:
@@ -165,9 +173,17 @@ def _advice(endpoint: Keys, error: Exception, out: Path, *, made_up: bool) -> st
 
 def _require_free(path: Path, force: bool) -> None:
     if path.is_dir():
-        raise HarnessError(f"{path} is a folder; give --out the name of a file")
+        raise HarnessError(
+            Reason("file-in-the-way", f"{path} is a folder", advice="give --out the name of a file")
+        )
     if (path.exists() or path.is_symlink()) and not force:
-        raise HarnessError(f"{path} exists; choose another name with --out, or add --force")
+        raise HarnessError(
+            Reason(
+                "file-in-the-way",
+                f"{path} exists",
+                advice="choose another name with --out, or add --force",
+            )
+        )
 
 
 def _naming(known: Sequence[Found], wishes: Wishes) -> Keys:

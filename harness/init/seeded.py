@@ -15,6 +15,7 @@ from harness.errors import HarnessError
 from harness.init.address import Keys
 from harness.init.discovery.base import Feature
 from harness.init.features import MOST_COLUMNS, MOST_VALUES_IN_A_ROW
+from harness.reasons import Reason
 from harness.rows import Array, plain_name
 
 _ROWS, _FEWEST_ROWS, _MOST_VALUES = 100, 4, 1_000_000
@@ -30,8 +31,12 @@ def write_rows(features: Sequence[Feature], folder: Path, seed: int) -> tuple[Ke
     width = sum(map(math.prod, shapes))
     if len(features) > MOST_COLUMNS or width > MOST_VALUES_IN_A_ROW or max(map(len, shapes)) > 16:
         raise HarnessError(
-            f"rows are made up only to {MOST_COLUMNS:,} columns, {MOST_VALUES_IN_A_ROW:,} values "
-            "and 16 axes, and the model takes more; give rows with --data"
+            Reason(
+                "needs-rows",
+                f"rows are made up only to {MOST_COLUMNS:,} columns, {MOST_VALUES_IN_A_ROW:,} "
+                "values and 16 axes, and the model takes more",
+                advice="give rows with --data",
+            )
         )
     count, rng = min(_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // width)), np.random.default_rng(seed)
     names = _column_names([feature.name for feature in features])
@@ -49,7 +54,11 @@ def write_rows(features: Sequence[Feature], folder: Path, seed: int) -> tuple[Ke
 def _column_names(names: Sequence[str]) -> list[str]:
     """A name from a server goes into the file only if it is plain. `rename` restores the others."""
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise HarnessError(f"two inputs are called {twice[0]!r}; give rows with --data")
+        raise HarnessError(
+            Reason(
+                "needs-rows", f"two inputs are called {twice[0]!r}", advice="give rows with --data"
+            )
+        )
     alike = Counter(map(plain_name, names))
     return [
         name

@@ -34,6 +34,7 @@ from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Description, Draft
 from harness.init.envelope import NoShape, find_envelope
 from harness.init.mismatch import is_near, output_meant
+from harness.reasons import Reason
 from harness.rows import Answers, find_name, row_bytes
 from harness.target.data import Data
 
@@ -98,7 +99,7 @@ def _within_budget(places: range) -> Iterator[int]:
 
 def first_rows(spec: Data) -> Dataset:
     if (rows := DataFile(spec).first(_ROWS_TO_CHOOSE_FROM)) is None:
-        raise DataError(f"{spec.file} has no answered row")
+        raise DataError(Reason("needs-rows", f"{spec.file} has no answered row"))
     return rows
 
 
@@ -222,11 +223,11 @@ def _ask_alone(client: Client, rows: Dataset, encoding: str) -> Iterator[Predict
         except Refused as refusal:
             if not place or status.has_status(refusal, status.NOT_ABOUT_THE_ROWS):
                 raise
-            advice = (
-                "; it has a missing value, so see [missing]" if row.rows.incomplete()[0] else ""
-            )
+            advice = "it has a missing value, so see [missing]" if row.rows.incomplete()[0] else ""
             raise RowRefused(
-                f"it answers {rows.row_name(0)}, but not {row.row_name(0)}: {refusal}{advice}"
+                refusal.reason.within(
+                    f"it answers {rows.row_name(0)}, but not {row.row_name(0)}", advice=advice
+                )
             ) from None
 
 
@@ -261,8 +262,11 @@ def _per_row_in_batch(client: Client, batch: Dataset, encoding: str, names: list
         if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
             raise
         raise BatchFailed(
-            f"it answers one row, but not {len(batch)} together: {error}; if it is meant to take "
-            "one row, set max_batch = 1, or batch_axis = false if no axis counts rows"
+            error.reason.within(
+                f"it answers one row, but not {len(batch)} together",
+                advice="if it is meant to take one row, set max_batch = 1, "
+                "or batch_axis = false if no axis counts rows",
+            )
         ) from None
     return kept
 
@@ -287,8 +291,12 @@ def _with_output_meant(trial: Trial, unasked: Sequence[str], encoding: str) -> T
                 return Trial(draft | Draft({"outputs": list(meant)}), rows, meant)
     if len(trial.answers) > 1 and not find_name(next(iter(expected)), trial.answers):
         raise HarnessError(
-            f"the model has the outputs {', '.join(trial.answers)}, and none gave the expected "
-            "answers; say which one is meant under `outputs`"
+            Reason(
+                "unknown-outputs",
+                f"the model has the outputs {', '.join(trial.answers)}, and none gave the "
+                "expected answers",
+                advice="say which one is meant under `outputs`",
+            )
         )
     return trial
 

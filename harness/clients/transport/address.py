@@ -15,6 +15,7 @@ from harness.clients.transport.oauth import TokenSource
 from harness.clients.transport.secrets import hide_if_secret, hide_query
 from harness.errors import TargetError
 from harness.exchange import Exchange, Request
+from harness.reasons import Reason
 from harness.target.access import Tls
 
 USER_AGENT = f"serving-harness/{__version__}"
@@ -52,8 +53,12 @@ class Address:
         self.authority = authority or host_header or url.netloc
         if not _AUTHORITY.fullmatch(self.authority):
             raise TargetError(
-                f"{self.authority!r} cannot be a host's name; write `url` and `authority` "
-                "in ASCII, and `authority` like models.example.com"
+                Reason(
+                    "bad-address",
+                    f"{self.authority!r} cannot be a host's name",
+                    advice="write `url` and `authority` in ASCII, and `authority` like "
+                    "models.example.com",
+                )
             )
         self.server_name = urlsplit(f"//{self.authority}").hostname or self.host
         self.path = quote(url.path, safe="/%:@!$&'()*+,;=")
@@ -65,7 +70,9 @@ class Address:
             hide_if_secret(name, value)
         for name, value in self.fixed_headers.items():
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-                raise TargetError(f"header {name!r} must be printable ASCII on one line")
+                raise TargetError(
+                    Reason("bad-header", f"header {name!r} must be printable ASCII on one line")
+                )
         if self.is_grpc:
             grpc_metadata(self.fixed_headers)
 
@@ -112,7 +119,9 @@ class Address:
         tls = self.tls
         for key, path in tls:
             if path and not path.is_file():
-                raise TargetError(f"`tls.{key}` of {self.name}: there is no file {path}")
+                raise TargetError(
+                    Reason("bad-tls-file", f"`tls.{key}` of {self.name}: there is no file {path}")
+                )
         problem = f"`tls.ca` must hold PEM certificates, but {tls.ca} does not"
         try:
             context = ssl.create_default_context(cafile=tls.ca)
@@ -120,7 +129,9 @@ class Address:
             if tls.cert:
                 context.load_cert_chain(tls.cert, tls.key, password="")
         except OSError as error:
-            raise TargetError(f"{self.name}: {problem} ({error.strerror})") from None
+            raise TargetError(
+                Reason("bad-tls-file", f"{self.name}: {problem} ({error.strerror})")
+            ) from None
         # These are grpcio's rules. Python's own change with its version: from 3.13 on, it refuses
         # a CA that was made by a plain `openssl req -x509`.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -141,5 +152,9 @@ def _decoded(name: str, value: str) -> bytes:
         return base64.b64decode(value + "=" * (-len(value) % 4), validate=True)
     except ValueError:
         raise TargetError(
-            f"gRPC metadata that ends in -bin carries bytes; write the value of {name!r} in Base64"
+            Reason(
+                "bad-header",
+                "gRPC metadata that ends in -bin carries bytes",
+                advice=f"write the value of {name!r} in Base64",
+            )
         ) from None

@@ -15,7 +15,7 @@ import grpc
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address, grpc_metadata
-from harness.clients.transport.tls import refuse_if_tls
+from harness.clients.transport.tls import SEE_TRUST, refuse_if_tls
 from harness.errors import (
     ConnectionLost,
     LimitExceeded,
@@ -26,6 +26,7 @@ from harness.errors import (
     too_large,
 )
 from harness.exchange import STILL_OPEN, Exchange, Opened, Request, Response
+from harness.reasons import Reason
 from harness.target.model import Limits
 
 # grpcio reports its own troubles with the same codes as the server's. Only the text differs.
@@ -42,7 +43,7 @@ _OUR_LIMIT = re.compile(r"(Stream removed \()?(CLIENT: )?Received message larger
 _OUR_LIMIT_UNPACKED = "Decompressed message larger than max"
 _HINTS = {
     "http1": "is it the REST port?",
-    "CERTIFICATE_VERIFY_FAILED|Peer name|Hostname Verification": "see `tls.ca`, `authority`",
+    "CERTIFICATE_VERIFY_FAILED|Peer name|Hostname Verification": SEE_TRUST,
     "WRONG_VERSION_NUMBER|[Hh]andshake": "is it plain grpc://?",
 }
 # A server that enforces our deadline may report it a moment before we would.
@@ -126,7 +127,10 @@ class GrpcTransport:
             self._has_answered = True
             if body is None:
                 raise MalformedReply(
-                    f"{self._address.origin} sent the status OK but no whole message"
+                    Reason(
+                        "malformed-reply",
+                        f"{self._address.origin} sent the status OK but no whole message",
+                    )
                 )
         return _keep_reply(call, body, exchange)
 
@@ -182,7 +186,11 @@ class GrpcTransport:
             channel.close()
 
     def _timed_out(self, timeout: float) -> TimedOut:
-        return TimedOut(f"no reply from {self._address.origin} within {round(timeout, 2):g} s")
+        return TimedOut(
+            Reason(
+                "timed-out", f"no reply from {self._address.origin} within {round(timeout, 2):g} s"
+            )
+        )
 
     def _details(self, call: Any, started: float, timeout: float) -> bytes:
         """The text of a failed call's status, if the server sent that status."""
@@ -205,14 +213,19 @@ class GrpcTransport:
             if not self._has_answered and "Connection refused" not in details:
                 refuse_if_tls(self._address, started + timeout)
             cause = sanitize(details.rpartition("last error: ")[2], 240)
-            hint = next((f"; {h}" for sign, h in _HINTS.items() if re.search(sign, details)), "")
-            raise Unreachable(f"cannot connect to {origin}: {cause}{hint}") from None
+            hint = next((h for sign, h in _HINTS.items() if re.search(sign, details)), "")
+            kind = "not-trusted" if hint == SEE_TRUST else "unreachable"
+            raise Unreachable(
+                Reason(kind, f"cannot connect to {origin}", cause, advice=hint)
+            ) from None
         if _NOT_GRPC.match(details):
             cause = sanitize(details, 160)
-            raise MalformedReply(f"{origin} did not answer in gRPC: {cause}") from None
+            raise MalformedReply(
+                Reason("not-grpc", f"{origin} did not answer in gRPC", cause)
+            ) from None
         if _BROKEN_CONNECTION.match(details):
             raise ConnectionLost(
-                f"{origin} broke the connection: {sanitize(details, 240)}"
+                Reason("connection-lost", f"{origin} broke the connection", sanitize(details, 240))
             ) from None
 
     def _connected(self) -> grpc.Channel:

@@ -17,7 +17,7 @@ from requests.adapters import HTTPAdapter
 
 from harness._util.text import sanitize
 from harness.clients.transport.address import Address
-from harness.clients.transport.tls import refuse_if_tls
+from harness.clients.transport.tls import SEE_TRUST, refuse_if_tls
 from harness.errors import (
     CallError,
     ConnectionLost,
@@ -28,6 +28,7 @@ from harness.errors import (
     too_large,
 )
 from harness.exchange import ACCEPT_ENCODING, Opened, Request, Response
+from harness.reasons import Reason
 from harness.target.model import Limits
 
 # A server may close an idle connection at any moment. Reusing only fresh ones avoids that race
@@ -229,21 +230,49 @@ def _explain(error: BaseException, address: Address, timeout: float) -> CallErro
         return any(isinstance(link, kinds) for link in chain)
 
     if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also a refusal and an unknown host
-        return Unreachable(f"cannot connect to {address.origin}: {cause}")
+        return Unreachable(Reason("unreachable", f"cannot connect to {address.origin}", cause))
     if caused_by(TimeoutError, urllib3.exceptions.TimeoutError):
-        return TimedOut(f"no complete reply from {address.origin} within {round(timeout, 2):g} s")
+        return TimedOut(
+            Reason(
+                "timed-out",
+                f"no complete reply from {address.origin} within {round(timeout, 2):g} s",
+            )
+        )
     if caused_by(ssl.SSLCertVerificationError):
-        return Unreachable(f"{address.origin} is not trusted ({cause}); see `tls.ca`, `authority`")
+        return Unreachable(
+            Reason("not-trusted", f"{address.origin} is not trusted", cause, advice=SEE_TRUST)
+        )
     if isinstance(error, requests.exceptions.SSLError):
-        return Unreachable(f"no TLS session with {address.origin} ({cause}); is it plain http://?")
+        return Unreachable(
+            Reason(
+                "wrong-scheme",
+                f"no TLS session with {address.origin}",
+                cause,
+                advice="is it plain http://?",
+            )
+        )
     if caused_by(urllib3.exceptions.DecodeError):
-        return MalformedReply(f"the reply's compression is broken: {cause}")
+        return MalformedReply(
+            Reason("broken-compression", "the reply's compression is broken", cause)
+        )
     if caused_by(http.client.RemoteDisconnected):
-        return ConnectionLost(f"{address.origin} closed the connection without a reply")
+        return ConnectionLost(
+            Reason("connection-lost", f"{address.origin} closed the connection without a reply")
+        )
     if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.args[0]):
-        return Unreachable(f"{address.origin} speaks only HTTP/2; is it the gRPC port?")
+        return Unreachable(
+            Reason(
+                "wrong-port", f"{address.origin} speaks only HTTP/2", advice="is it the gRPC port?"
+            )
+        )
     if "ended prematurely" in cause:  # urllib3 has no class for a body that lacks its last chunk
-        return ConnectionLost(f"{address.origin} closed the connection before the reply's end")
+        return ConnectionLost(
+            Reason(
+                "connection-lost", f"{address.origin} closed the connection before the reply's end"
+            )
+        )
     if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
-        return ConnectionLost(f"{address.origin} broke the connection: {cause}")
-    return MalformedReply(f"{address.origin} did not answer in HTTP/1.1: {cause}")
+        return ConnectionLost(
+            Reason("connection-lost", f"{address.origin} broke the connection", cause)
+        )
+    return MalformedReply(Reason("not-http", f"{address.origin} did not answer in HTTP/1.1", cause))

@@ -12,6 +12,7 @@ from harness.clients.transport.secrets import hide, secret_from
 from harness.codecs import strict_json
 from harness.errors import CallError, HarnessError, LimitExceeded, MalformedReply, Refused
 from harness.exchange import Response
+from harness.reasons import Reason
 from harness.target.access import OAuth
 from harness.target.model import Limits
 
@@ -69,8 +70,11 @@ class TokenSource:
             self._token, asked_at, life = self._fetch_with_time_left()
         except (CallError, LimitExceeded) as error:
             if (left := self.expires_at - time.monotonic()) <= 0:
+                advice = "check the endpoint's `auth.oauth`"
                 raise HarnessError(
-                    f"no token from {self._url}: {error}; check the endpoint's `auth.oauth`"
+                    error.reason.within(
+                        f"no token from {self._url}", code="no-token", advice=advice
+                    )
                 ) from None
             self._renew_at = self.expires_at - (left / 2 if left > 1 else 0)
         else:
@@ -116,4 +120,8 @@ class TokenSource:
         except (MalformedReply, ValueError, KeyError, TypeError):
             pass
         # The body is not shown, since a token may be somewhere in it.
-        raise MalformedReply("its reply is not JSON with a usable `access_token` and `expires_in`")
+        raise MalformedReply(
+            Reason(
+                "no-token", "its reply is not JSON with a usable `access_token` and `expires_in`"
+            )
+        )

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from harness._util.text import keep_parameter_secret, keep_secret
 from harness.errors import TargetError
+from harness.reasons import Reason
 
 CREDENTIAL_HEADERS = frozenset(
     {"authorization", "cookie", "x-api-key", "api-key", "apikey", "x-auth-token", "oauth_token"}
@@ -55,8 +56,8 @@ def secret_from(variable: str, key: str) -> str:
         return hide(secret)
     # What is not spelled like a variable may be the secret itself, put there by mistake.
     is_name = re.fullmatch(r"[A-Z][A-Z0-9]{0,15}(_[A-Z0-9]{1,15})*|[a-z]{1,12}(_[a-z]+)*", variable)
-    raise TargetError(
-        f"`{key}` names the environment variable {variable}, which is not set; export it"
-        if is_name
-        else f"`{key}` names an environment variable that is not set; give its name, not its value"
+    which = (
+        f"the environment variable {variable}, which" if is_name else "an environment variable that"
     )
+    advice = "export it" if is_name else "give its name, not its value"
+    raise TargetError(Reason("no-secret", f"`{key}` names {which} is not set", advice=advice))

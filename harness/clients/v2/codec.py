@@ -177,8 +177,11 @@ class V2Codec(Codec):
             dtypes = dict.fromkeys(wire_names(self.target.outputs), np.dtype(float)) | dtypes
         if not (dtypes or streamed):
             raise TargetError(
-                "a stream had no events, and the model's metadata does not name its outputs; "
-                "list them under `outputs`"
+                Reason(
+                    "unknown-outputs",
+                    "a stream had no events, and the model's metadata does not name its outputs",
+                    advice="list them under `outputs`",
+                )
             )
         return streamed | {n: np.empty(0, t) for n, t in dtypes.items() if n not in streamed}
 

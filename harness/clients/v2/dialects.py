@@ -16,6 +16,7 @@ from harness.codecs import sse, strict_json
 from harness.codecs.outputs import Prediction
 from harness.errors import ConnectionLost, MalformedReply, StreamFailed, TargetError
 from harness.protos import inference
+from harness.reasons import Reason
 from harness.target.model import Limits
 from harness.target.stream import Dialect
 
@@ -58,7 +59,10 @@ def bare_events(messages: Iterable[bytes], model: str) -> Iterator[Prediction]:
             continue
         _require_dialect(body, "mlserver")
         if message.model_name not in ("", model):  # Triton's error is in the same field.
-            raise MalformedReply(f"an event has no outputs, and says {glimpse(message.model_name)}")
+            said = glimpse(message.model_name)
+            raise MalformedReply(
+                Reason("malformed-reply", "an event has no outputs, and says", said)
+            )
 
 
 def wrapped_events(messages: Iterable[bytes]) -> Iterator[Prediction]:
@@ -78,7 +82,9 @@ def wrapped_events(messages: Iterable[bytes]) -> Iterator[Prediction]:
         if prediction.outputs:
             yield prediction
     if unfinished:
-        raise ConnectionLost("the stream ended before the reply that is marked as final")
+        raise ConnectionLost(
+            Reason("connection-lost", "the stream ended before the reply that is marked as final")
+        )
 
 
 def dialect_of(body: bytes) -> Dialect | None:
@@ -105,6 +111,9 @@ def _parsed(message_class: Any, body: bytes, dialect: Dialect) -> Any:
 def _require_dialect(body: bytes, declared: Dialect) -> None:
     if (spoken := dialect_of(body)) not in (declared, None):
         raise TargetError(
-            f"the server streams in the dialect {spoken}, not {declared}; "
-            f'set dialect = "{spoken}" in [stream]'
+            Reason(
+                "wrong-dialect",
+                f"the server streams in the dialect {spoken}, not {declared}",
+                advice=f'set dialect = "{spoken}" in [stream]',
+            )
         )

@@ -15,6 +15,7 @@ from harness.errors import (
 from harness.exchange import Request, Response
 from harness.payloads import Tags
 from harness.protos import inference
+from harness.reasons import Reason
 
 
 class V2GrpcCodec(V2Codec):
@@ -25,7 +26,13 @@ class V2GrpcCodec(V2Codec):
 
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
         if encoding not in ("typed", "raw"):
-            raise CannotEncode(f"v2-grpc has no encoding {encoding!r}; use typed or raw")
+            raise CannotEncode(
+                Reason(
+                    "no-such-encoding",
+                    f"v2-grpc has no encoding {encoding!r}",
+                    advice="use typed or raw",
+                )
+            )
         message = payloads.v2_proto(
             self.tensors(data, encoding),
             self.target.model,

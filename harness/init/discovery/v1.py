@@ -13,6 +13,7 @@ from harness.init.discovery.base import (
     Match,
     Route,
 )
+from harness.reasons import Reason
 
 _OWN_ROUTE = re.compile(
     r"/v1/models(?:/(?P<model>[^/:]+)(?:/versions/(?P<version>[^/:]+))?(?::predict)?)?$"
@@ -45,5 +46,11 @@ class V1Discovery(Discovery):
             return None
         if len(models) > 1:
             hosted = sanitize(", ".join(models))
-            raise HarnessError(f"{inquiry.url} speaks V1 and hosts {hosted}; name one with --model")
+            raise HarnessError(
+                Reason(
+                    "which-model",
+                    f"{inquiry.url} speaks V1 and hosts {hosted}",
+                    advice="name one with --model",
+                )
+            )
         return Description(models[0])

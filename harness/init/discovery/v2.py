@@ -30,6 +30,7 @@ from harness.init.discovery.base import (
     text_at,
 )
 from harness.protos import inference
+from harness.reasons import Reason
 from harness.target.base import suggestion
 from harness.target.data import Input
 
@@ -58,7 +59,13 @@ class V2Discovery(Discovery, ABC):
             others = [name for name in self._models(inquiry) if name != model]
             wanted = repr(model) + (f" of version {version!r}" if version else "")
             advice = suggestion(model, others) if others else "check --model and --version"
-            raise HarnessError(f"{inquiry.url} has no model {wanted}; {sanitize(advice)}")
+            raise HarnessError(
+                Reason(
+                    "no-such-model",
+                    f"{inquiry.url} has no model {wanted}",
+                    advice=f"{sanitize(advice)}",
+                )
+            )
         with type(self.client)(
             self.target.model_copy(update={"model": model}), self.endpoint
         ) as own:
@@ -94,7 +101,13 @@ class V2Discovery(Discovery, ABC):
         if len(models) == 1:
             return models[0]
         which = f"hosts {sanitize(', '.join(models))}" if models else "does not list its models"
-        raise HarnessError(f"{inquiry.url} speaks V2 and {which}; name one with --model")
+        raise HarnessError(
+            Reason(
+                "which-model",
+                f"{inquiry.url} speaks V2 and {which}",
+                advice="name one with --model",
+            )
+        )
 
     def _models(self, inquiry: Inquiry) -> list[str]:
         """V2 has no such call. MLServer and Triton have a repository index, and KServe a list."""

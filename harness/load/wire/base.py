@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from harness.errors import CallError, MalformedReply, too_large
+from harness.reasons import Reason
 
 C = TypeVar("C")
 Reply: TypeAlias = tuple[bytes, dict[bytes, bytes]]
@@ -83,7 +84,13 @@ def inflate(data: bytes, reply_bytes: int) -> bytes | Exception:
     try:
         body = inflater.decompress(data, reply_bytes + 1)
     except zlib.error as error:
-        return ProtocolError(f"the reply's compression is broken: {error}")
+        return ProtocolError(
+            Reason("broken-compression", "the reply's compression is broken", error)
+        )
     if len(body) > reply_bytes:
         return too_large(reply_bytes)
-    return body if inflater.eof else ProtocolError("the reply's compressed data is cut short")
+    return (
+        body
+        if inflater.eof
+        else ProtocolError(Reason("broken-compression", "the reply's compressed data is cut short"))
+    )

@@ -18,6 +18,7 @@ import gevent
 from harness.errors import ConnectionLost, LimitExceeded, Unreachable
 from harness.load.generator.senders.base import Call
 from harness.load.wire.base import Parts, ProtocolError, Wire
+from harness.reasons import Reason
 
 _READ_BYTES = 2**16
 _MOST_PARTS = 1024  # IOV_MAX
@@ -167,6 +168,9 @@ class Connection:
 
     def _on_broken(self, cause: str, *, clean: bool = False) -> None:
         if self.connected and self.wire.greeted:
-            self.close(ConnectionLost(f"the connection broke: {cause}"), clean=clean)
+            self.close(
+                ConnectionLost(Reason("connection-lost", "the connection broke", cause)),
+                clean=clean,
+            )
         else:
-            self.close(Unreachable(f"cannot connect: {cause}"))
+            self.close(Unreachable(Reason("unreachable", "cannot connect", cause)))

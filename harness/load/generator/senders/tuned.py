@@ -29,6 +29,7 @@ from harness.load.wire import grpc_messages, http1
 from harness.load.wire.base import NotTaken
 from harness.load.wire.http1 import Http1
 from harness.load.wire.http2 import Http2
+from harness.reasons import Reason
 
 _MOST_OPENING = 64
 _MOST_BURST = 4
@@ -39,7 +40,7 @@ _PROMISE_S = 0.25  # a call waits no longer for a new connection while older one
 _BACKOFF_S = 1.0
 _REPLIES_HELD = 2  # times the limit on one reply, for all unfinished replies together
 _OUR_ERRORS = {errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM}
-_DONE = ConnectionLost("closed by the generator")
+_DONE = ConnectionLost(Reason("connection-lost", "closed by the generator"))
 
 
 class TunedSender(Sender):
@@ -193,7 +194,7 @@ class TunedSender(Sender):
             crossed = wire.served == 1 or connection.unread or connection.reset
             spent = at_once and crossed and wire.served >= self._most_served
             if connection.unread or spent or (at_once and connection.idle_s > _IDLE_RACE_S):
-                ended[0] = call, NotTaken(str(result))
+                ended[0] = call, NotTaken(result.reason)
             if spent and connection.idle_s <= _IDLE_RACE_S:
                 self._lifetime = wire.served
         elif wire.served > self._most_served:
@@ -286,7 +287,9 @@ class TunedSender(Sender):
             )
         except OSError as error:
             kind = OutOfSockets if error.errno in _OUR_ERRORS else Unreachable
-            failed = self._on_failed_connect(host, kind(f"cannot connect: {error.strerror}"))
+            failed = self._on_failed_connect(
+                host, kind(Reason("unreachable", "cannot connect", error.strerror))
+            )
             self._waited += len(failed) if kind is OutOfSockets else 0
             self.settle(failed, monotonic())
             return None
@@ -303,7 +306,9 @@ class TunedSender(Sender):
             with socket.create_connection((host, address.port), self.timeout) as trial:
                 peers.hosts = peers.hosts or [trial.getpeername()[0]]
         except OSError as error:
-            raise HarnessError(f"cannot connect to {address.origin}: {error}") from None
+            raise HarnessError(
+                Reason("unreachable", f"cannot connect to {address.origin}", error)
+            ) from None
         return peers
 
     def _follow_name(self) -> None:

@@ -43,7 +43,7 @@ def _require_refused(ctx: Context[Client], stranger: Client, whose: str) -> None
     try:
         client.codec.decode(client.send(request), 1)
     except (Refused, MalformedReply) as error:
-        raise Inconclusive(f"the request fails even with credentials: {error}") from None
+        raise Inconclusive(error.reason.within("the request fails even with credentials")) from None
     response = send_as_stranger(stranger, request, whose)
     if response is None:
         client.send(request)  # a server that has gone away refused nobody

@@ -18,6 +18,7 @@ from harness.codecs import strict_json
 from harness.codecs.outputs import UNNAMED
 from harness.errors import MalformedReply
 from harness.protos import seldon
+from harness.reasons import Reason
 from harness.suite.check import Violation
 from harness.target.endpoint import Protocol
 
@@ -70,7 +71,9 @@ def parse(client: Client, body: bytes, message_class: Any = seldon.SeldonMessage
         return json_format.ParseDict(document, message_class(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
         name = message_class.DESCRIPTOR.name
-        raise MalformedReply(f"the reply is not a {name}: {sanitize(str(error), 200)}") from None
+        raise MalformedReply(
+            Reason("malformed-reply", f"the reply is not a {name}", sanitize(str(error), 200))
+        ) from None
 
 
 def is_failure(message: Any) -> bool:
@@ -137,7 +140,7 @@ def payload_of(message: Any) -> Any:
             return replies.read_value(message.jsonData)
         case "strData" | "binData":
             return getattr(message, kind)
-    raise MalformedReply("the reply holds no payload")
+    raise MalformedReply(Reason("malformed-reply", "the reply holds no payload"))
 
 
 def tags_of(message: Any) -> Json:

@@ -13,6 +13,7 @@ from harness.clients import Client, connect
 from harness.clients.seldon.executor import NO_SUCH_MODEL
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError, StreamFailed
+from harness.reasons import Reason
 from harness.rows import Rows, row_bytes
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check, needs
 from harness.suite.checks.stream.rules import (
@@ -64,7 +65,12 @@ def _alone(ctx: Context[Client]) -> Sample:
 
 def _repeatable(ctx: Context[Client]) -> Sample:
     if not (sample := _alone(ctx)).repeatable:
-        raise Inconclusive("a row gets another answer each time it is streamed (see stream.rows)")
+        raise Inconclusive(
+            Reason(
+                "not-repeatable",
+                "a row gets another answer each time it is streamed (see stream.rows)",
+            )
+        )
     return sample
 
 
@@ -88,7 +94,9 @@ def test_a_streamed_row_gets_its_answer(ctx: Context[Client]) -> None:
     if not ctx.target.deterministic:
         ctx.note("well-formed only, as the target says deterministic = false", rows=len(data))
         if not any(sizes_alone(ctx, list(batches(data, 1)))):
-            raise Inconclusive("no stream had an event, so a dead model would not show")
+            raise Inconclusive(
+                Reason("no-events", "no stream had an event, so a dead model would not show")
+            )
         return
     if data.expected is None:
         ctx.note("self-consistent only", reference="self", rows=len(_alone(ctx).data))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from harness._util.polling import wait_until
 from harness.clients import Client
 from harness.errors import ConnectionLost, Refused
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check
 from harness.suite.checks.stream.probe import TICK, TICKER, ticker, ticks
 from harness.suite.checks.stream.rules import (
@@ -151,8 +152,12 @@ def test_cancelling_stops_the_model(ctx: Context[Client]) -> None:
     left = time.monotonic()
     if not was_running or left - stream.began > patience_s / 2:
         raise Inconclusive(
-            "the probe was not seen early in a stream; it needs one replica, and events that are "
-            "not held back (see stream.probe.pacing)"
+            Reason(
+                "probe-not-seen",
+                "the probe was not seen early in a stream",
+                advice="it needs one replica, and events that are not held back (see "
+                "stream.probe.pacing)",
+            )
         )
     has_stopped = wait_until(lambda: not is_running(), patience_s)
     ctx.quote(exchange)

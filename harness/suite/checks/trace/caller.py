@@ -8,6 +8,7 @@ from harness._util.polling import wait_until
 from harness.clients import Client, Request, Response
 from harness.clients.status import accepted
 from harness.clients.transport.trace_context import TraceContext
+from harness.reasons import Reason
 from harness.receivers import Span, SpanStore
 from harness.suite.check import Context, Inconclusive
 from harness.target.tracing import Propagation, Tracing
@@ -88,9 +89,13 @@ class Caller:
         sentinels = [self.predict() for _ in range(CALLS)]
         if not wait_until(lambda: all(map(self.child, sentinels)), self.tracing.wait):
             raise Inconclusive(
-                f"some sampled calls had no span after {self.tracing.wait:g} s, so a missing span "
-                "proves nothing; have the server sample as its caller does, or raise `wait` in "
-                "[tracing]"
+                Reason(
+                    "no-spans",
+                    f"some sampled calls had no span after {self.tracing.wait:g} s, so a missing "
+                    "span proves nothing",
+                    advice="have the server sample as its caller does, or raise `wait` in "
+                    "[tracing]",
+                )
             )
 
     def began_new_traces(self, calls: Sequence[TracedCall]) -> bool:

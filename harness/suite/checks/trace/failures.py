@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.clients import Client, Request
+from harness.reasons import Reason
 from harness.suite.check import Context, NothingToJudge, Unsupported
 from harness.suite.checks.dataframe import probe as frame_probe
 from harness.suite.checks.seldon import probes as components
@@ -25,7 +26,9 @@ def _crash(ctx: Context[Client]) -> tuple[Client, Request]:
                 if endpoint.protocol == ctx.endpoint.protocol:
                     probe = replace(ctx, target=hosted, endpoint=endpoint)
                     return probe.client, request(probe)
-    raise Unsupported(f"needs a probe model that can crash: {', '.join(_CRASHES)}")
+    raise Unsupported(
+        Reason("needs-probe", "needs a probe model that can crash", ", ".join(_CRASHES))
+    )
 
 
 def _bad_request(ctx: Context[Client]) -> tuple[Client, Request]:

@@ -8,6 +8,7 @@ from harness._util.polling import wait_until
 from harness._util.text import counted
 from harness.clients import Client
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.receivers import SpanStore
 from harness.suite.check import Context, Inconclusive, NothingToJudge
 from harness.suite.checks.trace.caller import CALLS, Caller, TracedCall
@@ -97,15 +98,15 @@ def _take(caller: Caller) -> Survey:
     return Survey(caller, sampled, foreign)
 
 
-def _no_spans(tracing: Tracing, store: SpanStore) -> str:
+def _no_spans(tracing: Tracing, store: SpanStore) -> Reason:
     seen = f"no span of any kind reached {tracing.authority} in {tracing.wait:g} s"
-    if store.unreadable:
-        return (
-            f"{seen}, but {counted(store.unreadable, 'message')} came that could not be read as "
-            f"{tracing.exporter}; check `exporter` in [tracing], and that the server uses no TLS"
-        )
-    return (
-        f"{seen}; turn on the server's tracing and have it export {tracing.exporter} to that "
-        "address without TLS, or set `host` in [tracing] if it is in a container or on another "
-        "machine, or raise `wait` if it exports rarely"
+    advice = (
+        f"turn on the server's tracing and have it export {tracing.exporter} to that address "
+        "without TLS, or set `host` in [tracing] if it is in a container or on another machine, "
+        "or raise `wait` if it exports rarely"
     )
+    if store.unreadable:
+        unread = counted(store.unreadable, "message")
+        seen += f", but {unread} came that could not be read as {tracing.exporter}"
+        advice = "check `exporter` in [tracing], and that the server uses no TLS"
+    return Reason("no-spans", seen, advice=advice)

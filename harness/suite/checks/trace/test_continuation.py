@@ -2,6 +2,7 @@
 
 from harness._util.polling import wait_until
 from harness.clients import Client, status
+from harness.reasons import Reason
 from harness.receivers import Span
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check, needs
 from harness.suite.checks.trace.caller import TracedCall
@@ -44,8 +45,12 @@ def test_continued(ctx: Context[Client]) -> None:
             exchange=exchange,
         )
     raise Inconclusive(
-        f"spans arrive, but none could be tied to these calls in {caller.tracing.wait:g} s; check "
-        "that this endpoint is traced and samples as its caller does, or raise `wait` in [tracing]"
+        Reason(
+            "no-spans",
+            f"spans arrive, but none could be tied to these calls in {caller.tracing.wait:g} s",
+            advice="check that this endpoint is traced and samples as its caller does, or raise "
+            "`wait` in [tracing]",
+        )
     )
 
 
@@ -62,8 +67,11 @@ def _judge_parents(found: Survey) -> None:
                     exchange=call.response.exchange,
                 )
     raise Inconclusive(
-        "the trace goes on below a span that never arrived, which may be a proxy's; have the proxy "
-        "export to the harness too, or call the server directly"
+        Reason(
+            "no-spans",
+            "the trace goes on below a span that never arrived, which may be a proxy's",
+            advice="have the proxy export to the harness too, or call the server directly",
+        )
     )
 
 
@@ -117,8 +125,11 @@ def test_failure(ctx: Context[Client]) -> None:
         return
     if not caller.child(call):
         raise Inconclusive(
-            f"the failed call had no span below the caller's after {caller.tracing.wait:g} s; "
-            "check that the model which failed is traced too"
+            Reason(
+                "no-spans",
+                f"the failed call had no span below the caller's after {caller.tracing.wait:g} s",
+                advice="check that the model which failed is traced too",
+            )
         )
     raise _violation(
         f"the call failed with {call.response.status}, but no span is marked as an error",

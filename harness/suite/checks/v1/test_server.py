@@ -8,6 +8,7 @@ from harness.clients import Client, Request
 from harness.clients.json.v1 import V1Codec, listed_models, says_ready
 from harness.clients.status import accepted
 from harness.errors import MalformedReply
+from harness.reasons import Reason
 from harness.suite.check import Context, NothingToJudge, Unsupported, Violation, check, needs
 from harness.suite.kit.bad_requests import require_client_error, send_bad
 from harness.suite.kit.cases import each_encoding
@@ -54,7 +55,10 @@ def test_model_is_listed(ctx: Context[Client]) -> None:
     status = ctx.for_reference(lambda: _status(ctx))
     if not (isinstance(status, dict) and "ready" in status):
         raise Unsupported(
-            "the model's status is not in KServe's form, and only KServe lists its models"
+            Reason(
+                "not-kserve",
+                "the model's status is not in KServe's form, and only KServe lists its models",
+            )
         )
     names = listed_models(ctx.client.fetch(ctx.client.get("/v1/models")))
     if ctx.target.model not in names:

@@ -10,6 +10,7 @@ from harness.codecs import binary_data, strict_json
 from harness.codecs.binary_data import EXTENSION
 from harness.codecs.strict_json import expect, optional
 from harness.errors import HarnessError, MalformedReply, Refused
+from harness.reasons import Reason
 from harness.suite.check import Context, Need, Violation, needs
 
 UNKNOWN = NO_SUCH_MODEL
@@ -35,8 +36,11 @@ def checked_client(ctx: Context[V2Client]) -> V2Client:
     # Where the target has rows, the first prediction has already tried the name.
     if not ctx.target.data and ctx.once("lacks model", lacks_model):
         raise HarnessError(
-            f"{ctx.endpoint.name} knows no model {ctx.target.model!r}; "
-            "check `model`, `version` and `url` in the target file"
+            Reason(
+                "no-such-model",
+                f"{ctx.endpoint.name} knows no model {ctx.target.model!r}",
+                advice="check `model`, `version` and `url` in the target file",
+            )
         )
     return client
 

@@ -8,6 +8,7 @@ import numpy as np
 from harness.clients.v2 import V2Client
 from harness.codecs.tensors import DATATYPES, Tensor, datatype_of
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.rows import Array
 from harness.suite.check import Context, Violation
 from harness.suite.checks.v2.calls import binary_extension, checked_client
@@ -59,8 +60,12 @@ def _require_two_axes(ctx: Context[V2Client]) -> None:
     # Some servers do not hold requests to the metadata, and their probes work as they are.
     if not ctx.once("takes two axes", lambda: ctx.for_reference(trial.send).ok):
         raise HarnessError(
-            f"the probe {target.model!r} declares the shape {list(shape or ())} and refuses a "
-            "matrix; give each of its inputs the shape [-1, -1]"
+            Reason(
+                "bad-probe",
+                f"the probe {target.model!r} declares the shape {list(shape or ())} and refuses a "
+                "matrix",
+                advice="give each of its inputs the shape [-1, -1]",
+            )
         )
 
 

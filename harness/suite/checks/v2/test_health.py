@@ -2,6 +2,7 @@
 
 from harness.clients import Response, status
 from harness.clients.v2 import V2Client
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check
 from harness.suite.checks.v2.calls import (
     NO_SUCH_ROUTE,
@@ -41,7 +42,10 @@ def test_ready(ctx: Context[V2Client]) -> None:
     is_answer = response.ok if ctx.endpoint.is_grpc else response.status not in _NOT_AN_ANSWER
     if is_answer and not ctx.client.bare_codec.says_yes(response, "ServerReady"):
         raise Inconclusive(
-            "the server says it is not ready, which is right only if one of its models is not"
+            Reason(
+                "not-ready",
+                "the server says it is not ready, which is right only if one of its models is not",
+            )
         )
     _require_yes(ctx, response, "ServerReady", "the readiness call fails")
 
@@ -99,8 +103,12 @@ def _unready_client(ctx: Context[V2Client]) -> V2Client:
         and client.bare_codec.says_yes(client.ask("ServerReady"), "ServerReady")
     ):
         raise Inconclusive(
-            f"the server is ready and has no metadata for {ctx.target.model!r}, so it may not "
-            "know that model; check the probe's `model`, `version` and `url`"
+            Reason(
+                "no-such-model",
+                f"the server is ready and has no metadata for {ctx.target.model!r}, so it may not "
+                "know that model",
+                advice="check the probe's `model`, `version` and `url`",
+            )
         )
     return client
 

@@ -6,6 +6,7 @@ from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import DATATYPES
 from harness.errors import MalformedReply
+from harness.reasons import Reason
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.checks.v2.calls import (
     UNKNOWN,
@@ -45,10 +46,15 @@ def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[
         datatype = expect(entry.get("datatype"), str, f"`datatype` of {name!r}")
         shape = expect(entry.get("shape"), list, f"`shape` of {name!r}")
         if datatype not in (*DATATYPES, "BF16"):  # the specification's prose names BF16
-            raise MalformedReply(f"{name!r} has the unknown datatype {datatype!r}")
+            raise MalformedReply(
+                Reason("malformed-reply", f"{name!r} has the unknown datatype {datatype!r}")
+            )
         if not all(type(size) is int and size >= -1 for size in shape):
             raise MalformedReply(
-                f"{name!r} has the shape {shape}; a dimension of any size must be -1"
+                Reason(
+                    "malformed-reply",
+                    f"{name!r} has the shape {shape}; a dimension of any size must be -1",
+                )
             )
         tensors[name] = datatype, shape
     return tensors
