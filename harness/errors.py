@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Self
 
 from harness.exchange import Exchange
-from harness.reasons import Reason
+from harness.reasons import UNSORTED, Reason
 
 
 class Explained(Exception):
@@ -12,6 +13,15 @@ class Explained(Exception):
 
     exchange: Exchange | None = None
     """The call that showed it, if one did."""
+    code = UNSORTED
+    """The code that `because` gives its reason, unless it is told another."""
+
+    @classmethod
+    def because(
+        cls, sentence: str, quote: object = "", *, code: str = "", advice: str = ""
+    ) -> Self:
+        """Short for `cls(Reason(...))`."""
+        return cls(Reason(code or cls.code, sentence, quote, advice=advice))
 
     @property
     def reason(self) -> Reason:
@@ -35,6 +45,8 @@ class DataError(HarnessError):
 
 class CannotEncode(HarnessError):
     """The encoding cannot carry these rows unchanged: those at `positions`, or else any of them."""
+
+    code = "cannot-encode"
 
     def __init__(self, reason: str, positions: Sequence[int] | None = None) -> None:
         super().__init__(reason)
@@ -75,9 +87,13 @@ class CallError(Explained):
 class Unreachable(CallError):
     """No connection was made, so the server saw nothing."""
 
+    code = "unreachable"
+
 
 class TimedOut(CallError):
     """The deadline passed before the reply was complete."""
+
+    code = "timed-out"
 
 
 class Refused(CallError):
@@ -108,17 +124,25 @@ class StreamFailed(Refused):
 class MalformedReply(CallError):
     """The reply is not what the protocol allows."""
 
+    code = "malformed-reply"
+
 
 class WrongRowCount(MalformedReply):
     """A success holds more or fewer answers than the request had rows. That is a wrong answer."""
+
+    code = "wrong-row-count"
 
 
 class NoAnswersAtPath(MalformedReply):
     """The reply has nothing at `reply_path`. In the very first reply, the path is at fault."""
 
+    code = "no-answers-at-path"
+
 
 class ConnectionLost(MalformedReply):
     """The connection broke before the reply was complete."""
+
+    code = "connection-lost"
 
 
 @contextmanager

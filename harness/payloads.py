@@ -28,7 +28,6 @@ from harness.codecs.tensors import (
 from harness.errors import CannotEncode
 from harness.protocols import WHOLE_MESSAGES
 from harness.protos import inference, seldon
-from harness.reasons import Reason
 from harness.rows import Array, Rows, cells, missing
 from harness.target.model import TagValue
 
@@ -86,8 +85,8 @@ def seldon_proto(
         _fill_seldon_data(message.data, rows, encoding, batch_axis)
     for key, value in (tags or {}).items():
         if isinstance(value, int) and abs(value) > 2**53:
-            raise CannotEncode(
-                Reason("bad-tag", f"tag {key!r} is {value}, which a protobuf Value would round")
+            raise CannotEncode.because(
+                f"tag {key!r} is {value}, which a protobuf Value would round", code="bad-tag"
             )
         field = {str: "string_value", bool: "bool_value"}.get(type(value), "number_value")
         setattr(message.meta.tags[key], field, value)
@@ -128,16 +127,15 @@ def _fill_list(list_value: Any, items: list[Any]) -> None:
 def _seldon_whole(rows: Rows, encoding: str, to_cells: Callable[[str, Array], list[Any]]) -> Any:
     """The one row as an object with a key for each column, or as its only text or bytes."""
     if len(rows) != 1:
-        raise CannotEncode(Reason("one-row-only", f"{encoding} holds one row, not {len(rows)}"))
+        raise CannotEncode.because(
+            f"{encoding} holds one row, not {len(rows)}", code="one-row-only"
+        )
     if encoding == "jsonData":
         return {name: to_cells(name, column)[0] for name, column in rows.columns.items()}
     (name, column), *others = rows.columns.items()
     if others or column.size != 1:
-        raise CannotEncode(
-            Reason(
-                "cannot-encode",
-                f"{encoding} holds one value, and a row of {', '.join(rows.names)} has more",
-            )
+        raise CannotEncode.because(
+            f"{encoding} holds one value, and a row of {', '.join(rows.names)} has more"
         )
     value = column.item()
     fits = is_text(value) or (encoding == "binData" and isinstance(value, bytes))
@@ -148,8 +146,8 @@ def _seldon_whole(rows: Rows, encoding: str, to_cells: Callable[[str, Array], li
 def json_tags(tags: Tags) -> Json:
     for key, value in tags.items():
         if isinstance(value, float) and not math.isfinite(value):
-            raise CannotEncode(
-                Reason("bad-tag", f"tag {key!r} is {value}, which JSON cannot carry")
+            raise CannotEncode.because(
+                f"tag {key!r} is {value}, which JSON cannot carry", code="bad-tag"
             )
         _refuse_past_64_bits(key, value)
     return dict(tags)
@@ -157,7 +155,9 @@ def json_tags(tags: Tags) -> Json:
 
 def _refuse_past_64_bits(key: str, value: TagValue) -> None:
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
-        raise CannotEncode(Reason("bad-tag", f"tag {key!r} is {value}, which does not fit 64 bits"))
+        raise CannotEncode.because(
+            f"tag {key!r} is {value}, which does not fit 64 bits", code="bad-tag"
+        )
 
 
 def _is_one_tensor(rows: Rows) -> bool:
@@ -177,29 +177,20 @@ def _table(rows: Rows, columns: Mapping[str, list[Any]]) -> list[Any]:
 def _seldon_numbers(rows: Rows, encoding: str, datatype: str) -> Array:
     for name, column in rows.columns.items():
         if not is_numeric(column):
-            raise CannotEncode(
-                Reason(
-                    "cannot-encode",
-                    f"column {name!r} is not numeric, and a {encoding} holds numbers",
-                )
+            raise CannotEncode.because(
+                f"column {name!r} is not numeric, and a {encoding} holds numbers"
             )
         if column.ndim > 1 and len(rows.names) > 1:
-            raise CannotEncode(
-                Reason(
-                    "cannot-encode", f"a {encoding} is one array, but {name!r} is one of several"
-                )
-            )
+            raise CannotEncode.because(f"a {encoding} is one array, but {name!r} is one of several")
     return matrix(rows, datatype, null=False)
 
 
 def _tf_tensor(rows: Rows, encoding: str) -> Tensor:
     if encoding != "tftensor":
-        raise CannotEncode(
-            Reason(
-                "no-such-encoding",
-                f"Seldon has no encoding {encoding!r}",
-                advice=f"use ndarray, tensor, tftensor, {', '.join(WHOLE_MESSAGES)}",
-            )
+        raise CannotEncode.because(
+            f"Seldon has no encoding {encoding!r}",
+            code="no-such-encoding",
+            advice=f"use ndarray, tensor, tftensor, {', '.join(WHOLE_MESSAGES)}",
         )
     has_gaps = any(isinstance(column, np.ma.MaskedArray) for column in rows.columns.values())
     datatype = "FP64" if has_gaps else common_datatype(rows)
@@ -298,10 +289,8 @@ def v2_flat_json(
     for tensor in tensors:
         name, values = tensor.name, np.atleast_1d(tensor.values)
         if name in ("id", "parameters"):
-            raise CannotEncode(
-                Reason(
-                    "cannot-encode", f"the generate extension cannot carry an input called {name!r}"
-                )
+            raise CannotEncode.because(
+                f"the generate extension cannot carry an input called {name!r}"
             )
         refuse_where(missing(values), name, values, "which the generate extension cannot carry")
         _refuse_outside_json(name, values)
@@ -339,10 +328,8 @@ def v2_proto(
             continue
         field = contents_field(tensor.datatype)
         if field is None:
-            raise CannotEncode(
-                Reason(
-                    "cannot-encode", f"{tensor.name!r} is {tensor.datatype}, which travels only raw"
-                )
+            raise CannotEncode.because(
+                f"{tensor.name!r} is {tensor.datatype}, which travels only raw"
             )
         flat = tensor.values.ravel().tolist()
         getattr(entry.contents, field).extend(
@@ -371,9 +358,7 @@ def dataframe_json(
     labels = range(len(rows)) if labels is None else labels
     keys = [str(label) for label in labels]
     if orient in ("dict", "index") and len(set(keys)) < len(keys):
-        raise CannotEncode(
-            Reason("cannot-encode", f"the orient {orient} would merge rows that share a label")
-        )
+        raise CannotEncode.because(f"the orient {orient} would merge rows that share a label")
     if orient == "list":
         return columns
     if orient == "dict":
@@ -386,12 +371,10 @@ def dataframe_json(
         return records
     if orient == "index":
         return dict(zip(keys, records, strict=True))
-    raise CannotEncode(
-        Reason(
-            "no-such-encoding",
-            f"there is no orient {orient!r}",
-            advice="use dict, list, records, split or index",
-        )
+    raise CannotEncode.because(
+        f"there is no orient {orient!r}",
+        code="no-such-encoding",
+        advice="use dict, list, records, split or index",
     )
 
 
@@ -404,16 +387,14 @@ def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = N
     """
     if layout in _ONE_ROW_OF:
         if len(rows) != 1:
-            raise CannotEncode(
-                Reason("one-row-only", f"the encoding {layout} holds one row, not {len(rows)}")
+            raise CannotEncode.because(
+                f"the encoding {layout} holds one row, not {len(rows)}", code="one-row-only"
             )
         return json_rows(rows, _ONE_ROW_OF[layout])[0]
     if layout == "column":
         if len(rows.names) != 1:
-            raise CannotEncode(
-                Reason(
-                    "cannot-encode", f"`column` and `value` hold one column, not {len(rows.names)}"
-                )
+            raise CannotEncode.because(
+                f"`column` and `value` hold one column, not {len(rows.names)}"
             )
         layout = "inputs"
     if layout == "values":

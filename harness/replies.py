@@ -16,7 +16,6 @@ from harness.codecs.strict_json import expect, flatten, optional
 from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
 from harness.errors import MalformedReply, NoAnswersAtPath, Refused, WrongRowCount
 from harness.protos import tensorflow
-from harness.reasons import Reason
 from harness.rows import Answers, Array, as_column, from_values
 
 _TF_DATATYPES = {info.tf_code: name for name, info in DATATYPES.items()}
@@ -34,21 +33,17 @@ def parse_proto(message_class: Any, body: bytes) -> Any:
         return message_class.FromString(body)
     except (DecodeError, UnicodeDecodeError):
         name = message_class.DESCRIPTOR.name
-        raise MalformedReply(
-            Reason("malformed-reply", f"the reply is not a {name}", sanitize(body, 120))
-        ) from None
+        raise MalformedReply.because(f"the reply is not a {name}", sanitize(body, 120)) from None
 
 
 def v2_json(reply: Any, raw: bytes = b"") -> Prediction:
     """`raw` is what follows the JSON, where outputs came as binary data."""
     reply = expect(reply, dict, "the reply")
     if reply.get("outputs") is None and "error" in reply:
-        raise MalformedReply(
-            Reason(
-                "error-with-success",
-                "an error came with a success status",
-                glimpse(reply["error"], 300),
-            )
+        raise MalformedReply.because(
+            "an error came with a success status",
+            glimpse(reply["error"], 300),
+            code="error-with-success",
         )
     outputs: Answers = {}
     start = 0
@@ -66,11 +61,8 @@ def v2_json(reply: Any, raw: bytes = b"") -> Prediction:
         flat, _ = flatten(expect(data, list, f"`data` of {what}"), what)
         outputs[name] = shaped(what, _typed(what, datatype, flat), shape)
     if start != len(raw):
-        raise MalformedReply(
-            Reason(
-                "malformed-reply",
-                f"the reply has {len(raw)} bytes of binary data, but declares {start}",
-            )
+        raise MalformedReply.because(
+            f"the reply has {len(raw)} bytes of binary data, but declares {start}"
         )
     return Prediction(
         outputs,
@@ -103,19 +95,15 @@ def v2_proto(reply: Any) -> Prediction:
     """From a ModelInferResponse, raw or typed."""
     raw = reply.raw_output_contents
     if raw and len(raw) != len(reply.outputs):
-        raise MalformedReply(
-            Reason(
-                "malformed-reply", f"{len(reply.outputs)} outputs came with {len(raw)} raw entries"
-            )
+        raise MalformedReply.because(
+            f"{len(reply.outputs)} outputs came with {len(raw)} raw entries"
         )
     outputs: Answers = {}
     for position, output in enumerate(reply.outputs):
         what = _new_output(output.name, outputs)
         datatype, shape = _datatype(what, output.datatype), _shape(what, list(output.shape))
         if raw and output.contents.ByteSize():
-            raise MalformedReply(
-                Reason("malformed-reply", f"{what} has typed contents in a reply with raw contents")
-            )
+            raise MalformedReply.because(f"{what} has typed contents in a reply with raw contents")
         if raw:
             outputs[output.name] = from_raw(what, output.datatype, shape, raw[position])
         else:
@@ -142,7 +130,7 @@ def read_parameters(parameters: Any) -> dict[str, Any]:
 def _new_output(name: str, outputs: Answers) -> str:
     what = f"output {glimpse(name)}"
     if name in outputs:
-        raise MalformedReply(Reason("malformed-reply", f"{what} is in the reply twice"))
+        raise MalformedReply.because(f"{what} is in the reply twice")
     return what
 
 
@@ -150,9 +138,7 @@ def _datatype(what: str, datatype: Any) -> str:
     if datatype == "BF16":  # NumPy lacks it, and FP32 holds each of its values
         return "FP32"
     if expect(datatype, str, f"`datatype` of {what}") not in DATATYPES:
-        raise MalformedReply(
-            Reason("malformed-reply", f"{what} has an unknown datatype", glimpse(datatype))
-        )
+        raise MalformedReply.because(f"{what} has an unknown datatype", glimpse(datatype))
     return str(datatype)
 
 
@@ -161,9 +147,7 @@ def _shape(what: str, shape: Any) -> list[int]:
     is_valid = len(sizes) <= 32 and all(type(size) is int and size >= 0 for size in sizes)
     # [2000000000, 0] holds no element, yet whoever walks its rows would fill the memory.
     if not is_valid or (0 in sizes and math.prod(sizes[: sizes.index(0)]) > _MOST_IMPLIED):
-        raise MalformedReply(
-            Reason("malformed-reply", f"{what} has an impossible shape", glimpse(sizes))
-        )
+        raise MalformedReply.because(f"{what} has an impossible shape", glimpse(sizes))
     return sizes
 
 
@@ -185,9 +169,7 @@ def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
     if not kinds <= allowed:
         for value in flat:
             if type(value) not in allowed:
-                raise MalformedReply(
-                    Reason("malformed-reply", f"{what} is {datatype} but holds", glimpse(value))
-                )
+                raise MalformedReply.because(f"{what} is {datatype} but holds", glimpse(value))
     try:
         if dtype.kind in "fO":
             with np.errstate(over="raise"):
@@ -199,8 +181,8 @@ def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
                 raise OverflowError
         array = np.array(filled, dtype)
     except (OverflowError, FloatingPointError):
-        raise MalformedReply(
-            Reason("malformed-reply", f"{what} holds a number outside the range of {datatype}")
+        raise MalformedReply.because(
+            f"{what} holds a number outside the range of {datatype}"
         ) from None
     return np.ma.MaskedArray(array, [value is None for value in flat]) if None in flat else array
 
@@ -209,10 +191,8 @@ def seldon_json(reply: Any) -> Prediction:
     reply = expect(reply, dict, "the reply")
     status = optional(reply.get("status"), dict, "`status`")
     if status.get("status") in (1, "FAILURE"):
-        raise MalformedReply(
-            Reason(
-                "error-with-success", "an error came with a success status", glimpse(status, 300)
-            )
+        raise MalformedReply.because(
+            "an error came with a success status", glimpse(status, 300), code="error-with-success"
         )
     data = optional(reply.get("data"), dict, "`data`")
     if data.get("tensor") is not None:
@@ -289,32 +269,28 @@ def _other_payload(json_data: Any, text: Any, encoded: Any) -> Answers:
         holder = _tf_from_json({"tensorContent": expect(encoded, str, "`binData`")}, "`binData`")
         return {UNNAMED: as_text_array([holder.tensor_content])}
     if json_data is None and text is None:
-        raise MalformedReply(Reason("malformed-reply", "the reply holds no payload"))
+        raise MalformedReply.because("the reply holds no payload")
     return {UNNAMED: _untyped([text if json_data is None else json_data])}
 
 
 def _tf_from_json(fields: dict[str, Any], what: str = "`tftensor`") -> Any:
     for key in fields.keys() & _TF_NUMBERS:  # protobuf would read true as 1
         if bool in map(type, fields[key] if isinstance(fields[key], list) else [fields[key]]):
-            raise MalformedReply(Reason("malformed-reply", f"`{key}` of {what} holds a boolean"))
+            raise MalformedReply.because(f"`{key}` of {what} holds a boolean")
     if isinstance(floats := fields.get("floatVal"), list):
         exact = [_WIDEST_FP32.get(v, v) if isinstance(v, float) else v for v in floats]
         fields = fields | {"floatVal": exact}
     try:
         return json_format.ParseDict(fields, tensorflow.TensorProto(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError) as error:
-        raise MalformedReply(
-            Reason("malformed-reply", f"{what} cannot be read", sanitize(str(error), 160))
-        ) from None
+        raise MalformedReply.because(f"{what} cannot be read", sanitize(str(error), 160)) from None
 
 
 def _tf_array(tensor: Any) -> Array:
     what = "the tftensor"
     if tensor.dtype not in _TF_DATATYPES:
-        raise MalformedReply(
-            Reason(
-                "malformed-reply", f"{what} has dtype {tensor.dtype}, which the harness cannot read"
-            )
+        raise MalformedReply.because(
+            f"{what} has dtype {tensor.dtype}, which the harness cannot read"
         )
     datatype = _TF_DATATYPES[tensor.dtype]
     shape = _shape(what, [dim.size for dim in tensor.tensor_shape.dim])
@@ -379,8 +355,8 @@ def one_row_json(reply: Any, path: str | None = None, wanted: Sequence[str] = ()
 def refuse_error_object(reply: Any) -> None:
     """Otherwise the text of an error could pass for an output."""
     if isinstance(reply, dict) and isinstance(error := reply.get("error"), str | dict) and error:
-        raise MalformedReply(
-            Reason("error-with-success", "an error came with a success status", glimpse(error, 300))
+        raise MalformedReply.because(
+            "an error came with a success status", glimpse(error, 300), code="error-with-success"
         )
 
 
@@ -389,12 +365,8 @@ def _answers_at(reply: Any, path: str | None) -> tuple[Any, str]:
     if path is None:
         path = "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
     if (answers := envelope.find(reply, path)) is envelope.ABSENT:
-        raise NoAnswersAtPath(
-            Reason(
-                "no-answers-at-path",
-                f"the reply has no `{path}`, the `reply_path`",
-                glimpse(reply, 160),
-            )
+        raise NoAnswersAtPath.because(
+            f"the reply has no `{path}`, the `reply_path`", glimpse(reply, 160)
         )
     return answers, [UNNAMED, *envelope.steps(path)][-1]
 
@@ -425,19 +397,14 @@ def _frame_columns(frame: Any, labels: Sequence[str], name: str) -> dict[str, li
         elif isinstance(column, list) and not key.isdigit():
             columns[key] = column
         elif isinstance(column, dict) and not column.keys().isdisjoint(labels):
-            raise WrongRowCount(
-                Reason(
-                    "wrong-row-count", f"column {glimpse(key)} has other row labels than those sent"
-                )
+            raise WrongRowCount.because(
+                f"column {glimpse(key)} has other row labels than those sent"
             )
     if not columns:
-        raise MalformedReply(
-            Reason(
-                "malformed-reply",
-                f"the reply has no answer for each of the {len(labels)} row labels sent "
-                "(`reply_path` says where to look)",
-                glimpse(frame, 160),
-            )
+        raise MalformedReply.because(
+            f"the reply has no answer for each of the {len(labels)} row labels sent "
+            "(`reply_path` says where to look)",
+            glimpse(frame, 160),
         )
     return columns
 
@@ -455,7 +422,5 @@ def _split_records(frame: dict[str, Any]) -> list[Any] | dict[str, Any]:
 def _paired(keys: list[str], values: list[Any], what: str) -> dict[str, Any]:
     pairs = dict(zip(keys, values, strict=False))
     if not len(pairs) == len(keys) == len(values):
-        raise MalformedReply(
-            Reason("malformed-reply", f"{what} repeats a name, or does not fit `data`")
-        )
+        raise MalformedReply.because(f"{what} repeats a name, or does not fit `data`")
     return pairs

@@ -4,15 +4,14 @@ import pkgutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from time import sleep
+from functools import partial
 from typing import Any, ClassVar, Self
 
-from harness.clients import batching, status
+from harness.clients import batching
 from harness.clients.codec import Codec, Encodable
-from harness.clients.quota import Backoff
+from harness.clients.retries import Retries
 from harness.clients.stream import EventStream, StreamClient
 from harness.clients.transport.auth import address_of
-from harness.clients.transport.exchange import unrecorded
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
 from harness.clients.transport.secrets import hide_query
@@ -22,7 +21,6 @@ from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, Withheld, telling_failure
 from harness.exchange import Exchange, Request, Response
 from harness.payloads import Tags
-from harness.reasons import Reason
 from harness.rows import Rows
 from harness.target import Endpoint, Target
 
@@ -42,9 +40,8 @@ class Client:
     takes_feedback: ClassVar[bool] = False
     disruptive = False
     """Set it to let `send` make calls that are known to harm some servers."""
-    waits_for_quota = False
-    """Set it to make `send` wait out a rate limit. It gives that up once a wait was in vain."""
-
+    retries: Retries | None = None
+    """Set it to have `send` and `predict` repeat a request whose failure may pass."""
     on_exchange: Callable[[Exchange], None] | None = None
     """Set it to be told of each call of the caller's, but not of the client's own."""
 
@@ -62,7 +59,6 @@ class Client:
         self.reply_bytes_per_row = 0
         """The largest that any reply had so far. `max_batch` keeps batches small by it."""
         self._spread: ConnectionSpread | None = None
-        self._waited_in_vain = False
 
     @property
     def codec(self) -> Codec:
@@ -99,7 +95,7 @@ class Client:
             except CannotEncode as error:
                 error.positions = error.positions and group[error.positions].tolist()
                 raise
-            predictions.append(self.codec.read(self.send(request), len(part)))
+            predictions.append(self.codec.read(self._call(request, None, is_valid=True), len(part)))
         if len(groups) == 1:
             return predictions[0]
         answers = batching.in_row_order([each.outputs for each in predictions], groups)
@@ -124,9 +120,7 @@ class Client:
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The reply, whatever its status. A stream is read to its end, and is then the body."""
-        if not self.disruptive:
-            self.require_harmless(request, timeout)
-        return self._send(request, timeout, self._tell)
+        return self._call(request, timeout, is_valid=False)
 
     def stream(
         self, *requests: Request, timeout: float | None = None
@@ -138,7 +132,7 @@ class Client:
         first, *others = requests
         if not first.streams or (others and not self.endpoint.is_grpc):
             why = f"{self.endpoint.name} cannot send these requests on one stream"
-            raise CannotEncode(Reason("cannot-stream", why))
+            raise CannotEncode.because(why, code="cannot-stream")
         if not self.disruptive:
             self.require_harmless(first, timeout)
         request = replace(first, later=tuple(other.body for other in others))
@@ -187,20 +181,11 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _send(
-        self, request: Request, timeout: float | None, tell: Callable[[Exchange], None]
-    ) -> Response:
-        response, backoff = self._send_once(request, timeout, tell), Backoff()
-        while (
-            self.waits_for_quota
-            and not self._waited_in_vain
-            and status.has_status(response, status.RATE_LIMITED)
-        ):
-            if (pause_s := backoff.next_pause(response.retry_after_s)) is None:
-                self._waited_in_vain = True
-            else:
-                sleep(pause_s)
-                response = self._send_once(request, timeout, tell)
+    def _call(self, request: Request, timeout: float | None, *, is_valid: bool) -> Response:
+        if not self.disruptive:
+            self.require_harmless(request, timeout)
+        send = partial(self._send_once, request, timeout, self._tell)
+        response = self.retries.run(send, is_valid=is_valid) if self.retries else send()
         if request.row_count and response.ok:
             per_row = len(response.body) // request.row_count
             self.reply_bytes_per_row = max(self.reply_bytes_per_row, per_row)
@@ -221,8 +206,8 @@ class Client:
 
     def _side_call(self, request: Request, timeout: float | None = None) -> Response:
         """A harmless call that the client makes for itself. It is no evidence for the caller."""
-        with unrecorded():
-            return self._send(request, timeout, lambda _: None)
+        send = partial(self._send_once, request, timeout, lambda _: None)
+        return self.retries.run(send) if self.retries else send()
 
     def _stream_client(self) -> StreamClient:
         transport = self._spread or self.transport

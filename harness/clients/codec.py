@@ -68,7 +68,7 @@ class Codec(ABC):
             raise CannotEncode(why, np.flatnonzero(incomplete).tolist())
         if len(data) > 1 and (self.streams or not self.target.batch_axis):
             which = "a streamed" if self.target.batch_axis else "with batch_axis = false, a"
-            raise CannotEncode(Reason("one-row-only", f"{which} request holds one row"))
+            raise CannotEncode.because(f"{which} request holds one row", code="one-row-only")
         tags = {**self.parameters(data), **(tags or {})}
         request = self._encode(data, encoding or self.endpoint.encodings[0], tags, request_id)
         return replace(request, row_count=len(data))
@@ -186,8 +186,8 @@ class Codec(ABC):
         asked: Request | None = None,
     ) -> Request:
         """A reward for the reply that had this routing and id, to the request `asked`."""
-        raise CannotEncode(
-            Reason("no-feedback", f"{self.endpoint.protocol} has no call for feedback")
+        raise CannotEncode.because(
+            f"{self.endpoint.protocol} has no call for feedback", code="no-feedback"
         )
 
     @property

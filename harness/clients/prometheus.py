@@ -1,6 +1,6 @@
 """Reads a target's Prometheus pages."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
@@ -11,16 +11,20 @@ from harness.clients.transport.address import Address
 from harness.clients.transport.auth import secret_headers
 from harness.clients.transport.http import RestTransport
 from harness.errors import HarnessError, MalformedReply, Unreachable
-from harness.exchange import Request
-from harness.reasons import Reason
+from harness.exchange import Exchange, Request
 from harness.target import Target
 from harness.target.access import Auth
 from harness.target.model import Metrics
 
 
 class Scraper:
-    def __init__(self, target: Target, metrics: Metrics) -> None:
-        self.metrics = metrics
+    def __init__(
+        self,
+        target: Target,
+        metrics: Metrics,
+        on_exchange: Callable[[Exchange | None], None] = lambda _: None,
+    ) -> None:
+        self.metrics, self._on_exchange = metrics, on_exchange
         headers = secret_headers(Auth(bearer_env=metrics.bearer_env)) if metrics.bearer_env else {}
         tls = next((endpoint.tls for endpoint in target.endpoints if endpoint.tls), None)
         self._pages = []
@@ -34,22 +38,23 @@ class Scraper:
         samples = []
         for transport, request in self._pages:
             try:
-                body = accepted(transport.send(request)).body
+                response = transport.send(request)
             except Unreachable as error:
                 raise HarnessError(
                     error.reason.within("", advice="check `urls` in [metrics]")
                 ) from None
             finally:
                 transport.close()
-            lines = body.decode(errors="replace").split("\n")
+            self._on_exchange(response.exchange)
+            lines = accepted(response).body.decode(errors="replace").split("\n")
             text = "\n".join(line for line in lines if line.startswith(prefixes or ""))
             try:
                 for family in text_string_to_metric_families(text):
                     samples += family.samples
             except (ValueError, IndexError) as error:
-                raise MalformedReply(
-                    Reason("malformed-reply", "the metrics do not parse", sanitize(str(error)))
-                ) from None
+                fault = MalformedReply.because("the metrics do not parse", sanitize(str(error)))
+                fault.exchange = response.exchange
+                raise fault from None
         return samples
 
     def total(self, samples: Iterable[Sample], *names: str) -> float | None:

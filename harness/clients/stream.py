@@ -12,7 +12,6 @@ from harness.clients.transport.spread import ConnectionSpread, Transport
 from harness.codecs.outputs import Prediction
 from harness.errors import Refused, StreamFailed, TimedOut, past_limit, shown_by, telling_failure
 from harness.exchange import STILL_OPEN, Exchange, Request, Response
-from harness.reasons import Reason
 from harness.target.model import Limits
 
 _EVENT_BYTES = 256
@@ -79,7 +78,7 @@ class EventStream:
                     f"{counted(count, 'event')} came in {latest_at - self.began:.2f} s, and it was "
                     f"still open after {time.monotonic() - self.began:.2f} s"
                 )
-                raise TimedOut(Reason("timed-out", why)) from None
+                raise TimedOut.because(why) from None
         self.ended = time.monotonic()
 
 

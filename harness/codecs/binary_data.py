@@ -10,7 +10,6 @@ from harness._util.text import glimpse
 from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import Tensor
 from harness.errors import MalformedReply
-from harness.reasons import Reason
 
 EXTENSION = "binary_tensor_data"
 HEAD_LENGTH = "inference-header-content-length"
@@ -33,12 +32,8 @@ def split(body: bytes, headers: Mapping[str, str]) -> tuple[bytes, bytes]:
     if (stated := headers.get(HEAD_LENGTH)) is None:
         return body, b""
     if not (stated.isdecimal() and len(stated) < 20 and int(stated) <= len(body)):
-        raise MalformedReply(
-            Reason(
-                "malformed-reply",
-                f"{HEAD_LENGTH} does not fit {len(body)} bytes",
-                glimpse(stated, 40),
-            )
+        raise MalformedReply.because(
+            f"{HEAD_LENGTH} does not fit {len(body)} bytes", glimpse(stated, 40)
         )
     return body[: int(stated)], body[int(stated) :]
 
@@ -50,7 +45,7 @@ def size_of(entry: Any) -> int | None:
     if SIZE not in parameters:
         return None
     if (size := expect(parameters[SIZE], int, f"`{SIZE}`")) < 0:
-        raise MalformedReply(Reason("malformed-reply", f"`{SIZE}` is {size}"))
+        raise MalformedReply.because(f"`{SIZE}` is {size}")
     return size
 
 

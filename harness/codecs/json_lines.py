@@ -6,7 +6,6 @@ from typing import Any
 from harness._util.text import counted, sanitize
 from harness.codecs import strict_json
 from harness.errors import MalformedReply
-from harness.reasons import Reason
 from harness.target.model import Limits
 
 
@@ -39,30 +38,23 @@ def join(lines: Sequence[Any], labels: Sequence[str], path: str | None) -> list[
     if len(answers) != len(labels) == len(parts) and not any(isinstance(p, dict) for p in parts):
         return parts  # each line is one row's list of values
     if len(answers) != len(labels):
-        raise MalformedReply(
-            Reason(
-                "malformed-reply",
-                f"the stream ended after {counted(len(answers), 'answer')} for "
-                f"{counted(len(labels), 'row')}",
-            )
+        raise MalformedReply.because(
+            f"the stream ended after {counted(len(answers), 'answer')} for "
+            f"{counted(len(labels), 'row')}"
         )
     return [by_label[label] for label in labels] if by_label.keys() == known else answers
 
 
 def _answers_in(line: Any, path: str | None) -> Any:
     if is_error(line):
-        raise MalformedReply(
-            Reason(
-                "stream-failed", "the stream ended in an error", sanitize(str(line["error"]), 160)
-            )
+        raise MalformedReply.because(
+            "the stream ended in an error", sanitize(str(line["error"]), 160), code="stream-failed"
         )
     if path is None:
         path = "predictions" if isinstance(line, dict) and "predictions" in line else ""
     for key in filter(None, path.split(".")):
         if not isinstance(line, dict) or key not in line:
-            raise MalformedReply(
-                Reason("malformed-reply", f"a line has no `{path}`", sanitize(repr(line), 160))
-            )
+            raise MalformedReply.because(f"a line has no `{path}`", sanitize(repr(line), 160))
         line = line[key]
     return line
 
@@ -83,8 +75,8 @@ def _by_row(part: Any, labels: set[str]) -> Any:
             first = next(iter(part.values()))
             return {label: {name: part[name][label] for name in part} for label in first}
     except (TypeError, ValueError, KeyError):
-        raise MalformedReply(
-            Reason("malformed-reply", "a line holds an uneven frame", sanitize(repr(part), 160))
+        raise MalformedReply.because(
+            "a line holds an uneven frame", sanitize(repr(part), 160)
         ) from None
     return part
 

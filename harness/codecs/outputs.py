@@ -61,7 +61,7 @@ def select(
         alone = len(wire_names(wanted)) == 1
         outputs = {ours: _find(prediction, theirs, alone) for ours, theirs in wanted.items()}
     if not outputs:
-        raise MalformedReply(Reason("malformed-reply", "the reply holds no output"))
+        raise MalformedReply.because("the reply holds no output")
     if unbatched:
         outputs = {
             n: a if a.shape[:1] == (1,) else a.reshape(1, *a.shape) for n, a in outputs.items()
@@ -79,7 +79,7 @@ def select(
                     advice="if it is not per row, list the others under `outputs`",
                 )
             )
-        raise WrongRowCount(Reason("wrong-row-count", problem))
+        raise WrongRowCount.because(problem)
     return outputs
 
 
@@ -93,18 +93,16 @@ def _find(prediction: Prediction, name: str, alone: bool) -> Array:
         return _column(_find(prediction, match[1], alone), int(match[2]), name)
     if alone and outputs.keys() == {UNNAMED} and prediction.model_name is None:
         return outputs[UNNAMED]
-    raise MalformedReply(
-        Reason(
-            "no-such-output",
-            f"the reply has no output {name!r}, which `outputs` asks for; it has "
-            f"{sanitize(', '.join(map(str, [*outputs, *prediction.column_names])), 200)}",
-        )
+    raise MalformedReply.because(
+        f"the reply has no output {name!r}, which `outputs` asks for; it has "
+        f"{sanitize(', '.join(map(str, [*outputs, *prediction.column_names])), 200)}",
+        code="no-such-output",
     )
 
 
 def _column(array: Array, position: int, name: str) -> Array:
     if array.ndim < 2 or position >= array.shape[1]:
-        raise MalformedReply(
-            Reason("no-such-output", f"{name!r} is outside an output of shape {list(array.shape)}")
+        raise MalformedReply.because(
+            f"{name!r} is outside an output of shape {list(array.shape)}", code="no-such-output"
         )
     return array[:, position]

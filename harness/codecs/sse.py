@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from harness.errors import ConnectionLost
-from harness.reasons import Reason
 
 MEDIA_TYPE = "text/event-stream"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -51,4 +50,4 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _cut() -> ConnectionLost:
-    return ConnectionLost(Reason("connection-lost", "the stream ended in the middle of an event"))
+    return ConnectionLost.because("the stream ended in the middle of an event")

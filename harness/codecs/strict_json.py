@@ -9,7 +9,6 @@ import orjson
 
 from harness._util.text import glimpse, sanitize
 from harness.errors import MalformedReply, past_limit
-from harness.reasons import Reason
 from harness.target.model import Limits
 
 T = TypeVar("T")
@@ -37,9 +36,9 @@ def parse(body: bytes, limits: Limits = DEFAULT_LIMITS, *, allow_nan: bool = Fal
                 return json.loads(body.decode())
         if body.startswith(_GZIP):
             why = "the reply is compressed with gzip, and no Content-Encoding header says so"
-            raise MalformedReply(Reason("gzip-unmarked", why)) from None
-        raise MalformedReply(
-            Reason("not-json", f"the reply is not JSON ({error.msg})", sanitize(body, 120))
+            raise MalformedReply.because(why, code="gzip-unmarked") from None
+        raise MalformedReply.because(
+            f"the reply is not JSON ({error.msg})", sanitize(body, 120), code="not-json"
         ) from None
 
 
@@ -54,9 +53,7 @@ def _depth(body: bytes) -> int:
 def expect(value: Any, kind: type[T], what: str) -> T:
     if type(value) is not kind:
         state, found = (" missing", "") if value is None else ("", glimpse(value))
-        raise MalformedReply(
-            Reason("malformed-reply", f"{what} should be {_KINDS[kind]}, but is{state}", found)
-        )
+        raise MalformedReply.because(f"{what} should be {_KINDS[kind]}, but is{state}", found)
     return value
 
 
@@ -70,7 +67,7 @@ def flatten(nested: list[Any], what: str) -> tuple[list[Any], list[int]]:
     shape = [len(nested)]
     while list in (kinds := set(map(type, nested))):
         if len(kinds) > 1 or len(set(map(len, nested))) > 1:
-            raise MalformedReply(Reason("malformed-reply", f"{what} is nested unevenly"))
+            raise MalformedReply.because(f"{what} is nested unevenly")
         shape.append(len(nested[0]))
         nested = [element for inner in nested for element in inner]
     return nested, shape

@@ -74,19 +74,18 @@ def datatype_of(column: Array) -> str:
     try:
         return _DATATYPE_OF[column.dtype.kind, column.dtype.itemsize]
     except KeyError:
-        raise CannotEncode(
-            Reason("cannot-encode", f"no protocol carries values of type {column.dtype}")
-        ) from None
+        raise CannotEncode.because(f"no protocol carries values of type {column.dtype}") from None
 
 
 def refuse_where(unfit: Array, name: str, column: Array, why: str) -> None:
     """Raise for the rows that have an unfit element, quoting the first."""
     if unfit.any():
         example = cells(column[unfit][:1])[0]
-        value = "a missing value" if example is None else glimpse(example, 60)
+        value = "" if example is None else glimpse(example, 60)
         positions = np.flatnonzero(by_row(unfit)).tolist()
+        what = "a missing value," if example is None else "a value"
         raise CannotEncode(
-            Reason("cannot-encode", f"column {name!r} holds a value {why}", value), positions
+            Reason(CannotEncode.code, f"column {name!r} holds {what} {why}", value), positions
         )
 
 
@@ -205,11 +204,8 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Arra
     if datatype != "BYTES":
         dtype = DATATYPES[datatype].dtype
         if len(raw) != math.prod(shape) * dtype.itemsize:
-            raise MalformedReply(
-                Reason(
-                    "malformed-reply",
-                    f"{name} is {datatype} {list(shape)} but has {len(raw)} raw bytes",
-                )
+            raise MalformedReply.because(
+                f"{name} is {datatype} {list(shape)} but has {len(raw)} raw bytes"
             )
         flat = (
             np.frombuffer(raw, np.uint8) != 0 if datatype == "BOOL" else np.frombuffer(raw, dtype)
@@ -222,23 +218,16 @@ def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Arra
         elements.append(raw[start + _LENGTH.size : end])
         start = end
     if start != len(raw):
-        raise MalformedReply(
-            Reason(
-                "malformed-reply",
-                f"the lengths in the raw BYTES of {name} do not fit its shape and size",
-            )
+        raise MalformedReply.because(
+            f"the lengths in the raw BYTES of {name} do not fit its shape and size"
         )
     return shaped(name, as_text_array(elements), shape)
 
 
 def shaped(name: str, flat: Array, shape: Sequence[int]) -> Array:
     if flat.size != math.prod(shape):
-        raise MalformedReply(
-            Reason("malformed-reply", f"{name} has shape {list(shape)} but {flat.size} elements")
-        )
+        raise MalformedReply.because(f"{name} has shape {list(shape)} but {flat.size} elements")
     try:
         return flat.reshape(shape)
     except ValueError:
-        raise MalformedReply(
-            Reason("malformed-reply", f"{name} has the impossible shape {list(shape)}")
-        ) from None
+        raise MalformedReply.because(f"{name} has the impossible shape {list(shape)}") from None

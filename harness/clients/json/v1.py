@@ -11,7 +11,6 @@ from harness.codecs.outputs import Prediction
 from harness.codecs.tensors import as_text_array
 from harness.errors import MalformedReply, shown_by
 from harness.exchange import Request, Response
-from harness.reasons import Reason
 from harness.rows import Rows
 
 
@@ -84,6 +83,4 @@ def _with_bytes(value: Any) -> Any:
     try:
         return as_text_array([base64.b64decode(value["b64"], validate=True)])[0]
     except (ValueError, TypeError):
-        raise MalformedReply(
-            Reason("malformed-reply", "a `b64` value is not Base64", glimpse(value["b64"]))
-        ) from None
+        raise MalformedReply.because("a `b64` value is not Base64", glimpse(value["b64"])) from None

@@ -10,7 +10,6 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from harness import __version__
-from harness.clients.transport.exchange import remember
 from harness.clients.transport.oauth import TokenSource
 from harness.clients.transport.secrets import hide_if_secret, hide_query
 from harness.errors import TargetError
@@ -82,9 +81,7 @@ class Address:
 
     def begin(self, request: Request) -> Exchange:
         """The exchange of a request that is about to be sent here."""
-        exchange = Exchange(self.origin, replace(request, address=self), connection=self.connection)
-        remember(exchange)
-        return exchange
+        return Exchange(self.origin, replace(request, address=self), connection=self.connection)
 
     def headers(self) -> dict[str, str]:
         """To send with every request. They change when an OAuth token is renewed."""

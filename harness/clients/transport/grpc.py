@@ -26,7 +26,6 @@ from harness.errors import (
     too_large,
 )
 from harness.exchange import STILL_OPEN, Exchange, Opened, Request, Response
-from harness.reasons import Reason
 from harness.target.model import Limits
 
 # grpcio reports its own troubles with the same codes as the server's. Only the text differs.
@@ -126,11 +125,8 @@ class GrpcTransport:
                 call, body = error, self._details(error, started, timeout)
             self._has_answered = True
             if body is None:
-                raise MalformedReply(
-                    Reason(
-                        "malformed-reply",
-                        f"{self._address.origin} sent the status OK but no whole message",
-                    )
+                raise MalformedReply.because(
+                    f"{self._address.origin} sent the status OK but no whole message"
                 )
         return _keep_reply(call, body, exchange)
 
@@ -186,10 +182,8 @@ class GrpcTransport:
             channel.close()
 
     def _timed_out(self, timeout: float) -> TimedOut:
-        return TimedOut(
-            Reason(
-                "timed-out", f"no reply from {self._address.origin} within {round(timeout, 2):g} s"
-            )
+        return TimedOut.because(
+            f"no reply from {self._address.origin} within {round(timeout, 2):g} s"
         )
 
     def _details(self, call: Any, started: float, timeout: float) -> bytes:
@@ -215,17 +209,17 @@ class GrpcTransport:
             cause = sanitize(details.rpartition("last error: ")[2], 240)
             hint = next((h for sign, h in _HINTS.items() if re.search(sign, details)), "")
             kind = "not-trusted" if hint == SEE_TRUST else "unreachable"
-            raise Unreachable(
-                Reason(kind, f"cannot connect to {origin}", cause, advice=hint)
+            raise Unreachable.because(
+                f"cannot connect to {origin}", cause, code=kind, advice=hint
             ) from None
         if _NOT_GRPC.match(details):
             cause = sanitize(details, 160)
-            raise MalformedReply(
-                Reason("not-grpc", f"{origin} did not answer in gRPC", cause)
+            raise MalformedReply.because(
+                f"{origin} did not answer in gRPC", cause, code="not-grpc"
             ) from None
         if _BROKEN_CONNECTION.match(details):
-            raise ConnectionLost(
-                Reason("connection-lost", f"{origin} broke the connection", sanitize(details, 240))
+            raise ConnectionLost.because(
+                f"{origin} broke the connection", sanitize(details, 240)
             ) from None
 
     def _connected(self) -> grpc.Channel:

@@ -28,7 +28,6 @@ from harness.errors import (
     too_large,
 )
 from harness.exchange import ACCEPT_ENCODING, Opened, Request, Response
-from harness.reasons import Reason
 from harness.target.model import Limits
 
 # A server may close an idle connection at any moment. Reusing only fresh ones avoids that race
@@ -230,49 +229,38 @@ def _explain(error: BaseException, address: Address, timeout: float) -> CallErro
         return any(isinstance(link, kinds) for link in chain)
 
     if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also a refusal and an unknown host
-        return Unreachable(Reason("unreachable", f"cannot connect to {address.origin}", cause))
+        return Unreachable.because(f"cannot connect to {address.origin}", cause)
     if caused_by(TimeoutError, urllib3.exceptions.TimeoutError):
-        return TimedOut(
-            Reason(
-                "timed-out",
-                f"no complete reply from {address.origin} within {round(timeout, 2):g} s",
-            )
+        return TimedOut.because(
+            f"no complete reply from {address.origin} within {round(timeout, 2):g} s"
         )
     if caused_by(ssl.SSLCertVerificationError):
-        return Unreachable(
-            Reason("not-trusted", f"{address.origin} is not trusted", cause, advice=SEE_TRUST)
+        return Unreachable.because(
+            f"{address.origin} is not trusted", cause, code="not-trusted", advice=SEE_TRUST
         )
     if isinstance(error, requests.exceptions.SSLError):
-        return Unreachable(
-            Reason(
-                "wrong-scheme",
-                f"no TLS session with {address.origin}",
-                cause,
-                advice="is it plain http://?",
-            )
+        return Unreachable.because(
+            f"no TLS session with {address.origin}",
+            cause,
+            code="wrong-scheme",
+            advice="is it plain http://?",
         )
     if caused_by(urllib3.exceptions.DecodeError):
-        return MalformedReply(
-            Reason("broken-compression", "the reply's compression is broken", cause)
+        return MalformedReply.because(
+            "the reply's compression is broken", cause, code="broken-compression"
         )
     if caused_by(http.client.RemoteDisconnected):
-        return ConnectionLost(
-            Reason("connection-lost", f"{address.origin} closed the connection without a reply")
-        )
+        return ConnectionLost.because(f"{address.origin} closed the connection without a reply")
     if isinstance(root, http.client.BadStatusLine) and _HTTP2_SETTINGS.match(root.args[0]):
-        return Unreachable(
-            Reason(
-                "wrong-port", f"{address.origin} speaks only HTTP/2", advice="is it the gRPC port?"
-            )
+        return Unreachable.because(
+            f"{address.origin} speaks only HTTP/2", code="wrong-port", advice="is it the gRPC port?"
         )
     if "ended prematurely" in cause:  # urllib3 has no class for a body that lacks its last chunk
-        return ConnectionLost(
-            Reason(
-                "connection-lost", f"{address.origin} closed the connection before the reply's end"
-            )
+        return ConnectionLost.because(
+            f"{address.origin} closed the connection before the reply's end"
         )
     if caused_by(ConnectionError, http.client.IncompleteRead, urllib3.exceptions.SSLError):
-        return ConnectionLost(
-            Reason("connection-lost", f"{address.origin} broke the connection", cause)
-        )
-    return MalformedReply(Reason("not-http", f"{address.origin} did not answer in HTTP/1.1", cause))
+        return ConnectionLost.because(f"{address.origin} broke the connection", cause)
+    return MalformedReply.because(
+        f"{address.origin} did not answer in HTTP/1.1", cause, code="not-http"
+    )

@@ -12,7 +12,6 @@ from harness.clients.transport.secrets import hide, secret_from
 from harness.codecs import strict_json
 from harness.errors import CallError, HarnessError, LimitExceeded, MalformedReply, Refused
 from harness.exchange import Response
-from harness.reasons import Reason
 from harness.target.access import OAuth
 from harness.target.model import Limits
 
@@ -120,8 +119,6 @@ class TokenSource:
         except (MalformedReply, ValueError, KeyError, TypeError):
             pass
         # The body is not shown, since a token may be somewhere in it.
-        raise MalformedReply(
-            Reason(
-                "no-token", "its reply is not JSON with a usable `access_token` and `expires_in`"
-            )
+        raise MalformedReply.because(
+            "its reply is not JSON with a usable `access_token` and `expires_in`", code="no-token"
         )

@@ -6,7 +6,6 @@ import time
 
 from harness.clients.transport.address import Address
 from harness.errors import Unreachable
-from harness.reasons import Reason
 
 SEE_TRUST = "see `tls.ca`, `authority`"
 _HANDSHAKE_S = 2.0
@@ -32,6 +31,6 @@ def refuse_if_tls(address: Address, deadline: float) -> None:
     except OSError:
         return
     secure = address.origin.replace("://", "s://", 1)
-    raise Unreachable(
-        Reason("wrong-scheme", f"{address.origin} speaks TLS", advice=f"write {secure} in `url`")
+    raise Unreachable.because(
+        f"{address.origin} speaks TLS", code="wrong-scheme", advice=f"write {secure} in `url`"
     ) from None

@@ -1,14 +1,15 @@
 """The V2 clients, which build their codec from the server's metadata."""
 
 import re
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property, partial
 
 from harness._util.text import sanitize
 from harness.clients import status
 from harness.clients.base import Client
+from harness.clients.retries import Retries
 from harness.clients.seldon.executor import NO_SUCH_MODEL, GuardedClient
 from harness.clients.v2.codec import Signature, V2Codec
 from harness.clients.v2.grpc import V2GrpcCodec
@@ -19,9 +20,6 @@ from harness.errors import CallError, ConnectionLost, MalformedReply, Refused, T
 from harness.exchange import Request, Response
 from harness.reasons import Reason
 
-_PAUSES_S = (0.05, 0.15)
-"""Before metadata is asked for again. They are short, since some servers never give any."""
-_MAY_PASS = status.TRANSIENT | status.NOT_FOUND | status.CRASHED
 _WANTS_VERSION = re.compile(
     rb"(?i)version\W+(is |was )?(required|missing|needed|must be|not (given|specified))"
     rb"|\b(name|give|specify|provide|missing|needs?|requires?) (a |the )?(model.)?version"
@@ -58,7 +56,7 @@ class V2Client(Client):
     def _informed_codec(self) -> V2Codec:
         """Raises while the server is busy or away, since a guessed layout would be refused."""
         try:
-            response = self._metadata("ModelMetadata", _MAY_PASS)
+            response = self._metadata("ModelMetadata", is_valid=True)
             signature = Signature.declared_in(self.bare_codec.document(response, "ModelMetadata"))
         except ConnectionLost:
             raise
@@ -69,15 +67,14 @@ class V2Client(Client):
             self._is_in_doubt, signature = True, Signature()
         return replace(self.bare_codec, signature=signature)
 
-    def _metadata(self, method: str, ask_again_on: frozenset[status.Status]) -> Response:
-        request = self.bare_codec.request(method)
-        for pause_s in _PAUSES_S:
-            with suppress(ConnectionLost):
-                response = self._ask(self._side_call, request)
-                if not status.has_status(response, ask_again_on):
-                    return response
-            time.sleep(pause_s)
-        return self._ask(self._side_call, request)
+    def _metadata(self, method: str, *, is_valid: bool) -> Response:
+        """It is retried for every caller, since all later requests rest on this one reply."""
+        ask = partial(self._ask, self._side_call, self.bare_codec.request(method))
+        return (self.retries or self._own_retries).run(ask, is_valid=is_valid)
+
+    @cached_property
+    def _own_retries(self) -> Retries:
+        return Retries()
 
     def _note_reply(self, request: Request, response: Response) -> None:
         super()._note_reply(request, response)
@@ -106,7 +103,7 @@ class V2RestClient(V2Client):
     def _informed_codec(self) -> V2Codec:
         codec, listed = super()._informed_codec(), None
         with suppress(CallError):  # Many gateways pass only the model's routes.
-            response = self._metadata("ServerMetadata", status.TRANSIENT)
+            response = self._metadata("ServerMetadata", is_valid=False)
             listed = codec.document(response, "ServerMetadata").get("extensions")
         is_listed = isinstance(listed, list) and binary_data.EXTENSION in listed
         return replace(codec, lists_binary=is_listed)

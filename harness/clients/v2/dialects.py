@@ -60,9 +60,7 @@ def bare_events(messages: Iterable[bytes], model: str) -> Iterator[Prediction]:
         _require_dialect(body, "mlserver")
         if message.model_name not in ("", model):  # Triton's error is in the same field.
             said = glimpse(message.model_name)
-            raise MalformedReply(
-                Reason("malformed-reply", "an event has no outputs, and says", said)
-            )
+            raise MalformedReply.because("an event has no outputs, and says", said)
 
 
 def wrapped_events(messages: Iterable[bytes]) -> Iterator[Prediction]:
@@ -82,9 +80,7 @@ def wrapped_events(messages: Iterable[bytes]) -> Iterator[Prediction]:
         if prediction.outputs:
             yield prediction
     if unfinished:
-        raise ConnectionLost(
-            Reason("connection-lost", "the stream ended before the reply that is marked as final")
-        )
+        raise ConnectionLost.because("the stream ended before the reply that is marked as final")
 
 
 def dialect_of(body: bytes) -> Dialect | None:

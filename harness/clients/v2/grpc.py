@@ -15,7 +15,6 @@ from harness.errors import (
 from harness.exchange import Request, Response
 from harness.payloads import Tags
 from harness.protos import inference
-from harness.reasons import Reason
 
 
 class V2GrpcCodec(V2Codec):
@@ -26,12 +25,10 @@ class V2GrpcCodec(V2Codec):
 
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
         if encoding not in ("typed", "raw"):
-            raise CannotEncode(
-                Reason(
-                    "no-such-encoding",
-                    f"v2-grpc has no encoding {encoding!r}",
-                    advice="use typed or raw",
-                )
+            raise CannotEncode.because(
+                f"v2-grpc has no encoding {encoding!r}",
+                code="no-such-encoding",
+                advice="use typed or raw",
             )
         message = payloads.v2_proto(
             self.tensors(data, encoding),

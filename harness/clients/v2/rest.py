@@ -20,7 +20,6 @@ from harness.errors import (
 )
 from harness.exchange import Request, Response
 from harness.payloads import Tags
-from harness.reasons import Reason
 
 
 class V2RestCodec(V2Codec):
@@ -33,12 +32,10 @@ class V2RestCodec(V2Codec):
 
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
         if encoding not in ("json", "binary"):
-            raise CannotEncode(
-                Reason(
-                    "no-such-encoding",
-                    f"v2-rest has no encoding {encoding!r}",
-                    advice="use json or binary",
-                )
+            raise CannotEncode.because(
+                f"v2-rest has no encoding {encoding!r}",
+                code="no-such-encoding",
+                advice="use json or binary",
             )
         route = f"{self.model_route()}/{dialects.ROUTES[self.dialect] if self.dialect else 'infer'}"
         if self.dialect == "triton":  # It has one form, which like binary data has no null.
@@ -84,7 +81,7 @@ class V2RestCodec(V2Codec):
         for piece in pieces:
             if not declared.lower().startswith(sse.MEDIA_TYPE):
                 why = f"the reply's type is {sanitize(declared, 60)}, not {sse.MEDIA_TYPE}"
-                raise MalformedReply(Reason("not-a-stream", why, sanitize(piece, 120)))
+                raise MalformedReply.because(why, sanitize(piece, 120), code="not-a-stream")
             yield piece
 
     def events(self, pieces: Iterable[bytes]) -> Iterator[Prediction]:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from harness.errors import CallError, MalformedReply, too_large
-from harness.reasons import Reason
 
 C = TypeVar("C")
 Reply: TypeAlias = tuple[bytes, dict[bytes, bytes]]
@@ -28,10 +27,13 @@ def as_reply(body: bytes, headers: Mapping[str, str]) -> Reply:
 class ProtocolError(MalformedReply):
     """Our own HTTP code found fault, so the stock client must agree before a server is blamed."""
 
+    code = "protocol-error"
+
 
 class NotTaken(CallError):
     """The server turned a request away unread, as it may. It is safe to send again."""
 
+    code = "not-taken"
     took_others = False
     """Whether it took earlier requests on that connection, so that this one's turn will come."""
 
@@ -84,13 +86,15 @@ def inflate(data: bytes, reply_bytes: int) -> bytes | Exception:
     try:
         body = inflater.decompress(data, reply_bytes + 1)
     except zlib.error as error:
-        return ProtocolError(
-            Reason("broken-compression", "the reply's compression is broken", error)
+        return ProtocolError.because(
+            "the reply's compression is broken", error, code="broken-compression"
         )
     if len(body) > reply_bytes:
         return too_large(reply_bytes)
     return (
         body
         if inflater.eof
-        else ProtocolError(Reason("broken-compression", "the reply's compressed data is cut short"))
+        else ProtocolError.because(
+            "the reply's compressed data is cut short", code="broken-compression"
+        )
     )

@@ -9,7 +9,6 @@ from harness._util.text import sanitize
 from harness.errors import Refused
 from harness.load.wire.base import JOINED_BYTES, ProtocolError, Result, inflate
 from harness.load.wire.header_blocks import further_fields, header_block
-from harness.reasons import Reason
 
 Message: TypeAlias = tuple[bytes, bytes, memoryview | None]
 """A header block, the start of the framed message, and the rest of it if it is large."""
@@ -53,9 +52,7 @@ def read(
             del data[:5]
             body = inflate(bytes(data), reply_bytes) if compressed else bytes(data)
             return (body, head | trailers) if isinstance(body, bytes) else body
-    return ProtocolError(
-        Reason("protocol-error", "the reply is not one gRPC message", sanitize(bytes(data[:80])))
-    )
+    return ProtocolError.because("the reply is not one gRPC message", sanitize(bytes(data[:80])))
 
 
 def _failure(
@@ -66,6 +63,4 @@ def _failure(
         return Refused(_CODE_NAMES.get(status, "UNKNOWN"), sanitize(detail, 200))
     if len(http_status) == 3 and http_status.isdigit() and http_status != b"200":
         return Refused(int(http_status), sanitize(bytes(data[:1000]), 200))
-    return ProtocolError(
-        Reason("protocol-error", "the reply has no grpc-status", sanitize(bytes(data[:80])))
-    )
+    return ProtocolError.because("the reply has no grpc-status", sanitize(bytes(data[:80])))

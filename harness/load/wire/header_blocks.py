@@ -6,7 +6,6 @@ from functools import lru_cache
 from hpack import Decoder, Encoder, HPACKError, NeverIndexedHeaderTuple
 
 from harness.load.wire.base import ProtocolError
-from harness.reasons import Reason
 
 MOST_HEADER_BYTES = 2**20
 _REMEMBERED_BLOCKS, _REMEMBERED_BYTES = 64, 1024
@@ -39,8 +38,8 @@ class HeaderReader:
         try:
             fields = {f[0]: f[1] for f in self._decoder.decode(block, raw=True)}
         except (HPACKError, ValueError) as error:
-            raise ProtocolError(
-                Reason("protocol-error", "the reply's headers cannot be decoded", str(error)[:160])
+            raise ProtocolError.because(
+                "the reply's headers cannot be decoded", str(error)[:160]
             ) from None
         if self._decoder.header_table_size or len(self._known) >= _REMEMBERED_BLOCKS:
             self._known.clear()

@@ -9,7 +9,6 @@ from harness._util.text import sanitize
 from harness.errors import Refused, too_large
 from harness.exchange import ACCEPT_ENCODING
 from harness.load.wire.base import JOINED_BYTES, C, Parts, ProtocolError, Wire, inflate
-from harness.reasons import Reason
 
 _HEAD_BYTES = 2**20
 
@@ -59,17 +58,15 @@ class Http1(Wire[C]):
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise ProtocolError(
-                Reason("not-http", f"the reply is not HTTP/1.1 ({error})", sanitize(data, 80))
+            raise ProtocolError.because(
+                f"the reply is not HTTP/1.1 ({error})", sanitize(data, 80), code="not-http"
             ) from None
         if self._call is not None:
             if max(len(self._body), self._announced_bytes()) > self.reply_bytes:
                 raise too_large(self.reply_bytes)
             # Chunk sizes, trailers and interim replies count too, or they could go on for ever.
             if self.received > _HEAD_BYTES + 8 * len(self._body):
-                raise ProtocolError(
-                    Reason("protocol-error", "the reply's headers are larger than 1 MB")
-                )
+                raise ProtocolError.because("the reply's headers are larger than 1 MB")
 
     def close(self, error: Exception, *, clean: bool = False) -> None:
         fields = self._fields

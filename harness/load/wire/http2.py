@@ -8,7 +8,6 @@ from harness.errors import ConnectionLost, too_large
 from harness.load.wire import grpc_messages
 from harness.load.wire.base import C, NotTaken, Parts, ProtocolError, Result, Wire
 from harness.load.wire.header_blocks import MOST_HEADER_BYTES, HeaderReader
-from harness.reasons import Reason
 
 DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE = range(6)
 PING, GOAWAY, WINDOW_UPDATE, CONTINUATION = range(6, 10)
@@ -125,15 +124,12 @@ class Http2(Wire[C]):
             word, flags, stream_id = unpack(data, at)
             kind, after = word & 0xFF, at + 9 + (word >> 8)
             if not self.greeted and (kind != SETTINGS or flags & ACK):
-                raise ProtocolError(
-                    Reason("not-http2", "the server does not speak HTTP/2", sanitize(data[:80]))
+                raise ProtocolError.because(
+                    "the server does not speak HTTP/2", sanitize(data[:80]), code="not-http2"
                 )
             if word >> 8 > _DEFAULT_FRAME:
-                raise ProtocolError(
-                    Reason(
-                        "protocol-error",
-                        f"an HTTP/2 frame of {word >> 8:,} bytes is over the limit",
-                    )
+                raise ProtocolError.because(
+                    f"an HTTP/2 frame of {word >> 8:,} bytes is over the limit"
                 )
             if after > end:
                 break
@@ -149,11 +145,8 @@ class Http2(Wire[C]):
                 self._on_control(kind, flags, stream_id, payload)
         self._rest = data[at:]
         if len(self._out) > _MOST_UNSENT_FRAMES:
-            raise ProtocolError(
-                Reason(
-                    "protocol-error",
-                    "the server floods the connection with frames and reads no answer",
-                )
+            raise ProtocolError.because(
+                "the server floods the connection with frames and reads no answer"
             )
         self._count_room()
 
@@ -187,10 +180,8 @@ class Http2(Wire[C]):
     def _require_known(self, stream_id: int) -> None:
         """Frames may still arrive for a stream that has ended, but not for one never opened."""
         if stream_id >= self.next_id or not stream_id & 1:
-            raise ProtocolError(
-                Reason(
-                    "protocol-error", f"the server used stream {stream_id}, which was never opened"
-                )
+            raise ProtocolError.because(
+                f"the server used stream {stream_id}, which was never opened"
             )
 
     def _on_data(self, flags: int, stream_id: int, payload: bytes) -> None:
@@ -202,7 +193,7 @@ class Http2(Wire[C]):
         if stream is None:
             return self._require_known(stream_id)
         if stream.head is None:
-            raise ProtocolError(Reason("protocol-error", "a reply's data came before its headers"))
+            raise ProtocolError.because("a reply's data came before its headers")
         stream.data += _unpadded(payload) if flags & PADDED else payload
         if len(stream.data) > self.reply_bytes + 5:
             self._end(stream_id, too_large(self.reply_bytes), reset=True)
@@ -222,18 +213,13 @@ class Http2(Wire[C]):
 
     def _on_continuation(self, kind: int, flags: int, stream_id: int, payload: bytes) -> None:
         if self._open_block is None or kind != CONTINUATION or stream_id != self._open_block[1]:
-            raise ProtocolError(
-                Reason(
-                    "protocol-error",
-                    "a header block and its CONTINUATION frames do not fit together",
-                )
+            raise ProtocolError.because(
+                "a header block and its CONTINUATION frames do not fit together"
             )
         first_flags, _, block = self._open_block
         block += payload
         if len(block) > MOST_HEADER_BYTES:
-            raise ProtocolError(
-                Reason("protocol-error", "the reply's headers are larger than 1 MB")
-            )
+            raise ProtocolError.because("the reply's headers are larger than 1 MB")
         if flags & END_HEADERS:
             self._open_block = None
             self._on_block(first_flags, stream_id, bytes(block))
@@ -256,10 +242,8 @@ class Http2(Wire[C]):
             or kind == PUSH_PROMISE
             or len(payload) != _FIXED_SIZES.get(kind, len(payload))
         ):
-            raise ProtocolError(
-                Reason(
-                    "protocol-error", f"an HTTP/2 frame of type {kind} is malformed or out of place"
-                )
+            raise ProtocolError.because(
+                f"an HTTP/2 frame of type {kind} is malformed or out of place"
             )
         if kind == WINDOW_UPDATE:
             self._on_window_update(stream_id, _WORD.unpack(payload)[0] & LARGEST)
@@ -281,15 +265,11 @@ class Http2(Wire[C]):
         elif stream_id in self._sending:
             self._sending[stream_id].window += increment
         if not increment or self._window > LARGEST:
-            raise ProtocolError(
-                Reason(
-                    "protocol-error", f"the server sent the impossible window update {increment}"
-                )
-            )
+            raise ProtocolError.because(f"the server sent the impossible window update {increment}")
 
     def _on_settings(self, payload: bytes) -> None:
         if len(payload) % _SETTING.size:
-            raise ProtocolError(Reason("protocol-error", "a SETTINGS frame is cut short"))
+            raise ProtocolError.because("a SETTINGS frame is cut short")
         for key, value in _SETTING.iter_unpack(payload):
             if key == MAX_STREAMS:
                 self._most_streams = min(value, MOST_STREAMS)
@@ -300,26 +280,21 @@ class Http2(Wire[C]):
             elif key == MAX_FRAME and _DEFAULT_FRAME <= value < 2**24:
                 self._frame_bytes = value
             elif key in (INITIAL_WINDOW, MAX_FRAME):
-                raise ProtocolError(
-                    Reason(
-                        "protocol-error",
-                        f"the server's setting {key} has the impossible value {value}",
-                    )
+                raise ProtocolError.because(
+                    f"the server's setting {key} has the impossible value {value}"
                 )
         self._out.append(frame(SETTINGS, ACK, 0))
         self.greeted = True
 
     def _on_goaway(self, payload: bytes) -> None:
         if len(payload) < 8:
-            raise ProtocolError(Reason("protocol-error", "a GOAWAY frame is cut short"))
+            raise ProtocolError.because("a GOAWAY frame is cut short")
         last_taken, code = struct.unpack_from(">II", payload)
         self.closing = True
         if code:
             self._farewell = _ended_by(f"GOAWAY {sanitize(payload[8:], 80)}".strip(), code)
         accused = isinstance(self._farewell, ProtocolError)
-        not_taken = NotTaken(
-            Reason("not-taken", "the server keeps closing connections with GOAWAY")
-        )
+        not_taken = NotTaken.because("the server keeps closing connections with GOAWAY")
         not_taken.took_others = bool(last_taken & LARGEST)
         for stream_id in [n for n in self._streams if n > last_taken & LARGEST and not accused]:
             self._sending.pop(stream_id, None)
@@ -328,17 +303,13 @@ class Http2(Wire[C]):
 
 def _unpadded(payload: bytes) -> bytes:
     if not payload or payload[0] >= len(payload):
-        raise ProtocolError(
-            Reason("protocol-error", "an HTTP/2 frame has more padding than room for it")
-        )
+        raise ProtocolError.because("an HTTP/2 frame has more padding than room for it")
     return payload[1 : len(payload) - payload[0]]
 
 
 def _ended_by(what: str, code: int) -> Exception:
     if code in _ACCUSATIONS:
-        return ProtocolError(
-            Reason("protocol-error", f"the server sent {what} with {_ACCUSATIONS[code]}")
-        )
+        return ProtocolError.because(f"the server sent {what} with {_ACCUSATIONS[code]}")
     if code == REFUSED_STREAM and what == "RST_STREAM":
-        return NotTaken(Reason("not-taken", "the server keeps refusing the stream"))
-    return ConnectionLost(Reason("connection-lost", f"the server sent {what} with code {code}"))
+        return NotTaken.because("the server keeps refusing the stream")
+    return ConnectionLost.because(f"the server sent {what} with code {code}")

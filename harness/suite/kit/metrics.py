@@ -23,7 +23,7 @@ class MetricsPage:
         ctx.require(needs.key("metrics"))
         assert ctx.target.metrics
         self.declared = ctx.target.metrics
-        self.scraper = Scraper(ctx.target, self.declared)
+        self.scraper = Scraper(ctx.target, self.declared, ctx.quote)
 
     def values(self, name: str, **labels: str) -> list[float]:
         """Each series of this metric that has the target's labels and these."""

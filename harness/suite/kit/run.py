@@ -11,6 +11,7 @@ from typing import IO, Any, TypeVar, cast
 
 from harness.asking.preflight import Contact, make_contact, why_it_stays_down
 from harness.clients import Client, connect
+from harness.clients.retries import Retries
 from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
 from harness.clients.transport.exchange import Exchange
 from harness.data import DataFile, Dataset
@@ -48,7 +49,8 @@ class Journal:
         # What one check leaves for later ones may still hold its `ctx`.
         if self._is_open and client not in self.clients:
             self.clients.append(client)
-            client.on_exchange, client.waits_for_quota = self.add, self._is_patient
+            client.on_exchange = self.add
+            client.retries = (client.retries or Retries()) if self._is_patient else None
 
     def add(self, exchange: Exchange | None) -> None:
         self._calls.append((time.monotonic(), exchange))

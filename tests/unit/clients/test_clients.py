@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.clients import connect
-from harness.clients.transport.exchange import latest
 from harness.data import Dataset
 from harness.errors import CannotEncode, Refused, Unreachable
 from harness.protocols import TRAITS
@@ -40,7 +39,7 @@ def test_rows_and_tags_go_and_answers_come_back(target, protocol, encoding):
         prediction = client.predict(ROWS, encoding, tags={"caller": "é"})
     assert scores(prediction) == [score(0.5, 30), score(2, 41), score(-1, 52)]
     assert prediction.tags == TAGS | {"caller": "é"}
-    assert latest().response.ok
+    assert prediction.exchange.response.ok
 
 
 @every_protocol

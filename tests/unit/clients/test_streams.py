@@ -7,7 +7,6 @@ import pytest
 
 from harness.answers.compare import compare
 from harness.clients import connect
-from harness.clients.transport.exchange import latest
 from harness.clients.v2.dialects import sse_events
 from harness.codecs.events import with_text_joined
 from harness.data import DataFile, load_data
@@ -92,7 +91,7 @@ def test_several_requests_share_a_grpc_call(fake):
         with client.stream(*requests) as stream:
             seen = [(e.prediction.id, e.prediction.outputs["tick"].item()) for e in stream]
     assert sorted(seen) == [("10", 10), ("10", 11), ("20", 20), ("20", 21)]
-    request, reply = transcript(latest())
+    request, reply = transcript(stream.exchange)
     assert request.endswith("and 1 more on the same call")
     assert reply.startswith("OK event") and "tick" in reply
 
@@ -100,17 +99,17 @@ def test_several_requests_share_a_grpc_call(fake):
 @everywhere
 @pytest.mark.parametrize("fail_after", [0, 2])
 def test_a_failure_is_a_refusal_with_its_evidence(fake, protocol, fail_after):
-    with ticker(fake, protocol) as client, pytest.raises(Refused, match="failed on request"):
+    with ticker(fake, protocol) as client, pytest.raises(Refused, match="failed on request") as e:
         client.predict(ticks(5, fail_after=fail_after))
-    assert "failed on request" in transcript(latest())[1]
+    assert "failed on request" in transcript(e.value.exchange)[1]
 
 
 def test_tritons_error_message_is_a_refusal_although_the_call_ends_well(tmp_path):
     with stream_server(tmp_path, "triton") as fake, ticker(fake, "v2-grpc") as client:
         request = replace(client.prepare(ticks(5, fail_after=1)), headers={})
-        with pytest.raises(StreamFailed, match="failed on request"):
+        with pytest.raises(StreamFailed, match="failed on request") as e:
             client.send(request)
-        assert "error_message" in transcript(latest())[1]
+        assert "error_message" in transcript(e.value.exchange)[1]
         fake.model.flags.add("no_final")
         with pytest.raises(ConnectionLost, match="marked as final"):
             client.predict(ticks(2))

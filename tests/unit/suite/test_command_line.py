@@ -13,7 +13,6 @@ from google.protobuf import json_format
 
 from harness._util import text as text_module
 from harness.clients import Request, connect
-from harness.clients.transport.exchange import latest
 from harness.codecs import binary_data
 from harness.protos import inference, seldon
 from harness.report import Delivery
@@ -94,11 +93,11 @@ def repeat(servers, tmp_path):
         with connect(make_target({"name": "t", "model": "m", "endpoints": [endpoint]})) as client:
             request = make(client)
             if request.streams:
-                with client.transport.stream(request) as (_, _, pieces):
+                with client.transport.stream(request) as (exchange, _, pieces):
                     list(pieces)
             else:
-                client.transport.send(request)
-        if (line := command_line(latest())) is None:
+                exchange = client.transport.send(request).exchange
+        if (line := command_line(exchange)) is None:
             return None
         for name, content in line.files.items():
             (tmp_path / name).write_bytes(content)
@@ -316,8 +315,8 @@ def test_a_line_is_shown_only_with_its_files(failed, tmp_path):
 def test_without_a_folder_a_grpcurl_line_does_without_its_descriptors(servers, capsys):
     endpoint = {"protocol": "v2-grpc", "url": servers.urls["grpc"]}
     with connect(make_target({"name": "t", "model": "m", "endpoints": [endpoint]})) as client:
-        client.transport.send(infer(client))
-    line = command_line(latest())
+        exchange = client.transport.send(infer(client)).exchange
+    line = command_line(exchange)
     shown = suite(checked(outcome="failed", command=str(line), files=list(line.files)))
     Delivery(None).finish(shown)
     printed = capsys.readouterr().out

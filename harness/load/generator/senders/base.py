@@ -8,7 +8,6 @@ from typing import TypeAlias
 from harness._util.text import own_fault
 from harness.errors import HarnessError, TimedOut
 from harness.load.wire.base import Result
-from harness.reasons import Reason
 
 MOST_CONNECTIONS = 10_000
 _MOST_WAITING = 200_000
@@ -53,7 +52,7 @@ class Sender(ABC):
         self._waited = 0
         self._new_connections: list[tuple[int, str]] = []
         self.timeout, self.settle, self.give_up = timeout, settle, give_up
-        self.timed_out = TimedOut(Reason("timed-out", f"no complete reply within {timeout:g} s"))
+        self.timed_out = TimedOut.because(f"no complete reply within {timeout:g} s")
 
     @abstractmethod
     def dispatch(self) -> None:

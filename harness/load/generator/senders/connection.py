@@ -18,7 +18,6 @@ import gevent
 from harness.errors import ConnectionLost, LimitExceeded, Unreachable
 from harness.load.generator.senders.base import Call
 from harness.load.wire.base import Parts, ProtocolError, Wire
-from harness.reasons import Reason
 
 _READ_BYTES = 2**16
 _MOST_PARTS = 1024  # IOV_MAX
@@ -169,8 +168,8 @@ class Connection:
     def _on_broken(self, cause: str, *, clean: bool = False) -> None:
         if self.connected and self.wire.greeted:
             self.close(
-                ConnectionLost(Reason("connection-lost", "the connection broke", cause)),
+                ConnectionLost.because("the connection broke", cause),
                 clean=clean,
             )
         else:
-            self.close(Unreachable(Reason("unreachable", "cannot connect", cause)))
+            self.close(Unreachable.because("cannot connect", cause))

@@ -40,7 +40,7 @@ _PROMISE_S = 0.25  # a call waits no longer for a new connection while older one
 _BACKOFF_S = 1.0
 _REPLIES_HELD = 2  # times the limit on one reply, for all unfinished replies together
 _OUR_ERRORS = {errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM}
-_DONE = ConnectionLost(Reason("connection-lost", "closed by the generator"))
+_DONE = ConnectionLost.because("closed by the generator")
 
 
 class TunedSender(Sender):

@@ -48,6 +48,7 @@ def _require_refused(ctx: Context[Client], stranger: Client, whose: str) -> None
     if response is None:
         client.send(request)  # a server that has gone away refused nobody
         return ctx.note("refused by closing the connection")
+    ctx.quote(response.exchange)
     if not response.ok:
         return ctx.note(f"refused with {response.status}")
     try:

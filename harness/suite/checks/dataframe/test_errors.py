@@ -211,4 +211,6 @@ def test_every_route_wants_the_key(ctx: Context[DataFrameClient]) -> None:
         ctx.for_reference(partial(ask, ctx.client, row, path=path))
         if reply and reply.ok:
             problem = f"{path} lets in a caller without the key"
-            raise Violation(problem, expected="401 or 403", received=reply.status)
+            raise Violation(
+                problem, expected="401 or 403", received=reply.status, exchange=reply.exchange
+            )

@@ -18,7 +18,6 @@ from harness.codecs import strict_json
 from harness.codecs.outputs import UNNAMED
 from harness.errors import MalformedReply
 from harness.protos import seldon
-from harness.reasons import Reason
 from harness.suite.check import Violation
 from harness.target.endpoint import Protocol
 
@@ -71,8 +70,8 @@ def parse(client: Client, body: bytes, message_class: Any = seldon.SeldonMessage
         return json_format.ParseDict(document, message_class(), ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
         name = message_class.DESCRIPTOR.name
-        raise MalformedReply(
-            Reason("malformed-reply", f"the reply is not a {name}", sanitize(str(error), 200))
+        raise MalformedReply.because(
+            f"the reply is not a {name}", sanitize(str(error), 200)
         ) from None
 
 
@@ -110,6 +109,7 @@ def require_no_hidden_failure(client: Client, response: Response) -> None:
             "an error came with a success status",
             expected="a 4xx or 5xx status",
             received=response.status,
+            exchange=response.exchange,
             level="required",
         )
 
@@ -140,7 +140,7 @@ def payload_of(message: Any) -> Any:
             return replies.read_value(message.jsonData)
         case "strData" | "binData":
             return getattr(message, kind)
-    raise MalformedReply(Reason("malformed-reply", "the reply holds no payload"))
+    raise MalformedReply.because("the reply holds no payload")
 
 
 def tags_of(message: Any) -> Json:

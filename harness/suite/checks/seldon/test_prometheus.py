@@ -166,11 +166,8 @@ def test_raw_metrics_are_exported(ctx: Context[SeldonClient]) -> None:
 )
 def test_scrapes_while_busy(ctx: Context[SeldonClient]) -> None:
     """Every scrape made while the model is predicting succeeds and parses."""
-    page, request = (
-        MetricsPage(ctx),
-        ctx.client.codec.request("predict", probes.message_for("predict")),
-    )
-
+    page = MetricsPage(ctx)
+    request = ctx.client.codec.request("predict", probes.message_for("predict"))
     is_busy = threading.Event()
 
     def keep_busy(client: Client) -> None:

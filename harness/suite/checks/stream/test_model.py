@@ -13,6 +13,7 @@ from harness.clients import Client, connect
 from harness.clients.seldon.executor import NO_SUCH_MODEL
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError, StreamFailed
+from harness.exchange import Exchange
 from harness.reasons import Reason
 from harness.rows import Rows, row_bytes
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check, needs
@@ -101,6 +102,7 @@ def test_a_streamed_row_gets_its_answer(ctx: Context[Client]) -> None:
     if data.expected is None:
         ctx.note("self-consistent only", reference="self", rows=len(_alone(ctx).data))
         if not _alone(ctx).repeatable:
+            ctx.quote(None)  # The last call need not be the one whose answer changed.
             raise Violation(
                 "a row got another answer when streamed again; "
                 "if the model is random, set deterministic = false"
@@ -149,6 +151,7 @@ class _Timed:
     end: float
     waited: float
     """The time from the first event to the last, less all that we spent computing."""
+    exchange: Exchange
 
     @property
     def is_paced(self) -> bool:
@@ -165,7 +168,9 @@ def _timed(ctx: Context[Client]) -> list[_Timed]:
         arrivals = [event.at - stream.began for event in events]
         spread = arrivals[-1] - arrivals[0] if events else 0.0
         assert stream.ended
-        return _Timed(row, arrivals, stream.ended - stream.began, spread - computed)
+        return _Timed(
+            row, arrivals, stream.ended - stream.began, spread - computed, stream.exchange
+        )
 
     data = _chosen(ctx)
     if data.expected:
@@ -205,6 +210,7 @@ def test_events_arrive_as_they_are_made(ctx: Context[Client]) -> None:
                 "look for a proxy that buffers",
                 expected=f"the first after about {there.arrivals[0]:.3f} s, as on {sibling.name}",
                 received=f"the first after {here.arrivals[0]:.3f} s, of {here.end:.3f} s in all",
+                exchange=here.exchange,
             )
     raise NothingToJudge(
         f"events come within {_SEEN_WAIT_S * 1000:g} ms of each other or all at the end, "

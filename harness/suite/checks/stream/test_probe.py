@@ -124,6 +124,7 @@ def test_a_failure_is_reported(ctx: Context[Client]) -> None:
             "a stream that failed was cut without a word",
             expected="an error status or event",
             received=ending,
+            exchange=ending.exchange,
         )
 
 

@@ -107,5 +107,8 @@ def require_error_body(ctx: Context[V2Client], response: Response) -> None:
 def require_200(response: Response) -> None:
     if response.ok and response.status not in (200, "OK"):
         raise Violation(
-            "a successful reply has a status other than 200", expected=200, received=response.status
+            "a successful reply has a status other than 200",
+            expected=200,
+            received=response.status,
+            exchange=response.exchange,
         )

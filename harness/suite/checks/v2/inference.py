@@ -17,6 +17,7 @@ from harness.codecs import binary_data, strict_json
 from harness.codecs.outputs import Prediction
 from harness.codecs.strict_json import optional
 from harness.codecs.tensors import Tensor
+from harness.errors import shown_by
 from harness.payloads import Tags
 from harness.protos import inference
 from harness.rows import Array
@@ -113,7 +114,13 @@ def valid_request(
 
 def read_reply(client: V2Client, response: Response) -> Reply:
     """Raises Refused or MalformedReply unless this is an inference response."""
-    accepted(response)
+    with shown_by(response.exchange):
+        reply = _decoded(client, accepted(response))
+    reply.prediction.exchange = response.exchange
+    return reply
+
+
+def _decoded(client: V2Client, response: Response) -> Reply:
     if client.endpoint.is_grpc:
         message = replies.parse_proto(inference.ModelInferResponse, response.body)
         parameters = {o.name: replies.read_parameters(o.parameters) for o in message.outputs}

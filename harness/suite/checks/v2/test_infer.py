@@ -62,12 +62,15 @@ def test_model_name(ctx: Context[V2Client]) -> None:
 def test_field_types(ctx: Context[V2Client]) -> None:
     """A reply's `id` and `model_version`, where given, are strings."""
     valid = valid_request(ctx)
-    documents = valid.ask().message, valid.ask(id=_IDS["digits"]).message
-    given = [(k, d[k]) for d in documents for k in ("id", "model_version") if d.get(k) is not None]
-    if not given:
+    has_any = False
+    for changes in ({}, {"id": _IDS["digits"]}):
+        document = valid.ask(**changes).message
+        for key in ("id", "model_version"):
+            if document.get(key) is not None:
+                expect(document[key], str, f"`{key}`")
+                has_any = True
+    if not has_any:
         raise NothingToJudge("the reply has no `id` and no `model_version`")
-    for key, value in given:
-        expect(value, str, f"`{key}`")
 
 
 @check("v2.infer.nulls", "recommended", source=_RESPONSE, on=REST, needs=[needs.data])

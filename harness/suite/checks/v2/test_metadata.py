@@ -6,7 +6,6 @@ from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import DATATYPES
 from harness.errors import MalformedReply
-from harness.reasons import Reason
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.checks.v2.calls import (
     UNKNOWN,
@@ -46,15 +45,10 @@ def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[
         datatype = expect(entry.get("datatype"), str, f"`datatype` of {name!r}")
         shape = expect(entry.get("shape"), list, f"`shape` of {name!r}")
         if datatype not in (*DATATYPES, "BF16"):  # the specification's prose names BF16
-            raise MalformedReply(
-                Reason("malformed-reply", f"{name!r} has the unknown datatype {datatype!r}")
-            )
+            raise MalformedReply.because(f"{name!r} has the unknown datatype {datatype!r}")
         if not all(type(size) is int and size >= -1 for size in shape):
-            raise MalformedReply(
-                Reason(
-                    "malformed-reply",
-                    f"{name!r} has the shape {shape}; a dimension of any size must be -1",
-                )
+            raise MalformedReply.because(
+                f"{name!r} has the shape {shape}; a dimension of any size must be -1"
             )
         tensors[name] = datatype, shape
     return tensors
@@ -141,16 +135,20 @@ def test_replies_agree(ctx: Context[V2Client]) -> None:
 @check("v2.metadata.transports", "recommended", on=REST, once=True, needs=[needs.both_transports])
 def test_transports_agree(ctx: Context[V2Client]) -> None:
     """REST and gRPC declare the same inputs and outputs."""
-    documents = model_metadata(ctx), model_metadata(ctx.other_transport())
-    for side in _SIDES:
-        over_rest, over_grpc = (_declared(document, side) for document in documents)
+
+    def declared_on(transport: Context[V2Client]) -> list[object]:
+        metadata = model_metadata(transport)
+        return [_declared(metadata, side) for side in _SIDES]
+
+    on_rest, on_grpc = declared_on(ctx), declared_on(ctx.other_transport())
+    for side, over_rest, over_grpc in zip(_SIDES, on_rest, on_grpc, strict=True):
         if over_rest != over_grpc:
             raise Violation(
                 f"REST and gRPC declare different {side}",
                 expected=f"as over REST: {over_rest}",
                 received=over_grpc,
             )
-    if not any(documents[0].get(side) for side in _SIDES):
+    if not any(on_rest):
         raise NothingToJudge("the metadata declares no tensor")
 
 
