@@ -169,7 +169,9 @@ def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
     if not kinds <= allowed:
         for value in flat:
             if type(value) not in allowed:
-                raise MalformedReply.because(f"{what} is {datatype} but holds", glimpse(value))
+                raise MalformedReply.because(
+                    f"{what} is {datatype} but holds another type", glimpse(value)
+                )
     try:
         if dtype.kind in "fO":
             with np.errstate(over="raise"):

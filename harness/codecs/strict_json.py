@@ -52,8 +52,8 @@ def _depth(body: bytes) -> int:
 
 def expect(value: Any, kind: type[T], what: str) -> T:
     if type(value) is not kind:
-        state, found = (" missing", "") if value is None else ("", glimpse(value))
-        raise MalformedReply.because(f"{what} should be {_KINDS[kind]}, but is{state}", found)
+        state, found = ("is missing", "") if value is None else ("has another type", glimpse(value))
+        raise MalformedReply.because(f"{what} should be {_KINDS[kind]}, but {state}", found)
     return value
 
 

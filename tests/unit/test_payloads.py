@@ -199,7 +199,9 @@ def test_refusals_are_those_that_the_docs_list(kind):
 
 
 def test_a_refusal_names_the_column_the_value_and_the_rows():
-    with pytest.raises(CannotEncode, match="column 'x' holds inf, which JSON") as caught:
+    with pytest.raises(
+        CannotEncode, match="column 'x' holds a value which JSON cannot carry: inf"
+    ) as caught:
         payloads.seldon_json(Rows({"x": [1.0, np.inf, 2.0, -np.inf]}))
     assert caught.value.positions == [1, 3]
 

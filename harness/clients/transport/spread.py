@@ -76,8 +76,8 @@ class ConnectionSpread:
     ) -> None:
         self._address, self._count, self._open = address, count, open_transport
         self._peers, self._lock = Peers(address.host, address.port), threading.Lock()
-        self._transports: dict[tuple[int, str], tuple[int, Transport]] = {}
-        self._turns, self._latest = itertools.count(), threading.local()
+        self._transports: dict[tuple[int, str], Transport] = {}
+        self._turns = itertools.count()
         self.used: list[str] = []
         """The address of each connection so far."""
         self.most_streams = math.inf
@@ -88,11 +88,6 @@ class ConnectionSpread:
     def width(self) -> int:
         """How many requests it takes to use every connection."""
         return max(self._count, len(self._peers.hosts))
-
-    @property
-    def latest(self) -> int:
-        """The connection of this thread's last request, counted from 1."""
-        return getattr(self._latest, "number", 0)
 
     def widen(self, count: int) -> None:
         """From now on, use at least so many connections."""
@@ -131,7 +126,7 @@ class ConnectionSpread:
                     raise
 
     def close(self) -> None:
-        for _, transport in self._transports.values():
+        for transport in self._transports.values():
             transport.close()
 
     def _next(self) -> tuple[int, str, Transport]:
@@ -147,6 +142,5 @@ class ConnectionSpread:
                 address = copy.copy(self._address)
                 self.used.append(host)
                 address.host, address.connection = host, len(self.used)
-                self._transports[turn, host] = len(self.used), self._open(address)
-            self._latest.number, transport = self._transports[turn, host]
-        return turn, host, transport
+                self._transports[turn, host] = self._open(address)
+            return turn, host, self._transports[turn, host]

@@ -60,7 +60,7 @@ def bare_events(messages: Iterable[bytes], model: str) -> Iterator[Prediction]:
         _require_dialect(body, "mlserver")
         if message.model_name not in ("", model):  # Triton's error is in the same field.
             said = glimpse(message.model_name)
-            raise MalformedReply.because("an event has no outputs, and says", said)
+            raise MalformedReply.because("an event has text in place of outputs", said)
 
 
 def wrapped_events(messages: Iterable[bytes]) -> Iterator[Prediction]:

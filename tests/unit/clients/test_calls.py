@@ -1,6 +1,7 @@
 """What a call leaves as evidence, what the client asks for itself, and what a codec needs."""
 
 import gzip
+import socket
 from contextlib import contextmanager
 from dataclasses import FrozenInstanceError, replace
 
@@ -14,7 +15,6 @@ from harness.codecs.outputs import Prediction
 from harness.errors import MalformedReply, Refused, Unreachable
 from harness.load.wire import http1
 from harness.protocols import TRAITS
-from harness.reference.ports import free_ports
 from harness.rows import Rows
 from harness.target import make_target
 from tests.support.fakes.serving import Reply, http_server, json_reply
@@ -95,8 +95,10 @@ def test_a_kept_codec_calls_no_server_and_cannot_change():
 
 @pytest.mark.parametrize("protocol", ["seldon-rest", "seldon-grpc"])
 def test_a_call_that_reaches_nobody_carries_its_exchange_and_connection(protocol):
-    url = f"{TRAITS[protocol].transport}://127.0.0.1:{free_ports(1)[0]}"
-    with client_of(url, protocol) as client:
+    closed = socket.socket()
+    closed.bind(("127.0.0.1", 0))
+    url = f"{TRAITS[protocol].transport}://127.0.0.1:{closed.getsockname()[1]}"
+    with closed, client_of(url, protocol) as client:
         told, request = [], client.prepare(ROWS)
         client.on_exchange = told.append
         client.spread()

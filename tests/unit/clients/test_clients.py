@@ -99,6 +99,6 @@ def test_rows_that_an_encoding_cannot_carry_are_skipped_and_counted(target):
         nested, dense = client.codec.encodable(data), client.codec.encodable(data, "tensor")
         assert (nested.encoding, nested.skipped, dense.skipped) == ("ndarray", 1, 2)
         assert dense.data.rows.columns["age"].tolist() == [1, 4]
-        assert "holds inf" in nested.reason
+        assert "cannot carry: inf" in nested.reason
         with pytest.raises(CannotEncode, match="can carry no row"):
             client.codec.encodable(data.take([1]))

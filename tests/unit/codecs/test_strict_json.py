@@ -59,5 +59,7 @@ def test_64_bit_integers_stay_exact():
 
 
 def test_a_boolean_is_not_an_integer():
-    with pytest.raises(MalformedReply, match="`n` should be an integer, but is True"):
+    with pytest.raises(
+        MalformedReply, match="`n` should be an integer, but has another type: True"
+    ):
         strict_json.expect(True, int, "`n`")
