@@ -166,13 +166,15 @@ def read_lines(spec: Data) -> Iterator[str]:
 
     A workbook gives the lines of CSV, one for each row of its sheet.
     """
+    return chain.from_iterable(read_blocks(spec))
+
+
+def read_blocks(spec: Data) -> Iterator[list[str]]:
+    """As `read_lines`, many lines at a time."""
     if spec.file.suffix.lower() == ".xlsx":
         with reading(spec.file):
-            return iter(sheet_as_csv(spec.file, spec.sheet))
-    return chain.from_iterable(_blocks_of_lines(spec))
-
-
-def _blocks_of_lines(spec: Data) -> Iterator[list[str]]:
+            yield from batched(sheet_as_csv(spec.file, spec.sheet), MOST_ROWS_AT_ONCE)
+        return
     most, before = spec.max_row_bytes + 1, 0
     for text in _read(spec, lambda file: file.read(_PIECE_CHARACTERS) + file.readline(most)):
         lines = io.StringIO(text, newline="").readlines()

@@ -9,9 +9,9 @@ from itertools import islice
 import numpy as np
 
 from harness._util.text import counted
-from harness.data.formats.base import Pick, Table, batched, read_lines
+from harness.data.formats.base import Pick, Table, batched, read_blocks, read_lines
 from harness.data.formats.cells import ColumnProfile, Reading, decimal_mark, reading_of
-from harness.data.formats.header import Record, find_header, read_records
+from harness.data.formats.header import Record, find_header, read_records, split_plainly
 from harness.data.roles import roles
 from harness.errors import DataError
 from harness.rows import Array, data_error, find_name
@@ -131,16 +131,32 @@ class _Part:
             passed += gap
             yield next(reader)
 
-    def _in_columns(self) -> Iterator[tuple[list[int], list[list[str]]]]:
-        """Some rows at a time: their lines, and the cells of each column.
+    def _in_columns(self) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+        """Some rows at a time: their lines, and the cells of each column."""
+        if (first := next(self._records(), None)) is None:
+            return
+        line, end = first[0], 1
+        for block in read_blocks(self.spec):
+            end += len(block)
+            if end <= line:
+                continue
+            lines = block[line - end :]
+            columns = split_plainly(lines, self.header) if all(self.header.names[1:]) else None
+            if columns is None:
+                yield from self._parsed_in_columns(line)
+                return
+            size = max(map(len, lines)) + _BYTES_PER_CELL * len(self.places)
+            self.largest_row = max(self.largest_row, size)
+            yield range(line, end), columns
+            line = end
 
-        The cells wait in one flat list, since a list for each row keeps the garbage collector busy.
-        """
+    def _parsed_in_columns(self, start: int) -> Iterator[tuple[list[int], list[list[str]]]]:
+        """Cells wait in one list, since a list for each row keeps the garbage collector busy."""
         width = len(self.header.names)
         lines: list[int] = []
         flat: list[str] = []
         held, overhead = 0, _BYTES_PER_CELL * len(self.places)
-        for line, cells in self._records():
+        for line, cells in self._records(start):
             if (size := len("".join(cells)) + overhead) > self.largest_row:
                 self.largest_row = size
             lines.append(line)
@@ -151,13 +167,14 @@ class _Part:
         if lines:
             yield lines, [flat[place::width] for place in range(width)]
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self, start: int = 0) -> Iterator[Record]:
+        """The rows from the one on line `start`, or else all of them."""
         header, width = self.header, len(self.header.names)
         # The first column may lack a name: pandas and R put row numbers there.
         unnamed = [place for place, name in enumerate(header.names) if place and not name]
         lines = read_lines(self.spec)
-        records = read_records(lines, header.separator, header.line, spaced=header.spaced)
-        for line, cells in islice(records, 1, None):
+        records = read_records(lines, header.separator, start or header.line, spaced=header.spaced)
+        for line, cells in islice(records, 0 if start else 1, None):
             if len(cells) != width:
                 if len(cells) < width or "".join(cells[width:]).strip():
                     raise data_error(

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 
 from harness.data.formats.cells import is_number
 from harness.errors import DataError
@@ -48,6 +48,26 @@ def read_records(
         raise data_error(
             f"the row on line {line} cannot be split into cells ({error}); check its quotes"
         ) from None
+
+
+def split_plainly(lines: Sequence[str], header: Header) -> list[list[str]] | None:
+    """The columns of these lines, several times as fast as `read_records` gives them.
+
+    None unless each line is one whole row, with no separator or quote inside a cell.
+    """
+    separator, width = header.separator, len(header.names)
+    if header.spaced or set(map(str.count, lines, repeat(separator))) != {width - 1}:
+        return None
+    text = separator.join(map(str.rstrip, lines, repeat("\r\n")))
+    if quotes := text.count('"'):
+        other = f"[^{re.escape(separator)}]"
+        quoted = re.findall(f'"(?<!{other}")[^"{re.escape(separator)}]*"(?!{other})', text)
+        if 2 * len(quoted) != quotes:
+            return None
+        text = text.replace('"', "")
+    cells = text.split(separator)
+    columns = [cells[place::width] for place in range(width)]
+    return columns if any(all(map(str.strip, column)) for column in columns) else None
 
 
 def find_header(top: Sequence[str], spec: Data) -> Header:

@@ -4,12 +4,19 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from harness.data import DataFile, dataset
 from harness.data.formats.folder import FolderTable
+from harness.data.formats.header import Header, read_records, split_plainly
 from harness.data.formats.parquet import database
+from harness.data.recording import RecordingHeader, RecordingWriter
 from harness.data.sampling import Thinning
-from harness.rows import cells
+from harness.outcomes import RowOutcomes
+from harness.reasons import Reason
+from harness.results.diff import Side
+from harness.rows import Rows, cells
 from harness.target.data import Data
 
 COUNT = 6000
@@ -90,3 +97,34 @@ def test_long_parquet_lists_stay_with_their_rows(tmp_path, name):
     assert [x and x[0] for x in cells(sample.rows.columns["x"])] == [
         n if n % 5 else None for n in places
     ]
+
+
+@given(st.lists(st.sampled_from(['"', ",", "\n", "\r\n", " ", "a", '"a"', "a,b\n"]), max_size=12))
+def test_the_quick_split_agrees_with_the_csv_reader(pieces):
+    lines = "".join(pieces).splitlines(keepends=True)
+    if columns := split_plainly(lines, Header(",", 1, ["x", "y"], spaced=False)):
+        rows = map(list, zip(*columns, strict=True))
+        assert list(read_records(lines, ",", 1)) == list(enumerate(rows, 1))
+
+
+def test_a_csv_file_that_stops_being_plain_keeps_its_types_and_row_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.data.formats.base._PIECE_CHARACTERS", 40)
+    rows = [f'{n},"a"\n' for n in range(100)]
+    rows[50], rows[99] = '50,"a,\nb"\n\n', "99.0,a"
+    (path := tmp_path / "rows.csv").write_text("Title\n\nn,s\n" + "".join(rows))
+    sample = DataFile(Data(file=path)).sample(60)
+    assert repr(cells(sample.rows.columns["n"])) == repr((sample.positions * 1.0).tolist())
+
+
+def test_a_recording_is_sampled_with_its_rare_answers(tmp_path):
+    places = np.flatnonzero(np.arange(500) % 10)
+    outcomes = RowOutcomes([(places, {"y": (places == 333) * 1})])
+    outcomes.refused.update(dict.fromkeys(range(0, 500, 10), Reason("refused", "HTTP 400")))
+    writer = RecordingWriter(tmp_path, None)
+    writer.add(Rows({"n": np.arange(500)}), None, outcomes)
+    header = RecordingHeader(source=Side(name="s", protocol="json"), data="d", file="f")
+    writer.write(tmp_path / "rows.parquet", header)
+    sample = DataFile(Data(file=tmp_path / "rows.parquet")).sample(50, rare=4)
+    assert sample.rows.columns["n"].tolist() == sample.positions.tolist()
+    assert (sample.positions % 10).all()
+    assert sample.positions[sample.expected["y"] == 1].tolist() == [333]
