@@ -104,7 +104,7 @@ def _judge_suites(suites: Mapping[str, ConformanceReport], matrix: dict[str, Any
         for source, suite in suites.items()
         if Verdict.worst([verdict, suite.verdict]) is not verdict
     ]
-    return Judgement.worst([Judgement(verdict, Reason.of(reason)), *worse])
+    return Judgement.worst([Judgement(verdict, reason), *worse])
 
 
 def _target_names(suites: Mapping[str, ConformanceReport]) -> dict[str, dict[str, str]]:
