@@ -52,6 +52,8 @@ class Result(Record):
     message: Reason = NO_REASON
     """What went wrong, why the check did not run, or what was observed."""
     measured: dict[str, Measure] = Field(default_factory=dict)
+    retried: dict[str, int] = Field(default_factory=dict)
+    """For each kind of failure, how many requests met it and were answered when sent again."""
     expected: str = ""
     received: str = ""
     differing: int = 0
@@ -154,6 +156,7 @@ class ConformanceReport(Report):
             ("known", result.known),
             ("listed", result.listed),
             ("adapter", result.adapter),
+            ("retried", ", ".join(f"{n:,} after {kind}" for kind, n in result.retried.items())),
             ("expected", "" if rows else result.expected),
             ("received", "" if rows else result.received),
             ("rows", rows_text(rows, result.differing, SIDES) if rows else ""),

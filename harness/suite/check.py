@@ -67,6 +67,11 @@ class Check:
         return self.is_lifecycle or self.file is not None
 
     @property
+    def is_patient(self) -> bool:
+        """Whether its calls wait out a "not now". From an unready probe, that is the answer."""
+        return not (self.may_judge_rate_limits or (self.probe or "").endswith("unready"))
+
+    @property
     def is_lifecycle(self) -> bool:
         return self.id.startswith("lifecycle.")
 

@@ -93,7 +93,7 @@ def test_a_planted_fault_is_caught(results, name, protocol):
 @pytest.mark.parametrize(
     ("name", "outcome", "advice"),
     [
-        ("echo", "inconclusive", "the rows themselves"),
+        ("echo", "inconclusive", "only echo the request"),
         ("crashes_on_reordering", "inconclusive", "nothing to compare"),
         ("timed", "error", "under `outputs`"),
         ("wrong_already", "inconclusive", "fails already"),

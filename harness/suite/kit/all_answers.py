@@ -2,140 +2,142 @@
 
 import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import IO
 
 import numpy as np
 
-from harness.answers.compare import Comparison, answering, compare, in_sequence
-from harness.answers.worst import differing_row, one_row, worst_places
-from harness.asking.choosing import TellingCount, ask, batch_size
+from harness._util.text import counted, numbered
+from harness.answers.classes import ClassCounts
+from harness.answers.compare import Comparison, pair_outputs
+from harness.answers.evidence import Evidence
+from harness.answers.tally import Tally
+from harness.asking.asker import Answered, Asker
 from harness.clients import Client, Encodable
-from harness.clients.batching import joined, split
+from harness.clients.batching import joined
 from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.data.dataset import rows_per_chunk
-from harness.errors import CannotEncode
+from harness.errors import CallError, CannotEncode
+from harness.reasons import NO_REASON, Reason
 from harness.rows import Answers, Array, row_bytes, take
-from harness.suite.kit.endings import WORST_ROWS, WrongRows
-from harness.suite.kit.run import Journal
-from harness.target.model import Tolerance
 
 _HELD_BYTES = 2**23
+_NAMED_ROWS = 10
 
 
-@dataclass
-class Tally:
-    """The comparison of many rows, made a few at a time. It keeps the worst of them."""
+def refused_rows(count: int, first: Iterable[Dataset], refusal: Reason = NO_REASON) -> Reason:
+    """Names the `first` of the rows that a check left out, each of which is given by itself."""
+    names = ", ".join(numbered(int(row.positions[0]) + 1, row.own_name(0)) for row in first)
+    quote = names + (f", the first with {refusal}" if refusal else "")
+    return Reason("refused-rows", f"the server refuses {counted(count, 'row')}", quote)
 
-    tolerance: Tolerance
-    name: str = ""
-    """That of the `[[data]]` which the rows are from."""
-    wrong: WrongRows = field(default_factory=WrongRows)
-    worst_place: tuple[int, int] = (0, 0)
-    """The worst row's place among the rows that were added with it, and their number."""
-    extremes: Answers = field(default_factory=dict)
-    """The lowest and highest expected value of each output of floats."""
-    count: TellingCount = field(default_factory=TellingCount)
-    _parts: list[Comparison] = field(default_factory=list)
 
-    def add(self, data: Dataset, received: Answers) -> None:
-        assert data.expected is not None
-        self.name = data.name
-        self._parts.append(comparison := compare(data.expected, received, self.tolerance))
-        self.count.add(data.expected, self.tolerance)
-        for name, output in data.expected.items():
-            if output.dtype.kind == "f" and (finite := output[np.isfinite(output)]).size:
-                ends = [finite.min(), finite.max(), *self.extremes.get(name, ())]
-                self.extremes[name] = np.array([min(ends), max(ends)])
-        if not comparison.same:
-            worst = self.wrong.worst[:1]
-            self.wrong.add(self._wrong_rows(data, received, comparison))
-            if self.wrong.worst[:1] != worst:
-                self.worst_place = comparison.worst[0], len(data)
-
-    def _wrong_rows(self, data: Dataset, received: Answers, found: Comparison) -> WrongRows:
-        assert data.expected is not None
-        # A batch may repeat a row, which must not crowd out the others.
-        ranked = np.array(found.worst)
-        once = np.zeros(len(data), bool)
-        once[ranked[np.unique(data.positions[ranked], return_index=True)[1]]] = True
-        received = answering(data.expected, received) or received
-        worst = [
-            differing_row(
-                data,
-                place,
-                "form" if found.mismatches else "value",
-                found.error[place],
-                one_row(data.expected, place),
-                one_row(received, place),
-            )
-            for place in worst_places(once, found.error, self.wrong.worst, WORST_ROWS)
-        ]
-        return WrongRows(set((data.positions[once] + 1).tolist()), worst)
-
-    @property
-    def comparison(self) -> Comparison:
-        whole = in_sequence(self._parts)
-        differing = {
-            allowance: np.concatenate([part.differing[allowance] for part in self._parts])
-            for allowance in self._parts[0].differing
-        }
-        return replace(whole, differing=differing)
+def pointing_at_worst(exchange: Exchange | None, found: Comparison) -> Exchange | None:
+    """The call, marked so that a quotation of it keeps the row with the worst answer."""
+    if exchange and not found.same and exchange.request.row_count == len(found.differs) > 1:
+        exchange.wrong_row = found.worst[0]
+    return exchange
 
 
 class AllAnswers:
     """The answers wait in `spool`, so that memory does not grow with the file."""
 
     def __init__(
-        self,
-        client: Client,
-        held: Encodable,
-        chunks: Iterable[Dataset] | None,
-        spool: IO[bytes],
-        journal: Journal,
+        self, client: Client, held: Encodable, chunks: Iterable[Dataset] | None, spool: IO[bytes]
     ) -> None:
         """`chunks` is None where `held` was made from the whole file."""
-        self.encoding = held.encoding
-        self.skipped, self.reason = 0, ""
+        self.encoding, self._target = held.encoding, client.target
+        self.asker = Asker(client, self.encoding)
+        self.skipped, self.reason = 0, NO_REASON
         """How many of the file's rows the encoding cannot represent, and why."""
-        self.tally = Tally(client.target.tolerance)
+        self.refused: list[int] = []
+        """The place in the file of each row that the server refuses."""
+        self.tally = Tally(client.target.tolerance, client.target.accuracy)
         """The comparison with `expected`, if the file has that."""
         self.worst_call: Exchange | None = None
-        """The call that brought the worst answer."""
+        """The call that brought the worst answer, or the first refusal."""
         self._held, self._spool, self._largest = held, spool, 0
         self._offsets: list[int] = []
-        sent, first = [], None
-        for batch in self._batches(client, chunks):
-            answers = ask(client, batch, self.encoding)
-            first = first or take(answers, [0])
-            joined([first, take(answers, [0])])  # It raises if the outputs have changed.
-            if batch.expected:
+        self._classes: dict[str, ClassCounts] = {}
+        self._first: Answers | None = None
+        sent, named, refusal = [], list[Dataset](), None
+        for data in self._encodable(client, chunks):
+            for reply in self.asker.replies(data):
                 worst = self.tally.wrong.worst[:1]
-                self.tally.add(batch, answers)
+                if isinstance(reply, Answered):
+                    sent.append(data.positions[reply.places])
+                    exchange = self._keep(data.take(reply.places), reply)
+                elif isinstance(reply.error, CallError):
+                    refusal, exchange = refusal or reply.error, reply.error.exchange
+                    self.refused.append(int(data.positions[reply.place]))
+                    named += [data.take([reply.place])] if len(named) < _NAMED_ROWS else []
+                    self.tally.refuse(data, reply.place, reply.error.reason)
+                else:
+                    self._skip(1, reply.error.reason)
+                    continue
                 if self.tally.wrong.worst[:1] != worst:
-                    self.worst_call = journal.last()
-            self._largest = max(self._largest, int(row_bytes(answers).max()))
-            self._offsets.append(spool.tell())
-            pickle.dump((answers, batch.labels), spool)
-            sent.append(batch.positions)
+                    self.worst_call = exchange
+        if not sent:
+            raise refusal or CannotEncode(self.reason)
+        self.refusals = refused_rows(len(self.refused), named, refusal.reason) if refusal else None
         self.positions: Array = np.concatenate(sent)
-        """The place in the file of each row that was sent."""
+        """The place in the file of each row that was answered."""
         self._order = np.argsort(self.positions)
         self._starts = np.cumsum([0, *map(len, sent)])
 
-    def _batches(self, client: Client, chunks: Iterable[Dataset] | None) -> Iterator[Dataset]:
-        for fit in [self._held] if chunks is None else self._encodable(client, chunks):
-            self.skipped, self.reason = self.skipped + fit.skipped, self.reason or fit.reason
-            yield from map(fit.data.take, split(fit.data, batch_size(client, fit.data)))
-
-    def _encodable(self, client: Client, chunks: Iterable[Dataset]) -> Iterator[Encodable]:
-        for chunk in chunks:
+    def _encodable(self, client: Client, chunks: Iterable[Dataset] | None) -> Iterator[Dataset]:
+        if chunks is None:
+            self._skip(self._held.skipped, Reason.of(self._held.reason))
+            yield self._held.data
+        for chunk in chunks or ():
             try:
-                yield client.codec.encodable(chunk, self.encoding)
+                fit = client.codec.encodable(chunk, self.encoding)
             except CannotEncode as error:
-                self.skipped, self.reason = self.skipped + len(chunk), self.reason or str(error)
+                self._skip(len(chunk), error.reason)
+            else:
+                self._skip(fit.skipped, Reason.of(fit.reason))
+                yield fit.data
+
+    def _skip(self, count: int, reason: Reason) -> None:
+        self.skipped, self.reason = self.skipped + count, self.reason or reason
+
+    def _keep(self, rows: Dataset, reply: Answered) -> Exchange | None:
+        answers = reply.prediction.outputs
+        self._first = self._first or take(answers, [0])
+        joined([self._first, take(answers, [0])])  # It raises if the outputs have changed.
+        self._largest = max(self._largest, int(row_bytes(answers).max()))
+        self._offsets.append(self._spool.tell())
+        pickle.dump((answers, rows.labels), self._spool)
+        if not rows.expected:
+            return None
+        found = self.tally.add(rows, answers)
+        for name, other in pair_outputs(rows.expected, answers).items():
+            counts = ClassCounts(name, self._target.accuracy.threshold)
+            if other is not None:
+                self._classes.setdefault(name, counts).add(
+                    rows.expected[name], answers[other], found.outputs[name]
+                )
+        return pointing_at_worst(reply.prediction.exchange, found)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What the server's own answers could have shown."""
+        evidence = Evidence(self._target.tolerance)
+        for answers, _ in self.replies():
+            evidence.add(answers)
+        return evidence
+
+    def sign_of_death(self) -> str | None:
+        """What shows that the model is of no use, rather than wrong on some rows."""
+        if len(self.refused) >= len(self):
+            return "it refuses half of the rows or more"
+        if len(self) > 1 and not self.evidence.telling:
+            return "it gives every row the same answer"
+        if any(counts.judge(0) for counts in self._classes.values()):
+            return "most rows of one class get another class"
+        return None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -168,11 +170,10 @@ class AllAnswers:
 
     @cached_property
     def rows(self) -> Encodable:
-        """The rows of `ctx.rows`, or fewer of them if their answers are large."""
+        """The answered rows of `ctx.rows`, or fewer of them if their answers are large."""
         data, most = self._held.data, max(2, _HELD_BYTES // max(self._largest, 1))
-        return (
-            self._held if len(data) <= most else replace(self._held, data=data.stratified(most, 0))
-        )
+        data = data.take(np.isin(data.positions, self.positions)) if self.refused else data
+        return replace(self._held, data=data if len(data) <= most else data.stratified(most, 0))
 
     @property
     def answers(self) -> Answers:

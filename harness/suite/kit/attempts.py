@@ -5,16 +5,18 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from harness.answers.worst import WrongRows
 from harness.asking.choosing import batch_size
 from harness.clients import Client, Request, status
 from harness.clients.batching import one_batch
+from harness.clients.retries import is_rate_limit
 from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
 from harness.reasons import Reason
 from harness.results.conformance import Measure
 from harness.suite.kit.context import SAMPLE_ROWS, Context
-from harness.suite.kit.endings import Inconclusive, Violation, WrongRows
+from harness.suite.kit.endings import Inconclusive, Violation
 
 Ending = Literal["answered", "refused", "lost", "wrong"]
 """A request is refused if the server turned it or its connection away, and lost if it took the
@@ -34,7 +36,7 @@ class Attempt:
     @property
     def was_shed(self) -> bool:
         """Whether it got a status that means "not now", as a busy server may send."""
-        return status.has_status(self.problem, status.BUSY)
+        return status.has_status(self.problem, status.BUSY) or is_rate_limit(self.problem)
 
     @property
     def wrong_rows(self) -> WrongRows | None:

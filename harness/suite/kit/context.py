@@ -3,29 +3,27 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from harness._util.text import numbered
-from harness.answers.compare import Comparison
+from harness.answers.compare import Comparison, compare
+from harness.answers.evidence import Evidence, one_answer, telling_rows, too_few_rows
+from harness.answers.tally import Tally
 from harness.asking.advice import small_error_advice
-from harness.asking.choosing import (
-    Sample,
-    TellingCount,
-    choose_rows,
-    telling_rows,
-    why_rows_cannot_tell,
-)
+from harness.asking.choosing import Sample, TellingCount, choose_rows
 from harness.clients import Client, Encodable
 from harness.clients.batching import largest_group
 from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.errors import CannotEncode
-from harness.reasons import Reason
+from harness.reasons import NO_REASON, Reason
+from harness.results.base import Verdict
 from harness.results.conformance import Level, Measure
 from harness.rows import Answers
-from harness.suite.kit.all_answers import AllAnswers, Tally
+from harness.suite.kit.all_answers import AllAnswers, pointing_at_worst, refused_rows
 from harness.suite.kit.endings import Inconclusive, Unsupported, Violation
 from harness.suite.kit.run import Journal, Run
 from harness.target import Endpoint, Target
@@ -61,8 +59,10 @@ class Notes:
     message: str = ""
     measured: dict[str, Measure] = field(default_factory=dict)
     level: Level | None = None
-    doubt: str = ""
+    doubt: Reason | None = None
     """Why the rows could not have shown the fault. It turns a pass into `inconclusive`."""
+    refusals: Reason | None = None
+    """The rows that the server refuses, and that the check went on without."""
 
 
 @dataclass(frozen=True)
@@ -124,27 +124,49 @@ class Context(Generic[ClientType]):
         return self.run.data(self.target, name)
 
     def rows(self, name: str = "", encoding: str | None = None) -> Encodable:
-        """The rows that `encoding` can represent, or the first encoding that can represent any."""
+        """The rows that `encoding` can represent, or the first encoding that can represent any.
+
+        Rows that the server is known to refuse are left out, since accuracy.rows reports those.
+        """
+        rows = self._encodable(name, encoding)
+        refused = self._refused(rows)
+        if refused and (kept := ~np.isin(rows.data.positions, refused)).any():
+            return replace(rows, data=rows.data.take(kept))
+        return rows
+
+    def _encodable(self, name: str, encoding: str | None) -> Encodable:
         data = self.data(name)
 
         def try_rows() -> Encodable:
             if encoding is None:  # Trying every row is slow, so the first encoding's is shared.
                 with suppress(CannotEncode):
-                    return self.rows(name, self.endpoint.encodings[0])
+                    return self._encodable(name, self.endpoint.encodings[0])
             return self.client.codec.encodable(data, encoding)
 
         return self.once(("rows", data.name, encoding), try_rows)
 
+    def _refused(self, rows: Encodable) -> list[int]:
+        return self.once(("refused", rows.data.name, rows.encoding), list[int])
+
     def all_answers(self, name: str = "", encoding: str | None = None) -> AllAnswers:
-        """The answer to every row of the file that can be sent."""
-        rows, client = self.rows(name, encoding), self.client
+        """The answer to every row of the file that can be sent, and that the server takes."""
+        rows, client = self._encodable(name, encoding), self.client
 
         def ask_all() -> AllAnswers:
             is_whole = len(self.data(name)) == len(self.run.file(self.target, name))
             chunks = None if is_whole else self.run.chunks(self.target, name)
-            return AllAnswers(client, rows, chunks, self.run.scratch_file(), self.journal)
+            with self.run.patience(client):
+                answered = AllAnswers(client, rows, chunks, self.run.scratch_file())
+            self._refused(rows).extend(answered.refused)
+            return answered
 
-        return self.once(("all answers", rows.data.name, rows.encoding), ask_all)
+        answered = self.once(("all answers", rows.data.name, rows.encoding), ask_all)
+        self._go_on_without(answered.refusals, len(answered), len(answered.refused))
+        return answered
+
+    def _go_on_without(self, refusals: Reason | None, answered: int, refused: int) -> None:
+        self.notes.refusals = self.notes.refusals or refusals
+        self.notes.doubt = self.notes.doubt or too_few_rows(answered, refused)
 
     def sample(
         self,
@@ -165,18 +187,31 @@ class Context(Generic[ClientType]):
         data = rows.data
         if stackable and len(group := largest_group(data)) > 1:
             data = group
-        sample = self.once(
-            ("sample", data.name, rows.encoding, len(data)),
-            lambda: choose_rows(self.client, data, SAMPLE_ROWS, self.run.seed, rows.encoding),
-        )
-        if sample.is_blank:
-            raise Inconclusive("every answer is null or NaN, so there is nothing to compare")
+
+        def choose() -> tuple[Sample, Reason | None]:
+            with self.run.patience(client := self.client):
+                sample = choose_rows(client, data, SAMPLE_ROWS, self.run.seed, rows.encoding)
+            if not sample.refused:
+                return sample, None
+            # The rows are asked in order, so any that a slow model had no time for come last.
+            chosen = data.stratified(SAMPLE_ROWS, self.run.seed)
+            lost = np.flatnonzero(~np.isin(chosen.positions, sample.data.positions))
+            first = (chosen.take([place]) for place in lost[: sample.refused])
+            return sample, refused_rows(sample.refused, first)
+
+        key = (data.name, rows.encoding, len(data))
+        sample, refusals = self.once(("sample", *key), choose)
+        # Without `expected`, nothing says that a model which echoes its rows is meant to.
+        weigh = partial(sample.evidence, self.target.tolerance, is_own=data.expected is None)
+        evidence = self.once(("evidence", *key), weigh)
+        if (doubt := evidence.doubt()) and doubt.code == "blank-answers":
+            raise Inconclusive(doubt)
         if repeatable and not sample.repeatable:
-            raise Inconclusive(
-                "a row gets another answer each time (see consistency.repeat); "
-                "if the model is random, set deterministic = false"
-            )
-        self.rely_on(TellingCount(len(sample.data) + sample.searched, sample.telling))
+            sentence = "a row gets another answer each time (see consistency.repeat)"
+            advice = "if the model is random, set deterministic = false"
+            raise Inconclusive(Reason("unrepeatable", sentence, advice=advice))
+        self._go_on_without(refusals, len(sample.data), sample.refused)
+        self.rely_on(evidence)
         return sample
 
     def telling_first(self, name: str = "", encoding: str | None = None) -> Dataset:
@@ -190,13 +225,16 @@ class Context(Generic[ClientType]):
         first = telling_rows(data.expected, self.target.tolerance)[:1]
         return data.take(np.r_[first, np.delete(np.arange(len(data)), first)])
 
-    def rely_on(self, rows: Dataset | TellingCount) -> None:
+    def rely_on(self, rows: Dataset | Evidence | TellingCount) -> None:
         """Say that a pass rests on these rows, and so needs their expected answers to differ."""
         if isinstance(rows, Dataset):
-            rows = TellingCount(len(rows), len(telling_rows(rows.expected, self.target.tolerance)))
+            known = rows.expected and Evidence.of(rows.expected, self.target.tolerance)
+            rows = known or TellingCount(len(rows))
         self.note(telling_rows=rows.telling)
-        if not (rows.telling or self.notes.doubt):
-            self.notes.doubt = why_rows_cannot_tell(rows.rows)
+        if isinstance(rows, Evidence):
+            self.notes.doubt = self.notes.doubt or rows.doubt()
+        elif not rows.telling:
+            self.notes.doubt = self.notes.doubt or one_answer(rows.rows)
 
     def quote(self, exchange: Exchange | None) -> None:
         """Have the result quote this call, or none, in place of the check's latest."""
@@ -221,43 +259,47 @@ class Context(Generic[ClientType]):
 
         `max_differing` holds exactly for a whole file, and leaves room for chance in a sample.
         """
-        tally = Tally(self.target.tolerance)
-        tally.add(data, received)
-        comparison = self.require_all_same(tally, what, exchange, is_sample=is_sample)
-        if not comparison.same:
-            telling = telling_rows(data.expected, self.target.tolerance)
-            if 2 * comparison.differs[telling].sum() > len(telling):
-                raise Inconclusive(
-                    f"most of the rows that could show a fault {what}; `max_differing` allows so "
-                    "few, so add rows with varied answers or lower the share"
-                )
-        return comparison
+        assert data.expected is not None
+        if not (found := compare(data.expected, received, self.target.tolerance)).same:
+            tally = Tally(self.target.tolerance, self.target.accuracy, is_sample=is_sample)
+            tally.add(data, received)
+            advice = advice_of(small_error_advice(data.expected, found))
+            exchange = pointing_at_worst(exchange or self.journal.last(), found)
+            self.require_right(tally, what, data.name, exchange, advice)
+        return found
 
-    def require_all_same(
-        self, tally: Tally, what: str, exchange: Exchange | None = None, *, is_sample: bool = True
-    ) -> Comparison:
-        """As `require_same`, for rows that were compared a few at a time."""
-        comparison = tally.comparison
-        if comparison.same:
-            return comparison
-        seen = f"{comparison.differs.sum():,} of {len(comparison.differs):,} rows {what}"
-        if comparison.is_acceptable(is_sample=is_sample):
-            if comparison.differs.mean() > 0.5 and not comparison.is_acceptable():
-                raise Inconclusive(f"{seen}, which is too few rows to judge by `max_differing`")
-            self.note(f"{seen}, which `max_differing` allows")
-            return comparison
-        worst, how = tally.wrong.worst[0], comparison.how
-        expected, received, inputs = worst.texts
-        row = f"row {numbered(worst.row, worst.name)} of {tally.name}"
-        exchange, (place, rows) = exchange or self.journal.last(), tally.worst_place
-        if exchange and exchange.request.row_count == rows > 1:
-            exchange.wrong_row = place
+    def require_right(
+        self,
+        tally: Tally,
+        what: str,
+        name: str,
+        exchange: Exchange | None = None,
+        remark: Reason = NO_REASON,
+    ) -> None:
+        """As `require_same`, for rows of the `[[data]]` `name` that were compared a few at a time.
+
+        `remark` ends the message of a Violation.
+        """
+        if (fault := tally.fault(what)) is None:
+            if tally.differing:
+                seen = f"{tally.differing:,} of {tally.rows:,} rows {what}"
+                self.note(Reason("allowed", f"{seen}, which `max_differing` allows"))
+            return
+        if fault.verdict is not Verdict.FAIL:
+            raise Inconclusive(fault.reason)
+        expected = received = ""
+        for worst in tally.wrong.worst[:1]:
+            expected, received, inputs = worst.texts
+            expected += f" for row {numbered(worst.row, worst.name)} of {name}: {inputs}"
         raise Violation(
-            seen
-            + (f" ({how})" if how else "")
-            + ("" if "[tolerance]" in what else small_error_advice(tally.extremes, comparison)),
-            expected=f"{expected} for {row}: {inputs}",
+            Reason.joined([fault.reason, remark]),
+            expected=expected,
             received=received,
             rows=tally.wrong,
             exchange=exchange,
         )
+
+
+def advice_of(ending: str) -> Reason:
+    """What `harness.asking.advice` gives as the end of a message, as a reason of its own."""
+    return Reason("advice", ending.removeprefix("; "))

@@ -1,27 +1,11 @@
 """The ways in which a check can end other than by passing."""
 
 import time
-from dataclasses import dataclass, field
 
-from harness.answers.worst import worst_of
+from harness.answers.worst import WrongRows
 from harness.clients.transport.exchange import Exchange
 from harness.errors import Explained
 from harness.results.conformance import Level
-from harness.results.diff import DifferingRow
-
-WORST_ROWS = 10
-
-
-@dataclass
-class WrongRows:
-    """The rows that got a wrong answer: the number of each, and the worst of them in full."""
-
-    numbers: set[int] = field(default_factory=set)
-    worst: list[DifferingRow] = field(default_factory=list)
-
-    def add(self, other: "WrongRows") -> None:
-        self.numbers |= other.numbers
-        self.worst = worst_of([*self.worst, *other.worst], WORST_ROWS)
 
 
 class Violation(Explained):

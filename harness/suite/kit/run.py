@@ -4,7 +4,7 @@ import math
 import tempfile
 import threading
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, TypeVar, cast
@@ -41,16 +41,15 @@ class Journal:
 
     def __init__(self, check: str = "", *, is_patient: bool = False) -> None:
         """`is_patient` says whether the check's requests wait while the server says "not now"."""
-        self.check, self._is_patient, self._is_open = check, is_patient, True
+        self.check, self.is_patient, self._is_open = check, is_patient, True
         self.clients: list[Client] = []
         self._calls = deque[tuple[float, Exchange | None]](maxlen=_CALLS_KEPT)
 
-    def watch(self, client: Client) -> None:
+    def watch(self, client: Client, retries: Retries) -> None:
         # What one check leaves for later ones may still hold its `ctx`.
         if self._is_open and client not in self.clients:
             self.clients.append(client)
-            client.on_exchange = self.add
-            client.retries = (client.retries or Retries()) if self._is_patient else None
+            client.on_exchange, client.retries = self.add, retries if self.is_patient else None
 
     def add(self, exchange: Exchange | None) -> None:
         self._calls.append((time.monotonic(), exchange))
@@ -79,6 +78,7 @@ class Run:
         self._kept: dict[Hashable, Any] = {}
         self._making: dict[Hashable, threading.RLock] = {}
         self._clients: dict[Hashable, Client] = {}
+        self._retries = defaultdict[Hashable, Retries](Retries)
         self._last_check: dict[Client, str] = {}
         self._contacts: dict[Client, Contact] = {}
         self._out: dict[Client, Outage] = {}
@@ -129,13 +129,34 @@ class Run:
 
     def client(self, target: Target, endpoint: Endpoint, journal: Journal) -> Client:
         """A client for an endpoint that is known to work. Raises NotRun for any other."""
-        journal.watch(client := self._client(target, endpoint))
+        journal.watch(client := self._client(target, endpoint), self.retries(target, endpoint))
         self._last_check[client] = journal.check
         if client not in self._contacts and not self._outage(client):
             self._make_contact(client)
         if outage := self._outage(client):
             raise NotRun(outage)
         return client
+
+    def retries(self, target: Target, endpoint: Endpoint) -> Retries:
+        """All checks share them, so that a quota which never returns is waited for only once."""
+        return self._retries[_key(target, endpoint)]
+
+    def take_retried(self, clients: Iterable[Client]) -> Counter[str]:
+        """How often a retry has helped these clients since the last such call."""
+        retried = Counter[str]()
+        for client in clients:
+            retried += (overcome := self.retries(client.target, client.endpoint).overcome)
+            overcome.clear()
+        return retried
+
+    @contextmanager
+    def patience(self, client: Client) -> Iterator[None]:
+        """Requests are retried in this block, even during a check that must see each refusal."""
+        before, client.retries = client.retries, self.retries(client.target, client.endpoint)
+        try:
+            yield
+        finally:
+            client.retries = before
 
     def outages(self, target: Target, endpoint: Endpoint) -> list[Outage]:
         """Each time that the endpoint was found not to predict, even if a restart has mended it.
@@ -217,7 +238,7 @@ class Run:
         return self._out.get(client) or next(hosts, None)
 
     def _make_contact(self, client: Client) -> None:
-        with _apart(client) as journal:
+        with _apart(client) as journal, self.patience(client):
             try:
                 try:
                     data = self.data(client.target) if client.target.data else None
@@ -234,7 +255,7 @@ class Run:
 
     def _confirm(self, client: Client, contact: Contact) -> None:
         error: CallError | HarnessError | None
-        with _apart(client) as journal:
+        with _apart(client) as journal, self.patience(client):
             try:
                 error = why_it_stays_down(client, contact)
             except HarnessError as ours:  # as when no new token can be had
@@ -267,12 +288,12 @@ class Run:
 @contextmanager
 def _apart(client: Client) -> Iterator[Journal]:
     """The run's own calls are no evidence for the check that is using the client."""
-    listener, journal = client.on_exchange, Journal()
-    client.on_exchange = journal.add
+    before, journal = (client.on_exchange, client.retries), Journal()
+    client.on_exchange, client.retries = journal.add, None
     try:
         yield journal
     finally:
-        client.on_exchange = listener
+        client.on_exchange, client.retries = before
 
 
 def _key(target: Target, endpoint: Endpoint) -> Hashable:

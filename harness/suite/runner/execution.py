@@ -6,9 +6,11 @@ import os
 import shlex
 import time
 from collections.abc import Callable
+from functools import partial
 
 from harness._util.text import own_fault, sanitize
-from harness.clients import Client, status
+from harness.clients import Client
+from harness.clients.retries import is_rate_limit
 from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, CannotEncode, HarnessError, LimitExceeded, Withheld
 from harness.reasons import NO_REASON, Reason
@@ -48,7 +50,7 @@ def context_of(run: Run, subject: Subject) -> Context[Client]:
     check = subject.check
     journal = Journal(
         f"{check.id} {subject.case}".strip() if check else subject.id,
-        is_patient=bool(check and not check.may_judge_rate_limits),
+        is_patient=bool(check and check.is_patient),
     )
     return Context(run, subject.hosted, subject.endpoint, subject.case, journal=journal)
 
@@ -61,7 +63,10 @@ def run_check(
     assert check
     try:
         _admit(check, subject, settings, ctx)
-        body()
+        if check.disruptive or check.is_lifecycle:
+            body()
+        else:  # A call that the check makes by itself may meet a failure that passes.
+            run.retries(ctx.target, ctx.endpoint).run(body, is_valid=True)
     except KeyboardInterrupt:
         raise
     except BaseException as ending:  # `pytest.fail` and `sys.exit` raise no Exception.
@@ -79,6 +84,7 @@ def run_check(
     compared = {c.endpoint.name for c in ctx.journal.clients if c.target is ctx.target or c.streams}
     for name in sorted(compared - {subject.endpoint.name}):
         result.rerun += f" --endpoint {shlex.quote(name)}"
+    result.retried = dict(run.take_retried(ctx.journal.clients))
     result.seconds = round(seconds, 4)
     return result
 
@@ -147,6 +153,9 @@ def result_of(
     outcome, message = _outcome(check, error, level, settings.strict)
     if outcome in ("failed", "warned") and _met_rate_limit(check, error, exchange):
         outcome, message = "inconclusive", _RATE_LIMITED
+    message = message or Reason.of(notes.message)
+    if outcome in ("passed", "inconclusive"):
+        message = Reason.joined([message, notes.refusals])
     result = Result(
         check=check.id,
         target=subject.target.name,
@@ -155,7 +164,7 @@ def result_of(
         case=subject.case,
         level=level,
         outcome=outcome,
-        message=_trimmed(message or Reason.of(notes.message)),
+        message=message.mapped(partial(sanitize, limit=_LONGEST_MESSAGE)),
         measured={k: sanitize(v) if isinstance(v, str) else v for k, v in notes.measured.items()},
         adapter=subject.endpoint.adapter or "",
         outage=outage,
@@ -165,7 +174,7 @@ def result_of(
         result.expected = sanitize(str(error.expected))
         result.received = sanitize(str(error.received))
         if error.rows:
-            result.differing, result.worst = len(error.rows.numbers), error.rows.worst
+            result.differing, result.worst = len(error.rows), error.rows.worst
     is_about_a_call = error is None or isinstance(error, Violation | CallError | NothingToJudge)
     if exchange and (is_about_a_call or outage):
         _quote(result, exchange)
@@ -198,16 +207,6 @@ def _result_of_outage(
     result = result_of(check, subject, settings, notes, ending, exchange, outage.summary)
     result.not_run = not is_news
     return result
-
-
-def _trimmed(reason: Reason) -> Reason:
-    return Reason.from_statements(
-        each._replace(
-            sentence=sanitize(each.sentence, _LONGEST_MESSAGE),
-            quote=sanitize(each.quote, _LONGEST_MESSAGE),
-        )
-        for each in reason.statements
-    )
 
 
 def _quote(result: Result, exchange: Exchange) -> None:
@@ -244,8 +243,8 @@ def _outcome(
 
 def _met_rate_limit(check: Check, error: BaseException | None, exchange: Exchange | None) -> bool:
     if isinstance(error, Violation) and exchange and not check.may_judge_rate_limits:
-        return status.has_status(exchange.response, status.RATE_LIMITED)
-    return status.has_status(error, status.RATE_LIMITED)
+        return is_rate_limit(exchange.response)
+    return is_rate_limit(error)
 
 
 def _apply_known(result: Result, subject: Subject) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness._util.interrupts import hold_interrupts
+from harness.clients.retries import retried
 from harness.errors import TargetError
 from harness.reasons import Reason
 from harness.results.conformance import (
@@ -158,6 +159,15 @@ def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
     if any(result.measured.get("reference") == "self" for result in own):
         sentence = "self-consistent only: without `expected`, answers were compared with its own"
         notes.append(Reason("self-consistent", sentence))
+    if retries := retried(sum((Counter(result.retried) for result in own), Counter[str]())):
+        notes.append(retries)
+    notes += dict.fromkeys(
+        Reason.from_statements([statement]).within(f"{result.endpoint} {result.case}".strip())
+        for result in own
+        if result.outcome == "passed"
+        for statement in result.message.statements
+        if statement.code == "refused-rows"
+    )
     for result in own:
         if (count := result.measured.get("skipped")) and "skipped_because" in result.measured:
             sentence = f"{result.endpoint} {result.case}: {count:,} rows skipped"

@@ -116,7 +116,7 @@ def test_what_did_not_run_buries_no_finding(results):
 
 def test_an_outage_is_still_named_without_rows(results):
     said = [row[3] for row in problems(without_rows(results[0]))]
-    assert "the server fails the first valid request" in said
+    assert "the server fails the first valid request: HTTP 500: ..." in said
 
 
 def test_a_hang_costs_few_deadlines(results):
@@ -157,11 +157,14 @@ def test_legal_refusals_are_no_outage(tmp_path, refusing):
 def test_other_commands_blame_the_first_request_alike(tmp_path, command, statuses, code):
     data = [{"file": "fake.csv", "ignore": ["expected", "label"]}]
     with fake_server(tmp_path, protocols=REST, wrap=Refusing(statuses), data=data, rows=8) as fake:
+        (other := tmp_path / "new.toml").write_text(
+            fake.file.read_text().replace("127.0.0.1", "localhost")
+        )
         options = {
             "load": ("--rate", "5"),
             "capacity": ("--slo", "p99<1s"),
             "record": ("--out", tmp_path / "out.parquet"),
-            "diff": (fake.file,),
+            "diff": (other,),
         }
         ended = harness(command, fake.file, *options[command])
     assert ended.code == code, ended.text

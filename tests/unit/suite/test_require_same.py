@@ -15,7 +15,8 @@ VARIED = np.arange(24)
 
 
 def require(expected, wrong, **how):
-    ctx = Context(None, SimpleNamespace(tolerance=Tolerance(max_differing="0.5%")), None)
+    target = SimpleNamespace(tolerance=Tolerance(max_differing="0.5%"), accuracy=None)
+    ctx = Context(None, target, None)
     data = Dataset("rows", Rows({"x": VARIED}), {"y": expected})
     ctx.require_same(data, {"y": np.where(np.arange(24) < wrong, -1, expected)}, "differ", **how)
     return ctx.notes.message

@@ -93,7 +93,7 @@ def test_without_rows_drops_them(run, tmp_path):
 
 
 def violation(inputs, expected, received, order=slice(None)):
-    ctx = Context(None, SimpleNamespace(tolerance=Tolerance()), None)
+    ctx = Context(None, SimpleNamespace(tolerance=Tolerance(), accuracy=None), None)
     data = Dataset("rows", Rows(inputs), {"y": expected}).take(order)
     with pytest.raises(Violation) as caught:
         ctx.require_same(data, {"y": received[order]}, "differ")
@@ -143,5 +143,5 @@ def test_a_row_counts_once_however_often_it_was_sent():
         )
     with pytest.raises(Violation) as caught:
         attempts.require_none_wrong("at once")
-    assert caught.value.rows.numbers == {1, 2, 3}
+    assert len(caught.value.rows) == 3
     assert [row.row for row in caught.value.rows.worst] == [3, 2, 1]

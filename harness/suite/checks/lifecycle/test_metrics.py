@@ -6,6 +6,7 @@ from itertools import count
 from harness._util.polling import wait_until
 from harness.clients import Client, status
 from harness.errors import Refused
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
 from harness.suite.kit.attempts import Attempts, valid_requests
 from harness.suite.kit.callers import Callers
@@ -58,9 +59,14 @@ def test_scrapes_parse_and_never_fall(ctx: Context[Client]) -> None:
                 )
     ctx.note(scrapes=scrapes, answered=attempts.counts["answered"])
     if not (scrapes and attempts.counts["answered"] and has_moved):
-        raise Inconclusive(f"the metrics did not move under load ({scrapes} scrapes; {attempts})")
+        raise Inconclusive(
+            Reason(
+                "still-metrics",
+                f"the metrics did not move under load ({scrapes} scrapes; {attempts})",
+            )
+        )
     if not (first or page.scraper.samples()):
-        raise NothingToJudge("the metrics page is empty")
+        raise NothingToJudge(Reason("empty-page", "the metrics page is empty"))
 
 
 def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:
@@ -101,7 +107,7 @@ def test_counts_stay_exact(ctx: Context[Client]) -> None:
     def send() -> tuple[int, int]:
         attempts = _ask_on_new_connections(ctx)
         if not (least := attempts.counts["answered"] + attempts.counts["wrong"]):
-            raise Inconclusive(f"no request was answered: {attempts}")
+            raise Inconclusive(Reason("no-answers", f"no request was answered: {attempts}"))
         return least, attempts.sent  # a server may or may not count what it refused
 
     page = MetricsPage(ctx)

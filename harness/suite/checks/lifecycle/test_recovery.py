@@ -10,6 +10,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from harness.clients import Client, Request, status
 from harness.errors import HarnessError, TimedOut
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
 from harness.suite.checks.lifecycle.control import commands_of, settings_of
 from harness.suite.kit.attempts import (
@@ -67,7 +68,9 @@ def _recovering(ctx: Context[Client], what: str) -> Iterator[tuple[ValidRequests
     before = requests[0].attempt(client)
     if before.ending != "answered" and not before.was_shed:
         ctx.run.has_stopped_answering(client.target, client.endpoint)
-        raise Inconclusive(f"not run, since a valid request failed beforehand: {before.problem}")
+        raise Inconclusive(
+            Reason.of(before.problem).within("not run, since a valid request failed beforehand")
+        )
     yield requests, during
     ctx.note(**during.figures())
     recovery = _wait_for_recovery(client, requests, after)
@@ -121,7 +124,9 @@ def test_recovers_from_cancelled_requests(ctx: Context[Client]) -> None:
         ctx.note(cancelled=len(cancelled))
     attempts.require_all_answered("while other callers hung up")
     if not cancelled:
-        raise Inconclusive("every request was answered before it could be cancelled")
+        raise Inconclusive(
+            Reason("too-quick", "every request was answered before it could be cancelled")
+        )
     ctx.note(f"{len(cancelled)} cancelled; {_recovered(ctx)}")
 
 
@@ -182,8 +187,9 @@ def test_overload_invites_a_retry(ctx: Context[Client]) -> None:
     for request in _heavy_requests(valid_requests(ctx)):
         if (alone := request.attempt(ctx.client)).ending != "answered" and not alone.was_shed:
             raise Inconclusive(
-                f"a request of the burst fails without load too ({alone.problem}); "
-                "check `max_batch`"
+                Reason.of(alone.problem).within(
+                    "a request of the burst fails without load too", advice="check `max_batch`"
+                )
             )
     raise Violation(
         f"overload is refused with a status that tells callers not to retry: {final[0].problem}",

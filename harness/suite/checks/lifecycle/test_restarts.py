@@ -2,6 +2,7 @@
 
 from harness.clients import Client
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, Need, check, needs
 from harness.suite.checks.lifecycle.control import CONTROL, control_of, settings_of
 from harness.suite.checks.lifecycle.readiness import Watch, readiness_calls
@@ -15,7 +16,9 @@ def _restarts(ctx: Context[Client]) -> Restarts:
     valid_requests(ctx)  # if this endpoint has no answers to go by, its own checks say why
     restarts = ctx.run.once((Restarts, ctx.target.name), lambda: Restarts(ctx))
     if not restarts.covers(ctx.endpoint.name):
-        raise Inconclusive("not run, since the endpoint did not give right answers beforehand")
+        raise Inconclusive(
+            Reason("not-run", "not run, since the endpoint did not give right answers beforehand")
+        )
     return restarts
 
 
@@ -57,7 +60,10 @@ def test_ready_means_that_inference_works(ctx: Context[Client]) -> None:
         )
     if not watch.answered:
         raise Inconclusive(
-            f"the server did not say ready within {start.seconds:.0f} s of its start"
+            Reason(
+                "never-ready",
+                f"the server did not say ready within {start.seconds:.0f} s of its start",
+            )
         )
     ctx.note(f"up after {start.seconds:.1f} s")
 
@@ -68,7 +74,9 @@ def _attempts_during_stop(ctx: Context[Client]) -> Attempts:
     ctx.note("; ".join(filter(None, (str(attempts), stop.remark))), **attempts.figures())
     ctx.note(stop_s=round(stop.seconds, 2))
     if not (attempts.counts["answered"] or attempts.counts["wrong"]):
-        raise Inconclusive(f"the load got no answer even before the stop: {attempts}")
+        raise Inconclusive(
+            Reason("no-answers", f"the load got no answer even before the stop: {attempts}")
+        )
     return attempts
 
 
@@ -106,4 +114,9 @@ def test_broken_model_is_never_ready(ctx: Context[Client]) -> None:
             "the server said ready with a broken model, yet a valid request failed"
         )
     if watch.answered:
-        raise HarnessError("`start_broken` gave a server that answers, so its model is not broken")
+        raise HarnessError(
+            Reason(
+                "not-broken",
+                "`start_broken` gave a server that answers, so its model is not broken",
+            )
+        )

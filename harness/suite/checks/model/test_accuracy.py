@@ -1,81 +1,110 @@
 """Does the endpoint give the right answers?"""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from harness.answers.scores import score_parts
+from harness.answers.tally import Tally
 from harness.asking.advice import rounding_advice, spelling_advice
-from harness.asking.choosing import TellingCount, batches
-from harness.clients import Client
-from harness.data import Dataset
-from harness.errors import CallError, CannotEncode, HarnessError
-from harness.rows import Array, cells
-from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
-from harness.suite.kit.all_answers import AllAnswers, Tally
+from harness.asking.choosing import batches, find_batch_limit
+from harness.clients import Client, status
+from harness.errors import CallError, CannotEncode, HarnessError, Refused, TargetError
+from harness.reasons import NO_REASON, Reason
+from harness.results.conformance import DEAD_MODEL
+from harness.rows import Answers, Array, cells, missing, take
+from harness.suite.check import Context, Need, Notes, NothingToJudge, Violation, check, needs
+from harness.suite.kit.all_answers import AllAnswers
 from harness.suite.kit.cases import each_data
+from harness.suite.kit.context import advice_of
 from harness.target import Target
 
 
 @check("accuracy.rows", "required", cases=each_data, needs=[needs.data])
 def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
     """Every row gets its expected answer within tolerance, in every encoding that can carry it."""
-    by_encoding = _every_encoding(ctx)
-    sent = list(by_encoding.values())
-    ctx.note(encodings=", ".join(by_encoding), sent=max(map(len, sent)))
+    sent = _every_encoding(ctx)
+    ctx.note(encodings=", ".join(each.encoding for each in sent), sent=max(map(len, sent)))
     if (worst := max(sent, key=lambda rows: rows.skipped)).skipped:
         ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
-    errors, compared, differing = [], [], 0
-    for encoding, answered in by_encoding.items():
-        data, tally, what = answered.rows.data, answered.tally, f"are wrong as {encoding}"
-        advice = rounding_advice(data.expected, answered.answers, ctx.target.tolerance)
-        what += advice or spelling_advice(ctx.client, data, encoding)
-        if data.expected is None:
-            ctx.note("self-consistent only", reference="self")
-            alone = ctx.sample(ctx.case, encoding)
-            if _is_echo(alone.data):
-                raise Inconclusive(
-                    "the answers are the rows themselves, as from an echo service; "
-                    "check `url`, or add `expected` if the model is meant to do that"
-                )
-            tally = Tally(ctx.target.tolerance)
-            ctx.quote(None)  # The last call need not hold any of the rows that differ.
-            tally.add(alone.data, answered.at(alone.data.positions))
-            data, what = alone.data, f"differ as {encoding} from their answer when sent alone"
-        compared.append(tally.count)
-        ctx.note(rows=max(count.rows for count in compared))
-        is_sample = tally is not answered.tally
-        found = ctx.require_all_same(tally, what, answered.worst_call, is_sample=is_sample)
-        errors.append(found.max_abs_error)
-        differing = max(differing, len(tally.wrong.numbers))
-    ctx.note(max_abs_error=max(errors))
+    if ctx.data(ctx.case).expected is None:
+        ctx.note(Reason("self-consistent", "self-consistent only"), reference="self")
+    # A known deviation in one encoding must not hide a model that is dead in another.
+    if any(each.tally.wrong for each in sent):
+        sent.sort(key=lambda each: not each.sign_of_death())
+    tallies = [_require_right(ctx, answered) for answered in sent]
+    for answered in sent:
+        _require_whole_batches(ctx, answered)
+    ctx.note(max_abs_error=max(tally.max_abs_error for tally in tallies))
     if ctx.target.tolerance.has_allowance:  # A baseline can then see the count grow.
-        ctx.note(differing_rows=differing)
-    ctx.rely_on(max(compared, key=lambda count: count.telling))
+        ctx.note(differing_rows=max(len(tally.wrong) for tally in tallies))
+    ctx.rely_on(max((tally.evidence for tally in tallies), key=lambda found: found.telling))
 
 
-def _is_echo(data: Dataset) -> bool:
-    """Whether each row's answer holds just the values that were sent."""
-    assert data.expected is not None
-
-    def values(table: Mapping[str, Array], row: int) -> list[object]:
-        return [cell for array in table.values() for cell in cells(array[row : row + 1].ravel())]
-
-    rows = range(len(data))
-    return all(values(data.rows.columns, row) == values(data.expected, row) for row in rows)
-
-
-def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
-    answered, refusal = {}, ""
+def _every_encoding(ctx: Context[Client]) -> list[AllAnswers]:
+    answered, why_not = [], NO_REASON
     for encoding in ctx.endpoint.encodings:
         try:
-            answered[encoding] = ctx.all_answers(ctx.case, encoding)
+            answered.append(_all_answers(ctx, encoding))
         except CannotEncode as error:
-            refusal = str(error)
+            why_not = error.reason
     if not answered:
-        raise HarnessError(refusal)
+        raise HarnessError(why_not)
     return answered
+
+
+def _all_answers(ctx: Context[Client], encoding: str | None = None) -> AllAnswers:
+    try:
+        return ctx.all_answers(ctx.case, encoding)
+    except CallError as error:
+        why = Reason.joined([error.reason, _dead("it gave no answers that could be judged")])
+        raise Violation(why, exchange=error.exchange) from error
+
+
+def _dead(sign: str | None) -> Reason:
+    return Reason(DEAD_MODEL, sign or "")
+
+
+def _require_right(ctx: Context[Client], answered: AllAnswers) -> Tally:
+    data, encoding, tally = answered.rows.data, answered.encoding, answered.tally
+    what = f"are wrong as {encoding}"
+    if data.expected is None:
+        alone = ctx.sample(ctx.case, encoding).data
+        alone = alone.take(np.isin(alone.positions, answered.positions))
+        tally = Tally(ctx.target.tolerance, ctx.target.accuracy, is_sample=True, is_own=True)
+        tally.add(alone, answered.at(alone.positions))
+        what = f"differ as {encoding} from their answer when sent alone"
+        ctx.quote(None)  # The last call need not hold any of the rows that differ.
+    ctx.note(rows=max(tally.rows, int(ctx.notes.measured.get("rows", 0))))
+    remark = NO_REASON
+    if tally.fault():
+        advice = rounding_advice(data.expected, answered.answers, ctx.target.tolerance)
+        if data.expected is not None:
+            advice = advice or spelling_advice(ctx.client, data, encoding)
+        remark = Reason.joined([_dead(answered.sign_of_death()), advice_of(advice)])
+    ctx.require_right(tally, what, data.name, answered.worst_call, remark)
+    return tally
+
+
+def _require_whole_batches(ctx: Context[Client], answered: AllAnswers) -> None:
+    """Splitting a request gets its rows answered, which must not hide why it had to be split."""
+    failure = answered.asker.fault or answered.asker.refused_batch
+    is_declared = "max_batch" in ctx.target.model_fields_set
+    if isinstance(failure, Refused) and not is_declared:
+        data = answered.rows.data
+        is_about_size = status.has_status(failure, status.INVALID | status.TOO_LARGE)
+        largest = min(len(answered), ctx.client.max_batch(data))
+        if is_about_size and (
+            most := find_batch_limit(ctx.client, data, answered.encoding, largest)
+        ):
+            advice = f"if that is intended, put max_batch = {most} at the top of the target file"
+            sentence = f"the server refuses {most + 1} rows in one request"
+            raise TargetError(failure.reason.within(sentence, code="batch-limit", advice=advice))
+    if failure:
+        why = failure.reason.within("a request failed, though its rows were answered in others")
+        raise Violation(why, exchange=failure.exchange)
 
 
 @check(
@@ -91,29 +120,44 @@ def _every_encoding(ctx: Context[Client]) -> dict[str, AllAnswers]:
 )
 def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
     """Accuracy and AUC against the labels reach the target's floors."""
-    answered, declared = ctx.all_answers(ctx.case), ctx.target.accuracy
-    parts = ((answers, labels) for answers, labels in answered.replies() if labels is not None)
-    scores = score_parts(parts, declared)
+    answered, declared = _all_answers(ctx), ctx.target.accuracy
+    scores = score_parts(_labelled(answered), declared)
     ctx.note(**scores)
     if not ctx.target.deterministic:  # A baseline then allows for chance.
         ctx.note(random_answers=len(answered))
     floors = {"accuracy": declared.min_accuracy, "auc": declared.min_auc}
     if not any(floors.values()):
-        raise NothingToJudge("[accuracy] sets no floor")
+        raise NothingToJudge(Reason("no-floor", "[accuracy] sets no floor"))
     for name, floor in floors.items():
         if floor is not None and name not in scores:
-            raise HarnessError("`min_auc` needs an output that scores one of two labels")
+            sentence = "`min_auc` needs an output that scores one of two labels"
+            raise HarnessError(Reason("no-scores", sentence))
         if floor is not None and scores[name] < floor:
+            dead = _dead(answered.sign_of_death() or _lost_label(ctx, answered))
             raise Violation(
-                f"{name} is under its floor",
+                Reason.joined([Reason("under-floor", f"{name} is under its floor"), dead]),
                 expected=f"at least {floor}",
                 received=f"{scores[name]:.4f} on {len(answered):,} rows",
             )
-    # Where one label is common enough, a dead model reaches the floor.
-    count = TellingCount()
-    for answers, _ in answered.replies():
-        count.add(answers, ctx.target.tolerance)
-    ctx.rely_on(count)
+    ctx.rely_on(answered.evidence)  # Where one label is common enough, a dead model reaches it.
+
+
+def _labelled(answered: AllAnswers) -> Iterator[tuple[Answers, Array]]:
+    return ((answers, labels) for answers, labels in answered.replies() if labels is not None)
+
+
+def _lost_label(ctx: Context[Client], answered: AllAnswers) -> str | None:
+    counts = Counter(
+        x for _, labels in _labelled(answered) for x in cells(labels[~missing(labels)])
+    )
+    rarest = min(counts, key=counts.__getitem__)
+    parts = (
+        (take(answers, places), labels[places])
+        for answers, labels in _labelled(answered)
+        if (places := [n for n, label in enumerate(cells(labels)) if label == rarest])
+    )
+    is_lost = not score_parts(parts, ctx.target.accuracy)["accuracy"]
+    return "no row of the rarest label gets that label" if is_lost else None
 
 
 def _serve_one_model(ours: Target, theirs: Target, data: str) -> bool:
@@ -125,7 +169,7 @@ def _serve_one_model(ours: Target, theirs: Target, data: str) -> bool:
 
 def _peers(ctx: Context[Client]) -> list[Context[Client]]:
     return [
-        replace(ctx, target=target, endpoint=endpoint)
+        replace(ctx, target=target, endpoint=endpoint, notes=Notes())
         for target in ctx.run.targets
         if _serve_one_model(ctx.target, target, ctx.case)
         for endpoint in target.endpoints
@@ -142,7 +186,7 @@ def _peers(ctx: Context[Client]) -> list[Context[Client]]:
 )
 def test_endpoints_agree(ctx: Context[Client]) -> None:
     """Endpoints that serve the same model give the same answers."""
-    ours, compared, tolerance = ctx.all_answers(ctx.case), {}, ctx.target.tolerance
+    ours, compared = ctx.all_answers(ctx.case), {}
     for peer in _peers(ctx):
         name = f"{peer.target.name} {peer.endpoint.name}"
         try:
@@ -150,20 +194,22 @@ def test_endpoints_agree(ctx: Context[Client]) -> None:
         except (CallError, HarnessError):
             ctx.run.has_stopped_answering(peer.target, peer.endpoint)
             continue
-        if theirs.tally.wrong.numbers and not theirs.tally.comparison.is_acceptable():
+        if theirs.tally.beyond():
             continue  # that endpoint fails accuracy.rows, so this one is not blamed
-        shared, tally = np.intersect1d(ours.positions, theirs.positions), Tally(tolerance)
-        if len(shared):
+        tally = Tally(ctx.target.tolerance, ctx.target.accuracy, is_sample=True)
+        if len(shared := np.intersect1d(ours.positions, theirs.positions)):
             for chunk in ctx.run.chunks(ctx.target, ctx.case):
                 both = chunk.take(np.isin(chunk.positions, shared))
                 for rows in batches(both, min(ours.chunk_size, theirs.chunk_size)):
                     data = replace(rows, expected=theirs.at(rows.positions))
                     tally.add(data, ours.at(rows.positions))
             ctx.quote(None)  # The last call need not hold any of the rows that differ.
-            ctx.require_all_same(tally, f"differ from those of {name}")
-            compared[name] = tally.count
+            ctx.require_right(tally, f"differ from those of {name}", ctx.data(ctx.case).name)
+            compared[name] = tally.evidence
     if not compared:
-        raise NothingToJudge("no other endpoint gives sound answers to these rows")
-    most = max(compared.values(), key=lambda count: count.telling)
-    ctx.note(f"agrees with {', '.join(compared)}", rows=most.rows)
+        raise NothingToJudge(
+            Reason("no-peer", "no other endpoint gives sound answers to these rows")
+        )
+    most = max(compared.values(), key=lambda evidence: evidence.telling)
+    ctx.note(Reason("agrees", f"agrees with {', '.join(compared)}"), rows=most.rows)
     ctx.rely_on(most)

@@ -9,9 +9,11 @@ import numpy as np
 from harness.asking.choosing import ask, batch_size, batches
 from harness.clients import Client
 from harness.clients.batching import largest_group, one_batch
-from harness.clients.status import RATE_LIMITED, TRANSIENT, blame, has_status
+from harness.clients.retries import is_rate_limit, may_pass
+from harness.clients.status import TRANSIENT, blame, has_status
 from harness.data import Dataset
 from harness.errors import Refused
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
 from harness.suite.kit.attempts import Attempts, callers_within, valid_requests
 from harness.suite.kit.callers import Callers
@@ -56,7 +58,7 @@ def test_a_row_sent_again(ctx: Context[Client]) -> None:
     for row in batches(alone.data.take(slice(4 if alone.repeatable else None)), 1):
         _send(ctx, row, alone.encoding, how)
     if not alone.repeatable:
-        raise Violation(f"a row got another answer when sent {how}")
+        raise Violation(Reason("unrepeatable", f"a row got another answer when sent {how}"))
 
 
 @check("consistency.batch_size", "required", cases=each_data, needs=_BATCHES)
@@ -128,12 +130,11 @@ def test_any_column_order(ctx: Context[Client]) -> None:
                 compared += len(data)
     ctx.note(compared=compared, refused=len(refusals))
     if failures := [r for r in refusals if blame(r) == "server error" or has_status(r, TRANSIENT)]:
-        raise Inconclusive(
-            f"reordered columns got {failures[0]}, so there is nothing to compare; "
-            "if they go by position, set named_columns = false"
-        )
+        sentence = "there is nothing to compare, since reordered columns fail"
+        advice = "if they go by position, set named_columns = false"
+        raise Inconclusive(failures[0].reason.within(sentence, advice=advice))
     if not compared:
-        raise NothingToJudge(f"reordered columns are refused: {refusals[0]}")
+        raise NothingToJudge(refusals[0].reason.within("reordered columns are refused"))
 
 
 @check("consistency.concurrent", "required", cases=each_data, needs=_REPEATABLE)
@@ -146,7 +147,12 @@ def test_concurrent_callers(ctx: Context[Client]) -> None:
         def call(first: int, client: Client) -> None:
             callers.line_up(count)
             for number in range(first, first + calls):
-                if attempts.add(requests[number].attempt(client)).ending == "lost":
+                made = requests[number].attempt(client)
+                if may_pass(made.problem) and not made.was_shed:
+                    first_failure, made = made.problem, requests[number].attempt(client)
+                    if made.ending == "answered":
+                        ctx.run.retries(ctx.target, ctx.endpoint).count(first_failure)
+                if attempts.add(made).ending == "lost":
                     return  # each further call might wait for a whole deadline
 
         with Callers() as callers:
@@ -159,7 +165,7 @@ def test_concurrent_callers(ctx: Context[Client]) -> None:
     try:
         attempts.require_all_answered(when)
     except Inconclusive:
-        if RATE_LIMITED.isdisjoint(attempts.refusals):
+        if not any(is_rate_limit(made.problem) for made in attempts.refusals.values()):
             raise
         # Earlier checks may have spent the quota. Short bursts with pauses can fit within it.
         attempts = Attempts()

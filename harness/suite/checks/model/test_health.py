@@ -1,6 +1,8 @@
 """Does the server admit it when it cannot predict?"""
 
-from harness.clients import Client, status
+from harness.clients import Client
+from harness.clients.retries import is_rate_limit
+from harness.reasons import Reason
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 
 
@@ -13,22 +15,26 @@ def test_not_ready_while_it_cannot_predict(ctx: Context[Client]) -> None:
     outages = [
         outage
         for outage in ctx.run.outages(ctx.target, ctx.endpoint)
-        if not status.has_status(outage.error, status.RATE_LIMITED)
+        if not is_rate_limit(outage.error)
     ]
     for outage in outages:
         if outage.ready:
             when = f"since {outage.during}" if outage.has_predicted else "from the start"
             raise Violation(
-                f"it says that it is ready, but has failed valid requests {when}; "
-                "a load balancer would keep sending them to it",
+                Reason(
+                    "falsely-ready",
+                    f"it says that it is ready, but has failed valid requests {when}; "
+                    "a load balancer would keep sending them to it",
+                ),
                 expected="not ready",
                 received=f"ready, while a prediction gets {outage.error}",
                 exchange=outage.ready_exchange,
             )
     if any(outage.ready is False for outage in outages):
-        ctx.note("it did not say ready while it could not predict")
+        ctx.note(Reason("not-ready", "it did not say ready while it could not predict"))
         return
     _ = ctx.client  # an outage that no other check has reported ends this one
-    raise NothingToJudge(
+    why = (
         "it has no readiness call" if outages else "it kept predicting, so readiness was not tested"
     )
+    raise NothingToJudge(Reason("untested", why))

@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 from harness._util.polling import wait_until
 from harness.answers.compare import compare
-from harness.asking.choosing import Sample, why_rows_cannot_tell
+from harness.answers.evidence import one_answer
+from harness.asking.choosing import Sample
 from harness.clients import Client
 from harness.errors import CallError, HarnessError
+from harness.reasons import Reason
 from harness.rows import take
 from harness.suite.check import Context, Inconclusive, Need, Notes, NothingToJudge, check, needs
 from harness.suite.kit.attempts import Attempts, require_enough_answered, valid_requests
@@ -80,10 +82,15 @@ def test_answers_do_not_cross(ctx: Context[Client]) -> None:
         else:
             compared[neighbour.target.name] = _ask_beside(ctx, neighbour).counts["answered"]
     if compared:
-        ctx.note(f"stays apart from {', '.join(compared)}", answered=sum(compared.values()))
+        ctx.note(
+            Reason("apart", f"stays apart from {', '.join(compared)}"),
+            answered=sum(compared.values()),
+        )
     elif not alike:
-        raise NothingToJudge("no other model on this server gives answers to tell its own from")
+        sentence = "no other model on this server gives answers to tell its own from"
+        raise NothingToJudge(Reason("no-neighbour", sentence))
     elif ours.telling:
-        raise NothingToJudge(f"{alike[0]} gives the same answers, so none could be seen to cross")
+        sentence = f"{alike[0]} gives the same answers, so none could be seen to cross"
+        raise NothingToJudge(Reason("twins", sentence))
     else:
-        raise Inconclusive(why_rows_cannot_tell(len(ours.data)))
+        raise Inconclusive(one_answer(len(ours.data)))

@@ -62,5 +62,7 @@ def test_objectives_are_met(ctx: Context[Client]) -> None:
     if report.verdict == Verdict.ERROR:
         raise HarnessError(report.reason)
     if report.verdict == Verdict.INCONCLUSIVE:
-        raise Inconclusive(report.reason.replace("--duration", "`duration` in [latency]"))
+        raise Inconclusive(
+            report.reason.mapped(lambda text: text.replace("--duration", "`duration` in [latency]"))
+        )
     ctx.note(report.reason)

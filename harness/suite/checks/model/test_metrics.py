@@ -2,6 +2,7 @@
 
 from harness.clients import Client
 from harness.clients.batching import one_batch
+from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, NothingToJudge, Violation, check, needs
 from harness.suite.kit.metrics import MetricsPage
 
@@ -57,7 +58,10 @@ def test_gauge_holds_last_batch_size(ctx: Context[Client]) -> None:
             raise page.not_exported(name)
         is_shared = before and not page.declared.exclusive
         if is_shared and page.counts()["counter"] > before["counter"] + sent:
-            raise Inconclusive(f"other callers keep changing {name}; drop `gauge` from [metrics]")
-        raise Violation(f"{name} is not the last batch size", expected=size, received=values)
+            sentence, advice = f"other callers keep changing {name}", "drop `gauge` from [metrics]"
+            raise Inconclusive(Reason("shared-gauge", sentence, advice=advice))
+        why = Reason("wrong-gauge", f"{name} is not the last batch size")
+        raise Violation(why, expected=size, received=values)
     if not fresh:
-        raise NothingToJudge(f"{name} already held every batch size that can be sent")
+        sentence = f"{name} already held every batch size that can be sent"
+        raise NothingToJudge(Reason("untested", sentence))

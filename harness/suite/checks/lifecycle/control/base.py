@@ -7,11 +7,13 @@ from harness._util.polling import wait_until
 from harness.asking.preflight import why_no_answer
 from harness.clients import connect
 from harness.errors import CallError, CannotEncode, HarnessError, TargetError
+from harness.reasons import Reason
 from harness.suite.kit.run import Run
 from harness.target import Endpoint, Target
 from harness.target.lifecycle import Lifecycle
 
 POLL_S = 0.05
+WAIT_LONGER = "if it needs longer, raise `timeout` in [lifecycle]"
 LINGER_S = 3.0
 
 
@@ -75,17 +77,17 @@ class Control(ABC):
             return not waiting
 
         if not wait_until(all_answer, self.settings.timeout, POLL_S):
+            late = f"does not answer {self.settings.timeout:g} s after it was started"
             raise self._failure(
-                f"{self.target.name} does not answer {self.settings.timeout:g} s after it was "
-                f"started ({problem}); if it needs longer, raise `timeout` in [lifecycle]"
+                Reason.of(problem).within(f"{self.target.name} {late}", advice=WAIT_LONGER)
             )
         self.run.reconnect(self.target)
 
     def is_down(self, timeout: float | None = None) -> bool:
         return all(self._why_no_answer(endpoint, timeout) for endpoint in self._endpoints())
 
-    def _failure(self, message: str) -> HarnessError:
-        return HarnessError(message)
+    def _failure(self, why: Reason) -> HarnessError:
+        return HarnessError(why)
 
     def _endpoints(self) -> list[Endpoint]:
         return [endpoint for endpoint in self.target.endpoints if endpoint.name in self._names]

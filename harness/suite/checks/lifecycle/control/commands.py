@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from harness._util.polling import wait_until
 from harness.clients.transport.auth import address_of
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.reference.cache import new_log_folder
 from harness.reference.process import log_tail
-from harness.suite.checks.lifecycle.control.base import LINGER_S, POLL_S, Control
+from harness.suite.checks.lifecycle.control.base import LINGER_S, POLL_S, WAIT_LONGER, Control
 from harness.suite.kit.run import Run
 from harness.target import Target
 
@@ -39,7 +40,12 @@ class ShellControl(Control):
 
     def check_start(self) -> None:
         if self._starter and (status := self._starter.poll()):
-            raise self._failure(f"the command that starts {self.target.name} gave status {status}")
+            raise self._failure(
+                Reason(
+                    "command-failed",
+                    f"the command that starts {self.target.name} gave status {status}",
+                )
+            )
 
     def stop(self) -> str:
         self._starter = None  # in the foreground, it now ends with the signal's status
@@ -52,7 +58,10 @@ class ShellControl(Control):
         self._finish("stop", self._stopper)
         if not wait_until(self.is_down, self.settings.timeout, POLL_S):
             raise self._failure(
-                f"{self.target.name} still answers {self.settings.timeout:g} s after `stop`"
+                Reason(
+                    "command-failed",
+                    f"{self.target.name} still answers {self.settings.timeout:g} s after `stop`",
+                )
             )
         return ""
 
@@ -99,7 +108,7 @@ class ShellControl(Control):
 
     def has_given_up(self) -> bool:
         if (status := self._broken.poll()) in _SHELL_CANNOT_RUN:
-            raise self._failure("the shell cannot run `start_broken`")
+            raise self._failure(Reason("command-failed", "the shell cannot run `start_broken`"))
         return bool(status)
 
     def start_for_run(self) -> None:
@@ -148,11 +157,17 @@ class ShellControl(Control):
             status = process.wait(self.settings.timeout)
         except subprocess.TimeoutExpired:
             raise self._failure(
-                f"`{key}` has not returned after {self.settings.timeout:g} s, and is left running "
-                f"as process {process.pid}; if it needs longer, raise `timeout` in [lifecycle]"
+                Reason(
+                    "command-hangs",
+                    f"`{key}` has not returned after {self.settings.timeout:g} s, and is left "
+                    f"running as process {process.pid}",
+                    advice=WAIT_LONGER,
+                )
             ) from None
         if status:
-            raise self._failure(f"`{key}` of {self.target.name} gave status {status}")
+            raise self._failure(
+                Reason("command-failed", f"`{key}` of {self.target.name} gave status {status}")
+            )
 
-    def _failure(self, message: str) -> HarnessError:
-        return HarnessError(f"{message}\n{log_tail(self._log)}")
+    def _failure(self, why: Reason) -> HarnessError:
+        return HarnessError(Reason.joined([why, Reason("log", "", f"\n{log_tail(self._log)}")]))
