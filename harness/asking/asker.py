@@ -77,7 +77,7 @@ class Asker:
         their order. Before blaming the model for an answer, then ask `changes_alone`.
         """
         self.client, self._most = client, batch
-        self.retries = client.retries = getattr(client, "retries", None) or Retries()
+        self.retries = client.retries = client.retries or Retries()
         self.window = Window(concurrency)
         self.has_overlapped = False
         """Whether any request was in flight beside another."""
@@ -268,9 +268,7 @@ class Asker:
 
     def _predict(self, rows: Dataset) -> Prediction:
         try:
-            return self.retries.run(
-                lambda: self.client.predict(rows, self._encodings[0]), is_valid=True
-            )
+            return self.client.predict(rows, self._encodings[0])
         except TimedOut as late:
             if len(rows) > 1:
                 advice = "if the model is that slow, raise `timeout` or lower `max_batch`"

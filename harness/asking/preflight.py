@@ -236,7 +236,7 @@ def why_it_stays_down(client: Client, contact: Contact) -> CallError | None:
 
 
 def _retries_of(client: Client) -> Retries:
-    return getattr(client, "retries", None) or Retries()
+    return client.retries or Retries()
 
 
 def _require_expected_types(row: Dataset, answers: Answers) -> None:

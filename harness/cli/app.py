@@ -13,6 +13,7 @@ from typer.core import TyperCommand, TyperOption
 from harness import __version__
 from harness._util.interrupts import Interrupts
 from harness.errors import CallError, HarnessError, ServerFailed
+from harness.load.worker_key import withdraw_key
 from harness.reasons import Reason
 
 _COMMANDS = [
@@ -80,6 +81,7 @@ def build_app() -> typer.Typer:
 def run() -> int:
     """Run the command line, and return the exit code."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log only repeats our messages
+    withdraw_key()  # or the commands that a run starts for the user would inherit it
     try:
         build_app()(prog_name="harness")
     except SystemExit as ending:

@@ -11,7 +11,15 @@ from harness.reasons import NO_REASON, Reason
 from harness.results.base import Changes, Environment, Part, Record, Report, Shift
 from harness.results.capacity import CapacitySettings, Search
 from harness.results.conformance import CheckInfo, Result, TargetInfo
-from harness.results.diff import DiffReport, Flip, OutputDiff, Pattern, RecordReport, Side
+from harness.results.diff import (
+    DifferingElement,
+    DiffReport,
+    Flip,
+    OutputDiff,
+    Pattern,
+    RecordReport,
+    Side,
+)
 from harness.results.load import (
     CommandRun,
     Connections,
@@ -64,7 +72,7 @@ KEPT: dict[type[Record], str] = {
     CapacitySettings: "objectives",
 }
 """Names, figures and words of ours, which never come from a row or a reply."""
-_ONLY_VALUES = (WrongAnswer, Flip, Pattern)
+_ONLY_VALUES = (WrongAnswer, Flip, Pattern, DifferingElement)
 _OWN_WORDS = (
     "continued",
     "not_continued",
