@@ -15,8 +15,8 @@ from unittest import mock
 import numpy as np
 
 from harness.clients import Client, Request
-from harness.clients.transport.exchange import Response
 from harness.errors import TimedOut
+from harness.exchange import Response
 from harness.load import Bounds, Plan, find_capacity, run_load
 from harness.load.messages import SAMPLE, Outcome, WorkerReport
 from harness.load.pool.repeats import History, rotation

@@ -11,11 +11,9 @@ import numpy as np
 from harness._util.text import glimpse
 from harness.answers.compare import answer_at, answering, compare
 from harness.asking.advice import blame_spelling, read_as_numbers, request_advice, saved_as_text
-from harness.clients import status
-from harness.clients.base import Client, Encodable
+from harness.clients import Client, Encodable, status
 from harness.clients.retries import Retries, is_rate_limit, may_pass
 from harness.clients.status import accepted
-from harness.clients.transport.exchange import Request, Response
 from harness.data import Dataset
 from harness.data.formats import is_delimited
 from harness.errors import (
@@ -31,6 +29,7 @@ from harness.errors import (
     TimedOut,
     Unreachable,
 )
+from harness.exchange import Request, Response
 from harness.reasons import Reason
 from harness.rows import Answers
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from harness.clients import batching
-from harness.clients.codec import Codec, Encodable
+from harness.clients.codec import Codec
 from harness.clients.retries import Retries
 from harness.clients.stream import EventStream, StreamClient
 from harness.clients.transport.auth import address_of
@@ -23,8 +23,6 @@ from harness.exchange import Exchange, Request, Response
 from harness.payloads import Tags
 from harness.rows import Rows
 from harness.target import Endpoint, Target
-
-__all__ = ["Client", "Encodable"]
 
 
 class Client:

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from harness._util.text import counted
 from harness.clients import status
-from harness.clients.transport.exchange import Response
 from harness.errors import CallError, ConnectionLost, Refused, Unreachable
+from harness.exchange import Response
 from harness.reasons import Reason
 
 T = TypeVar("T")

@@ -16,10 +16,10 @@ from harness.answers.tally import Tally
 from harness.asking.asker import Answered, Asker
 from harness.clients import Client, Encodable
 from harness.clients.batching import joined
-from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.errors import CallError, CannotEncode
+from harness.exchange import Exchange
 from harness.reasons import NO_REASON, Reason
 from harness.rows import Answers, Array, row_bytes, take
 

@@ -10,9 +10,9 @@ from harness.asking.choosing import batch_size
 from harness.clients import Client, Request, status
 from harness.clients.batching import one_batch
 from harness.clients.retries import is_rate_limit
-from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
+from harness.exchange import Exchange
 from harness.reasons import Reason
 from harness.results.conformance import Measure
 from harness.suite.kit.context import SAMPLE_ROWS, Context

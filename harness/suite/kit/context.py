@@ -16,9 +16,9 @@ from harness.asking.advice import small_error_advice
 from harness.asking.choosing import Sample, TellingCount, choose_rows
 from harness.clients import Client, Encodable
 from harness.clients.batching import largest_group
-from harness.clients.transport.exchange import Exchange
 from harness.data import Dataset
 from harness.errors import CannotEncode
+from harness.exchange import Exchange
 from harness.reasons import NO_REASON, Reason
 from harness.results.base import Verdict
 from harness.results.conformance import Level, Measure

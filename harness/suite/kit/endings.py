@@ -3,8 +3,8 @@
 import time
 
 from harness.answers.worst import WrongRows
-from harness.clients.transport.exchange import Exchange
 from harness.errors import Explained
+from harness.exchange import Exchange
 from harness.results.conformance import Level
 
 

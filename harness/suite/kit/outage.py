@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from harness.clients.status import TRANSIENT, has_status
-from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, HarnessError, Refused
+from harness.exchange import Exchange
 from harness.reasons import UNSORTED, Reason
 from harness.target import Endpoint, Target
 

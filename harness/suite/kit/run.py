@@ -13,7 +13,6 @@ from harness.asking.preflight import Contact, make_contact, why_it_stays_down
 from harness.clients import Client, connect
 from harness.clients.retries import Retries
 from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
-from harness.clients.transport.exchange import Exchange
 from harness.data import DataFile, Dataset
 from harness.errors import (
     CallError,
@@ -23,6 +22,7 @@ from harness.errors import (
     Refused,
     TimedOut,
 )
+from harness.exchange import Exchange
 from harness.reasons import Reason
 from harness.suite.kit.outage import NotRun, Outage
 from harness.target import Endpoint, Target

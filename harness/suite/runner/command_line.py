@@ -18,12 +18,12 @@ from google.protobuf.message import DecodeError
 from harness._util.report_folder import request_file_name
 from harness._util.text import masked
 from harness.clients.transport.address import USER_AGENT, Address
-from harness.clients.transport.exchange import Exchange, Request
 from harness.clients.transport.secrets import (
     SHORTEST_GUESSED_SECRET,
     has_secret_name,
     name_and_value,
 )
+from harness.exchange import Exchange, Request
 
 LONGEST_INLINE = 2000
 """In bytes. A longer body goes in a file."""

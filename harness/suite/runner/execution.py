@@ -11,8 +11,8 @@ from functools import partial
 from harness._util.text import own_fault, sanitize
 from harness.clients import Client
 from harness.clients.retries import is_rate_limit
-from harness.clients.transport.exchange import Exchange
 from harness.errors import CallError, CannotEncode, HarnessError, LimitExceeded, Withheld
+from harness.exchange import Exchange
 from harness.reasons import NO_REASON, Reason
 from harness.results.conformance import Level, Outcome, Result, Settings
 from harness.suite.check import (

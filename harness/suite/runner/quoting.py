@@ -14,7 +14,7 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from harness._util.text import both_ends, sanitize
-from harness.clients.transport.exchange import STILL_OPEN, Exchange
+from harness.exchange import STILL_OPEN, Exchange
 
 _CHARACTERS = 700
 _STEPS = ((24, 60, 400), (12, 40, 200), (6, 30, 80), (4, 24, 60), (2, 24, 60), (2, 8, 40))

@@ -210,7 +210,7 @@ def test_bad_access_is_named_before_anything_is_sent(keys, message):
     "command",
     [
         "conformance FILE --check a*",
-        "diff FILE FILE",
+        "diff FILE OTHER",
         "load FILE --rate 10 --duration 0.3s --warmup 0s",
     ],
     ids=lambda command: command.split()[0],
@@ -229,7 +229,10 @@ def test_a_server_that_echoes_secrets_gets_none_into_a_report(tmp_path, capfd, c
         endpoint["auth"] = {"bearer_env": "TOKEN"}
         table = {"name": "t", "endpoints": [endpoint], "data": [{"file": "rows.csv"}]}
         file.write_text(tomli_w.dumps(table))
-        ended = harness(*(file if w == "FILE" else w for w in command.split()), "--report", out)
+        endpoint["headers"] = {"x-track": "canary"}
+        (other := tmp_path / "other.toml").write_text(tomli_w.dumps(table))
+        words = ({"FILE": file, "OTHER": other}.get(word, word) for word in command.split())
+        ended = harness(*words, "--report", out)
     everything = "".join([ended.text, *capfd.readouterr(), *map(Path.read_text, out.iterdir())])
     assert ended.code != 0 and "***" in ended.text
     assert "tok/en" not in everything and "in-the-query" not in everything
