@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.rows import data_error, find_name
 from harness.target.base import suggestion
-from harness.target.data import Data
+from harness.target.data import Data, ending
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
     def column(wanted: str, key: str, among: Sequence[str] = names) -> str:
         if (name := find_name(wanted, among)) is None:
             advice = suggestion(wanted, among)
+            if ending(spec.file) == ".xlsx" and not spec.sheet:
+                advice += " (this is the first sheet; `sheet` in [[data]] names another)"
             raise data_error(f"{spec.file} has no column {wanted!r}, which `{key}` names; {advice}")
         return name
 
