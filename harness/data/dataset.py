@@ -171,7 +171,7 @@ class DataFile:
             chosen = spread(len(self), min(wanted, fitting), seed)
             most_rare = min(rare, fitting // 4) if len(chosen) < len(self) else 0
             spare = np.setdiff1d(rarest()[: 2 * most_rare], chosen) if most_rare else chosen[:0]
-            parts, size = self._within(chosen, spare, Thinning(budget, fewest, seed))
+            parts, size = self._within(chosen, spare, Thinning(budget, fewest + len(spare), seed))
             # The largest row is a safe first guess, but the rows read may show that far more fit.
             fitting = int(budget / (size + _BYTES_PER_COLUMN * len(self.table.names)))
             if len(chosen) == wanted or fitting < min(wanted, 2 * len(chosen)):
