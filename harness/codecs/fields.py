@@ -1,0 +1,188 @@
+"""Sorts the fields of JSON replies into answers and bookkeeping, by what the calls show.
+
+A path has a dot for each object and `[]` for each list of objects, as in `entities[].score`.
+A list of plain values is one field, and a reply that is no object is the field "".
+"""
+
+import json
+import re
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+FieldKind = Literal["volatile", "echo", "tag", "answer"]
+
+_USUALLY_VOLATILE = re.compile(
+    r"(request|req|trace|span|correlation|call|invocation|inference|response|event)_?id|p?uu?id"
+    r"|(\w+_)?timestamp(_\w+)?|ts|created|(created|served|generated|processed|scored)_at"
+    r"|(\w+_)?(latency|elapsed|took)(_(time|[mun]?s|sec|seconds|millis))?"
+    r"|(inference|processing|execution|response|compute|server)_(time|duration)(_\w+)?"
+    r"|(time|duration)_[mun]s"
+)
+_NAMES_A_MODEL = re.compile(r"(deployed_)?model(_(display_)?name|_version)?(_id)?|version|revision")
+_FEWEST_ECHOED = 5
+"""With fewer different values, an answer may equal an input of another name by chance."""
+_MOST_ELEMENTS = 64
+_ROUNDING = 1e-4
+
+
+class Sighting(NamedTuple):
+    """One request and its reply, as JSON values."""
+
+    request: Any
+    reply: Any
+    key: Hashable = None
+    """What repeats share, where their requests differ in an id. The whole request, if None."""
+
+
+class SortedField(NamedTuple):
+    kind: FieldKind
+    why: str
+    """The evidence, in words that quote no value."""
+
+
+def sort_fields(calls: Sequence[Sighting]) -> dict[str, SortedField]:
+    """The kind of each field in these replies, which are in the order of their calls.
+
+    A field is an answer unless the calls show otherwise. A tag may be an answer that is rare.
+    """
+    replies = [leaves(call.reply) for call in calls]
+    requests = [_echoable(call.request) for call in calls]
+    keys = [_text(call.request) if call.key is None else call.key for call in calls]
+    last: dict[Hashable, int] = {}
+    repeats = []
+    for place, key in enumerate(keys):
+        if key in last:
+            repeats.append((last[key], place))
+        last[key] = place
+    others = list(pairwise(last.values()))
+    paths = dict.fromkeys(path for reply in replies for path in reply)
+    return {
+        path: _sorted(path, [reply.get(path) for reply in replies], requests, repeats, others)
+        for path in paths
+    }
+
+
+def leaves(document: Any) -> dict[str, Any]:
+    """The value at each path. Under a list of objects, it is a list with an entry for each."""
+    if isinstance(document, dict) and document:
+        return {
+            _joined(str(key), path): value
+            for key, inner in document.items()
+            for path, value in leaves(inner).items()
+        }
+    if _holds_objects(document):
+        entries = [leaves(entry) for entry in document]
+        paths = dict.fromkeys(path for entry in entries for path in entry)
+        return {_joined("[]", path): [entry.get(path) for entry in entries] for path in paths}
+    return {"": document}
+
+
+def without(document: Any, paths: Collection[str], at: str = "") -> Any:
+    """A copy that lacks the fields at `paths`. `at` is the document's own path."""
+    if _holds_objects(document):
+        return [without(entry, paths, at + "[]") for entry in document]
+    if not isinstance(document, dict):
+        return document
+    inner = {key: f"{at}.{key}" if at else str(key) for key in document}
+    return {k: without(v, paths, inner[k]) for k, v in document.items() if inner[k] not in paths}
+
+
+def names_a_model(path: str) -> bool:
+    """Whether the field is called as a model's name or version usually is."""
+    return bool(_NAMES_A_MODEL.fullmatch(_last_name(path)))
+
+
+def differ(one: Any, other: Any) -> bool:
+    """Whether two JSON values differ by more than the rounding of floats."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() != other.keys() or any(differ(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) != len(other) or any(map(differ, one, other))
+    if float in (kinds := {type(one), type(other)}) and kinds <= {int, float}:
+        return not np.isclose(float(one), float(other), _ROUNDING, 1e-6, equal_nan=True)
+    return bool(one != other)
+
+
+def _sorted(
+    path: str,
+    values: list[Any],
+    requests: list[dict[str, Any]],
+    repeats: list[tuple[int, int]],
+    others: list[tuple[int, int]],
+) -> SortedField:
+    texts = list(map(_text, values))
+    count, name = len(set(texts)), _last_name(path)
+    for source in requests[0] if count > 1 else ():
+        is_telling = count >= _FEWEST_ECHOED or _last_name(source) == name
+        if is_telling and all(r.get(source) == v for r, v in zip(requests, values, strict=True)):
+            return SortedField("echo", f"it copies {source or 'the request'}")
+    has_usual_name = bool(_USUALLY_VOLATILE.fullmatch(name))
+    if any(texts[one] != texts[other] for one, other in repeats):
+        if has_usual_name or _only_rises(values) or _ignores_the_row(values, repeats, others):
+            return SortedField("volatile", "it changes between repeats of a request")
+    elif not repeats and has_usual_name:
+        return SortedField("volatile", "it is named like an id or a time, and no request repeats")
+    if count == 1 and others:
+        return SortedField("tag", "it is the same for all rows")
+    return SortedField("answer", "it depends on the row" if others else "only one row was seen")
+
+
+def _only_rises(values: list[Any]) -> bool:
+    """A clock or a counter changes little between repeats, and would pass for rounding."""
+    is_numeric = all(type(value) in (int, float) for value in values)
+    return is_numeric and len(values) > 7 and all(a < b for a, b in pairwise(values))
+
+
+def _ignores_the_row(
+    values: list[Any], repeats: list[tuple[int, int]], others: list[tuple[int, int]]
+) -> bool:
+    """Whether repeats differ about as much as different rows do. A noisy score's do not."""
+    if not any(differ(values[one], values[other]) for one, other in repeats):
+        return False
+    numbers = [list(_flat(value)) for value in values]
+    kinds = {type(number) for each in numbers for number in each}
+    are_floats = float in kinds and kinds <= {int, float} and len(set(map(len, numbers))) == 1
+
+    def gap(pairs: list[tuple[int, int]]) -> float:
+        if are_floats:
+            return float(np.mean([np.abs(np.subtract(numbers[a], numbers[b])) for a, b in pairs]))
+        return float(np.mean([differ(values[a], values[b]) for a, b in pairs]))
+
+    return not others or gap(repeats) >= gap(others) / 2
+
+
+def _echoable(request: Any) -> dict[str, Any]:
+    """The request's fields, and the elements of its short lists."""
+    found = leaves(request)
+    for path, value in list(found.items()):
+        if isinstance(value, list) and len(value) <= _MOST_ELEMENTS:
+            found |= {f"{path}[{place}]": element for place, element in enumerate(value)}
+    return found
+
+
+def _flat(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for inner in value:
+            yield from _flat(inner)
+    else:
+        yield value
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and isinstance(next(_flat(value), None), dict)
+
+
+def _joined(step: str, path: str) -> str:
+    return step + path if not path or path.startswith("[]") else f"{step}.{path}"
+
+
+def _last_name(path: str) -> str:
+    name = path.rpartition(".")[2].removesuffix("[]")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=repr)
