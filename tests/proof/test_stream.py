@@ -81,7 +81,9 @@ def report(tmp_path_factory):
             targets.append(stack.enter_context(server).target)
         selection = [f"--harness-check={c}/{name}" for name, t in trials.items() for c in t.checks]
         # Collecting every other check for so many targets would take longer than the run.
-        selection += [f"--ignore={path}" for path in FOLDER.glob("*/") if path.name != "stream"]
+        selection += [
+            f"--ignore={path}" for path in FOLDER.glob("checks/*/") if path.name != "stream"
+        ]
         return run_suite(targets, Settings(disruptive=True), selection)
 
 
