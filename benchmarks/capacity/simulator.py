@@ -14,7 +14,8 @@ from unittest import mock
 
 import numpy as np
 
-from harness.clients import Client, Request
+from harness.clients import Request
+from harness.clients.transport.http import RestTransport
 from harness.errors import TimedOut
 from harness.exchange import Response
 from harness.load import Bounds, Plan, find_capacity, run_load
@@ -81,7 +82,7 @@ class Simulation:
         return self.now
 
     def send(self, request: Request, timeout: float | None = None) -> Response:
-        """Stands in for the stock client. The model echoes its input."""
+        """Stands in for the stock client's transport. The model echoes its input."""
         if request.method != "POST":
             return Response(404, {}, b"")
         deadline = self.now + (timeout or _TIMEOUT_S)
@@ -91,10 +92,14 @@ class Simulation:
         reply = {"model_name": "echo", "outputs": json.loads(request.body)["inputs"]}
         return Response(200, {"content-type": "application/json"}, json.dumps(reply).encode())
 
-    def run(
-        self, job: dict[str, Any], receive: Callable[[WorkerReport], None], more: Iterable[Any] = ()
+    def run_together(
+        self,
+        jobs: list[dict[str, Any]],
+        receive: Callable[[int, WorkerReport], None],
+        more: Iterable[tuple[int, Any]],
     ) -> bool:
         """Stands in for the launcher, with a generator that is never late."""
+        [job], parts = jobs, (part for _, part in more)
         plan = Plan(**job["plan"])
         assert plan.rate and plan.duration_s, "only open loops are simulated"
         zero, timeout_s = self.now + plan.warmup_s, plan.timeout_s or _TIMEOUT_S
@@ -102,7 +107,7 @@ class Simulation:
             round(t - plan.warmup_s, 9) for t in due_times(plan.rate, plan.arrivals, plan.seed)
         )
         due = np.fromiter(itertools.takewhile(float(plan.duration_s).__gt__, times), float)
-        bodies = [body for _, body, _ in itertools.chain(job["requests"], *more)]
+        bodies = [body for _, body, _ in itertools.chain(job["requests"], *parts)]
         history = History(set(job["sent"]), job["resume_at"])
         order = rotation(len(bodies), bodies, history, job["held_back"], plan, self.monotonic)
         requests, ends = [], []
@@ -121,18 +126,10 @@ class Simulation:
         errors = {"timed out": (count, "no reply in time")} if count else {}
         self.now = zero + max(plan.duration_s, samples["done"].max())
         receive(
-            WorkerReport("one", samples.tobytes(), errors, measured_s=plan.duration_s, final=True)
+            0,
+            WorkerReport("one", samples.tobytes(), errors, measured_s=plan.duration_s, final=True),
         )
         return False
-
-    def run_together(
-        self,
-        jobs: list[dict[str, Any]],
-        receive: Callable[[int, WorkerReport], None],
-        more: Iterable[tuple[int, Any]],
-    ) -> bool:
-        [job] = jobs
-        return self.run(job, lambda progress: receive(0, progress), (part for _, part in more))
 
     def _serve(self, body: bytes, arrival: float) -> float:
         """When the reply leaves."""
@@ -151,7 +148,7 @@ class Simulation:
     def _in_place_of_the_world(self) -> Iterator[Target]:
         with (
             tempfile.TemporaryDirectory() as folder,
-            mock.patch.object(Client, "send", self.send),
+            mock.patch.object(RestTransport, "send", self.send),
             mock.patch("harness.load.capacity.run.time", self),
             mock.patch("harness.load.capacity.run.Launcher", lambda _: nullcontext(self)),
             mock.patch("harness.load.run.Launcher", lambda _: nullcontext(self)),

@@ -42,7 +42,7 @@ def is_chance(differing: int, rows: int, share: float, tries: int = 1) -> bool:
     return tries * chance_of_at_most(rows - differing, rows, 1 - share) >= _FALSE_ALARMS
 
 
-class Tally:
+class RunningAllowance:
     """Applies allowances to replies that arrive one at a time, for rows that are sent repeatedly.
 
     A model may always differ on a few rows, or now and then on any row. So a reply is excused

@@ -1,10 +1,12 @@
 """`harness load`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from harness._util.units import parse_duration
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
 from harness.errors import HarnessError
@@ -30,8 +32,7 @@ def command(
         int | None,
         typer.Option(
             metavar="N",
-            help="Closed loop: this many callers, each waiting for a reply before it sends again. "
-            "They send less while the server stalls, so p99 looks better than it is.",
+            help="Closed loop: this many callers, each waiting for a reply before it sends again.",
         ),
     ] = None,
     duration: Annotated[
@@ -71,7 +72,7 @@ def command(
         typer.Option(
             metavar="TIME:COMMAND",
             help="Run a shell command at this time during the load, such as '10s:./rollout.sh'. "
-            "Repeatable.",
+            "Reports name only its program, and its output is dropped. Repeatable.",
         ),
     ] = None,
     processes: shared.Processes = None,
@@ -107,7 +108,8 @@ def command(
 ) -> None:
     """Offer load, check every answer and judge the latency."""
     from harness.load import Fleet, Plan
-    from harness.load.run import Soak, TargetLoad, run_traffic, split
+    from harness.load.measurement import Measurement
+    from harness.load.run import Soak, run_traffic, split
     from harness.reference import open_targets
     from harness.report import Delivery
 
@@ -143,10 +145,10 @@ def command(
     save = delivery.save if report_folder else None
     soak = Soak(prometheus, save, option_seconds("--save-every", save_every))
 
-    def describe(loads: Sequence[TargetLoad]) -> str:
+    def describe(loads: Sequence[Measurement]) -> str:
         return "\n".join(
-            (f"{load.name}, " if len(loads) > 1 else "")
-            + shared.describe(load.plan, load.measurement.totals)
+            (f"{load.client.target.name}, " if len(loads) > 1 else "")
+            + shared.describe(load.plan, load.totals)
             for load in loads
         )
 
@@ -160,6 +162,8 @@ def command(
 
 def _timed_command(text: str) -> tuple[float, str]:
     when, _, shell_command = text.partition(":")
-    if not shell_command.strip():
-        raise HarnessError("--run-at takes a time and a command, like '10s:./rollout.sh'")
-    return option_seconds("--run-at", when), shell_command.strip()
+    with suppress(ValueError):
+        if shell_command.strip():
+            return parse_duration(when), shell_command.strip()
+    # The text is not quoted, since it may hold a secret.
+    raise HarnessError("--run-at takes a time and a command, like '10s:./rollout.sh'")

@@ -12,8 +12,8 @@ import typer
 if TYPE_CHECKING:
     from harness.load.figures.totals import Totals
     from harness.load.launcher import Fleet
-    from harness.load.measurement import Watch
     from harness.load.plan import Plan
+    from harness.load.run import Watch
 
 Objectives = Annotated[
     list[str] | None,

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from harness.load.capacity.pacing import Bounds
     from harness.load.capacity.run import find_capacity
     from harness.load.launcher import Fleet
-    from harness.load.measurement import run_load
     from harness.load.plan import Plan
+    from harness.load.run import run_load
 
 __all__ = ["Bounds", "Fleet", "Plan", "find_capacity", "run_load"]
 
@@ -17,7 +17,7 @@ _MODULES = {
     "Fleet": "launcher",
     "Plan": "plan",
     "find_capacity": "capacity.run",
-    "run_load": "measurement",
+    "run_load": "run",
 }
 
 

@@ -2,20 +2,18 @@
 
 import math
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from harness._util.text import sanitize
 from harness.clients import Client
 from harness.errors import HarnessError
+from harness.reasons import Reason
 from harness.results.load import CommandRun
 
 _POLL_S = 0.2
 _LINGER_S = 60.0
-_OUTPUT_BYTES = 2000
 
 
 class TimedCommands:
@@ -33,19 +31,14 @@ class TimedCommands:
         for thread in self._threads:
             thread.start()
 
-    def finish(self, *, wait: bool) -> list[str]:
+    def finish(self, *, wait: bool) -> list[Reason]:
         """What went wrong with the commands. One still running is left alone, not killed."""
         self._over.set()
         deadline = time.monotonic() + (_LINGER_S if wait else 1)
         with suppress(KeyboardInterrupt):  # it ends the wait, and the run still gets its report
             for thread in self._threads:
                 thread.join(max(0.0, deadline - time.monotonic()))
-        return [
-            f"the command at {run.at_s:.0f} s "
-            + ("is still running" if run.exit_code is None else f"exited with {run.exit_code}")
-            for run in self.runs
-            if run.exit_code != 0
-        ]
+        return [_trouble(run) for run in self.runs if run.exit_code != 0]
 
     def _clock(self) -> float:
         return round(time.monotonic() - self._zero, 3)
@@ -53,15 +46,13 @@ class TimedCommands:
     def _run(self, second: float, command: str) -> None:
         if self._over.wait(second - self._clock()):
             return
-        self.runs.append(run := CommandRun(command=sanitize(command), at_s=self._clock()))
-        # A file, since a server that the command starts would hold a pipe open.
-        with tempfile.TemporaryFile() as output:
-            run.exit_code = subprocess.call(
-                command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
-            run.ended_s = self._clock()
-            output.seek(max(0, output.tell() - _OUTPUT_BYTES))
-            run.output = sanitize(output.read(_OUTPUT_BYTES).strip(), None)
+        self.runs.append(run := CommandRun(command=command, at_s=self._clock()))
+        # Its output may hold secrets, so nothing reads it.
+        nowhere = subprocess.DEVNULL
+        run.exit_code = subprocess.call(
+            command, shell=True, stdin=nowhere, stdout=nowhere, stderr=nowhere
+        )
+        run.ended_s = self._clock()
 
     def _watch_readiness(self) -> None:
         while not self._over.wait(_POLL_S):
@@ -76,3 +67,11 @@ class TimedCommands:
             if not ready:
                 self.unready_s.setdefault(second, now)
             self.ready[second] = ready and self.ready.get(second, True)
+
+
+def _trouble(run: CommandRun) -> Reason:
+    command = f"the command at {run.at_s:.0f} s"
+    if run.exit_code is None:
+        return Reason("command", f"{command} is still running")
+    advice = "to see its output, end it with `>FILE 2>&1`"
+    return Reason("command", f"{command} exited with {run.exit_code}", advice=advice)

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from harness.clients import Request
+from harness.clients import Request, status
 from harness.data import packing
 from harness.load.plan import Plan
 from harness.load.pool.repeats import History
@@ -21,6 +21,16 @@ from harness.target.tracing import RECEIVER_KEYS
 _NOT_SENT = {"lifecycle", "probes", "metrics", "data", "endpoints"}
 PROTOCOL_ERROR, MALFORMED = "protocol error", "malformed reply"
 MOST_EXAMPLES = 5
+Source: TypeAlias = tuple[str, int]
+"""A worker, and the number of a request in the pool."""
+
+
+def refusal_kind(code: status.Status) -> str:
+    """The kind of error under which refusals with this status are counted."""
+    return f"{'HTTP' if isinstance(code, int) else 'gRPC'} {code}"
+
+
+CREDENTIALS_REFUSED = frozenset(map(refusal_kind, status.CREDENTIALS_REFUSED))
 
 
 @dataclass(frozen=True)
@@ -127,8 +137,10 @@ class WorkerReport:
     """Row, expected and received."""
     suspects: list[int] = field(default_factory=list)
     """Requests that met a protocol error or a malformed reply."""
-    first_replies: list[tuple[int, bytes, dict[str, str]]] = field(default_factory=list)
-    """Request, body and headers, where the workload `learns`."""
+    kept_replies: list[tuple[int, bytes, dict[str, str]]] = field(default_factory=list)
+    """Request, body and headers of those that the master judges after the run. See kept.py."""
+    excused: list[int] = field(default_factory=list)
+    """The request of each reply that differed, but within `max_differing`."""
     connections: list[tuple[int, str]] = field(default_factory=list)
     """The number and address of each that got its first request."""
     waits: bytes = b""

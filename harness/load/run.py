@@ -9,14 +9,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import repeat, zip_longest
+from typing import cast
 
-from harness.clients import Client
 from harness.errors import HarnessError, ServerFailed
+from harness.load.figures.totals import Totals
 from harness.load.figures.usage import UsageLog
+from harness.load.judging.verdict import load_report
 from harness.load.launcher import Fleet, Launcher
 from harness.load.live_metrics import LiveFigures, serving_metrics
 from harness.load.measurement import Measurement
-from harness.load.messages import Job, WorkerReport, pack_requests
+from harness.load.messages import WorkerReport
 from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
 from harness.load.pool.sample import has_own_reader
 from harness.load.pool.workload import build_workload, client_for
@@ -27,6 +29,8 @@ from harness.target import Target
 
 logger = logging.getLogger(__name__)
 
+Watch = Callable[[Plan, Totals], None]
+"""Called a few times a second while a run lasts, on another thread."""
 MOST_TARGETS = 16
 _SAVING_SHARE = 0.05
 
@@ -45,28 +49,37 @@ class Soak:
         require_within("--save-every", self.save_every_s, 1, LONGEST_S, " s")
 
 
-class TargetLoad:
-    """One target's part of the traffic."""
+def measure(
+    launcher: Launcher,
+    measurements: Sequence[Measurement],
+    heard: Callable[[int, WorkerReport], None] = lambda *_: None,
+) -> bool:
+    """Offers these loads at once. Returns whether they were cut short.
 
-    def __init__(self, client: Client, plan: Plan) -> None:
-        self.name, self.plan, self._client = client.target.name, plan, client
-        self._workload, origin = build_workload(client, plan)
-        self.measurement = Measurement(client, plan, self._workload, origin)
-        self.figures = LiveFigures([self.name, client.endpoint.name], plan, client.streams)
-        self.usage = UsageLog(client.target.pid)
+    `heard` gets the number of a measurement and each report that it has taken, on another thread.
+    """
 
-    def job(self) -> dict[str, object]:
-        return Job.pack(self._client.target, self._client.endpoint, self.plan, self._workload)
+    def receive(number: int, progress: WorkerReport) -> None:
+        measurements[number].add(progress)
+        heard(number, progress)
 
-    def rest_of_pool(self) -> Iterator[object]:
-        return map(pack_requests, self._workload.encode_more())
+    # The targets take turns, so that none repeats its requests while another's are encoded.
+    pools = [zip(repeat(number), each.rest_of_pool()) for number, each in enumerate(measurements)]
+    rest = (part for turn in zip_longest(*pools) for part in turn if part)
+    return launcher.run_together([each.job() for each in measurements], receive, rest)
 
-    def add(self, progress: WorkerReport) -> None:
-        self.measurement.add(progress)
-        self.figures.add(progress)
-        self.figures.usage = self.usage.latest
-        if progress.wall_s:
-            self.usage.start(time.monotonic() - progress.clock_s)
+
+def run_load(
+    target: Target, plan: Plan, fleet: Fleet | Launcher | None = None, watch: Watch | None = None
+) -> LoadReport:
+    """Offer the load and judge the result. Ctrl-C ends the run early, with a report."""
+
+    def show(loads: Sequence[Measurement]) -> None:
+        if watch:
+            watch(plan, loads[0].totals)
+
+    plan.require_loop()
+    return cast(LoadReport, run_traffic([target], [plan], fleet or Fleet(), Soak(), show))
 
 
 def split(plan: Plan, targets: int, weights: Sequence[float] = ()) -> list[Plan]:
@@ -103,14 +116,15 @@ def run_traffic(
     plans: Sequence[Plan],
     fleet: Fleet | Launcher,
     soak: Soak,
-    watch: Callable[[Sequence[TargetLoad]], None] = lambda _: None,
+    watch: Callable[[Sequence[Measurement]], None] = lambda _: None,
 ) -> Report:
     """A LoadReport for one target, and for several a merged report that holds one for each.
 
     A Launcher in place of the fleet is one that has started already, and it is left running.
     """
-    loads: list[TargetLoad] = []
+    loads: list[Measurement] = []
     figures: list[LiveFigures] = []
+    usages: list[UsageLog] = []
     with ExitStack() as stack:
         if soak.prometheus:
             stack.enter_context(serving_metrics(soak.prometheus, figures))
@@ -125,30 +139,32 @@ def run_traffic(
         for target, plan in zip(_told_apart(targets), plans, strict=True):
             client = stack.enter_context(client_for(target, plan))
             try:
-                loads.append(load := TargetLoad(client, plan))
+                loads.append(Measurement(client, plan, *build_workload(client, plan)))
             except ServerFailed as failure:
-                report = Measurement.never_began(client, plan, str(failure))
+                report = Measurement.never_began(client, plan, failure.reason)
                 return report if len(targets) == 1 else combine({report.target: report})
-            figures.append(load.figures)
-            stack.callback(load.usage.stop)
+            figures.append(LiveFigures([target.name, client.endpoint.name], plan, client.streams))
+            usages.append(UsageLog(target.pid))
+            stack.callback(usages[-1].stop)
         saver = _Saver(soak, stack.enter_context(ThreadPoolExecutor(1)))
 
-        def receive(number: int, progress: WorkerReport) -> None:
-            loads[number].add(progress)
+        def follow(number: int, progress: WorkerReport) -> None:
+            figures[number].add(progress)
+            figures[number].usage = usages[number].latest
+            if progress.wall_s:
+                usages[number].start(time.monotonic() - progress.clock_s)
             watch(loads)
-            saver.offer(lambda: _joined(loads, [s.measurement.so_far() for s in loads]))
+            saver.offer(lambda: _joined(loads, usages, [load.so_far() for load in loads]))
 
         with running:
-            launcher = early or start()
-            jobs = [load.job() for load in loads]
-            interrupted = launcher.run_together(jobs, receive, _rest_of_pools(loads))
-        reports = []
+            interrupted = measure(early or start(), loads, follow)
+        reports: list[LoadReport] = []
         for load in loads:
-            others = [other.measurement.totals for other in loads if other is not load]
+            others = [other.totals for other in loads if other is not load]
             # A fault of ours on one target stops them all.
             is_cut_short = any(w.fault for totals in others for w in totals.workers.values())
-            reports.append(load.measurement.report(interrupted=interrupted or is_cut_short))
-        return _joined(loads, reports)
+            reports.append(load_report(load.evidence(interrupted=interrupted or is_cut_short)))
+        return _joined(loads, usages, reports)
 
 
 def _told_apart(targets: Sequence[Target]) -> Iterator[Target]:
@@ -158,21 +174,16 @@ def _told_apart(targets: Sequence[Target]) -> Iterator[Target]:
         yield target.model_copy(update={"name": name})
 
 
-def _rest_of_pools(loads: Sequence[TargetLoad]) -> Iterator[tuple[int, object]]:
-    """The targets take turns, so that none repeats its requests while another's are encoded."""
-    pools = [zip(repeat(number), load.rest_of_pool()) for number, load in enumerate(loads)]
-    for turn in zip_longest(*pools):
-        yield from filter(None, turn)
-
-
-def _joined(loads: Sequence[TargetLoad], reports: Sequence[LoadReport]) -> Report:
-    for load, report in zip(loads, reports, strict=True):
-        load.usage.fill_in(report.seconds)
+def _joined(
+    loads: Sequence[Measurement], usages: Sequence[UsageLog], reports: Sequence[LoadReport]
+) -> Report:
+    for usage, report in zip(usages, reports, strict=True):
+        usage.fill_in(report.seconds)
         report.mix = {r.target: r.settings.rate or 0 for r in reports if r is not report}
     if len(reports) == 1:
         return reports[0]
     # A worker can measure only its whole process, which serves every target.
-    sent = [s.measurement.totals.requests + s.measurement.totals.warmup_requests for s in loads]
+    sent = [s.totals.requests + s.totals.warmup_requests for s in loads]
     for report, count in zip(reports, sent, strict=True):
         cost = report.generator.cpu_us_per_request * count / (sum(sent) or 1)
         report.generator.cpu_us_per_request, report.commands = round(cost, 1), reports[0].commands

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from harness.reasons import Reason
 from harness.results.base import Finding, Record, Report, Verdict
 from harness.results.load import LoadReport, Percentiles, Usage
 
@@ -17,7 +18,7 @@ class Search(Record):
     endpoint: str
     batch: int
     verdict: Verdict
-    reason: str
+    reason: Reason
     capacity_rps: float | None
     """The highest rate that met the objectives: 0 if the server failed, null if not measured."""
     confirmed: bool

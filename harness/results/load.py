@@ -1,10 +1,12 @@
 """What a load run measured."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from harness._util.text import numbered
+from harness.reasons import Reason
 from harness.results.base import Finding, Record, Report, Verdict
 
 USUAL_PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
@@ -77,7 +79,7 @@ class Second(Record):
     errors: int
     wrong: int
     answered: int
-    """Replies that arrived in this second, whenever they were due."""
+    """Answers that arrived in this second, whenever they were due. Errors are not among them."""
     latency_ms: Percentiles
     histogram: str = ""
     """Latency in microseconds, in HdrHistogram's compressed form."""
@@ -102,11 +104,20 @@ class FaultSecond(Record):
 class Queue(Record):
     """How the service time changed over an open-loop run."""
 
-    state: Literal["growing", "steady", "draining", "unclear"]
+    state: Literal["growing", "rising", "steady", "draining", "unclear"]
+    """It is `rising` where it seems to grow, but too little or too briefly to be sure."""
     growth: float
     """Seconds gained each second. A server offered 5% more than it can serve shows 0.05."""
     margin: float
     """With 95% confidence, the true growth is no more than this far above, and likewise below."""
+    rise_s: float = 0.0
+    """The seconds gained in all."""
+    lag_s: float = 0.0
+    """How much of that the generator's lag could explain."""
+
+    @property
+    def least_growth(self) -> float:
+        return self.growth - self.margin
 
 
 class ObjectiveResult(Record):
@@ -118,7 +129,7 @@ class ObjectiveResult(Record):
     milliseconds. So is `measured`."""
     measured: float
     verdict: Verdict
-    reason: str
+    reason: Reason
     limit: Literal["samples", "generator"] | None = None
     """What made it inconclusive."""
 
@@ -234,10 +245,20 @@ class CommandRun(Record):
     """A user's command, run during the load."""
 
     command: str
+    """Its program alone, or nothing if it does not begin with one."""
     at_s: float
     ended_s: float | None = None
     exit_code: int | None = None
-    output: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_secrets(cls, keys: Any) -> Any:
+        """Arguments and output may hold secrets. Reports of earlier releases have both."""
+        if not (isinstance(keys, dict) and isinstance(command := keys.get("command"), str)):
+            return keys
+        program = re.match(r"[\w./~-]+(?=[\s;&|<>]|$)", command)
+        others = {key: value for key, value in keys.items() if key != "output"}
+        return others | {"command": program[0] if program else ""}
 
 
 class FeedbackCounts(Record):
@@ -301,8 +322,9 @@ class LoadSettings(Record):
     """Whether each request was a stream, so that its latency is the time to the stream's end."""
 
 
-class LoadReport(Report):
-    kind: Literal["load"] = "load"
+class LoadFigures(Record):
+    """All that a run measured, before it is judged."""
+
     target: str
     server: str | None = None
     protocol: str
@@ -312,7 +334,7 @@ class LoadReport(Report):
     checked_against: Literal["expected", "self", "form"]
     """The data's answers; each row's own answer when sent alone; or only the reply's form."""
     telling_rows: int | None = None
-    """How many of the rows have another answer than the commonest, and so could show a mix-up."""
+    """How many answered rows have another answer than the commonest, as a mix-up needs to show."""
     requests: int
     errors: int
     verified: int
@@ -327,7 +349,7 @@ class LoadReport(Report):
     """Still in flight when the run was stopped. They are in `requests` and the percentiles."""
     measured_s: float
     achieved_rps: float
-    """Replies a second."""
+    """Answers a second. Requests that were shed or failed do not count."""
     queue: Queue | None = None
     """Absent for a closed loop, for stages, and for under ten requests."""
     latency_ms: Percentiles
@@ -341,7 +363,6 @@ class LoadReport(Report):
     seconds: list[Second] = Field(default_factory=list)
     fault_seconds: list[FaultSecond] = Field(default_factory=list)
     """Only the seconds that had any. A timeout may come after the last of `seconds`."""
-    objectives: list[ObjectiveResult] = Field(default_factory=list)
     stages: list[StageResult] = Field(default_factory=list)
     """With stages, `objectives` has each one's worst result, and `settings.rate` is the mean."""
     mix: dict[str, float] | None = None
@@ -360,6 +381,11 @@ class LoadReport(Report):
     """Absent for unary requests."""
     traces: Traces | None = None
     interrupted: bool = False
+
+
+class LoadReport(LoadFigures, Report):
+    kind: Literal["load"] = "load"
+    objectives: list[ObjectiveResult] = Field(default_factory=list)
     limit: Literal["samples", "generator"] | None = None
     """What made the verdict inconclusive."""
 

@@ -4,9 +4,11 @@ import pytest
 
 from harness._util.polling import wait_until
 from harness.load import Fleet, Plan
+from harness.load.judging.verdict import load_report
 from harness.load.launcher import Launcher
-from harness.load.measurement import measure
+from harness.load.measurement import Measurement
 from harness.load.pool.workload import build_workload, client_for
+from harness.load.run import measure
 
 
 class Front:
@@ -33,6 +35,11 @@ def bodies_of(wire):
     return [(call, r[0] if isinstance(r, tuple) else r) for call, r in wire.ended]
 
 
+def measured(launcher, client, plan, workload, origin):
+    measurement = Measurement(client, plan, workload, origin)
+    return load_report(measurement.evidence(interrupted=measure(launcher, [measurement])))
+
+
 def until(condition):
     assert wait_until(condition, 90)
 
@@ -53,6 +60,6 @@ def load(launcher):
         with client_for(target, plan) as client:
             workload = build_workload(client, plan)
             then()
-            return measure(launcher, client, plan, *workload, None)
+            return measured(launcher, client, plan, *workload)
 
     return run

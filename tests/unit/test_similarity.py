@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.answers.allowance import Allowance, Tally
+from harness.answers.allowance import Allowance, RunningAllowance
 from harness.answers.compare import compare
 from harness.rows import as_column, from_values
 from harness.target.model import Tolerance
@@ -113,7 +113,7 @@ def test_a_sample_may_exceed_the_share_by_chance():
     ],
 )
 def test_replies_are_tallied_one_at_a_time(differs, excused):
-    tally, reply = Tally(100, is_sample=False), {Allowance("2%"): np.array([True])}
+    tally, reply = RunningAllowance(100, is_sample=False), {Allowance("2%"): np.array([True])}
     replies = filter(differs, range(5000))
     assert all(tally.excuses(reply, np.array([n % 100]), n + 1) for n in replies) == excused
 

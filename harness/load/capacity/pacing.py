@@ -1,10 +1,12 @@
 """How a search's rates and times follow from the model's latency. No I/O."""
 
+import math
 from dataclasses import dataclass
 
 from harness.load.capacity.search import tidy
 from harness.load.figures.trend import PARTS
-from harness.load.judging.verdict import samples_needed
+from harness.load.judging.confidence import samples_needed
+from harness.load.judging.queue import STEP_LATENCIES
 from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
 from harness.results.load import LoadReport
 
@@ -12,7 +14,7 @@ from harness.results.load import LoadReport
 _START_RATE, _FLOOR_RATE, _MAX_TIME_S = 50.0, 1.0, 300.0
 # A slow one gets these numbers of requests in flight, and these multiples of its latency.
 _START_IN_FLIGHT, _FLOOR_IN_FLIGHT = 4, 0.25
-_WARMUP, _STEP, _MAX_TIME = 2, 8, 1000
+_WARMUP, _MAX_TIME = 2, 1000
 _SCOUTING_SHARE = 0.05  # of the time cap
 _FEWEST_REQUESTS = 2 * PARTS
 _POISSON_REQUESTS = 1000  # with fewer, their number often strays over 5% from the rate
@@ -58,9 +60,13 @@ class Pacing:
         self._p90s.append(step.service_ms.p90 / 1000)
 
     @property
-    def latency_s(self) -> float:
+    def measured_latency_s(self) -> float:
         """The lowest p90 is the model's own, with the least queueing in it."""
-        return max(min(self._p90s, default=self.single_s), 1e-6)
+        return min(self._p90s, default=math.inf)
+
+    @property
+    def latency_s(self) -> float:
+        return max(self.measured_latency_s if self._p90s else self.single_s, 1e-6)
 
     @property
     def start_rate(self) -> float:
@@ -85,8 +91,5 @@ class Pacing:
         sampling_s = self._samples / rate
         if not confirming:
             sampling_s = min(sampling_s, _SCOUTING_SHARE * (self._bounds.max_time_s or _MAX_TIME_S))
-        return max(self._bounds.step_s, _STEP * self.latency_s, _FEWEST_REQUESTS / rate, sampling_s)
-
-    def was_too_short(self, step: LoadReport) -> bool:
-        """Whether the step was paced for a model at least twice as fast as this one proved."""
-        return step.measured_s < _STEP * self.latency_s / 2
+        settling_s = STEP_LATENCIES * self.latency_s
+        return max(self._bounds.step_s, settling_s, _FEWEST_REQUESTS / rate, sampling_s)

@@ -69,7 +69,7 @@ class Batch(Generic[T]):
                 held, is_right.tolist(), strict=True
             ):
                 if right:
-                    self._checker.accept(request, reply[0], headers)
+                    self._checker.accept(request, reply, headers)
                 else:
                     doubtful.append((ticket, reply))
             count += len(held)

@@ -6,7 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from harness._util.text import sanitize
-from harness.answers.allowance import Tally
+from harness.answers.allowance import RunningAllowance
+from harness.answers.classes import is_wide
 from harness.answers.compare import Comparison, answer_at, answering, compare, varies_by_row
 from harness.clients import Client, Response
 from harness.codecs.outputs import Prediction
@@ -21,6 +22,7 @@ LookedUp: TypeAlias = tuple[tuple[bytes, bytes | None], ...]
 Mistake: TypeAlias = tuple[int, str, str]
 
 _REMEMBERED_BYTES = 16 * 2**20
+_MOST_KEPT = 4096
 _REQUEST_ID = b"x-request-id"  # differs in every reply, and says nothing about the body
 
 
@@ -60,11 +62,17 @@ class Checker:
         is_ragged = any(map(varies_by_row, (workload.expected or {}).values()))
         self.can_batch = [not (is_ragged or workload.learns)] * count
         """For each request, whether `are_right` can take it. Ragged rows gain nothing by that."""
-        self.first_replies: list[tuple[int, bytes, dict[str, str]]] = []
-        """Those that now stand in for `expected`, for the master to confirm after the run."""
-        rows = np.unique(workload.positions)
-        # Positions with no gap are those of a whole file, for which `max_differing` holds exactly.
-        self._tally = Tally(len(rows), is_sample=bool(rows[-1] >= len(rows)))
+        rows, tolerance = len(np.unique(workload.positions)), client.target.tolerance
+        self._allowance = RunningAllowance(rows, is_sample=workload.is_sample)
+        # The master confirms the replies that stand in for `expected`. Under a lenient tolerance
+        # it also needs some replies side by side, since each alone may hide a dead model.
+        bounds = [tolerance, *map(tolerance.of, tolerance.outputs)]
+        is_lenient = workload.expected and (tolerance.has_allowance or any(map(is_wide, bounds)))
+        self._room = count if workload.learns else _MOST_KEPT if is_lenient else 0
+        self._kept: list[tuple[int, bytes, dict[str, str]]] = []
+        self._excused: list[int] = []
+        self._were_kept: set[int] = set()
+        self._were_excused: set[int] = set()
 
     def is_known(self, request: int, result: Result) -> bool:
         """Whether this repeats a reply that was found right, and so needs no decoding.
@@ -103,8 +111,7 @@ class Checker:
         """For each of these requests, whether no row of its part of `outputs` differs."""
         workload = self._workload
         if workload.expected:
-            rows = np.array(requests)[:, np.newaxis] * workload.batch + np.arange(workload.batch)
-            expected = take(workload.expected, rows.ravel())
+            expected = take(workload.expected, workload.rows_of_each(requests))
         elif workload.learns:
             expected = join([self._learned[request] for request in requests])
         else:
@@ -115,11 +122,18 @@ class Checker:
             return np.zeros(len(requests), bool)
         return ~np.asarray(differs.reshape(len(requests), -1).any(axis=1))
 
-    def accept(self, request: int, body: bytes, headers: LookedUp | None) -> None:
+    def accept(self, request: int, reply: Reply, headers: LookedUp | None) -> None:
         """Count a right reply, and remember it for `is_known`."""
         self._replies += 1
-        if headers is not None and len(body) <= self._most_bytes:
-            self._right_bodies[request], self._right_headers[request] = body, headers
+        if self._room and request not in self._were_kept:
+            self._keep(request, reply)
+        if headers is not None and len(reply[0]) <= self._most_bytes:
+            self._right_bodies[request], self._right_headers[request] = reply[0], headers
+
+    def take_kept(self) -> tuple[list[tuple[int, bytes, dict[str, str]]], list[int]]:
+        """The replies that were kept for the master since the last call, and those excused."""
+        taken, self._kept, self._excused = (self._kept, self._excused), [], []
+        return taken
 
     def mistake(self, request: int, reply: Reply) -> Mistake | None:
         """The first wrong row with what was expected and received. Raises if there is no answer."""
@@ -140,34 +154,47 @@ class Checker:
             if not comparison.same:
                 # Even an excused reply is not remembered, because each repeat must be counted.
                 self._replies += 1
-                return self._unexcused(comparison, expected, outputs, workload.positions[rows])
-        self.accept(request, reply[0], headers)
+                positions = workload.positions[rows]
+                if self._excuse(request, reply, comparison, positions):
+                    return None
+                return mistake_in(comparison, expected, outputs, positions)
+        self.accept(request, reply, headers)
         return None
 
     def _learn(self, request: int, reply: Reply, outputs: Answers) -> None:
         self._learned[request] = outputs
-        self.first_replies.append((request, reply[0], dict(_Headers(reply[1]))))
         if layout := layout_of(outputs):
             self._learned_layout = self._learned_layout or layout
             self.can_batch[request] = layout == self._learned_layout
 
-    def _unexcused(
-        self, comparison: Comparison, expected: Answers, outputs: Answers, positions: Array
-    ) -> Mistake | None:
+    def _keep(self, request: int, reply: Reply) -> None:
+        self._room -= request not in self._were_kept
+        self._were_kept.add(request)
+        self._kept.append((request, reply[0], dict(_Headers(reply[1]))))
+
+    def _excuse(self, request: int, reply: Reply, found: Comparison, positions: Array) -> bool:
+        """Whether `max_differing` still covers this reply."""
         answered = self._replies * self._workload.batch
-        if (
-            comparison.differing
-            and not comparison.mismatches
-            and self._tally.excuses(comparison.differing, positions, answered)
-        ):
-            return None
-        row = int(np.argmax(comparison.differs))
-        answer = repr(answer_at(answering(expected, outputs), row))
-        if any(comparison.breaches) or comparison.differing:
-            answer = f"({comparison.how}) {answer}" if comparison.how else answer
-        received = "; ".join(comparison.mismatches) or answer
-        wanted = repr(answer_at(expected, row))
-        return int(positions[row]) + 1, sanitize(wanted, 200), sanitize(received, 200)
+        if found.mismatches or not found.differing:
+            return False
+        if not self._allowance.excuses(found.differing, positions, answered):
+            return False
+        if self._room or request in self._were_kept:
+            self._excused.append(request)
+            if request not in self._were_excused:
+                self._were_excused.add(request)
+                self._keep(request, reply)
+        return True
+
+
+def mistake_in(found: Comparison, expected: Answers, outputs: Answers, positions: Array) -> Mistake:
+    """The first row that differs, with what was expected and received."""
+    row = int(np.argmax(found.differs))
+    answer = repr(answer_at(answering(expected, outputs), row))
+    if found.how and (any(found.breaches) or found.differing):
+        answer = f"({found.how}) {answer}"
+    received, wanted = "; ".join(found.mismatches) or answer, repr(answer_at(expected, row))
+    return int(positions[row]) + 1, sanitize(wanted, 200), sanitize(received, 200)
 
 
 class StreamedReply(tuple[bytes, dict[bytes, bytes]]):

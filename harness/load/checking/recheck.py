@@ -1,202 +1,191 @@
-"""Verifies a run that had no `expected`, by sending some of its rows again afterwards, alone.
+"""Verifies a run that had no `expected`, by asking about its rows again afterwards, alone.
 
 Asking beforehand would delay the start and fill the server's cache. During the run, workers hold
 each reply to the first one for its request, so confirming that first reply confirms them all.
 """
 
 import logging
-import time
+import random
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from time import monotonic
 
 import numpy as np
 
-from harness._util.text import sanitize
-from harness.answers.allowance import Tally
-from harness.answers.compare import Comparison, answer_at, answering, compare
-from harness.asking.choosing import telling_rows
-from harness.clients import Client, Response
+from harness.answers.compare import Comparison, compare
+from harness.asking.asker import Answered, Asker
+from harness.clients import Client
 from harness.clients.batching import joined
+from harness.data import Dataset
 from harness.data.strata import strata, stratified
 from harness.errors import CallError
-from harness.load.messages import Outcome, WorkerReport
-from harness.load.pool.workload import NOT_REPEATABLE, Provenance, Workload
-from harness.results.load import WrongAnswer
-from harness.rows import Answers, Array, missing
+from harness.load.checking.checker import mistake_in
+from harness.load.checking.kept import KeptReplies, Pair
+from harness.load.checking.review import Review
+from harness.load.judging.confidence import ENOUGH_VERIFIED
+from harness.load.messages import Source
+from harness.load.pool.workload import Provenance, Workload, not_repeatable
+from harness.results.base import Judgement, Verdict
+from harness.results.load import LoadFigures, WrongAnswer
+from harness.rows import Answers
 
 logger = logging.getLogger(__name__)
 
-_MOST_DECODED = 4096
-_FEWEST_ASKED = 2
-_SLOW_S, _MOST_AT_ONCE = 0.25, 64
-
-
-@dataclass
-class Rechecked:
-    requests: int = 0
-    """How many different requests were asked again."""
-    verified: int = 0
-    wrong: int = 0
-    wrong_in_warmup: int = 0
-    examples: list[WrongAnswer] = field(default_factory=list)
-    overturned: set[tuple[str, int]] = field(default_factory=set)
-    """The worker and the request of each first reply that proved wrong."""
-    telling_rows: int | None = None
-    fault: str = ""
-    """Why the replies cannot be judged, if the cause is not the server's."""
-    is_repeatable: bool = True
+PATIENCE_S = 300.0
+"""The longest that asking again may take, where a pass depends on it."""
+_ALONE_SHARE = 0.3
+"""Requests go one at a time if that takes no more than this share of the patience."""
+_USUAL_S = 2.0, 10.0  # a third of the measured time, within these bounds
+HURRIED_S = 1.0  # after Ctrl-C, the report does not wait out a whole deadline
+_MOST_DECODED, _FEWEST_ASKED, _MOST_RARE, _MOST_AT_ONCE = 4096, 2, 16, 64
 
 
 class Recheck:
-    def __init__(self, client: Client, workload: Workload, origin: Provenance) -> None:
-        assert origin.inputs is not None
-        self._client, self._workload = client, workload
-        self._rows, self._encoding = origin.inputs, origin.encoding
-        self._first_replies: dict[int, tuple[bytes, dict[str, str]]] = {}
-        self._workers: dict[str, int] = {}
-        self._first_seen_by = np.full(workload.count, -1)
-        self._agreeing = np.zeros(workload.count, np.int64)
-        """For each request, the measured replies that are like its first."""
-        self._differing = np.zeros(workload.count, np.int64)
-        self._disputed: set[int] = set()
-        self._warming: set[int] = set()
-        self._deadline = 0.0
-        self._timeout_s: float | None = None
+    def __init__(
+        self, client: Client, workload: Workload, origin: Provenance, kept: KeptReplies
+    ) -> None:
+        self._client, self._workload, self._origin, self._kept = client, workload, origin, kept
+        sources = random.Random(0).sample(kept.sources, len(kept.sources))
+        sources.sort(key=lambda source: not kept.count(source, "right"))  # the warm-up's go last
+        disputed = [s for s in sources if kept.count(s, "wrong", "wrong_early")][:_MOST_DECODED]
+        self._under_load = {s: kept.first(s) for s in [*sources[:_MOST_DECODED], *disputed]}
+        self._chosen = dict.fromkeys([*disputed, *self._rare()])
+        """Those that are asked first and on purpose, and so are no part of the random sample."""
+        self._alone: dict[Source, tuple[Answers, Comparison]] = {}
+        self._drawn = self._failures = 0
+        self._has_differed = False
+        self._usual_end = self._latest_s = 0.0
 
-    def add(self, progress: WorkerReport, samples: Array) -> None:
-        worker = self._workers.setdefault(progress.worker, len(self._workers))
-        for request, body, headers in progress.first_replies:
-            if request not in self._first_replies:
-                self._first_replies[request], self._first_seen_by[request] = (body, headers), worker
-        # Workers share the requests of a small pool, and each has a first reply of its own.
-        # Only the one that is kept will be confirmed, so the other workers' stay unverified.
-        samples = samples[self._first_seen_by[samples["request"].astype(np.intp)] == worker]
-        numbers, measured = samples["request"].astype(np.intp), samples["due"] >= 0
-        is_right, is_wrong = (samples["outcome"] == o for o in (Outcome.RIGHT, Outcome.WRONG))
-        np.add.at(self._agreeing, numbers[is_right & measured], 1)
-        np.add.at(self._differing, numbers[is_wrong & measured], 1)
-        self._disputed.update(numbers[is_wrong].tolist())
-        self._warming.update(numbers[is_right & ~measured].tolist())
+    def settle(self, review: Review, run: LoadFigures, patience_s: float) -> None:
+        """Puts what is found in place of the workers' own counts, which `review` holds."""
+        usual_s = HURRIED_S if run.interrupted else float(np.clip(run.measured_s / 3, *_USUAL_S))
+        began, is_repeatable = monotonic(), True
+        self._usual_end = began + usual_s
+        waiting = deque(self._chosen | dict.fromkeys(self._under_load))
+        try:
+            owed = 0 if run.interrupted else _FEWEST_ASKED
+            while waiting and (owed > 0 or monotonic() < self._usual_end):
+                self._ask_alone(waiting.popleft())
+                owed -= 1
+            self._ask_until_enough(waiting, run, began + patience_s)
+            is_repeatable = self._is_repeatable()
+        except KeyboardInterrupt:  # it ends the asking, and the run still gets its report
+            review.interrupted = True
+        review.asked_again = len({request for _, request in self._alone})
+        if is_repeatable:
+            self._count(review)
+        else:
+            review.verified = review.wrong = review.wrong_in_warmup = 0
+            review.examples = []
+            review.judgement = Judgement(Verdict.ERROR, not_repeatable(self._client))
 
-    def run(self, budget_s: float, served_rps: float, *, hurried: bool) -> Rechecked:
-        """The counts of wrong answers are to be added to the workers' own, and may be negative."""
-        result, under_load = Rechecked(), self._decoded()
-        self._deadline, self._timeout_s = time.monotonic() + budget_s, budget_s if hurried else None
-        tolerance, alone = self._client.target.tolerance, list[Answers]()
-        tally, has_repeated = Tally(len(self._rows), is_sample=True), False
-        for request, answers in self._answers(under_load, served_rps, hurried=hurried):
-            alone.append(answers)
-            logger.info("Checking answers by asking again: %d done", len(alone))
-            comparison = compare(answers, under_load[request], tolerance)
-            positions = self._workload.positions[self._workload.rows_of(request)]
-            is_right = comparison.same or bool(
-                comparison.differing
-                and not comparison.mismatches
-                and tally.excuses(comparison.differing, positions, len(alone) * len(positions))
-            )
-            if not has_repeated and (not is_right or request in self._disputed):
-                has_repeated = True
-                again = self._ask(request)
-                if again is not None and not compare(answers, again, tolerance).same:
-                    fault = f"{self._client.target.name} {NOT_REPEATABLE}"
-                    return Rechecked(fault=fault, is_repeatable=False)
-            if is_right:
-                result.verified += int(self._agreeing[request])
-                continue
-            # The replies that differed from this wrong one may well have been right.
-            result.wrong += int(self._agreeing[request] - self._differing[request])
-            result.overturned.add((list(self._workers)[self._first_seen_by[request]], request))
-            result.wrong_in_warmup += request in self._warming
-            result.examples.append(_example(answers, under_load[request], comparison, positions))
-        result.requests = len(alone)
-        if alone and all(missing(output).all() for each in alone for output in each.values()):
-            result.fault = "every answer is null or NaN, so there is nothing to check replies by"
-        elif alone and len({frozenset(each) for each in alone}) == 1:
-            result.telling_rows = len(telling_rows(joined(alone), tolerance))
-        return result
-
-    def _answers(
-        self, under_load: dict[int, Answers], served_rps: float, *, hurried: bool
-    ) -> Iterator[tuple[int, Answers]]:
-        """Requests with their answers, while there is time. One that fails stays unverified.
-
-        A slow model is asked as many at once as it served during the run. Only an answer that
-        was given alone may contradict the run, so one that differs is asked once more.
-        """
-        tolerance, waiting = self._client.target.tolerance, deque(self._in_order(under_load))
-        owed, at_once = 0 if hurried else _FEWEST_ASKED, 1
-        while waiting and (owed > 0 or time.monotonic() < self._deadline):
-            if at_once > 1:
-                wave = [waiting.popleft() for _ in range(min(at_once, len(waiting)))]
+    def _ask_until_enough(self, waiting: deque[Source], run: LoadFigures, end: float) -> None:
+        """A slow model is asked as many at once as it served during the run. Only an answer that
+        was given alone may contradict the run, so one that differs is asked once more."""
+        each_s = min(run.service_ms.p50 / 1000, self._latest_s)
+        at_once = int(np.clip(run.achieved_rps * each_s, 1, _MOST_AT_ONCE))
+        if each_s * min(len(waiting), ENOUGH_VERIFIED) <= _ALONE_SHARE * (end - monotonic()):
+            at_once = 1
+        while waiting and self._is_worth_asking() and monotonic() < end:
+            wave = [waiting.popleft() for _ in range(min(at_once, len(waiting)))]
+            if len(wave) > 1:
                 with ThreadPoolExecutor(len(wave)) as pool:
-                    replies = list(pool.map(self._ask, wave))
-                for request, answers in zip(wave, replies, strict=True):
-                    if answers is None:
-                        continue
-                    if compare(answers, under_load[request], tolerance).same:
-                        yield request, answers
-                    else:
-                        waiting.appendleft(request)
-                        owed, at_once = 2, 0  # and from now on, one at a time
-            else:
-                began, request = time.monotonic(), waiting.popleft()
-                if (answers := self._ask(request)) is not None:
-                    if at_once and (alone_s := time.monotonic() - began) > _SLOW_S:
-                        served = served_rps * alone_s / self._workload.batch
-                        at_once = max(1, min(int(served), _MOST_AT_ONCE))
-                    yield request, answers
-            owed -= 1
+                    answers = list(pool.map(self._ask, wave))
+                wave = [s for s, a in zip(wave, answers, strict=True) if not self._agrees(s, a)]
+            for source in wave:
+                if self._is_worth_asking() and monotonic() < end:
+                    self._ask_alone(source)
 
-    def _decoded(self) -> dict[int, Answers]:
-        """The first replies to requests from all over the run."""
-        client, replies = self._client, self._first_replies
-        status: int | str = "OK" if client.endpoint.is_grpc else 200
-        shuffled = np.random.default_rng(0).permutation(list(replies)).tolist()
-        shuffled.sort(key=lambda request: request not in self._disputed)
-        return {
-            request: client.codec.read(
-                Response(status, replies[request][1], replies[request][0]), self._workload.batch
-            ).outputs
-            for request in shuffled[:_MOST_DECODED]
-        }
+    def _is_worth_asking(self) -> bool:
+        is_wrong = self._has_differed and not self._client.target.tolerance.has_allowance
+        is_down = self._failures > len(self._alone)
+        return self._drawn < ENOUGH_VERIFIED and not (is_wrong or is_down)
 
-    def _in_order(self, under_load: dict[int, Answers]) -> list[int]:
-        """Requests whose replies disagreed come first. Then rare and common answers take turns."""
-        requests, batch = np.array(list(under_load), np.intp), self._workload.batch
-        if len({frozenset(answers) for answers in under_load.values()}) == 1:
-            numbers = strata(joined(list(under_load.values())).values(), len(requests) * batch)
-            requests = requests[stratified(numbers, 0) // batch]
-        return sorted(
-            dict.fromkeys(requests.tolist()),
-            key=lambda request: (request not in self._disputed, not self._agreeing[request]),
-        )
+    def _agrees(self, source: Source, answers: Answers | None) -> bool:
+        if answers is None or not (found := self._compare(source, answers)).same:
+            return False
+        self._note(source, answers, found)
+        return True
 
-    def _ask(self, request: int) -> Answers | None:
-        """Its rows go one at a time while there is time, and the rest of them together."""
-        client, rows = self._client, self._rows.take(self._workload.rows_of(request))
-        parts = []
+    def _ask_alone(self, source: Source) -> None:
+        began, answers = monotonic(), self._ask(source)
+        self._latest_s = monotonic() - began
+        if answers is None:
+            self._failures += 1
+        else:
+            self._note(source, answers, self._compare(source, answers))
+
+    def _compare(self, source: Source, answers: Answers) -> Comparison:
+        return compare(answers, self._under_load[source], self._client.target.tolerance)
+
+    def _note(self, source: Source, answers: Answers, found: Comparison) -> None:
+        self._alone[source] = answers, found
+        self._drawn += source not in self._chosen and bool(self._kept.count(source, "right"))
+        self._has_differed |= not found.same
+        logger.info("Checking answers by asking again: %d done", len(self._alone))
+
+    def _ask(self, source: Source) -> Answers | None:
+        """Its rows go one at a time in the usual time, and after that together. None if any of
+        them gets no answer, which leaves the request unverified."""
+        rows, parts = self._origin.pool.take(self._workload.rows_of(source[1])), []
         while len(rows):
-            size = 1 if client.target.rowwise and time.monotonic() < self._deadline else len(rows)
-            part, rows = rows.take(slice(size)), rows.take(slice(size, None))
-            try:
-                response = client.send(client.prepare(part, self._encoding), self._timeout_s)
-                parts.append(client.codec.read(response, size).outputs)
-            except CallError:
+            is_alone = self._client.target.rowwise and monotonic() < self._usual_end
+            size = 1 if is_alone else len(rows)
+            if (answers := self._answers(rows.take(slice(size)))) is None:
                 return None
+            rows = rows.take(slice(size, None))
+            parts.append(answers)
         return joined(parts)
 
+    def _answers(self, rows: Dataset) -> Answers | None:
+        try:
+            reply = next(Asker(self._client, self._origin.encoding, batch=len(rows)).replies(rows))
+        except CallError:
+            return None
+        if isinstance(reply, Answered) and len(reply.places) == len(rows):
+            return reply.prediction.outputs
+        return None
 
-def _example(
-    alone: Answers, under_load: Answers, comparison: Comparison, positions: Array
-) -> WrongAnswer:
-    row = int(np.argmax(comparison.differs))
-    received = "; ".join(comparison.mismatches) or repr(
-        answer_at(answering(alone, under_load), row)
-    )
-    return WrongAnswer(
-        row=int(positions[row]) + 1,
-        expected=sanitize(repr(answer_at(alone, row)), 200),
-        received=sanitize(received, 200),
-    )
+    def _is_repeatable(self) -> bool:
+        """A model that differs from itself when asked alone cannot be blamed for the load."""
+        tolerance = self._client.target.tolerance
+        for source, (answers, found) in self._alone.items():
+            is_suspect = not found.same and not tolerance.has_allowance
+            if is_suspect or self._kept.count(source, "wrong", "wrong_early"):
+                again = self._ask(source)
+                return again is None or compare(answers, again, tolerance).same
+        return True
+
+    def _count(self, review: Review) -> None:
+        kept, workload, unverified = self._kept, self._workload, review.verified
+        tally = kept.tally(
+            Pair(source[1], answers, self._under_load[source])
+            for source, (answers, _) in self._alone.items()
+        )
+        are_excused, review.verified = not tally.beyond(is_sample=tally.is_sample), 0
+        examples = []
+        for source, (answers, found) in self._alone.items():
+            unverified -= (alike := kept.count(source, "right"))
+            if found.same or are_excused:
+                review.verified += alike
+                continue
+            # The replies that differed from this wrong one may well have been right.
+            review.wrong += alike - kept.count(source, "wrong")
+            review.wrong_in_warmup += bool(kept.count(source, "right_early"))
+            review.overturned.add(source)
+            positions = workload.positions[workload.rows_of(source[1])]
+            row, wanted, got = mistake_in(found, answers, self._under_load[source], positions)
+            examples.append(WrongAnswer(row=row, expected=wanted, received=got))
+        review.examples[:0] = examples
+        review.sampled = self._drawn if unverified else None
+        review.telling_rows = tally.evidence.telling if tally.rows else None
+        review.judgement = tally.fault("got a wrong answer") if tally.rows else None
+        review.weigh(kept, self._origin, tally.evidence.doubt() if tally.rows else None)
+
+    def _rare(self) -> list[Source]:
+        """A few in which rare and common answers take turns, since only rare ones can tell."""
+        sources, answers = list(self._under_load), list(self._under_load.values())
+        if len({frozenset(each) for each in answers}) != 1:
+            return []
+        numbers = strata(joined(answers).values(), len(sources) * self._workload.batch)
+        return [sources[n] for n in stratified(numbers, 0)[:_MOST_RARE] // self._workload.batch]

@@ -3,14 +3,9 @@
 import math
 
 from harness.clients import status
-from harness.load.messages import SAMPLE, WorkerReport
+from harness.load.messages import CREDENTIALS_REFUSED, SAMPLE, WorkerReport
 
 _PATIENCE_S = 5.0  # long enough for a renewed token to take effect
-_STATUSES = {str(code) for code in status.CREDENTIALS_REFUSED}
-
-
-def refuses_credentials(error_kind: str) -> bool:
-    return error_kind.rpartition(" ")[2] in _STATUSES
 
 
 class Refusals:
@@ -19,7 +14,7 @@ class Refusals:
 
     def reason_to_stop(self, progress: WorkerReport) -> str | None:
         """Says so once every request has been refused for its credentials for five seconds."""
-        refusals = [seen for kind, seen in progress.errors.items() if refuses_credentials(kind)]
+        refusals = [seen for kind, seen in progress.errors.items() if kind in CREDENTIALS_REFUSED]
         if sum(count for count, _ in refusals) < len(progress.samples) // SAMPLE.itemsize:
             self._since_s = math.inf
         elif refusals:

@@ -17,6 +17,15 @@ class Misses:
     """Those that would be over the bound even without the generator's lag."""
     hidden: int = 0
     """Those under the bound that our lag may have shortened, as when events are read in a bunch."""
+    waited_s: float = 0.0
+    """The sum of the times that are over the bound. A closed loop's caller sent nothing in them."""
+    past_bound_s: float = 0.0
+    """The part of that in which a new request would have had more than the bound to wait."""
+
+    def add_waits(self, objective: Objective, seconds: Array) -> None:
+        slow = seconds[seconds * 1000 > objective.bound]
+        self.waited_s += float(slow.sum())
+        self.past_bound_s += float((slow - objective.bound / 1000).sum())
 
     def add(
         self,
@@ -31,6 +40,7 @@ class Misses:
             compare = np.greater if objective.inclusive else np.greater_equal
             return int(compare(times * 1000, objective.bound).sum())
 
+        self.add_waits(objective, seconds)
         self.counted += (counted := over(seconds))
         self.beyond_allowance += over(seconds - allowance)
         if late_start is not None:

@@ -1,15 +1,13 @@
-"""The figures of each stage of a run, and the objectives judged for each."""
+"""The figures of each stage of a run."""
 
 import itertools
 
 import numpy as np
 
 from harness.load.figures.totals import Totals
-from harness.load.judging.verdict import judge_event_rate, judge_objective
 from harness.load.messages import SAMPLE, WAIT, WorkerReport
 from harness.load.plan import Plan
-from harness.results.base import Verdict
-from harness.results.load import ObjectiveResult, StageResult
+from harness.results.load import StageResult
 from harness.rows import Array
 
 
@@ -17,12 +15,12 @@ class StageTotals:
     """A request belongs to the stage in which it was due, whenever its reply came."""
 
     def __init__(self, plan: Plan, *, streams: bool = False) -> None:
-        self._plan, self._objectives = plan, plan.parsed_objectives()
-        self._totals = [Totals(self._objectives, streams=streams) for _ in plan.stages]
+        self._plan, objectives = plan, plan.parsed_objectives()
+        self.totals = [Totals(objectives, streams=streams) for _ in plan.stages]
         self._starts = [0.0, *itertools.accumulate(s.duration_s for s in plan.stages)][:-1]
 
     def add(self, progress: WorkerReport) -> None:
-        if not self._totals:
+        if not self.totals:
             return
         samples = np.frombuffer(progress.samples, SAMPLE)
         numbers = self._stage_of(samples)
@@ -30,7 +28,7 @@ class StageTotals:
             own = samples[numbers == number]
             for time in ("due", "sent", "done"):
                 own[time] = (own[time] - self._starts[number]).clip(0)
-            self._totals[number].add(WorkerReport(progress.worker, own.tobytes()))
+            self.totals[number].add(WorkerReport(progress.worker, own.tobytes()))
         if progress.waits:
             self._add_waits(np.frombuffer(progress.waits, WAIT))
 
@@ -40,7 +38,7 @@ class StageTotals:
 
     def _add_waits(self, waits: Array) -> None:
         numbers = self._stage_of(waits)
-        for number, totals in enumerate(self._totals):
+        for number, totals in enumerate(self.totals):
             assert totals.streams
             shifted, start_s = waits.copy(), self._starts[number]
             shifted["due"] = (waits["due"] - start_s).clip(0)
@@ -48,8 +46,7 @@ class StageTotals:
             totals.streams.add(shifted[numbers == number])
             totals.streams.add_arrivals(shifted, self._plan.stages[number].duration_s)
 
-    def results(self, *, doubted: int = 0) -> list[StageResult]:
-        """`doubted` errors may be ours, and could lie in any stage."""
+    def results(self) -> list[StageResult]:
         return [
             StageResult(
                 start_s=start_s,
@@ -61,29 +58,9 @@ class StageTotals:
                 wrong=totals.wrong,
                 latency_ms=totals.latency.percentiles(totals.percentiles),
                 queue=totals.trend.queue(),
-                objectives=[
-                    judge_event_rate(objective, totals, stage.duration_s, is_open_loop=True)
-                    if objective.kind == "events"
-                    else judge_objective(objective, totals, max(totals.errors - doubted, 0))
-                    for objective in self._objectives
-                ],
                 streams=totals.streams.figures(stage.duration_s) if totals.streams else None,
             )
             for stage, start_s, totals in zip(
-                self._plan.stages, self._starts, self._totals, strict=True
+                self._plan.stages, self._starts, self.totals, strict=True
             )
         ]
-
-
-def worst_of_each(stages: list[StageResult]) -> list[ObjectiveResult]:
-    """Each objective where it fared worst, since a calm stage would dilute a spike's misses."""
-    worst = []
-    for results in zip(*(stage.objectives for stage in stages), strict=True):
-        verdict = Verdict.worst(result.verdict for result in results)
-        alike = [(n, result) for n, result in enumerate(results, 1) if result.verdict == verdict]
-        worst_of = min if results[0].kind == "events" else max
-        number, result = worst_of(alike, key=lambda pair: pair[1].measured)
-        where = f"in stage {number}" + (f", the worst of {len(alike)}" if len(alike) > 1 else "")
-        reason = f"{where}, {result.reason}".replace("raise --duration", "lengthen the stage")
-        worst.append(result.model_copy(update={"reason": reason}))
-    return worst

@@ -32,6 +32,7 @@ class StreamTotals:
 
     def add(self, waits: Array) -> None:
         self.warmup_events += _events(waits[waits["due"] < 0])
+        early = waits[(waits["due"] < 0) & waits["is_first"]]
         waits = waits[waits["due"] >= 0]
         self.events += _events(waits)
         self._waited_s += waits["seconds"].sum()
@@ -41,6 +42,7 @@ class StreamTotals:
             self.histograms[kind].record(own["seconds"])
         for objective, misses in self.misses.items():
             own = kinds[objective.kind]
+            misses.add_waits(objective, early["due"] + early["seconds"])
             misses.add(objective, own["seconds"], own["lag_allowance"], own["earlier_lag"])
         numbers = waits["due"].astype(np.int64)
         for number in np.unique(numbers).tolist():

@@ -40,7 +40,7 @@ class Totals:
         self.workers: dict[str, WorkerReport] = {}
         """Each worker's latest report. A worker without a final report was lost."""
         self.replies_in_time = 0.0
-        """Each reply counts for the share of its wait that lay within the measured time."""
+        """Each answer counts for the share of its wait that lay within the measured time."""
         self._replies: Counter[int] = Counter()
         self._seconds: dict[int, _Second] = {}
         self._fault_seconds: dict[int, FaultSecond] = {}
@@ -73,7 +73,7 @@ class Totals:
             self.streams.add(waits := np.frombuffer(progress.waits, WAIT))
             self.streams.add_arrivals(waits, progress.measured_s)
         samples = np.frombuffer(progress.samples, SAMPLE)
-        replied = samples[(samples["outcome"] <= Outcome.ERROR_REPLY) & (samples["done"] >= 0)]
+        replied = samples[(samples["outcome"] <= Outcome.WRONG) & (samples["done"] >= 0)]
         due, done = replied["due"], replied["done"]
         outside_s = np.maximum(-due, 0) + np.maximum(done - progress.measured_s, 0)
         shares = 1 - outside_s / np.maximum(done - due, 1e-9)
@@ -84,6 +84,9 @@ class Totals:
         outcomes = _counts(samples["outcome"][warming])
         self.warmup_wrong += outcomes[Outcome.WRONG]
         self.warmup_errors += outcomes[Outcome.ERROR_REPLY] + outcomes[Outcome.UNANSWERED]
+        # A stall that began in the warm-up still holds callers up in the measured time.
+        for objective, misses in self.misses.items():
+            misses.add_waits(objective, samples["done"][warming])
         if not warming.all():
             self._add_measured(samples[~warming])
 
@@ -92,7 +95,10 @@ class Totals:
         self.latency.record(latency)
         self.service.record(latency - lag)
         self.lag.record(lag)
-        self.trend.record(samples["due"], latency - lag)
+        taken = samples["outcome"] != Outcome.ERROR_REPLY  # a request that is shed never queues
+        self.trend.record(
+            *(a[taken] for a in (samples["due"], latency - lag, samples["lag_allowance"]))
+        )
         self.outcomes.update(_counts(samples["outcome"]))
         for objective, misses in self.misses.items():
             misses.add(objective, latency, np.maximum(lag, samples["lag_allowance"]))

@@ -3,11 +3,11 @@
 import heapq
 from collections import Counter
 from collections.abc import Set
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from harness.load.messages import Outcome, WorkerReport
+from harness.load.messages import Outcome, Source, WorkerReport
 from harness.load.pool.workload import Workload
 from harness.results.load import TracedRequest, Traces
 from harness.rows import Array
@@ -15,8 +15,6 @@ from harness.target import Target
 from harness.target.tracing import Propagation, Tracing
 
 MOST_SLOWEST, MOST_LISTED = 10, 20
-Source: TypeAlias = tuple[str, int]
-"""A worker, and the number of a request in the pool."""
 
 
 def trace_header(target: Target) -> Propagation:

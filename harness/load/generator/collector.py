@@ -21,6 +21,7 @@ from harness.load.messages import (
     SAMPLE,
     Outcome,
     WorkerReport,
+    refusal_kind,
 )
 from harness.load.wire.base import NotTaken, ProtocolError, Result
 
@@ -67,7 +68,7 @@ class Collector:
         samples = np.array(self.samples, "<f8").reshape(-1, _SAMPLE_FIELDS)
         self.samples.clear()
         samples[:, :3] -= zero
-        progress.first_replies, self._checker.first_replies = self._checker.first_replies, []
+        progress.kept_replies, progress.excused = self._checker.take_kept()
         progress.samples = samples.tobytes()
         return progress
 
@@ -75,8 +76,7 @@ class Collector:
         if isinstance(error, StreamFailed):
             kind, outcome = "error event", Outcome.ERROR_REPLY
         elif isinstance(error, Refused):
-            protocol = "HTTP" if isinstance(error.status, int) else "gRPC"
-            kind, outcome = f"{protocol} {error.status}", Outcome.ERROR_REPLY
+            kind, outcome = refusal_kind(error.status), Outcome.ERROR_REPLY
         else:
             kind, outcome = next((k, o) for cls, k, o in _KINDS if isinstance(error, cls))
         if measured:

@@ -30,6 +30,9 @@ class History:
     """The request after the latest one."""
     bodies: set[int] = field(default_factory=set)
     """The hashes of those sent, since a file may hold the same row many times."""
+    answered: set[int] = field(default_factory=set)
+    has_right_reply: bool = False
+    """Whether any reply was right, which shows that the plan's client works with this server."""
     cache: CacheTest | None = None
     """From the latest run that could tell."""
 
@@ -120,6 +123,7 @@ class Repeats:
         if not len(samples):
             return
         history, numbers = self._history, samples["request"].astype(np.int64)
+        history.answered.update(np.unique(numbers[answered]).tolist())
         is_first = np.zeros(len(samples), bool)
         for number, place in zip(
             *(part.tolist() for part in np.unique(numbers, return_index=True)), strict=True

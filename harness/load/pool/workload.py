@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
@@ -11,6 +11,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from harness.answers.compare import pair_outputs
+from harness.answers.evidence import telling_rows
 from harness.asking.choosing import ask, batches, choose_rows, own_answers
 from harness.asking.preflight import first_row, make_contact
 from harness.clients import Client, Request, connect
@@ -20,7 +21,8 @@ from harness.errors import CallError, HarnessError, ServerFailed
 from harness.load.plan import Plan
 from harness.load.pool.repeats import COMPARED, History
 from harness.load.pool.sample import sample_rows
-from harness.rows import Answers, Array, row_bytes
+from harness.reasons import Reason
+from harness.rows import Answers, Array, Rows, row_bytes
 from harness.target import Target
 from harness.target.tracing import Propagation
 
@@ -28,10 +30,6 @@ logger = logging.getLogger(__name__)
 
 FEWEST_REQUESTS = 16
 """Whatever the budget, since answers can be seen to swap only between different requests."""
-NOT_REPEATABLE = (
-    "answers the same row differently each time, so replies cannot be checked; "
-    "if that is intended, say deterministic = false in the target"
-)
 _MOST_REQUESTS = 65_536
 _MOST_ROWS = 2**18
 _RARE_ROWS = 32
@@ -66,6 +64,14 @@ class Workload:
     def rows_of(self, request: int) -> slice:
         return slice(request * self.batch, (request + 1) * self.batch)
 
+    def rows_of_each(self, requests: Sequence[int]) -> Array:
+        return np.ravel(np.array(requests)[:, np.newaxis] * self.batch + np.arange(self.batch))
+
+    @property
+    def is_sample(self) -> bool:
+        """Positions with no gap are those of a whole file, for which `max_differing` is exact."""
+        return bool(self.positions.max() >= len(np.unique(self.positions)))
+
     def encode_more(self) -> Iterator[list[Request]]:
         """Adds the remaining requests to `requests`, and yields them a few at a time."""
         while len(self.requests) < self.count:
@@ -82,18 +88,30 @@ class Workload:
 class Provenance:
     """Where a workload came from, for the report."""
 
-    data: str
+    pool: Dataset
+    """The rows of the requests, with their inputs only where they are asked again after the run."""
     encoding: str
-    rows: int
     skipped_rows: int
     checked_against: Literal["expected", "self", "form"]
-    telling_rows: int | None = None
-    row_names: dict[int, str | None] = field(default_factory=dict)
-    """What the file calls the rows, by their number."""
     is_full: bool = False
     """Whether the budget, and not the file or the length of the run, set the size of the pool."""
-    inputs: Dataset | None = None
-    """The pool's rows, where they are to be asked again after the run."""
+
+    @property
+    def rows(self) -> int:
+        return len(np.unique(self.pool.positions))
+
+    def name_of(self, number: int) -> str | None:
+        """What the file calls the row with this number, counted from 1."""
+        return self.pool.own_name(int(np.argmax(self.pool.positions == number - 1)))
+
+
+def not_repeatable(client: Client) -> Reason:
+    return Reason(
+        "not-repeatable",
+        f"{client.target.name} answers the same row differently each time, so replies cannot be "
+        "checked",
+        advice="if that is intended, say deterministic = false in the target",
+    )
 
 
 def client_for(target: Target, plan: Plan) -> Client:
@@ -120,12 +138,13 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
             failure = contact.server_fault
             workload, origin = _build(client, plan, data, is_quick=contact.seconds < _QUICK_S)
             # A sorted file may begin with rows that all have one answer.
-            if origin.telling_rows != 0:
+            expected = workload.expected
+            if not expected or len(telling_rows(expected, client.target.tolerance)):
                 break
     except CallError as error:
-        raise (ServerFailed if failure else HarnessError)(
-            f"no load was sent, since a single request to {client.endpoint.name} fails: {error}"
-        ) from None
+        words = f"no load was sent, since a single request to {client.endpoint.name} fails"
+        raise (ServerFailed if failure else HarnessError)(error.reason.within(words)) from None
+    client.retries = None  # From here on a failure is a result, which a retry would hide.
     return workload, origin
 
 
@@ -167,19 +186,9 @@ def _build(
         is_enough = time.monotonic() > deadline or size > _FIRST_BYTES
         if is_enough and len(workload.requests) >= FEWEST_REQUESTS:
             break
-    named = range(0 if rows.row_names is None else len(rows))
-    return workload, Provenance(
-        data.name,
-        encoding,
-        len(np.unique(rows.positions)),
-        chosen.skipped,
-        basis,
-        chosen.telling if basis == "expected" else None,
-        {int(rows.positions[row]) + 1: rows.own_name(row) for row in named},
-        # The two estimates of a row's size, before and after reading, differ a little.
-        is_full=len(data) >= fitting // 2,
-        inputs=rows if learns else None,
-    )
+    pool = rows if learns else replace(rows, rows=Rows({"": rows.positions}))
+    # The two estimates of a row's size, before and after reading, differ a little.
+    return workload, Provenance(pool, encoding, chosen.skipped, basis, len(data) >= fitting // 2)
 
 
 def _trimmed(request: Request) -> Request:
@@ -228,7 +237,7 @@ def _require_own_trace_header(client: Client) -> None:
 def _require_repeatable(client: Client, batch: Dataset, encoding: str) -> None:
     """Where it costs no time, a missing `deterministic = false` is told before the run."""
     if not own_answers(client, batch, encoding, size=len(batch)).repeatable:
-        raise HarnessError(f"{client.target.name} {NOT_REPEATABLE}")
+        raise HarnessError(not_repeatable(client))
 
 
 def _require_fit(client: Client, batch: Dataset, encoding: str) -> None:

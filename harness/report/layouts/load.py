@@ -69,8 +69,6 @@ def _workload(report: LoadReport) -> str:
 
 def _notes(report: LoadReport) -> Iterator[str]:
     settings = report.settings
-    if settings.loop == "closed":
-        yield "A closed loop sends less while the server stalls; use --rate to see the true tail."
     if report.checked_against in _CAVEATS:
         yield _CAVEATS[report.checked_against]
     yield from _pool_notes(report)

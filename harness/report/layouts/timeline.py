@@ -5,7 +5,7 @@ from itertools import groupby
 
 from harness._util.text import counted
 from harness.report.layouts import charts, latency
-from harness.report.layouts.blocks import Block, Cell, Chart, Shown, TableBlock, Toned, number
+from harness.report.layouts.blocks import Block, Cell, Chart, TableBlock, Toned, number
 from harness.report.layouts.charts import Piece
 from harness.results.load import CommandRun, FaultSecond, LoadReport, Second, percentile_name
 
@@ -23,7 +23,7 @@ def over_time(report: LoadReport) -> Iterator[Block]:
         charts.steps("due", [second.requests for second in whole], charts.colour(5)),
         charts.steps("answered", [second.answered for second in whole], charts.colour(2)),
     ]
-    caption = "A gap between the lines is a queue."
+    caption = "A gap between the lines is a queue, or requests that failed."
     yield chart(report, "Rate over time", caption, charts.axis("requests a second"), rates)
     if report.streams:
         yield _events(report, whole)
@@ -136,11 +136,8 @@ def commands(report: LoadReport) -> Iterator[Block]:
         title, end = f"Command {index}", "is still running"
         if command.ended_s is not None:
             end = f"ended at {command.ended_s:.1f} s with status {command.exit_code}"
-        rows = [[command.command], [f"It began at {command.at_s:.1f} s and {end}."]]
+        rows = [[f"{command.command or 'It'} began at {command.at_s:.1f} s and {end}."]]
         yield TableBlock(title, (), rows)
-        if command.output:
-            shown = Shown.TERMINAL if command.exit_code else Shown.PAGE
-            yield TableBlock(f"{title}: output", (), [[command.output]], shown=shown)
         yield _around(report, command, f"{title}: the seconds around it")
 
 

@@ -123,6 +123,7 @@ def checker_for(protocol, form, keys=None, count=1):
     url = f"{TRAITS[protocol].transport}://127.0.0.1:1"
     table = {"name": "t", "model": "m", "endpoints": [{"protocol": protocol, "url": url}]}
     client = connect(Target.model_validate(table | (keys or {})))
+    client.keep_codec()  # as a worker does
     workload = Workload([Request("/")] * count, ROWS, None, None, np.arange(ROWS * count))
     answers, _ = Checker(client, workload).read(form(SCORES, "id"))
     expected = {name: np.concatenate([array] * count) for name, array in answers.items()}
@@ -206,7 +207,7 @@ def test_a_batch_and_the_plain_check_agree_on_every_mutated_reply(
 def test_replies_with_an_id_and_varying_digits_need_no_decoder(protocol, form, keys, monkeypatch):
     rng, (client, workload) = random.Random(2), checker_for(protocol, form, keys)
     batch = taught(Checker(client, workload), form, rng)
-    monkeypatch.setattr(client, "decode", None)
+    monkeypatch.setattr(type(client.codec), "decode", None)
     assert len(found_right(batch, [real(form, rng) for _ in range(50)])) == 50
 
 

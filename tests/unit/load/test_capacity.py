@@ -20,11 +20,15 @@ SERVED = 130
 class OneAtATime:
     """Stands in for the launcher, before a server that takes SERVED requests a second."""
 
+    def run_together(self, jobs, receive, more):
+        return self.run(jobs[0], lambda report: receive(0, report), more)
+
     def run(self, job, receive, more):
         rate, duration_s = job["plan"]["rate"], job["plan"]["duration_s"]
         due = np.arange(int(rate * duration_s)) / rate
         done = due * max(1, rate / SERVED) + 1 / SERVED
-        samples = np.column_stack([due, due, done, *[0 * due] * 4]).tobytes()
+        requests = np.arange(len(due)) % 2
+        samples = np.column_stack([due, due, done, 0 * due, 0 * due, requests, 0 * due]).tobytes()
         receive(WorkerReport("one", samples, measured_s=duration_s, final=True))
         return False
 
@@ -91,6 +95,9 @@ def refusing_above(rate, status):
     """A launcher's `run` whose requests all get `status` from this rate on."""
     served = OneAtATime.run
 
+    def run_together(self, jobs, receive, more):
+        return self.run(jobs[0], lambda report: receive(0, report), more)
+
     def run(self, job, receive, more):
         if job["plan"]["rate"] < rate:
             return served(self, job, receive, more)
@@ -140,4 +147,4 @@ def test_out_of_time_only_a_busy_server_may_hold_a_lower_rate(tmp_path, reply, v
 
 def test_a_capacity_from_too_few_rows_says_that_it_may_be_a_caches(target):
     report = find_capacity([target], Plan(objectives=("p50<1s",)), Bounds(max_rate=50))
-    assert "a cache cannot be ruled out with only 1 distinct request" in report.reason
+    assert "a cache cannot be ruled out with only 2 distinct requests" in report.reason

@@ -27,3 +27,9 @@ def test_no_error_objective_excuses_an_extra_answer(tmp_path, load):
     with fake_server(tmp_path, "extra_row", **REST) as fake:
         report = load(fake.target, batch=2, objectives=("errors<99%",))
     assert (report.verdict, report.errors, report.wrong) == ("fail", 0, report.requests)
+
+
+def test_rows_that_were_never_answered_are_no_evidence(tmp_path, load):
+    with fake_server(tmp_path, **REST) as fake:
+        report = load(fake.target, rate=1)
+    assert (report.verdict, report.verified, report.telling_rows) == ("inconclusive", 1, 0)

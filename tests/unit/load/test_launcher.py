@@ -227,10 +227,11 @@ def test_a_random_model_is_told_which_key_to_set(load, fake, flags):
 
 
 def test_a_command_runs_at_its_second_and_readiness_is_shown(load, fake, tmp_path):
-    command = f"touch {tmp_path}/rolled && echo done"
+    command = f"touch {tmp_path}/rolled && echo --token=SECRET"
     report = load(fake.target, duration_s=1.5, commands=((0.5, command),))
     [run] = report.commands
-    assert (report.verdict, run.exit_code, run.output) == ("pass", 0, "done")
+    assert (report.verdict, run.exit_code, run.command) == ("pass", 0, "touch")
+    assert "SECRET" not in report.model_dump_json()
     assert run.at_s >= 0.5 and (tmp_path / "rolled").exists()
     assert any(second.ready for second in report.seconds)
 

@@ -11,7 +11,7 @@ from harness.errors import HarnessError
 from harness.load import Bounds, Fleet, Plan
 from harness.load.capacity.search import RateSearch
 from harness.load.figures.histogram import Histogram
-from harness.load.judging.verdict import samples_needed, supports
+from harness.load.judging.confidence import samples_needed, supports
 from harness.load.schedule import due_times
 from harness.objectives import parse_objective
 

@@ -14,7 +14,6 @@ from harness.errors import Unreachable
 from harness.load import Fleet, Plan
 from harness.load.checking.refusals import Refusals
 from harness.load.launcher import Launcher
-from harness.load.measurement import measure
 from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.pool.workload import build_workload
 from harness.target import Endpoint
@@ -22,7 +21,7 @@ from tests.integration.hostile.listeners import Http1, Http2, Listener
 from tests.support.fakes import Reply, fake_server
 from tests.support.fakes.serving import http_server
 from tests.support.issuer import CLIENT_SECRET, CountingDown, oauth
-from tests.support.load import Front
+from tests.support.load import Front, measured
 from tests.support.pki import certificates
 
 both_clients = pytest.mark.parametrize("client", ["tuned", "stock"])
@@ -153,7 +152,7 @@ def load_in_environment(pki):
     def run(target, **keys):
         plan = Plan(**{"rate": 50, "duration_s": 0.1, "warmup_s": 0} | keys)
         with connect(target) as client:
-            return measure(launcher, client, plan, *build_workload(client, plan), None)
+            return measured(launcher, client, plan, *build_workload(client, plan))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLIENT_SECRET", CLIENT_SECRET)

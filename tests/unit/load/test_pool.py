@@ -10,12 +10,13 @@ import pytest
 from harness.clients import Request, connect
 from harness.load import Plan
 from harness.load.checking import recheck
-from harness.load.measurement import measure
+from harness.load.judging.verdict import load_report
+from harness.load.measurement import Measurement
 from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.pool import workload
 from harness.load.pool.repeats import History, Repeats, rotation
 from tests.support.fakes import fake_server
-from tests.support.load import Front
+from tests.support.load import Front, measured
 
 REST = {"protocols": ["v2-rest"]}
 NO_EXPECTED = [{"file": "fake.csv", "ignore": ["expected", "label"]}]
@@ -117,7 +118,7 @@ def test_the_rest_of_the_pool_arrives_during_the_run(tmp_path, launcher, monkeyp
     with fake_server(tmp_path, rows=100, **REST) as fake, connect(fake.target) as client:
         pool, origin = workload.build_workload(client, plan)
         encoded = len(pool.requests)
-        report = measure(launcher, client, plan, pool, origin, None)
+        report = measured(launcher, client, plan, pool, origin)
     assert encoded < 24 < report.pool.distinct
     assert (report.verdict, report.verified) == ("pass", 60)
 
@@ -145,9 +146,7 @@ def test_without_expected_no_row_but_the_first_is_asked_beforehand(tmp_path, loa
     assert (report.verdict, report.verified) == ("pass", report.pool.asked_again)
 
 
-@pytest.mark.parametrize("is_slow", [False, True])
-def test_one_swap_between_callers_is_found_afterwards(tmp_path, load, monkeypatch, is_slow):
-    monkeypatch.setattr(recheck, "_SLOW_S", 0 if is_slow else 60)
+def test_one_swap_between_callers_is_found_afterwards(tmp_path, load):
     front, turns, both, replies = Front(), itertools.count(), threading.Barrier(2), {}
 
     def swap_once(call):
@@ -169,12 +168,53 @@ def test_one_swap_between_callers_is_found_afterwards(tmp_path, load, monkeypatc
 def test_one_workers_first_reply_does_not_vouch_for_anothers(tmp_path):
     with fake_server(tmp_path, data=NO_EXPECTED, **REST) as fake, connect(fake.target) as client:
         pool, origin = workload.build_workload(client, Plan())
-        check, samples = recheck.Recheck(client, pool, origin), np.zeros(3, SAMPLE)
+        measurement, samples = Measurement(client, Plan(), pool, origin), bytes(3 * SAMPLE.itemsize)
         for name, request in (("right", pool.requests[0]), ("swapped", pool.requests[1])):
-            check.add(
-                WorkerReport(name, first_replies=[(0, client.send(request).body, {})]), samples
-            )
-        assert check.run(1, 1, hurried=False).verified == 3
+            kept = [(0, client.send(request).body, {})]
+            measurement.add(WorkerReport(name, samples, kept_replies=kept, final=True))
+        report = load_report(measurement.evidence())
+    assert (report.verified, report.wrong) == (3, 3)
+
+
+@pytest.fixture(scope="module")
+def unlabelled(tmp_path_factory):
+    """A pool of 400 rows without `expected`, and the right reply to each."""
+    folder = tmp_path_factory.mktemp("unlabelled")
+    with (
+        fake_server(folder, data=NO_EXPECTED, rows=400, **REST) as fake,
+        connect(fake.target) as client,
+    ):
+        pool, origin = workload.build_workload(client, Plan())
+        list(pool.encode_more())
+        yield client, pool, origin, [client.send(request).body for request in pool.requests]
+
+
+@pytest.mark.parametrize(
+    ("sent", "swapped", "at_once", "patience_s", "verdict"),
+    [
+        (400, 0, False, 300, "pass"),
+        (30, 0, True, 300, "pass"),
+        (400, 0, False, 0, "inconclusive"),
+        (400, 8, False, 300, "fail"),
+        (30, 1, True, 300, "fail"),
+    ],
+)
+def test_asking_again_goes_on_until_one_in_a_hundred_is_ruled_out(
+    unlabelled, monkeypatch, sent, swapped, at_once, patience_s, verdict
+):
+    client, pool, origin, replies = unlabelled
+    monkeypatch.setattr(recheck, "_USUAL_S", (0, 0))  # as with a slow model
+    monkeypatch.setattr(recheck, "_ALONE_SHARE", 0 if at_once else 1)
+    samples = np.zeros(sent, SAMPLE)
+    samples["request"], samples["done"] = range(sent), 0.001
+    kept = [(n, replies[n - (n >= sent - swapped)], {}) for n in range(sent)]
+    measurement = Measurement(client, Plan(), pool, origin)
+    keys = {"kept_replies": kept, "measured_s": 0.001, "final": True}
+    measurement.add(WorkerReport("one", samples.tobytes(), **keys))
+    report = load_report(measurement.evidence(patience_s=patience_s))
+    assert report.verdict == verdict, report.reason
+    assert (report.verified >= min(sent, 299)) == (verdict == "pass") or report.wrong
+    assert report.verified < 400
 
 
 def test_a_slow_random_model_is_not_blamed(tmp_path, load, monkeypatch):

@@ -8,7 +8,8 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.load import Plan
-from harness.load.figures.stages import StageTotals, worst_of_each
+from harness.load.figures.stages import StageTotals
+from harness.load.judging.objectives import Stretch, judge_objective, worst_stage
 from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.plan import parse_stage
 from harness.load.run import split
@@ -50,9 +51,12 @@ def test_a_spike_misses_an_objective_that_the_whole_run_would_meet():
         totals.add(WorkerReport("local", part.tobytes()))
     stages = totals.results()
     assert [stage.requests for stage in stages] == [10_000, 50, 1000]
-    assert [stage.objectives[0].verdict for stage in stages] == ["pass", "fail", "pass"]
-    [worst] = worst_of_each(stages)
-    assert worst.reason == "in stage 2, p99 was 500 ms, which misses p99<50ms"
+    [objective] = plan.parsed_objectives()
+    rulings = [judge_objective(objective, Stretch(own, 0, 1)) for own in totals.totals]
+    assert [ruling.judgement.verdict for ruling in rulings] == ["pass", "fail", "pass"]
+    assert (
+        worst_stage(rulings).judgement.reason == "in stage 2: p99 was 500 ms, which misses p99<50ms"
+    )
 
 
 def test_weights_share_every_rate_and_one_target_runs_the_commands():

@@ -9,7 +9,7 @@ from harness.errors import HarnessError
 from harness.load import Bounds, Fleet, Plan, find_capacity, run_load
 from harness.load.figures.totals import Totals
 from harness.load.figures.waits import reading_s, waits_of
-from harness.load.judging.verdict import judge_event_rate, judge_objective
+from harness.load.judging.objectives import Stretch, judge_objective
 from harness.load.live_metrics import LiveFigures, _Page
 from harness.load.messages import SAMPLE, WAIT, WorkerReport
 from harness.objectives import parse_objective
@@ -219,7 +219,9 @@ def added(objective, progress):
 )
 def test_our_lag_counts_neither_against_a_gap_nor_for_it(waits, verdict, limit):
     objective = parse_objective("gap.p90<50ms")
-    result = judge_objective(objective, added(objective, one_stream(*waits)), 0)
+    result = judge_objective(
+        objective, Stretch(added(objective, one_stream(*waits)), 0, 1)
+    ).result()
     assert (result.verdict, result.limit) == (verdict, limit)
 
 
@@ -237,7 +239,9 @@ def test_too_few_events_are_the_servers_fault_only_if_it_was_the_limit(
 ):
     objective = parse_objective("events>=100/s")
     totals = added(objective, one_stream(*waits))
-    result = judge_event_rate(objective, totals, totals.measured_s, is_open_loop=is_open_loop)
+    result = judge_objective(
+        objective, Stretch(totals, 0, totals.measured_s, is_open_loop)
+    ).result()
     assert result.verdict == verdict
 
 

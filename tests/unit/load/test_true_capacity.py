@@ -72,7 +72,7 @@ def test_a_chance_burst_of_poisson_arrivals_fails_no_step():
         plan = Plan(rate=1, warmup_s=0, arrivals="poisson", seed=seed, objectives=("p50<9s",))
         first = Simulation(server, rows=16).find_capacity(plan, bounds).steps[0]
         assert first.verdict != "fail", first.reason
-        reasons += first.reason if first.queue.state == "growing" else ""
+        reasons += first.reason if first.queue.state in ("growing", "rising") else ""
     assert "by chance" in reasons
 
 

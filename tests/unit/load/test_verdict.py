@@ -1,5 +1,7 @@
 """Verdicts on made-up samples, so that no clock is involved."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,11 @@ from harness.clients import connect
 from harness.load import Plan
 from harness.load.figures.totals import Totals
 from harness.load.figures.trend import Trend
+from harness.load.judging.verdict import load_report
 from harness.load.measurement import Measurement
 from harness.load.messages import MALFORMED, PROTOCOL_ERROR, Outcome, WorkerReport
+from harness.load.plan import parse_stage
+from harness.load.pool.repeats import History
 from harness.load.pool.workload import build_workload
 from harness.report.layouts.load import layout
 from tests.support.fakes import Reply, fake_server
@@ -23,14 +28,17 @@ def judged(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("verdict")
     with fake_server(folder, protocols=["v2-rest"], wrap=wrap) as fake, connect(fake.target) as c:
-        workload = build_workload(c, Plan(rate=1))
+        workload, origin = build_workload(c, Plan(rate=1))
 
-        def judge(objectives, *reports, interrupted=False, stock_fails=False):
+        def judge(objectives, *reports, interrupted=False, stock_fails=False, **keys):
             broken[:] = [True] * stock_fails
-            measurement = Measurement(c, Plan(rate=100, objectives=tuple(objectives)), *workload)
+            plan = Plan(objectives=tuple(objectives), **keys or {"rate": 100})
+            # The samples all name the first request, so these stand in for the others.
+            history = History(answered=set(range(workload.count)), has_right_reply=True)
+            measurement = Measurement(c, plan, replace(workload, history=history), origin)
             for progress in reports:
                 measurement.add(progress)
-            return measurement.report(interrupted=interrupted)
+            return load_report(measurement.evidence(interrupted=interrupted))
 
         yield judge
 
@@ -140,8 +148,81 @@ def test_a_growing_queue_is_told_from_a_steady_delay(judged, slope, delay_s, beh
     due = np.arange(500) / 100
     samples = np.column_stack([due, due, due * slope + delay_s, *[0 * due] * 4])
     report = judged(["p50<9s"], worker(samples, measured_s=5))
-    assert ("answered only 80 of 100" in report.reason, report.verdict) == (behind, "pass")
-    assert ("answered only" in report.reason) == behind
+    assert report.verdict == ("fail" if behind else "pass")
+    assert ("answered only 80 of 100" in report.reason) == behind
+
+
+def timed(due, latency, outcome=Outcome.RIGHT, lag_allowance=0):
+    columns = np.broadcast_arrays(due, due, due + latency, lag_allowance, outcome, 0, 0)
+    return np.column_stack(columns)
+
+
+DUE = np.arange(900) / 30
+
+
+@pytest.mark.parametrize(
+    ("latency", "lag_allowance", "verdict", "limit"),
+    [
+        (0.1 + DUE / 2, 0, "fail", None),
+        (0.1 + np.minimum(1.3 * DUE, 19 - DUE / 7), 0, "fail", None),
+        (0.1 + DUE / 2, DUE / 2, "inconclusive", "generator"),
+        (20 + DUE / 10, 0, "inconclusive", "samples"),
+        (5 - 3 * np.exp(-DUE / 4), 0, "pass", None),
+        (0.1 + 3 * (DUE > 20), 0, "pass", None),
+    ],
+    ids=["a queue", "shared time", "our own lag", "too slow to tell", "levels off", "one step up"],
+)
+def test_only_a_queue_that_keeps_growing_fails(judged, latency, lag_allowance, verdict, limit):
+    samples = timed(DUE, latency, lag_allowance=lag_allowance)
+    report = judged([], worker(samples, measured_s=30))
+    assert (report.verdict, report.limit) == (verdict, limit), report.reason
+
+
+@pytest.mark.parametrize(
+    ("stages", "verdict"),
+    [(["5s:30"], "fail"), (["5s:30", "1s:9"], "fail"), (["5s:30", "25s:9"], "pass")],
+    ids=["alone", "held longest", "a spike"],
+)
+def test_only_a_spike_may_build_a_queue(judged, stages, verdict):
+    progress = worker(timed(DUE[:150], DUE[:150] / 2), measured_s=5)
+    assert judged([], progress, stages=tuple(map(parse_stage, stages))).verdict == verdict
+
+
+@pytest.mark.parametrize("loop", [{"rate": 30}, {"concurrency": 2}])
+def test_shed_requests_are_not_in_the_rate_of_replies(judged, loop):
+    is_shed = np.arange(900) % 3 > 0
+    samples = timed(DUE, np.where(is_shed, 0.001, 0.01), is_shed * Outcome.ERROR_REPLY)
+    report = judged([], worker(samples, measured_s=30), **loop)
+    assert (report.achieved_rps, report.seconds[1].answered) == (10, 10)
+
+
+def test_an_overload_that_is_too_uneven_to_call_does_not_show_the_offered_rate(judged):
+    report = judged([], worker(timed(DUE, 0.1 + 13.5 * (DUE > 25)), measured_s=30))
+    assert (report.queue.state, round(report.achieved_rps)) == ("unclear", 20)
+
+
+@pytest.mark.parametrize(
+    ("slow", "objective", "verdict"),
+    [
+        (calls(6, 4000), "p99<200ms", "inconclusive"),
+        (calls(2, 4000, due=-0.01), "p99<200ms", "inconclusive"),
+        (calls(2, 4000, due=-3.9), "p99<200ms", "pass"),
+        (calls(6, 4000), "p50<200ms", "pass"),
+        (calls(6, 210), "p99<200ms", "pass"),
+        (calls(60, 4000), "p99<200ms", "fail"),
+    ],
+    ids=["stalls", "from the warm-up", "within the warm-up", "median", "just over", "plain miss"],
+)
+def test_a_closed_loop_answers_for_what_it_left_unsent(judged, slow, objective, verdict):
+    report = judged([objective], worker(calls(3600, 10), slow), concurrency=2)
+    assert report.verdict == verdict, report.reason
+    assert ("use --rate" in report.reason) == (verdict == "inconclusive")
+
+
+def test_the_reason_outlives_its_rows(judged):
+    report = judged(P99, worker(calls(9, 80, lag_ms=60), unsent=7))
+    assert report.reason.without_rows() == report.reason
+    assert report.reason.count("add --processes") == 1
 
 
 @pytest.mark.parametrize(
@@ -160,7 +241,7 @@ def test_noise_is_not_taken_for_a_trend(delay, states):
     for seed in range(50):
         latency, trend = delay(due, np.random.default_rng(seed).random(400)), Trend()
         for part in np.array_split(np.arange(400), 7):
-            trend.record(due[part], latency[part])
+            trend.record(due[part], latency[part], 0 * part)
         seen.add(trend.queue().state)
     assert seen <= states
 

@@ -6,6 +6,7 @@ from typing import Any
 from locust.env import Environment
 
 from harness._util.text import counted, sanitize
+from harness.reasons import Reason
 
 _FAILURE = "harness.failure"
 _NAMED = 3
@@ -37,11 +38,13 @@ class Failures:
         self._counts: Counter[str] = Counter()
         runner.register_message(_FAILURE, lambda msg, **_: self._counts.update([msg.data["what"]]))
 
-    def take(self) -> str | None:
+    def take(self) -> Reason | None:
         """Describes those since the last call, if there were any."""
         counts, self._counts = self._counts, Counter()
         if not counts:
             return None
         named = ", ".join(f"{count:,} {what}" for what, count in counts.most_common(_NAMED))
         failures = counted(counts.total(), "failure")
-        return f"the locustfile's own code had {failures}: {sanitize(named, 300)}"
+        return Reason(
+            "own-users", f"the locustfile's own code had {failures}", sanitize(named, 300)
+        )

@@ -24,15 +24,16 @@ from harness.load.generator.locustfile.neighbours import Failures
 from harness.load.generator.locustfile.options import DEFAULT_TARGET, plan_from, report_folder
 from harness.load.generator.master import Master
 from harness.load.generator.senders.stock import let_grpc_yield
+from harness.load.judging.evidence import RunEvidence
+from harness.load.judging.verdict import load_report
 from harness.load.measurement import Measurement
-from harness.load.messages import Job, WorkerReport
+from harness.load.messages import WorkerReport
 from harness.load.plan import Plan
 from harness.load.pool.workload import build_workload
 from harness.reference import open_targets
 from harness.report import Delivery
 from harness.report.merge import combine
 from harness.results.base import Report, Verdict
-from harness.results.load import LoadReport
 from harness.target import Endpoint, Target
 
 logger = logging.getLogger("harness")
@@ -68,7 +69,7 @@ class Session:
         self._master = Master(environment, lambda _, progress: self._receive(progress))
         self._failures = Failures(environment)
         self._measurement: Measurement | None = None
-        self._parts: list[LoadReport] = []
+        self._parts: list[RunEvidence] = []
         self._changing = Semaphore()
         self.state = self.reason = self.notice = ""
         """For the web page: `running` or the last verdict, why, and what was last refused."""
@@ -106,6 +107,7 @@ class Session:
             if self._measurement and self._options.rate != self._rate:
                 self._master.stop(wait=True)
                 self._end_part(interrupted=False)
+                self._parts[-1] = self._with_failures(self._parts[-1])
                 self._begin_part()
 
     def drain(self, *, wait: bool) -> None:
@@ -125,13 +127,12 @@ class Session:
         parts, self._parts = self._parts, []
         if not parts:
             return
-        report: Report = parts[0]
-        if len(parts) > 1:
-            named = enumerate(parts, 1)
+        parts[-1] = self._with_failures(parts[-1])
+        reports = list(map(load_report, parts))
+        report: Report = reports[0]
+        if len(reports) > 1:
+            named = enumerate(reports, 1)
             report = combine({f"part {n} ({_pace(p.settings.rate)})": p for n, p in named})
-        if failures := self._failures.take():
-            own = f"{report.reason}; " if report.verdict == Verdict.FAIL else ""
-            report = report.model_copy(update={"verdict": Verdict.FAIL, "reason": own + failures})
         self._exit_with(self._delivery.finish(report))
         self.state, self.reason = report.verdict, sanitize(report.reason, None)
         self._options.run_time = None  # or the page would offer it for the next run
@@ -164,9 +165,9 @@ class Session:
 
     def _begin_part(self) -> None:
         self._rate = self._options.rate
-        client, workload, plan = self._client, self._workload, self._plan_at(self._rate)
-        job = Job.pack(self._target, client.endpoint, plan, workload, self._options.feedback)
-        self._measurement = Measurement(client, plan, workload, self._origin)
+        plan = self._plan_at(self._rate)
+        self._measurement = Measurement(self._client, plan, self._workload, self._origin)
+        job = self._measurement.job(feedback=self._options.feedback)
         self._most_users = 0
         pace = counted(len(plan.stages), "stage") if plan.stages else _pace(plan.rate)
         self.state, self.reason = "running", f"{pace}; the verdict comes when it stops"
@@ -177,10 +178,14 @@ class Session:
         assert self._measurement
         self._master.join()
         measurement, self._measurement = self._measurement, None
-        report = measurement.report(interrupted=interrupted)
-        if report.settings.loop == "closed":
-            report.settings.concurrency = self._most_users
-        self._parts.append(report)
+        self._parts.append(evidence := measurement.evidence(interrupted=interrupted))
+        if evidence.figures.settings.loop == "closed":
+            evidence.figures.settings.concurrency = self._most_users
+
+    def _with_failures(self, part: RunEvidence) -> RunEvidence:
+        """With what the other users' code has failed at since the part before."""
+        failures = self._failures.take()
+        return replace(part, failures=[*part.failures, failures]) if failures else part
 
     def _stop_if_workers_do(self, measurement: Measurement) -> None:
         self._master.join()

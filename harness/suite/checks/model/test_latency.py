@@ -17,7 +17,7 @@ def _run_load(ctx: Context[Client], plan: Plan) -> "LoadReport":
     """Locust takes a second or two to start, so one process serves every endpoint in turn."""
     # These are slow to import, and most runs have no latency objectives.
     from harness.load.launcher import Fleet, Launcher
-    from harness.load.measurement import run_load
+    from harness.load.run import run_load
 
     idle = ctx.run.once(Launcher, list[Launcher])
     launcher = idle.pop() if idle else Launcher(Fleet())
