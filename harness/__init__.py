@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from harness.data import Dataset, load_data
     from harness.diff import record, run_diff
     from harness.errors import CallError, HarnessError, Refused
+    from harness.explore import run_explore
     from harness.load import Bounds, Plan, find_capacity, run_load
     from harness.reference import open_targets
     from harness.results.base import Verdict
     from harness.results.capacity import CapacityReport
     from harness.results.conformance import ConformanceReport
     from harness.results.diff import DiffReport
+    from harness.results.explore import ExploreReport
     from harness.results.load import LoadReport
     from harness.rows import Rows
     from harness.suite.runner.api import run_conformance
@@ -35,6 +37,7 @@ _HOMES = {
     "data": ("Dataset", "load_data"),
     "diff": ("record", "run_diff"),
     "errors": ("CallError", "HarnessError", "Refused"),
+    "explore": ("run_explore",),
     "load": ("Bounds", "Plan", "find_capacity", "run_load"),
     "reference": ("open_targets",),
     "codecs.outputs": ("Prediction",),
@@ -42,6 +45,7 @@ _HOMES = {
     "results.capacity": ("CapacityReport",),
     "results.conformance": ("ConformanceReport",),
     "results.diff": ("DiffReport",),
+    "results.explore": ("ExploreReport",),
     "results.load": ("LoadReport",),
     "rows": ("Rows",),
     "suite.runner.api": ("run_conformance",),
@@ -60,6 +64,7 @@ __all__ = [
     "Dataset",
     "DiffReport",
     "Endpoint",
+    "ExploreReport",
     "HarnessError",
     "LoadReport",
     "Plan",
@@ -80,6 +85,7 @@ __all__ = [
     "record",
     "run_conformance",
     "run_diff",
+    "run_explore",
     "run_load",
 ]
 

@@ -23,6 +23,7 @@ _COMMANDS = [
     "capacity",
     "worker",
     "diff",
+    "explore",
     "record",
     "init",
     "checks",

@@ -1,5 +1,6 @@
 """`harness diff`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -28,6 +29,24 @@ Stream = Annotated[
 ]
 _SIDE = "A target file, a recording, or a reference server as SERVER[:VARIANT][@FOLDER]."
 _ENDPOINT = "endpoint, by name or protocol. Default: its first."
+OldEndpoint = Annotated[str | None, typer.Option(metavar="NAME", help=f"OLD's {_ENDPOINT}")]
+NewEndpoint = Annotated[str | None, typer.Option(metavar="NAME", help=f"NEW's {_ENDPOINT}")]
+Rtol = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="Relative tolerance, in place of the target's."),
+]
+Atol = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="Absolute tolerance, in place of the target's."),
+]
+MinCosine = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="A vector matches if its cosine with OLD's is at least X."),
+]
+TopK = Annotated[
+    int | None,
+    typer.Option(metavar="K", help="A vector matches if its K highest positions are OLD's."),
+]
 
 
 def command(
@@ -39,29 +58,13 @@ def command(
     endpoint: Annotated[
         str | None, typer.Option(metavar="NAME", help="The endpoint or protocol of both sides.")
     ] = None,
-    old_endpoint: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"OLD's {_ENDPOINT}")
-    ] = None,
-    new_endpoint: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"NEW's {_ENDPOINT}")
-    ] = None,
+    old_endpoint: OldEndpoint = None,
+    new_endpoint: NewEndpoint = None,
     limit: Limit = None,
-    rtol: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="Relative tolerance, in place of the target's."),
-    ] = None,
-    atol: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="Absolute tolerance, in place of the target's."),
-    ] = None,
-    min_cosine: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="A vector matches if its cosine with OLD's is at least X."),
-    ] = None,
-    top_k: Annotated[
-        int | None,
-        typer.Option(metavar="K", help="A vector matches if its K highest positions are OLD's."),
-    ] = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
+    min_cosine: MinCosine = None,
+    top_k: TopK = None,
     max_differing: Annotated[
         str | None,
         typer.Option(metavar="SHARE", help="The share of rows that may differ, such as 0.5%."),
@@ -98,4 +101,12 @@ def command(
             stream=stream,
             progress=progress,
         )
-    raise typer.Exit(delivery.finish(report))
+    exit_code = delivery.finish(report)
+    if exit_code == 0 and len(served) == 2 and not stream:
+        shared = {"data": data, "endpoint": endpoint, "old-endpoint": old_endpoint}
+        shared |= {"new-endpoint": new_endpoint}
+        bounds = {"rtol": rtol, "atol": atol, "min-cosine": min_cosine, "top-k": top_k}
+        given = [f"--{k}={v}" for k, v in {**shared, **bounds}.items() if v is not None]
+        line = shlex.join(["harness", "explore", old, new, *given])
+        typer.echo(f"Next, to try rows that the file lacks: {line}", err=True)
+    raise typer.Exit(exit_code)

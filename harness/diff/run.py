@@ -73,7 +73,7 @@ def run_diff(
         "top_k": top_k,
         "max_differing": max_differing,
     }
-    tolerance = _tolerance(first, second, {k: v for k, v in flags.items() if v is not None})
+    tolerance = tolerance_of(first, second, {k: v for k, v in flags.items() if v is not None})
     targets = [side for side in (old, new) if isinstance(side, Target)]
     accuracy = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
     differences = Differences(tolerance, accuracy, is_sample=feed.is_sample)
@@ -148,7 +148,7 @@ def _compare_all(
     progress(done, feed.total)
     for chunk in feed.chunks(old, new):
         if not done:
-            _require_two_servers(old, new, chunk)
+            require_two_servers(old, new, chunk)
         before, after = old.answer(chunk), new.answer(chunk)
         is_last = done + len(chunk) == feed.total
         if replicas and is_last:
@@ -170,7 +170,7 @@ def _compare_all(
             return
 
 
-def _require_two_servers(old: Served | Recording, new: Served | Recording, rows: Dataset) -> None:
+def require_two_servers(old: Served | Recording, new: Served | Recording, rows: Dataset) -> None:
     if (
         isinstance(old, Served)
         and isinstance(new, Served)
@@ -198,7 +198,7 @@ def _feed(
     return source.feed(limit)
 
 
-def _tolerance(
+def tolerance_of(
     old: Target | Recording, new: Target | Recording, given: Mapping[str, object]
 ) -> Tolerance:
     """The tolerance of the first target file that sets one, or else the recorded one."""

@@ -10,6 +10,7 @@ from harness.results.base import Part, Report
 from harness.results.capacity import CapacityReport, Search
 from harness.results.conformance import ConformanceReport, Result
 from harness.results.diff import DiffReport, OutputDiff
+from harness.results.explore import ExploreReport
 from harness.results.identity import Conditions, load_conditions, path_endings, search_conditions
 from harness.results.load import (
     LoadReport,
@@ -78,6 +79,13 @@ def experiments(whole: Report) -> Iterator[Experiment]:
                 yield from (_search(report, search) for search in report.searches)
             case DiffReport():
                 yield _diff(report)
+            case ExploreReport():
+                sides, verdict = (
+                    " against ".join(s.name for s in report.sides),
+                    report.own_judgement,
+                )
+                conditions = {"data": f"data {report.data}"}
+                yield Experiment("explore", sides, "", conditions, report.part, verdict.verdict)
 
 
 def _checks(report: ConformanceReport, parts: Sequence[Part]) -> Iterator[Experiment]:

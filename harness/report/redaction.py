@@ -20,6 +20,7 @@ from harness.results.diff import (
     RecordReport,
     Side,
 )
+from harness.results.explore import ExploreFinding, ExploreReport
 from harness.results.load import (
     CommandRun,
     Connections,
@@ -55,6 +56,8 @@ KEPT: dict[type[Record], str] = {
     OutputDiff: "name rule breaches",
     DiffReport: "data rule",
     RecordReport: "file",
+    ExploreReport: "views data rule",
+    ExploreFinding: "sides changed depends_on",
     Percentiles: "others",
     Second: "histogram",
     ObjectiveResult: "objective reason",

@@ -11,6 +11,7 @@ from harness._util.text import counted
 from harness.results.base import Report
 from harness.results.capacity import CapacityReport, Search
 from harness.results.diff import DiffReport
+from harness.results.explore import ExploreReport
 from harness.results.load import LoadReport
 
 Conditions = dict[str, str]
@@ -69,6 +70,8 @@ def identity(report: Report) -> tuple[str, str]:
         case CapacityReport():
             each = {s.label: in_words(search_conditions(report, s)) for s in report.searches}
             return "", "; ".join([*each, *dict.fromkeys(each.values())])
+        case ExploreReport():
+            return " against ".join(side.name for side in report.sides), f"data {report.data}"
         case DiffReport():
             sides = (report.old, report.new)
             protocols = " against ".join(

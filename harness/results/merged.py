@@ -10,10 +10,11 @@ from harness.results.base import Finding, Report
 from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport
 from harness.results.diff import DiffReport
+from harness.results.explore import ExploreReport
 from harness.results.identity import identity, short_names
 from harness.results.load import LoadReport
 
-_Single = ConformanceReport | LoadReport | CapacityReport | DiffReport
+_Single = ConformanceReport | LoadReport | CapacityReport | DiffReport | ExploreReport
 
 
 class MergedReport(Report):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness._util.text import counted
-from harness.report.layouts import capacity, common, conformance, diff, load, record
+from harness.report.layouts import capacity, common, conformance, diff, explore, load, record
 from harness.report.layouts.blocks import Layout, Tile, toned
 from harness.results.base import Report
 from harness.results.load import LoadReport
@@ -15,6 +15,7 @@ _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
     "load": load.layout,
     "capacity": capacity.layout,
     "diff": diff.layout,
+    "explore": explore.layout,
     "record": record.layout,
 }
 

@@ -1,0 +1,37 @@
+"""An explore report: each finding with its row, and the kinds of row that were tried."""
+
+from harness.report.layouts.blocks import Block, Entry, Layout, Shown, TableBlock, Tile, Toned
+from harness.results.explore import ExploreReport
+
+
+def layout(report: ExploreReport) -> Layout:
+    wrong = f"{report.suspect_recombined:,} of {report.recombined:,}"
+    tiles = [
+        Tile("rows tried", f"{sum(each.rows for each in report.tried):,}"),
+        Tile("findings", f"{len(report.found):,}", "bad" if report.found else ""),
+        Tile("plain recombinations that looked wrong", wrong),
+    ]
+    entries = [Entry(Toned(f.trouble, "bad"), f.what, report.details(f)) for f in report.found]
+    labels = ("row", "beside", "answer", "depends", "seen")
+    rows = [
+        [e.title, *("; ".join(text for key, text in e.details if key == own) for own in labels)]
+        for e in entries
+    ]
+    tried = [[each.kind, f"{each.rows:,}", f"{each.answered:,}"] for each in report.tried]
+    blocks: list[Block] = [
+        TableBlock(
+            "Findings",
+            ("what", *labels),
+            rows,
+            entries=entries,
+            shown=Shown.EVERYWHERE,
+            concludes=True,
+        ),
+        TableBlock("Rows tried", ("kind", "rows", "answered"), tried, shown=Shown.EVERYWHERE),
+    ]
+    title = f"Exploration of {' and '.join(side.title for side in report.sides)}"
+    caption = f"Rows made from those of {report.data!r}, within {report.rule}."
+    settings: dict[str, object] = {"asked": "; ".join(report.views), "seed": report.seed}
+    return Layout(
+        title, caption, tiles, [*report.notes], blocks, settings | {"seconds": report.seconds}
+    )
