@@ -126,8 +126,9 @@ class Examiner:
         for place in range(len(suspect.request)) if len(suspect.request) <= 3 else ():
             suspect = self._rebased(self._with_fewest_changes(suspect, place), place)
             for variable, value in self._space.changes(suspect.request[place]).items():
-                if isinstance(self._space.domains[variable], FreeText) and value:
-                    suspect = self._with_shortest_text(suspect, place, variable)
+                is_text = isinstance(self._space.domains[variable], FreeText) and value
+                for joint in (" ", "") if is_text else ():
+                    suspect = self._with_less_text(suspect, place, variable, joint)
         return suspect
 
     def region(self, suspect: Suspect) -> Region:
@@ -192,17 +193,17 @@ class Examiner:
         trials = (suspect.with_row(r, place) for r, _ in zip(nearer(), range(3), strict=False))
         return next((t for t in trials if self.has_time() and self.shows(t)), suspect)
 
-    def _with_shortest_text(self, suspect: Suspect, place: int, variable: int) -> Suspect:
-        row, domain = suspect.request[place], self._space.domains[variable]
-        text = row.values[variable]
-        # It must stay the same kind of text, or it could slip to another fault, such as "".
-        trait, joint = domain.trait(text), " " if len(text) > 200 else ""
+    def _with_less_text(self, suspect: Suspect, place: int, variable: int, joint: str) -> Suspect:
+        """Drops words if `joint` is a space, and else characters."""
+        text = (row := suspect.request[place]).values[variable]
 
         def only(pieces: Sequence[str]) -> Suspect | None:
-            is_alike = domain.trait(value := joint.join(pieces)) == trait
-            return suspect.with_row(row.having({variable: value}), place) if is_alike else None
+            # Blank text often fails for a cause of its own, which would hide this one.
+            value = joint.join(pieces)
+            return suspect.with_row(row.having({variable: value}), place) if value.strip() else None
 
-        return only(self._fewest(text.split(" ") if joint else list(text), only)) or suspect
+        pieces = text.split(joint) if joint else list(text) if len(text) < 200 else [text]
+        return only(self._fewest(pieces, only)) or suspect
 
     def _fewest(self, items: list[T], make: Callable[[list[T]], Suspect | None]) -> list[T]:
         """Drops ever smaller runs of the items, for as long as the symptom stays."""

@@ -115,8 +115,6 @@ class Exploration:
                 self._rng.shuffle(rows)
                 contrasts += [others[turn % len(others)]] if others else []
                 self._round(rows, contrasts, self._ends, lines)
-                if time.monotonic() - began < self._max_time_s / 20:
-                    self._size = min(2 * self._size, _LARGEST_ROUND)
             idle = idle + 1 if self.counts["tried"] == before else 0
             progress()
 
@@ -143,7 +141,11 @@ class Exploration:
             for view in (view for view in contrast.views if view.is_alone):
                 heard[view] = view.hear(batch, few, self._overtime)
         main = contrasts[0].views[0]
+        asked = time.monotonic()
         heard[main] = main.hear(batch, until=until)
+        # A boundary takes several rounds to find, so rounds grow only while they are quick.
+        if lines is not None and time.monotonic() - asked < self._max_time_s / 40:
+            self._size = min(2 * self._size, _LARGEST_ROUND)
         places = np.union1d(heard[main].reached, np.array([*heard[main].outcomes.skipped], np.intp))
         for view in (view for c in contrasts for view in c.views if view not in heard):
             heard[view] = view.hear(batch, places, self._overtime)

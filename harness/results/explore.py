@@ -59,8 +59,9 @@ class ExploreFinding(Record):
         """Such as "row 17, with amount = 237.45"."""
         changes = {name: self.changes.get(name, "...") for name in self.changed}
         row = self.row_text(f"row {numbered(self.example.row, self.example.name)}", changes)
-        link = "or one of" if self.trouble == "silence" else "in a batch with"
-        return f"{row}, {link} {counted(self.batch - 1, 'other row')}" if self.batch > 1 else row
+        others = self.beside[0] if len(self.beside) == 1 else counted(self.batch - 1, "other row")
+        link = "or else" if self.trouble == "silence" else "in a batch with"
+        return f"{row}, {link} {others}" if self.batch > 1 else row
 
 
 class ExploreReport(Report):
@@ -87,7 +88,8 @@ class ExploreReport(Report):
         *answers, inputs = finding.example.texts
         seen = f"in {finding.recombined:,} of {counted(self.recombined, 'plain recombination')}"
         seen += f", and {counted(finding.rows, 'row')} in all"
-        details = [("row", finding.text), *(("beside", row) for row in finding.beside)]
+        beside = finding.beside if finding.batch > 2 else []
+        details = [("row", finding.text), *(("beside", row) for row in beside)]
         details += [
             ("answer", f"{s}: {a}") for s, a in zip(finding.sides, answers, strict=False) if a
         ]
