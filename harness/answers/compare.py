@@ -3,21 +3,26 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from harness._util.text import sanitize
 from harness.answers import vectors
 from harness.answers.allowance import Allowance
+from harness.answers.elements import numbers_apart, objects_apart, wrong_ids
+from harness.answers.structure.fields import are_tuples, id_cells, role_of, whole_cells
+from harness.answers.structure.lists import Lists, side_by_side
+from harness.answers.structure.nested import Difference, Walker, compare_lists, difference, is_equal
+from harness.answers.structure.rules import bounds_by_output
+from harness.answers.vectors import ELEMENTS, SHAPE
 from harness.errors import TargetError
-from harness.rows import Array, as_column, by_row, cells, find_name, is_ragged, missing
+from harness.rows import Array, as_column, cells, find_name, is_ragged, missing
 from harness.target.model import Closeness, Tolerance
 
 DEFAULT_TOLERANCE = Tolerance()
 BLOCK_ELEMENTS = 2**18
 """Large outputs are compared this many elements at a time, to bound the memory for copies."""
-_ELEMENTS, _SHAPE = "", "the shape differs"
+_LONGEST_ID_LIST = 1000
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,8 @@ class Comparison:
     differs: Array
     """For each row, whether its answers differ."""
     error: Array
-    """For each row, the largest absolute error. Infinite where a difference is not a number."""
+    """For each row, the largest absolute error. Infinite where only something else differs, such
+    as a label or a shape."""
     mismatches: tuple[str, ...] = ()
     """Differences of shape or type, which `max_differing` never excuses."""
     breaches: tuple[str, ...] = ()
@@ -36,10 +42,19 @@ class Comparison:
     """The rows that count against each `max_differing`. Empty if the tolerance has none."""
     outputs: dict[str, "Comparison"] = field(default_factory=dict)
     """The same for each expected output alone."""
+    details: dict[int, Difference] = field(default_factory=dict)
+    """For one output, by row: what was found inside the answers that have structure."""
 
     @property
     def same(self) -> bool:
         return not self.differs.any()
+
+    @property
+    def changed(self) -> Array:
+        """For one output, the rows that differ in more than the size of a number."""
+        changed: Array = np.isinf(self.error)
+        changed[[row for row, found in self.details.items() if found.is_changed]] = True
+        return changed
 
     def is_acceptable(self, *, is_sample: bool = False) -> bool:
         """Whether no more rows differ than `max_differing` allows. See `Allowance.covers`."""
@@ -58,7 +73,7 @@ class Comparison:
         ways = [breach for breach in self.breaches if breach]
         if self.lowest_cosine < 1:
             ways.append(f"lowest cosine {self.lowest_cosine:.6g}")
-        if _ELEMENTS in self.breaches and self.max_abs_error:
+        if ELEMENTS in self.breaches and self.max_abs_error:
             ways.append(f"largest error {self.max_abs_error:.3g}")
         ways += [
             f"more than {allowance}"
@@ -85,22 +100,99 @@ def compare(
     tolerance: Tolerance = DEFAULT_TOLERANCE,
 ) -> Comparison:
     """Compare every expected output with its namesake, or with the only output there is."""
-    parts = []
-    differing: dict[Allowance, Array] = {}
-    for ours, theirs in pair_outputs(expected, received).items():
+    pairs = pair_outputs(expected, received)
+    bounds = bounds_by_output(expected, received, pairs, tolerance)
+    parts = {}
+    for ours, theirs in pairs.items():
         if theirs is None:
-            parts.append(_all_differ(len(expected[ours]), f"output {ours!r} is missing"))
+            parts[ours] = _all_differ(len(expected[ours]), f"output {ours!r} is missing")
         else:
-            bounds = tolerance.of(ours, theirs)
-            parts.append(compare_output(expected[ours], received[theirs], bounds, theirs))
-        if tolerance.max_differing or tolerance.outputs:
-            allowance = allowance_of(tolerance, ours, theirs or ours)
-            differing[allowance] = parts[-1].differs | differing.get(allowance, False)
-    whole = parts[0]
+            is_exact = len(pairs) > 1 and _are_labels_beside_floats(
+                ours, theirs, expected, tolerance
+            )
+            parts[ours] = compare_output(
+                expected[ours], received[theirs], bounds[ours], theirs, is_exact=is_exact
+            )
+    whole = next(iter(parts.values()))
     if len(parts) > 1:
-        differs = np.any([part.differs for part in parts], axis=0)
-        whole = _combined(parts, differs, np.max([part.error for part in parts], axis=0))
-    return replace(whole, differing=differing, outputs=dict(zip(expected, parts, strict=True)))
+        answers = {ours: received[theirs] for ours, theirs in pairs.items() if theirs}
+        parts |= _as_one_list(expected, answers, bounds, parts)
+        errors = np.array([part.error for part in parts.values()])
+        error = errors.max(axis=0)
+        if np.isinf(error).any():  # A row whose label flipped keeps the error of its score.
+            numeric = np.where(np.isinf(errors), 0.0, errors).max(axis=0)
+            error = np.where(numeric > 0, numeric, error)
+        differs = np.any([part.differs for part in parts.values()], axis=0)
+        whole = _combined(list(parts.values()), differs, error)
+    differing: dict[Allowance, Array] = {}
+    for ours, part in parts.items() if tolerance.max_differing or tolerance.outputs else ():
+        allowance = allowance_of(tolerance, ours, pairs[ours] or ours)
+        differing[allowance] = part.differs | differing.get(allowance, False)
+    found = whole.differs, whole.error, whole.mismatches, whole.breaches, whole.lowest_cosine
+    return Comparison(*found, differing, parts)
+
+
+def _are_labels_beside_floats(
+    ours: str, theirs: str, expected: Mapping[str, Array], tolerance: Tolerance
+) -> bool:
+    """The general `atol` was meant for the floats, so it must not excuse an output of integers."""
+    return (
+        expected[ours].dtype.kind in "iu"
+        and expected[ours].ndim <= 2
+        and role_of(ours) not in ("score", "measure")
+        and tolerance.key_of(ours, theirs) is None
+        and any(output.dtype.kind == "f" for output in expected.values())
+    )
+
+
+def _as_one_list(
+    expected: Mapping[str, Array],
+    received: Mapping[str, Array],
+    bounds: Mapping[str, Closeness],
+    parts: Mapping[str, Comparison],
+) -> dict[str, Comparison]:
+    """Judge anew the outputs that run side by side, such as `ids` and `scores`."""
+    names = [name for name, output in received.items() if output.ndim > 1 or varies_by_row(output)]
+    names = [name for name in names if len(received[name]) == len(expected[name])]
+    if len(names) < 2:
+        return {}
+    keys = [n for n in names if expected[n].dtype.kind != "f" or whole_cells(expected[n][:1]).all()]
+    ranked = [name for name in names if bounds[name].top_k]
+    if not keys:
+        return {}
+    changed = np.any([parts[n].error > 0 for n in (*keys, *ranked)], axis=0)
+    changed[[row for key in keys for row in parts[key].details]] = True
+    details: dict[str, dict[int, Difference]] = {name: {} for name in names}
+    for row in np.flatnonzero(changed).tolist():
+        rows = [{n: single_row(side[n], row) for n in names} for side in (expected, received)]
+        lengths = {rows[0][key].shape[1:2] for key in keys}
+        alike = [name for name in names if rows[0][name].shape[1:2] in lengths]
+        old, new = ({name: cells(side[name])[0] for name in alike} for side in rows)
+        match_by = next((name for name in alike if bounds[name].match_by == name), None)
+        if not (together := side_by_side(old, new, match_by)):
+            continue
+        lists = Lists(*({name: side[name] for name in together} for side in (old, new)))
+        rules = bounds[match_by or lists.keys[0]]
+        walkers = {name: Walker(bounds[name]) for name in together}
+        compare_lists(lists, walkers, {name: name + "[{}]" for name in together}, rules)
+        for name, walker in walkers.items():
+            if name in ranked or not rules.top_k:  # One output's `top_k` excuses no other.
+                details[name][row] = walker.found
+    return {name: _revised(parts[name], found) for name, found in details.items() if found}
+
+
+def _revised(first: Comparison, details: dict[int, Difference]) -> Comparison:
+    """With these rows judged by their structure."""
+    differs, error, rows = first.differs.copy(), first.error.copy(), list(details)
+    differs[rows] = False
+    breaches = dict.fromkeys(first.breaches if differs.any() else ())
+    differs[rows] = [found.differs for found in details.values()]
+    error[rows] = [found.error for found in details.values()]
+    for found in details.values():
+        breaches |= found.breaches
+    lowest = min(first.lowest_cosine, *(found.lowest_cosine for found in details.values()))
+    every = first.details | details
+    return Comparison(differs, error, first.mismatches, tuple(breaches), lowest, details=every)
 
 
 def allowance_of(tolerance: Tolerance, *names: str) -> Allowance:
@@ -198,20 +290,64 @@ def kind_of(output: Array) -> str:
 
 
 def compare_output(
-    expected: Array, received: Array, bounds: Closeness = DEFAULT_TOLERANCE, name: str = "output"
+    expected: Array,
+    received: Array,
+    bounds: Closeness = DEFAULT_TOLERANCE,
+    name: str = "output",
+    *,
+    is_exact: bool = False,
 ) -> Comparison:
-    """Floats match within `bounds`, integers within `atol`, and the rest exactly.
+    """Floats match within `bounds`, integers within `atol` unless `is_exact`, and the rest exactly.
 
-    A missing value matches only a missing value. Shapes are never broadcast.
+    A missing value matches only a missing value. Shapes are never broadcast. Whole arrays are
+    compared first, and only rows that are unequal and have structure are then walked through.
     """
     count = len(expected)
-    if len(received) == count > 0 and (varies_by_row(expected) or varies_by_row(received)):
-        return _row_by_row(expected, received, bounds, name)
     if len(received) != count:
         return _all_differ(count, f"{name!r} has {len(received):,} answers, not {count:,}")
-    if not shapes_agree(row_shape(expected), row_shape(received)):
+    is_text = expected.dtype == received.dtype == object and kind_of(expected) == "text"
+    if is_text and is_equal(cells(expected), cells(received)):
+        return Comparison(np.zeros(count, bool), np.zeros(count))
+    if count and (varies_by_row(expected) or varies_by_row(received)):
+        found = _row_by_row(expected, received, bounds, name)
+    elif shapes_agree(row_shape(expected), row_shape(received)):
+        found = _compare_stacked(expected, received, bounds, name, is_exact)
+    else:
         return _all_differ(count, f"{name!r} holds {_form(received)} a row, not {_form(expected)}")
-    return _compare_stacked(expected, received, bounds, name)
+    if not (found.breaches or bounds.top_k or expected.ndim == 3 or expected.dtype == object):
+        return found
+    details = {}
+    for row in _rows_with_structure(expected, found.error, bounds).tolist():
+        old, new = (cells(side[row : row + 1])[0] for side in (expected, received))
+        details[row] = difference(name, old, new, bounds)
+    return _revised(found, details) if details else found
+
+
+def _rows_with_structure(expected: Array, error: Array, bounds: Closeness) -> Array:
+    """Of the rows that are not equal, those that hold objects, tuples or a list of ids."""
+    rows: Array = np.flatnonzero(error)
+    if varies_by_row(expected):
+        has_structure = [
+            _rows_with_structure(part, error[row : row + 1], bounds).size
+            if not varies_by_row(part := single_row(expected, row))
+            else True
+            for row in rows.tolist()
+        ]
+        return rows[np.array(has_structure, bool)]
+    if expected.dtype == object and expected.ndim == 1:
+        return rows[np.array([isinstance(value, dict) for value in expected[rows]], bool)]
+    if expected.dtype == object:
+        return rows
+    if expected.ndim == 3 and expected.dtype.kind != "b":
+        return rows[are_tuples(expected[rows])]
+    if expected.ndim != 2 or expected.dtype.kind == "b":
+        return rows[:0]
+    if not 1 < expected.shape[1] <= _LONGEST_ID_LIST:
+        return rows[:0]
+    if not (bounds.top_k and expected.dtype.kind != "f"):
+        rows = rows[np.isinf(error[rows])]
+    ids = id_cells("", expected[rows]) if expected.dtype.kind == "f" else ~missing(expected[rows])
+    return rows[ids.all(axis=1)]
 
 
 def _form(output: Array) -> str:
@@ -227,7 +363,7 @@ def _row_by_row(expected: Array, received: Array, bounds: Closeness, name: str) 
         if shapes_agree(here, there):
             parts.append(_compare_stacked(ours, theirs, bounds, name))
             continue
-        parts.append(Comparison(np.ones(1, bool), np.full(1, np.inf), (), (_SHAPE,)))
+        parts.append(Comparison(np.ones(1, bool), np.full(1, np.inf), (), (SHAPE,)))
         # One box more is another answer. Another rank, or boxes of 5, is a malformed one.
         if not mismatch and not (may_vary and _could_vary(ours, theirs, expected)):
             shapes = f"{list(theirs.shape[1:])}, not {list(ours.shape[1:])}"
@@ -253,108 +389,42 @@ def _could_vary(ours: Array, theirs: Array, expected: Array) -> bool:
     )
 
 
-def _compare_stacked(expected: Array, received: Array, bounds: Closeness, name: str) -> Comparison:
+def _compare_stacked(
+    expected: Array, received: Array, bounds: Closeness, name: str, is_exact: bool = False
+) -> Comparison:
+    is_flat = expected.ndim <= 2
     count, width = len(expected), math.prod(expected.shape[1:])
-    expected, received = expected.reshape(count, width), received.reshape(count, width)
     if count > 1 and expected.size > BLOCK_ELEMENTS:
         step = max(1, BLOCK_ELEMENTS // width)
         blocks = (slice(start, start + step) for start in range(0, count, step))
         return in_sequence(
-            [_compare_stacked(expected[rows], received[rows], bounds, name) for rows in blocks]
+            [_compare_stacked(expected[n], received[n], bounds, name, is_exact) for n in blocks]
         )
+    expected, received = expected.reshape(count, width), received.reshape(count, width)
     mismatches: tuple[str, ...] = ()
     kinds = kind_of(expected), kind_of(received)
     if "text" in kinds or kinds[0] != kinds[1]:
-        error, differs = _objects_apart(expected, received, bounds)
+        error, differs = objects_apart(expected, received, bounds)
         both_present = ~missing(expected) & ~missing(received)
         if kinds[0] != kinds[1] and differs[both_present].all() and both_present.any():
             mismatches = (f"{name!r} holds {kinds[1]}, not {kinds[0]}",)
     else:
-        error, differs = _numbers_apart(expected, received, bounds)
-    differs, error = by_row(differs), error.max(axis=1, initial=0.0)
-    if bounds.has_vector_rule and width > 1 and count and kinds == ("number", "number"):
+        error, differs = numbers_apart(expected, received, bounds)
+    elements, differs, error = (
+        error,
+        np.asarray(differs.any(axis=1)),
+        error.max(axis=1, initial=0.0),
+    )
+    if is_flat and "text" not in kinds and error.max(initial=0.0) >= 1:
+        wrong = wrong_ids(expected, received, elements, bounds, name, is_exact)
+        differs[wrong], error[wrong] = True, np.inf
+    is_float = "f" in (expected.dtype.kind, received.dtype.kind)
+    if bounds.has_vector_rule and width > 1 and count and is_float and kinds == ("number",) * 2:
         ours, theirs = vectors.as_vectors(expected), vectors.as_vectors(received)
-        return _as_vectors(ours, theirs, bounds, Comparison(differs, error))
-    return Comparison(differs, error, mismatches, (_ELEMENTS,) if differs.any() else ())
-
-
-def _as_vectors(
-    expected: Array, received: Array, bounds: Closeness, elementwise: Comparison
-) -> Comparison:
-    """Apply `min_cosine` and `top_k`. A row that neither could fail keeps the element-wise rule."""
-    judged, lowest = np.zeros(len(expected), bool), 1.0
-    broken = {"null, NaN or infinity is in other places": np.isinf(elementwise.error)}
-    if bounds.min_cosine is not None:
-        cosine = vectors.cosines(expected, received)
-        judged |= ~np.isnan(cosine)
-        broken[f"the cosine is under min_cosine = {bounds.min_cosine}"] = under = (
-            cosine < bounds.min_cosine
-        )
-        lowest = float(cosine[under].min(initial=1.0))
-    if (k := bounds.top_k) is not None and k < expected.shape[1]:
-        ranked = vectors.has_ranking(expected)
-        judged |= ranked
-        moved = ranked & ~vectors.same_top(expected, received, k)
-        broken[f"the highest positions differ (top_k = {k})"] = moved
-    elif k is not None and bounds.min_cosine is None:
-        too_short = f"top_k = {k} needs a longer vector, so rtol and atol apply"
-        broken[too_short] = elementwise.differs
-    broken[_ELEMENTS] = elementwise.differs & (bounds.is_elementwise | ~judged)
-    breaches = tuple(rule for rule, rows in broken.items() if rows.any())
-    differs = np.any(list(broken.values()), axis=0)
-    return Comparison(differs, elementwise.error, (), breaches, lowest)
+        differs, breaches, lowest = vectors.judge(ours, theirs, bounds, differs, np.isinf(error))
+        return Comparison(differs, error, (), breaches, lowest)
+    return Comparison(differs, error, mismatches, (ELEMENTS,) if differs.any() else ())
 
 
 def _all_differ(count: int, mismatch: str) -> Comparison:
     return Comparison(np.ones(count, bool), np.full(count, np.inf), (mismatch,))
-
-
-def _numbers_apart(expected: Array, received: Array, bounds: Closeness) -> tuple[Array, Array]:
-    if expected.dtype.kind == received.dtype.kind == "f":
-        # The common case, floats that are all finite, needs none of the masks below.
-        ours = np.asarray(expected, np.float64)
-        with np.errstate(invalid="ignore", over="ignore"):
-            error = np.abs(np.asarray(received) - ours)
-            if np.isfinite(error).all():
-                return error, error > bounds.atol + bounds.rtol * np.abs(ours)
-    absent_here, absent_there = missing(expected), missing(received)
-    expected, received = np.ma.getdata(expected), np.ma.getdata(received)
-    allowed: Any = bounds.atol
-    if "f" in (expected.dtype.kind, received.dtype.kind):
-        with np.errstate(invalid="ignore", over="ignore"):
-            expected, received = expected.astype(np.float64), received.astype(np.float64)
-            error = np.where(expected == received, 0.0, np.abs(received - expected))
-            allowed += bounds.rtol * np.where(np.isfinite(expected), np.abs(expected), 0.0)
-    elif max(expected.itemsize, received.itemsize) < 8:
-        error = np.abs(received.astype(np.float64) - expected)
-    else:  # as Python integers, which neither wrap nor round
-        error = np.abs(received.astype(object) - expected.astype(object)).astype(np.float64)
-    error[absent_here | absent_there] = np.inf
-    error[absent_here & absent_there] = 0.0
-    return error, error > allowed
-
-
-def _objects_apart(expected: Array, received: Array, bounds: Closeness) -> tuple[Array, Array]:
-    pairs = zip(cells(expected.ravel()), cells(received.ravel()), strict=True)
-    apart = [_values_apart(ours, theirs, bounds) for ours, theirs in pairs]
-    error = np.array([error for error, _ in apart], np.float64).reshape(expected.shape)
-    return error, np.array([differs for _, differs in apart], bool).reshape(expected.shape)
-
-
-def _values_apart(expected: Any, received: Any, bounds: Closeness) -> tuple[float, bool]:
-    """For answers that mix text with numbers, or whose rows differ in length."""
-    if isinstance(expected, bool) != isinstance(received, bool):  # Python holds that True == 1.
-        return math.inf, True
-    if not isinstance(expected, dict | list) and expected == received:
-        return 0.0, False
-    if isinstance(expected, dict) and isinstance(received, dict):
-        if expected.keys() != received.keys():
-            return math.inf, True
-        expected, received = list(expected.values()), [received[key] for key in expected]
-    if isinstance(expected, list) and isinstance(received, list) and len(expected) == len(received):
-        apart = [_values_apart(*pair, bounds) for pair in zip(expected, received, strict=True)]
-        return max((error for error, _ in apart), default=0.0), any(differs for _, differs in apart)
-    if isinstance(expected, int | float) and isinstance(received, int | float):
-        error, differs = _numbers_apart(as_column([expected]), as_column([received]), bounds)
-        return float(error[0]), bool(differs[0])
-    return math.inf, True

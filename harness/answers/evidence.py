@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from harness.answers.compare import compare, kind_of, single_row, varies_by_row
+from harness.answers.gaps import Gaps
 from harness.data.strata import strata
 from harness.reasons import Reason
 from harness.rows import Answers, Array, by_row, cells, join, missing, take
@@ -27,6 +28,7 @@ class Evidence:
         self._has_value = self._varies = self._rules_out_constant = False
         self._is_echo: bool | None = None
         self._extremes: Answers | None = None
+        self.gaps = Gaps()
 
     @classmethod
     def of(
@@ -36,10 +38,16 @@ class Evidence:
         evidence.add(answers, inputs)
         return evidence
 
-    def add(self, answers: Answers, inputs: Mapping[str, Array] | None = None) -> Array:
+    def add(
+        self,
+        answers: Answers,
+        inputs: Mapping[str, Array] | None = None,
+        stated: Answers | None = None,
+    ) -> Array:
         """Count these rows, and return which of them are telling.
 
         Give `inputs` where the answers are a server's own, since that may only echo its requests.
+        Its nulls then count only for rows that have one in `stated`, the file's expected answers.
         """
         self._usual = self._usual or usual_answer(answers)
         telling = differs_from(self._usual, answers, self._tolerance)
@@ -47,6 +55,8 @@ class Evidence:
         self.telling += int(telling.sum())
         self._has_value = self._has_value or any(has_value(a).any() for a in answers.values())
         self._varies = self._varies or bool(differs_from(self._usual, answers, Tolerance()).any())
+        if inputs is not None:
+            self.gaps.add(answers, stated)
         if inputs is not None and self._is_echo is not False:
             self._is_echo = _is_echo(answers, inputs)
         if not self._rules_out_constant:
@@ -80,6 +90,8 @@ class Evidence:
                 "the answers only echo the request",
                 advice="check `url` and `outputs`, or add `expected` if the model should do that",
             )
+        if gaps := self.gaps.doubt():
+            return gaps
         if not self._varies:
             return one_answer(self.rows)
         if not (self.telling and self._rules_out_constant):

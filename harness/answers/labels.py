@@ -1,8 +1,10 @@
 """The class that an answer stands for."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from harness.answers.compare import row_shape, varies_by_row
+from harness.answers.compare import Comparison, pair_outputs, row_shape, varies_by_row
 from harness.rows import Array, by_row, cells, missing
 from harness.target.model import Accuracy
 
@@ -24,6 +26,8 @@ def are_labels(output: Array) -> bool:
     """Whether each row is one word, boolean or whole number. Some protocols send 2 as 2.0."""
     if row_shape(output) or varies_by_row(output):
         return False
+    if output.dtype == object:
+        return {dict, list}.isdisjoint(map(type, output.flat))
     return output.dtype.kind != "f" or bool(np.all((output == np.floor(output)) | missing(output)))
 
 
@@ -33,7 +37,35 @@ def winners(scores: Array, threshold: float) -> Array:
     return np.asarray(rows.argmax(axis=1) if rows.shape[1] > 1 else rows[:, 0] > threshold, np.intp)
 
 
-def flips(
+def flips_by_output(
+    expected: Mapping[str, Array],
+    received: Mapping[str, Array],
+    found: Comparison,
+    accuracy: Accuracy,
+) -> dict[str, dict[int, tuple[str, str]]]:
+    """For each output that has labels, the rows whose label flipped, with both labels.
+
+    A row counts once, in its label if it has one, and not again in the score behind that label.
+    """
+    every = {}
+    for name, other in pair_outputs(expected, received).items():
+        if other is None or (part := found.outputs[name]).mismatches:
+            continue
+        inner = {row: each.flip for row, each in part.details.items() if each.flip}
+        if inner:
+            every[name] = {row: (_word(old), _word(new)) for row, (old, new) in inner.items()}
+        elif (
+            flat := _flips(expected[name], received[other], part.error > 0, accuracy)
+        ) is not None:
+            every[name] = flat
+    counted: set[int] = set()
+    for name in sorted(every, key=lambda name: are_scores(expected[name])):
+        every[name] = {row: flip for row, flip in every[name].items() if row not in counted}
+        counted.update(every[name])
+    return every
+
+
+def _flips(
     old: Array, new: Array, changed: Array, accuracy: Accuracy
 ) -> dict[int, tuple[str, str]] | None:
     """The labels before and after, for each of the `changed` rows where they differ. None if these

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness._util.text import counted, numbered
+from harness._util.text import counted
+from harness.answers.advice import Advisor
 from harness.answers.allowance import Allowance, is_chance
 from harness.answers.classes import ClassCounts, is_wide
 from harness.answers.compare import (
@@ -20,18 +21,22 @@ from harness.answers.compare import (
     varies_by_row,
 )
 from harness.answers.evidence import Evidence, too_few_rows
-from harness.answers.labels import flips
-from harness.answers.worst import WrongRows, differing_row, one_row
+from harness.answers.labels import flips_by_output
+from harness.answers.rankings import RankingCounts
+from harness.answers.structure.nested import Spot, difference
+from harness.answers.structure.rules import RuleUse, bounds_by_output
+from harness.answers.worst import RowNames, WrongRows, differing_row, one_row
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.diff import Problem
-from harness.rows import Answers, Array
+from harness.rows import Answers, Array, cells
 from harness.target.model import Accuracy, Tolerance
 
 if TYPE_CHECKING:
     from harness.data import Dataset
 
-_NAMED_ROWS = 10
+_FEWEST_FOR_ADVICE = 10
+_LONGEST_WALKED = 10_000
 _MOST_SENTENCES = 10
 _MOST_KINDS_OF_FLIP = 1000
 
@@ -50,6 +55,7 @@ class OutputTally:
     flipped: int | None = None
     """The rows whose label changed. None for an output that is neither a label nor a score."""
     flips: Counter[tuple[str, str]] = field(default_factory=Counter)
+    rankings: RankingCounts = field(default_factory=RankingCounts)
 
     def add_flips(self, found: dict[int, tuple[str, str]]) -> None:
         self.flipped = (self.flipped or 0) + len(found)
@@ -60,6 +66,7 @@ class OutputTally:
         self.differing += int(found.differs.sum())
         self.largest_error = max(self.largest_error, found.max_abs_error)
         self.lowest_cosine = min(self.lowest_cosine, found.lowest_cosine)
+        self.rankings.add(found)
         self.breaches |= dict.fromkeys(found.breaches)
         if len(self.mismatches) < _MOST_SENTENCES:
             self.mismatches |= dict.fromkeys(found.mismatches)
@@ -95,22 +102,27 @@ class Tally:
         """The differing rows that count against each `max_differing`."""
         self._differing_telling = 0
         self._shapes: dict[str, tuple[int, ...] | None] = {}
-        self._refused_names: list[str] = []
+        self.advisor = Advisor(tolerance)
+        self._rules = RuleUse(tolerance)
+        self._refused_names = RowNames()
         self._first_refusal: Reason | None = None
 
-    def add(self, data: "Dataset", received: Answers) -> Comparison:
+    def add(self, data: "Dataset", received: Answers, stated: Answers | None = None) -> Comparison:
         """Compare these answers with `data.expected`. Add a row that is known to be right with
-        its expected answer."""
+        its expected answer. Where that is a server's own, `stated` is the file's, if it has any."""
         assert data.expected is not None
         expected = {name: self._as_varying(name, output) for name, output in data.expected.items()}
         found = compare(expected, received, self.tolerance)
-        telling = self.evidence.add(data.expected, data.rows.columns if self._is_own else None)
+        inputs = data.rows.columns if self._is_own else None
+        telling = self.evidence.add(data.expected, inputs, stated)
         self.rows += len(data)
         self.differing += int(found.differs.sum())
         self._differing_telling += int((found.differs & telling).sum())
         charged: dict[Allowance, Array] = {}
         flipped = np.zeros(len(data), bool)
-        for name, other in pair_outputs(expected, received).items():
+        pairs = pair_outputs(expected, received)
+        self._rules.add(expected, received, pairs)
+        for name, other in pairs.items():
             if name not in self.outputs:
                 allowance = allowance_of(self.tolerance, name, other or name)
                 self.outputs[name] = OutputTally(
@@ -123,10 +135,10 @@ class Tally:
                 continue
             if output.allowance.share or is_wide(self.tolerance.of(name, other)):
                 output.classes.add(expected[name], received[other], part)
-            changed = flips(expected[name], received[other], part.error > 0, self._accuracy)
-            if changed is not None:
-                output.add_flips(changed)
-                flipped[list(changed)] = True
+        for name, flips in flips_by_output(expected, received, found, self._accuracy).items():
+            self.outputs[name].add_flips(flips)
+            flipped[list(flips)] = True
+        self.advisor.add(expected, received, found, flipped)
         self.flipped += int(flipped.sum())
         self.charged.update({allowance: int(rows.sum()) for allowance, rows in charged.items()})
         if not found.same:
@@ -151,7 +163,25 @@ class Tally:
                 "form" if found.mismatches else "label" if flipped[place] else "value"
             )
             ours, theirs = one_row(data.expected, place), one_row(received, place)
-            self.wrong.keep(differing_row(data, place, problem, found.error[place], ours, theirs))
+            spots = self._spots(ours, theirs, found, place)
+            error = found.error[place]
+            self.wrong.keep(differing_row(data, place, problem, error, ours, theirs, spots))
+
+    def _spots(self, old: Answers, new: Answers, found: Comparison, place: int) -> list[Spot]:
+        """Where one row's answers differ. Plain numbers and labels are clear without that."""
+        parts = {name: part for name, part in found.outputs.items() if part.differs[place]}
+        is_nested = (old[name].dtype == object and old[name].ndim > 1 for name in parts)
+        if not (any(place in part.details for part in parts.values()) or any(is_nested)):
+            return []
+        pairs, spots = pair_outputs(old, new), []
+        bounds = bounds_by_output(old, new, pairs, self.tolerance)
+        for name, part in parts.items():
+            if place in part.details:
+                spots += part.details[place].spots
+            elif (other := pairs[name]) and old[name].size <= _LONGEST_WALKED:
+                values = cells(old[name])[0], cells(new[other])[0]
+                spots += difference(other, *values, bounds[name]).spots
+        return spots
 
     def refuse(self, data: "Dataset", place: int, refusal: Reason) -> None:
         """Count a row that the server refuses. With an expected answer, that is a failure."""
@@ -160,10 +190,7 @@ class Tally:
             return
         self.refused += 1
         self._first_refusal = self._first_refusal or refusal
-        if len(self._refused_names) < _NAMED_ROWS:
-            self._refused_names.append(
-                numbered(int(data.positions[place]) + 1, data.own_name(place))
-            )
+        self._refused_names.add(data, [place])
         row = slice(place, place + 1)
         if self.wrong.count_in(data.positions[row], np.ones(1, bool), np.full(1, np.inf)):
             ours = one_row(data.expected, place)
@@ -173,10 +200,13 @@ class Tally:
         """Count rows that could not be sent, or that have no answer to compare."""
         self.left_out += count
 
-    def judge(self, what: str = "differ", *, noisy: Collection[str] = ()) -> Judgement:
+    def judge(
+        self, what: str = "differ", *, noisy: Collection[str] = (), advises: bool = True
+    ) -> Judgement:
         """`what` ends the sentence "N of M rows ...". The `noisy` outputs differ no more than
-        their reference differs from itself, so they cannot fail."""
-        if fault := self.fault(what, noisy=noisy):
+        their reference differs from itself, so they cannot fail. A caller that shows the errors'
+        percentiles and the `advice` elsewhere turns `advises` off."""
+        if fault := self.fault(what, noisy=noisy, advises=advises):
             return fault
         if doubt := self.doubt():
             return Judgement(Verdict.INCONCLUSIVE, doubt)
@@ -184,6 +214,8 @@ class Tally:
         if self.differing:
             used = (str(allowance) for allowance, rows in self.charged.items() if rows)
             sentence = f"{self._seen(what)}, which is within {' and '.join(used)}"
+        if tied := max((output.rankings.tied for output in self.outputs.values()), default=0):
+            sentence += f"; in {tied:,}, other ids tied for the last places"
         if self.left_out:
             sentence += f"; {self.left_out:,} more could not be compared"
         return Judgement(Verdict.PASS, Reason("right-answers", sentence))
@@ -192,10 +224,33 @@ class Tally:
         """Why a pass would prove nothing, if that is so."""
         return too_few_rows(self.rows + self.refused, self.left_out) or self.evidence.doubt()
 
-    def fault(self, what: str = "differ", *, noisy: Collection[str] = ()) -> Judgement | None:
+    def fault(
+        self, what: str = "differ", *, noisy: Collection[str] = (), advises: bool = True
+    ) -> Judgement | None:
         """A failure, or differences that allow no verdict. None if the answers are acceptable."""
-        found = [*self._faults(what, noisy)]
+        if misfit := self.misfit():
+            return Judgement(Verdict.ERROR, misfit)
+        found = [*self._faults(what, noisy, advises)]
         return Judgement.worst(found) if found else None
+
+    def misfit(self) -> Reason | None:
+        """Why the tolerance cannot be applied to these answers, if that is so."""
+        return self._rules.misfit()
+
+    def advice(self, name: str) -> list[Reason]:
+        """What kind of difference an output has, and a setting for it if one is safe."""
+        found = [] if self.outputs[name].mismatches else self.advisor.advice(name)
+        # A few rows cannot tell rounding from a fault.
+        return [each for each in found if self.rows >= _FEWEST_FOR_ADVICE or each.code == "order"]
+
+    def _explanations(self, names: list[str]) -> Iterator[Reason]:
+        for name in names:
+            errors = self.advisor.errors[name].absolute
+            if errors.count and self.rows >= _FEWEST_FOR_ADVICE:
+                sizes = ", ".join(f"{key} {size:.2g}" for key, size in errors.percentiles.items())
+                where = f" in {name!r}" if len(self.outputs) > 1 else ""
+                yield Reason("percentiles", f"errors{where}: {sizes}")
+            yield from self.advice(name)
 
     def beyond(self, *, is_sample: bool = False) -> list[str]:
         """The outputs in which more rows differ than `max_differing` allows."""
@@ -211,11 +266,15 @@ class Tally:
             )
         ]
 
-    def _faults(self, what: str, noisy: Collection[str]) -> Iterator[Judgement]:
+    def _faults(self, what: str, noisy: Collection[str], advises: bool) -> Iterator[Judgement]:
         seen, beyond = self._seen(what), self.beyond(is_sample=self.is_sample)
         if any(name not in noisy or self.outputs[name].mismatches for name in beyond):
             how = f" ({self.how})" if self.how else ""
-            yield Judgement(Verdict.FAIL, Reason("wrong-answers", seen + how))
+            first = next((row for row in self.wrong.worst if row.differences), None)
+            quote = f"in row {first.row:,}, {first.differences[0]}" if first else ""
+            more = self._explanations(beyond) if advises else ()
+            reasons = [Reason("wrong-answers", seen + how, quote), *more]
+            yield Judgement(Verdict.FAIL, Reason.joined(reasons))
         elif beyond:
             sentence = f"{seen}, but the reference differs from itself about as much"
             advice = "make the model repeatable, or set a [tolerance] above its noise"
@@ -223,18 +282,16 @@ class Tally:
         else:
             yield from self._what_an_excuse_hides(seen)
         if self._first_refusal:
-            names = ", ".join(self._refused_names) + (", ..." if self.refused > _NAMED_ROWS else "")
-            rows = f"{'row' if self.refused == 1 else 'rows'} {names}"
             total = counted(self.rows + self.refused, "row")
             sentence = f"{self.refused:,} of {total} got no answer"
-            reason = Reason(
-                "refused-rows", sentence, f"{rows}, the first with {self._first_refusal}"
-            )
-            yield Judgement(Verdict.FAIL, reason)
+            quote = f"{self._refused_names}, the first with {self._first_refusal}"
+            yield Judgement(Verdict.FAIL, Reason("refused-rows", sentence, quote))
 
     def _what_an_excuse_hides(self, seen: str) -> Iterator[Judgement]:
         """A tolerance or a share that would also excuse a dead model is no evidence."""
-        for output in self.outputs.values():
+        for name, output in self.outputs.items():
+            if doubt := output.rankings.doubt(name):
+                yield Judgement(Verdict.INCONCLUSIVE, doubt)
             if lost := output.classes.judge(output.allowance.share):
                 yield lost
         lost_rows, telling = self._differing_telling, self.evidence.telling
@@ -272,6 +329,9 @@ class Tally:
             ways += [where + breach for breach in output.breaches if breach]
             if output.lowest_cosine < 1:
                 ways.append(f"{where}lowest cosine {output.lowest_cosine:.6g}")
+            ranking = output.rankings.figures()
+            if ranking and (ranking.mean_overlap, ranking.rank_correlation) != (1, 1):
+                ways.append(where + ranking.text)
         if largest := max(
             (o.largest_error for o in outputs.values() if "" in o.breaches), default=0
         ):

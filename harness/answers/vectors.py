@@ -3,6 +3,36 @@
 import numpy as np
 
 from harness.rows import Array, missing
+from harness.target.model import Closeness
+
+ELEMENTS, SHAPE = "", "the shape differs"
+"""Two of the rules that a row can break."""
+
+
+def judge(
+    expected: Array, received: Array, bounds: Closeness, differs: Array, has_gap: Array
+) -> tuple[Array, tuple[str, ...], float]:
+    """Apply `min_cosine` and `top_k`. A row that neither could fail keeps the element-wise rule,
+    by which it `differs`. Returns the rows that differ, the broken rules and the lowest cosine."""
+    judged, lowest = np.zeros(len(expected), bool), 1.0
+    broken = {"null, NaN or infinity is in other places": has_gap}
+    if bounds.min_cosine is not None:
+        cosine = cosines(expected, received)
+        judged |= ~np.isnan(cosine)
+        broken[f"the cosine is under min_cosine = {bounds.min_cosine}"] = under = (
+            cosine < bounds.min_cosine
+        )
+        lowest = float(cosine[under].min(initial=1.0))
+    if (k := bounds.top_k) is not None and k < expected.shape[1]:
+        ranked = has_ranking(expected)
+        judged |= ranked
+        moved = ranked & ~same_top(expected, received, k)
+        broken[f"the highest positions differ (top_k = {k})"] = moved
+    elif k is not None and bounds.min_cosine is None:
+        broken[f"top_k = {k} needs a longer vector, so rtol and atol apply"] = differs
+    broken[ELEMENTS] = differs & (bounds.is_elementwise | ~judged)
+    breaches = tuple(rule for rule, rows in broken.items() if rows.any())
+    return np.any(list(broken.values()), axis=0), breaches, lowest
 
 
 def as_vectors(output: Array) -> Array:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness._util.text import masked, sanitize
+from harness._util.text import masked, numbered, sanitize
 from harness.answers.compare import compare_output, pair_outputs, per_row, single_row
+from harness.answers.structure.nested import Spot, Words
 from harness.errors import TargetError
-from harness.results.diff import DifferingRow, Problem
+from harness.results.diff import DifferingRow, Problem, value_text
 from harness.rows import Array, cells
 
 if TYPE_CHECKING:
@@ -21,6 +22,26 @@ _MOST_ITEMS = 12
 _MOST_CHARACTERS = 200
 _LARGEST_TENSOR = 256
 _LEAD_IN = 20
+_NAMED_ROWS = 10
+_MOST_SPOTS = 3
+
+
+class RowNames:
+    """Counts some rows, and names the first ten."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._names: list[str] = []
+
+    def add(self, data: "Dataset", places: Iterable[int]) -> None:
+        for place in sorted(places):
+            self.count += 1
+            if len(self._names) < _NAMED_ROWS:
+                self._names.append(numbered(int(data.positions[place]) + 1, data.own_name(place)))
+
+    def __str__(self) -> str:
+        more = ", ..." if self.count > _NAMED_ROWS else ""
+        return f"{'row' if self.count == 1 else 'rows'} {', '.join(self._names)}{more}"
 
 
 class WrongRows:
@@ -85,6 +106,7 @@ def differing_row(
     error: float,
     old: Mapping[str, Array] | str,
     new: Mapping[str, Array] | str,
+    spots: Iterable[Spot] = (),
 ) -> DifferingRow:
     """`old` and `new` are the answers of that row alone, or the words of a refusal."""
     old_answer, new_answer = brief_answers(old, new)
@@ -96,7 +118,24 @@ def differing_row(
         inputs=_brief_columns(one_row(data.rows.columns, place)),
         old=old_answer,
         new=new_answer,
+        differences=list(map(_spot_text, sorted(spots, key=lambda s: -s.error)[:_MOST_SPOTS])),
     )
+
+
+def _spot_text(spot: Spot) -> str:
+    old, new = spot.old, spot.new
+    path = sanitize(spot.path, _MOST_CHARACTERS)
+    if type(old) is type(new) is str and (start := _start_of_difference(old, new)):
+        path, old, new = f"{path}[{start}:]", masked(old)[start:], masked(new)[start:]
+    was, now = (v if isinstance(v, Words) else value_text(_brief(v)) for v in (old, new))
+    return f"{path}: {now}, was {was}"
+
+
+def _start_of_difference(old: str, new: str) -> int:
+    """Where to quote two texts from, so that a long shared start does not hide the rest."""
+    old, new = masked(old), masked(new)  # A cut must not split a secret.
+    apart = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return max(0, next(apart, min(len(old), len(new))) - _LEAD_IN)
 
 
 def brief_answers(
@@ -136,11 +175,10 @@ def _hidden_part(old: Array, new: Array) -> tuple[str, Any, Any] | None:
     index = int(np.argmax(elements.error if elements.same else elements.error * elements.differs))
     where = str(list(map(int, np.unravel_index(index, shapes[0])))) if shapes[0] else ""
     before, after = (cells(values[index : index + 1])[0] for values in flat)
-    if isinstance(before, str) and isinstance(after, str):
-        before, after = masked(before), masked(after)  # A cut must not split a secret.
-        apart = (n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b)
-        if (start := next(apart, min(len(before), len(after))) - _LEAD_IN) > 0:
-            return f"{where}[{start}:]", _brief(before[start:]), _brief(after[start:])
+    if isinstance(before, dict | list):
+        return None  # `DifferingRow.differences` has the path.
+    if type(before) is type(after) is str and (start := _start_of_difference(before, after)):
+        return f"{where}[{start}:]", _brief(masked(before)[start:]), _brief(masked(after)[start:])
     return (where, _brief(before), _brief(after)) if old.size > _MOST_ITEMS // 3 else None
 
 
@@ -163,6 +201,10 @@ def _brief(value: Any, items: int = _MOST_ITEMS) -> Any:
     if isinstance(value, list):
         rest = [f"... {len(value) - items:,} more"] if len(value) > items else []
         return [_brief(inner, max(1, items // 3)) for inner in value[:items]] + rest
+    if isinstance(value, dict):
+        keys = list(value)[:_MOST_ITEMS]
+        more = {"...": f"{len(value) - len(keys):,} more"} if len(value) > len(keys) else {}
+        return {_brief(str(key)): _brief(value[key], max(1, items // 3)) for key in keys} | more
     if (
         value is None
         or isinstance(value, int)

@@ -1,23 +1,20 @@
 """Tells a target or a file that does not fit its model from a server that is at fault."""
 
-import math
 import re
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
-from harness._util.text import counted
 from harness._util.toml_text import assignment
-from harness.answers.compare import Comparison, compare, kind_of, pair_outputs
+from harness.answers.advice import tolerance_advice
+from harness.answers.compare import kind_of, pair_outputs
 from harness.clients.base import Client
 from harness.clients.status import accepted
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, TargetError
+from harness.reasons import NO_REASON
 from harness.rows import Answers, Array, Rows, cells, plain_name
 from harness.target.model import Tolerance
 
-_SMALL_SHARE = 0.01
 _NUMBERS_AS_TEXT = re.compile(r"\[[-+.,0-9e\s\[\]]+\]|[-.,0-9]+\s?%")
 
 
@@ -99,36 +96,10 @@ def saved_as_text(expected: Answers, answers: Answers) -> list[str]:
 
 
 def rounding_advice(expected: Answers | None, answers: Answers, tolerance: Tolerance) -> str:
-    """The end of a message about wrong answers, if a wider tolerance would suit them."""
-    if not expected or (comparison := compare(expected, answers, tolerance)).is_acceptable():
-        return ""
-    if any(comparison.breaches):  # `atol` would not help a row that broke another rule
-        return ""
-    floats = [output for output in expected.values() if output.dtype.kind == "f"]
-    for digits in range(1, 7) if floats else ():
-        if all(np.array_equal(output.round(digits), output, equal_nan=True) for output in floats):
-            if comparison.error.max() > 0.501 * 10**-digits:
-                break
-            return (
-                f"; if the expected answers were rounded to {counted(digits, 'decimal')}, "
-                f"set atol = {10**-digits:g} in [tolerance]"
-            )
-    return small_error_advice(expected, comparison)
-
-
-def small_error_advice(expected: Answers, comparison: Comparison) -> str:
-    """The end of a message about wrong answers, if all are off by little beside their spread."""
-    floats = [a[np.isfinite(a)] for a in expected.values() if a.dtype.kind == "f"]
-    spreads = [np.ptp(values) or np.abs(values).max() for values in floats if values.size]
-    largest = float(comparison.error.max(initial=0))
-    if comparison.mismatches or any(comparison.breaches):
-        return ""
-    if not 0 < largest <= _SMALL_SHARE * min(spreads, default=0):
-        return ""
-    return (
-        "; the errors are small, so if the model's precision explains them, "
-        f"set atol = {10.0 ** math.ceil(math.log10(largest)):g} in [tolerance]"
-    )
+    """The end of a message about wrong answers, if a wider tolerance would suit them all."""
+    found = tolerance_advice(expected, answers, tolerance) if expected else NO_REASON
+    is_rounding = all(each.code == "rounding" and each.advice for each in found.statements)
+    return f"; {found}" if found and is_rounding else ""
 
 
 def _words(values: Array) -> list[str]:

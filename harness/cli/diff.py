@@ -45,7 +45,15 @@ MinCosine = Annotated[
 ]
 TopK = Annotated[
     int | None,
-    typer.Option(metavar="K", help="A vector matches if its K highest positions are OLD's."),
+    typer.Option(
+        metavar="K",
+        help="A vector matches if its K highest positions are OLD's, and a ranking if its first K "
+        "ids are.",
+    ),
+]
+MatchBy = Annotated[
+    str | None,
+    typer.Option(metavar="FIELD", help="Pair a list's objects by this field, in any order."),
 ]
 
 
@@ -65,6 +73,7 @@ def command(
     atol: Atol = None,
     min_cosine: MinCosine = None,
     top_k: TopK = None,
+    match_by: MatchBy = None,
     max_differing: Annotated[
         str | None,
         typer.Option(metavar="SHARE", help="The share of rows that may differ, such as 0.5%."),
@@ -97,6 +106,7 @@ def command(
             atol=atol,
             min_cosine=min_cosine,
             top_k=top_k,
+            match_by=match_by,
             max_differing=max_differing,
             stream=stream,
             progress=progress,

@@ -67,6 +67,8 @@ class RecordingHeader(Record):
     rowwise: bool = True
     tolerance: Tolerance = Tolerance()
     noise: dict[str, Spread] = Field(default_factory=dict)
+    expects_nulls: bool = False
+    """Whether `expected` had a null for every row that got one."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Mistakes that migrations often make, recognised from the answers."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from harness.answers.advice import SMALL_TURN
 from harness.answers.compare import (
     BLOCK_ELEMENTS,
     Comparison,
@@ -15,7 +15,6 @@ from harness.answers.compare import (
     varies_by_row,
 )
 from harness.answers.labels import are_labels, are_scores, winners
-from harness.diff.similarity import are_wide
 from harness.reasons import Reason
 from harness.results.diff import Similarity
 from harness.rows import Array, cells, missing
@@ -23,7 +22,6 @@ from harness.target.model import Closeness
 
 _FEWEST_ROWS = 4
 _ROUNDING = 2e-3  # half precision
-_ROUNDED_VECTOR = 0.01  # half precision, with its errors summed over a network's layers
 _PARALLEL = 0.9999
 # Quantization moves a few rows much further than the rest, such as very short texts.
 _QUANTIZED_MEAN, _QUANTIZED_LOWEST = 0.98, 0.9
@@ -49,6 +47,8 @@ def _cause(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
     old, new = pair.old, pair.new
     if varies_by_row(old) or varies_by_row(new) or not (old.size and new.size):
         return None
+    if pair.comparison.details:
+        return None  # Ids and records are not numbers to rearrange.
     if len(old) > (
         most := max(_FEWEST_ROWS, 4 * BLOCK_ELEMENTS // max(old[0:1].size, new[0:1].size))
     ):
@@ -77,35 +77,20 @@ def _cause(pair: Pair, bounds: Closeness, threshold: float) -> str | None:
 
 
 def cause_in_vectors(name: str, found: Similarity) -> Reason | None:
-    """What the size of the differences suggests, with the key that would accept small ones."""
-    return Reason("cause", _in_vectors(name, found)) if found.max_relative_error else None
-
-
-def _in_vectors(name: str, found: Similarity) -> str:
+    """What the size of the differences suggests, where it is more than rounding."""
+    if found.max_relative_error <= SMALL_TURN:
+        return None
     lowest, rows = found.lowest_cosine, found.rows
     seen = f"lowest cosine {lowest:.8g}, same top position in {found.same_top_1:,} of {rows:,} rows"
-    if found.max_relative_error <= _ROUNDED_VECTOR:
-        size = "only as much as lower precision or another runtime would explain"
-    elif lowest >= _PARALLEL:
-        return (
-            f"the vectors of {name!r} point the same way but differ in length ({seen}); check "
-            "whether one side normalizes them, or set min_cosine = 0.999 if length does not matter"
-        )
+    if lowest >= _PARALLEL:
+        how, advice = "point the same way but differ in length", "whether one side normalizes them"
     elif found.mean_cosine >= _QUANTIZED_MEAN and lowest >= _QUANTIZED_LOWEST:
-        size = "more than rounding explains, as after quantization or a small change of input"
+        how = "differ more than rounding explains, as after quantization or a change of input"
+        advice = "that both sides prepare the input alike, since the answers cannot tell"
     else:
-        return (
-            f"the vectors of {name!r} differ far more than rounding explains ({seen}); check the "
-            "weights and how the input is prepared, such as its order of channels and its scaling"
-        )
-    nines = min(4, math.floor(-math.log10(max(1 - lowest, 1e-9))))
-    keys = f"min_cosine = {math.floor(lowest * 100) / 100 if nines < 2 else 1 - 10**-nines:g}"
-    if rows in (found.same_top_5, found.same_top_1):
-        keys += f" (or top_k = {5 if found.same_top_5 == rows else 1} for class scores)"
-    return (
-        f"the vectors of {name!r} differ {size} ({seen}); if that is acceptable, "
-        f"set {keys} under [tolerance], without `rtol` and `atol`"
-    )
+        how = "differ far more than rounding explains"
+        advice = "the weights and how the input is prepared, such as its channels and its scaling"
+    return Reason("cause", f"the vectors of {name!r} {how} ({seen})", advice=f"check {advice}")
 
 
 def _scores_and_labels(
@@ -155,11 +140,6 @@ def _rearranged(old: Array, new: Array, same: Callable[[Array, Array], bool]) ->
         return "NEW answers 1 - p where OLD answers p, so it scores the other class"
     if same(np.sort(old, axis=0), np.sort(new, axis=0)):
         return "NEW gives the same answers, but to other rows; check how it batches and sorts"
-    if not are_wide(old) and np.all(np.abs(new - old) <= _ROUNDING * np.abs(old) + _ROUNDING**2):
-        return (
-            "the errors are as small as those of lower precision or another runtime; if that is "
-            "acceptable, raise `rtol` or `atol` under [tolerance]"
-        )
     if np.all(new == new[0]) and not np.all(old == old[0]):
         return "NEW gives every row the same answer; check that the columns reach its model"
     return None

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from harness.answers.compare import Comparison, pair_outputs, single_row
+from harness.answers.structure.rules import bounds_by_output
 from harness.answers.tally import Tally
-from harness.answers.worst import MOST_NAMES, differing_row
+from harness.answers.worst import MOST_NAMES, RowNames, differing_row
 from harness.data import Dataset
 from harness.diff.causes import Pair, cause_of
 from harness.diff.noise import SpreadMeter
@@ -24,12 +25,22 @@ _EQUAL = -999
 
 
 class Differences:
-    def __init__(self, tolerance: Tolerance, accuracy: Accuracy, *, is_sample: bool) -> None:
+    def __init__(
+        self,
+        tolerance: Tolerance,
+        accuracy: Accuracy,
+        *,
+        is_sample: bool,
+        expects_nulls: bool = False,
+    ) -> None:
+        self._expects_nulls = expects_nulls
         self.tally = Tally(
             tolerance, accuracy, is_sample=is_sample, is_own=True, most_kept=WORST_ROWS
         )
         self._threshold = accuracy.threshold
-        self.counts: Counter[str] = Counter()
+        self.answered_by_old = 0
+        self.unanswered: dict[str, RowNames] = defaultdict(RowNames)
+        """The rows that OLD refused, that both did, and that were skipped."""
         self.meters: dict[str, SpreadMeter] = defaultdict(SpreadMeter)
         self.similarities: dict[str, SimilarityMeter] = defaultdict(SimilarityMeter)
         self.rules: dict[str, str] = {}
@@ -46,14 +57,17 @@ class Differences:
         count = len(data)
         differs, same = np.zeros(count, bool), np.zeros(count, bool)
         for places, before, after in old.beside(new, count):
-            rows = replace(data.take(places), expected=before)
-            found = self.tally.add(rows, after)
+            rows = data.take(places)
+            stated = before if self._expects_nulls else rows.expected
+            found = self.tally.add(replace(rows, expected=before), after, stated)
             differs[places], same[places] = found.differs, ~found.differs
             self._add_to_histogram(found)
             self.new_outputs = dict.fromkeys(list(after)[:MOST_NAMES], False) | self.new_outputs
-            for name, other in pair_outputs(before, after).items():
+            pairs = pair_outputs(before, after)
+            bounds = bounds_by_output(before, after, pairs, self.tally.tolerance)
+            for name, other in pairs.items():
                 self.meters[name].add(found.outputs[name])
-                self.rules[name] = self.tally.tolerance.of(name, other or name).rule
+                self.rules[name] = bounds[name].rule
                 if other is not None:
                     pair = Pair(name, other, before[name], after[other], found.outputs[name])
                     self._add_pair(pair, rows.positions + 1)
@@ -85,7 +99,7 @@ class Differences:
         if not pair.comparison.mismatches:
             types = single_row(pair.old, 0).dtype, single_row(pair.new, 0).dtype
             self.datatypes.setdefault(name, (str(types[0]), str(types[1])))
-            if are_wide(pair.old) and are_wide(pair.new):
+            if are_wide(pair.old) and are_wide(pair.new) and not pair.comparison.details:
                 self.similarities[name].add(pair.old, pair.new, row_numbers)
 
     def _add_unanswered(self, data: Dataset, old: RowOutcomes, new: RowOutcomes) -> list[int]:
@@ -97,17 +111,19 @@ class Differences:
                 one_sided.append(place)
         for place, refusal in old.refused.items():
             if answer := new.answer_to(place):
-                self.counts["refused_by_old"] += 1
+                self.unanswered["refused_by_old"].add(data, [place])
                 if len(tally.wrong.worst) < WORST_ROWS:
                     row = differing_row(data, place, "refused by old", np.inf, refusal, answer)
                     tally.wrong.keep(row)
                 one_sided.append(place)
         left_out = {
-            "refused_by_both": len(old.refused.keys() & new.refused.keys()),
-            "skipped": len(old.skipped.keys() | new.skipped.keys()),
+            "refused_by_both": old.refused.keys() & new.refused.keys(),
+            "skipped": old.skipped.keys() | new.skipped.keys(),
         }
-        self.counts.update(left_out, answered_by_old=len(old.answered))
-        tally.leave_out(sum(left_out.values()))
+        for why, places in left_out.items():
+            self.unanswered[why].add(data, places)
+            tally.leave_out(len(places))
+        self.answered_by_old += len(old.answered)
         for side, outcomes in (("OLD", old), ("NEW", new)):
             for what, reasons in (("refused", outcomes.refused), ("skipped", outcomes.skipped)):
                 if reasons:

@@ -20,6 +20,7 @@ _FAR_BEYOND = 10.0
 class SpreadMeter:
     rows: int = 0
     differing: int = 0
+    changed: int = 0
     largest: float = 0.0
     total: float = 0.0
     squares: float = 0.0
@@ -28,6 +29,7 @@ class SpreadMeter:
         errors = np.minimum(comparison.error[np.isfinite(comparison.error)], _LARGEST_COUNTED)
         self.rows += len(comparison.differs)
         self.differing += int(comparison.differs.sum())
+        self.changed += int(comparison.changed.sum())
         self.largest = max(self.largest, comparison.max_abs_error)
         self.total += float(errors.sum())
         self.squares += float(np.square(errors).sum())
@@ -36,6 +38,7 @@ class SpreadMeter:
         return Spread(
             rows=self.rows,
             differing=self.differing,
+            changed=self.changed,
             max_abs_error=self.largest,
             mean_abs_error=self.total / self.rows,
             rms_error=math.sqrt(self.squares / self.rows),
@@ -64,13 +67,22 @@ def is_within_noise(change: Spread, noise: Spread | None) -> bool:
         return False
     if change.max_abs_error > _FAR_BEYOND * noise.max_abs_error:
         return False
-    pooled = (change.differing + noise.differing) / (change.rows + noise.rows)
-    doubt = math.sqrt(pooled * (1 - pooled) * (1 / change.rows + 1 / noise.rows))
-    if change.differing / change.rows - noise.differing / noise.rows > _SIGMAS * doubt:
+    if _is_more_often(change.differing, change.rows, noise.differing, noise.rows):
+        return False
+    # Scores that jitter are no excuse for other ids. Earlier recordings did not count those.
+    if noise.changed is not None and _is_more_often(
+        change.changed or 0, change.rows, noise.changed, noise.rows
+    ):
         return False
     doubt = math.sqrt(_variance_of_mean(change) + _variance_of_mean(noise))
     # The mean must also double, because errors within a batch may be correlated.
     return change.mean_abs_error <= 2 * noise.mean_abs_error + _SIGMAS * doubt
+
+
+def _is_more_often(count: int, rows: int, usual: int, usual_rows: int) -> bool:
+    pooled = (count + usual) / (rows + usual_rows)
+    doubt = math.sqrt(pooled * (1 - pooled) * (1 / rows + 1 / usual_rows))
+    return count / rows - usual / usual_rows > _SIGMAS * doubt
 
 
 def _variance_of_mean(spread: Spread) -> float:

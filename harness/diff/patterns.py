@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 
 from harness.answers.compare import single_row, varies_by_row
 from harness.results.diff import Pattern
-from harness.rows import Array, by_row, cells, join, missing, take
+from harness.rows import Array, as_column, by_row, cells, join, missing, take
 
 _SAMPLE_ROWS = 2000
 _MOST_FEATURES = 300
@@ -47,7 +48,7 @@ class Commonalities:
         self._differing, self._others = _Sample(), _Sample()
 
     def add(self, columns: Mapping[str, Array], differing: Array, same: Array) -> None:
-        features = dict(list(_features(columns))[:_MOST_FEATURES])
+        features = dict(islice(_features(columns), _MOST_FEATURES))
         self._differing.add(features, differing)
         self._others.add(features, same)
 
@@ -85,7 +86,14 @@ class Commonalities:
 def _features(columns: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
     """Small stand-ins for the inputs, so that a sample holds no image and no long text."""
     for name, column in columns.items():
-        if varies_by_row(column):
+        if column.ndim == 1 and column.dtype == object and dict in map(type, column):
+            objects = [value if isinstance(value, dict) else {} for value in column]
+            yield f"{name} has a missing value", missing(column)
+            keys = Counter(key for each in objects for key in each).most_common(_MOST_FEATURES)
+            for key, _ in keys:
+                values = np.fromiter((each.get(key) for each in objects), object, len(objects))
+                yield from _features({f"{name}.{key}": as_column(values)})
+        elif varies_by_row(column):
             rows = [single_row(column, row) for row in range(len(column))]
             yield f"{name} has a missing value", np.array([missing(row).any() for row in rows])
             yield f"the size of {name}", np.array([row.size for row in rows])

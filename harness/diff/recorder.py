@@ -1,7 +1,7 @@
 """One run of `harness record`."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +9,8 @@ from pathlib import Path
 from harness._util.atomic import replacing
 from harness._util.text import counted
 from harness.answers.evidence import too_few_rows
+from harness.answers.gaps import Gaps
+from harness.answers.worst import RowNames
 from harness.asking.asker import why_it_failed
 from harness.clients import connect
 from harness.data.formats import is_delimited, is_parquet
@@ -21,6 +23,7 @@ from harness.errors import DataError, HarnessError, ServerFailed
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.diff import RecordReport
+from harness.rows import take
 from harness.target import Target
 
 _NEEDS_FORCE = Reason(
@@ -36,12 +39,16 @@ class _Seen:
 
     noise: Noise
     counts: Counter[str] = field(default_factory=Counter)
+    gaps: Gaps = field(default_factory=Gaps)
+    unanswered: dict[str, RowNames] = field(default_factory=lambda: defaultdict(RowNames))
     examples: dict[str, Reason] = field(default_factory=dict)
     """The reasons of the first refused and the first skipped row."""
 
     def notes(self) -> Iterator[Reason]:
         for what, example in self.examples.items():
-            yield example.within(f"{counted(self.counts[what], 'row')} {what}, the first with")
+            rows = self.unanswered[what]
+            named = Reason("left-out", f"{counted(rows.count, 'row')} {what}", rows)
+            yield Reason.joined([named, example.within("the first with")])
         for name, spread in self.noise.spreads().items():
             if spread.differing:
                 yield Reason(
@@ -84,7 +91,7 @@ def record(
         seen = _ask_all(server, feed, writer, progress)
         if server.stopped or not seen.counts["answered"]:
             raise _nothing_written(server, seen, out)
-        judgement = _judge(server, seen.counts, out)
+        judgement = _judge(server, seen, out)
         header = RecordingHeader(
             source=server.side,
             data=feed.name,
@@ -94,6 +101,7 @@ def record(
             rowwise=target.rowwise,
             tolerance=target.tolerance,
             noise=seen.noise.spreads(),
+            expects_nulls=seen.gaps.are_expected,
         )
         writer.write(draft, header)
         if judgement.verdict != Verdict.PASS or not force:  # One may have appeared meanwhile.
@@ -119,8 +127,11 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
         if seen.counts["rows"] == feed.total:
             for again in server.on_unused_connections(chunk, answered):
                 seen.noise.add(answered, again, len(chunk))
+        for places, answers in answered.parts:
+            stated = take(chunk.expected, places) if chunk.expected else None
+            seen.gaps.add(answers, answers if feed.expects_nulls else stated)
         for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
-            seen.counts[what] += len(reasons)
+            seen.unanswered[what].add(chunk, reasons)
             if reasons:
                 seen.examples.setdefault(what, reasons[min(reasons)])
         if server.stopped:
@@ -130,10 +141,12 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
     return seen
 
 
-def _judge(server: Served, counts: Counter[str], out: Path) -> Judgement:
+def _judge(server: Served, seen: _Seen, out: Path) -> Judgement:
+    counts = seen.counts
     if fault := server.asker.fault:
         return Judgement(Verdict.FAIL, why_it_failed(fault, server.side.name))
-    if doubt := too_few_rows(counts["answered"], counts["rows"] - counts["answered"]):
+    left_out = counts["rows"] - counts["answered"]
+    if doubt := too_few_rows(counts["answered"], left_out) or seen.gaps.doubt():
         return Judgement(Verdict.INCONCLUSIVE, doubt)
     saved = f"saved {counted(counts['answered'], 'answered row')} to {out}"
     return Judgement(Verdict.PASS, Reason("saved", saved))

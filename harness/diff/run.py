@@ -33,6 +33,7 @@ _FLAG_VALUES = dict.fromkeys(
 ) | {
     "min_cosine": "--min-cosine takes a number above 0, up to 1",
     "top_k": "--top-k takes a whole number, 1 or more",
+    "match_by": "--match-by takes the name of a field",
     "max_differing": "--max-differing takes a share under 100%, such as 0.5%",
 }
 
@@ -49,6 +50,7 @@ def run_diff(
     atol: float | None = None,
     min_cosine: float | None = None,
     top_k: int | None = None,
+    match_by: str | None = None,
     max_differing: str | None = None,
     stream: bool = False,
     progress: Progress = lambda done, total: None,
@@ -71,12 +73,15 @@ def run_diff(
         "atol": atol,
         "min_cosine": min_cosine,
         "top_k": top_k,
+        "match_by": match_by,
         "max_differing": max_differing,
     }
     tolerance = tolerance_of(first, second, {k: v for k, v in flags.items() if v is not None})
     targets = [side for side in (old, new) if isinstance(side, Target)]
     accuracy = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
-    differences = Differences(tolerance, accuracy, is_sample=feed.is_sample)
+    differences = Differences(
+        tolerance, accuracy, is_sample=feed.is_sample, expects_nulls=feed.expects_nulls
+    )
     noise = Noise(tolerance)
 
     with ExitStack() as stack:
@@ -210,7 +215,7 @@ def tolerance_of(
     tolerance = next(iter(stated), Tolerance())
     keys = tolerance.model_dump(exclude_unset=True)
     if given.keys() & {"min_cosine", "top_k"}:  # they replace the file's rule, as for an output
-        keys = tolerance.model_dump(include={"outputs", "max_differing"})
+        keys = tolerance.model_dump(include={"outputs", "match_by", "max_differing"})
     try:
         return Tolerance.model_validate(keys | dict(given))
     except ValidationError as error:

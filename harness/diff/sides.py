@@ -48,6 +48,8 @@ class Feed:
     """The V2 tensors that the file itself describes."""
     is_sample: bool
     """Whether `--limit` leaves some of the file's rows out."""
+    expects_nulls: bool = False
+    """Whether these are a recording's rows, whose file expected the nulls among their answers."""
 
     def chunks(self, *sides: "Served | Recording") -> Iterator[Dataset]:
         """The servers among `sides` are greeted first, which shows how large their answers are."""
@@ -223,6 +225,7 @@ class Recording:
             chunks,
             header.inputs,
             total < len(self),
+            header.expects_nulls,
         )
         return self._own_feed
 

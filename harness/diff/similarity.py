@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 
 from harness.answers import vectors
-from harness.answers.compare import BLOCK_ELEMENTS, kind_of
+from harness.answers.compare import BLOCK_ELEMENTS
+from harness.answers.structure.fields import are_tuples, id_cells
 from harness.results.diff import CosineBin, DifferingElement, Similarity
 from harness.rows import Array
 
@@ -16,7 +17,11 @@ _FINEST_POWER = -9
 
 
 def are_wide(output: Array) -> bool:
-    return kind_of(output) == "number" and math.prod(output.shape[1:]) >= _NARROWEST
+    """Whether each row is a vector of floats, and not ids or records."""
+    if output.dtype.kind != "f" or math.prod(output.shape[1:]) < _NARROWEST:
+        return False
+    first = output[:1]
+    return not (id_cells("", first) if output.ndim == 2 else are_tuples(first)).any()
 
 
 class SimilarityMeter:

@@ -14,6 +14,7 @@ from harness.results.base import Judgement, Verdict
 from harness.results.diff import DiffReport, Flip, OutputDiff, Spread
 
 _FLIPS_SHOWN = 10
+_LEFT_OUT = {"refused_by_both": "both sides refused", "skipped": "an encoding cannot carry"}
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,18 @@ class Troubles:
 
 def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, object]:
     """The report's fields that come from the rows."""
-    tally, counts, noisy = differences.tally, differences.counts, _noisy(differences, noise)
+    tally, noisy = differences.tally, _noisy(differences, noise)
+    counts = {why: differences.unanswered[why].count for why in (*_LEFT_OUT, "refused_by_old")}
     outputs = [
         OutputDiff(
             **meter.spread().model_dump(),
+            **{
+                f"{key}_error": size
+                for key, size in tally.advisor.errors[name].absolute.percentiles.items()
+                if meter.largest or not meter.differing
+            },
             name=name,
+            ranking=tally.outputs[name].rankings.figures(),
             flipped=tally.outputs[name].flipped,
             noise=noise.get(name),
             within_noise=name in noisy,
@@ -44,10 +52,10 @@ def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, 
         for name, meter in differences.meters.items()
     ]
     causes = [
-        differences.causes.get(output.name)
-        or (output.similarity and cause_in_vectors(output.name, output.similarity))
+        cause
         for output in outputs
         if not output.within_noise and output.name in tally.beyond()
+        for cause in _causes(differences, output)
     ]
     flips = Counter(
         {
@@ -57,7 +65,7 @@ def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, 
         }
     )
     one_sided = tally.refused + counts["refused_by_old"]
-    return {name: counts[name] for name in ("skipped", "refused_by_old", "refused_by_both")} | {
+    return counts | {
         "rows": tally.rows + one_sided,
         "differing": tally.differing + one_sided,
         "flipped": tally.flipped,
@@ -65,7 +73,7 @@ def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, 
         "max_abs_error": tally.max_abs_error,
         "outputs": outputs,
         "changes": [Reason("form", text) for o in tally.outputs.values() for text in o.mismatches],
-        "causes": list(dict.fromkeys(filter(None, causes))),
+        "causes": [] if tally.misfit() else list(dict.fromkeys(causes)),
         "histogram": differences.histogram(),
         "worst": tally.wrong.worst,
         "flips": [
@@ -75,6 +83,14 @@ def figures(differences: Differences, noise: Mapping[str, Spread]) -> dict[str, 
         "patterns": differences.commonalities.patterns(),
         "examples": list(differences.examples.values()),
     }
+
+
+def _causes(differences: Differences, output: OutputDiff) -> list[Reason]:
+    """A known mistake explains more than the size of the errors does."""
+    if mistake := differences.causes.get(output.name):
+        return [mistake]
+    in_vectors = output.similarity and cause_in_vectors(output.name, output.similarity)
+    return differences.tally.advice(output.name) or ([in_vectors] if in_vectors else [])
 
 
 def _noisy(differences: Differences, noise: Mapping[str, Spread]) -> list[str]:
@@ -89,17 +105,17 @@ def _noisy(differences: Differences, noise: Mapping[str, Spread]) -> list[str]:
 def judge(
     differences: Differences, noise: Mapping[str, Spread], troubles: Troubles, total_rows: int
 ) -> Judgement:
-    tally, counts, stopped = differences.tally, differences.counts, troubles.stopped
-    if not counts["answered_by_old"]:
+    tally, stopped = differences.tally, troubles.stopped
+    if not differences.answered_by_old:
         if troubles.old_failure:
             reason = troubles.old_failure.within("OLD fails every valid request")
             return Judgement(Verdict.FAIL, reason)
         why = stopped or Reason("no-answers", "OLD answered no row")
         return Judgement(Verdict.ERROR, why.within("nothing was compared"))
-    found = [tally.judge(noisy=_noisy(differences, noise))]
-    if refused := counts["refused_by_old"]:
-        sentence = f"only OLD refused {counted(refused, 'row')}"
-        found.append(Judgement(Verdict.FAIL, Reason("refused-rows", sentence)))
+    found = [tally.judge(noisy=_noisy(differences, noise), advises=False)]
+    if (refused := differences.unanswered["refused_by_old"]).count:
+        sentence = f"only OLD refused {counted(refused.count, 'row')}"
+        found.append(Judgement(Verdict.FAIL, Reason("refused-rows", sentence, refused)))
     if troubles.new_fault:  # Its rows were asked again, which must not hide it.
         found.append(Judgement(Verdict.FAIL, troubles.new_fault))
     if (worst := Judgement.worst(found)).verdict == Verdict.FAIL:
@@ -122,6 +138,9 @@ def judge(
 
 
 def notes(report: DiffReport, differences: Differences) -> Iterator[Reason]:
+    for why, words in _LEFT_OUT.items():
+        if (rows := differences.unanswered[why]).count:
+            yield Reason("left-out", f"{words} {counted(rows.count, 'row')}", rows)
     extra = [name for name, compared in differences.new_outputs.items() if not compared]
     if extra and report.outputs:
         sentence = f"only NEW has the outputs {', '.join(extra)}, which were not compared"

@@ -43,6 +43,8 @@ class Spread(Record):
     max_abs_error: float = 0.0
     mean_abs_error: float = 0.0
     rms_error: float = 0.0
+    changed: int | None = None
+    """Rows that differ in more than the size of a number: in an id, a text, a null or a shape."""
 
 
 class DifferingElement(Record):
@@ -77,10 +79,34 @@ class Similarity(Record):
     worst_elements: list[DifferingElement] = Field(default_factory=list)
 
 
+class Ranking(Record):
+    """How alike the lists of an output are, where each is sorted by score."""
+
+    k: int
+    mean_overlap: float
+    """The share of OLD's first k ids that are among NEW's first k."""
+    lowest_overlap: float
+    rank_correlation: float | None = None
+    """The mean of Spearman's, over the ids that both sides list. None if they share too few."""
+
+    @property
+    def text(self) -> str:
+        overlap = f"overlap at {self.k} is {self.mean_overlap:.3g}"
+        if self.rank_correlation is None:
+            return overlap
+        return f"{overlap}, rank correlation {self.rank_correlation:.3g}"
+
+
 class OutputDiff(Spread):
     name: str
+    p50_error: float | None = None
+    """The median of the rows' largest errors. Each percentile is right within 5%."""
+    p90_error: float | None = None
+    p99_error: float | None = None
+    ranking: Ranking | None = None
     flipped: int | None = None
-    """Rows whose label changed. None for an output that is neither a label nor a class score."""
+    """Rows whose label changed, each counted in one output only. None for an output that has
+    neither labels nor class scores."""
     noise: Spread | None = None
     """The same figures for OLD against itself."""
     within_noise: bool = False
@@ -118,6 +144,8 @@ class DifferingRow(Record):
     """The answer by output, or `refused` and the server's words. Long values are cut short, and
     the part of one that differs most is added under a name such as `embedding[700]`."""
     new: dict[str, Any] = Field(default_factory=dict)
+    differences: list[str] = Field(default_factory=list)
+    """For an answer with structure, the worst places, such as `entities[2].start: 14, was 13`."""
 
     @property
     def texts(self) -> tuple[str, str, str]:
@@ -141,6 +169,8 @@ def _pairs(values: dict[str, Any]) -> str:
 def value_text(value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(value_text, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {value_text(inner)}' for key, inner in value.items())}}}"
     return f"{value:.9g}" if isinstance(value, float) else "null" if value is None else repr(value)
 
 
@@ -156,7 +186,9 @@ def rows_text(rows: Sequence[DifferingRow], differing: int, sides: tuple[str, st
     for row in rows:
         error = "" if row.error is None else f", error {row.error:.3g}"
         lines.append(f"row {numbered(row.row, row.name)}{error}")
-        labelled = zip((*sides, "inputs"), row.texts, strict=True)
+        labelled = list(zip((*sides, "inputs"), row.texts, strict=True))
+        if row.differences:
+            labelled[:2] = [("differs", _short(text)) for text in row.differences]
         lines += [f"  {label:<9}{text}" for label, text in labelled if text]
     return "\n".join(lines)
 

@@ -40,10 +40,14 @@ def _percentage(value: object) -> str:
 
 class _Rules(Section):
     min_cosine: float | None = Field(default=None, gt=0, le=1)
-    """A row's vector matches if its cosine with the expected one is at least this."""
+    """A row's vector of floats matches if its cosine with the expected one is at least this."""
     top_k: int | None = Field(default=None, ge=1, strict=True)
     """A row's vector matches if its k highest positions are the same set. A tie in the expected
-    vector may be broken either way, but a new tie across the k-th place differs."""
+    vector may be broken either way, but a new tie across the k-th place differs. A ranking matches
+    if it starts with the same k ids, in any order."""
+    match_by: str | None = Field(default=None, min_length=1)
+    """The field by which a list's objects are paired, in any order. For a list of pairs it is a
+    place, such as "0", and for outputs that run side by side it is an output's name."""
     max_differing: Annotated[str, BeforeValidator(_percentage)] | None = None
     """The share of rows that may differ, such as "0.5%". It never excuses a missing output, a wrong
     number of rows, or a wrong type or shape."""
@@ -68,7 +72,12 @@ class Closeness(_Rules):
     rtol: float = Field(default=1e-5, ge=0, allow_inf_nan=False)
     """The relative tolerance of floats."""
     atol: float = Field(default=1e-6, ge=0, allow_inf_nan=False)
-    """The absolute tolerance. It alone applies to integers."""
+    """The absolute tolerance. It alone applies to an output of integers, and never to ids."""
+
+    def without(self, *rules: str) -> "Closeness":
+        """These bounds for an output that `min_cosine` or `top_k` was not meant for."""
+        values = {key: getattr(self, key) for key in Closeness.model_fields if key not in rules}
+        return Closeness.model_construct(self.model_fields_set & values.keys(), **values)
 
     @property
     def is_elementwise(self) -> bool:
@@ -80,9 +89,8 @@ class Closeness(_Rules):
         """The bounds that apply, in words."""
         keys = ["rtol", "atol"] if self.is_elementwise else []
         values = {key: getattr(self, key) for key in [*keys, "min_cosine", "top_k"]}
-        return ", ".join(
-            f"{key} {value:.12g}" for key, value in values.items() if value is not None
-        )
+        words = [f"{key} {value:.12g}" for key, value in values.items() if value is not None]
+        return ", ".join([*words, f"match_by {self.match_by}"] if self.match_by else words)
 
 
 class OutputBounds(_Rules):
@@ -114,9 +122,10 @@ class Tolerance(Closeness):
         if not self.outputs or (key := self.key_of(*names)) is None:
             return self
         own = {name: value for name, value in self.outputs[key] if value is not None}
-        if not own.keys() - {"max_differing"}:
-            return self
-        values: dict[str, Any] = {"rtol": self.rtol, "atol": self.atol} | own
+        if not own.keys() - {"max_differing", "match_by"}:
+            return self.model_copy(update=own) if "match_by" in own else self
+        values: dict[str, Any] = {"rtol": self.rtol, "atol": self.atol, "match_by": self.match_by}
+        values |= own
         return Closeness.model_construct(set(own), **values)
 
 

@@ -9,13 +9,15 @@ from harness.results.diff import DifferingRow, DiffReport, OutputDiff, share_sho
 
 
 def layout(report: DiffReport) -> Layout:
+    # Where only labels or shapes differ there is no error to measure, and 0 would read as equal.
+    is_numeric = report.max_abs_error or not report.differing
     tiles = [
         Tile("rows compared", f"{report.rows:,}"),
         Tile("differing", f"{report.differing:,}", "bad" if report.differing else ""),
-        Tile("largest error", number(report.max_abs_error)),
+        Tile("largest error", number(report.max_abs_error if is_numeric else None)),
         Tile("flipped labels", f"{report.flipped:,}", "bad" if report.flipped else ""),
     ]
-    notes = [*filter(None, [report.stopped]), *report.notes]
+    notes: list[str] = [*filter(None, [report.stopped]), *report.notes]
     blocks = [*_explanations(report), *_spread(report), *similarity.blocks(report), *_rows(report)]
     rule = report.rule or f"rtol {report.rtol:g}, atol {report.atol:g}"
     rule += "".join(f"; {o.name!r} within {o.rule}" for o in report.outputs if o.rule not in rule)
@@ -61,10 +63,21 @@ def _spread(report: DiffReport) -> Iterator[Block]:
         series = {"within tolerance": "--good", "differing": "--bad"}
         caption = "Rows, by their largest absolute error."
         yield Bars("Spread of the error", series, bars, caption=caption)
-    header = ("output", "differing", "largest", "mean", "RMS", "flipped", "OLD against itself")
+    header = ("output", "differing", "p50", "p90", "p99", "largest", "OLD against itself")
     yield TableBlock(
         "Error by output", header, list(map(_output, report.outputs)), shown=Shown.EVERYWHERE
     )
+    rankings = [
+        [
+            output.name,
+            f"{r.k:,}",
+            *map(number, (r.mean_overlap, r.lowest_overlap, r.rank_correlation)),
+        ]
+        for output in report.outputs
+        if (r := output.ranking)
+    ]
+    titles = ("output", "k", "mean overlap at k", "lowest", "rank correlation")
+    yield TableBlock("Similarity of rankings", titles, rankings, shown=Shown.EVERYWHERE)
 
 
 def _output(output: OutputDiff) -> list[str]:
@@ -74,12 +87,9 @@ def _output(output: OutputDiff) -> list[str]:
         itself = f"{noise.differing:,} of {noise.rows:,} differ"
         itself += f", by up to {noise.max_abs_error:.3g}" if noise.max_abs_error else ""
         itself += ", as much as NEW" if output.within_noise else ""
-    # Where only labels differ there is no error to measure, and a 0 would read as equal.
-    is_numeric = output.max_abs_error or not output.differing
-    errors = (output.max_abs_error, output.mean_abs_error, output.rms_error)
-    sizes = [number(error if is_numeric else None) for error in errors]
-    flipped = "" if output.flipped is None else f"{output.flipped:,}"
-    return [output.name, f"{output.differing:,}", *sizes, flipped, itself]
+    largest = output.max_abs_error if output.max_abs_error or not output.differing else None
+    sizes = map(number, (output.p50_error, output.p90_error, output.p99_error, largest))
+    return [output.name, f"{output.differing:,}", *sizes, itself]
 
 
 def _rows(report: DiffReport) -> Iterator[Block]:
@@ -88,6 +98,8 @@ def _rows(report: DiffReport) -> Iterator[Block]:
         for p in report.patterns
     ]
     flips = [[flip.output, flip.old, flip.new, f"{flip.rows:,}"] for flip in report.flips]
+    if flips and (others := report.flipped - sum(flip.rows for flip in report.flips)) > 0:
+        flips.append(["all others", "", "", f"{others:,}"])
     shares = ("condition", "of differing rows", "of the others")
     yield TableBlock("What the differing rows share", shares, patterns, half=True)
     yield TableBlock("Flipped labels", ("output", "OLD", "NEW", "rows"), flips, half=True)
@@ -98,7 +110,14 @@ def worst_rows(
     title: str, worst: Sequence[DifferingRow], differing: int, sides: tuple[str, str]
 ) -> TableBlock:
     """`sides` names the two answers."""
-    rows = [[numbered(r.row, r.name), r.problem, number(r.error), *r.texts] for r in worst]
-    header = ("row", "problem", "error", *sides, "inputs")
-    caption = f"The report keeps {share_shown(len(rows), differing)}."
-    return TableBlock(title, header, rows, most_rows=10, most_characters=60, caption=caption)
+    caption = f"The report keeps {share_shown(len(worst), differing)}."
+    has_paths = any(row.differences for row in worst)
+    rows = []
+    for row in worst:
+        old, new, inputs = row.texts
+        # Two long records side by side would hide the one field that differs.
+        answers = [next(iter(row.differences), f"{new}, was {old}")] if has_paths else [old, new]
+        rows.append([numbered(row.row, row.name), row.problem, number(row.error), *answers, inputs])
+    header = ("row", "problem", "error", *(["difference"] if has_paths else sides), "inputs")
+    width = 100 if has_paths else 60
+    return TableBlock(title, header, rows, most_rows=10, most_characters=width, caption=caption)

@@ -12,12 +12,11 @@ from harness._util.text import numbered
 from harness.answers.compare import Comparison, compare
 from harness.answers.evidence import Evidence, one_answer, telling_rows, too_few_rows
 from harness.answers.tally import Tally
-from harness.asking.advice import small_error_advice
 from harness.asking.choosing import Sample, TellingCount, choose_rows
 from harness.clients import Client, Encodable
 from harness.clients.batching import largest_group
 from harness.data import Dataset
-from harness.errors import CannotEncode
+from harness.errors import CannotEncode, TargetError
 from harness.exchange import Exchange
 from harness.reasons import NO_REASON, Reason
 from harness.results.base import Verdict
@@ -263,9 +262,8 @@ class Context(Generic[ClientType]):
         if not (found := compare(data.expected, received, self.target.tolerance)).same:
             tally = Tally(self.target.tolerance, self.target.accuracy, is_sample=is_sample)
             tally.add(data, received)
-            advice = advice_of(small_error_advice(data.expected, found))
             exchange = pointing_at_worst(exchange or self.journal.last(), found)
-            self.require_right(tally, what, data.name, exchange, advice)
+            self.require_right(tally, what, data.name, exchange)
         return found
 
     def require_right(
@@ -285,6 +283,8 @@ class Context(Generic[ClientType]):
                 seen = f"{tally.differing:,} of {tally.rows:,} rows {what}"
                 self.note(Reason("allowed", f"{seen}, which `max_differing` allows"))
             return
+        if fault.verdict is Verdict.ERROR:
+            raise TargetError(fault.reason)
         if fault.verdict is not Verdict.FAIL:
             raise Inconclusive(fault.reason)
         expected = received = ""
@@ -298,8 +298,3 @@ class Context(Generic[ClientType]):
             rows=tally.wrong,
             exchange=exchange,
         )
-
-
-def advice_of(ending: str) -> Reason:
-    """What `harness.asking.advice` gives as the end of a message, as a reason of its own."""
-    return Reason("advice", ending.removeprefix("; "))

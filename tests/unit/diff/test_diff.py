@@ -138,7 +138,9 @@ def test_flipped_labels_are_counted_for_labels_and_for_scores(serve):
     report = run_diff(serve("old", model(100)), serve("new", model(103)))
     assert report.flipped == 3
     flips = {(flip.output, flip.old, flip.new, flip.rows) for flip in report.flips}
-    assert flips == {("word", "yes", "no", 3), ("p", "1", "0", 3)}
+    assert flips == {("word", "yes", "no", 3)}
+    scored = run_diff(*(serve(f"p{n}", lambda r, n=n: model(n)(r)["p"]) for n in (100, 103)))
+    assert [(flip.old, flip.new, flip.rows) for flip in scored.flips] == [("1", "0", 3)]
 
 
 def test_columns_and_outputs_are_mapped_by_name_on_each_side(serve):

@@ -6,9 +6,11 @@ import pytest
 from harness.diff import record, run_diff
 from harness.diff.patterns import Commonalities
 from harness.errors import HarnessError
+from harness.report.layouts.diff import layout
 from harness.report.redaction import without_rows
 from harness.rows import from_values
 from tests.support.diff import risk
+from tests.support.structured import labels
 from tests.unit.diff.test_diff import drawn
 
 
@@ -44,7 +46,7 @@ def test_rounding_and_a_wrong_input_read_differently(serve, change, cause, by_co
 
 
 @pytest.mark.parametrize(
-    ("cosine", "cause"), [(0.966, "set min_cosine = 0.96 "), (0.7, "far more than rounding")]
+    ("cosine", "cause"), [(0.966, "as after quantization"), (0.7, "far more than rounding")]
 )
 def test_quantization_may_move_one_row_further_than_the_rest(serve, cosine, cause):
     def turned(row):
@@ -53,7 +55,8 @@ def test_quantization_may_move_one_row_further_than_the_rest(serve, cosine, caus
 
     old = serve("old", lambda row: [row["n"] + 1.0, 0.0, 0.0, 0.0, 0.0, 0.0], rows=24)
     new = serve("new", lambda row: [(row["n"] + 1) * each for each in turned(row)])
-    assert cause in run_diff(old, new).causes[0]
+    (found,) = run_diff(old, new).causes
+    assert cause in found and "min_cosine" not in found
 
 
 def test_a_share_of_rows_may_differ(serve):
@@ -97,3 +100,22 @@ def test_a_recording_keeps_its_rule(serve, tmp_path):
     record(old, tmp_path / "old.parquet")
     report = run_diff(tmp_path / "old.parquet", new)
     assert (report.verdict, report.differing) == ("pass", 1)
+
+
+def test_a_field_of_a_nested_input_is_a_pattern():
+    users = np.array([{"home": {"country": "NO" if n % 4 else "PE"}} for n in range(200)])
+    differs, found = np.arange(200) % 4 == 0, Commonalities()
+    found.add({"user": users}, differs, ~differs)
+    assert [(p.column, p.condition) for p in found.patterns()] == [("user.home.country", "is 'PE'")]
+
+
+def test_a_recording_keeps_match_by(serve, tmp_path):
+    old = serve("old", lambda row: labels(row["n"]), rows=24, tolerance={"match_by": "label"})
+    record(old, tmp_path / "old.parquet")
+    new = serve("new", lambda row: labels(row["n"])[::-1])
+    assert run_diff(tmp_path / "old.parquet", new).verdict == "pass"
+
+
+def test_a_change_of_shape_has_no_largest_error(serve):
+    report = run_diff(serve("old", lambda row: row["x"], rows=24), serve("new", lambda r: [1, 2]))
+    assert {tile.label: tile.value for tile in layout(report).tiles}["largest error"] == "n/a"

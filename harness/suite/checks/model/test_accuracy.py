@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.answers.scores import score_parts
 from harness.answers.tally import Tally
-from harness.asking.advice import rounding_advice, spelling_advice
+from harness.asking.advice import spelling_advice
 from harness.asking.choosing import batches, find_batch_limit
 from harness.clients import Client, status
 from harness.errors import CallError, CannotEncode, HarnessError, Refused, TargetError
@@ -18,7 +18,6 @@ from harness.rows import Answers, Array, cells, missing, take
 from harness.suite.check import Context, Need, Notes, NothingToJudge, Violation, check, needs
 from harness.suite.kit.all_answers import AllAnswers
 from harness.suite.kit.cases import each_data
-from harness.suite.kit.context import advice_of
 from harness.target import Target
 
 
@@ -80,10 +79,9 @@ def _require_right(ctx: Context[Client], answered: AllAnswers) -> Tally:
     ctx.note(rows=max(tally.rows, int(ctx.notes.measured.get("rows", 0))))
     remark = NO_REASON
     if tally.fault():
-        advice = rounding_advice(data.expected, answered.answers, ctx.target.tolerance)
-        if data.expected is not None:
-            advice = advice or spelling_advice(ctx.client, data, encoding)
-        remark = Reason.joined([_dead(answered.sign_of_death()), advice_of(advice)])
+        advice = spelling_advice(ctx.client, data, encoding) if data.expected else ""
+        spelling = Reason("spelling", advice.removeprefix("; "))
+        remark = Reason.joined([_dead(answered.sign_of_death()), spelling])
     ctx.require_right(tally, what, data.name, answered.worst_call, remark)
     return tally
 

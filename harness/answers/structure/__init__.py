@@ -1,0 +1,1 @@
+"""Answers that are records: which fields are ids, and which entries of two lists are paired."""

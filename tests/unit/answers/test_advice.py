@@ -1,0 +1,102 @@
+"""Following our own advice never passes a fault, and does pass lower precision."""
+
+import random
+import re
+import tomllib
+
+import pytest
+
+from tests.support import structured
+from tests.support.structured import halved
+from tests.unit.answers.judging import tallied
+
+ROWS = 40
+SETTING = re.compile(r"set (\w+ = \S+) in \[tolerance(?:\.outputs\.(\w+))?\]")
+
+
+def probability(seed):
+    draw = random.Random(seed)
+    return 0.5 + draw.choice([-1, 1]) * draw.uniform(0.01, 0.49)
+
+
+def detections(seed):
+    draw = random.Random(seed)
+    return [{"label": "car", "score": draw.uniform(0.3, 1), "box": [draw.uniform(9, 600)] * 4}]
+
+
+MODELS = {
+    "probability": probability,
+    "price": lambda seed: random.Random(seed).lognormvariate(5, 1.2),
+    "labelled": lambda seed: {"label": "ab"[probability(seed) > 0.5], "p": probability(seed)},
+    "classifier": structured.labels,
+    "entities": structured.entities,
+    "detections": detections,
+    "pairs": lambda seed: structured.pairs(structured.ranking(seed)),
+    "embedding": structured.embedding,
+}
+
+
+def mapped(change, value):
+    if isinstance(value, dict):
+        return {key: mapped(change, inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [mapped(change, inner) for inner in value]
+    return change(value) if isinstance(value, float) else value
+
+
+def in_rows(count, change):
+    return lambda rows: [mapped(change, row) for row in rows[:count]] + rows[count:]
+
+
+FAULTS = {
+    "one outlier": in_rows(1, lambda x: x * 1.03),
+    "a few outliers": in_rows(5, lambda x: x * 0.95),
+    "most rows": in_rows(30, lambda x: x * 1.03),
+    "scale": in_rows(ROWS, lambda x: x * 1.05),
+    "bias": in_rows(ROWS, lambda x: x + 0.05),
+    "one zero": in_rows(1, lambda x: 0.0),
+    "two rows swapped": lambda rows: [rows[1], rows[0], *rows[2:]],
+    "constant": lambda rows: rows[:1] * len(rows),
+}
+
+
+def verdict_after_advice(old, new):
+    keys = {}
+    for _ in range(5):
+        verdict, reason = tallied(old, new, **keys).judge()
+        if not (settings := SETTING.findall(reason)):
+            return verdict
+        for setting, output in settings:
+            table = keys.setdefault("outputs", {}).setdefault(output, {}) if output else keys
+            table.update(tomllib.loads(setting))
+    raise AssertionError(f"the advice never ends: {reason}")
+
+
+def answers(model, seed):
+    return [MODELS[model](1000 * seed + n) for n in range(ROWS)]
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("seed", range(2))
+def test_advice_passes_lower_precision_and_no_fault(model, seed):
+    old = answers(model, seed)
+    assert tallied(old, halved(old)).judge().verdict == "fail"
+    assert verdict_after_advice(old, halved(old)) == "pass"
+    for name, fault in FAULTS.items():
+        if (model, name) != ("price", "bias"):  # Five cents are within a price's half precision.
+            assert verdict_after_advice(old, halved(fault(old))) != "pass", name
+        assert verdict_after_advice(old, fault(old)) != "pass", name
+
+
+def test_a_label_that_rounding_flips_stays_caught():
+    old = [*answers("probability", 0), 0.50001]
+    tally = tallied(old, halved(old))
+    assert "would hide flipped labels" in tally.judge().reason
+    assert verdict_after_advice(old, halved(old)) == "fail"
+
+
+def test_rounding_beside_an_outlier_gets_a_tolerance_that_still_catches_it():
+    old = answers("probability", 0)
+    reason = tallied(old, halved(FAULTS["one outlier"](old))).judge().reason
+    assert [each.code for each in reason.statements[1:]] == ["percentiles", "outliers", "rounding"]
+    assert SETTING.search(reason)
