@@ -118,7 +118,7 @@ EVIDENCE = {
             lifecycle.metrics_scrape lifecycle.overload seldon.method.declared
             seldon.predict.services seldon.reply.content_type seldon.reply.message
             seldon.reply.metrics seldon.reply.names tags.isolation tags.model tags.request
-            trace.malformed v1.reply
+            trace.malformed v1.reply accuracy.agreement accuracy.labels
         """,
     },
 }
