@@ -6,6 +6,7 @@ from harness._util.text import numbered
 from harness.clients import Client
 from harness.errors import HarnessError
 from harness.load.plan import Plan
+from harness.reasons import Reason
 from harness.results.base import Verdict
 from harness.suite.check import Context, Inconclusive, Violation, check, needs
 
@@ -63,6 +64,8 @@ def test_objectives_are_met(ctx: Context[Client]) -> None:
         raise HarnessError(report.reason)
     if report.verdict == Verdict.INCONCLUSIVE:
         raise Inconclusive(
-            report.reason.mapped(lambda text: text.replace("--duration", "`duration` in [latency]"))
+            Reason.of(report.reason).mapped(
+                lambda text: text.replace("--duration", "`duration` in [latency]")
+            )
         )
     ctx.note(report.reason)
