@@ -112,10 +112,10 @@ def with_values(
         if isinstance(value, str):
             return change(section, key, field, value)
         if isinstance(value, list):
-            return [v if isinstance(v, list) else changed(key, field, v) for v in value]
+            return [changed(key, field, item) for item in value]
         for kind in kinds_in(field.annotation) if isinstance(value, dict) else ():
             if get_origin(kind) is dict:  # Its keys are the user's names, not a section's.
-                break
+                return {name: changed(key, field, item) for name, item in value.items()}
             if isinstance(kind, type) and issubclass(kind, Section):
                 return with_values(kind, value, change)
         return value

@@ -1,5 +1,6 @@
 """One address and the protocol spoken there."""
 
+from contextlib import suppress
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -31,7 +32,7 @@ class Endpoint(Section):
     the whole body."""
     request_fields: dict[str, JsonValue] = Field(default_factory=dict)
     """`json`, `mlflow` and `v1-rest`: constant fields that every request has beside the rows.
-    Reports quote requests, so keep secrets under `auth`."""
+    Write a credential as `${NAME}`."""
     reply_path: str | None = None
     """JSON servers: the dotted path to the answers, in which a number is a place in a list. If left
     out, `predictions` if the reply has it, or else the whole reply."""
@@ -48,6 +49,9 @@ class Endpoint(Section):
     Base64. `User-Agent` is `serving-harness/VERSION` unless it is set here."""
     authority: str | None = None
     """The Host header, the gRPC authority, and the name that the server's certificate must bear."""
+    proxy: str | None = None
+    """An HTTP proxy, such as `http://proxy:3128` or `http://user:${PASSWORD}@proxy:3128`. HTTPS and
+    gRPC pass through it by CONNECT. OAuth's `token_url` is reached through it too."""
     tls: Tls | None = None
     """The server is always verified, by default against the system's roots or those of
     `SSL_CERT_FILE` and `SSL_CERT_DIR`. Files are PEM, and a private key has no passphrase."""
@@ -94,6 +98,18 @@ class Endpoint(Section):
             raise ValueError("write it like http://host:8080 or grpc://host:8081")
         return url
 
+    @field_validator("proxy")
+    @classmethod
+    def _is_http_proxy(cls, proxy: str | None) -> str | None:
+        if proxy is None:
+            return None
+        with suppress(ValueError):  # Its message would quote the port, which may be a password.
+            parts = urlsplit(proxy)
+            is_bare = parts.path in ("", "/") and not (parts.query or parts.fragment)
+            if parts.scheme == "http" and parts.hostname and parts.port != 0 and is_bare:
+                return proxy
+        raise ValueError("write it like http://proxy:3128, with any password percent-encoded")
+
     @field_validator("request_fields")
     @classmethod
     def _fit_json(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -113,6 +129,8 @@ class Endpoint(Section):
             raise ValueError(f"the url of {self.protocol} starts with {plain}:// or {secure}://")
         if self.tls and scheme != secure:
             raise ValueError(f"`tls` needs a url that starts with {secure}://")
+        if self.auth and self.auth.aws and self.is_grpc:
+            raise ValueError("`auth.aws` signs HTTP requests, and not gRPC calls")
         for key in ("request_path", "request_fields"):
             if getattr(self, key) and key not in self.traits.envelope_keys:
                 takers = (name for name, traits in TRAITS.items() if key in traits.envelope_keys)

@@ -12,7 +12,8 @@ from harness.target.deployment import listed_tables, without_deployment
 from harness.target.root import Probe, Target
 
 _VARIABLE = re.compile(r"\$(\$?)(\{([A-Za-z_][A-Za-z0-9_]*)\})")
-_ADDRESS_KEYS = ("url", "urls", "token_url")
+_ADDRESS_KEYS = ("url", "urls", "token_url", "proxy")
+_SENT_KEYS = ("parameters", "request_fields", "form")
 
 
 def with_variables(table: Table, source: str) -> Table:
@@ -33,7 +34,8 @@ def with_variables(table: Table, source: str) -> Table:
             )
 
         names_model = section in (Target, Probe) and key in ("model", "version")
-        return _VARIABLE.sub(value, text) if names_model or key in _ADDRESS_KEYS else text
+        takes_variables = names_model or key in _ADDRESS_KEYS + _SENT_KEYS
+        return _VARIABLE.sub(value, text) if takes_variables else text
 
     return with_values(Target, table, fill)
 

@@ -117,7 +117,8 @@ class Target(Section):
     """Whether a tensor's first axis counts rows. If not, as with Triton's `max_batch_size: 0`, a
     request is one row with no axis added, and each whole output is that row's answer."""
     parameters: dict[str, TagValue] = Field(default_factory=dict)
-    """Sent with every V2 request, such as `{ content_type = "pd" }`."""
+    """Sent with every V2 request, such as `{ content_type = "pd" }`. Write a credential as
+    `${NAME}`."""
     timeout: Seconds = 30.0
     """The deadline of one whole call: connecting, sending and reading. Dripping bytes does not
     extend it."""
