@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
 from harness.target.access import Auth, Tls
 from harness.target.base import Section, suggestion
-from harness.target.offers import Gateway
+from harness.target.seldon import Gateway
 
 __all__ = ["ENCODINGS", "PROTOCOLS", "Endpoint", "Protocol"]
 

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from harness.protocols import TRAITS
 from harness.target.base import FilePath, Seconds, Section, path_from, suggestion, target_error
 from harness.target.data import Data, Missing
+from harness.target.dataframe import DataFrame
 from harness.target.endpoint import Endpoint
 from harness.target.lifecycle import Lifecycle
 from harness.target.model import (
@@ -22,7 +23,7 @@ from harness.target.model import (
     TagValue,
     Tolerance,
 )
-from harness.target.offers import DataFrame, Seldon
+from harness.target.seldon import Seldon
 from harness.target.stream import Stream
 from harness.target.tracing import Tracing
 

@@ -19,7 +19,7 @@ from harness.suite.checks.seldon.messages import (
 from harness.suite.checks.seldon.probes import COMPONENT, LEGACY, METHODS, RAW
 from harness.suite.checks.seldon.rows import first_row
 from harness.suite.checks.seldon.sources import INTERNAL_API, PROTO, WRAPPER_DOCS, WRAPPER_METHODS
-from harness.target.offers import GraphMethod
+from harness.target.seldon import GraphMethod
 
 _GRAPH_METHODS: tuple[str, ...] = get_args(GraphMethod)
 _LOWEST_BRANCH = -2  # -1 routes to every child, and -2 to none

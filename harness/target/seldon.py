@@ -1,9 +1,9 @@
-"""What Seldon and DataFrame JSON targets offer beyond plain prediction."""
+"""What a Seldon target offers beyond plain prediction, and its gateway's routing."""
 
-from typing import Annotated, Literal
+from typing import Literal
 from urllib.parse import quote
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from harness.target.base import Section
 
@@ -46,19 +46,3 @@ class Gateway(Section):
         return {"seldon": self.deployment} | (
             {"namespace": self.namespace} if self.namespace else {}
         )
-
-
-def _from_the_root(path: str) -> str:
-    if not path.startswith("/"):
-        raise ValueError('give a whole path on the endpoint\'s host, like "/predict"')
-    return path
-
-
-Route = Annotated[str, AfterValidator(_from_the_root)]
-
-
-class DataFrame(Section):
-    other_paths: tuple[Route, ...] = ()
-    """More routes on the endpoint's host that must answer as its own does."""
-    stream_path: Route | None = None
-    """The route on the endpoint's host that answers in JSON lines."""
