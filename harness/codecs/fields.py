@@ -5,17 +5,22 @@ A list of plain values is one field, and a reply that is no object is the field 
 """
 
 import json
+import math
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from harness.codecs import envelope
+
 FieldKind = Literal["volatile", "echo", "tag", "answer"]
 
+_NAMES_A_CALL = re.compile(r"(x_|client_)?(request|req|trace|span|correlation|call)_?id|puid")
 _USUALLY_VOLATILE = re.compile(
-    r"(request|req|trace|span|correlation|call|invocation|inference|response|event)_?id|p?uu?id"
+    _NAMES_A_CALL.pattern + r"|(invocation|inference|prediction|response|event)_?id|uuid"
     r"|(\w+_)?timestamp(_\w+)?|ts|created|(created|served|generated|processed|scored)_at"
     r"|(\w+_)?(latency|elapsed|took)(_(time|[mun]?s|sec|seconds|millis))?"
     r"|(inference|processing|execution|response|compute|server)_(time|duration)(_\w+)?"
@@ -80,6 +85,16 @@ def leaves(document: Any) -> dict[str, Any]:
     return {"": document}
 
 
+def value_at(document: Any, path: str) -> Any:
+    """As `envelope.find`, with a list of values for each `[]` in the path."""
+    outer, is_list, inner = path.partition("[]")
+    found = envelope.find(document, outer)
+    if not is_list:
+        return found
+    values = [value_at(entry, inner) for entry in found] if isinstance(found, list) else None
+    return envelope.ABSENT if values is None or envelope.ABSENT in values else values
+
+
 def without(document: Any, paths: Collection[str], at: str = "") -> Any:
     """A copy that lacks the fields at `paths`. `at` is the document's own path."""
     if _holds_objects(document):
@@ -95,14 +110,25 @@ def names_a_model(path: str) -> bool:
     return bool(_NAMES_A_MODEL.fullmatch(_last_name(path)))
 
 
-def differ(one: Any, other: Any) -> bool:
-    """Whether two JSON values differ by more than the rounding of floats."""
+@lru_cache(4096)
+def names_a_call(path: str) -> bool:
+    """Whether the field is called as a request's own id usually is."""
+    return bool(_NAMES_A_CALL.fullmatch(_last_name(path)))
+
+
+def is_usually_volatile(path: str) -> bool:
+    return bool(_USUALLY_VOLATILE.fullmatch(_last_name(path)))
+
+
+def differ(one: Any, other: Any, rounding: float = _ROUNDING) -> bool:
+    """Whether two JSON values differ by more than the relative `rounding` of floats."""
     if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() != other.keys() or any(differ(one[key], other[key]) for key in one)
+        return one.keys() != other.keys() or any(differ(one[k], other[k], rounding) for k in one)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) != len(other) or any(map(differ, one, other))
+        return len(one) != len(other) or any(map(differ, one, other, repeat(rounding)))
     if float in (kinds := {type(one), type(other)}) and kinds <= {int, float}:
-        return not np.isclose(float(one), float(other), _ROUNDING, 1e-6, equal_nan=True)
+        is_close = math.isclose(one, other, rel_tol=rounding, abs_tol=rounding / 100)
+        return not (is_close or (math.isnan(one) and math.isnan(other)))
     return bool(one != other)
 
 
@@ -119,7 +145,11 @@ def _sorted(
         is_telling = count >= _FEWEST_ECHOED or _last_name(source) == name
         if is_telling and all(r.get(source) == v for r, v in zip(requests, values, strict=True)):
             return SortedField("echo", f"it copies {source or 'the request'}")
-    has_usual_name = bool(_USUALLY_VOLATILE.fullmatch(name))
+    # A plain `id` or `time` may well be an answer, unless it is a serial or a unique text.
+    is_unique = count == len(values) > 7 and all(isinstance(value, str) for value in values)
+    has_usual_name = is_usually_volatile(path) or (
+        path in ("id", "time") and (is_unique or _only_rises(values))
+    )
     if any(texts[one] != texts[other] for one, other in repeats):
         if has_usual_name or _only_rises(values) or _ignores_the_row(values, repeats, others):
             return SortedField("volatile", "it changes between repeats of a request")

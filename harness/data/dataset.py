@@ -11,11 +11,15 @@ import numpy as np
 from harness._util.text import numbered, sanitize
 from harness.data.formats import Table, open_table
 from harness.data.formats.base import MOST_ROWS_AT_ONCE, PARAMETERS, Pick, rows_per_chunk
+from harness.data.formats.log.records import is_log
+from harness.data.formats.log.table import LogTable
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, from_records, read_header
 from harness.data.roles import roles
 from harness.data.sampling import Thinning, spread, usual_size
 from harness.data.strata import strata, stratified
+from harness.errors import DataError
+from harness.reasons import Reason
 from harness.rows import (
     Answers,
     Array,
@@ -34,7 +38,7 @@ from harness.rows import (
 )
 from harness.target.data import Data, Input
 
-__all__ = ["DataFile", "Dataset", "load_data", "rows_per_chunk"]
+__all__ = ["DataFile", "Dataset", "load_data", "notes_on", "rows_per_chunk"]
 
 _SAMPLE_BYTES = 2**24
 _FEWEST_SAMPLED = 4
@@ -58,6 +62,8 @@ class Dataset:
     target's, and rows share a request only if theirs are equal."""
     row_names: Array | None = None
     """What the file calls each row, such as the name of a picture."""
+    notes: tuple[Reason, ...] = ()
+    """The file's notes, for the report of a run that uses these rows."""
 
     def __post_init__(self) -> None:
         if len(self.positions) != len(self.rows):
@@ -117,6 +123,9 @@ class DataFile:
         if not self.table.count:
             raise data_error(f"{spec.file} has no rows")
         self.recording = read_header(self.table) if isinstance(self.table, ParquetTable) else None
+        self.log = self.table if isinstance(self.table, LogTable) else None
+        self.notes = self.log.notes if self.log else ()
+        """What was chosen and left out in reading the file. Every report on its rows has these."""
         names = self.table.names
         if self.recording:
             names = [column.name for column in self.recording.columns if column.role == "input"]
@@ -148,6 +157,11 @@ class DataFile:
     def chunks(self, size: int | None = None) -> Iterator[Dataset]:
         """The rows, a chunk at a time. A recording gives only those that were answered."""
         return self._read(size or self.chunk_size())
+
+    def rows_of_calls(self, calls: Array) -> Iterator[Dataset]:
+        """The rows of some of `log.calls`, given by their rising places, a chunk at a time."""
+        assert self.log
+        return self._read(self.chunk_size(), Pick(self.log.calls.rows_of(calls), self.table.names))
 
     def sample(
         self,
@@ -243,6 +257,7 @@ class DataFile:
                 positions,
                 None if answers_only else stored.parameters,
                 None if answers_only else stored.row_names,
+                self.notes,
             )
             for places, answers in parts:
                 expected = flattened(answers) if self.spec.flat_answers else answers
@@ -284,6 +299,14 @@ def load_data(spec: Data) -> Dataset:
     return _joined(list(DataFile(spec).chunks()), spec)
 
 
+def notes_on(spec: Data) -> tuple[Reason, ...]:
+    """`DataFile.notes`, without reading a file that has none. An unreadable file has none."""
+    try:
+        return DataFile(spec).notes if is_log(spec) else ()
+    except DataError:
+        return ()
+
+
 def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
     if not parts:
         raise data_error(f"{spec.file} has no row that the server answered; record it again")
@@ -298,6 +321,8 @@ def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
 def _with_own_keys(spec: Data, table: Table) -> Data:
     """The file's keys fill in for those that `[[data]]` leaves out."""
     keys: dict[str, Any] = {key: getattr(spec, key) or own for key, own in table.keys.items()}
+    if spec.borrowed and "expected" in table.keys:  # The other file's columns are not here.
+        keys |= {key: table.keys[key] for key in table.keys.keys() & {"expected", "row_name"}}
     ignore = (*spec.ignore, *table.keys.get("ignore", ()))
     return spec.model_copy(update=keys | {"ignore": ignore})
 

@@ -1,6 +1,7 @@
 """Where the rows are, and how they become a request."""
 
 import codecs
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
     "FP16", "BF16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
+LOG_KEYS = ("request", "reply", "time", "status", "latency", "route", "since", "until")
 
 
 def is_gzipped(path: Path) -> bool:
@@ -105,13 +107,31 @@ class Data(Section):
     """The line that holds the column names, counted from 1."""
     sheet: str | None = None
     """The sheet of an `.xlsx` file. The first visible one, if left out."""
+    request: str | None = None
+    """Reads the file as a log, with the request's body in this column or at this dotted path.
+    This key and the next four are found by their usual names, if left out."""
+    reply: str | None = None
+    """In a log, the reply's body. With `""`, the logged replies are not used."""
+    time: str | None = None
+    """In a log, the time of the call, in ISO 8601 or since 1970. Without a zone, it is UTC."""
+    status: str | None = None
+    """In a log, the call's status. Calls that failed are left out."""
+    latency: str | None = None
+    """In a log, how long the call took: in milliseconds, or in seconds if the name ends in `_s`
+    or `seconds`."""
+    route: str | None = None
+    """In a log of several routes, the one whose calls are used. `*` stands for any text."""
+    since: datetime | None = None
+    """In a log, use only the calls from this time on, such as `"2026-03-02T09:00:00Z"`."""
+    until: datetime | None = None
+    """In a log, use only the calls before this time."""
     borrowed: bool = False
     """Set for a path given to `--data`: these keys were written for another file, so those that
     name no column of this one do not apply."""
 
     def for_file(self, path: Path, name: str) -> "Data":
         """The roles of these columns, for another file. How to read that is found afresh."""
-        reading = ("encoding", "separator", "decimal", "header_line", "sheet")
+        reading = ("encoding", "separator", "decimal", "header_line", "sheet", *LOG_KEYS)
         keys = {key: Data.model_fields[key].default for key in reading}
         is_alike = path.is_dir() == self.file.is_dir() and ending(path) == ending(self.file)
         keys["lines"] = self.lines if is_alike else None
@@ -129,6 +149,11 @@ class Data(Section):
         except (LookupError, ValueError):
             raise ValueError('no such text encoding; try "cp1252" or "utf-16"') from None
         return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+    @field_validator("since", "until")
+    @classmethod
+    def _in_utc(cls, time: datetime | None) -> datetime | None:
+        return time.replace(tzinfo=UTC) if time and not time.tzinfo else time
 
     @field_validator("separator")
     @classmethod

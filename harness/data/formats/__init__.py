@@ -12,6 +12,8 @@ from harness.data.formats.folder import FolderTable
 from harness.data.formats.json_lines import JsonLinesTable
 from harness.data.formats.json_text import json_values
 from harness.data.formats.lines import LinesTable
+from harness.data.formats.log.records import is_log
+from harness.data.formats.log.table import open_log
 from harness.data.formats.npz import NpzTable
 from harness.data.formats.parquet import ParquetTable
 from harness.data.formats.parts import PartsTable, parts_in
@@ -29,6 +31,7 @@ __all__ = ["Format", "Table", "format_of", "is_delimited", "is_parquet", "open_t
 Format = Literal[
     "folder",
     "parts",
+    "log",
     "lines",
     "delimited",
     "records",
@@ -40,7 +43,8 @@ Format = Literal[
 ]
 
 _FORMATS = (
-    "use .csv, .tsv, .xlsx, .parquet, .json, .jsonl, .npz or a folder, or set `lines` in [[data]]"
+    "use .csv, .tsv, .xlsx, .parquet, .json, .jsonl, .har, .npz or a folder, "
+    "or set `lines` in [[data]]"
 )
 _ADVICE = {
     **dict.fromkeys((".xls", ".ods"), "save the sheet as .xlsx or CSV"),
@@ -66,6 +70,8 @@ def is_parquet(path: Path) -> bool:
 def format_of(spec: Data) -> Format:
     """What kind of file this is, from `lines`, its ending and, for JSON, its first value."""
     path, suffix = spec.file, spec.file.suffix.lower()
+    if is_log(spec):
+        return "log"
     if path.is_dir():
         if parts_in(spec):
             return "parts"
@@ -96,6 +102,8 @@ def open_table(spec: Data) -> Table:
     match format_of(spec):
         case "folder":
             return FolderTable(spec)
+        case "log":
+            return open_log(spec)
         case "parts":
             return _within_limit(PartsTable(spec), spec)
         case "lines":

@@ -1,5 +1,6 @@
 """What the readers of all formats share."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -16,7 +17,7 @@ import numpy as np
 from harness.data.formats.workbook import sheet_as_csv
 from harness.errors import DataError
 from harness.rows import Array, as_column, data_error, from_values
-from harness.target.data import Data, is_gzipped
+from harness.target.data import Data, ending, is_gzipped
 
 PARAMETERS = "harness.parameters"
 """In a chunk, the column of each row's request parameters. It is not among a table's names."""
@@ -27,7 +28,21 @@ _ADVICE = (
     'name its encoding in [[data]], such as encoding = "cp1252" (Excel\'s CSV) '
     'or encoding = "utf-16"'
 )
+JSON_LINES = (".jsonl", ".ndjson", ".log")
 T = TypeVar("T")
+
+
+class CutOff(DataError):
+    """A file ends in the middle of a row, as a log does that is still being written."""
+
+
+def _pass_cut_character(error: UnicodeError) -> tuple[str, int]:
+    if isinstance(error, UnicodeDecodeError) and error.reason == "unexpected end of data":
+        return "\ufffd", error.end
+    raise error
+
+
+codecs.register_error("harness-cut-off", _pass_cut_character)
 
 
 @dataclass(frozen=True)
@@ -191,10 +206,12 @@ def read_pieces(spec: Data) -> Generator[str, None, None]:
 
 def _read(spec: Data, read: Callable[[IO[str]], str]) -> Generator[str, None, None]:
     opener: Callable[..., IO[str]] = gzip.open if is_gzipped(spec.file) else open
+    # Half a character at the end of JSON is reported as a line that is cut off.
+    errors = "harness-cut-off" if ending(spec.file) in JSON_LINES else "strict"
     try:
         with (
             reading(spec.file),
-            opener(spec.file, "rt", encoding=spec.encoding, newline="") as file,
+            opener(spec.file, "rt", encoding=spec.encoding, errors=errors, newline="") as file,
         ):
             while text := read(file):
                 if "\0" in text:

@@ -16,13 +16,13 @@ from harness.target.data import Data
 
 UNNAMED = "input"
 """The column for rows that a body does not name."""
-_SETTINGS = {"params", "parameters", "signature_name", "meta"}
+SETTINGS = {"params", "parameters", "signature_name", "meta"}
 """What a body may hold beside its rows. Any other key makes the object a row of its own."""
 
 
 def holds_bodies(spec: Data, first_values: Sequence[Any]) -> bool:
     """Whether a file that starts with these one or two values holds bodies, and not records."""
-    if not first_values or (key := _envelope(first_values[0])) is None:
+    if not first_values or (key := rows_key(first_values[0])) is None:
         return False
     if find_name(key, [*spec.columns, *spec.rename, *(tensor.name for tensor in spec.inputs)]):
         return False
@@ -36,7 +36,7 @@ def rows_in_bodies(spec: Data) -> Iterator[dict[str, Any]]:
     for place, body in json_values(spec):
         where = f"{spec.file}: the request on {place}"
         try:
-            rows = _rows(body, spec)
+            rows = rows_in(body, spec)
         except DataError as error:
             raise DataError(error.reason.within(where)) from None
         except (ValueError, TypeError, KeyError) as error:
@@ -44,11 +44,11 @@ def rows_in_bodies(spec: Data) -> Iterator[dict[str, Any]]:
         yield from rows
 
 
-def _envelope(body: Any) -> str | None:
+def rows_key(body: Any) -> str | None:
     """The key under which a body holds its rows."""
     if not isinstance(body, dict):
         return None
-    match {key: held for key, held in body.items() if key not in _SETTINGS}:
+    match {key: held for key, held in body.items() if key not in SETTINGS}:
         case {"columns": list(), "data": [list(), *_], **rest} if rest.keys() <= {"index"}:
             return "columns"  # pandas' split form, which MLflow 1 took bare
         case others if len(others) > 1:
@@ -68,8 +68,8 @@ def _envelope(body: Any) -> str | None:
     return None
 
 
-def _rows(body: Any, spec: Data) -> list[dict[str, Any]]:
-    if (key := _envelope(body)) is None:
+def rows_in(body: Any, spec: Data) -> list[dict[str, Any]]:
+    if (key := rows_key(body)) is None:
         raise data_error("it is not a request body, unlike the first value in the file")
     held = body if key == "columns" else body[key]
     match key, held:

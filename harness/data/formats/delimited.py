@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from harness._util.text import counted
-from harness.data.formats.base import Pick, Table, batched, read_blocks, read_lines
+from harness.data.formats.base import CutOff, Pick, Table, batched, read_blocks, read_lines
 from harness.data.formats.cells import ColumnProfile, Reading, decimal_mark, reading_of
 from harness.data.formats.header import Record, find_header, read_records, split_plainly
 from harness.data.roles import roles
@@ -114,7 +114,7 @@ class _Part:
             )
 
     def rows(self) -> Iterator[list[str]]:
-        return (cells for _, cells in self._records())
+        return (cells for _, cells in self.records())
 
     def rows_at(self, rows: Array) -> Iterator[list[str]]:
         """The lines between these rows are passed over without being split into cells."""
@@ -133,7 +133,7 @@ class _Part:
 
     def _in_columns(self) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
         """Some rows at a time: their lines, and the cells of each column."""
-        if (first := next(self._records(), None)) is None:
+        if (first := next(self.records(), None)) is None:
             return
         line, end = first[0], 1
         for block in read_blocks(self.spec):
@@ -156,7 +156,7 @@ class _Part:
         lines: list[int] = []
         flat: list[str] = []
         held, overhead = 0, _BYTES_PER_CELL * len(self.places)
-        for line, cells in self._records(start):
+        for line, cells in self.records(start):
             if (size := len("".join(cells)) + overhead) > self.largest_row:
                 self.largest_row = size
             lines.append(line)
@@ -167,7 +167,7 @@ class _Part:
         if lines:
             yield lines, [flat[place::width] for place in range(width)]
 
-    def _records(self, start: int = 0) -> Iterator[Record]:
+    def records(self, start: int = 0) -> Iterator[Record]:
         """The rows from the one on line `start`, or else all of them."""
         header, width = self.header, len(self.header.names)
         # The first column may lack a name: pandas and R put row numbers there.
@@ -177,10 +177,12 @@ class _Part:
         for line, cells in islice(records, 0 if start else 1, None):
             if len(cells) != width:
                 if len(cells) < width or "".join(cells[width:]).strip():
-                    raise data_error(
+                    is_cut = len(cells) < width and next(lines, None) is None
+                    raise (CutOff if is_cut else DataError).because(
                         f"line {line} has {counted(len(cells), 'cell')}, but line {header.line} "
                         f"names {counted(width, 'column')}; correct it, or set `header_line` or "
-                        "`separator` in [[data]]"
+                        "`separator` in [[data]]",
+                        code="data",
                     )
                 del cells[width:]
             for place in unnamed:
@@ -192,6 +194,15 @@ class _Part:
             yield line, cells
 
 
+def text_records(spec: Data) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's line, and its cells as they are written. Empty cells are left out."""
+    csv.field_size_limit(max(csv.field_size_limit(), spec.max_row_bytes))
+    part = _Part(spec)
+    with _naming(spec):
+        for line, cells in part.records():
+            yield f"line {line}", {name: cells[n] for name, n in part.places.items() if cells[n]}
+
+
 @contextmanager
 def _naming(spec: Data) -> Iterator[None]:
     """Puts the file's name before an error that lacks it."""
@@ -200,4 +211,4 @@ def _naming(spec: Data) -> Iterator[None]:
     except DataError as error:
         if str(spec.file) in str(error):
             raise
-        raise DataError(error.reason.within(str(spec.file))) from None
+        raise type(error)(error.reason.within(str(spec.file))) from None

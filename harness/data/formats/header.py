@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, repeat
 
+from harness.data.formats.base import CutOff
 from harness.data.formats.cells import is_number
 from harness.errors import DataError
 from harness.rows import data_error
@@ -45,8 +46,9 @@ def read_records(
                 yield line, cells
             line = start + reader.line_num
     except csv.Error as error:
-        raise data_error(
-            f"the row on line {line} cannot be split into cells ({error}); check its quotes"
+        raise (CutOff if "end of data" in str(error) else DataError).because(
+            f"the row on line {line} cannot be split into cells ({error}); check its quotes",
+            code="data",
         ) from None
 
 

@@ -69,37 +69,51 @@ class _Seen:
         return "bool" if self.kinds == {bool} else None
 
 
+class Survey:
+    """Settles the type of each key from all records, so that every chunk has the same types."""
+
+    def __init__(self) -> None:
+        self.keys: defaultdict[str, _Seen] = defaultdict(_Seen)
+
+    def add(self, records: Sequence[dict[str, Any]]) -> int:
+        """Returns about how many bytes the largest of them takes."""
+        sizes = np.zeros(len(records), np.int64)
+        for name in dict.fromkeys(chain.from_iterable(records)):
+            sizes += self.keys[name].add_all([record.get(name) for record in records])
+        return int(sizes.max())
+
+    def columns(self, rows: Sequence[Sequence[Any]], names: Sequence[str]) -> dict[str, Array]:
+        tensors = {name for name in names if self.keys[name].has_lists}
+        return typed_columns(rows, {name: self.keys[name].dtype for name in names}, tensors)
+
+
 class JsonLinesTable(Table):
     """The records of JSON Lines files or JSON arrays, or the rows in saved request bodies."""
 
     def __init__(self, parts: Sequence[Data], *, bodies: bool = False) -> None:
         self._parts, self._bodies, self.counts = parts, bodies, [0] * len(parts)
-        seen: defaultdict[str, _Seen] = defaultdict(_Seen)
+        self._survey = Survey()
         for number, part in enumerate(parts):
             # One record at a time until its size is known, since it may be an image.
             records, size = self._records(part), 1
             while batch := list(islice(records, size)):
                 self.counts[number] += len(batch)
-                sizes = np.zeros(len(batch), np.int64)
-                for name in dict.fromkeys(chain.from_iterable(batch)):
-                    sizes += seen[name].add_all([record.get(name) for record in batch])
-                self.largest_row = max(self.largest_row, int(sizes.max()))
-                size = min(_MOST_SURVEYED, rows_per_chunk(int(sizes.max())))
-        self.count, self.names = sum(self.counts), list(seen)
-        self._dtypes = {name: key.dtype for name, key in seen.items()}
-        self._tensors = {name for name, key in seen.items() if key.has_lists}
+                largest = self._survey.add(batch)
+                self.largest_row = max(self.largest_row, largest)
+                size = min(_MOST_SURVEYED, rows_per_chunk(largest))
+        self.count, self.names = sum(self.counts), list(self._survey.keys)
 
     def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
-        dtypes = {n: dtype for n, dtype in self._dtypes.items() if not pick or n in pick.names}
+        names = [name for name in self.names if not pick or name in pick.names]
         picks = (
             pick and Pick(pick.within(start, count), pick.names)
             for start, count in zip(accumulate([0, *self.counts]), self.counts, strict=False)
         )
         records = chain.from_iterable(map(self._records, self._parts, picks))
-        rows = (list(map(record.get, dtypes)) for record in records)
+        rows = (list(map(record.get, names)) for record in records)
         weigh = value_bytes if pick and self.largest_row * size > CHUNK_BYTES else None
         for batch in batched(rows, size, weigh):
-            yield typed_columns(batch, dtypes, self._tensors)
+            yield self._survey.columns(batch, names)
 
     def _records(self, spec: Data, pick: Pick | None = None) -> Iterator[dict[str, Any]]:
         if self._bodies:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from harness.data.formats.base import Pick, picked, read_lines, read_pieces, too_large
+from harness.data.formats.base import CutOff, Pick, picked, read_lines, read_pieces, too_large
 from harness.errors import DataError
 from harness.rows import data_error
 from harness.target.data import Data, ending
@@ -30,9 +30,10 @@ def line_values(spec: Data, pick: Pick | None = None) -> Iterator[Located]:
         try:
             yield f"line {number}", _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
-            raise data_error(
+            raise (DataError if next(lines, None) else CutOff).because(
                 f"{spec.file}: line {number} is not JSON ({getattr(error, 'msg', error)}); "
-                'each line must hold one whole row, like {"age": 31, "city": "Oslo"}'
+                'each line must hold one whole row, like {"age": 31, "city": "Oslo"}',
+                code="data",
             ) from None
 
 
@@ -46,18 +47,11 @@ def top_values(spec: Data) -> Iterator[Located]:
             yield cursor.value()
 
 
-def member_values(spec: Data, key: str) -> Iterator[Located]:
-    """The elements of the array under `key`, in a file that is one object."""
+def member_values(spec: Data, *keys: str) -> Iterator[Located]:
+    """The elements of the array under these nested keys, in a file that is one object."""
     with closing(_Cursor(spec)) as cursor:
-        cursor.expect("{")
-        while True:
-            _, name = cursor.value()
-            cursor.expect(":")
-            values = cursor.elements() if cursor.peek() == "[" else [cursor.value()]
-            yield from (value for value in values if name == key)
-            if cursor.expect(",", "}") == "}":
-                cursor.expect("")
-                return
+        yield from cursor.members(*keys)
+        cursor.expect("")
 
 
 class _Cursor:
@@ -95,6 +89,19 @@ class _Cursor:
         while self.expect(",", "]") == ",":
             yield self.value()
 
+    def members(self, key: str, *inner: str) -> Iterator[Located]:
+        self.expect("{")
+        while True:
+            _, name = self.value()
+            self.expect(":")
+            if name == key and inner:
+                yield from self.members(*inner)
+            else:
+                values = self.elements() if self.peek() == "[" else [self.value()]
+                yield from (value for value in values if name == key)
+            if self.expect(",", "}") == "}":
+                return
+
     def value(self) -> Located:
         self.peek()
         place = f"line {self._line}"
@@ -103,10 +110,12 @@ class _Cursor:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 near_end = len(self._text) - error.pos <= _LONGEST_WORD
-                if (near_end or error.msg.startswith("Unterminated")) and self._read_more():
+                is_cut = near_end or error.msg.startswith("Unterminated")
+                if is_cut and self._read_more():
                     continue
                 self._move_to(error.pos)
-                raise self._not_json(error.msg) from None
+                broken = self._not_json(error.msg)
+                raise (CutOff(broken.reason) if is_cut else broken) from None
             except (ValueError, RecursionError) as error:
                 raise self._not_json(str(error)) from None
             self._require_within_limit(end)

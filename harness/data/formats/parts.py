@@ -20,7 +20,7 @@ from harness.target.data import Data, ending
 
 _DELIMITED, _JSON = (".csv", ".tsv"), (".json", ".jsonl", ".ndjson")
 _NAME_OF_A_PART = re.compile(r"(.*/)?part[-_.]?(\w-)?\d|[^/]+=[^/]*/")
-_LOGS = ("_delta_log", ".hoodie")
+TABLE_LOGS = ("_delta_log", ".hoodie")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -30,18 +30,24 @@ def parts_in(spec: Data) -> list[str]:
     is_marked = (spec.file / "_SUCCESS").exists()
     parts: list[str] = []
     for name in files_in(spec.file):
-        if any(step.startswith("_") and "=" not in step for step in name.split("/")):
-            continue  # The writer's own files, such as _SUCCESS and _metadata.
+        if is_writers_own(name):
+            continue
         kind = ending(Path(name))
         # A model may take CSV or JSON documents, but hardly Parquet files.
         if kind in endings and (kind == ".parquet" or is_marked or _NAME_OF_A_PART.match(name)):
             parts.append(name)
-        elif not (Path(name).stem.lower() == "readme" or kind == ".crc"):
+        elif Path(name).stem.lower() != "readme":
             _refuse_parts_as_files(spec, name, is_marked=is_marked)
             return []
     if other := next((n for n in parts if ending(Path(n)) != ending(Path(parts[0]))), None):
         raise data_error(f"{spec.file} holds parts in two formats, {parts[0]} and {other}")
     return sorted(parts, key=_in_numeric_order)
+
+
+def is_writers_own(name: str) -> bool:
+    """Such as _SUCCESS, _metadata and checksums."""
+    is_hidden = any(step.startswith("_") and "=" not in step for step in name.split("/"))
+    return is_hidden or ending(Path(name)) == ".crc"
 
 
 def _refuse_parts_as_files(spec: Data, stranger: str, *, is_marked: bool) -> None:
@@ -62,7 +68,7 @@ class PartsTable(Table):
     """The parts' rows one after another, with a column for the key of each `key=value` folder."""
 
     def __init__(self, spec: Data) -> None:
-        if log := next((name for name in _LOGS if (spec.file / name).exists()), None):
+        if log := next((name for name in TABLE_LOGS if (spec.file / name).exists()), None):
             raise data_error(
                 f"{spec.file} has a {log}, so its parts may hold rows that were since deleted; "
                 "export the table as plain Parquet"

@@ -70,21 +70,46 @@ class _TensorTable(Table):
 
 
 class V2RequestTable(_TensorTable):
-    """The first axis of a body's inputs counts its rows, unless the model has no batch axis."""
-
     def __init__(self, spec: Data, bodies: Callable[[], Iterator[Located]]) -> None:
-        self._bodies = bodies
-        self._inputs: dict[str, dict[str, Any]] = {}
-        self._has_parameters = False
+        self._bodies, self._requests = bodies, V2Requests(spec)
         super().__init__(spec)
         self.names = [name for name in self.names if name != PARAMETERS]
-        self.keys = {"inputs": tuple(map(self._input, self.names))}
+        self.keys = {"inputs": self._requests.inputs()}
 
     def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
         for columns in super().chunks(size, pick):
-            if not self._has_parameters:
+            if not self._requests.has_parameters:
                 del columns[PARAMETERS]
             yield columns
+
+    def _rows(self) -> Iterator[Row]:
+        for place, body in self._bodies():
+            try:
+                yield from self._requests.rows(body)
+            except (DataError, ValueError, CannotEncode) as error:
+                raise DataError(
+                    Reason.of(error).within(f"{self._spec.file}: the request on {place}")
+                ) from None
+
+
+class V2Requests:
+    """The first axis of a body's inputs counts its rows, unless the model has no batch axis."""
+
+    def __init__(self, spec: Data) -> None:
+        self._spec, self.has_parameters = spec, False
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._shapes: dict[str, set[tuple[int, ...]]] = {}
+
+    def rows(self, body: Any) -> list[Row]:
+        rows, parameters = list(self._split(self._tensors(body))), _parameters_of(body)
+        self.has_parameters |= bool(parameters)
+        for name, value in rows[0].items() if rows else ():
+            self._shapes.setdefault(name, set()).add(value.shape)
+        return [row | {PARAMETERS: np.array(parameters, object)} for row in rows]
+
+    def inputs(self) -> tuple[Input, ...]:
+        """The tensors of all rows so far."""
+        return tuple(map(self._input, self._shapes))
 
     def _input(self, name: str) -> Input:
         shapes = self._shapes[name]
@@ -97,17 +122,6 @@ class V2RequestTable(_TensorTable):
             )
         except HarnessError as error:
             raise DataError(error.reason.within(f"{self._spec.file}: input {name!r}")) from None
-
-    def _rows(self) -> Iterator[Row]:
-        for place, body in self._bodies():
-            try:
-                rows, parameters = self._split(self._tensors(body)), _parameters_of(body)
-            except (DataError, ValueError, CannotEncode) as error:
-                raise DataError(
-                    Reason.of(error).within(f"{self._spec.file}: the request on {place}")
-                ) from None
-            self._has_parameters |= bool(parameters)
-            yield from (row | {PARAMETERS: np.array(parameters, object)} for row in rows)
 
     def _split(self, tensors: Row) -> Iterable[Row]:
         if not self._spec.batch_axis:

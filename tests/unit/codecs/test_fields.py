@@ -29,7 +29,7 @@ def test_each_kind_is_told_by_evidence_at_any_depth() -> None:
 
 
 def test_names_count_only_where_no_request_repeats() -> None:
-    calls = [Sighting([row], {"latencyMs": row * 3, "id": row + 9}) for row in range(9)]
+    calls = [Sighting([row], {"latencyMs": row * 3, "id": 9 - row}) for row in range(9)]
     assert kinds(calls) == {"latencyMs": "volatile", "id": "answer"}
     assert kinds(calls * 2) == {"latencyMs": "answer", "id": "answer"}
 
