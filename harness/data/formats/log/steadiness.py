@@ -128,13 +128,13 @@ def changes(
         sentence = f"{how}, though within {_NOISE:.0%}, so the logged model is itself noisy"
         yield Reason("noisy-log", sentence, advice="allow for that in [tolerance]")
         return
-    advice = "pick one model's calls with `since` and `until` in [[data]]"
+    advice = "pick one model's calls with `since` and `until` in the log's [[data]]"
     if step and times is not None:
         # Calls that share the time of the last old one may be old too.
         later = max(step[1], int(np.searchsorted(times, times[step[1] - 1], "right")))
         until = f'until = "{_written(times[min(step[0] + 1, step[1]) if quote else step[0]])}"'
         since = f'since = "{_written(times[min(later, len(times) - 1)])}"'
-        advice = f"in [[data]], set {since} for the later model, or {until} for the earlier"
+        advice = f"in its [[data]], set {since} for the later model, or {until} for the earlier"
     what = "spans a change of model" if step else "comes from several models, or a random one"
     sentence = f"the log {what}, so its replies are not used as answers: {how}"
     yield Reason(TWO_MODELS, sentence, quote, advice=advice)
