@@ -99,17 +99,26 @@ class TimedOut(CallError):
 class Refused(CallError):
     """The server answered with an error status: an HTTP number or the name of a gRPC code."""
 
-    def __init__(self, status: int | str, detail: str, retry_after_s: float | None = None) -> None:
+    def __init__(
+        self,
+        status: int | str,
+        detail: str,
+        retry_after_s: float | None = None,
+        sent_as: int | str | None = None,
+    ) -> None:
         super().__init__(status, detail)
         self.status = status
         self.detail = detail
         self.retry_after_s = retry_after_s
         """How long the server asks its caller to wait, if it says."""
+        self.sent_as = sent_as
+        """The status that travelled, where a gateway sent another than it meant."""
 
     @property
     def reason(self) -> Reason:
         kind = "HTTP" if isinstance(self.status, int) else "gRPC"
-        return Reason("refused", f"{kind} {self.status}", self.detail)
+        wrapper = f" (sent as {self.sent_as})" if self.sent_as else ""
+        return Reason("refused", f"{kind} {self.status}{wrapper}", self.detail)
 
 
 class StreamFailed(Refused):

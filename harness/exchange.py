@@ -47,6 +47,8 @@ class Response:
     """What this answers, so that a reply is all the evidence that a result needs."""
     connection: int = field(default=0, compare=False)
     """As in its exchange."""
+    sent_as: int | str | None = None
+    """The status that travelled, where a gateway sent another than it meant."""
 
     def __repr__(self) -> str:
         # pytest prints a failing call's arguments, and a server may echo a credential.
@@ -84,9 +86,23 @@ class Exchange:
     connection: int = 0
     """Which connection of a `ConnectionSpread` carried it, counted from 1. Otherwise 0."""
 
-    def answered(self, status: int | str, headers: Mapping[str, str], body: bytes) -> Response:
-        """Keep this reply, and return it."""
-        self.response = Response(status, headers, body, self.origin, self.request, self.connection)
+    def answered(
+        self,
+        status: int | str,
+        headers: Mapping[str, str],
+        body: bytes,
+        meant: int | str | None = None,
+    ) -> Response:
+        """Keep this reply, and return it. `meant` is the status that it stands for."""
+        self.response = Response(
+            meant or status,
+            headers,
+            body,
+            self.origin,
+            self.request,
+            self.connection,
+            None if meant in (None, status) else status,
+        )
         return self.response
 
 

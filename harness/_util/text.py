@@ -19,7 +19,10 @@ _compiled = functools.cache(re.compile)
 _HTML_NAMES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 # A parameter's name starts a word, or follows an escaped `?` or `&`.
 _BEFORE_NAME = r"(?:(?<![A-Za-z0-9_])|(?<=%3[Ff])|(?<=%26)|(?<=\\u0026))"
-_TO_VALUE = r"""(?:=|%3[Dd]|\\u003[Dd]|\\?["']: ?\[?\\?["'])"""
+# From a name to its value: in a query, in JSON, in a header, and in V2's protobuf as text or bytes.
+_TO_VALUE = (
+    r"""(?:=|%3[Dd]|\\u003[Dd]|\\?["'][:,] ?\[?b?\\?["']|: |":\{ string_param: "|\x12.\x1a.)"""
+)
 
 
 def keep_secret(value: str) -> str:
@@ -30,10 +33,10 @@ def keep_secret(value: str) -> str:
 
 
 def keep_parameter_secret(name: str, value: str) -> None:
-    """As `keep_secret`, but only where the value follows its name, as in a query."""
+    """As `keep_secret`, but only where the value follows its name, as in a query or a header."""
     if value:
-        named = f"{_BEFORE_NAME}{_any_spelling(name)}{_TO_VALUE}"
-        _secrets.add(f"{named}({_any_spelling(value)})(?![A-Za-z0-9])")
+        named = f"{_BEFORE_NAME}(?i:{_any_spelling(name)}){_TO_VALUE}"
+        _secrets.add(f"(?s){named}({_any_spelling(value)})(?![A-Za-z0-9])")
 
 
 def _any_spelling(text: str) -> str:
@@ -59,6 +62,18 @@ def _secret_spans(text: str) -> list[tuple[int, int]]:
 
 def _longest_secret() -> int:
     return max(map(len, _secrets.copy()), default=0)
+
+
+def split_at_secrets(text: str) -> list[str]:
+    """The text in pieces, of which the second, the fourth and so on are what would be masked."""
+    pieces, done = [], 0
+    for start, end in _secret_spans(text):
+        if start >= done:
+            pieces += [text[done:start], text[start:end]]
+        else:
+            pieces[-1] += text[done:end]
+        done = max(done, end)
+    return [*pieces, text[done:]]
 
 
 def masked(text: str) -> str:

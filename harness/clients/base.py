@@ -1,8 +1,8 @@
 """Sends requests to one endpoint. What they hold is for the protocol's codec to say."""
 
 import pkgutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -14,7 +14,7 @@ from harness.clients.stream import EventStream, StreamClient
 from harness.clients.transport.auth import address_of
 from harness.clients.transport.grpc import GrpcTransport
 from harness.clients.transport.http import RestTransport
-from harness.clients.transport.secrets import hide_query
+from harness.clients.transport.secrets import hide_constants
 from harness.clients.transport.spread import CONNECTIONS, ConnectionSpread, Transport
 from harness.codecs.outputs import Prediction
 from harness.data import Dataset
@@ -46,7 +46,7 @@ class Client:
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
         self.address = address = address_of(endpoint, target.timeout, anonymous=anonymous)
-        hide_query((endpoint.ready_path or "").partition("?")[2])
+        hide_constants(target, endpoint)
         kind = GrpcTransport if endpoint.is_grpc else RestTransport
         self.transport: Transport = kind(address, target.timeout, target.limits)
         self.bare_codec: Codec = pkgutil.resolve_name(endpoint.traits.codec)(
@@ -120,9 +120,8 @@ class Client:
         """The reply, whatever its status. A stream is read to its end, and is then the body."""
         return self._call(request, timeout, is_valid=False)
 
-    def stream(
-        self, *requests: Request, timeout: float | None = None
-    ) -> AbstractContextManager[EventStream]:
+    @contextmanager
+    def stream(self, *requests: Request, timeout: float | None = None) -> Iterator[EventStream]:
         """The events that answer a request from `prepare`, or several on one gRPC call.
 
         Leaving the block before the stream's end cancels it.
@@ -134,7 +133,12 @@ class Client:
         if not self.disruptive:
             self.require_harmless(first, timeout)
         request = replace(first, later=tuple(other.body for other in others))
-        return self._stream_client().open(request, timeout)
+        with ExitStack() as stack:
+
+            def begin() -> EventStream:
+                return stack.enter_context(self._stream_client().open(request, timeout))
+
+            yield self.retries.run(begin) if self.retries else begin()
 
     def get(self, route: str) -> Request:
         """A GET below the endpoint's prefix."""

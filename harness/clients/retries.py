@@ -38,6 +38,7 @@ class Retries:
         self.rows_may_be_unknown = False
         """Set it once a 404 has proved to be about a row, so that no other waits for its route."""
         self._waited_in_vain = False
+        self._answered = 0
 
     def run(self, call: Callable[[], T], *, is_valid: bool = False) -> T:
         """What `call` returns or raises in the end. It may return a refusal as a `Response`.
@@ -47,6 +48,7 @@ class Retries:
         request waits until one has been answered, so that a dead server costs the time only once.
         """
         pause_s, waited_s, first = _FIRST_PAUSE_S, 0.0, None
+        shared_s = 0.0
         while True:
             try:
                 outcome: T | CallError = call()
@@ -60,10 +62,13 @@ class Retries:
                 break
             first = first or outcome
             wait_s = max(getattr(outcome, "retry_after_s", None) or 0.0, pause_s)
-            if self._waited_in_vain or waited_s + wait_s > patience_s:
+            if self._waited_in_vain or waited_s + wait_s > min(patience_s + shared_s, QUOTA_S):
                 self._waited_in_vain = True
                 break
+            answered = self._answered
             sleep(wait_s)
+            if self._answered > answered and status.has_status(outcome, status.BUSY):
+                shared_s += 2 * wait_s  # Our other callers kept the rate up, so this was no pause.
             waited_s, pause_s = waited_s + wait_s, min(2 * pause_s, _LONGEST_PAUSE_S)
         if isinstance(outcome, CallError):
             raise outcome
@@ -74,6 +79,7 @@ class Retries:
             self.count(first_failure)
         if not isinstance(outcome, CallError) and getattr(outcome, "ok", True):
             self._waited_in_vain = False
+            self._answered += 1
 
     def count(self, failure: object) -> None:
         """Count a failure that did not come again when its request was repeated."""

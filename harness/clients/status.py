@@ -1,11 +1,13 @@
 """What an HTTP status or a gRPC code means: the caller's fault, busy, or the server's fault."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 from harness._util.text import sanitize
+from harness.codecs.gateways import real_status
 from harness.errors import Refused
-from harness.exchange import Response
+from harness.exchange import Exchange, Response
 
 Status = int | str
 """An HTTP status, or the name of a gRPC code."""
@@ -45,6 +47,13 @@ _ABOUT_SIZE = re.compile(
 )
 
 
+def answered(
+    exchange: Exchange, status: Status, headers: Mapping[str, str], body: bytes
+) -> Response:
+    """Keep a whole reply in its exchange, with the status that it stands for."""
+    return exchange.answered(status, headers, body, real_status(status, headers, body))
+
+
 def meaning(outcome: Response | Refused) -> Status:
     """The status, except that a gRPC message that is too large counts as HTTP's 413."""
     if outcome.status != "RESOURCE_EXHAUSTED":
@@ -64,7 +73,9 @@ def accepted(response: Response) -> Response:
         return response
     elsewhere = response.headers.get("location")
     detail = f"redirects to {elsewhere}" if elsewhere else response.body
-    refusal = Refused(response.status, sanitize(detail, 300), response.retry_after_s)
+    refusal = Refused(
+        response.status, sanitize(detail, 300), response.retry_after_s, response.sent_as
+    )
     refusal.exchange = response.exchange
     raise refusal
 

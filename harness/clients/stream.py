@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from harness._util.text import counted
 from harness.clients.codec import Codec
-from harness.clients.status import accepted
+from harness.clients.status import accepted, answered
 from harness.clients.transport.spread import ConnectionSpread, Transport
 from harness.codecs.outputs import Prediction
 from harness.errors import Refused, StreamFailed, TimedOut, past_limit, shown_by, telling_failure
@@ -101,7 +101,9 @@ class StreamClient:
                 )
             self.on_exchange(exchange)
             if not _may_stream(head):
-                accepted(exchange.answered(head.status, head.headers, head.body + b"".join(pieces)))
+                accepted(
+                    answered(exchange, head.status, head.headers, head.body + b"".join(pieces))
+                )
 
             def decode(kept: Iterable[bytes]) -> Iterator[Prediction]:
                 for event in self.codec.events(kept):

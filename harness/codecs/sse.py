@@ -7,6 +7,7 @@ from harness.errors import ConnectionLost
 
 MEDIA_TYPE = "text/event-stream"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_DONE = b"[DONE]"
 
 
 class Message(NamedTuple):
@@ -17,6 +18,8 @@ class Message(NamedTuple):
 def parse(chunks: Iterable[bytes]) -> Iterator[Message]:
     """Each event that has data or a name, as soon as it is whole.
 
+    `data: [DONE]` ends the stream. That is no part of the standard, but a widespread convention.
+
     A browser drops an event that the stream ends within. Here that is an error, since an answer
     would be short of it.
     """
@@ -24,6 +27,8 @@ def parse(chunks: Iterable[bytes]) -> Iterator[Message]:
     for number, line in enumerate(_lines(chunks)):
         name, _, value = (line if number else line.removeprefix(_BYTE_ORDER_MARK)).partition(b":")
         if name == b"data":
+            if value.strip() == _DONE and not data and kind != b"error":
+                return
             data.append(value.removeprefix(b" "))
         elif name == b"event":
             kind = value.removeprefix(b" ")
@@ -45,7 +50,9 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 yield bytes(pending.rstrip(b"\r\n"))
                 pending.clear()
         follows_cr = chunk.endswith(b"\r")
-    if bytes(pending[:4]).removeprefix(_BYTE_ORDER_MARK)[:1] not in (b"", b":"):
+    if pending.partition(b":")[2].strip() == _DONE:
+        yield bytes(pending)
+    elif bytes(pending[:4]).removeprefix(_BYTE_ORDER_MARK)[:1] not in (b"", b":"):
         raise _cut()
 
 

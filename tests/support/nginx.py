@@ -23,6 +23,9 @@ error_log error.log;
 events {{ worker_connections 1000; }}
 http {{
     access_log access.log;
+    log_format connections '$connection $status';
+    access_log connections.log connections;
+    limit_req_zone $binary_remote_addr zone=callers:1m rate=20r/s;
     client_body_temp_path temp;
     proxy_temp_path temp;
     fastcgi_temp_path temp;

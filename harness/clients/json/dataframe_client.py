@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.clients.base import Client
 from harness.clients.json.dataframe import DataFrameCodec
-from harness.clients.status import accepted
+from harness.clients.status import accepted, answered
 from harness.codecs import json_lines
 from harness.errors import telling_failure
 from harness.exchange import Request
@@ -24,5 +24,5 @@ class DataFrameClient(Client):
                 )
             self._tell(exchange)
             if not head.ok:
-                accepted(exchange.answered(head.status, head.headers, b"".join(chunks)))
+                accepted(answered(exchange, head.status, head.headers, b"".join(chunks)))
             yield from json_lines.parse(chunks, self.target.limits)

@@ -4,6 +4,7 @@ import re
 from typing import ClassVar
 
 from harness.clients.json.codec import JsonCodec
+from harness.clients.status import NO_SUCH_CALL, has_status
 from harness.exchange import Request, Response
 
 _VERSION = re.compile(rb'"?([0-9]+\.[0-9][-+.\w]{0,40})"?')
@@ -25,6 +26,14 @@ class MlflowCodec(JsonCodec):
 
     def readiness_requests(self, call: str) -> list[Request]:
         return [self.get("/ping")]
+
+    def says_ready(self, response: Response, call: str) -> bool | None:
+        return None if is_hidden(response) else response.ok
+
+
+def is_hidden(response: Response) -> bool:
+    """Whether a host, such as SageMaker or Databricks, may have kept this GET from the server."""
+    return has_status(response, NO_SUCH_CALL | {400, 403})
 
 
 def version_in(response: Response) -> str:

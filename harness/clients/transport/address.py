@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from harness import __version__
 from harness.clients.transport.oauth import TokenSource
-from harness.clients.transport.secrets import hide_if_secret, hide_query
+from harness.clients.transport.secrets import hide_query
 from harness.errors import TargetError
 from harness.exchange import Exchange, Request
 from harness.reasons import Reason
@@ -65,8 +65,6 @@ class Address:
         self.query = f"?{url.query}" if url.query else ""
         self.whole_route = (self.path or "/") + self.query
         hide_query(url.query)
-        for name, value in self.fixed_headers.items():
-            hide_if_secret(name, value)
         for name, value in self.fixed_headers.items():
             if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
                 raise TargetError(

@@ -14,6 +14,7 @@ from typing import Any
 import grpc
 
 from harness._util.text import sanitize
+from harness.clients.status import answered
 from harness.clients.transport.address import Address, grpc_metadata
 from harness.clients.transport.tls import SEE_TRUST, refuse_if_tls
 from harness.errors import (
@@ -98,7 +99,7 @@ def _read_in_thread(call: Any, most_bytes: int) -> queue.Queue[bytes | Exception
 def _keep_reply(call: Any, body: bytes, exchange: Exchange) -> Response:
     pairs = [*(call.initial_metadata() or ()), *(call.trailing_metadata() or ())]
     headers = {name: value for name, value in pairs if isinstance(value, str)}
-    return exchange.answered(call.code().name, headers, body)
+    return answered(exchange, call.code().name, headers, body)
 
 
 class GrpcTransport:

@@ -16,6 +16,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from harness._util.text import sanitize
+from harness.clients.status import BUSY, answered
 from harness.clients.transport.address import Address
 from harness.clients.transport.tls import SEE_TRUST, refuse_if_tls
 from harness.errors import (
@@ -132,7 +133,7 @@ class RestTransport:
         # Closing the buffer frees a flood at once. The error's traceback would keep it alive.
         with self.stream(request, timeout) as (exchange, head, chunks), io.BytesIO() as body:
             body.writelines(chunks)
-            response = exchange.answered(head.status, head.headers, body.getvalue())
+            response = answered(exchange, head.status, head.headers, body.getvalue())
             if head.status == 400 and b"HTTPS" in response.body:  # as nginx and Go put it
                 refuse_if_tls(self._address, _call.deadline)
         return response
@@ -165,10 +166,10 @@ class RestTransport:
         except BaseException:
             adapter.close()
             raise
-        if head.ok:
+        if head.ok or head.status in BUSY:
             with self._lock:
                 self._idle.append((time.monotonic(), adapter))
-        else:  # servers often close after an error, without saying so
+        else:  # servers often close after any other error, without saying so
             adapter.close()
 
     def _borrow(self) -> _Adapter:

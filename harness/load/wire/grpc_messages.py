@@ -6,7 +6,7 @@ from typing import TypeAlias
 from urllib.parse import unquote_to_bytes
 
 from harness._util.text import sanitize
-from harness.errors import Refused
+from harness.codecs.gateways import refusal
 from harness.load.wire.base import JOINED_BYTES, ProtocolError, Result, inflate
 from harness.load.wire.header_blocks import further_fields, header_block
 
@@ -60,7 +60,7 @@ def _failure(
 ) -> Exception:
     if status is not None:
         detail = unquote_to_bytes(trailers.get(b"grpc-message", b"")[:1000])
-        return Refused(_CODE_NAMES.get(status, "UNKNOWN"), sanitize(detail, 200))
+        return refusal(_CODE_NAMES.get(status, "UNKNOWN"), trailers, detail)
     if len(http_status) == 3 and http_status.isdigit() and http_status != b"200":
-        return Refused(int(http_status), sanitize(bytes(data[:1000]), 200))
+        return refusal(int(http_status), trailers, bytes(data[:1000]))
     return ProtocolError.because("the reply has no grpc-status", sanitize(bytes(data[:80])))

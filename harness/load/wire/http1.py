@@ -1,12 +1,13 @@
 """HTTP/1.1, one call at a time, parsed by httptools."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import httptools
 
 from harness._util.text import sanitize
-from harness.errors import Refused, too_large
+from harness.codecs.gateways import refusal
+from harness.errors import too_large
 from harness.exchange import ACCEPT_ENCODING
 from harness.load.wire.base import JOINED_BYTES, C, Parts, ProtocolError, Wire, inflate
 
@@ -30,8 +31,12 @@ def _lines(headers: Mapping[str, str]) -> str:
 
 
 class Http1(Wire[C]):
-    def __init__(self, reply_bytes: int) -> None:
+    def __init__(self, reply_bytes: int, closes_after: Container[int] = ()) -> None:
+        """`closes_after` holds the statuses after which the server closes without saying so."""
         super().__init__(reply_bytes)
+        self._closes_after = closes_after
+        self.last_refusal = 0, 0
+        """Which of the replies it was, counted from 1, and its status."""
         self.room, self.greeted = 1, True
         self.served = 0
         """Complete replies so far."""
@@ -125,12 +130,12 @@ class Http1(Wire[C]):
         elif coding and coding.strip().lower() != b"identity":
             result = inflate(body, self.reply_bytes)
         if status >= 300:
-            result = Refused(status, sanitize(result[:1000], 200) if type(result) is bytes else "")
+            result = refusal(status, fields, result if type(result) is bytes else b"")
+            self.last_refusal = self.served + 1, status
         self._call = None
         self.served += 1
         self.ended.append((call, (result, fields) if isinstance(result, bytes) else result))
-        # Servers often close after an error without saying so.
-        if status < 300 and self._parser.should_keep_alive():
+        if (status < 300 or status not in self._closes_after) and self._parser.should_keep_alive():
             self.room = 1
         else:
             self.closing = True

@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import struct
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -16,14 +17,14 @@ from google.protobuf import descriptor_pb2, json_format
 from google.protobuf.message import DecodeError
 
 from harness._util.report_folder import request_file_name
-from harness._util.text import masked
+from harness._util.text import masked, split_at_secrets
 from harness.clients.transport.address import USER_AGENT, Address
 from harness.clients.transport.secrets import (
     SHORTEST_GUESSED_SECRET,
-    has_secret_name,
     name_and_value,
+    variable_holding,
 )
-from harness.exchange import Exchange, Request
+from harness.exchange import ACCEPT_ENCODING, Exchange, Request
 
 LONGEST_INLINE = 2000
 """In bytes. A longer body goes in a file."""
@@ -31,6 +32,7 @@ LARGEST_BODY = 2**24
 _LARGEST_AS_JSON = 2**20
 _GRPCURL_REPLY_BYTES = 2**22
 _HEADER = re.compile(r"[\w.-]+: ([!-~]([ -~]*[!-~])?)?", re.ASCII)
+_LAST_KEY = re.compile(r'"([^"]+)": ?(\{"string_param": )?"?$')
 _METHOD = re.compile(r"/((?:[A-Za-z_]\w*\.)*)([A-Za-z_]\w*)/([A-Za-z_]\w*)", re.ASCII)
 
 
@@ -58,12 +60,11 @@ def command_line(exchange: Exchange) -> CommandLine | None:
     bodies = (request.body, *request.later)
     if address is None or sum(map(len, bodies)) > LARGEST_BODY:
         return None
-    if any(masked(text := body.decode(errors="replace")) != text for body in bodies):
-        return None
     if not all(_HEADER.fullmatch(f"{name}: {value}") for name, value in request.headers.items()):
         return None
     line = _grpcurl(exchange, address) or _curl(request, address)
-    return line if _is_plain(str(line)) else None
+    texts = (content.decode(errors="replace") for content in line.files.values())
+    return line if _is_plain(str(line)) and all(masked(text) == text for text in texts) else None
 
 
 def _is_plain(text: str) -> bool:
@@ -79,7 +80,11 @@ def _curl(request: Request, address: Address) -> CommandLine:
         own |= {"content-type": "application/grpc", "te": "trailers"}
         line.add("--http2" if address.secure else "--http2-prior-knowledge")
     else:
-        line.add("--compressed", *(["--http1.1"] if address.secure else []))
+        line.add(*(["--http1.1"] if address.secure else []))
+        if "accept-encoding" in address.fixed_headers:
+            line.add("--compressed")  # It unpacks the reply. The header stays the endpoint's.
+        else:
+            own = ACCEPT_ENCODING | own
     has_body = bool(body) or request.method not in ("GET", "HEAD")
     if request.method != ("POST" if has_body else "GET"):
         line.add(*(["-I"] if request.method == "HEAD" else ["-X", request.method]))
@@ -95,7 +100,7 @@ def _curl(request: Request, address: Address) -> CommandLine:
     if has_body and "content-type" not in map(str.lower, (*own, *address.fixed_headers)):
         line.add("-H", "content-type:")  # curl would call it a form
     if len(body) <= LONGEST_INLINE and body.decode(errors="surrogateescape").isprintable():
-        line.add(*(["--data-raw", body.decode()] if has_body else []))
+        line.words += ["--data-raw", _body(body.decode())] if has_body else []
     else:
         line.add("-H", "expect:", "--data-binary", f"@{line.file(body, 'body')}")
     if address.is_grpc:
@@ -109,8 +114,13 @@ def _grpcurl(exchange: Exchange, address: Address) -> CommandLine | None:
     method = _METHOD.fullmatch(request.path)
     if not (address.is_grpc and request.message_classes and method):
         return None
-    texts = [_as_json(body, request.message_classes[0]) for body in (request.body, *request.later)]
+    bodies = (request.body, *request.later)
+    texts = [_as_json(body, request.message_classes[0]) for body in bodies]
     if not all(texts):
+        return None
+    # JSON would carry a secret in a field of bytes as Base64, where no mask finds it.
+    raw = b"".join(bodies).decode(errors="replace")
+    if Counter(split_at_secrets(raw)[1::2]) - Counter(split_at_secrets(" ".join(texts))[1::2]):
         return None
     line = CommandLine(["grpcurl", *([] if address.secure else ["-plaintext"])])
     if address.authority != address.host_and_port:
@@ -127,7 +137,8 @@ def _grpcurl(exchange: Exchange, address: Address) -> CommandLine | None:
     line.add("-protoset", line.file(_descriptors(request, method), "protoset"))
     data = " ".join(texts)
     is_inline = len(data) <= LONGEST_INLINE and data.isprintable()
-    line.add("-d", data if is_inline else "@", address.host_and_port, request.path[1:])
+    line.words += ["-d", _body(data) if is_inline else "@"]
+    line.add(address.host_and_port, request.path[1:])
     line.words += [] if is_inline else ["<", line.file(data.encode(), "json")]
     return line
 
@@ -191,7 +202,7 @@ def _headers(address: Address, own: dict[str, str]) -> dict[str, str]:
         if variable := address.header_variables.get(name):
             scheme = value.removesuffix(os.environ.get(variable, "").strip() or value)
             words[name] = shlex.quote(f"{name}: {scheme}") + _variable(variable)
-        elif has_secret_name(name) or masked(value) != value:
+        elif masked(header := f"{name}: {value}") != header:
             words[name] = shlex.quote(f"{name}: ") + _written_secret(name, value)
         elif (name, value) != ("user-agent", USER_AGENT):
             words[name] = shlex.quote(f"{name}: {value}")
@@ -220,12 +231,20 @@ def _url(request: Request, address: Address) -> str:
     return word + (shlex.quote(text) if text else "")
 
 
+def _body(text: str) -> str:
+    """As one word for the shell. Each secret in it is a variable."""
+    pieces = split_at_secrets(text)
+    word = shlex.quote(pieces[0])
+    for before, secret, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
+        key = _LAST_KEY.search(before[-200:])
+        word += _written_secret(key[1] if key else "body", secret) + shlex.quote(after)
+    return word
+
+
 def _written_secret(name: str, value: str) -> str:
-    """For a value in `url` or `headers`: the variable that it came from, or one named after it."""
-    if len(value) >= SHORTEST_GUESSED_SECRET:
-        for variable, held in sorted(os.environ.items()):
-            if held.strip() == value and variable.isascii() and variable.isidentifier():
-                return _variable(variable)
+    """For a value in the target file: the variable that it came from, or one named after it."""
+    if len(value) >= SHORTEST_GUESSED_SECRET and (variable := variable_holding(value)):
+        return _variable(variable)
     # The prefix keeps a name such as `user` or `path` apart from the shell's own variables.
     variable = "TARGET_" + re.sub(r"[^A-Z0-9]", "_", unquote(name).upper() or "QUERY")
     return _variable(variable, "see the target file")

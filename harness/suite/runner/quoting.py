@@ -48,7 +48,8 @@ def transcript(exchange: Exchange) -> tuple[str, str]:
         return sanitize(sent.strip(), None), "none"
     has_message = response.ok or response.status == STILL_OPEN
     reply = quoted(response.body, reply_class if has_message else None, row=row)
-    return sanitize(sent.strip(), None), f"{response.status} {reply}".strip()
+    status = f"{response.sent_as} (for {response.status})" if response.sent_as else response.status
+    return sanitize(sent.strip(), None), f"{status} {reply}".strip()
 
 
 def quoted(

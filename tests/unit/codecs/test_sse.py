@@ -57,3 +57,18 @@ def test_an_event_is_given_before_the_next_chunk_is_read():
     chunks = iter([b"data: 1\r\r", b"data: 2\r\r"])
     assert next(sse.parse(chunks)).data == b"1"
     assert list(chunks) == [b"data: 2\r\r"]
+
+
+@pytest.mark.parametrize("end", [b"data: [DONE]\n\n", b"data:[DONE]\r\n", b"data: [DONE]"])
+def test_done_ends_a_stream(end):
+    assert list(sse.parse([b"data: 1\n\n", end])) == [(b"message", b"1")]
+
+
+def test_nothing_is_awaited_after_done():
+    chunks = iter([b"data: [DONE]\n\n", b"data: unread\n\n"])
+    assert list(sse.parse(chunks)) == [] and next(chunks)
+
+
+def test_done_does_not_hide_an_unfinished_event():
+    with pytest.raises(ConnectionLost):
+        list(sse.parse([b"data: 1\ndata: [DONE]"]))

@@ -32,7 +32,7 @@ CURL, GRPCURL = "curl", pytest.param("grpcurl", marks=needs_grpcurl)
 HOSTILE = """@x '; touch owned; ' "$(touch owned)" `touch owned` ${HOME} !! \\n %s [a-c] {1,2} #"""
 JSON = {"content-type": "application/json"}
 INFER = "inference.GRPCInferenceService/ModelInfer"
-_OF_THE_CLIENT = ("user-agent", "accept", "accept-encoding", "content-length")
+_OF_THE_CLIENT = ("user-agent", "accept", "content-length")
 
 
 @pytest.fixture(autouse=True)
@@ -174,8 +174,9 @@ EXTREMES = {
     ids=["empty", "hostile", "extremes", "large"],
 )
 def test_grpcurl_sends_the_same_message(repeat, fields):
-    headers = {"x-note": HOSTILE, "x-bytes-bin": "AP8="}
-    line = repeat("grpc", lambda client: infer(client, **fields), headers=headers)
+    headers = {"x-note": f"{HOSTILE}!", "x-bytes-bin": "AP8="}
+    given = {"TARGET_X_NOTE": f"{HOSTILE}!", "TARGET_X_BYTES_BIN": "AP8="}
+    line = repeat("grpc", lambda c: infer(c, **fields), "", lambda: given, headers=headers)
     assert line.words[0] == "grpcurl"
 
 
@@ -247,11 +248,23 @@ def test_secrets_are_the_variables_that_the_target_names(repeat, monkeypatch, sc
 def test_secrets_that_the_target_spells_out_are_variables_too(repeat, monkeypatch, tmp_path):
     monkeypatch.setenv("FROM_URL", "signature-1")
     given = {"TARGET_V": "zq", "TARGET_QUERY": "bare-token-1==", "TARGET_COOKIE": "a=zq"}
-    route, headers = "/p?sig=signature-1&v=zq&bare-token-1==", {"cookie": "a=zq", "x-zone": "eu"}
+    route, headers = "/p?sig=signature-1&v=zq&bare-token-1==", {"cookie": "a=zq", "x-debug": "1"}
     line = str(repeat("http", predict, route, lambda: given, headers=headers))
-    assert "${FROM_URL:?}" in line and "x-zone: eu" in line
+    assert "${FROM_URL:?}" in line and "x-debug: 1" in line
     assert not re.search("signature|zq|bare", line)
     assert b"TARGET_" in shell(line, tmp_path).stderr
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_secret_in_a_short_body_is_a_variable(repeat, monkeypatch, scheme):
+    monkeypatch.setenv("MY_TOKEN", "token-in-a-body")
+
+    def make(client):
+        if scheme == "grpc":
+            return infer(client, parameters={"key": {"string_param": "token-in-a-body"}})
+        return client.bare_codec.post("/infer", {"key": "token-in-a-body", "x": HOSTILE})
+
+    assert "token-in" not in str(repeat(scheme, make, auth={"bearer_env": "MY_TOKEN"}))
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

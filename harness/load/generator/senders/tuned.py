@@ -36,6 +36,9 @@ _MOST_BURST = 4
 _MOST_TURNED_AWAY = 20
 _UNUSED_S = 0.1  # a server with blocking workers stalls on a connection that brings no request
 _IDLE_RACE_S = 0.5
+# A proxy may stop reading an idle connection well before it closes it, as Envoy does.
+_MOST_IDLE_S = 0.75
+_SPREAD_AGAIN_S = 5.0
 _PROMISE_S = 0.25  # a call waits no longer for a new connection while older ones are free
 _BACKOFF_S = 1.0
 _REPLIES_HELD = 2  # times the limit on one reply, for all unfinished replies together
@@ -82,6 +85,8 @@ class TunedSender(Sender):
         self._most_served = 0
         self._lifetime = math.inf
         """After how many replies the server closes a connection without saying so."""
+        self._closes_after = {500}  # uvicorn closes after a crash, without saying so
+        self._opened = 0
         self._encode(self._address.headers())
         self._expires_at = self._address.headers_expire_at
         self._renewal = gevent.spawn(self._follow_credentials)
@@ -133,13 +138,12 @@ class TunedSender(Sender):
             wire = connection.wire
             held += wire.held_bytes()
             calls = wire.calls()
-            unused = isinstance(wire, Http1) and connection.usable and not (calls or wire.served)
             if late := {call for call in calls if call.sent < sent_before}:
                 wire.cancel(late, self.timed_out)
             elif not connection.usable and connection.active_at < sent_before:
                 connection.close(self.timed_out)
-            elif unused and now - connection.active_at > _UNUSED_S:
-                connection.close(_DONE)
+            elif isinstance(wire, Http1) and connection.usable and not calls:
+                self._close_if_idle(connection, wire, now)
             if late or connection.error:
                 self._on_change(connection, now)
         if held > _REPLIES_HELD * self._reply_bytes:
@@ -155,6 +159,13 @@ class TunedSender(Sender):
             unfinished += connection.wire.calls()
             connection.close(_DONE)
         return unfinished
+
+    def _close_if_idle(self, connection: Connection, wire: Http1[Call], now: float) -> None:
+        if now - connection.active_at > (_MOST_IDLE_S if wire.served else _UNUSED_S):
+            connection.close(_DONE)
+            # At a low rate, replacing each at once would put a handshake in every latency.
+            if wire.served and self._opened >= self._spread_over:
+                self._spread_after = now + _SPREAD_AGAIN_S
 
     def _on_change(self, connection: Connection, now: float) -> None:
         wire = connection.wire
@@ -193,9 +204,13 @@ class TunedSender(Sender):
             at_once = now - connection.active_at < _IDLE_RACE_S
             crossed = wire.served == 1 or connection.unread or connection.reset
             spent = at_once and crossed and wire.served >= self._most_served
-            if connection.unread or spent or (at_once and connection.idle_s > _IDLE_RACE_S):
+            number, status = wire.last_refusal
+            if follows_refusal := at_once and number == wire.served:
+                self._closes_after.add(status)
+            had_idled = at_once and connection.idle_s > _IDLE_RACE_S
+            if connection.unread or spent or had_idled or follows_refusal:
                 ended[0] = call, NotTaken(result.reason)
-            if spent and connection.idle_s <= _IDLE_RACE_S:
+            if spent and not follows_refusal and connection.idle_s <= _IDLE_RACE_S:
                 self._lifetime = wire.served
         elif wire.served > self._most_served:
             self._most_served = wire.served
@@ -280,7 +295,8 @@ class TunedSender(Sender):
     def _open(self) -> Connection | None:
         hosts = self._peers.hosts
         host = hosts[next(self._turns) % len(hosts)]
-        wire = Http2[Call](self._reply_bytes) if self._is_grpc else Http1[Call](self._reply_bytes)
+        limit = self._reply_bytes
+        wire = Http2[Call](limit) if self._is_grpc else Http1[Call](limit, self._closes_after)
         try:
             connection = Connection(
                 (host, self._address.port), self._tls, wire, self._on_change, self.give_up
@@ -293,6 +309,7 @@ class TunedSender(Sender):
             self._waited += len(failed) if kind is OutOfSockets else 0
             self.settle(failed, monotonic())
             return None
+        self._opened += 1
         self._connections.add(connection)
         self._opening.add(connection)
         return connection
