@@ -103,6 +103,10 @@ def _unpack(packed: list[dict[str, Any]] | dict[str, Any]) -> Array:
     return cast(Array, packing.unpack(packed, None))
 
 
+KeptReply: TypeAlias = tuple[int, bool, bytes, dict[str, str]]
+"""The request, whether `max_differing` excused the reply, and its body and headers."""
+
+
 class Outcome(IntEnum):
     RIGHT = 0
     WRONG = 1
@@ -137,8 +141,8 @@ class WorkerReport:
     """Row, expected and received."""
     suspects: list[int] = field(default_factory=list)
     """Requests that met a protocol error or a malformed reply."""
-    kept_replies: list[tuple[int, bytes, dict[str, str]]] = field(default_factory=list)
-    """Request, body and headers of those that the master judges after the run. See kept.py."""
+    kept_replies: list[KeptReply] = field(default_factory=list)
+    """Those that the master judges after the run. See kept.py."""
     excused: list[int] = field(default_factory=list)
     """The request of each reply that differed, but within `max_differing`."""
     connections: list[tuple[int, str]] = field(default_factory=list)

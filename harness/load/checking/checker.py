@@ -13,6 +13,7 @@ from harness.clients import Client, Response
 from harness.codecs.outputs import Prediction
 from harness.errors import HarnessError, WrongRowCount
 from harness.load.checking.template import Template, learn
+from harness.load.messages import KeptReply
 from harness.load.pool.workload import Workload
 from harness.load.wire.base import Reply, Result
 from harness.rows import Answers, Array, join, take
@@ -68,11 +69,10 @@ class Checker:
         # it also needs some replies side by side, since each alone may hide a dead model.
         bounds = [tolerance, *map(tolerance.of, tolerance.outputs)]
         is_lenient = workload.expected and (tolerance.has_allowance or any(map(is_wide, bounds)))
-        self._room = count if workload.learns else _MOST_KEPT if is_lenient else 0
-        self._kept: list[tuple[int, bytes, dict[str, str]]] = []
+        self._most_kept = count if workload.learns else _MOST_KEPT if is_lenient else 0
+        self._kept: list[KeptReply] = []
         self._excused: list[int] = []
-        self._were_kept: set[int] = set()
-        self._were_excused: set[int] = set()
+        self._were_kept: dict[int, set[bool]] = {}
 
     def is_known(self, request: int, result: Result) -> bool:
         """Whether this repeats a reply that was found right, and so needs no decoding.
@@ -125,12 +125,12 @@ class Checker:
     def accept(self, request: int, reply: Reply, headers: LookedUp | None) -> None:
         """Count a right reply, and remember it for `is_known`."""
         self._replies += 1
-        if self._room and request not in self._were_kept:
-            self._keep(request, reply)
+        if self._most_kept:
+            self._keep(request, reply, is_excused=False)
         if headers is not None and len(reply[0]) <= self._most_bytes:
             self._right_bodies[request], self._right_headers[request] = reply[0], headers
 
-    def take_kept(self) -> tuple[list[tuple[int, bytes, dict[str, str]]], list[int]]:
+    def take_kept(self) -> tuple[list[KeptReply], list[int]]:
         """The replies that were kept for the master since the last call, and those excused."""
         taken, self._kept, self._excused = (self._kept, self._excused), [], []
         return taken
@@ -167,10 +167,16 @@ class Checker:
             self._learned_layout = self._learned_layout or layout
             self.can_batch[request] = layout == self._learned_layout
 
-    def _keep(self, request: int, reply: Reply) -> None:
-        self._room -= request not in self._were_kept
-        self._were_kept.add(request)
-        self._kept.append((request, reply[0], dict(_Headers(reply[1]))))
+    def _keep(self, request: int, reply: Reply, *, is_excused: bool) -> None:
+        if (kinds := self._were_kept.get(request)) is None:
+            if len(self._were_kept) >= self._most_kept:
+                return
+            kinds = self._were_kept[request] = set()
+        if is_excused:
+            self._excused.append(request)
+        if is_excused not in kinds:
+            kinds.add(is_excused)
+            self._kept.append((request, is_excused, reply[0], dict(_Headers(reply[1]))))
 
     def _excuse(self, request: int, reply: Reply, found: Comparison, positions: Array) -> bool:
         """Whether `max_differing` still covers this reply."""
@@ -179,11 +185,7 @@ class Checker:
             return False
         if not self._allowance.excuses(found.differing, positions, answered):
             return False
-        if self._room or request in self._were_kept:
-            self._excused.append(request)
-            if request not in self._were_excused:
-                self._were_excused.add(request)
-                self._keep(request, reply)
+        self._keep(request, reply, is_excused=True)
         return True
 
 

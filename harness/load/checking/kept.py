@@ -27,18 +27,19 @@ class Pair(NamedTuple):
 
 
 class KeptReplies:
-    """Each worker's first reply to a request, and the first that `max_differing` excused."""
+    """Each worker's first right reply to a request, and the first that `max_differing` excused."""
 
     def __init__(self, client: Client, workload: Workload, rows: Dataset) -> None:
         self._client, self._workload, self._rows = client, workload, rows
-        self._replies: dict[Source, list[Response]] = defaultdict(list)
+        self._replies: dict[Source, dict[bool, Response]] = defaultdict(dict)
+        """By whether the reply was excused."""
         self._excused: Counter[Source] = Counter()
         self._counts: dict[str, Array] = defaultdict(lambda: np.zeros(workload.count, _COUNTS))
 
     def add(self, report: WorkerReport, samples: Array) -> None:
         status: int | str = "OK" if self._client.endpoint.is_grpc else 200
-        for request, body, headers in report.kept_replies:
-            self._replies[report.worker, request].append(Response(status, headers, body))
+        for request, is_excused, body, headers in report.kept_replies:
+            self._replies[report.worker, request][is_excused] = Response(status, headers, body)
         self._excused.update((report.worker, request) for request in report.excused)
         if self._replies:
             counts, numbers = self._counts[report.worker], samples["request"].astype(np.intp)
@@ -57,7 +58,7 @@ class KeptReplies:
         return sum(int(counts[name]) for name in names)
 
     def first(self, source: Source) -> Answers:
-        return self._read(self._replies[source][0])
+        return self._read(self._replies[source][False])
 
     def judge_excuses(self) -> Judgement | None:
         """Whether what the tolerance excused, one reply at a time, adds up to a dead model.
@@ -65,14 +66,13 @@ class KeptReplies:
         Each request counts once, however often it was sent, and with the reply that it mostly got.
         """
         workload, pairs = self._workload, []
-        for source, replies in self._replies.items():
+        for source, replies in self._replies.items() if workload.expected or self._excused else ():
             differs = 2 * self._excused[source] > self.count(source, "right", "right_early")
-            if workload.expected:
-                expected = take(workload.expected, workload.rows_of(source[1]))
-                pairs.append(Pair(source[1], expected, self._read(replies[-1 if differs else 0])))
-            elif self._excused:
-                first = self.first(source)
-                pairs.append(Pair(source[1], first, self._read(replies[-1]) if differs else first))
+            rows = workload.rows_of(request := source[1])
+            expected = take(workload.expected, rows) if workload.expected else self.first(source)
+            pairs.append(
+                Pair(request, expected, self._read(replies[differs or False not in replies]))
+            )
         return self.tally(pairs).fault("got a wrong answer") if pairs else None
 
     def tally(self, pairs: Iterable[Pair]) -> Tally:

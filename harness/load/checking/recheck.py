@@ -13,6 +13,7 @@ from time import monotonic
 import numpy as np
 
 from harness.answers.compare import Comparison, compare
+from harness.answers.tally import Tally
 from harness.asking.asker import Answered, Asker
 from harness.clients import Client
 from harness.clients.batching import joined
@@ -148,21 +149,23 @@ class Recheck:
 
     def _is_repeatable(self) -> bool:
         """A model that differs from itself when asked alone cannot be blamed for the load."""
-        tolerance = self._client.target.tolerance
+        tolerance, are_excused = self._client.target.tolerance, _excuses_all(self._tally())
         for source, (answers, found) in self._alone.items():
-            is_suspect = not found.same and not tolerance.has_allowance
-            if is_suspect or self._kept.count(source, "wrong", "wrong_early"):
+            if not (found.same or are_excused) or self._kept.count(source, "wrong", "wrong_early"):
                 again = self._ask(source)
                 return again is None or compare(answers, again, tolerance).same
         return True
 
-    def _count(self, review: Review) -> None:
-        kept, workload, unverified = self._kept, self._workload, review.verified
-        tally = kept.tally(
+    def _tally(self) -> Tally:
+        return self._kept.tally(
             Pair(source[1], answers, self._under_load[source])
             for source, (answers, _) in self._alone.items()
         )
-        are_excused, review.verified = not tally.beyond(is_sample=tally.is_sample), 0
+
+    def _count(self, review: Review) -> None:
+        kept, workload, unverified = self._kept, self._workload, review.verified
+        tally = self._tally()
+        are_excused, review.verified = _excuses_all(tally), 0
         examples = []
         for source, (answers, found) in self._alone.items():
             unverified -= (alike := kept.count(source, "right"))
@@ -189,3 +192,7 @@ class Recheck:
             return []
         numbers = strata(joined(answers).values(), len(sources) * self._workload.batch)
         return [sources[n] for n in stratified(numbers, 0)[:_MOST_RARE] // self._workload.batch]
+
+
+def _excuses_all(tally: Tally) -> bool:
+    return not tally.beyond(is_sample=tally.is_sample)

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from tests.scenarios.scenario import FAIL, INCONCLUSIVE, Scenario, numbered, score
+from tests.scenarios.scenario import FAIL, INCONCLUSIVE, PASS, Scenario, numbered, score
 
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -31,6 +31,12 @@ def mixes_up_one_in_fifty(asked):
 def rare_class_dies(asked):
     """It is right for the first round of the rows, which a load sends five times."""
     return [rare_class(row) if asked.number < 110 else row["n"] % 2 for row in asked.rows]
+
+
+def differs_now_and_then(asked):
+    """One answer in 21 differs, on other rows in each round of a hundred."""
+    differs = asked.number % 21 == 20
+    return [score(row) + differs for row in asked.rows]
 
 
 def rare_class(row):
@@ -61,6 +67,14 @@ SCENARIOS = [
         rows=numbered(300),
         expected=False,
         commands=("load",),
+    ),
+    Scenario(
+        "allowance-now-and-then",
+        PASS,
+        differs_now_and_then,
+        target={"tolerance": {"max_differing": "9%"}},
+        commands=("load",),
+        options={"load": {"duration_s": 2.5}},
     ),
     Scenario(
         "allowance-rare-class-dies",

@@ -50,7 +50,7 @@ def unauthorized(protocol):
 
 
 def is_tuned(call):
-    return call.headers.get("accept-encoding") == "identity"
+    return "connection" not in call.headers  # which `requests` always sends
 
 
 @both_transports

@@ -170,7 +170,7 @@ def test_one_workers_first_reply_does_not_vouch_for_anothers(tmp_path):
         pool, origin = workload.build_workload(client, Plan())
         measurement, samples = Measurement(client, Plan(), pool, origin), bytes(3 * SAMPLE.itemsize)
         for name, request in (("right", pool.requests[0]), ("swapped", pool.requests[1])):
-            kept = [(0, client.send(request).body, {})]
+            kept = [(0, False, client.send(request).body, {})]
             measurement.add(WorkerReport(name, samples, kept_replies=kept, final=True))
         report = load_report(measurement.evidence())
     assert (report.verified, report.wrong) == (3, 3)
@@ -207,7 +207,7 @@ def test_asking_again_goes_on_until_one_in_a_hundred_is_ruled_out(
     monkeypatch.setattr(recheck, "_ALONE_SHARE", 0 if at_once else 1)
     samples = np.zeros(sent, SAMPLE)
     samples["request"], samples["done"] = range(sent), 0.001
-    kept = [(n, replies[n - (n >= sent - swapped)], {}) for n in range(sent)]
+    kept = [(n, False, replies[n - (n >= sent - swapped)], {}) for n in range(sent)]
     measurement = Measurement(client, Plan(), pool, origin)
     keys = {"kept_replies": kept, "measured_s": 0.001, "final": True}
     measurement.add(WorkerReport("one", samples.tobytes(), **keys))
