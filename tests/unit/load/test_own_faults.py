@@ -11,6 +11,7 @@ import pytest
 from harness import connect
 from harness.clients.transport.address import Address
 from harness.errors import Unreachable
+from harness.exchange import ACCEPT_ENCODING
 from harness.load import Fleet, Plan
 from harness.load.checking.refusals import Refusals
 from harness.load.launcher import Launcher
@@ -49,8 +50,11 @@ def unauthorized(protocol):
     return Reply("UNAUTHENTICATED" if protocol.endswith("grpc") else 401)
 
 
-def is_tuned(call):
-    return "connection" not in call.headers  # which `requests` always sends
+@pytest.fixture
+def is_tuned(monkeypatch):
+    """Marks the stock client's requests. The tuned client is in another process."""
+    monkeypatch.setitem(ACCEPT_ENCODING, "x-stock", "1")
+    return lambda call: "x-stock" not in call.headers
 
 
 @both_transports
@@ -84,7 +88,7 @@ def test_an_echo_of_our_deadline_is_no_reply(load, fake, front, client, after_s,
 
 @pytest.mark.parametrize("protocol", ["v2-rest"])
 @pytest.mark.parametrize("fault", ["firewall", "wrong answer"])
-def test_no_right_reply_for_the_tuned_client_alone_is_our_fault(load, fake, front, fault):
+def test_no_right_reply_for_the_tuned_client_alone_is_our_fault(load, fake, front, is_tuned, fault):
     def discriminate(call):
         reply = front.answer(call)
         spoiled = (
@@ -98,7 +102,7 @@ def test_no_right_reply_for_the_tuned_client_alone_is_our_fault(load, fake, fron
 
 
 @pytest.mark.parametrize("protocol", ["v2-rest"])
-def test_a_right_reply_in_the_warm_up_clears_the_tuned_client(load, fake, front):
+def test_a_right_reply_in_the_warm_up_clears_the_tuned_client(load, fake, front, is_tuned):
     turns = itertools.count()
     shed = front.then(lambda c: Reply(503) if is_tuned(c) and next(turns) > 2 else front.answer(c))
     report = load(fake.target, shed, warmup_s=0.2, connections=1)
