@@ -139,10 +139,13 @@ class Numbers(Domain):
         place = rng.randrange(len(self.steps))
         near = self.steps[max(place - 1, 0)], self.steps[place]
         step = rng.randint(*rng.choice([near, (self.steps[0], self.steps[-1])]))
-        if rng.random() < 0.4:  # Rules that people write have round thresholds.
+        if (chance := rng.random()) < 0.45:
+            # People write round thresholds and sentinels like 9999, and types end at powers of 2.
             unit = step * self._stride
-            step = round(unit, rng.randint(1, 3) - len(str(abs(unit)))) // self._stride
-        return self.at(step)
+            power = self._scale << (abs(unit) // self._scale).bit_length()
+            unit = power if chance < 0.05 else round(unit, rng.randint(1, 3) - len(str(abs(unit))))
+            step = (unit - self._scale * (rng.random() < 0.25)) // self._stride
+        return self.at(step or self.steps[place])
 
     def allows(self, value: Any) -> bool:
         with suppress(TypeError, ValueError, OverflowError):  # It comes from any other column.

@@ -1,0 +1,1 @@
+"""How many planted faults `harness explore` finds, and whether twins raise an alarm."""
