@@ -16,6 +16,8 @@ import skl2onnx
 from huggingface_hub import hf_hub_download
 from lightgbm import LGBMClassifier
 from onnxmltools.convert.common.data_types import FloatTensorType
+from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
+from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
 from sklearn import datasets
 from tokenizers import Tokenizer
 from xgboost import XGBClassifier
@@ -25,6 +27,14 @@ Model = Callable[[list[Row]], list[Any]]
 CITIES = {"Oslo": 30, "Lima": 30, "Pune": 25, "Cork": 14, "Nice": 1}
 SENTENCES = Path(__file__).parents[2] / "examples/quantized_embeddings/sentences.txt"
 MINILM = "Xenova/all-MiniLM-L6-v2"
+
+skl2onnx.update_registered_converter(
+    LGBMClassifier,
+    "LightGbmLGBMClassifier",
+    calculate_linear_classifier_output_shapes,
+    convert_lightgbm,
+    options={"nocl": [True, False], "zipmap": [True, False, "columns"]},
+)
 
 
 def loans(count: int, seed: int) -> list[Row]:
@@ -84,13 +94,13 @@ def with_onnx(
     x, y = training
     model.fit(x, y)
     types = [("x", FloatTensorType([None, x.shape[1]]))]
-    if isinstance(model, LGBMClassifier):
-        graph = onnxmltools.convert_lightgbm(model, initial_types=types, zipmap=False)
-    elif isinstance(model, XGBClassifier):
+    if isinstance(model, XGBClassifier):
         graph = onnxmltools.convert_xgboost(model, initial_types=types)
     else:
         options = {"zipmap": False} if hasattr(model, "predict_proba") else None
-        graph = skl2onnx.to_onnx(model, x[:1].astype(np.float32), options=options)
+        graph = skl2onnx.to_onnx(
+            model, x[:1].astype(np.float32), options=options, target_opset={"": 17, "ai.onnx.ml": 3}
+        )
     copy, predict = (
         session(graph.SerializeToString()),
         model.predict_proba if output else model.predict,

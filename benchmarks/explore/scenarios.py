@@ -57,26 +57,44 @@ def scaled(model: Any) -> Any:
     return make_pipeline(StandardScaler(), model)
 
 
+def forest() -> Any:
+    return RandomForestClassifier(30, random_state=0)
+
+
+def light() -> Any:
+    return LGBMClassifier(n_estimators=40, n_jobs=1, verbose=-1)
+
+
 def pixels(rows: list[Row]) -> Any:
     return np.array([row["pixels"] for row in rows], float)
 
 
 LOGISTIC = with_onnx(scaled(LogisticRegression()), *ON_LOANS)
-NETWORK = with_onnx(MLPClassifier((32,), max_iter=400, random_state=0), DIGITS, pixels)
+NETWORK = MLPClassifier((32,), max_iter=400, random_state=0).fit(*DIGITS)
 RISK = then(LOGISTIC[0], lambda row, scores: scores[1])
 MINILM = embedder(tokenizer())
 
 
 def conversions() -> Iterator[Scenario]:
-    forest = RandomForestClassifier(30, random_state=0)
+    """In ONNX a scaler works in float32, so a value at a threshold may go the other way."""
     boosted = GradientBoostingClassifier(n_estimators=30, random_state=0)
-    tree = scaled(DecisionTreeClassifier(random_state=0))
-    light = LGBMClassifier(n_estimators=40, n_jobs=1, verbose=-1)
     for name, rows, pair in [
-        ("Random forest", CANCER_ROWS, with_onnx(forest, CANCER, models.values)),
-        ("Gradient boosting", WINE_ROWS, with_onnx(boosted, WINE, models.values)),
-        ("Scaler and tree", LOANS, with_onnx(tree, *ON_LOANS)),
-        ("LightGBM", LOANS, with_onnx(light, *ON_LOANS)),
+        (
+            "Scaler and random forest",
+            CANCER_ROWS,
+            with_onnx(scaled(forest()), CANCER, models.values),
+        ),
+        (
+            "Scaler and gradient boosting",
+            WINE_ROWS,
+            with_onnx(scaled(boosted), WINE, models.values),
+        ),
+        (
+            "Scaler and tree",
+            LOANS,
+            with_onnx(scaled(DecisionTreeClassifier(random_state=0)), *ON_LOANS),
+        ),
+        ("Scaler and LightGBM", LOANS, with_onnx(scaled(light()), *ON_LOANS)),
     ]:
         yield Scenario(f"{name} to ONNX", "conversion", rows, *pair)
     for name, splitter in {
@@ -133,8 +151,11 @@ def differences() -> Iterator[Scenario]:
 
 
 def faults() -> Iterator[Scenario]:
+    def digit_scores(rows: list[Row]) -> list[Any]:
+        return list(NETWORK.predict_proba(pixels(rows)).tolist())
+
     def standardized(rows: list[Row]) -> list[Any]:
-        answers, spreads = NETWORK[0](rows), pixels(rows).std(axis=1, keepdims=True)
+        answers, spreads = digit_scores(rows), pixels(rows).std(axis=1, keepdims=True)
         return list((answers * (spreads / spreads)).tolist())
 
     def mean_age(rows: list[Row]) -> list[Any]:
@@ -159,7 +180,7 @@ def faults() -> Iterator[Scenario]:
             checked(RISK, lambda r: 1 / (r["amount"] - r["savings"])),
         ),
         ("Two gaps together raise", LOANS, checked(RISK, lambda r: r["age"] or r["city"][0])),
-        ("A constant image gives NaN", IMAGES, (NETWORK[0], standardized)),
+        ("A constant image gives NaN", IMAGES, (digit_scores, standardized)),
         ("A list of one token raises", tokens, checked(of_tokens, lambda r: r["ids"][1])),
         ("Blank text raises", TEXTS, checked(MINILM, lambda r: r["text"].split()[0])),
         (
@@ -190,11 +211,11 @@ def twins() -> Iterator[Scenario]:
     cornered = then(RISK, lambda row, risk: risk + (row["age"] is None) * random.random())
     rounded = [then(model, lambda row, scores: round(scores[1], 4)) for model in LOGISTIC]
     for name, rows, (old, new) in [
+        ("Random forest to ONNX", CANCER_ROWS, with_onnx(forest(), CANCER, models.values)),
         ("XGBoost to ONNX", LOANS, with_onnx(boosted, *ON_LOANS)),
         ("Logistic labels to ONNX", LOANS, with_onnx(scaled(LogisticRegression()), *ON_LOANS, 0)),
         ("Rounded logistic scores to ONNX", LOANS, (rounded[0], rounded[1])),
         ("Ridge to ONNX, around zero", LOANS, with_onnx(Ridge(), centred, models.loan_features, 0)),
-        ("A network to ONNX", IMAGES, NETWORK),
         ("Gaussian noise", LOANS, (noisy, noisy)),
         ("Sampled labels", LOANS, (sampled, sampled)),
         ("Noise in a few rows", LOANS, (cornered, cornered)),
