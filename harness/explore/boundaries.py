@@ -1,12 +1,13 @@
 """Finds where an answer jumps as one number changes, many searches to a batch. No I/O."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 import numpy as np
 
-from harness.answers.compare import kind_of, varies_by_row
 from harness.explore.domains import Numbers
 from harness.explore.space import Candidate, Space
 from harness.outcomes import RowOutcomes
@@ -109,25 +110,25 @@ def jumps(steps: list[int], answers: Array, least: float) -> Array:
 
 
 def _signals(outcomes: RowOutcomes, count: int) -> tuple[Array, Array]:
-    """For each row, some of its answer's numbers, and a hash of all that is not a number."""
+    """For each row, the first numbers in its answer, and a hash of what is not a number."""
     numbers, labels = np.zeros((count, _MOST_ELEMENTS)), np.zeros(count, np.int64)
     for places, answers in outcomes.parts:
-        columns, words = [np.zeros((len(places), 0))], [[""] * len(places)]
-        for output in answers.values():
-            if kind_of(output) == "number" and not varies_by_row(output):
-                flat = output.reshape(len(places), -1)[:, : _MOST_ELEMENTS // 2]
-                columns.append(np.ma.filled(flat.astype(float), np.nan))
-            else:
-                words.append([repr(_without_floats(value)) for value in cells(output)])
-        found = np.hstack(columns)[:, :_MOST_ELEMENTS]
-        words.append(list(map(str, np.isfinite(found).all(axis=1))))
-        numbers[places, : found.shape[1]] = np.where(np.isfinite(found), found, 0)
-        labels[places] = [hash(row) for row in zip(*words, strict=True)]
+        starts = (a.reshape(len(a), a[:1].size)[:, : _MOST_ELEMENTS // 2] for a in answers.values())
+        for place, *row in zip(places, *map(cells, starts), strict=True):
+            found, words = list[float](), list[object]()
+            for leaf in _leaves(row):
+                is_number = type(leaf) in (int, float) and abs(leaf) < 1e150
+                (found if is_number else words).append(leaf)
+            numbers[place, : len(found)] = found[:_MOST_ELEMENTS]
+            labels[place] = hash((len(found), repr(words)))
     return numbers, labels
 
 
-def _without_floats(value: object) -> object:
-    """Floats in a structure change with every step, which would look like a jump in each gap."""
-    if isinstance(value, dict | list):
-        return [_without_floats(v) for v in (value.values() if isinstance(value, dict) else value)]
-    return None if isinstance(value, float) else value
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray):
+        yield from value.ravel()[:_MOST_ELEMENTS].tolist()
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(inner)
+    else:
+        yield value

@@ -91,12 +91,17 @@ class Examiner:
                 ours, theirs = (compare(first[n], both[n], tolerance).outputs for n in (0, 1))
                 names = pair_outputs(*both)
                 for name, part in compare(both[0], both[1], tolerance).outputs.items():
-                    apart[name] = min(apart.get(name, np.inf), -1 if part.same else part.error[0])
+                    if part.same:
+                        apart.pop(name, None)
+                    elif name in apart or not repeat:
+                        apart[name] = min(apart.get(name, np.inf), part.error[0])
                     for own in (ours.get(name), theirs.get(names[name] or "")):
                         if own and not own.same:
                             spread[name] = max(spread.get(name, 0), own.error[0])
                             self.has_seen_noise = True
-                if not any(error > 2 * spread.get(name, -0.25) for name, error in apart.items()):
+                if all(
+                    name in spread and error <= 2 * spread[name] for name, error in apart.items()
+                ):
                     return None
             if repeat + 1 >= _REPEATS and not self.has_seen_noise:
                 break

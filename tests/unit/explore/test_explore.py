@@ -10,6 +10,7 @@ from harness import run_diff, run_explore
 from harness.errors import HarnessError
 from tests.support.command import harness
 from tests.support.diff import Refusal
+from tests.support.fakes import PROTOCOLS, fake_server
 from tests.support.fakes.serving import Hangup
 
 TEXTS = [{"text": f"the parcel number {n} came {'very ' * (n % 5)}late"} for n in range(30)]
@@ -215,3 +216,28 @@ def test_the_command_follows_a_diff_and_can_leave_rows_out(serve, tmp_path):
     assert not any("312.07" in file.read_text() for file in folder.iterdir())
     assert json.loads((folder / "report.json").read_text())["found"][0]["changed"] == ["amount"]
     assert harness("report", str(folder)).code == 1
+
+
+def test_every_protocol_and_encoding_of_a_sound_server_agrees(tmp_path, clock):
+    def ticking(answer):
+        def timed(call):
+            clock.now += 0.01
+            return answer(call)
+
+        return timed
+
+    with fake_server(tmp_path, wrap=ticking) as fake:
+        report = run_explore(fake.target, max_time_s=2)
+    assert report.verdict == "pass", report.reason
+    assert all(any(protocol in view for view in report.views) for protocol in PROTOCOLS)
+
+
+def test_a_threshold_inside_a_structured_answer_is_found(serve):
+    def offers(applies):
+        return lambda r: {"offers": [{"name": "a", "rate": score(r) + 0.01 * applies(r["amount"])}]}
+
+    old, new = (
+        serve("old", offers(lambda a: a > 312.07)),
+        serve("new", offers(lambda a: a >= 312.07)),
+    )
+    assert first_finding(old, new).changes == {"amount": "312.07"}
