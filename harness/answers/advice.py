@@ -13,13 +13,21 @@ import numpy as np
 
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
-from harness.answers.compare import BLOCK_ELEMENTS, Comparison, compare, pair_outputs
+from harness.answers.compare import (
+    BLOCK_ELEMENTS,
+    Comparison,
+    compare,
+    pair_outputs,
+    single_row,
+    varies_by_row,
+)
 from harness.answers.labels import flips_by_output
 from harness.answers.sizes import Bulk, Sizes
 from harness.answers.structure.fields import LONGEST_TUPLE, whole_cells
 from harness.answers.structure.nested import LOOSEST_RTOL
+from harness.codecs.paths import with_paths
 from harness.reasons import Reason
-from harness.rows import Array, by_row, is_ragged
+from harness.rows import Array, by_row
 from harness.target.model import Accuracy, Closeness, Tolerance
 
 _MOST_ROWS = 0.9
@@ -54,9 +62,9 @@ class Errors:
         """`flipped` has the rows whose label flipped by the size of a number alone."""
         errors = {"atol": found.error, "rtol": np.zeros(len(expected))}
         errors["min_cosine"] = np.full(len(expected), np.nan)
-        if is_ragged(expected) or is_ragged(received):
-            for row, pair in enumerate(zip(expected, received, strict=True)):
-                ours, theirs = (np.array([side]) if side is not None else None for side in pair)
+        if varies_by_row(expected) or varies_by_row(received):
+            for row in range(len(expected)):
+                ours, theirs = single_row(expected, row), single_row(received, row)
                 self._add_rows(ours, theirs, slice(row, row + 1), errors)
         else:
             step = max(1, BLOCK_ELEMENTS // max(1, expected[:1].size))
@@ -78,15 +86,13 @@ class Errors:
         self._with_fractions = max(0, self._with_fractions - int(np.isinf(found.error).sum()))
 
     def _add_rows(
-        self, expected: Array | None, received: Array | None, rows: slice, errors: dict[str, Array]
+        self, expected: Array, received: Array, rows: slice, errors: dict[str, Array]
     ) -> None:
-        if expected is not None and expected.dtype == object:
+        if expected.dtype == object:
             self._with_fractions += sum(map(_has_fraction, expected.tolist()))
             self._decimals = _MOST_DECIMALS + 1
-        if expected is None or received is None or not expected.size:
-            return
         kinds = expected.dtype.kind + received.dtype.kind
-        if "f" not in kinds or set(kinds) - set("iuf") or expected.size != received.size:
+        if "f" not in kinds or set(kinds) - set("iuf") or not 0 < expected.size == received.size:
             return
         ours, theirs = (
             np.ma.getdata(side).astype(np.float64).reshape(len(side), -1)
@@ -232,6 +238,7 @@ def tolerance_advice(
     expected: Mapping[str, Array], received: Mapping[str, Array], tolerance: Tolerance
 ) -> Reason:
     """As `Tally.advice`, for answers that are all at hand."""
+    received = with_paths(expected, received)
     found, advisor = compare(expected, received, tolerance), Advisor(tolerance)
     flipped = np.zeros(len(found.differs), bool)
     for rows in flips_by_output(expected, received, found, Accuracy()).values():

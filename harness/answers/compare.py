@@ -15,6 +15,7 @@ from harness.answers.structure.lists import Lists, side_by_side
 from harness.answers.structure.nested import Difference, Walker, compare_lists, difference, is_equal
 from harness.answers.structure.rules import bounds_by_output
 from harness.answers.vectors import ELEMENTS, SHAPE
+from harness.codecs.paths import with_paths
 from harness.errors import TargetError
 from harness.rows import Array, as_column, cells, find_name, is_ragged, missing
 from harness.target.model import Closeness, Tolerance
@@ -99,7 +100,9 @@ def compare(
     received: Mapping[str, Array],
     tolerance: Tolerance = DEFAULT_TOLERANCE,
 ) -> Comparison:
-    """Compare every expected output with its namesake, or with the only output there is."""
+    """Compare every expected output with its namesake, or with the only output there is. A name
+    may also be a path into an output."""
+    received = with_paths(expected, received)
     pairs = pair_outputs(expected, received)
     bounds = bounds_by_output(expected, received, pairs, tolerance)
     parts = {}
@@ -115,13 +118,15 @@ def compare(
             )
     whole = next(iter(parts.values()))
     if len(parts) > 1:
-        answers = {ours: received[theirs] for ours, theirs in pairs.items() if theirs}
-        parts |= _as_one_list(expected, answers, bounds, parts)
-        errors = np.array([part.error for part in parts.values()])
-        error = errors.max(axis=0)
-        if np.isinf(error).any():  # A row whose label flipped keeps the error of its score.
+        error = np.max([part.error for part in parts.values()], axis=0)
+        is_listed = any(part.details or bounds[name].top_k for name, part in parts.items())
+        if is_listed or error.max(initial=0.0) >= 1:
+            answers = {ours: received[theirs] for ours, theirs in pairs.items() if theirs}
+            parts |= _as_one_list(expected, answers, bounds, parts)
+            # A row whose label flipped keeps the error of its score.
+            errors = np.array([part.error for part in parts.values()])
             numeric = np.where(np.isinf(errors), 0.0, errors).max(axis=0)
-            error = np.where(numeric > 0, numeric, error)
+            error = np.where(numeric > 0, numeric, errors.max(axis=0))
         differs = np.any([part.differs for part in parts.values()], axis=0)
         whole = _combined(list(parts.values()), differs, error)
     differing: dict[Allowance, Array] = {}
@@ -222,11 +227,15 @@ def in_sequence(parts: Sequence[Comparison]) -> Comparison:
 def pair_outputs(
     expected: Mapping[str, Array], received: Mapping[str, Array]
 ) -> dict[str, str | None]:
-    """For each expected output, the received one that answers it, if any."""
-    if len(expected) == len(received) == 1:
+    """For each expected output, the received one that answers it, if any. A path is answered only
+    once `with_paths` has added it."""
+    if expected.keys() == received.keys():
+        return {name: name for name in expected}
+    has_paths = with_paths(expected, received) is not received
+    if len(expected) == len(received) == 1 and not has_paths:
         return dict(zip(expected, received, strict=True))
     pairs = {name: find_name(name, received) for name in expected}
-    if not any(pairs.values()):
+    if not (has_paths or any(pairs.values())):
         raise TargetError(
             f"cannot tell which of the outputs {sanitize(', '.join(received), 200)} answers "
             f"{sanitize(', '.join(expected), 200)}; name it with `outputs` in the target file"
@@ -258,6 +267,13 @@ def varies_by_row(output: Array) -> bool:
     return not {list, np.ndarray}.isdisjoint(map(type, output))
 
 
+def has_structure(output: Array) -> bool:
+    """Whether its rows may hold records or ids, in which ties could excuse a difference."""
+    if output.dtype == object:
+        return output.ndim > 1 or not {dict, list, np.ndarray}.isdisjoint(map(type, output))
+    return (output.ndim == 2 and output.dtype.kind in "iu") or bool(are_tuples(output[:1]).any())
+
+
 def single_row(output: Array, row: int) -> Array:
     """One row as an output of its own, with that row's shape."""
     if not varies_by_row(part := output[row : row + 1]):
@@ -278,6 +294,7 @@ def answer_at(answers: Mapping[str, Array], row: int) -> object:
 
 def answering(expected: Mapping[str, Array], received: Mapping[str, Array]) -> dict[str, Array]:
     """The received outputs that answer an expected one."""
+    received = with_paths(expected, received)
     return {name: received[name] for name in pair_outputs(expected, received).values() if name}
 
 
@@ -314,8 +331,9 @@ def compare_output(
         found = _compare_stacked(expected, received, bounds, name, is_exact)
     else:
         return _all_differ(count, f"{name!r} holds {_form(received)} a row, not {_form(expected)}")
-    if not (found.breaches or bounds.top_k or expected.ndim == 3 or expected.dtype == object):
-        return found
+    is_settled = not (found.breaches or bounds.top_k or expected.dtype == object)
+    if is_settled and (expected.ndim != 3 or found.error.max(initial=0.0) < 1):
+        return found  # A wrong id among tuples is off by 1 at least.
     details = {}
     for row in _rows_with_structure(expected, found.error, bounds).tolist():
         old, new = (cells(side[row : row + 1])[0] for side in (expected, received))
@@ -327,15 +345,15 @@ def _rows_with_structure(expected: Array, error: Array, bounds: Closeness) -> Ar
     """Of the rows that are not equal, those that hold objects, tuples or a list of ids."""
     rows: Array = np.flatnonzero(error)
     if varies_by_row(expected):
-        has_structure = [
+        are_structured = [
             _rows_with_structure(part, error[row : row + 1], bounds).size
             if not varies_by_row(part := single_row(expected, row))
             else True
             for row in rows.tolist()
         ]
-        return rows[np.array(has_structure, bool)]
+        return rows[np.flatnonzero(are_structured)]
     if expected.dtype == object and expected.ndim == 1:
-        return rows[np.array([isinstance(value, dict) for value in expected[rows]], bool)]
+        return rows[np.flatnonzero([isinstance(value, dict) for value in expected[rows]])]
     if expected.dtype == object:
         return rows
     if expected.ndim == 3 and expected.dtype.kind != "b":

@@ -60,7 +60,8 @@ class Evidence:
         if inputs is not None and self._is_echo is not False:
             self._is_echo = _is_echo(answers, inputs)
         if not self._rules_out_constant:
-            self._try_constants(answers)
+            with np.errstate(over="ignore", invalid="ignore"):  # An answer may be infinite.
+                self._try_constants(answers)
         return telling
 
     def _try_constants(self, answers: Answers) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness._util.text import counted
+from harness._util.text import counted, sanitize
 from harness.answers.advice import Advisor
 from harness.answers.allowance import Allowance, is_chance
 from harness.answers.classes import ClassCounts, is_wide
@@ -26,6 +26,7 @@ from harness.answers.rankings import RankingCounts
 from harness.answers.structure.nested import Spot, difference
 from harness.answers.structure.rules import RuleUse, bounds_by_output
 from harness.answers.worst import RowNames, WrongRows, differing_row, one_row
+from harness.codecs.paths import with_paths
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.diff import Problem
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from harness.data import Dataset
 
 _FEWEST_FOR_ADVICE = 10
+_MOST_SHOWN = 6
 _LONGEST_WALKED = 10_000
 _MOST_SENTENCES = 10
 _MOST_KINDS_OF_FLIP = 1000
@@ -104,6 +106,9 @@ class Tally:
         self._shapes: dict[str, tuple[int, ...] | None] = {}
         self.advisor = Advisor(tolerance)
         self._rules = RuleUse(tolerance)
+        self._received: dict[str, None] = {}
+        """The first outputs of the first reply."""
+        self._lacks_output = False
         self._refused_names = RowNames()
         self._first_refusal: Reason | None = None
 
@@ -112,6 +117,8 @@ class Tally:
         its expected answer. Where that is a server's own, `stated` is the file's, if it has any."""
         assert data.expected is not None
         expected = {name: self._as_varying(name, output) for name, output in data.expected.items()}
+        self._received |= dict.fromkeys(list(received)[:_MOST_SENTENCES] if not self.rows else ())
+        received = dict(with_paths(expected, received))
         found = compare(expected, received, self.tolerance)
         inputs = data.rows.columns if self._is_own else None
         telling = self.evidence.add(data.expected, inputs, stated)
@@ -121,6 +128,7 @@ class Tally:
         charged: dict[Allowance, Array] = {}
         flipped = np.zeros(len(data), bool)
         pairs = pair_outputs(expected, received)
+        self._lacks_output |= None in pairs.values()
         self._rules.add(expected, received, pairs)
         for name, other in pairs.items():
             if name not in self.outputs:
@@ -168,10 +176,11 @@ class Tally:
             self.wrong.keep(differing_row(data, place, problem, error, ours, theirs, spots))
 
     def _spots(self, old: Answers, new: Answers, found: Comparison, place: int) -> list[Spot]:
-        """Where one row's answers differ. Plain numbers and labels are clear without that."""
+        """Where one row's answers differ. A few numbers or labels are clear without that."""
         parts = {name: part for name, part in found.outputs.items() if part.differs[place]}
-        is_nested = (old[name].dtype == object and old[name].ndim > 1 for name in parts)
-        if not (any(place in part.details for part in parts.values()) or any(is_nested)):
+        is_nested = any(old[name].dtype == object and old[name].ndim > 1 for name in parts)
+        is_crowded = len(old) > 1 and sum(output.size for output in old.values()) > _MOST_SHOWN
+        if not (is_nested or is_crowded or any(place in part.details for part in parts.values())):
             return []
         pairs, spots = pair_outputs(old, new), []
         bounds = bounds_by_output(old, new, pairs, self.tolerance)
@@ -274,6 +283,9 @@ class Tally:
             quote = f"in row {first.row:,}, {first.differences[0]}" if first else ""
             more = self._explanations(beyond) if advises else ()
             reasons = [Reason("wrong-answers", seen + how, quote), *more]
+            if self._lacks_output:
+                names = sanitize(", ".join(self._received), 200)
+                reasons.append(Reason("outputs", f"the reply has the outputs {names}"))
             yield Judgement(Verdict.FAIL, Reason.joined(reasons))
         elif beyond:
             sentence = f"{seen}, but the reference differs from itself about as much"

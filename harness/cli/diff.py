@@ -116,6 +116,7 @@ def command(
         shared = {"data": data, "endpoint": endpoint, "old-endpoint": old_endpoint}
         shared |= {"new-endpoint": new_endpoint}
         bounds = {"rtol": rtol, "atol": atol, "min-cosine": min_cosine, "top-k": top_k}
+        shared |= {"match-by": match_by}
         given = [f"--{k}={v}" for k, v in {**shared, **bounds}.items() if v is not None]
         line = shlex.join(["harness", "explore", old, new, *given])
         typer.echo(f"Next, to try rows that the file lacks: {line}", err=True)

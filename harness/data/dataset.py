@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness._util.text import numbered, sanitize
+from harness.codecs.paths import part_of
 from harness.data.formats import Table, open_table
 from harness.data.formats.base import MOST_ROWS_AT_ONCE, PARAMETERS, Pick, rows_per_chunk
 from harness.data.formats.log.records import is_log
@@ -276,9 +277,16 @@ class DataFile:
         for columns in self.table.chunks(size, pick):
             columns |= {name: _as_text(columns[name]) for name in columns.keys() & self.roles.text}
             answers = {n: _output(columns, names) for n, names in self.roles.expected.items()}
+            answers |= {n: self._part(answers[n], n) for n in self.roles.steps}
             beside = (self.roles.label, PARAMETERS, self.roles.row_name)
             stored = _Stored(columns, *(columns.get(name) if name else None for name in beside))
             yield stored, [(slice(None), answers)]
+
+    def _part(self, column: Array, output: str) -> Array:
+        if (part := part_of(column, self.roles.steps[output])) is None:
+            path = f"{self.roles.expected[output]}{self.roles.steps[output]}"
+            raise data_error(f"{self.spec.file} has nothing at {path!r}, which `expected` names")
+        return part
 
     def _rows(self, columns: Mapping[str, Array]) -> Rows:
         return Rows({theirs: columns[ours] for theirs, ours in self.roles.inputs.items()})

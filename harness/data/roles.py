@@ -1,8 +1,9 @@
 """Which of a file's columns are inputs, answers and labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from harness.codecs.paths import split_path
 from harness.rows import data_error, find_name
 from harness.target.base import suggestion
 from harness.target.data import Data, ending
@@ -17,6 +18,8 @@ class Roles:
     label: str | None
     text: list[str]
     row_name: str | None = None
+    steps: dict[str, str] = field(default_factory=dict)
+    """For an output that is only a part of its column, the path to it."""
 
     @property
     def answers(self) -> set[str]:
@@ -41,8 +44,14 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
             raise data_error(f"{spec.file} has no column {wanted!r}, which `{key}` names; {advice}")
         return name
 
+    paths = {
+        output: split
+        for output, wanted in _by_output(spec.expected).items()
+        if isinstance(wanted, str) and not find_name(wanted, names)
+        if (split := split_path(wanted, names))
+    }
     expected: dict[str, str | list[str]] = {
-        output: column(wanted, "expected")
+        output: column(paths[output][0] if output in paths else wanted, "expected")
         if isinstance(wanted, str)
         else [column(name, "expected") for name in wanted]
         for output, wanted in _by_output(spec.expected).items()
@@ -62,14 +71,15 @@ def roles(spec: Data, names: Sequence[str]) -> Roles:
         inputs = {name: inputs[column(name, "columns", list(inputs))] for name in spec.columns}
     if not inputs:
         raise data_error(f"{spec.file} has no input column left among {', '.join(names[:30])}")
-    return Roles(inputs, expected, label, text, row_name)
+    steps = {output: rest for output, (_, rest) in paths.items()}
+    return Roles(inputs, expected, label, text, row_name, steps)
 
 
 def _fitted(spec: Data, names: Sequence[str]) -> Data:
     """Without the keys whose columns the file lacks. To lack part of a list is still an error."""
 
     def has(name: str | None) -> bool:
-        return bool(name and find_name(name, names))
+        return bool(name and (find_name(name, names) or split_path(name, names)))
 
     expected = _by_output(spec.expected)
     rename = {ours: theirs for ours, theirs in spec.rename.items() if has(ours)}

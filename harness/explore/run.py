@@ -41,6 +41,7 @@ def run_explore(
     atol: float | None = None,
     min_cosine: float | None = None,
     top_k: int | None = None,
+    match_by: str | None = None,
     max_time_s: float = 60.0,
     max_findings: int = 10,
     seed: int = 0,
@@ -54,7 +55,13 @@ def run_explore(
     started = time.monotonic()
     if not (0 < max_time_s < math.inf and max_findings > 0):
         raise HarnessError(Reason("arguments", "--max-time and --max-findings must be above 0"))
-    flags = {"rtol": rtol, "atol": atol, "min_cosine": min_cosine, "top_k": top_k}
+    flags = {
+        "rtol": rtol,
+        "atol": atol,
+        "min_cosine": min_cosine,
+        "top_k": top_k,
+        "match_by": match_by,
+    }
     given = {key: value for key, value in flags.items() if value is not None}
     yardstick = Yardstick(tolerance_of(target, new or target, given))
     feed = feed_of(target, data, None)

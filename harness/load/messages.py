@@ -143,6 +143,8 @@ class WorkerReport:
     """Requests that met a protocol error or a malformed reply."""
     kept_replies: list[KeptReply] = field(default_factory=list)
     """Those that the master judges after the run. See kept.py."""
+    wrong_replies: list[tuple[int, bytes, dict[str, str]]] = field(default_factory=list)
+    """Request, body and headers of the first wrong ones, for the master to say what differs."""
     excused: list[int] = field(default_factory=list)
     """The request of each reply that differed, but within `max_differing`."""
     connections: list[tuple[int, str]] = field(default_factory=list)

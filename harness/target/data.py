@@ -68,8 +68,8 @@ class Data(Section):
     """For `--data` and reports. The file's name without its ending, if left out."""
     expected: str | tuple[str, ...] | dict[str, str | tuple[str, ...]] | None = None
     """The right answer: a column, the columns of one vector, or a table with either for each
-    output. Without it, a row's answer when sent alone is its reference, and reports say
-    'self-consistent only'."""
+    output. A column or an output may be a path, such as `result.score` or `scores[1]`. Without it,
+    a row's answer when sent alone is its reference, and reports say 'self-consistent only'."""
     label: str | None = None
     """The column that holds the truth, for accuracy."""
     row_name: str | None = None

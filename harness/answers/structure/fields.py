@@ -30,14 +30,14 @@ _SCORES = re.compile(
     r"scores?|prob(a|s|ability|abilities)?|conf(idences?)?|logits?|similarit(y|ies)|relevance"
     r"|distances?"
 )
-_MEASURES = re.compile(r"b?box(es)?|[xy](min|max)?|width|height|left|top|right|bottom|(key)?points")
+_MEASURES = re.compile(r"b?box(es)?|[xy](min|max)|width|height|(key)?points")
 
 
 @lru_cache(maxsize=1024)
 def role_of(name: str) -> Role:
     """What the last word of a name says, as in `item_ids` or `classScore`."""
     words = [word.lower() for word in _WORD.findall(name[-80:])]
-    last = words[-2] if words[1:] and words[-1] in ("min", "max") else "".join(words[-1:])
+    last = "".join(words[-2:] if words[-1:] in (["min"], ["max"]) else words[-1:])
     if _IDS.fullmatch(last):
         return "label" if words[1:] and _LABELS.fullmatch(words[-2]) else "id"
     if _LABELS.fullmatch(last):

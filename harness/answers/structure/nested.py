@@ -258,6 +258,7 @@ def compare_lists(
         breach = f"the first ids differ (top_k = {rules.top_k})"
         lead.differ(Spot(path_to(key, j), old[key][i], new[key][j]), breach)
     is_ranked_only = rules.top_k and lists.keys and not rules.is_elementwise
+    has_moved = any(i != j for i, j in pairing.pairs)
     for column, walker in walkers.items():
         bounds = walker.bounds
         if bounds.top_k and lists.keys:  # It was meant for this list, and not for a box within.
@@ -265,11 +266,14 @@ def compare_lists(
         for i, j in pairing.pairs:
             # A rank belongs to the place, and not to the entry that holds it.
             ours, theirs = old[column][j if lists.is_rank(column, j) else i], new[column][j]
+            is_other = old[key][i] != new[key][j]
+            if is_other and i != j and column != key:
+                continue  # Neither the id nor the place is shared, so no error could be measured.
             if column == lists.score and is_ranked_only:
                 walker.measure(column, ours, theirs)
             else:
-                has_moved = i != j and column != key
-                where = path_to(column, f"entry {old[key][i]!r}" if has_moved else j)
+                is_named = has_moved and not is_other and column != key
+                where = path_to(column, f"entry {old[key][i]!r}" if is_named else j)
                 walker.walk(where, names[column], ours, theirs, ids[column])
         walker.bounds = bounds
 
@@ -278,7 +282,11 @@ def _is_id(lists: Lists, key: str, name: str) -> bool | None:
     """None for a field that holds no numbers itself."""
     if not any(map(is_number, lists.old[key])):
         return None
-    return key in lists.ids and _is_unmeasured(name)
+    # An output named `scores` may well hold pairs of an id and a score.
+    is_beside_score = bool(lists.score) and len(lists.old) == 2
+    return key in lists.ids and (
+        _is_unmeasured(name) or is_beside_score or are_large(lists.old[key])
+    )
 
 
 def _name_within(outer: str, key: str) -> str:

@@ -19,6 +19,8 @@ Outputs: TypeAlias = Mapping[str, Array]
 Places: TypeAlias = dict[str, list[str]]
 """The paths of vectors or rankings, each with the outputs that it spans."""
 
+MISFITS = {"idle-rule", "unclear-rule"}
+"""The codes of `RuleUse.misfit`."""
 _VECTOR_RULES = ("min_cosine", "top_k")
 _ROWS_LOOKED_AT = 3
 _ENTRIES_LOOKED_AT = 8

@@ -8,7 +8,14 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.answers.allowance import RunningAllowance
 from harness.answers.classes import is_wide
-from harness.answers.compare import Comparison, answer_at, answering, compare, varies_by_row
+from harness.answers.compare import (
+    Comparison,
+    answer_at,
+    answering,
+    compare,
+    has_structure,
+    varies_by_row,
+)
 from harness.clients import Client, Response
 from harness.codecs.outputs import Prediction
 from harness.errors import HarnessError, WrongRowCount
@@ -68,11 +75,16 @@ class Checker:
         # The master confirms the replies that stand in for `expected`. Under a lenient tolerance
         # it also needs some replies side by side, since each alone may hide a dead model.
         bounds = [tolerance, *map(tolerance.of, tolerance.outputs)]
-        is_lenient = workload.expected and (tolerance.has_allowance or any(map(is_wide, bounds)))
+        has_lists = any(map(has_structure, (workload.expected or {}).values()))
+        is_loose = tolerance.has_allowance or any(is_wide(b) or b.match_by for b in bounds)
+        is_lenient = workload.expected and (is_loose or has_lists)
         self._most_kept = count if workload.learns else _MOST_KEPT if is_lenient else 0
         self._kept: list[KeptReply] = []
         self._excused: list[int] = []
         self._were_kept: dict[int, set[bool]] = {}
+        self._wrong: list[tuple[int, bytes, dict[str, str]]] = []
+        self._were_wrong: set[int] = set()
+        self._wrong_bytes = 0
 
     def is_known(self, request: int, result: Result) -> bool:
         """Whether this repeats a reply that was found right, and so needs no decoding.
@@ -135,6 +147,11 @@ class Checker:
         taken, self._kept, self._excused = (self._kept, self._excused), [], []
         return taken
 
+    def take_wrong(self) -> list[tuple[int, bytes, dict[str, str]]]:
+        """The first wrong replies to their requests since the last call."""
+        taken, self._wrong = self._wrong, []
+        return taken
+
     def mistake(self, request: int, reply: Reply) -> Mistake | None:
         """The first wrong row with what was expected and received. Raises if there is no answer."""
         workload = self._workload
@@ -157,6 +174,7 @@ class Checker:
                 positions = workload.positions[rows]
                 if self._excuse(request, reply, comparison, positions):
                     return None
+                self._keep_wrong(request, reply)
                 return mistake_in(comparison, expected, outputs, positions)
         self.accept(request, reply, headers)
         return None
@@ -177,6 +195,13 @@ class Checker:
         if is_excused not in kinds:
             kinds.add(is_excused)
             self._kept.append((request, is_excused, reply[0], dict(_Headers(reply[1]))))
+
+    def _keep_wrong(self, request: int, reply: Reply) -> None:
+        is_full = len(self._were_wrong) >= _MOST_KEPT or self._wrong_bytes > _REMEMBERED_BYTES
+        if self._workload.expected and not is_full and request not in self._were_wrong:
+            self._were_wrong.add(request)
+            self._wrong_bytes += len(reply[0])
+            self._wrong.append((request, reply[0], dict(_Headers(reply[1]))))
 
     def _excuse(self, request: int, reply: Reply, found: Comparison, positions: Array) -> bool:
         """Whether `max_differing` still covers this reply."""

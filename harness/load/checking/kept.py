@@ -16,6 +16,7 @@ from harness.load.pool.workload import Workload
 from harness.results.base import Judgement
 from harness.rows import Answers, Array, take
 
+_RIGHT_FOR_EACH_WRONG = 4
 _COUNTS = np.dtype([(n, np.int64) for n in ("right", "wrong", "right_early", "wrong_early")])
 """The replies to one request, by what their worker found. The early ones came in the warm-up."""
 
@@ -33,6 +34,7 @@ class KeptReplies:
         self._client, self._workload, self._rows = client, workload, rows
         self._replies: dict[Source, dict[bool, Response]] = defaultdict(dict)
         """By whether the reply was excused."""
+        self._wrong: dict[int, Response] = {}
         self._excused: Counter[Source] = Counter()
         self._counts: dict[str, Array] = defaultdict(lambda: np.zeros(workload.count, _COUNTS))
 
@@ -40,6 +42,8 @@ class KeptReplies:
         status: int | str = "OK" if self._client.endpoint.is_grpc else 200
         for request, is_excused, body, headers in report.kept_replies:
             self._replies[report.worker, request][is_excused] = Response(status, headers, body)
+        for request, body, headers in report.wrong_replies:
+            self._wrong.setdefault(request, Response(status, headers, body))
         self._excused.update((report.worker, request) for request in report.excused)
         if self._replies:
             counts, numbers = self._counts[report.worker], samples["request"].astype(np.intp)
@@ -74,6 +78,19 @@ class KeptReplies:
                 Pair(request, expected, self._read(replies[differs or False not in replies]))
             )
         return self.tally(pairs).fault("got a wrong answer") if pairs else None
+
+    def judge_wrong(self) -> Judgement | None:
+        """How the wrong replies differ. Requests that only got right ones count as exact, or a few
+        small errors would look like rounding."""
+        workload, pairs = self._workload, []
+        if not (self._wrong and workload.expected):
+            return None
+        others = sorted(workload.history.answered - self._wrong.keys())
+        for request in [*self._wrong, *others[: _RIGHT_FOR_EACH_WRONG * len(self._wrong) + 1000]]:
+            expected = take(workload.expected, workload.rows_of(request))
+            reply = self._wrong.get(request)
+            pairs.append(Pair(request, expected, self._read(reply) if reply else expected))
+        return self.tally(pairs).fault("sampled were wrong")
 
     def tally(self, pairs: Iterable[Pair]) -> Tally:
         workload = self._workload

@@ -33,7 +33,8 @@ class Review:
     def weigh(self, kept: KeptReplies, origin: Provenance, doubt: Reason | None) -> None:
         """`doubt` says why the rows that were answered could not have shown a fault."""
         doubt = too_few_rows(origin.rows, origin.skipped_rows) or doubt
-        found = [kept.judge_excuses(), self.judgement]
+        explained = kept.judge_wrong() if self.wrong or self.wrong_in_warmup else None
+        found = [explained or kept.judge_excuses(), self.judgement]
         found.append(Judgement(Verdict.INCONCLUSIVE, doubt) if doubt else None)
         self.judgement = Judgement.worst(filter(None, found)) if any(found) else None
 

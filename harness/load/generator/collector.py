@@ -69,6 +69,7 @@ class Collector:
         self.samples.clear()
         samples[:, :3] -= zero
         progress.kept_replies, progress.excused = self._checker.take_kept()
+        progress.wrong_replies = self._checker.take_wrong()
         progress.samples = samples.tobytes()
         return progress
 

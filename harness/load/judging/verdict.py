@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from harness._util.text import counted
+from harness.answers.structure.rules import MISFITS
 from harness.clients.status import credentials_stopped_working
 from harness.load.judging.confidence import ENOUGH_VERIFIED, WRONG_SHARE
 from harness.load.judging.evidence import RunEvidence
@@ -36,6 +37,8 @@ def judge_run(evidence: RunEvidence) -> Judgement:
             f"the run had not ended when this was saved, after {run.measured_s:,.0f} s with "
             f"{counted(run.errors, 'error')} and {counted(run.wrong, 'wrong answer')}",
         )
+    if evidence.answers and codes_of(evidence.answers.reason) & MISFITS:
+        return evidence.answers  # The replies were held to a rule that nobody meant.
     found = Judgement.worst(_findings(evidence))
     if cause := _our_fault(evidence, has_failed=found.verdict == Verdict.FAIL):
         return Judgement(Verdict.ERROR, cause)
@@ -155,6 +158,8 @@ def _of_answers(evidence: RunEvidence) -> Iterator[Judgement]:
     run, pool = evidence.figures, evidence.figures.pool
     if evidence.answers and not (run.wrong or run.wrong_in_warmup):
         yield evidence.answers
+    elif evidence.answers and evidence.answers.verdict == Verdict.FAIL:
+        yield evidence.answers  # It says how the wrong answers differ.
     if evidence.sampled is not None and evidence.sampled < ENOUGH_VERIFIED:
         is_scouting = evidence.step and not evidence.step.is_confirming
         yield doubted(

@@ -12,6 +12,7 @@ from harness._util.text import counted, numbered
 from harness.answers.classes import ClassCounts
 from harness.answers.compare import Comparison, pair_outputs
 from harness.answers.evidence import Evidence
+from harness.answers.gaps import Gaps
 from harness.answers.tally import Tally
 from harness.asking.asker import Answered, Asker
 from harness.clients import Client, Encodable
@@ -56,6 +57,8 @@ class AllAnswers:
         """The place in the file of each row that the server refuses."""
         self.tally = Tally(client.target.tolerance, client.target.accuracy)
         """The comparison with `expected`, if the file has that."""
+        self.gaps = Gaps()
+        """The nulls among the answers, if the file has no `expected`."""
         self.worst_call: Exchange | None = None
         """The call that brought the worst answer, or the first refusal."""
         self._held, self._spool, self._largest = held, spool, 0
@@ -111,6 +114,7 @@ class AllAnswers:
         self._offsets.append(self._spool.tell())
         pickle.dump((answers, rows.labels), self._spool)
         if not rows.expected:
+            self.gaps.add(answers)
             return None
         found = self.tally.add(rows, answers)
         for name, other in pair_outputs(rows.expected, answers).items():

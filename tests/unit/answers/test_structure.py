@@ -21,6 +21,7 @@ FORMS = [
     pairs,
     parallel,
     lambda items: {"result": parallel(items)},
+    lambda items: {"scores": pairs(items)},
     lambda items: [[f"doc-{item}", score] for item, score in items],
     lambda items: [{"item": float(item), "value": score} for item, score in items],
     lambda items: [e | {"rank": place} for place, e in enumerate(objects(items), 1)],
@@ -190,3 +191,11 @@ def test_nulls_among_numbers_are_no_pass_unless_expected(usual, odd, verdict):
     answers = [*map(usual, range(9)), odd]
     assert tallied(answers, answers, is_own=True).judge().verdict == verdict
     assert tallied(answers, answers).judge().verdict == "pass"
+
+
+def test_an_expected_name_may_be_a_path_and_an_unknown_one_lists_the_outputs():
+    new = [{"result": {"score": n / 7, "id": n}, "scores": [0.5, n / 9]} for n in range(3)]
+    old = [{"result.score": n / 7, "scores[1]": n / 9} for n in range(3)]
+    assert tallied(old, new).judge().verdict == "pass"
+    reason = tallied([row | {"scoer": 0.5} for row in old], new).judge().reason
+    assert "'scoer' is missing" in reason and "has the outputs result, scores" in reason

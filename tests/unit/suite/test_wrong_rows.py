@@ -117,7 +117,7 @@ TOKENS = from_values([np.arange(500), np.arange(700)])
         (WIDE, changed(WIDE, (1, 700), 0.5), "received y[700] = 0.5, y = [0, 0,"),
         (MASKS, changed(MASKS, (1, 20, 30), 7), "y[20, 30] = 7, y = '64 x 64 values'"),
         (TEXT, changed(TEXT, 1, "word " * 5000 + "END"), "y[24980:] = 'word word word word END'"),
-        (TOKENS, changed(TOKENS, 1, changed(np.arange(650), 600, -1)), "y[600] = -1"),
+        (TOKENS, changed(TOKENS, 1, changed(np.arange(650), 600, -1)), "y[600]: -1, was 600"),
     ],
     ids=["vector", "mask", "text", "tokens"],
 )

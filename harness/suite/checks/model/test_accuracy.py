@@ -74,6 +74,7 @@ def _require_right(ctx: Context[Client], answered: AllAnswers) -> Tally:
         alone = alone.take(np.isin(alone.positions, answered.positions))
         tally = Tally(ctx.target.tolerance, ctx.target.accuracy, is_sample=True, is_own=True)
         tally.add(alone, answered.at(alone.positions))
+        tally.evidence.gaps = answered.gaps  # The sample may miss a rare null.
         what = f"differ as {encoding} from their answer when sent alone"
         ctx.quote(None)  # The last call need not hold any of the rows that differ.
     ctx.note(rows=max(tally.rows, int(ctx.notes.measured.get("rows", 0))))
