@@ -334,24 +334,61 @@ def dataframe_json(
 ) -> Prediction:
     """The answers at `path`: a column, or a frame in any orient, put in the order of `labels`.
 
-    A `wanted` output may be a dotted path to a column, or into the object that each row has.
+    A `wanted` output may be a path to a column, or into the object that each row has.
     """
     answers, name = _answers_at(reply, path)
     nested = {
         key: column
         for key in wanted
-        if "." in key and isinstance(column := envelope.find(answers, key), list)
+        if "." in key
+        and isinstance(answers, dict)
+        and isinstance(column := envelope.gather(answers, key), list)
     }
     has_all = nested and len(nested) == len(wanted)
     columns = nested if has_all else _frame_columns(answers, labels, name) | nested
-    return _json_outputs(columns, wanted)
+    if lacking := [key for key in wanted if key not in columns]:
+        columns |= _inside(_records(columns, len(labels)), lacking)
+        if name in columns and answers is columns[name]:
+            columns |= _inside(columns[name], lacking)  # Rows whose keys differ were kept whole.
+    return Prediction({key: _untyped(values) for key, values in columns.items()})
+
+
+def _records(columns: dict[str, list[Any]], count: int) -> list[Any]:
+    whole = {key: column for key, column in columns.items() if len(column) == count}
+    return [{key: column[row] for key, column in whole.items()} for row in range(count)]
+
+
+def _inside(records: list[Any], paths: Sequence[str]) -> dict[str, list[Any]]:
+    found = {path: [envelope.gather(record, path) for record in records] for path in paths}
+    return {path: values for path, values in found.items() if envelope.ABSENT not in values}
 
 
 def one_row_json(reply: Any, path: str | None = None, wanted: Sequence[str] = ()) -> Prediction:
     """One row's answer at `path`: any value, or an object with a key for each output."""
     answer, name = _answers_at(reply, path)
     named = answer if isinstance(answer, dict) else {name: answer}
-    return _json_outputs({key: [value] for key, value in named.items()}, wanted)
+    columns = {key: [value] for key, value in named.items()}
+    if lacking := [key for key in wanted if key not in columns]:
+        columns |= _inside([answer], lacking) or _inside([named], lacking)
+    return Prediction({key: _untyped(values) for key, values in columns.items()})
+
+
+def as_lists(reply: Any, labels: Sequence[str], depth: int = 4) -> Any:
+    """The reply with each frame or column that goes by row labels as a plain list."""
+    if not (isinstance(reply, dict) and depth):
+        return reply
+    if reply.keys() == set(labels):
+        return [reply[label] for label in labels]
+    if {"columns", "data"} <= reply.keys():
+        with suppress(MalformedReply):
+            return as_lists(_split_records(reply), labels)
+    return {key: as_lists(inner, labels, depth - 1) for key, inner in reply.items()}
+
+
+def place_of_answers(reply: Any, path: str | None) -> str:
+    if path is None:
+        return "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
+    return path
 
 
 def refuse_error_object(reply: Any) -> None:
@@ -364,23 +401,12 @@ def refuse_error_object(reply: Any) -> None:
 
 def _answers_at(reply: Any, path: str | None) -> tuple[Any, str]:
     """What is at `path`, and the name that a lone output there gets."""
-    if path is None:
-        path = "predictions" if isinstance(reply, dict) and "predictions" in reply else ""
+    path = place_of_answers(reply, path)
     if (answers := envelope.find(reply, path)) is envelope.ABSENT:
         raise NoAnswersAtPath.because(
             f"the reply has no `{path}`, the `reply_path`", glimpse(reply, 160)
         )
     return answers, [UNNAMED, *envelope.steps(path)][-1]
-
-
-def _json_outputs(columns: dict[str, list[Any]], wanted: Sequence[str]) -> Prediction:
-    for key in wanted:
-        outer, _, inner = key.partition(".")
-        if key not in columns and outer in columns:
-            values = [envelope.find(value, inner) for value in columns[outer]]
-            if envelope.ABSENT not in values:
-                columns[key] = values
-    return Prediction({key: _untyped(values) for key, values in columns.items()})
 
 
 def _frame_columns(frame: Any, labels: Sequence[str], name: str) -> dict[str, list[Any]]:

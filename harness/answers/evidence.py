@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.answers.compare import compare, kind_of, single_row, varies_by_row
 from harness.answers.gaps import Gaps
+from harness.codecs.fields import flat_values, leaves
 from harness.data.strata import strata
 from harness.reasons import Reason
 from harness.rows import Answers, Array, by_row, cells, join, missing, take
@@ -58,7 +59,7 @@ class Evidence:
         if inputs is not None:
             self.gaps.add(answers, stated)
         if inputs is not None and self._is_echo is not False:
-            self._is_echo = _is_echo(answers, inputs)
+            self._is_echo = _is_echo(answers, inputs, self._usual)
         if not self._rules_out_constant:
             with np.errstate(over="ignore", invalid="ignore"):  # An answer may be infinite.
                 self._try_constants(answers)
@@ -172,15 +173,39 @@ def _halved(span: Array) -> Array:
     return span / 2 if span.dtype.kind == "f" else span // 2
 
 
-def _is_echo(answers: Answers, inputs: Mapping[str, Array]) -> bool:
-    """Whether each row's answer holds just values that were sent: all, or whole columns."""
-    rows = range(min(_count(answers), _ROWS_FOR_AN_ECHO))
+def _copies(answers: Answers, inputs: Mapping[str, Array]) -> dict[str, bool]:
+    """For each field of the answers, whether it holds just values that were sent: all of them,
+    or one field of the rows."""
+    count = min(_count(answers), _ROWS_FOR_AN_ECHO)
 
-    def values(*columns: Array) -> list[list[object]]:
-        return [[v for c in columns for v in cells(c[row : row + 1].ravel())] for row in rows]
+    def by_field(columns: Mapping[str, Array], rows: int) -> dict[str, list[list[object]]]:
+        found: dict[str, list[list[object]]] = {}
+        for name, column in columns.items():
+            for row, cell in enumerate(cells(column[:rows])):
+                for path, value in leaves({name: cell}).items():
+                    found.setdefault(path, [[] for _ in range(rows)])[row] += flat_values(value)
+        return found
 
-    first = [cells(column[:1].ravel()[:1]) for column in inputs.values()]
-    if any(cells(output[:1].ravel()[:1]) not in first for output in answers.values()):
-        return False  # This is the usual way out, and it spares reading whole images.
-    sent = [*map(values, inputs.values()), values(*inputs.values())]
-    return all(values(output) in sent for output in answers.values())
+    def sent(rows: int) -> list[list[list[object]]]:
+        apart = list(by_field(inputs, rows).values())
+        return [*apart, [[v for field in apart for v in field[row]] for row in range(rows)]]
+
+    first = sent(1)
+    copies = {path: values in first for path, values in by_field(answers, 1).items()}
+    if not any(copies.values()):
+        return copies  # This is the usual way out, and it spares reading many images.
+    every = sent(count)
+    return {path: values in every for path, values in by_field(answers, count).items()}
+
+
+def _is_echo(answers: Answers, inputs: Mapping[str, Array], usual: Answers) -> bool:
+    """Whether the answers copy the rows, apart from fields that never change."""
+    copies = _copies(answers, inputs)
+    if not any(copies.values()):
+        return False
+    constant = leaves({name: cells(output)[0] for name, output in usual.items()})
+    for row in zip(*map(cells, answers.values()), strict=True):
+        for path, value in leaves(dict(zip(answers, row, strict=True))).items():
+            if not copies.get(path) and constant.get(path) != value:
+                return False
+    return True

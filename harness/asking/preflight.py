@@ -166,13 +166,17 @@ def _send_row(client: Client, row: Dataset, request: Request, retries: Retries) 
         return Contact(request, failure=error)
     contact = Contact(request, seconds=time.monotonic() - began)
     try:
-        answers = client.codec.read(response, 1).outputs
+        answers = client.read(response, 1).outputs
     except NoAnswersAtPath as error:
         raise TargetError(
             error.reason.within(_url(client), advice="correct the endpoint's `reply_path`")
         ) from None
     except (HarnessError, CallError):
         return contact  # whatever needs the answers will say what is wrong
+    if row.expected:
+        with suppress(TargetError):
+            compared = answering(row.expected, answers)
+            client.uncompared |= dict.fromkeys(name for name in answers if name not in compared)
     # Only a CSV file leaves types to be guessed. With any other, a wrong type is the server's.
     if any(spec.name == row.name and is_delimited(spec.file) for spec in client.target.data):
         _require_expected_types(row, answers)

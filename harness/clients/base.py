@@ -24,6 +24,8 @@ from harness.payloads import Tags
 from harness.rows import Rows
 from harness.target import Endpoint, Target
 
+_MOST_UNCOMPARED = 1000
+
 
 class Client:
     """Talks to one endpoint. Safe to share between threads.
@@ -56,6 +58,8 @@ class Client:
         self.streams = self.bare_codec.streams
         self.reply_bytes_per_row = 0
         """The largest that any reply had so far. `max_batch` keeps batches small by it."""
+        self.uncompared: dict[str, None] = {}
+        """The paths of the fields that replies had so far, and that no judged output holds."""
         self._spread: ConnectionSpread | None = None
 
     @property
@@ -93,11 +97,18 @@ class Client:
             except CannotEncode as error:
                 error.positions = error.positions and group[error.positions].tolist()
                 raise
-            predictions.append(self.codec.read(self._call(request, None, is_valid=True), len(part)))
+            predictions.append(self.read(self._call(request, None, is_valid=True), len(part)))
         if len(groups) == 1:
             return predictions[0]
         answers = batching.in_row_order([each.outputs for each in predictions], groups)
-        return replace(predictions[-1], outputs=answers)
+        return replace(predictions[-1], outputs=answers, left_out={})
+
+    def read(self, response: Response, row_count: int) -> Prediction:
+        """The target's outputs. What else the reply holds is noted for the report."""
+        prediction = self.codec.read_whole(response, row_count)
+        if len(self.uncompared) < _MOST_UNCOMPARED:
+            self.uncompared = self.uncompared | dict.fromkeys(prediction.left_out)
+        return prediction
 
     def prepare(
         self,

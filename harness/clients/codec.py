@@ -19,7 +19,7 @@ from harness.errors import CannotEncode, shown_by
 from harness.exchange import Request, Response
 from harness.payloads import Tags
 from harness.reasons import NO_REASON, Reason
-from harness.rows import Answers, Rows, row_bytes
+from harness.rows import Answers, Rows, cells, row_bytes
 from harness.target import Endpoint, Target
 
 _ROWS_PER_TRIAL = 4096
@@ -89,6 +89,20 @@ class Codec(ABC):
         prediction = self.decode(response, row_count)
         prediction.outputs = self.select(prediction, self.target.outputs, row_count)
         return prediction
+
+    def read_whole(self, response: Response, row_count: int) -> Prediction:
+        """As `read`, and it fills in `left_out`. Load has no time for that."""
+        decoded = self.decode(response, row_count)
+        judged = self.select(decoded, self.target.outputs, row_count)
+        left_out = self._left_out(decoded, row_count)
+        return replace(decoded, outputs=judged, left_out=left_out, document=None)
+
+    def _left_out(self, decoded: Prediction, row_count: int) -> dict[str, Any]:
+        wanted = self.target.outputs.values()
+        if not wanted or len(decoded.outputs) == 1:
+            return {}
+        rest = {name: array for name, array in decoded.outputs.items() if name not in wanted}
+        return {name: cells(np.atleast_1d(array)) for name, array in rest.items()}
 
     def select(self, prediction: Prediction, wanted: Mapping[str, str], row_count: int) -> Answers:
         """The wanted outputs of a decoded reply, one entry per row."""

@@ -1,5 +1,6 @@
 """Dotted paths into a JSON document. A number in a path is a place in a list."""
 
+from collections.abc import Collection
 from typing import Any
 
 from harness.errors import TargetError
@@ -26,6 +27,65 @@ def find(document: Any, path: str) -> Any:
         else:
             return ABSENT
     return document
+
+
+def gather(document: Any, path: str) -> Any:
+    """As `find`, but a key that meets a list is looked up in each entry, as in `entities[].score`.
+
+    The `[]` may be left out. With a `?` at its end, a path gives null where nothing is.
+    """
+    return _gathered(document, _plain(path), None if path.endswith("?") else ABSENT)
+
+
+def _plain(path: str) -> str:
+    return path.removesuffix("?").replace("[]", "").strip(".")
+
+
+def _below(path: str, key: str) -> str | None:
+    """What is left of a path that goes through this key, which may itself hold a dot."""
+    return path[len(key) + 1 :] if path == key or path.startswith(f"{key}.") else None
+
+
+def _gathered(value: Any, path: str, absent: Any) -> Any:
+    if not path:
+        return value
+    step, _, rest = path.partition(".")
+    if _is_place(step, value):
+        return _gathered(value[int(step)], rest, absent)
+    if isinstance(value, list) and not step.isdecimal():
+        found = [_gathered(entry, path, absent) for entry in value]
+        return ABSENT if ABSENT in found else found
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        for key in [step] if step in value else value:
+            if (below := _below(path, key)) is not None:
+                return _gathered(value[key], below, absent)
+    return absent
+
+
+def remainder(document: Any, paths: Collection[str]) -> Any:
+    """The document without what `gather` finds at these paths. ABSENT if nothing is left."""
+    return _remainder(document, set(map(_plain, paths)))
+
+
+def _remainder(value: Any, paths: set[str]) -> Any:
+    if "" in paths:
+        return ABSENT
+    if not (paths and value and isinstance(value, dict | list)):
+        return value if value or not paths or not isinstance(value, list | None) else ABSENT
+
+    def rest_of(inner: Any, key: str, own: set[str]) -> Any:
+        return _remainder(inner, own | {b for p in paths if (b := _below(p, key)) is not None})
+
+    if isinstance(value, dict):
+        rests = {key: rest_of(inner, key, set()) for key, inner in value.items()}
+        return {key: rest for key, rest in rests.items() if rest is not ABSENT} or ABSENT
+    for_each = {path for path in paths if not path.partition(".")[0].isdecimal()}
+    entries = [rest_of(entry, str(place), for_each) for place, entry in enumerate(value)]
+    if all(entry is ABSENT for entry in entries):
+        return ABSENT
+    return [None if entry is ABSENT else entry for entry in entries]
 
 
 def wrap(value: Any, path: str, fields: dict[str, Any]) -> Any:

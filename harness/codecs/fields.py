@@ -24,7 +24,7 @@ _USUALLY_VOLATILE = re.compile(
     r"|(\w+_)?timestamp(_\w+)?|ts|created|(created|served|generated|processed|scored)_at"
     r"|(\w+_)?(latency|elapsed|took)(_(time|[mun]?s|sec|seconds|millis))?"
     r"|(inference|processing|execution|response|compute|server)_(time|duration)(_\w+)?"
-    r"|(time|duration)_[mun]s"
+    r"|(time|duration)_[mun]s|(is_|from_)?cached?(_hit)?"
 )
 _NAMES_A_MODEL = re.compile(r"(deployed_)?model(_(display_)?name|_version)?(_id)?|version|revision")
 _FEWEST_ECHOED = 5
@@ -46,6 +46,8 @@ class SortedField(NamedTuple):
     kind: FieldKind
     why: str
     """The evidence, in words that quote no value."""
+    source: str = ""
+    """For an echo, the path in the request that it copies."""
 
 
 def sort_fields(calls: Sequence[Sighting]) -> dict[str, SortedField]:
@@ -79,7 +81,7 @@ def leaves(document: Any) -> dict[str, Any]:
             for path, value in leaves(inner).items()
         }
     if _holds_objects(document):
-        entries = [leaves(entry) for entry in document]
+        entries = [{} if entry in (None, []) else leaves(entry) for entry in document]
         paths = dict.fromkeys(path for entry in entries for path in entry)
         return {_joined("[]", path): [entry.get(path) for entry in entries] for path in paths}
     return {"": document}
@@ -107,17 +109,18 @@ def without(document: Any, paths: Collection[str], at: str = "") -> Any:
 
 def names_a_model(path: str) -> bool:
     """Whether the field is called as a model's name or version usually is."""
-    return bool(_NAMES_A_MODEL.fullmatch(_last_name(path)))
+    return bool(_NAMES_A_MODEL.fullmatch(last_name(path)))
 
 
 @lru_cache(4096)
 def names_a_call(path: str) -> bool:
     """Whether the field is called as a request's own id usually is."""
-    return bool(_NAMES_A_CALL.fullmatch(_last_name(path)))
+    return bool(_NAMES_A_CALL.fullmatch(last_name(path)))
 
 
 def is_usually_volatile(path: str) -> bool:
-    return bool(_USUALLY_VOLATILE.fullmatch(_last_name(path)))
+    """Whether the field is called as a request's id, its time or its duration usually is."""
+    return bool(_USUALLY_VOLATILE.fullmatch(last_name(path)))
 
 
 def differ(one: Any, other: Any, rounding: float = _ROUNDING) -> bool:
@@ -140,11 +143,11 @@ def _sorted(
     others: list[tuple[int, int]],
 ) -> SortedField:
     texts = list(map(_text, values))
-    count, name = len(set(texts)), _last_name(path)
+    count, name = len(set(texts)), last_name(path)
     for source in requests[0] if count > 1 else ():
-        is_telling = count >= _FEWEST_ECHOED or _last_name(source) == name
+        is_telling = count >= _FEWEST_ECHOED or last_name(source) == name
         if is_telling and all(r.get(source) == v for r, v in zip(requests, values, strict=True)):
-            return SortedField("echo", f"it copies {source or 'the request'}")
+            return SortedField("echo", f"it copies {source or 'the request'}", source)
     # A plain `id` or `time` may well be an answer, unless it is a serial or a unique text.
     is_unique = count == len(values) > 7 and all(isinstance(value, str) for value in values)
     has_usual_name = is_usually_volatile(path) or (
@@ -172,7 +175,7 @@ def _ignores_the_row(
     """Whether repeats differ about as much as different rows do. A noisy score's do not."""
     if not any(differ(values[one], values[other]) for one, other in repeats):
         return False
-    numbers = [list(_flat(value)) for value in values]
+    numbers = [list(flat_values(value)) for value in values]
     kinds = {type(number) for each in numbers for number in each}
     are_floats = float in kinds and kinds <= {int, float} and len(set(map(len, numbers))) == 1
 
@@ -193,23 +196,25 @@ def _echoable(request: Any) -> dict[str, Any]:
     return found
 
 
-def _flat(value: Any) -> Iterator[Any]:
+def flat_values(value: Any) -> Iterator[Any]:
     if isinstance(value, list):
         for inner in value:
-            yield from _flat(inner)
+            yield from flat_values(inner)
     else:
         yield value
 
 
 def _holds_objects(value: Any) -> bool:
-    return isinstance(value, list) and isinstance(next(_flat(value), None), dict)
+    present = (inner for inner in flat_values(value) if inner is not None)
+    return isinstance(value, list) and isinstance(next(present, None), dict)
 
 
 def _joined(step: str, path: str) -> str:
     return step + path if not path or path.startswith("[]") else f"{step}.{path}"
 
 
-def _last_name(path: str) -> str:
+def last_name(path: str) -> str:
+    """The field's own key, in snake case."""
     name = path.rpartition(".")[2].removesuffix("[]")
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
 

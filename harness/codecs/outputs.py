@@ -32,6 +32,10 @@ class Prediction:
     routing: dict[str, int] = field(default_factory=dict)
     exchange: Exchange | None = field(default=None, compare=False, repr=False)
     """The call that brought it, for a result to quote."""
+    document: Any = field(default=None, compare=False, repr=False)
+    """The reply's JSON, where that may hold more than the outputs."""
+    left_out: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """By path, the reply's fields that are in no judged output. `Codec.read_whole` fills it."""
 
 
 def wire_names(wanted: Mapping[str, str]) -> list[str]:

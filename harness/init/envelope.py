@@ -1,26 +1,38 @@
-"""Finds where the rows go and where the answers are, for a protocol that fixes neither."""
+"""Finds where a JSON server wants its rows, and which parts of its replies are the answers."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
+from harness import replies
 from harness._util.text import counted, sanitize
-from harness.answers.compare import compare
 from harness.clients import Client, Response, connect, status
-from harness.clients.batching import joined, largest_group
+from harness.clients.batching import joined, largest_group, one_batch
+from harness.clients.json.codec import JsonCodec
 from harness.clients.status import accepted
-from harness.codecs import envelope, strict_json
+from harness.codecs import fields
+from harness.codecs.fields import Sighting
 from harness.data import Dataset
 from harness.errors import CannotEncode, MalformedReply, Refused, TargetError
+from harness.init import sorting
 from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Draft
 from harness.init.mismatch import is_near, output_meant
+from harness.init.sorting import Batch, Field
 from harness.reasons import Reason
-from harness.rows import Answers, cells, take
+from harness.rows import Answers, cells, find_name
 
 MOST_SHAPES = 24
-_ROWS = 3
-_MOST_PLACES = 50
+_ROWS = 6
+_ROWS_TOGETHER = 3
+_BUDGET_S = 10.0
+"""For the rows that are sent alone. A slow model gets fewer of them."""
+_MOST_FIELDS = 64
+"""That are listed, or tried as the one that `expected` holds."""
+_LISTS = {"record": ("records", "list"), "row": ("values", "column"), "value": ("column",)}
+"""For each encoding of one row, those in which the same server may take several."""
 
 
 class NoShape(TargetError):
@@ -28,13 +40,20 @@ class NoShape(TargetError):
 
 
 @dataclass
-class _Reading:
-    """The answers at one place in the replies."""
+class Reading:
+    """How to read the replies to one shape of request."""
 
     draft: Draft
+    answers: Answers
     varies: bool
     """Whether different rows got different answers, and one row the same answer twice."""
     is_right: bool
+    takes_batches: bool
+
+
+def within_budget(places: range) -> Iterator[int]:
+    deadline = time.monotonic() + _BUDGET_S
+    return (n for count, n in enumerate(places) if count < 2 or time.monotonic() < deadline)
 
 
 def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draft:
@@ -42,40 +61,62 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
 
     A lenient server answers a body that it cannot read, so a success status alone settles nothing.
     """
-    rows = largest_group(data).stratified(_ROWS, 0)
-    waiting, tried = list(guesses), dict[str, str]()
-    answered: list[_Reading] = []
-    while waiting and len(tried) < MOST_SHAPES:
+    search, waiting = _Shapes(draft, data), list(guesses)
+    answered: list[Reading] = []
+    while waiting and len(search.tried) < MOST_SHAPES:
         guess = waiting.pop(0)
-        if (name := _describe(guess)) in tried:
-            continue
-        with connect((draft | guess).as_target()) as client:
-            try:
-                response = client.send(client.prepare(rows.take([0])))
-                if not response.ok:
-                    hinted = [
-                        guess | hint for hint in discovery_for(client).guesses_after(response, rows)
-                    ]
-                    waiting = hinted + waiting
-                readings = list(_readings(client, draft | guess, rows, accepted(response)))
-                tried[name] = f"no answer is in {sanitize(response.body, 100)}"
-            except (Refused, MalformedReply, CannotEncode) as error:
-                if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
-                    raise
-                readings, tried[name] = [], sanitize(str(error), 140)
-        for reading in readings:
-            if reading.is_right if rows.expected else reading.varies:
-                return reading.draft
-        answered += readings
+        reading, hinted = search.attempt(guess)
+        waiting = hinted + waiting
+        if reading and (reading.is_right if data.expected else reading.varies):
+            return search.as_list(reading).draft
+        answered += filter(None, [reading])
     if answered:
-        return max(answered, key=lambda reading: reading.varies).draft
-    listing = "".join(f"\n    {name}: {outcome}" for name, outcome in tried.items())
+        return search.as_list(max(answered, key=lambda reading: reading.varies)).draft
+    listing = "".join(f"\n    {name}: {outcome}" for name, outcome in search.tried.items())
     listing += (
         f'\n  Write a target file with protocol = "{draft.endpoint["protocol"]}", and set the '
         "endpoint's `encodings`, `request_path`, `request_fields` and `reply_path`"
     )
-    why = f"none of {counted(len(tried), 'shape')} was answered"
+    why = f"none of {counted(len(search.tried), 'shape')} was answered"
     raise NoShape(Reason("no-shape", why, listing))
+
+
+class _Shapes:
+    def __init__(self, draft: Draft, data: Dataset) -> None:
+        self._draft, self._data = draft, data
+        self.tried: dict[str, str] = {}
+        self._readings: dict[str, Reading] = {}
+
+    def attempt(self, guess: Draft) -> tuple[Reading | None, list[Draft]]:
+        """The reading, if this shape gets answers, and the shapes that a refusal points to."""
+        if (name := _describe(guess)) in self.tried:
+            return self._readings.get(name), []
+        hinted: list[Draft] = []
+        with connect((self._draft | guess).as_target()) as client:
+            try:
+                data = client.codec.encodable(self._data).data
+                first = client.send(client.prepare(data.take([0])))
+                if not first.ok:
+                    hints = discovery_for(client).guesses_after(first, data)
+                    hinted = [guess | hint for hint in hints]
+                self.tried[name] = f"no answer is in {sanitize(accepted(first).body, 100)}"
+                if reading := read_replies(client, self._draft | guess, data):
+                    self._readings[name] = reading
+            except (Refused, MalformedReply, CannotEncode) as error:
+                if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
+                    raise
+                self.tried[name] = sanitize(str(error), 140)
+        return self._readings.get(name), hinted
+
+    def as_list(self, one: Reading) -> Reading:
+        """Only a list shows the faults of batches, so it is chosen if it gets the same answers."""
+        keys = {k: v for k, v in one.draft.endpoint.items() if k != "reply_path"}
+        for encoding in _LISTS.get(keys["encodings"][0], ()):
+            with suppress(Refused, TargetError):
+                listed, _ = self.attempt(Draft(endpoint=keys | {"encodings": [encoding]}))
+                if listed and listed.takes_batches and _agree(one, listed):
+                    return listed
+        return one
 
 
 def _describe(guess: Draft) -> str:
@@ -84,72 +125,188 @@ def _describe(guess: Draft) -> str:
     return f"{encoding} under {sanitize(path, 60)}" if path else f"bare {encoding}"
 
 
-def _readings(client: Client, draft: Draft, rows: Dataset, first: Response) -> Iterator[_Reading]:
-    """One for each place in the reply that holds an answer for every row, outermost first."""
-    document = strict_json.parse(first.body, client.target.limits)
-    others = [rows.take([n]) for n in range(1, len(rows))]
-    # The first row is sent again, to tell answers from such fields as a request id.
-    alone = [first, *(client.send(client.prepare(row)) for row in [*others, rows.take([0])])]
-    batch = None if client.codec.takes_one_row else client.send(client.prepare(rows))
-    if batch and not batch.ok:
-        batch = None  # The limit on a batch is found later.
-    for path in _places(document):
-        placed = draft | Draft(endpoint={"reply_path": path} if path else {})
-        with suppress(MalformedReply), connect(placed.as_target()) as reader:
-            whole = joined([_per_row(reader, response, 1) for response in alone])
-            if batch:
-                in_batch = _per_row(reader, batch, len(rows))
-                usable = {name: column for name, column in whole.items() if name in in_batch}
-            else:
-                usable = whole
-            plain = _without_metadata(usable)
-            steady = {n: c for n, c in plain.items() if compare({n: c[:1]}, {n: c[-1:]}).same}
-            # A random model has no steady output.
-            if answers := take(steady or plain, slice(len(rows))):
-                every = list(reader.codec.decode(first, 1).outputs)
-                yield _judged(placed, rows, answers, every, varies=bool(steady) and _varies(steady))
+def _agree(one: Reading, other: Reading) -> bool:
+    """Whether each field that follows the row has its like in the other, whatever its name."""
+    if not one.varies:
+        return not other.varies and one.is_right == other.is_right
+    count = min(len(next(iter(reading.answers.values()))) for reading in (one, other))
+
+    def by_field(reading: Reading) -> list[list[list[Any]]]:
+        columns = {name: cells(column[:count]) for name, column in reading.answers.items()}
+        rows = [fields.leaves({n: c[row] for n, c in columns.items()}) for row in range(count)]
+        return [[list(fields.flat_values(row.get(path))) for row in rows] for path in rows[0]]
+
+    theirs = by_field(other)
+    varying = (ours for ours in by_field(one) if fields.differ(ours, ours[:1] * count))
+    return all(any(not fields.differ(ours, each) for each in theirs) for ours in varying)
 
 
-def _places(document: object) -> Iterator[str]:
-    """The default place, and then the paths below it, level by level."""
-    paths = [""]
-    for path in paths:
-        yield path
-        value = envelope.find(document, path)
-        is_wrapper = (
-            isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict | list)
+def with_outputs(client: Client, draft: Draft, data: Dataset) -> Draft:
+    """For a protocol that fixes the request: the keys that say what to judge in its replies."""
+    codec = client.codec
+    if not isinstance(codec, JsonCodec) or client.streams or client.target.outputs:
+        return draft
+    first = accepted(client.send(client.prepare(data.take([0]))))
+    if len(fields.leaves(replies.as_lists(codec.document(first), ["0"]))) < 2:
+        return draft
+    reading = read_replies(client, draft, data)
+    return reading.draft if reading else draft
+
+
+def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
+    """Sends a few rows alone, again and together, and sorts the fields of their replies."""
+    codec, rows = client.codec, data.stratified(_ROWS, 0)
+    assert isinstance(codec, JsonCodec)
+    has_rows = not codec.takes_one_row
+    rows, alone = _answered(client, rows)
+    is_steady = len(rows) > 1 and len({response.body for response in alone}) == 1
+    again = [] if is_steady else _sent_again(client, rows)
+    together = one_batch(largest_group(data), _ROWS_TOGETHER)
+    batch = client.send(client.prepare(together)) if has_rows else None
+
+    def document(response: Response, count: int) -> Any:
+        reply = codec.document(response)
+        replies.refuse_error_object(reply)
+        return replies.as_lists(reply, [str(n) for n in range(count)]) if has_rows else reply
+
+    calls = [(place, document(response, 1)) for place, response in [*enumerate(alone), *again]]
+    whole = None
+    with suppress(Refused, MalformedReply):  # The limit on a batch is found later.
+        reply = document(accepted(batch), len(together)) if batch else None
+        whole = Batch(sorting.unwrapped(reply, reply), len(together)) if batch else None
+        calls = [(place, sorting.unwrapped(each, reply)) for place, each in calls]
+    sent = {name: cells(column) for name, column in rows.rows.columns.items()}
+    requests = [
+        {name: column[place] for name, column in sent.items()} for place in range(len(rows))
+    ]
+    sightings = [
+        Sighting([requests[place]] if has_rows else requests[place], reply)
+        for place, reply in calls
+    ]
+    table = sorting.sort_reply(sightings, whole, has_rows=has_rows)
+    found = _Found(draft, rows, alone, table, [reply for _, reply in calls], has_rows)
+    if not (keys := found.keys()):
+        return None
+    varies = len(rows) > 1 and any(field.varies for field in table.values())
+    if len(table) > 1:
+        keys |= Draft(about={"fields": sorting.as_lines(dict([*table.items()][:_MOST_FIELDS]))})
+    return Reading(draft | keys, found.answers, varies, found.is_right, whole is not None)
+
+
+def _answered(client: Client, rows: Dataset) -> tuple[Dataset, list[Response]]:
+    """The rows that get a reply. The trial that follows reports the others."""
+    sent = [client.send(client.prepare(rows.take([n]))) for n in within_budget(range(len(rows)))]
+    good = [place for place, response in enumerate(sent) if response.ok] or [0]
+    return rows.take(good), [accepted(sent[place]) for place in good]
+
+
+def _sent_again(client: Client, rows: Dataset) -> list[tuple[int, Response]]:
+    sent = (
+        (n, client.send(client.prepare(rows.take([n])))) for n in within_budget(range(len(rows)))
+    )
+    return [(place, response) for place, response in sent if response.ok]
+
+
+class _Found:
+    """Turns sorted fields into keys, and tries those on the replies that are at hand."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        rows: Dataset,
+        alone: list[Response],
+        table: dict[str, Field],
+        documents: list[Any],
+        has_rows: bool,
+    ) -> None:
+        self._draft, self._rows, self._alone = draft, rows, alone
+        self._table, self._documents, self._has_rows = table, documents, has_rows
+        self.answers: Answers = {}
+        self.is_right = False
+
+    def keys(self) -> Draft | None:
+        """None if the replies hold no answer for each row."""
+        place = sorting.place_of(self._table, self._documents)
+        if given := self._draft.target.get("outputs"):
+            holders = (p.partition("[]")[0].split(".") for p in self._table)
+            outer = (".".join(steps[:n]) for steps in holders for n in range(len(steps) + 1))
+            for each in list(dict.fromkeys([place, *outer]))[:_MOST_FIELDS]:
+                if answers := self._read(keys := self._placed(each), given):
+                    self.answers = answers
+                    self.is_right = is_near(self._rows.expected or answers, answers)
+                    return keys
+            return None
+        if not any(field.is_judged for field in self._table.values()):
+            return None
+        if not place and all(
+            path.partition("[]")[0] == "predictions"
+            for path, f in self._table.items()
+            if f.is_judged
+        ):
+            place = "predictions"
+        keys = self._placed(place)
+        names = sorting.outputs_at(place, self._table, self._documents, has_rows=self._has_rows)
+        every = self._read(keys, [])
+        is_whole = not names or (every.keys() == set(names) and "." not in names)
+        self.answers = every if is_whole else self._read(keys, names)
+        if not self.answers:
+            return None
+        listed = list(self.answers)
+        keys |= self._for_expected(keys, place)
+        if not is_whole or list(self.answers) != listed:
+            keys |= Draft({"outputs": list(self.answers)})
+        return keys
+
+    def _placed(self, place: str) -> Draft:
+        is_usual = place == replies.place_of_answers(self._documents[0], None)
+        return Draft() if is_usual else Draft(endpoint={"reply_path": place})
+
+    def _read(self, keys: Draft, outputs: Any) -> Answers:
+        target = (self._draft | keys | Draft({"outputs": outputs})).as_target()
+        with suppress(MalformedReply, TargetError), connect(target) as reader:
+            return joined([reader.codec.read(response, 1).outputs for response in self._alone])
+        return {}
+
+    def _for_expected(self, keys: Draft, place: str) -> Draft:
+        """Says which output each expected answer is, and adds it if it lies inside another."""
+        expected, written = self._rows.expected or {}, self._draft.data.get("expected")
+        judged = {path: field for path, field in self._table.items() if field.is_judged}
+        parts, varying = dict(self.answers), []
+        for path, field in [*judged.items()][:_MOST_FIELDS] if expected or self._label else ():
+            name = sorting.below(place, path)
+            name = name if name in parts or self._has_rows else self._of_first(place, path)
+            parts |= self._read(keys, [name]) if name and name not in parts else {}
+            varying += [name] if field.varies and name in parts else []
+        meant = output_meant(expected, parts) if len(expected) == 1 else {}
+        self.is_right = bool(meant) or (len(expected) > 1 and self._is_near(parts))
+        if len(meant) != 1:  # Either the expected answer is named after its output, or it is wrong.
+            namesake = find_name(next(iter(expected), ""), parts)
+            meant = {n: parts[n] for n in ([namesake] if namesake else varying)}
+        if len(expected) > 1 or len(meant) != 1:
+            self.answers |= {n: parts[n] for e in expected if (n := find_name(e, parts))}
+            return Draft()
+        (name,) = meant
+        if len(judged) == 1:
+            self.answers = meant
+            return Draft()
+        self.answers |= meant
+        is_named = (
+            not expected or find_name(next(iter(expected)), meant) or isinstance(written, dict)
         )
-        keys = list(value) if isinstance(value, dict) else ["0"] if is_wrapper else []
-        inner = (f"{path}.{key}".lstrip(".") for key in keys if envelope.steps(key) == [key])
-        paths += list(inner)[: _MOST_PLACES - len(paths)]
+        return Draft(
+            {"accuracy": {"output": name}} if self._label else {},
+            data={} if is_named or not written else {"expected": {name: written}},
+        )
 
+    @property
+    def _label(self) -> bool:
+        return self._rows.labels is not None
 
-def _per_row(client: Client, response: Response, count: int) -> Answers:
-    outputs = client.codec.decode(response, count).outputs
-    return {name: column for name, column in outputs.items() if column.shape[:1] == (count,)}
+    def _of_first(self, place: str, path: str) -> str:
+        """A list may only wrap a row's one answer, so the field is taken from its first entry."""
+        return sorting.below(place, path.replace("[]", ".0").lstrip("."))
 
-
-def _without_metadata(answers: Answers) -> Answers:
-    """Leaves out the model's version, and objects, whose keys have places of their own."""
-    return {
-        name: column
-        for name, column in answers.items()
-        if not isinstance(cells(column[:1])[0], dict)
-        and ("version" not in name.lower() or _varies({name: column}))
-    }
-
-
-def _varies(answers: Answers) -> bool:
-    count = len(next(iter(answers.values())))
-    return not compare(take(answers, [0] * count), answers).same
-
-
-def _judged(
-    draft: Draft, rows: Dataset, answers: Answers, every: list[str], *, varies: bool
-) -> _Reading:
-    expected = rows.expected or {}
-    meant = output_meant(expected, answers) if len(expected) == 1 else {}
-    is_right = bool(meant) or (len(expected) > 1 and is_near(expected, answers))
-    if list(meant or answers) != every and "outputs" not in draft.target:
-        draft |= Draft({"outputs": list(meant or answers)})
-    return _Reading(draft, varies, is_right)
+    def _is_near(self, parts: Answers) -> bool:
+        with suppress(TargetError):
+            return is_near(self._rows.expected or {}, parts)
+        return False

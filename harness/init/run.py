@@ -86,10 +86,12 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
         suggested = beside.keys
     make_target(table)
     with replacing(wishes.out) as draft:
-        text = render(table, wishes.out.parent, found.sentences, about_rows, suggested)
+        text = render(
+            table, wishes.out.parent, found.sentences, about_rows, suggested, found.evidence
+        )
         draft.write_text(text, encoding="utf-8")
 
-    for line in (*found.sentences, about_rows, *_choices(found, wishes)):
+    for line in (*found.sentences, *found.evidence, about_rows, *_choices(found, wishes)):
         tell(line)
     tell(f"Wrote {wishes.out}" + (f" and {seeded}." if seeded else "."))
     last_words = found.try_written(wishes.out) if data and not found.problems else []
@@ -120,6 +122,8 @@ class _Findings:
     sentences: list[str] = field(default_factory=list)
     problems: list[tuple[Keys, Exception]] = field(default_factory=list)
     stream: Beside | None = None
+    evidence: list[str] = field(default_factory=list)
+    """The table of the reply's fields."""
 
     def add_endpoint(self, finder: Finder, found: Found | None) -> None:
         trial, draft = None, Draft(self.table | {"timeout": self.timeout}, data=self.data)
@@ -146,6 +150,7 @@ class _Findings:
         if trial:
             self.table = {key: v for key, v in trial.draft.target.items() if key != "timeout"}
             self.data = trial.draft.data
+            self.evidence = self.evidence or trial.draft.about.get("fields", [])
             if not (self.stream or "stream" in self.table):
                 self.stream = find_beside(trial)
 

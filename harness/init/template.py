@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from harness._util.text import sanitize
 from harness._util.toml_text import assignment, comment
 from harness.init.address import Keys
 
@@ -20,6 +21,7 @@ EXPLANATIONS = {
     "service": "A bare component, without Seldon's external API.",
     "auth": "Secrets are read from these environment variables.",
     "expected": "The right answers. They are not sent.",
+    "output": "The output that predicts the label.",
     "label": "The truth, for accuracy. It is not sent.",
     "columns": "The inputs, as the model names and orders them. Other columns are not sent.",
     "rename": "From a column's name in the file to the model's name for it.",
@@ -44,6 +46,7 @@ _DATA_OPTIONS = {
     "label": '"label"          # the column that holds the truth, for accuracy',
     "ignore": '["id"]          # columns that are not inputs',
 }
+_TABLES = ("endpoints", "data", "stream", "accuracy")
 _ENDING = """
 # [tolerance]                # how far an answer may be from the right one
 # rtol = 1e-5
@@ -61,11 +64,14 @@ def render(
     about_model: Sequence[str],
     about_rows: str,
     suggested_stream: Keys | None = None,
+    evidence: Sequence[str] = (),
 ) -> str:
     """Paths in `table` are written relative to `folder`."""
-    top = {key: value for key, value in table.items() if key not in ("endpoints", "data", "stream")}
+    top = {key: value for key, value in table.items() if key not in _TABLES}
     lines = ["# Written by `harness init`. Paths are relative to this file."]
     lines += [line for text in about_model for line in comment(text)]
+    if evidence:
+        lines += ["#", *(f"# {' '.join(sanitize(line).splitlines())}" for line in evidence)]
     lines += ["", *_keys(top, folder, _TOP_OPTIONS)]
     for endpoint in table["endpoints"]:
         lines += ["", "[[endpoints]]", *_keys(endpoint, folder, {})]
@@ -74,6 +80,8 @@ def render(
         lines += ["[[data]]", *_keys(data, folder, _DATA_OPTIONS)]
     if "data" not in table:
         lines += ["# [[data]]", '# file = "rows.csv"']
+    if "accuracy" in table:
+        lines += ["", "[accuracy]", *_keys(table["accuracy"], folder, {})]
     if "stream" in table:
         lines += ["", "[stream]", *_keys(table["stream"], folder, {})]
     elif suggested_stream:

@@ -4,7 +4,6 @@ Every trial request of `harness init` is made here or in `envelope`. `discovery`
 """
 
 import hashlib
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -32,7 +31,7 @@ from harness.errors import (
 from harness.init.columns import other_readings
 from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Description, Draft
-from harness.init.envelope import NoShape, find_envelope
+from harness.init.envelope import NoShape, find_envelope, with_outputs, within_budget
 from harness.init.mismatch import is_near, output_meant
 from harness.reasons import Reason
 from harness.rows import Answers, find_name, row_bytes
@@ -41,8 +40,6 @@ from harness.target.data import Data
 ROWS_IN_A_BATCH = 24
 _ROWS_TO_CHOOSE_FROM = 256
 _ROWS_ALONE = 8
-_BUDGET_S = 10.0
-"""For the rows that are sent alone. A slow model gets fewer of them."""
 _MISFITS = (Refused, MalformedReply, CannotEncode, TargetError, DataError)
 
 
@@ -87,14 +84,9 @@ def ask_in_turn(client: Client, rows: Dataset, encoding: str, size: int) -> tupl
     """The rows that there was time to send, `size` at a time, and their answers."""
     parts = [
         client.predict(rows.take(slice(start, start + size)), encoding).outputs
-        for start in _within_budget(range(0, len(rows), size))
+        for start in within_budget(range(0, len(rows), size))
     ]
     return rows.take(slice(len(parts) * size)), joined(parts)
-
-
-def _within_budget(places: range) -> Iterator[int]:
-    deadline = time.monotonic() + _BUDGET_S
-    return (n for count, n in enumerate(places) if count < 2 or time.monotonic() < deadline)
 
 
 def first_rows(spec: Data) -> Dataset:
@@ -159,7 +151,7 @@ class _Search:
     def _try(self, draft: Draft) -> Trial | None:
         """None if an earlier guess has sent the same requests."""
         with self._connected(draft) as (client, data):
-            fit, is_chosen = client.codec.encodable(data), bool(client.target.outputs)
+            fit = client.codec.encodable(data)
             data, encoding = fit.data, fit.encoding
             rows, digest = _varied(data), hashlib.sha256()
             for row in range(len(rows)):
@@ -167,6 +159,11 @@ class _Search:
             if (sent := (client.target.batch_axis, digest.digest())) in self._sent:
                 return None
             self._sent.add(sent)
+            if "request_path" not in client.endpoint.traits.envelope_keys:
+                draft = with_outputs(client, draft, data)
+        with self._connected(draft) as (client, data):
+            data, is_chosen = client.codec.encodable(data).data, bool(client.target.outputs)
+            rows = _varied(data)
             alone = list(_ask_alone(client, rows, encoding))
             rows = rows.take(slice(len(alone)))
             per_row = self._per_row(client, data, alone)
@@ -216,7 +213,7 @@ def _ask(client: Client, rows: Dataset, encoding: str) -> Prediction:
 
 
 def _ask_alone(client: Client, rows: Dataset, encoding: str) -> Iterator[Prediction]:
-    for place in _within_budget(range(len(rows))):
+    for place in within_budget(range(len(rows))):
         row = rows.take([place])
         try:
             yield _ask(client, row, encoding)
@@ -304,11 +301,14 @@ def _with_output_meant(trial: Trial, unasked: Sequence[str], encoding: str) -> T
 def _with_text(trial: Trial) -> Trial:
     """Expected labels that look like numbers are text, if the model gives them as text."""
     data = trial.draft.data
-    if not (isinstance(data.get("expected"), str) and is_delimited(data["file"])):
+    columns = data.get("expected")
+    columns = {columns: columns} if isinstance(columns, str) else columns
+    if not (isinstance(columns, dict) and is_delimited(data["file"])):
         return trial
     if not (labels := read_as_numbers(trial.rows.expected or {}, trial.answers)):
         return trial
-    text = list(dict.fromkeys([*data.get("text", ()), *labels]))
+    named = [column for name in labels if isinstance(column := columns.get(name, name), str)]
+    text = list(dict.fromkeys([*data.get("text", ()), *named]))
     return replace(trial, draft=trial.draft | Draft(data={"text": text}))
 
 

@@ -8,7 +8,7 @@ import orjson
 
 from harness import payloads, replies
 from harness.clients.codec import Codec
-from harness.codecs import envelope, outputs, strict_json
+from harness.codecs import envelope, fields, outputs, strict_json
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.data import Dataset
 from harness.errors import MalformedReply, shown_by
@@ -79,9 +79,23 @@ class JsonCodec(Codec):
                 prediction.tags[name] = next((v for v in cells(column) if v != promised), promised)
         return prediction
 
+    def _left_out(self, decoded: Prediction, row_count: int) -> dict[str, Any]:
+        if (document := decoded.document) is None:
+            return super()._left_out(decoded, row_count)
+        place = replies.place_of_answers(document, self.endpoint.reply_path)
+        if not self._fits_one_row:
+            document = replies.as_lists(document, [str(row) for row in range(row_count)])
+        answers = envelope.find(document, place)
+        names = outputs.wire_names(self.target.outputs) or list(decoded.outputs)
+        inner = [name for name in names if envelope.gather(answers, name) is not envelope.ABSENT]
+        judged = [f"{place}.{name}" for name in inner] if len(inner) == len(names) else [place]
+        rest = envelope.remainder(document, [*judged, *decoded.tags])
+        return {} if rest is envelope.ABSENT else fields.leaves(rest)
+
     def _answers(self, document: Any, labels: Labels, path: str | None) -> Prediction:
         wanted = outputs.wire_names(self.target.outputs)
         prediction = self._columns(document, labels, path, wanted)
+        prediction.document = document
         # A lone column is named after its place in the reply, which `outputs` need not know.
         name = self._column_name
         if prediction.outputs.keys() == {name} and wanted and name not in wanted:

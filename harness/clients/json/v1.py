@@ -44,7 +44,8 @@ class V1Codec(JsonCodec):
     def _answers(self, document: Any, labels: Labels, path: str | None) -> Prediction:
         if path is None and isinstance(document, dict) and "outputs" in document:
             # The column form's answers get the row form's name, so that the two can be compared.
-            document = {"predictions": document["outputs"]} | document
+            beside = {key: value for key, value in document.items() if key != "outputs"}
+            document = {"predictions": document["outputs"]} | beside
         return super()._answers(document, labels, path)
 
     def readiness_requests(self, call: str) -> list[Request]:

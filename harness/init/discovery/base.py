@@ -80,10 +80,15 @@ class Draft:
     target: dict[str, Any] = field(default_factory=dict)
     endpoint: dict[str, Any] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
+    about: dict[str, list[str]] = field(default_factory=dict)
+    """Lines that give the evidence for these keys, by subject."""
 
     def __or__(self, change: "Draft") -> "Draft":
         return Draft(
-            self.target | change.target, self.endpoint | change.endpoint, self.data | change.data
+            self.target | change.target,
+            self.endpoint | change.endpoint,
+            self.data | change.data,
+            self.about | change.about,
         )
 
     def as_target(self) -> Target:

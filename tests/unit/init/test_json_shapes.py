@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.answers.compare import answering
 from harness.init.discovery.json_shapes import OpenApi, Shape, from_validation_error
 from harness.init.envelope import MOST_SHAPES
 from tests.support.fakes import JSON_PROTOCOLS, fake_server
@@ -29,7 +30,7 @@ def rows(fake):
 def right_target():
     """The target that was written, once it has given the expected answers."""
     target, data, answers = answered()
-    (expected,), (received,) = data.expected.values(), answers.values()
+    (expected,), (received,) = data.expected.values(), answering(data.expected, answers).values()
     assert received.ravel() == pytest.approx(expected)
     return target
 
@@ -116,7 +117,7 @@ def test_only_a_prediction_tells_v1_from_v2(tmp_path, rows):
         (lambda body: score(**body), ("record", "", None)),
         (validated, ("records", "order.lines", None)),
         (lenient, ("record", "inputs", None)),
-        (nested, ("row", "features", "result.0")),
+        (nested, ("row", "features", None)),
         (
             lambda body: {"out": {"p": [score(**r) for r in body["data"]]}},
             ("records", "data", "out"),
