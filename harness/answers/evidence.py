@@ -27,7 +27,7 @@ class Evidence:
         they can show a mix-up or a dead model."""
         self._usual: Answers | None = None
         self._has_value = self._varies = self._rules_out_constant = False
-        self._is_echo: bool | None = None
+        self._echo = Echo()
         self._extremes: Answers | None = None
         self.gaps = Gaps()
 
@@ -58,8 +58,7 @@ class Evidence:
         self._varies = self._varies or bool(differs_from(self._usual, answers, Tolerance()).any())
         if inputs is not None:
             self.gaps.add(answers, stated)
-        if inputs is not None and self._is_echo is not False:
-            self._is_echo = _is_echo(answers, inputs, self._usual)
+            self._echo.add(answers, inputs)
         if not self._rules_out_constant:
             with np.errstate(over="ignore", invalid="ignore"):  # An answer may be infinite.
                 self._try_constants(answers)
@@ -86,14 +85,8 @@ class Evidence:
         if not self._has_value:
             sentence = "every answer is null or NaN or empty, so there is nothing to compare"
             return Reason("blank-answers", sentence)
-        if self._is_echo:
-            return Reason(
-                "echo",
-                "the answers only echo the request",
-                advice="check `url` and `outputs`, or add `expected` if the model should do that",
-            )
-        if gaps := self.gaps.doubt():
-            return gaps
+        if doubt := self._echo.doubt() or self.gaps.doubt():
+            return doubt
         if not self._varies:
             return one_answer(self.rows)
         if not (self.telling and self._rules_out_constant):
@@ -103,6 +96,28 @@ class Evidence:
                 advice="narrow it, or add rows whose answers lie further apart",
             )
         return None
+
+
+class Echo:
+    """Sees whether a server's answers only copy the rows, apart from fields that never change."""
+
+    def __init__(self) -> None:
+        self._holds: bool | None = None
+        self._first: Answers | None = None
+
+    def add(
+        self, answers: Answers, inputs: Mapping[str, Array], stated: Answers | None = None
+    ) -> None:
+        """With `stated`, the file's expected answers, the model is meant to answer as it does."""
+        self._first = self._first or take(answers, [0])
+        if self._holds is not False:
+            self._holds = not stated and _is_echo(answers, inputs, self._first)
+
+    def doubt(self) -> Reason | None:
+        if not self._holds:
+            return None
+        advice = "check `url` and `outputs`, or add `expected` if the model should do that"
+        return Reason("echo", "the answers only echo the request", advice=advice)
 
 
 def one_answer(rows: int) -> Reason:
@@ -198,12 +213,11 @@ def _copies(answers: Answers, inputs: Mapping[str, Array]) -> dict[str, bool]:
     return {path: values in every for path, values in by_field(answers, count).items()}
 
 
-def _is_echo(answers: Answers, inputs: Mapping[str, Array], usual: Answers) -> bool:
-    """Whether the answers copy the rows, apart from fields that never change."""
+def _is_echo(answers: Answers, inputs: Mapping[str, Array], first: Answers) -> bool:
     copies = _copies(answers, inputs)
     if not any(copies.values()):
         return False
-    constant = leaves({name: cells(output)[0] for name, output in usual.items()})
+    constant = leaves({name: cells(output)[0] for name, output in first.items()})
     for row in zip(*map(cells, answers.values()), strict=True):
         for path, value in leaves(dict(zip(answers, row, strict=True))).items():
             if not copies.get(path) and constant.get(path) != value:

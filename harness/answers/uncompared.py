@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from harness._util.text import counted, sanitize
-from harness.codecs.fields import differ, names_a_model, is_usually_volatile
+from harness.codecs.fields import differ, is_usually_volatile, names_a_model
 from harness.reasons import Reason
 
 _MOST_NAMED = 20

@@ -12,6 +12,7 @@ import numpy as np
 
 from harness._util.background import in_background
 from harness.answers.compare import compare, kind_of
+from harness.answers.uncompared import LeftOut
 from harness.asking.window import Window
 from harness.clients import Client, batching, status
 from harness.clients.retries import Retries, is_rate_limit, may_pass
@@ -94,6 +95,8 @@ class Asker:
         """The connections that have answered so far."""
         self.requests: list[tuple[int, Array]] = []
         """The connection and the rows of each answered request of the latest `ask`."""
+        self.left_out: list[LeftOut] = []
+        """What the replies of the latest `ask` held beside the judged outputs."""
         self._encodings = [encoding] if encoding else list(client.endpoint.encodings)
         self._good_row: Dataset | None = None
         self._refusals = self._crashes = 0
@@ -107,7 +110,13 @@ class Asker:
             replies.extend(() if self.stopped else self.replies(data, places))
         except CallError as error:
             self.stopped = error
-        self.requests = [(r.connection, r.places) for r in replies if isinstance(r, Answered)]
+        answered = [reply for reply in replies if isinstance(reply, Answered)]
+        self.requests = [(each.connection, each.places) for each in answered]
+        self.left_out = [
+            LeftOut(each.places.tolist(), each.prediction.left_out)
+            for each in answered
+            if each.prediction.left_out
+        ]
         return gathered(replies)
 
     def replies(self, data: Dataset, only: Array | None = None) -> Iterator[Answered | Unanswered]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness._util.atomic import replacing
 from harness._util.text import counted
-from harness.answers.evidence import too_few_rows
+from harness.answers.evidence import Echo, too_few_rows
 from harness.answers.gaps import Gaps
 from harness.answers.worst import RowNames
 from harness.asking.asker import why_it_failed
@@ -40,6 +40,7 @@ class _Seen:
     noise: Noise
     counts: Counter[str] = field(default_factory=Counter)
     gaps: Gaps = field(default_factory=Gaps)
+    echo: Echo = field(default_factory=Echo)
     unanswered: dict[str, RowNames] = field(default_factory=lambda: defaultdict(RowNames))
     examples: dict[str, Reason] = field(default_factory=dict)
     """The reasons of the first refused and the first skipped row."""
@@ -129,6 +130,7 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
                 seen.noise.add(answered, again, len(chunk))
         for places, answers in answered.parts:
             stated = take(chunk.expected, places) if chunk.expected else None
+            seen.echo.add(answers, take(chunk.rows.columns, places), stated)
             seen.gaps.add(answers, answers if feed.expects_nulls else stated)
         for what, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
             seen.unanswered[what].add(chunk, reasons)
@@ -146,7 +148,11 @@ def _judge(server: Served, seen: _Seen, out: Path) -> Judgement:
     if fault := server.asker.fault:
         return Judgement(Verdict.FAIL, why_it_failed(fault, server.side.name))
     left_out = counts["rows"] - counts["answered"]
-    if doubt := too_few_rows(counts["answered"], left_out) or seen.gaps.doubt():
+    if (
+        doubt := too_few_rows(counts["answered"], left_out)
+        or seen.echo.doubt()
+        or seen.gaps.doubt()
+    ):
         return Judgement(Verdict.INCONCLUSIVE, doubt)
     saved = f"saved {counted(counts['answered'], 'answered row')} to {out}"
     return Judgement(Verdict.PASS, Reason("saved", saved))

@@ -17,6 +17,7 @@ from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.replicas import Replicas
 from harness.diff.sides import Feed, Recording, Served, feed_of
+from harness.diff.unjudged import Unjudged
 from harness.errors import HarnessError
 from harness.reasons import Reason
 from harness.results.base import Verdict
@@ -82,7 +83,7 @@ def run_diff(
     differences = Differences(
         tolerance, accuracy, is_sample=feed.is_sample, expects_nulls=feed.expects_nulls
     )
-    noise = Noise(tolerance)
+    noise, unjudged = Noise(tolerance), Unjudged()
 
     with ExitStack() as stack:
 
@@ -94,7 +95,7 @@ def run_diff(
 
         before, after = opened(first, old_endpoint), opened(second, new_endpoint)
         replicas = Replicas(after, tolerance) if isinstance(after, Served) else None
-        _compare_all(feed, before, after, replicas, differences, noise, progress)
+        _compare_all(feed, before, after, replicas, differences, noise, unjudged, progress)
 
     sides = {"OLD": before, "NEW": after}
     stops = (s.stopped.within(f"{n} stopped answering") for n, s in sides.items() if s.stopped)
@@ -107,10 +108,12 @@ def run_diff(
         why_it_failed(fault, "NEW") if fault else None,
     )
     differences.tally.is_sample |= bool(troubles.stopped)
+    judgement = verdict.judge(differences, spreads, troubles, feed.total)
     report = DiffReport.model_validate(
         verdict.figures(differences, spreads)
-        | verdict.judge(differences, spreads, troubles, feed.total)._asdict()
         | {
+            "verdict": judgement.verdict,
+            "reason": Reason.joined([judgement.reason, unjudged.remark()]),
             "old": before.side,
             "new": after.side,
             "data": feed.name,
@@ -147,6 +150,7 @@ def _compare_all(
     replicas: Replicas | None,
     differences: Differences,
     noise: Noise,
+    unjudged: Unjudged,
     progress: Progress,
 ) -> None:
     done = trials = 0
@@ -155,6 +159,8 @@ def _compare_all(
         if not done:
             require_two_servers(old, new, chunk)
         before, after = old.answer(chunk), new.answer(chunk)
+        if isinstance(old, Served) and isinstance(new, Served):
+            unjudged.add(chunk, old, new)
         is_last = done + len(chunk) == feed.total
         if replicas and is_last:
             after = replicas.worst_answers(chunk, before, after)

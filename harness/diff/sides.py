@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.answers.compare import compare_output
+from harness.answers.uncompared import not_compared
 from harness.asking import replicas
 from harness.asking.advice import spelling_advice
 from harness.asking.asker import Asker, why_stopped
@@ -123,6 +124,8 @@ class Served:
         return host, address.port, access, request
 
     def notes(self, name: str) -> Iterator[Reason]:
+        if uncompared := not_compared(self.asker.client.uncompared):
+            yield uncompared.within(name)
         if retried := self.asker.retries.note():
             yield retried.within(name)
         if self.asker.refused_batch:

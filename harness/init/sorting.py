@@ -163,6 +163,8 @@ def outputs_at(
                 outputs.append(f"{name}?" if lacks else name)
                 break
     is_all = not any(_holds(place, o) and not f.is_judged for o, f in table.items())
+    if is_all and not has_rows and isinstance(found[0], list):
+        return []
     if is_all and not has_rows and any(name.endswith("?") for name in outputs):
         return ["."]
     return list(dict.fromkeys(outputs))

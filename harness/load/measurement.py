@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.answers.uncompared import not_compared
 from harness.clients import Client, connect
 from harness.data import Dataset
 from harness.load.checking.controls import Controls
@@ -165,6 +166,7 @@ class Measurement:
             protocol=endpoint.protocol,
             endpoint=endpoint.name,
             adapter=endpoint.adapter,
+            uncompared=not_compared(self.client.uncompared),
             settings=self._settings(),
             checked_against=self._origin.checked_against,
             rows_may_differ=target.tolerance.has_allowance,

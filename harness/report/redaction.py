@@ -50,7 +50,7 @@ KEPT: dict[type[Record], str] = {
     Part: "source targets",
     Report: "kind part",
     CheckInfo: "rule source",
-    Result: "check target protocol endpoint case adapter listed rerun",
+    Result: "check target protocol endpoint case adapter listed rerun uncompared",
     TargetInfo: "name server endpoints",
     Side: "name protocol server recording declared",
     OutputDiff: "name rule breaches",

@@ -54,6 +54,8 @@ class Result(Record):
     measured: dict[str, Measure] = Field(default_factory=dict)
     retried: dict[str, int] = Field(default_factory=dict)
     """For each kind of failure, how many requests met it and were answered when sent again."""
+    uncompared: list[str] = Field(default_factory=list)
+    """The fields of the endpoint's replies that no judged output holds."""
     expected: str = ""
     received: str = ""
     differing: int = 0

@@ -330,6 +330,8 @@ class LoadFigures(Record):
     protocol: str
     endpoint: str
     adapter: str | None = None
+    uncompared: Reason | None = None
+    """Names the fields of the reply that were not compared."""
     settings: LoadSettings
     checked_against: Literal["expected", "self", "form"]
     """The data's answers; each row's own answer when sent alone; or only the reply's form."""

@@ -109,7 +109,9 @@ class Target(Section):
     the case, and whether words are joined by a space, `-` or `_`."""
     outputs: Outputs = Field(default_factory=dict)
     """The outputs to judge: a list of names, or a table from your name to the server's. `scores[1]`
-    is one column of an output. All of them, if left out."""
+    is one column of an output. In JSON a name may be a path below `reply_path`, such as
+    `hits[].score`, or `.` for all of it. A path that ends in `?` is null where a reply lacks it.
+    All of them, if left out."""
     max_batch: int = Field(default=256, ge=1)
     """The most rows in one request. If this is left out and the server refuses a batch for its
     size, the run is an error that gives the number to set. A refusal within a declared `max_batch`

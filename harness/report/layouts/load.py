@@ -71,6 +71,8 @@ def _notes(report: LoadReport) -> Iterator[str]:
     settings = report.settings
     if report.checked_against in _CAVEATS:
         yield _CAVEATS[report.checked_against]
+    if report.uncompared:
+        yield report.uncompared
     yield from _pool_notes(report)
     yield from connections.notes(report)
     yield from load_streams.notes(report)

@@ -85,6 +85,8 @@ def run_check(
     for name in sorted(compared - {subject.endpoint.name}):
         result.rerun += f" --endpoint {shlex.quote(name)}"
     result.retried = dict(run.take_retried(ctx.journal.clients))
+    own = (client for client in ctx.journal.clients if client.target is subject.target)
+    result.uncompared = list({path: None for client in own for path in client.uncompared})
     result.seconds = round(seconds, 4)
     return result
 

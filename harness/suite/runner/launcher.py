@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness._util.interrupts import hold_interrupts
+from harness.answers.uncompared import not_compared
 from harness.clients.retries import retried
 from harness.errors import TargetError
 from harness.reasons import Reason
@@ -159,6 +160,8 @@ def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
     if any(result.measured.get("reference") == "self" for result in own):
         sentence = "self-consistent only: without `expected`, answers were compared with its own"
         notes.append(Reason("self-consistent", sentence))
+    if uncompared := not_compared({path: None for result in own for path in result.uncompared}):
+        notes.append(uncompared)
     if retries := retried(sum((Counter(result.retried) for result in own), Counter[str]())):
         notes.append(retries)
     notes += dict.fromkeys(

@@ -82,6 +82,11 @@ REPLIES = {
         {"score", "decision"},
         {"hits[].key"},
     ),
+    "a ranked list stays whole": (
+        lambda row: {"ts": token(), "hits": [result(row), {"score": 0.0, "decision": "none"}]},
+        {"hits"},
+        {"ts"},
+    ),
     "usage and places beside a list": (
         lambda rows: {
             "object": "list",
