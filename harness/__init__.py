@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from harness.diff import record, run_diff
     from harness.errors import CallError, HarnessError, Refused
     from harness.explore import run_explore
+    from harness.gate import run_gate
     from harness.load import Bounds, Plan, find_capacity, run_load
     from harness.reference import open_targets
     from harness.results.base import Verdict
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from harness.results.conformance import ConformanceReport
     from harness.results.diff import DiffReport
     from harness.results.explore import ExploreReport
+    from harness.results.gate import GateReport
     from harness.results.load import LoadReport
     from harness.rows import Rows
     from harness.suite.runner.api import run_conformance
@@ -38,6 +40,7 @@ _HOMES = {
     "diff": ("record", "run_diff"),
     "errors": ("CallError", "HarnessError", "Refused"),
     "explore": ("run_explore",),
+    "gate": ("run_gate",),
     "load": ("Bounds", "Plan", "find_capacity", "run_load"),
     "reference": ("open_targets",),
     "codecs.outputs": ("Prediction",),
@@ -46,6 +49,7 @@ _HOMES = {
     "results.conformance": ("ConformanceReport",),
     "results.diff": ("DiffReport",),
     "results.explore": ("ExploreReport",),
+    "results.gate": ("GateReport",),
     "results.load": ("LoadReport",),
     "rows": ("Rows",),
     "suite.runner.api": ("run_conformance",),
@@ -65,6 +69,7 @@ __all__ = [
     "DiffReport",
     "Endpoint",
     "ExploreReport",
+    "GateReport",
     "HarnessError",
     "LoadReport",
     "Plan",
@@ -86,6 +91,7 @@ __all__ = [
     "run_conformance",
     "run_diff",
     "run_explore",
+    "run_gate",
     "run_load",
 ]
 

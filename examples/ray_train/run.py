@@ -16,9 +16,6 @@ from harness.reference.builds import clean_env, ensure_trips, run_step
 
 HERE = Path(__file__).absolute().parent
 MODEL_CHECKS = ("accuracy", "consistency", "health", "isolation", "latency", "metrics", "tags")
-# A retrained model never repeats the old scores, so the gate bounds how many may move, and how far.
-# Other seeds move about 1% of the scores by more than 0.1, and two epochs in place of five move 4%.
-GATE = ("--rtol", "0", "--atol", "0.1", "--max-differing", "3%")
 
 
 def namespace_options(allow_open_ports: bool) -> list[str]:
@@ -59,7 +56,7 @@ def train(model: Path, options: list[str]) -> None:
 def gate(model: Path) -> int:
     retrained = f"mlserver@{model}"
     checks = [f"--check={family}.*" for family in MODEL_CHECKS]
-    for command in (["conformance", retrained, *checks], ["diff", "mlserver", retrained, *GATE]):
+    for command in (["conformance", retrained, *checks], ["gate", "mlserver", retrained]):
         words = ["harness", *command, "--report", str(model.with_name(command[0]))]
         print(f"\n$ {shlex.join(words)}", flush=True)
         if status := subprocess.call([sys.executable, "-P", "-m", *words]):

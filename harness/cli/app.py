@@ -24,6 +24,7 @@ _COMMANDS = [
     "worker",
     "diff",
     "explore",
+    "gate",
     "record",
     "init",
     "checks",

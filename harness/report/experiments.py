@@ -11,6 +11,7 @@ from harness.results.capacity import CapacityReport, Search
 from harness.results.conformance import ConformanceReport, Result
 from harness.results.diff import DiffReport, OutputDiff
 from harness.results.explore import ExploreReport
+from harness.results.gate import GateReport
 from harness.results.identity import Conditions, load_conditions, path_endings, search_conditions
 from harness.results.load import (
     LoadReport,
@@ -86,6 +87,10 @@ def experiments(whole: Report) -> Iterator[Experiment]:
                 )
                 conditions = {"data": f"data {report.data}"}
                 yield Experiment("explore", sides, "", conditions, report.part, verdict.verdict)
+            case GateReport():
+                sides, own = f"{report.old.name} against {report.new.name}", report.own_judgement
+                conditions = {"data": f"data {report.data}"}
+                yield Experiment("gate", sides, "", conditions, report.part, own.verdict)
 
 
 def _checks(report: ConformanceReport, parts: Sequence[Part]) -> Iterator[Experiment]:

@@ -42,9 +42,16 @@ def source_of(path: Path) -> str:
     return str(path.parent if path.name == REPORT_JSON else path)
 
 
-def combine(reports: Mapping[str, AnyReport]) -> Report:
-    """The parts of one run, by name, as one report."""
-    return _merged(dict(reports), [_part(name, report) for name, report in reports.items()])
+def combine(outcomes: Mapping[str, AnyReport | Reason]) -> AnyReport:
+    """The parts of one run, by name, as one report. A reason says why a part has no report."""
+    reports = {name: each for name, each in outcomes.items() if not isinstance(each, Reason)}
+    parts = [
+        Part(source=name, verdict=Verdict.ERROR, reason=each)
+        if isinstance(each, Reason)
+        else _part(name, each)
+        for name, each in outcomes.items()
+    ]
+    return _merged(reports, parts)
 
 
 def _part(source: str, report: Report) -> Part:
@@ -62,7 +69,7 @@ def _part(source: str, report: Report) -> Part:
     return part
 
 
-def _merged(reports: dict[str, AnyReport], parts: list[Part]) -> Report:
+def _merged(reports: dict[str, AnyReport], parts: list[Part]) -> AnyReport:
     singles = [(source, one) for source, report in reports.items() for one in members(report)]
     suites = {source: one for source, one in singles if isinstance(one, ConformanceReport)}
     others = [

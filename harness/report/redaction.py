@@ -21,6 +21,7 @@ from harness.results.diff import (
     Side,
 )
 from harness.results.explore import ExploreFinding, ExploreReport
+from harness.results.gate import Contrast, GateReport, Slice
 from harness.results.load import (
     CommandRun,
     Connections,
@@ -58,6 +59,9 @@ KEPT: dict[type[Record], str] = {
     RecordReport: "file",
     ExploreReport: "views data rule",
     ExploreFinding: "sides changed depends_on",
+    GateReport: "data",
+    Contrast: "name",
+    Slice: "column",
     Percentiles: "others",
     Second: "histogram",
     ObjectiveResult: "objective reason",

@@ -12,6 +12,7 @@ from harness.results.base import Report
 from harness.results.capacity import CapacityReport, Search
 from harness.results.diff import DiffReport
 from harness.results.explore import ExploreReport
+from harness.results.gate import GateReport
 from harness.results.load import LoadReport
 
 Conditions = dict[str, str]
@@ -72,7 +73,7 @@ def identity(report: Report) -> tuple[str, str]:
             return "", "; ".join([*each, *dict.fromkeys(each.values())])
         case ExploreReport():
             return " against ".join(side.name for side in report.sides), f"data {report.data}"
-        case DiffReport():
+        case DiffReport() | GateReport():
             sides = (report.old, report.new)
             protocols = " against ".join(
                 f"{side.protocol} streamed" if side.streamed else side.protocol for side in sides

@@ -11,10 +11,11 @@ from harness.results.capacity import CapacityReport
 from harness.results.conformance import ConformanceReport
 from harness.results.diff import DiffReport
 from harness.results.explore import ExploreReport
+from harness.results.gate import GateReport
 from harness.results.identity import identity, short_names
 from harness.results.load import LoadReport
 
-_Single = ConformanceReport | LoadReport | CapacityReport | DiffReport | ExploreReport
+_Single = ConformanceReport | LoadReport | CapacityReport | DiffReport | ExploreReport | GateReport
 
 
 class MergedReport(Report):

@@ -1,7 +1,7 @@
 """What a target promises of its model, whatever the protocol."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -134,12 +134,48 @@ class Accuracy(Section):
     """The lowest accuracy that passes."""
     min_auc: float | None = Field(default=None, gt=0, le=1)
     """The lowest area under the ROC curve that passes."""
+    max_mae: float | None = Field(default=None, gt=0)
+    """The highest mean absolute error of a regression that passes."""
+    max_rmse: float | None = Field(default=None, gt=0)
+    """The highest root mean squared error that passes."""
+    min_r2: float | None = Field(default=None, le=1)
+    """The lowest R² that passes."""
+    task: Literal["classification", "regression"] | None = None
+    """Found from the other keys, the labels and the answers, if left out."""
     threshold: float = 0.5
     """A single score above this predicts the positive class."""
     output: str | None = None
     """Which of several outputs predicts the label."""
     classes: tuple[str | int, ...] = ()
     """The label of each score in a vector. 0, 1, 2 and so on, if left out."""
+
+    @property
+    def stated_task(self) -> str | None:
+        if self.task:
+            return self.task
+        if (self.max_mae, self.max_rmse, self.min_r2) != (None, None, None):
+            return "regression"
+        return "classification" if self.min_accuracy or self.min_auc or self.classes else None
+
+
+Share = Annotated[str, BeforeValidator(_percentage)]
+
+
+class Gate(Section):
+    max_drop: Share = "1%"
+    """How far accuracy and AUC may fall, in points, and how far the mean absolute error may rise,
+    relative to OLD's. Without labels, how many points the rate of a class may move."""
+    max_shift: Share = "10%"
+    """Without labels, how far the mean or the spread of a number may move, as a share of the
+    standard deviation of OLD's answers."""
+    max_slower: str = Field(default="20%", pattern=r"^[0-9]{1,5}(\.[0-9]+)?%$")
+    """How far a percentile of the latency may rise."""
+    latency_floor: Seconds = 0.002
+    """A rise in latency of no more than this is always within the margin."""
+    max_more_errors: Share = "1%"
+    """How many points the share of failed requests may rise."""
+    slices: tuple[str, ...] = ()
+    """Columns to slice by, besides the inputs."""
 
 
 class Tags(Section):

@@ -15,6 +15,7 @@ from harness.target.endpoint import Endpoint
 from harness.target.lifecycle import Lifecycle
 from harness.target.model import (
     Accuracy,
+    Gate,
     Latency,
     Limits,
     Metrics,
@@ -148,6 +149,8 @@ class Target(Section):
     ours, so the outcome is an error that names the key, and not a failure."""
     accuracy: Accuracy = Accuracy()
     """Scores the answers against the `label` column."""
+    gate: Gate = Gate()
+    """The margins of `harness gate`. OLD's table is used if it has one, and else NEW's."""
     tags: Tags | None = None
     """Tags travel as `meta.tags` (Seldon), `parameters` (V2) or JSON in an `x-tags` header
     (`dataframe`). Other JSON servers are sent none, and theirs are fields of the reply."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness._util.text import counted
-from harness.report.layouts import capacity, common, conformance, diff, explore, load, record
+from harness.report.layouts import capacity, common, conformance, diff, explore, gate, load, record
 from harness.report.layouts.blocks import Layout, Tile, toned
 from harness.results.base import Report
 from harness.results.load import LoadReport
@@ -16,6 +16,7 @@ _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
     "capacity": capacity.layout,
     "diff": diff.layout,
     "explore": explore.layout,
+    "gate": gate.layout,
     "record": record.layout,
 }
 

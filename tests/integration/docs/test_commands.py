@@ -33,6 +33,7 @@ ADDRESSES = {"http://127.0.0.1:8080": "v2-rest", "grpc://127.0.0.1:8081": "v2-gr
 # The last value of an option wins, so a page's own is still parsed.
 SHORTER = {
     "explore": ["--max-time", "1s"],
+    "gate": ["--max-time", "1s"],
     "load": ["--duration", "1s", "--warmup", "0s"],
     "capacity": [
         "--step",

@@ -20,6 +20,9 @@ from harness.suite.kit.all_answers import AllAnswers
 from harness.suite.kit.cases import each_data
 from harness.target import Target
 
+_NEEDS = {"accuracy": "labels that are classes", "auc": "an output that scores one of two labels"}
+_AMOUNTS = "an output and varied labels that are amounts"
+
 
 @check("accuracy.rows", "required", cases=each_data, needs=[needs.data])
 def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
@@ -118,24 +121,29 @@ def _require_whole_batches(ctx: Context[Client], answered: AllAnswers) -> None:
     ],
 )
 def test_scores_reach_their_floors(ctx: Context[Client]) -> None:
-    """Accuracy and AUC against the labels reach the target's floors."""
+    """Accuracy and AUC, or a regression's errors, are within the target's bounds."""
     answered, declared = _all_answers(ctx), ctx.target.accuracy
     scores = score_parts(_labelled(answered), declared)
     ctx.note(**scores)
     if not ctx.target.deterministic:  # A baseline then allows for chance.
         ctx.note(random_answers=len(answered))
-    floors = {"accuracy": declared.min_accuracy, "auc": declared.min_auc}
-    if not any(floors.values()):
+    floors = {"accuracy": declared.min_accuracy, "auc": declared.min_auc, "r2": declared.min_r2}
+    ceilings = {"mae": declared.max_mae, "rmse": declared.max_rmse}
+    bounds = {name: bound for name, bound in (floors | ceilings).items() if bound is not None}
+    if not bounds:
         raise NothingToJudge(Reason("no-floor", "[accuracy] sets no floor"))
-    for name, floor in floors.items():
-        if floor is not None and name not in scores:
-            sentence = "`min_auc` needs an output that scores one of two labels"
-            raise HarnessError(Reason("no-scores", sentence))
-        if floor is not None and scores[name] < floor:
-            dead = _dead(answered.sign_of_death() or _lost_label(ctx, answered))
+    for name, bound in bounds.items():
+        is_floor = name in floors
+        if name not in scores:
+            key = f"{'min' if is_floor else 'max'}_{name}"
+            raise HarnessError(Reason("no-scores", f"`{key}` needs {_NEEDS.get(name, _AMOUNTS)}"))
+        if scores[name] < bound if is_floor else scores[name] > bound:
+            lost = _lost_label(ctx, answered) if "accuracy" in scores else None
+            where = "under its floor" if is_floor else "over its ceiling"
+            dead = _dead(answered.sign_of_death() or lost)
             raise Violation(
-                Reason.joined([Reason("under-floor", f"{name} is under its floor"), dead]),
-                expected=f"at least {floor}",
+                Reason.joined([Reason("under-floor", f"{name} is {where}"), dead]),
+                expected=f"at {'least' if is_floor else 'most'} {bound}",
                 received=f"{scores[name]:.4f} on {len(answered):,} rows",
             )
     ctx.rely_on(answered.evidence)  # Where one label is common enough, a dead model reaches it.
@@ -155,7 +163,8 @@ def _lost_label(ctx: Context[Client], answered: AllAnswers) -> str | None:
         for answers, labels in _labelled(answered)
         if (places := [n for n, label in enumerate(cells(labels)) if label == rarest])
     )
-    is_lost = not score_parts(parts, ctx.target.accuracy)["accuracy"]
+    settings = ctx.target.accuracy.model_copy(update={"task": "classification"})
+    is_lost = not score_parts(parts, settings)["accuracy"]
     return "no row of the rarest label gets that label" if is_lost else None
 
 

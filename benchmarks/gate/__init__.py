@@ -1,0 +1,1 @@
+"""How often `harness gate` errs, on simulated servers whose truth is known."""

@@ -1,0 +1,123 @@
+"""Offers two servers the same requests at the same moments, a round at a time."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from harness._util.background import in_background
+from harness.clients import Client, Request, status
+from harness.gate.speed import PAIR, Round
+from harness.load.launcher import Fleet, Launcher
+from harness.load.measurement import Measurement
+from harness.load.messages import SAMPLE, Outcome, WorkerReport, refusal_kind
+from harness.load.plan import Plan
+from harness.load.pool.workload import build_workload, client_for
+from harness.load.run import measure
+from harness.reasons import Reason
+from harness.rows import Array
+from harness.target import Target
+from harness.target.data import Data
+
+MOST_RATE = 30.0
+_SHARE_OF_CAPACITY = 1 / 3
+_AT_ONCE, _TRIALS = 4, 3
+_NOT_THE_MODEL = set(map(refusal_kind, status.RATE_LIMITED | status.CREDENTIALS_REFUSED))
+
+
+class Traffic:
+    def __init__(
+        self,
+        stack: ExitStack,
+        sides: list[tuple[Target, str | None]],
+        rows: Data,
+        plan: Plan,
+        progress: Callable[[float], None],
+    ) -> None:
+        """Without a rate in `plan`, it finds a gentle one. `progress` gets the seconds so far."""
+        self._launcher = stack.enter_context(Launcher(Fleet()))
+        self._progress, self._done_s, self._rounds, self._loads = progress, 0.0, 0, []
+        for target, endpoint in sides:
+            # The answers were judged already, so here a reply need only be well formed.
+            keys = {"data": (_own_spec(target, rows),), "deterministic": False}
+            own = replace(plan, protocol=endpoint, rate=plan.rate or MOST_RATE)
+            client = stack.enter_context(client_for(target.model_copy(update=keys), own))
+            self._loads.append((client, *build_workload(client, own)))
+        gentle = (_gentle_rate(client, workload.requests) for client, workload, _ in self._loads)
+        self._plan = replace(plan, rate=plan.rate or min(gentle))
+
+    def offer(self, seconds: float) -> Round:
+        plan = replace(self._plan, duration_s=seconds)
+        each = [Measurement(client, plan, pool, origin) for client, pool, origin in self._loads]
+        # Whichever is sent first has a slight edge, so they take turns.
+        order, self._rounds = [1, 0] if self._rounds % 2 else [0, 1], self._rounds + 1
+        samples = [bytearray(), bytearray()]
+
+        def heard(number: int, report: WorkerReport) -> None:
+            samples[order[number]] += report.samples
+            self._progress(self._done_s + min(max(report.clock_s, 0), seconds))
+
+        if measure(self._launcher, [each[number] for number in order], heard):
+            raise KeyboardInterrupt
+        controls = [side.evidence().controls for side in each if side.totals.errors]
+        if plan.client == "tuned" and any(c.only_stock_works or c.our_errors for c in controls):
+            self._plan = replace(self._plan, client="stock")  # Those errors were our client's.
+            return self.offer(seconds)
+        self._done_s += seconds
+        troubles = (_trouble(name, side) for name, side in zip(("OLD", "NEW"), each, strict=True))
+        pairs = _paired(*(np.frombuffer(side, SAMPLE) for side in samples))
+        return Round(pairs, next(filter(None, troubles), None))
+
+
+def _own_spec(target: Target, rows: Data) -> Data:
+    """OLD's rows, under the names that this target gives them."""
+    same = [spec for spec in target.data if spec.file.resolve() == rows.file.resolve()]
+    namesakes = [spec for spec in (*same, *target.data) if spec.name == rows.name]
+    if (own := next(iter(namesakes or same or target.data), rows)) in same:
+        return own
+    keys = {key: getattr(own, key) for key in ("rename", "inputs")}
+    keys |= {"ignore": (*rows.ignore, *own.ignore), "columns": own.columns or rows.columns}
+    return rows.model_copy(update=keys | {"borrowed": True})
+
+
+def _gentle_rate(client: Client, requests: list[Request]) -> float:
+    """A share of what the server was seen to answer a second, so that no queue builds up."""
+    rates = []
+    for trial in range(_TRIALS):
+        began, turn = time.monotonic(), range(trial * _AT_ONCE, (trial + 1) * _AT_ONCE)
+        calls = [in_background(partial(client.send, requests[n % len(requests)])) for n in turn]
+        wait(calls)
+        answered = sum(not call.exception() and call.result().ok for call in calls)
+        rates.append(max(answered, 1) / (time.monotonic() - began))
+    return float(f"{min(_SHARE_OF_CAPACITY * float(np.median(rates)), MOST_RATE):.2g}")
+
+
+def _trouble(name: str, side: Measurement) -> Reason | None:
+    totals = side.totals
+    for worker in totals.workers.values():
+        if worker.fault or not worker.final:
+            return Reason("generator-fault", f"the load on {name} could not go on", worker.fault)
+    refusals = [kind for kind in totals.error_kinds.values() if kind.kind in _NOT_THE_MODEL]
+    if 100 * sum(kind.count for kind in refusals) > totals.requests:
+        sentence = f"{name} refused our credentials or our rate during the load"
+        advice = "renew them, raise the quota, or lower --rate"
+        return Reason("turned-away", sentence, refusals[0].example, advice=advice)
+    return None
+
+
+def _paired(*sides: Array) -> Array:
+    """Requests pair up by the time at which they were due, which both schedules share."""
+    sides = tuple(np.sort(side[side["due"] > -1e-6], order="due") for side in sides)
+    count = min(map(len, sides))
+    old, new = (side[:count] for side in sides)
+    pairs = np.empty(count, PAIR)
+    pairs["due"] = old["due"]
+    pairs["lag"] = 1000 * np.maximum(old["sent"] - old["due"], new["sent"] - new["due"])
+    for name, side in (("old", old), ("new", new)):
+        taken_ms = np.maximum(1000 * (side["done"] - side["sent"]), 1e-3)
+        pairs[name] = np.where(side["outcome"] == Outcome.RIGHT, taken_ms, np.nan)
+    return pairs
