@@ -72,7 +72,7 @@ def main() -> int:
         type=int,
         choices=range(1, 51),
         metavar="N",
-        help="From 1 to 50. Default: as many as the default model had. With 1, the gate fails.",
+        help="From 1 to 50. Default: as many as the default model had.",
     )
     parser.add_argument(
         "--allow-open-ports",
