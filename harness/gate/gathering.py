@@ -78,7 +78,7 @@ class Gathered:
     def _narrowed(self, answers: Answers, is_labelled: bool) -> Answers:
         narrowed = {}
         for name, output in answers.items():
-            if output.ndim > 1 and output.dtype.kind in "iuf":
+            if (output := _stacked(output)).ndim > 1 and output.dtype.kind in "iuf":
                 output = as_floats(output) if missing(output).any() else output
                 output = output.reshape(len(output), -1)
             if output.ndim == 2 and output.dtype.kind in "iuf" and output.shape[1] > _WIDEST:
@@ -95,7 +95,18 @@ def _joined(parts: tuple[Answers, ...], sizes: list[int]) -> Answers:
     """A part that lacks a column has None there."""
     names = dict.fromkeys(name for part in parts for name in part)
     pairs = zip(parts, sizes, strict=True)
-    return join([{n: part.get(n, np.full(size, None)) for n in names} for part, size in pairs])
+    whole = join([{n: part.get(n, np.full(size, None)) for n in names} for part, size in pairs])
+    return {name: _stacked(column) for name, column in whole.items()}
+
+
+def _stacked(output: Array) -> Array:
+    """Vectors of one length as a matrix, although some rows have none."""
+    if varies_by_row(output):
+        rows = cells(output)
+        lengths = {len(row) if isinstance(row, list) else -1 for row in rows if row is not None}
+        if len(lengths) == 1 and (length := lengths.pop()) > 0:
+            return as_column([row or [None] * length for row in rows])
+    return output
 
 
 def _by_class(answers: Answers, old: Answers, labels: Array | None) -> Answers:

@@ -75,7 +75,7 @@ def _with_labels(result: Quality, rows: Paired, settings: Accuracy, margin: floa
         return
     best, result.labelled = found[0], len(rows)
     result.notes += filter(None, (reading.note for reading in found))
-    if max(best.skills) < max(0.01, len(rows) ** -0.5):
+    if max(best.skills) < max(0.01, 0 if best.errors else 3 / len(rows) ** 0.5):
         sentence = f"neither side's {best.output!r} predicts the label better than a constant"
         advice = "check `label` in [[data]], and `output`, `classes` and `task` in [accuracy]"
         result.doubts.append(Reason("no-evidence", sentence, advice=advice))

@@ -75,13 +75,14 @@ def _reading(name: str, sides: Pair, labels: Array, settings: Accuracy) -> Readi
         raise target_error(f"{name!r} does not hold amounts of the same shape as the labels")
     truth, note = scores.class_names(labels), None
     known = sorted(set(truth), key=lambda text: (len(text) * text.isdigit(), text))
-    is_numeric = old.dtype.kind in "iuf" and old.ndim <= 2
+    is_numeric = old.dtype.kind in "iufb" and old.ndim <= 2
     is_score = is_numeric and (not are_labels(old) or len(known) == 2 < len(np.unique(old)))
     width = old.shape[1] if old.ndim == 2 else 2 if is_score else len(settings.classes or known)
     positions = set(map(str, range(width)))
-    own = set(scores.class_names(old)) if is_numeric and not is_score else set()
+    own = set(scores.class_names(old)) - {None} if is_numeric and not is_score else set()
     is_index = own <= positions and not own <= set(known)
-    if (is_score or is_index) and not (settings.classes or set(known) <= positions):
+    is_unnamed = not (settings.classes or set(known) <= positions)
+    if (is_score or is_index) and is_unnamed and len(known) <= width:
         order = _likely_order(old, truth, known, width, is_index=is_index)
         settings = settings.model_copy(update={"classes": tuple(order)})
         sentence = f"{name!r} was taken to stand for these classes, in this order"
@@ -135,8 +136,8 @@ def _likely_order(
     if width == len(known) == 2 and not is_index:
         is_reversed = _mean_auc(old.reshape(len(old), -1)[:, -1:], (known[1],), truth) < 0.5
         return known[::-1] if is_reversed else known
-    places = old.argmax(axis=1) if old.ndim == 2 else old.astype(int)
-    counts = Counter(zip(places.tolist(), truth.tolist(), strict=True))
+    places = old.argmax(axis=1) if old.ndim == 2 else _filled(old, -1).astype(int)
+    counts = Counter(zip(places[places >= 0].tolist(), truth[places >= 0].tolist(), strict=True))
     taken: dict[int, str] = {}
     for (place, label), _ in counts.most_common():
         if place not in taken and label not in taken.values():

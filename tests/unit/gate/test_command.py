@@ -70,6 +70,15 @@ def test_lists_that_vary_and_scores_by_class_are_understood(serve, tmp_path):
     assert report.quality.overall[0].old == 1
 
 
+def test_rows_without_an_answer_on_both_sides_do_not_hide_the_others(serve, tmp_path):
+    def scores(row, skill=1):
+        return None if row["x"] < 0.02 else [1 - skill * row["x"], skill * row["x"]]
+
+    record(serve("old", scores, ROWS, LABELLED), old := tmp_path / "old.parquet")
+    report = run_gate(old, serve("new", lambda row: scores(row, 0.7), data=LABELLED))
+    assert (report.verdict, report.breaches) == ("fail", [])
+
+
 def test_a_slice_is_named_unless_rows_are_left_out(old, serve, tmp_path):
     serve("new", wrong_in_lima, data=LABELLED, gate={"max_drop": "40%"})
     words = ["gate", old, tmp_path / "new.toml", "--report", tmp_path / "r"]
