@@ -95,12 +95,12 @@ def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
 class Served:
     """A side whose answers come from a running server."""
 
-    def __init__(self, client: Client, feed: Feed, *, rowwise: bool) -> None:
+    def __init__(self, client: Client, feed: Feed, *, rowwise: bool, concurrency: int = 1) -> None:
         target = client.target
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
         self.side.declared, self.side.streamed = declared_by(target), client.streams
         client.spread(replicas.CONNECTIONS)
-        self.asker = Asker(client, batch=None if rowwise else 1)
+        self.asker = Asker(client, batch=None if rowwise else 1, concurrency=concurrency)
         self.spelling_advice = ""
         self.first_failure: CallError | None = None
         self._feed = feed
@@ -145,6 +145,10 @@ class Served:
     def again(self, data: Dataset, first: RowOutcomes) -> RowOutcomes:
         """A second answer to each row that got a first."""
         return self.answer(data, first.answered)
+
+    def changes_alone(self, data: Dataset, first: RowOutcomes, suspects: Array) -> bool:
+        with self._naming_the_target():
+            return self.asker.changes_alone(self._in_own_terms(data), first, suspects)
 
     def on_unused_connections(self, data: Dataset, first: RowOutcomes) -> Iterator[RowOutcomes]:
         with self._naming_the_target():

@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from harness.asking.asker import why_it_failed
+from harness.asking.window import CONCURRENCY
 from harness.clients import connect
-from harness.data import DataFile
+from harness.data import DataFile, Dataset
 from harness.data.formats.base import Pick
 from harness.diff.run import Progress, _feed, require_two_servers
 from harness.diff.sides import Feed, Recording, Served
@@ -21,6 +22,7 @@ from harness.gate.speed import compare_speed
 from harness.gate.traffic import Traffic
 from harness.gate.verdict import judge
 from harness.load.plan import LONGEST_S, Plan, require_within
+from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.results.base import Verdict
 from harness.results.gate import GateReport
@@ -30,6 +32,7 @@ from harness.target.base import suggestion
 from harness.target.model import Accuracy, Gate
 
 MAX_TIME_S = 180.0
+_ASKED_AGAIN = 16
 
 
 def run_gate(
@@ -68,16 +71,22 @@ def run_gate(
 
         def opened(side: Target | Recording, endpoint: str | None) -> Served | Recording:
             if isinstance(side, Target):
-                return Served(stack.enter_context(connect(side, endpoint)), feed, rowwise=rowwise)
+                client = stack.enter_context(connect(side, endpoint))
+                most = CONCURRENCY if side.deterministic else 1  # or a mix-up could not be seen
+                return Served(client, feed, rowwise=rowwise, concurrency=most)
             side.follow(feed)
             return side
 
         before, after = opened(first, old_endpoint), opened(second, new_endpoint)
         gathered = Gathered(settings, names_must_match=before.side.protocol == after.side.protocol)
-        _ask(feed, before, after, gathered, progress)
+        unsteady = _ask(feed, before, after, gathered, progress)
 
     sides = {"OLD": before, "NEW": after}
     quality = compare_quality(gathered.paired(more_columns), settings, margins)
+    if unsteady == {"NEW"}:
+        sentence = "NEW's answers change when requests overlap, and OLD's do not"
+        advice = "`harness load` shows how; if they are random, say deterministic = false"
+        quality.doubts.append(Reason("overlap", sentence, advice=advice))
     breaches, errors = list(gathered.breaches()), list(_errors(sides))
     if isinstance(after, Served) and after.asker.fault:
         breaches.append(why_it_failed(after.asker.fault, "NEW"))
@@ -115,15 +124,27 @@ def run_gate(
 
 def _ask(
     feed: Feed, old: Served | Recording, new: Served | Recording, into: Gathered, progress: Progress
-) -> None:
+) -> set[str]:
+    """Returns the sides whose answers changed when requests overlapped. Those are asked again."""
+    unsteady = set[str]()
+
+    def answers(name: str, side: Served | Recording, chunk: Dataset) -> RowOutcomes:
+        first = side.answer(chunk)
+        some = first.answered[:: max(len(chunk) // _ASKED_AGAIN, 1)][::-1]
+        if not (isinstance(side, Served) and side.changes_alone(chunk, first, some)):
+            return first
+        unsteady.add(name)
+        return side.answer(chunk)
+
     progress(done := 0, feed.total)
     for chunk in feed.chunks(old, new):
         if not done:
             require_two_servers(old, new, chunk)
-        into.add(chunk, old.answer(chunk), new.answer(chunk))
+        into.add(chunk, answers("OLD", old, chunk), answers("NEW", new, chunk))
         progress(done := done + len(chunk), feed.total)
         if old.stopped or new.stopped:
-            return
+            break
+    return unsteady
 
 
 def _errors(sides: dict[str, Served | Recording]) -> Iterator[Reason]:

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import record, run_gate
+from harness.asking import window
 from harness.suite.check import Violation
 from harness.suite.checks.model import test_accuracy as accuracy
 from harness.suite.kit.context import Context
@@ -125,6 +126,21 @@ def test_a_slower_server_fails(serve):
     report = run_gate(old, new, rate=23, max_time_s=3)
     assert (report.verdict, report.speed.requests) == ("fail", 69)
     assert "p50 latency" in report.reason
+
+
+def test_answers_that_change_when_requests_overlap_do_not_pass(old, serve, monkeypatch):
+    monkeypatch.setattr(window, "_ALONE_FIRST_S", 0)
+    monkeypatch.setattr(window, "_JITTER_S", 1)
+    shared = {}
+
+    def racing(row):
+        shared["x"] = row["x"]
+        time.sleep(0.0005)
+        return model(shared)
+
+    report = run_gate(old, serve("new", racing, data=LABELLED, max_batch=20))
+    assert (report.verdict, report.reason.code) == ("inconclusive", "overlap")
+    assert report.quality.overall[0].broke == 0
 
 
 @pytest.mark.parametrize("command", ["gate"])
