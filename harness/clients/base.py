@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from harness.clients import batching
 from harness.clients.codec import Codec
@@ -25,6 +25,7 @@ from harness.rows import Rows
 from harness.target import Endpoint, Target
 
 _MOST_UNCOMPARED = 1000
+T = TypeVar("T")
 
 
 class Client:
@@ -44,10 +45,14 @@ class Client:
     """Set it to have `send` and `predict` repeat a request whose failure may pass."""
     on_exchange: Callable[[Exchange], None] | None = None
     """Set it to be told of each call of the caller's, but not of the client's own."""
+    renews_tokens = True
+    """Whether a call whose token is refused is made again with a new one."""
 
     def __init__(self, target: Target, endpoint: Endpoint, *, anonymous: bool = False) -> None:
         self.target, self.endpoint = target, endpoint
-        self.address = address = address_of(endpoint, target.timeout, anonymous=anonymous)
+        self.address = address = address_of(
+            endpoint, target.timeout, anonymous=anonymous, file=target.file
+        )
         hide_constants(target, endpoint)
         kind = GrpcTransport if endpoint.is_grpc else RestTransport
         self.transport: Transport = kind(address, target.timeout, target.limits)
@@ -149,7 +154,7 @@ class Client:
             def begin() -> EventStream:
                 return stack.enter_context(self._stream_client().open(request, timeout))
 
-            yield self.retries.run(begin) if self.retries else begin()
+            yield self._persist(begin)
 
     def get(self, route: str) -> Request:
         """A GET below the endpoint's prefix."""
@@ -198,7 +203,7 @@ class Client:
         if not self.disruptive:
             self.require_harmless(request, timeout)
         send = partial(self._send_once, request, timeout, self._tell)
-        response = self.retries.run(send, is_valid=is_valid) if self.retries else send()
+        response = self._persist(send, is_valid=is_valid)
         if request.row_count and response.ok:
             per_row = len(response.body) // request.row_count
             self.reply_bytes_per_row = max(self.reply_bytes_per_row, per_row)
@@ -219,8 +224,12 @@ class Client:
 
     def _side_call(self, request: Request, timeout: float | None = None) -> Response:
         """A harmless call that the client makes for itself. It is no evidence for the caller."""
-        send = partial(self._send_once, request, timeout, lambda _: None)
-        return self.retries.run(send) if self.retries else send()
+        return self._persist(partial(self._send_once, request, timeout, lambda _: None))
+
+    def _persist(self, call: Callable[[], T], *, is_valid: bool = False) -> T:
+        if self.address.tokens and self.renews_tokens:
+            call = partial(self.address.tokens.run, call)
+        return self.retries.run(call, is_valid=is_valid) if self.retries else call()
 
     def _stream_client(self) -> StreamClient:
         transport = self._spread or self.transport

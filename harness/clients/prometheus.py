@@ -1,6 +1,7 @@
 """Reads a target's Prometheus pages."""
 
 from collections.abc import Callable, Iterable, Mapping
+from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
@@ -10,6 +11,7 @@ from harness.clients.status import accepted
 from harness.clients.transport.address import Address
 from harness.clients.transport.auth import secret_headers
 from harness.clients.transport.http import RestTransport
+from harness.clients.transport.proxy import Proxy
 from harness.errors import HarnessError, MalformedReply, Unreachable
 from harness.exchange import Exchange, Request
 from harness.target import Target
@@ -30,6 +32,9 @@ class Scraper:
         self._pages = []
         for url in metrics.urls:
             address = Address(url, "[metrics]", tls=tls, headers=headers)
+            # A page on a model's own host is reached as the model is.
+            beside = (e for e in target.endpoints if urlsplit(e.url).hostname == address.host)
+            address.proxy = next((Proxy(e.proxy) for e in beside if e.proxy), None)
             request = Request(address.whole_route, method="GET")
             self._pages.append((RestTransport(address, target.timeout, target.limits), request))
 

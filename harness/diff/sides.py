@@ -120,7 +120,9 @@ class Served:
             request = client.prepare(row.data, row.encoding)
         address = client.address
         host = "127.0.0.1" if address.host == "localhost" else address.host
-        access = client.endpoint.model_dump(include={"authority", "auth", "headers", "tls"})
+        access = client.endpoint.model_dump(
+            include={"authority", "auth", "headers", "proxy", "tls"}
+        )
         return host, address.port, access, request
 
     def notes(self, name: str) -> Iterator[Reason]:

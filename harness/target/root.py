@@ -266,6 +266,7 @@ class Target(Section):
             timeout=self.timeout,
             limits=self.limits,
             wrapper=self.wrapper,
+            file=self.file,
             stream=self.stream and Stream(dialect=self.stream.dialect),
         )
 

@@ -9,6 +9,7 @@ from harness.load.launcher import Launcher
 from harness.load.measurement import Measurement
 from harness.load.pool.workload import build_workload, client_for
 from harness.load.run import measure
+from harness.target import Endpoint
 
 
 class Front:
@@ -22,6 +23,12 @@ class Front:
 
     def then(self, instead):
         return lambda: setattr(self, "instead", instead)
+
+
+def reaching(fake, **keys):
+    """The fake's target, with these keys in its endpoint."""
+    endpoint = Endpoint.model_validate(fake.target.endpoint().model_dump() | keys)
+    return fake.target.model_copy(update={"endpoints": (endpoint,)})
 
 
 def pieces(data, sizes):

@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+import socket
 import ssl
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,9 +11,11 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from harness import __version__
-from harness.clients.transport.oauth import TokenSource
+from harness.clients.transport.aws import Signer
+from harness.clients.transport.proxy import Proxy, unread_variable_advice
 from harness.clients.transport.secrets import hide_query
-from harness.errors import TargetError
+from harness.clients.transport.tokens import TokenSource
+from harness.errors import TargetError, Unreachable
 from harness.exchange import Exchange, Request
 from harness.reasons import Reason
 from harness.target.access import Tls
@@ -40,6 +43,10 @@ class Address:
         host_header = self.fixed_headers.pop("host", None)
         self.user_agent = self.fixed_headers.setdefault("user-agent", USER_AGENT)
         self.tokens: TokenSource | None = None
+        self.token_headers: dict[str, str] = {}
+        """The headers that carry the token, each with the text that goes before it."""
+        self.signer: Signer | None = None
+        self.proxy: Proxy | None = None
         self.header_variables: dict[str, str] = {}
         """The environment variable behind each secret header."""
         self.connection = 0
@@ -77,22 +84,59 @@ class Address:
     def host_and_port(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
+    @property
+    def tunnel(self) -> Proxy | None:
+        """The proxy, if it is passed by CONNECT."""
+        return self.proxy if self.secure or self.is_grpc else None
+
+    @property
+    def forwarder(self) -> Proxy | None:
+        """The proxy, if it is sent each request with its whole url."""
+        return None if self.tunnel else self.proxy
+
+    def open_socket(self, timeout: float) -> socket.socket:
+        """A connection to the server or its proxy, on which TLS or the first request can begin."""
+        peer = self.proxy or self
+        sock = socket.create_connection((peer.host, peer.port), timeout)
+        try:
+            if self.tunnel:
+                self.tunnel.open_tunnel(sock, self.host_and_port)
+        except BaseException:
+            sock.close()
+            raise
+        return sock
+
+    def unreachable(self, cause: object, *, code: str = "", advice: str = "") -> Unreachable:
+        """The error for a connection that could not be made."""
+        way = f" through the proxy {self.proxy.host_and_port}" if self.proxy else ""
+        advice = advice or ("" if self.proxy else unread_variable_advice())
+        sentence = f"cannot connect to {self.origin}{way}"
+        return Unreachable.because(sentence, cause, code=code, advice=advice)
+
+    def request_head(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> tuple[str, dict[str, str]]:
+        """An HTTP/1.1 request's target, and its headers with `host` and any signature."""
+        headers = {"host": self.authority, **headers}
+        if self.signer:
+            headers = self.signer.signed(method, path, headers, body)
+        if self.forwarder:
+            host = self.host_and_port.removesuffix(":80")
+            return f"http://{host}{path}", headers | self.forwarder.headers
+        return path, headers
+
     def begin(self, request: Request) -> Exchange:
         """The exchange of a request that is about to be sent here."""
         return Exchange(self.origin, replace(request, address=self), connection=self.connection)
 
     def headers(self) -> dict[str, str]:
-        """To send with every request. They change when an OAuth token is renewed."""
+        """To send with every request. They change when a token is renewed, which may take time."""
+        if self.signer:
+            self.signer.refresh()
         if self.tokens is None:
             return self.fixed_headers
         token = self.tokens.token()
         return self.fixed_headers | {n: lead + token for n, lead in self.token_headers.items()}
-
-    @property
-    def token_headers(self) -> dict[str, str]:
-        """The headers that carry the OAuth token, each with the text that goes before it."""
-        legacy = {"oauth_token": ""} if self.is_grpc else {}
-        return {"authorization": "Bearer "} | legacy if self.tokens else {}
 
     @property
     def headers_expire_at(self) -> float:

@@ -16,6 +16,7 @@ import grpc
 from harness._util.text import sanitize
 from harness.clients.status import answered
 from harness.clients.transport.address import Address, grpc_metadata
+from harness.clients.transport.proxy import unread_variable_advice
 from harness.clients.transport.tls import SEE_TRUST, refuse_if_tls
 from harness.errors import (
     ConnectionLost,
@@ -183,8 +184,11 @@ class GrpcTransport:
             channel.close()
 
     def _timed_out(self, timeout: float) -> TimedOut:
+        # grpcio does not say whether it ever had a connection.
+        may_lack_proxy = not (self._has_answered or self._address.proxy)
         return TimedOut.because(
-            f"no reply from {self._address.origin} within {round(timeout, 2):g} s"
+            f"no reply from {self._address.origin} within {round(timeout, 2):g} s",
+            advice=unread_variable_advice() if may_lack_proxy else "",
         )
 
     def _details(self, call: Any, started: float, timeout: float) -> bytes:
@@ -210,9 +214,7 @@ class GrpcTransport:
             cause = sanitize(details.rpartition("last error: ")[2], 240)
             hint = next((h for sign, h in _HINTS.items() if re.search(sign, details)), "")
             kind = "not-trusted" if hint == SEE_TRUST else "unreachable"
-            raise Unreachable.because(
-                f"cannot connect to {origin}", cause, code=kind, advice=hint
-            ) from None
+            raise self._address.unreachable(cause, code=kind, advice=hint) from None
         if _NOT_GRPC.match(details):
             cause = sanitize(details, 160)
             raise MalformedReply.because(
@@ -243,12 +245,16 @@ class GrpcTransport:
             ("grpc.max_receive_message_length", self._limits.reply_bytes),
             ("grpc.max_metadata_size", 2**20),
         ]
+        if proxy := address.proxy:  # With `grpc.http_proxy`, no_proxy would still be obeyed.
+            options.append(("grpc.http_connect_server", address.host_and_port))
+            options += [("grpc.http_connect_headers", ":".join(h)) for h in proxy.headers.items()]
+        peer = (proxy or address).host_and_port
         if not address.secure:
-            return grpc.insecure_channel(address.host_and_port, options)
+            return grpc.insecure_channel(peer, options)
         address.ssl_context()  # names the cause of a bad file, which grpcio would only log
         tls = address.tls
         files = (tls.key or tls.cert, tls.cert)
         pems = (path.read_bytes() if path else None for path in files)
         options.append(("grpc.ssl_target_name_override", address.server_name))
         credentials = grpc.ssl_channel_credentials(address.trusted_roots() or None, *pems)
-        return grpc.secure_channel(address.host_and_port, credentials, options)
+        return grpc.secure_channel(peer, credentials, options)

@@ -18,6 +18,7 @@ from requests.adapters import HTTPAdapter
 from harness._util.text import sanitize
 from harness.clients.status import BUSY, answered
 from harness.clients.transport.address import Address
+from harness.clients.transport.proxy import is_from_proxy
 from harness.clients.transport.tls import SEE_TRUST, refuse_if_tls
 from harness.errors import (
     CallError,
@@ -83,6 +84,16 @@ class _DeadlineResponse(http.client.HTTPResponse):
 class _Plain(urllib3.connection.HTTPConnection):
     response_class = _DeadlineResponse
 
+    def _new_conn(self) -> socket.socket:
+        if not _call.address.proxy:
+            return super()._new_conn()
+        try:
+            sock: socket.socket = _call.address.open_socket(_time_left(_call.deadline))
+        except OSError as error:
+            raise urllib3.exceptions.NewConnectionError(self, "no way through the proxy") from error
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return sock
+
     def send(self, data: Any) -> None:
         """In pieces, so that a server that reads slowly meets the same deadline."""
         if self.sock is None:
@@ -110,6 +121,9 @@ class _Adapter(HTTPAdapter):
         pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
         pool.ConnectionCls = _Secure if pool.scheme == "https" else _Plain
         return pool
+
+    def request_url(self, *args: Any, **kwargs: Any) -> str:
+        return str(_call.target)
 
     def cert_verify(self, *args: Any, **kwargs: Any) -> None:
         """The SSL context verifies. Left alone, requests would add its own CAs to it."""
@@ -147,13 +161,16 @@ class RestTransport:
     def stream(self, request: Request, timeout: float | None = None) -> Iterator[Opened]:
         """The exchange, the reply without its body, and the body's pieces as they arrive."""
         address, timeout = self._address, timeout or self._timeout
-        headers = {"host": address.authority} | ACCEPT_ENCODING | address.headers()
+        headers = ACCEPT_ENCODING | address.headers() | dict(request.headers)
         url = f"{'https' if address.secure else 'http'}://{address.host_and_port}{request.path}"
-        prepared = requests.Request(request.method, url, headers | dict(request.headers)).prepare()
+        prepared = requests.Request(request.method, url).prepare()
+        path = re.sub("^/+", "/", prepared.path_url)  # as requests does
+        target, headers = address.request_head(request.method, path, headers, request.body)
+        prepared.prepare_headers(headers)
         prepared.prepare_body(request.body or None, None)
         exchange = address.begin(request)
         adapter = self._borrow()
-        _call.deadline = time.monotonic() + timeout
+        _call.deadline, _call.address, _call.target = time.monotonic() + timeout, address, target
         try:
             # The adapter alone follows no redirect, and reads no proxy setting or .netrc.
             with shown_by(exchange), self._failures(timeout):
@@ -161,6 +178,9 @@ class RestTransport:
             self._has_answered, adapter.last_connection = True, reply.raw.connection
             with reply, shown_by(exchange):
                 names = {name.lower(): value for name, value in reply.headers.items()}
+                if address.forwarder and is_from_proxy(reply.status_code, reply.reason, names):
+                    answer = sanitize(f"{reply.status_code} {reply.reason}", 80)
+                    raise address.unreachable(f"the proxy answered {answer}")
                 head = exchange.answered(reply.status_code, names, b"")
                 yield exchange, head, self._chunks(reply, timeout)
         except BaseException:
@@ -230,7 +250,7 @@ def _explain(error: BaseException, address: Address, timeout: float) -> CallErro
         return any(isinstance(link, kinds) for link in chain)
 
     if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also a refusal and an unknown host
-        return Unreachable.because(f"cannot connect to {address.origin}", cause)
+        return address.unreachable(cause)
     if caused_by(TimeoutError, urllib3.exceptions.TimeoutError):
         return TimedOut.because(
             f"no complete reply from {address.origin} within {round(timeout, 2):g} s"

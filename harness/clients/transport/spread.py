@@ -30,10 +30,10 @@ T = TypeVar("T")
 class Peers:
     """The addresses of a name that take connections. `localhost` often has one that does not."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, *, resolves: bool = True) -> None:
         self._host, self._port = host, port
         self._dead_until: dict[str, float] = {}
-        self._resolved_at = -RESOLVE_EVERY_S
+        self._resolved_at = -RESOLVE_EVERY_S if resolves else math.inf
         self.hosts: list[str] = []
         """Empty until the name has been resolved."""
 
@@ -75,7 +75,9 @@ class ConnectionSpread:
         self, address: Address, count: int, open_transport: Callable[[Address], Transport]
     ) -> None:
         self._address, self._count, self._open = address, count, open_transport
-        self._peers, self._lock = Peers(address.host, address.port), threading.Lock()
+        # Behind a proxy, the name is for the proxy to resolve.
+        self._peers = Peers(address.host, address.port, resolves=not address.proxy)
+        self._lock = threading.Lock()
         self._transports: dict[tuple[int, str], Transport] = {}
         self._turns = itertools.count()
         self.used: list[str] = []

@@ -1,6 +1,5 @@
 """Tells a url with the wrong scheme from a broken server, once a first call has failed."""
 
-import socket
 import ssl
 import time
 
@@ -17,13 +16,13 @@ def refuse_if_tls(address: Address, deadline: float) -> None:
     Only the handshake is sent, so nothing rests on the certificate.
     """
     patience = min(deadline - time.monotonic(), _HANDSHAKE_S) / 2
-    if address.secure or patience <= 0:
+    if address.secure or address.forwarder or patience <= 0:
         return
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2", "http/1.1"])
     try:
-        with socket.create_connection((address.host, address.port), patience) as sock:
+        with address.open_socket(patience) as sock:
             context.wrap_socket(sock, server_hostname=address.server_name).close()
     except ssl.SSLError as error:
         if "ALERT" not in (error.reason or ""):  # an alert, say for a client certificate, is TLS

@@ -91,6 +91,7 @@ def _curl(request: Request, address: Address) -> CommandLine:
     line.words.append(_url(request, address))
     if address.authority != urlsplit(address.origin).netloc:
         line.add("--connect-to", f"::{address.host_and_port}")
+    line.words += _proxy_options(address) + _signing_options(address)
     for option, path in _tls_files(address):
         # In `--cert`, a colon would start a passphrase.
         line.add(f"--{option}", re.sub(r"([:\\])", r"\\\1", path) if option == "cert" else path)
@@ -109,10 +110,10 @@ def _curl(request: Request, address: Address) -> CommandLine:
 
 
 def _grpcurl(exchange: Exchange, address: Address) -> CommandLine | None:
-    """grpcurl takes no path prefix, and sends only what it can build from JSON."""
+    """grpcurl takes no path prefix or proxy, and sends only what it can build from JSON."""
     request, response = exchange.request, exchange.response
     method = _METHOD.fullmatch(request.path)
-    if not (address.is_grpc and request.message_classes and method):
+    if address.proxy or not (address.is_grpc and request.message_classes and method):
         return None
     bodies = (request.body, *request.later)
     texts = [_as_json(body, request.message_classes[0]) for body in bodies]
@@ -189,6 +190,28 @@ def _descriptors(request: Request, method: re.Match[str]) -> bytes:
     return bytes(descriptor_pb2.FileDescriptorSet(file=[*files.values(), call]).SerializeToString())
 
 
+def _proxy_options(address: Address) -> list[str]:
+    if (proxy := address.proxy) is None:
+        return []
+    words = ["--noproxy", "''", "-x", shlex.quote(f"http://{proxy.host_and_port}")]
+    if proxy.password:
+        password = _written_secret("proxy_password", proxy.password)
+        words += ["-U", shlex.quote(f"{proxy.user}:") + password]
+    elif proxy.user:
+        words += ["-U", _written_secret("proxy_user", proxy.user) + ":"]
+    return words + (["-p"] if address.is_grpc else [])
+
+
+def _signing_options(address: Address) -> list[str]:
+    if (signer := address.signer) is None:
+        return []
+    words = ["--aws-sigv4", shlex.quote(f"aws:amz:{signer.region}:{signer.service}")]
+    words += ["-u", f"{_variable('AWS_ACCESS_KEY_ID')}:{_variable('AWS_SECRET_ACCESS_KEY')}"]
+    if signer.keys.token:
+        words += ["-H", "'x-amz-security-token: '" + _variable("AWS_SESSION_TOKEN")]
+    return words
+
+
 def _tls_files(address: Address) -> list[tuple[str, str]]:
     tls = address.tls
     files = {"cacert": tls.ca, "cert": tls.cert, "key": tls.key or tls.cert}
@@ -207,7 +230,8 @@ def _headers(address: Address, own: dict[str, str]) -> dict[str, str]:
         elif (name, value) != ("user-agent", USER_AGENT):
             words[name] = shlex.quote(f"{name}: {value}")
     for name, scheme in address.token_headers.items():
-        token = _variable("ACCESS_TOKEN", "get one from the OAuth issuer")
+        assert address.tokens
+        token = _variable("ACCESS_TOKEN", f"get one as {address.tokens.grantor.key} says")
         words[name] = shlex.quote(f"{name}: {scheme}") + token
     return words | {name.lower(): shlex.quote(f"{name}: {value}") for name, value in own.items()}
 

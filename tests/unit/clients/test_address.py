@@ -31,7 +31,7 @@ def secrets(monkeypatch):
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
-    monkeypatch.setattr("harness.clients.transport.oauth.time", clock)
+    monkeypatch.setattr("harness.clients.transport.tokens.time", clock)
     return clock
 
 

@@ -129,3 +129,10 @@ def test_a_large_body_is_sent_without_a_copy():
     wire, body = Http1(100), bytes(600_000)
     wire.start("call", encode("h", "/", {}, body))
     assert wire.take_parts()[-1] is body
+
+
+@pytest.mark.parametrize(("status", "room"), [(429, 1), (503, 1), (500, 0)])
+def test_a_connection_outlives_a_refusal_unless_the_server_is_known_to_close_it(status, room):
+    (wire := Http1(1000, closes_after={500})).start("call", ())
+    wire.feed(sized(b"", b"HTTP/1.1 %d No\r\n" % status))
+    assert (wire.room, wire.closing, wire.last_refusal) == (room, not room, (1, status))

@@ -17,12 +17,11 @@ from harness.load.checking.refusals import Refusals
 from harness.load.launcher import Launcher
 from harness.load.messages import SAMPLE, WorkerReport
 from harness.load.pool.workload import build_workload
-from harness.target import Endpoint
 from tests.integration.hostile.listeners import Http1, Http2, Listener
 from tests.support.fakes import Reply, fake_server
 from tests.support.fakes.serving import http_server
 from tests.support.issuer import CLIENT_SECRET, CountingDown, oauth
-from tests.support.load import Front, measured
+from tests.support.load import Front, measured, reaching
 from tests.support.pki import certificates
 
 both_clients = pytest.mark.parametrize("client", ["tuned", "stock"])
@@ -38,12 +37,6 @@ def front():
 def fake(tmp_path, front, protocol):
     with fake_server(tmp_path, protocols=[protocol], wrap=front) as server:
         yield server
-
-
-def reaching(fake, **keys):
-    """The fake's target, with these keys in its endpoint."""
-    endpoint = Endpoint.model_validate(fake.target.endpoint().model_dump() | keys)
-    return fake.target.model_copy(update={"endpoints": (endpoint,)})
 
 
 def unauthorized(protocol):

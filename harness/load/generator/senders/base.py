@@ -14,10 +14,12 @@ _MOST_WAITING = 200_000
 
 
 class Call:
-    __slots__ = ("connection", "due", "request", "sent", "turned_away")
+    __slots__ = ("connection", "due", "renewed", "request", "sent", "turned_away")
 
     def __init__(self, request: int, due: float, sent: float) -> None:
         self.request, self.due, self.turned_away, self.connection = request, due, 0, 0
+        self.renewed = False
+        """Whether it has been sent again with a new token."""
         self.sent = sent
         """When the generator released the call, after any wait that a limit of ours caused."""
 

@@ -15,6 +15,7 @@ from time import monotonic
 
 import gevent
 
+from harness.clients.transport.proxy import END_OF_HEAD, LONGEST_HEAD, require_tunnel
 from harness.errors import ConnectionLost, LimitExceeded, Unreachable
 from harness.load.generator.senders.base import Call
 from harness.load.wire.base import Parts, ProtocolError, Wire
@@ -33,7 +34,9 @@ class Connection:
         wire: Wire[Call],
         changed: Callable[["Connection", float], None],
         give_up: Callable[[Exception], None],
+        tunnel_request: bytes = b"",
     ) -> None:
+        self._tunnel_request, self._tunnel_reply = tunnel_request, b""
         self.wire, self._changed, self._give_up = wire, changed, give_up
         self.host, self.number = address[0], 0
         """It gets its number with its first call."""
@@ -122,6 +125,23 @@ class Connection:
         self._writer.stop()
         if code := self._socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
+        if self._tunnel_request:
+            self._reader.start(self._handle, self._on_tunnel_reply)
+            self._send((self._tunnel_request,))
+        else:
+            self._begin()
+
+    def _on_tunnel_reply(self) -> None:
+        """Takes no more than the proxy's reply, since an HTTP/2 server may speak first."""
+        come = self._socket.recv(_READ_BYTES, _socket.MSG_PEEK)
+        head, end, _ = (self._tunnel_reply + come).partition(END_OF_HEAD)
+        self._tunnel_reply += self._socket.recv(len(head + end) - len(self._tunnel_reply))
+        if end or not come or len(head) > LONGEST_HEAD:
+            require_tunnel(self._tunnel_reply)
+            self._reader.stop()
+            self._begin()
+
+    def _begin(self) -> None:
         if self._tls is None:
             self.connected = True
             self._reader.start(self._handle, self._on_readable)

@@ -3,7 +3,7 @@
 import resource
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from time import monotonic
 
 import gevent
@@ -41,6 +41,7 @@ class StockSender(Sender):
         super().__init__(timeout, settle, give_up)
         client.keep_codec()
         self._trace = trace
+        client.renews_tokens = False  # `_send` does, and keeps the wait out of the server's time.
         self._client, self._requests = client, job.workload.requests
         self._most, asked = MOST_CONNECTIONS, job.plan.connections
         if client.endpoint.is_grpc:
@@ -80,6 +81,10 @@ class StockSender(Sender):
         call.connection = response.connection
         return as_reply(response.body, accepted(response).headers)
 
+    def _begin_again(self, call: Call) -> None:
+        call.sent = monotonic()
+        self.resent += 1
+
     def _send(self, call: Call, spawned_at: float) -> None:
         result: Result
         try:
@@ -90,7 +95,8 @@ class StockSender(Sender):
             self._client.address.headers()
             call.sent += monotonic() - spawned_at  # a wait for any of these is our lag
             left = max(call.sent + self.timeout - monotonic(), 0.001)
-            result = self._exchange(call, request, left)
+            send, tokens = partial(self._exchange, call, request, left), self._client.address.tokens
+            result = tokens.run(send, partial(self._begin_again, call)) if tokens else send()
         except gevent.GreenletExit:
             return
         except Exception as error:

@@ -1,6 +1,5 @@
 """Reads how many streams a gRPC server allows on one connection, which grpcio does not tell."""
 
-import socket
 from contextlib import ExitStack, suppress
 from time import monotonic
 
@@ -20,8 +19,7 @@ def streams_on_a_connection(address: Address) -> int:
     """
     wire, deadline = Http2[None](0), monotonic() + _PATIENCE_S
     with suppress(OSError, ProtocolError), ExitStack() as stack:
-        peer = address.host, address.port
-        sock = stack.enter_context(socket.create_connection(peer, _PATIENCE_S))
+        sock = stack.enter_context(address.open_socket(_PATIENCE_S))
         if address.secure:
             (context := address.ssl_context()).set_alpn_protocols(["h2"])
             name = address.server_name

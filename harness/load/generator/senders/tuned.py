@@ -1,19 +1,21 @@
 """The tuned sender: a pool of our own connections."""
 
+import copy
 import errno
 import itertools
 import math
-import socket
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
 import gevent
+from gevent.event import Event
 
 from harness.clients import Client
 from harness.clients.transport.grpc import is_our_deadline
 from harness.clients.transport.spread import CONNECTIONS, RESOLVE_EVERY_S, Peers
+from harness.clients.transport.tokens import may_mean_expiry
 from harness.errors import ConnectionLost, HarnessError, Refused, Unreachable, too_large
 from harness.load.generator.senders.base import (
     MOST_CONNECTIONS,
@@ -41,6 +43,7 @@ _MOST_IDLE_S = 0.75
 _SPREAD_AGAIN_S = 5.0
 _PROMISE_S = 0.25  # a call waits no longer for a new connection while older ones are free
 _BACKOFF_S = 1.0
+_SIGNATURE_S = 2.0  # AWS allows minutes, which are better left for the skew between clocks
 _REPLIES_HELD = 2  # times the limit on one reply, for all unfinished replies together
 _OUR_ERRORS = {errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM}
 _DONE = ConnectionLost.because("closed by the generator")
@@ -67,6 +70,7 @@ class TunedSender(Sender):
         self._least = asked if asked and self._is_grpc else CONNECTIONS
         self._burst = min(_MOST_BURST, math.ceil((job.plan.concurrency or 1) / self._least))
         """Calls that are ready together may share a write, up to a connection's share of them."""
+        self._first_hop = self._address.proxy or self._address
         self._peers = self._find_peers()
         self._turns, self._numbers = itertools.count(), itertools.count(1)
         self._spread_over, self._spread_after = self._wanted(), 0.0
@@ -87,6 +91,9 @@ class TunedSender(Sender):
         """After how many replies the server closes a connection without saying so."""
         self._closes_after = {500}  # uvicorn closes after a crash, without saying so
         self._opened = 0
+        self._refused: Ended = []
+        """Calls whose token was refused. They wait to hear whether there is another."""
+        self._was_refused = Event()
         self._encode(self._address.headers())
         self._expires_at = self._address.headers_expire_at
         self._renewal = gevent.spawn(self._follow_credentials)
@@ -152,7 +159,7 @@ class TunedSender(Sender):
     def close(self) -> list[Call]:
         self._renewal.kill(block=False)
         self._resolver.kill(block=False)
-        unfinished = [*self.waiting, *self._promised.values()]
+        unfinished = [*self.waiting, *self._promised.values(), *(c for c, _ in self._refused)]
         self.waiting.clear()
         while self._connections:
             connection = self._connections.pop()
@@ -258,6 +265,9 @@ class TunedSender(Sender):
                 result.status, now - call.sent, self.timeout
             ):
                 kept.append((call, self.timed_out))
+            elif self._address.tokens and may_mean_expiry(result):
+                self._refused.append((call, result))
+                self._was_refused.set()
             else:
                 kept.append((call, result))
         return kept
@@ -297,10 +307,10 @@ class TunedSender(Sender):
         host = hosts[next(self._turns) % len(hosts)]
         limit = self._reply_bytes
         wire = Http2[Call](limit) if self._is_grpc else Http1[Call](limit, self._closes_after)
+        peer, tunnel = (host, self._first_hop.port), self._address.tunnel
+        connect = tunnel.tunnel_request(self._address.host_and_port) if tunnel else b""
         try:
-            connection = Connection(
-                (host, self._address.port), self._tls, wire, self._on_change, self.give_up
-            )
+            connection = Connection(peer, self._tls, wire, self._on_change, self.give_up, connect)
         except OSError as error:
             kind = OutOfSockets if error.errno in _OUR_ERRORS else Unreachable
             failed = self._on_failed_connect(
@@ -315,17 +325,16 @@ class TunedSender(Sender):
         return connection
 
     def _find_peers(self) -> Peers:
-        address = self._address
-        peers = Peers(address.host, address.port)
+        peers = Peers(self._first_hop.host, self._first_hop.port)
         peers.refresh()
-        host = next(iter(peers.hosts), address.host)
+        address = copy.copy(self._address)
+        if peers.hosts and not address.proxy:
+            address.host = peers.hosts[0]
         try:
-            with socket.create_connection((host, address.port), self.timeout) as trial:
+            with address.open_socket(self.timeout) as trial:
                 peers.hosts = peers.hosts or [trial.getpeername()[0]]
         except OSError as error:
-            raise HarnessError(
-                Reason("unreachable", f"cannot connect to {address.origin}", error)
-            ) from None
+            raise HarnessError(address.unreachable(error.strerror or error).reason) from None
         return peers
 
     def _follow_name(self) -> None:
@@ -336,7 +345,7 @@ class TunedSender(Sender):
             self._spread_over = self._wanted()
 
     def _encode(self, headers: dict[str, str]) -> None:
-        self._headers = headers
+        self._headers, self._encoded_at = headers, monotonic()
         self._framed: list[Any] = [None] * self._count
         self._messages = [None] * self._count if self._trace else self._framed
         """What `dispatch` may send as it is. With tracing, each call goes through `_message`."""
@@ -357,22 +366,52 @@ class TunedSender(Sender):
                 scheme, address.authority, request.path, metadata, request.body
             )
         else:
-            headers = self._headers | dict(request.headers)
-            self._framed[number] = http1.encode(
-                address.authority, request.path, headers, request.body
+            path, headers = address.request_head(
+                "POST", request.path, self._headers | dict(request.headers), request.body
             )
+            self._framed[number] = http1.encode(address.authority, path, headers, request.body)
         return self._framed[number]
 
     def _follow_credentials(self) -> None:
         try:
             while True:
-                gevent.sleep(0.1)
-                if (headers := self._address.headers()) != self._headers:
+                self._was_refused.wait(0.1)
+                self._replace_refused_token()
+                is_old = self._address.signer and monotonic() > self._encoded_at + _SIGNATURE_S
+                if (headers := self._address.headers()) != self._headers or is_old:
                     self._encode(headers)
                 self._excuse_wait_for_token(monotonic())
                 self._expires_at = self._address.headers_expire_at
+                if self._refused:
+                    self._resend_refused(monotonic())
         except Exception as error:
             self.give_up(error)
+
+    def _replace_refused_token(self) -> None:
+        tokens = self._address.tokens
+        is_current = any(
+            call.sent >= self._encoded_at and not call.renewed for call, _ in self._refused
+        )
+        if tokens and is_current:
+            self._expires_at = 0.0  # Nothing is sent meanwhile.
+            tokens.replace(self._headers["authorization"].removeprefix("Bearer "))
+
+    def _resend_refused(self, now: float) -> None:
+        """A call that went with an earlier token gets one more try, and its wait is our lag."""
+        assert self._address.tokens
+        refused, self._refused, failed = self._refused, [], []
+        self._was_refused.clear()
+        for call, refusal in reversed(refused):
+            if call.renewed:
+                self._address.tokens.rest()
+            if call.renewed or call.sent >= self._encoded_at:
+                failed.append((call, refusal))
+            else:
+                call.renewed, call.sent = True, now
+                self.resent += 1
+                self.waiting.appendleft(call)
+        self.settle(failed, now)
+        self.dispatch()
 
     def _excuse_wait_for_token(self, now: float) -> None:
         """Nothing is sent with an expired token, and the wait for the next is generator lag."""

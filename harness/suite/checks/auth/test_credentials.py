@@ -1,5 +1,6 @@
 """Is the model closed to those who lack the declared credentials?"""
 
+import time
 import uuid
 
 from harness.clients import Client, connect
@@ -91,6 +92,10 @@ def test_wrong_token(ctx: Context[Client]) -> None:
         name: routing.get(name, f"Bearer {made_up}" if value.startswith("Bearer ") else made_up)
         for name, value in ctx.client.address.headers().items()
     }
+    if signer := ctx.client.address.signer:
+        scope = f"{made_up}/{time.strftime('%Y%m%d')}/{signer.region}/{signer.service}/aws4_request"
+        signature = f"Credential={scope}, SignedHeaders=host, Signature={made_up * 2}"
+        headers["authorization"] = f"AWS4-HMAC-SHA256 {signature}"
     update = {"auth": None, "headers": headers, "authority": ctx.client.address.authority}
     stranger = connect(ctx.target, endpoint.model_copy(update=update))
     whose = "with a made-up token"

@@ -9,7 +9,7 @@ import numpy as np
 from harness.asking.choosing import ask, batch_size, batches
 from harness.clients import Client
 from harness.clients.batching import largest_group, one_batch
-from harness.clients.retries import is_rate_limit, may_pass
+from harness.clients.retries import may_pass
 from harness.clients.status import TRANSIENT, blame, has_status
 from harness.data import Dataset
 from harness.errors import Refused
@@ -165,9 +165,7 @@ def test_concurrent_callers(ctx: Context[Client]) -> None:
     try:
         attempts.require_all_answered(when)
     except Inconclusive:
-        if not any(is_rate_limit(made.problem) for made in attempts.refusals.values()):
-            raise
-        # Earlier checks may have spent the quota. Short bursts with pauses can fit within it.
+        # It may be a rate limit, which nginx reports as 503. Short bursts can fit within one.
         attempts = Attempts()
         for burst in range(_BURSTS):
             time.sleep(_REFILL_S)
