@@ -184,7 +184,9 @@ def test_grpcurl_sends_the_same_message(repeat, fields):
 def test_grpcurl_gets_the_well_known_types_too(repeat):
     rows = {"data": {"ndarray": [[1.5, None, "a", True, {"k": []}]]}}
     message = json_format.ParseDict(rows, seldon.SeldonMessage())
-    line = repeat("grpc", lambda c: c.call("seldon.protos.Seldon/Predict", message, type(message)))
+    line = repeat(
+        "grpc", lambda c: c.bare_codec.call("seldon.protos.Seldon/Predict", message, type(message))
+    )
     assert line.words[0] == "grpcurl"
 
 
