@@ -59,7 +59,11 @@ MatchBy = Annotated[
 
 def command(
     old: Annotated[
-        str, typer.Argument(metavar="OLD", help=f"{_SIDE} The rows to send come from this side.")
+        str,
+        typer.Argument(
+            metavar="OLD",
+            help=f"{_SIDE} It may also be a log of calls. The rows to send come from this side.",
+        ),
     ],
     new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
     data: DataName = None,
@@ -85,14 +89,14 @@ def command(
     stream: Stream = False,
 ) -> None:
     """Send the same rows to two servers and compare their answers."""
-    from harness.data.formats import is_parquet
     from harness.diff import run_diff
+    from harness.diff.sides import is_file_side
     from harness.reference import open_targets
     from harness.report import Delivery
     from harness.report.progress import progress_bar
 
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="diff")
-    served = [word for word in (old, new) if not is_parquet(Path(word))]
+    served = [word for word in (old, new) if not is_file_side(word)]
     with open_targets(served) as targets, progress_bar("Comparing") as progress:
         by_word = dict(zip(served, targets, strict=True))
         report = run_diff(

@@ -16,7 +16,7 @@ from harness.diff.declarations import changed_declarations, uncompared_streams
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.replicas import Replicas
-from harness.diff.sides import Feed, Recording, Served, feed_of
+from harness.diff.sides import Feed, Recording, Served, feed_of, sides_of
 from harness.diff.unjudged import Unjudged
 from harness.errors import HarnessError
 from harness.reasons import Reason
@@ -56,14 +56,14 @@ def run_diff(
     stream: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> DiffReport:
-    """Compare two sides on the first one's rows. A path is a recording.
+    """Compare two sides on the first one's rows. A path is a recording or a log.
 
     With `stream`, or beside a recording of streams, each server that declares a stream uses it.
     """
     started = time.monotonic()
     if isinstance(old, Path) and isinstance(new, Path) and old.resolve() == new.resolve():
         raise HarnessError(Reason("one-side", "OLD and NEW are the same recording"))
-    first, second = (side if isinstance(side, Target) else Recording(side) for side in (old, new))
+    first, second = sides_of(old, new)
     if stream or any(isinstance(s, Recording) and s.side.streamed for s in (first, second)):
         first, second = _on_streams(first, second)
     feed = _feed(first, second, data, limit)

@@ -1,6 +1,6 @@
-"""The two kinds of side, a server and a recording, and the rows that either can supply."""
+"""The kinds of side, a server, a recording and a log, and the rows that each can supply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -15,18 +15,24 @@ from harness.asking.advice import spelling_advice
 from harness.asking.asker import Asker, why_stopped
 from harness.asking.preflight import first_row, make_contact
 from harness.clients import Client
+from harness.codecs import fields
+from harness.codecs.outputs import Prediction, select
 from harness.data import DataFile, Dataset
 from harness.data.dataset import rows_per_chunk
+from harness.data.formats import format_of, is_parquet
+from harness.data.formats.log.records import files_of
+from harness.data.formats.log.table import logged_value
 from harness.data.formats.parquet import ParquetTable
-from harness.data.recording import from_records, read_header
+from harness.data.recording import RecordingHeader, from_records, read_header
 from harness.diff.declarations import declared_by
-from harness.errors import CallError, CannotEncode, DataError, HarnessError
+from harness.errors import CallError, CannotEncode, DataError, HarnessError, MalformedReply
 from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
+from harness.replies import dataframe_json
 from harness.results.diff import Side
-from harness.rows import Answers, Array, Rows, find_name, row_bytes
+from harness.rows import Answers, Array, Rows, cells, find_name, row_bytes
 from harness.target import Target
-from harness.target.data import Input
+from harness.target.data import Data, Input
 from harness.target.model import Closeness
 
 _EXACTLY = Closeness(rtol=0, atol=0)
@@ -51,6 +57,8 @@ class Feed:
     """Whether `--limit` leaves some of the file's rows out."""
     expects_nulls: bool = False
     """Whether these are a recording's rows, whose file expected the nulls among their answers."""
+    notes: tuple[Reason, ...] = ()
+    """The file's own notes, until a side has passed them on."""
 
     def chunks(self, *sides: "Served | Recording") -> Iterator[Dataset]:
         """The servers among `sides` are greeted first, which shows how large their answers are."""
@@ -73,7 +81,31 @@ class Feed:
 
 
 def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
-    file = DataFile(target.data_named(data))
+    return _feed_from(DataFile(target.data_named(data)), limit)
+
+
+def is_file_side(word: str) -> bool:
+    """Whether OLD or NEW names a recording or a log, and not a target."""
+    path = Path(word)
+    return is_parquet(path) or bool(files_of(Data(file=path)))
+
+
+def sides_of(old: Target | Path, new: Target | Path) -> "tuple[Target | Recording, ...]":
+    """A path is a recording, or as OLD a log, which is read with NEW's keys for that file."""
+    second = new if isinstance(new, Target) else Recording(new)
+    if isinstance(old, Target):
+        return old, second
+    spec = Data(file=old)
+    if isinstance(second, Target) and old.exists():
+        spec = second.data_named(str(old.absolute()))
+        spec = spec.model_copy(update={"expected": None, "name": old.name} if spec.borrowed else {})
+    if not old.exists() or format_of(spec) != "log":
+        return Recording(old), second
+    log = Log(DataFile(spec))
+    return log, log.asking(second) if isinstance(second, Target) else second
+
+
+def _feed_from(file: DataFile, limit: int | None) -> Feed:
     if file.recording:  # all its rows, since those that were refused may be answered now
         return replace(Recording(file.spec.file).feed(limit), name=file.spec.name)
     renamed = {theirs: ours for theirs, ours in file.roles.inputs.items() if theirs != ours}
@@ -89,6 +121,7 @@ def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
         file.chunks(size),
         inputs,
         total < len(file),
+        notes=file.notes,
     )
 
 
@@ -128,6 +161,8 @@ class Served:
     def notes(self, name: str) -> Iterator[Reason]:
         if uncompared := not_compared(self.asker.client.uncompared):
             yield uncompared.within(name)
+        yield from self._feed.notes
+        self._feed.notes = ()
         if retried := self.asker.retries.note():
             yield retried.within(name)
         if self.asker.refused_batch:
@@ -205,8 +240,14 @@ class Recording:
     _own_feed: Feed | None = None
 
     def __init__(self, path: Path) -> None:
-        if not path.is_file():
+        if not path.exists():
             raise DataError(f"there is no recording {path}")
+        if not is_parquet(path):
+            advice = (
+                "a log can only be OLD, and `request` in NEW's [[data]] says where its bodies are"
+            )
+            sentence = f"{path} is not a recording, nor a log that can be used here"
+            raise DataError(Reason("data", sentence, advice=advice))
         self._table = ParquetTable(path)
         if (header := read_header(self._table)) is None:
             raise DataError(
@@ -283,3 +324,71 @@ class Recording:
         sentence = f"{self._table.path} was recorded from other rows"
         advice = "record it again from the same rows, or put it first and a server second"
         return HarnessError(Reason("other-rows", sentence, how, advice=advice))
+
+
+class Log(Recording):
+    """A side whose answers are the replies in a production log."""
+
+    def __init__(self, file: DataFile) -> None:
+        assert file.log
+        spec, self._file, self._wanted = file.spec, file, dict[str, str]()
+        if file.log.doubt:
+            raise DataError(file.log.doubt.within(spec.file.name))
+        if not file.roles.expected:
+            raise DataError(Reason.joined(file.notes).within("nothing can be compared"))
+        self.side = Side(name=spec.name, protocol="log", recording=spec.file.name)
+        self.header = RecordingHeader(source=self.side, data=spec.name, file=spec.file.name)
+
+    def __len__(self) -> int:
+        return len(self._file)
+
+    def feed(self, limit: int | None) -> Feed:
+        # A null that production gave is the answer that callers rely on.
+        return replace(_feed_from(self._file, limit), expects_nulls=True)
+
+    def follow(self, feed: Feed) -> None:
+        """Its rows are the feed, and bring their answers with them."""
+
+    def asking(self, new: Target) -> Target:
+        """Matches NEW's outputs to the logged fields, which may lie at another depth."""
+        first = self._file.first(1)
+        logged = _with_fields((first and first.expected) or {})
+        own, place = list(self._file.roles.expected), f"{new.endpoint().reply_path}."
+        wanted = new.outputs or {
+            n: n for n in (p.removeprefix(place) for p in logged if place in p)
+        }
+        if not wanted and new.endpoint().traits.family == "json" and "." in "".join(own):
+            wanted = {name: name for name in own}  # The rest of such an object is volatile.
+        for ours, theirs in wanted.items():
+            deeper = (path for path in logged if path.endswith(f".{theirs}"))
+            self._wanted[ours] = find_name(ours, logged) or next(deeper, theirs)
+        self._wanted = {n: path for n, path in self._wanted.items() if _has(logged, path)}
+        used = self._wanted.values()
+        if used and (others := [n for n in own if not any(p.startswith(n) for p in used)]):
+            sentence = f"NEW's `outputs` leave out the logged {', '.join(others)}"
+            self._file.notes += (Reason("log-fields", sentence + ", which were not compared"),)
+        return new.model_copy(update={"outputs": wanted}) if used and not new.outputs else new
+
+    def answer(self, data: Dataset) -> RowOutcomes:
+        answers = data.expected or {}
+        if self._wanted:
+            answers = _with_fields(answers, self._wanted.values())
+            answers = select(Prediction(answers, model_name=""), self._wanted, len(data))
+        return RowOutcomes([(np.arange(len(data)), answers)])
+
+
+def _with_fields(answers: Answers, paths: Iterable[str] = ()) -> Answers:
+    """These outputs, and fields within them: those at `paths`, or else all of the first row's."""
+    if not (objects := {name: cells(a) for name, a in answers.items() if a.dtype == object}):
+        return answers
+    rows = [dict(zip(objects, row, strict=True)) for row in zip(*objects.values(), strict=True)]
+    inner = [path for path in paths or fields.leaves(rows[0]) if path not in answers]
+    inner = [path for path in inner if "." in path]
+    found = [{path: logged_value(row, path) for path in inner} for row in rows]
+    return answers | (dataframe_json(found, ()).outputs if inner else {})
+
+
+def _has(answers: Answers, path: str) -> bool:
+    with suppress(MalformedReply):
+        return bool(select(Prediction(answers, model_name=""), {path: path}, 1))
+    return False

@@ -127,7 +127,7 @@ class LogTable(Table):
                 columns = self._survey.columns(listed, self._inputs)
             if self._answers:
                 judged = [
-                    {c: _value(a, path) for path, c in self._answers.items()} for a in answers
+                    {c: logged_value(a, path) for path, c in self._answers.items()} for a in answers
                 ]
                 columns |= replies.dataframe_json(judged, ()).outputs
             if self._has_labels:
@@ -266,6 +266,6 @@ class LogTable(Table):
             yield Reason("log-credentials", f"left out as credentials: {names}", advice=advice)
 
 
-def _value(answer: Row, path: str) -> Any:
+def logged_value(answer: Row, path: str) -> Any:
     value = answer[path] if path in answer else fields.value_at(answer, path)
     return None if value is envelope.ABSENT else value
