@@ -38,6 +38,10 @@ def describe_file(given: Keys, about: Description) -> tuple[Keys, str]:
             return given | _for_perf_analyzer(spec, about), said
         case "lines" | "v2-requests":
             return given, said
+        case "log":
+            file = DataFile(spec)
+            inputs = [name for name in file.roles.inputs if name not in _ROLES]
+            return _with_roles(given, inputs, about.features), ". ".join(file.notes) + "."
         case "delimited":
             if not given.keys() - {"file", "encoding"} and (name := _lines_input(spec, needed)):
                 return given | {"lines": name}, said

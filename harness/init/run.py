@@ -20,6 +20,7 @@ from harness.init.discovery import discovery_class
 from harness.init.discovery.base import Description, Draft
 from harness.init.features import from_contract
 from harness.init.finder import Finder, Found, needs_credentials
+from harness.init.logged import logged_first
 from harness.init.seeded import write_rows
 from harness.init.stream import Beside, find_beside, try_plain_or_streamed
 from harness.init.template import EXPLANATIONS, render
@@ -244,7 +245,7 @@ def _find_by_predicting(finder: Finder, draft: Draft) -> tuple[Found, Trial]:
             "if its requests name a model, try --model"
         )
     attempts: dict[str, str] = {}
-    for endpoint in finder.candidates():
+    for endpoint in logged_first(finder.candidates(), draft.data):
         if TRAITS[endpoint["protocol"]].needs_model and not draft.target.get("model"):
             continue
         try:

@@ -32,6 +32,7 @@ from harness.init.columns import other_readings
 from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Description, Draft
 from harness.init.envelope import NoShape, find_envelope, with_outputs, within_budget
+from harness.init.logged import logged_draft
 from harness.init.mismatch import is_near, output_meant
 from harness.reasons import Reason
 from harness.rows import Answers, find_name, row_bytes
@@ -67,6 +68,9 @@ class BatchFailed(HarnessError):
 
 def try_rows(draft: Draft, about: Description) -> Trial:
     """The first guess that gets answers. Otherwise raises the most telling of the problems."""
+    with suppress(*_MISFITS, BatchFailed):
+        if (logged := logged_draft(draft)) and (trial := _Search(about)._try(logged)):
+            return trial
     search = _Search(about)
     trial = search.first_answered(draft)
     if trial is None or trial.is_wrong:

@@ -29,7 +29,10 @@ def body(n):
 def predict(request, shift=0):
     assert request["tenant"] == "a"
     answers = [
-        {"result": {"score": line["age"] / 128 + shift, "turn": next(TICKS)}, "late": line["age"] > 25}
+        {
+            "result": {"score": line["age"] / 128 + shift, "turn": next(TICKS)},
+            "late": line["age"] > 25,
+        }
         for line in request["order"]["lines"]
     ]
     return {"ref": uuid.uuid4().hex, "out": answers}

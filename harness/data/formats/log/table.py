@@ -91,6 +91,7 @@ class LogTable(Table):
         self._unused = dict.fromkeys(self.shape.beside(sample[0].reply), "it is beside the answers")
         self._usual_inputs, self._replied = self._usual_names(sample)
         self._versions, self._repeats = steadiness.Versions(sample), steadiness.Repeats()
+        self._fewest_inputs = math.inf
         self.calls = self._decode_all()
         self.count = int(self.calls.row_counts.sum())
         if not self.count:
@@ -186,6 +187,7 @@ class LogTable(Table):
             self._repeats.add(len(times), rows)
             self._versions.add(len(times), call)
             waiting += rows
+            self._fewest_inputs = min(self._fewest_inputs, *map(len, rows))
             if not times or len(waiting) >= min(_SURVEYED_ROWS, rows_per_chunk(self.largest_row)):
                 largest_answer = max(largest_answer, value_bytes(answers[0]))
                 self._measure(waiting, largest_answer)
@@ -258,6 +260,10 @@ class LogTable(Table):
         if unused := self._unused:
             listing = sanitize(", ".join(f"{path} ({why})" for path, why in unused.items()), 900)
             yield Reason("log-fields", f"of the logged replies, these are not compared: {listing}")
+        if self._fewest_inputs < len(self._survey.keys):
+            yield Reason(
+                "log-gaps", "some requests lack an input, which is sent as a missing value"
+            )
         if not self.outputs:
             yield Reason("log-no-answers", "no logged reply holds an answer to compare with")
         if reader.credentials:
