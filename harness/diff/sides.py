@@ -98,7 +98,8 @@ def sides_of(old: Target | Path, new: Target | Path) -> "tuple[Target | Recordin
     spec = Data(file=old)
     if isinstance(second, Target) and old.exists():
         spec = second.data_named(str(old.absolute()))
-        spec = spec.model_copy(update={"expected": None, "name": old.name} if spec.borrowed else {})
+        if spec.borrowed or not second.data:
+            spec = spec.model_copy(update={"expected": None, "name": old.name})
     if not old.exists() or format_of(spec) != "log":
         return Recording(old), second
     log = Log(DataFile(spec))
@@ -355,7 +356,7 @@ class Log(Recording):
         logged = _with_fields((first and first.expected) or {})
         own, place = list(self._file.roles.expected), f"{new.endpoint().reply_path}."
         wanted = new.outputs or {
-            n: n for n in (p.removeprefix(place) for p in logged if place in p)
+            n: n for n in (p.removeprefix(place) for p in logged if p.startswith(place))
         }
         if not wanted and new.endpoint().traits.family == "json" and "." in "".join(own):
             wanted = {name: name for name in own}  # The rest of such an object is volatile.

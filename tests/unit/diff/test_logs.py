@@ -80,7 +80,8 @@ def test_a_target_without_rows_is_compared_on_the_logged_fields(outputs):
         with serving(shift) as url:
             Path("new.toml").write_text(
                 f'name = "new"\n{outputs}\n[[endpoints]]\nprotocol = "json"\nurl = "{url}/score"\n'
-                'request_path = "order.lines"\nrequest_fields = { tenant = "a" }\nreply_path = "out"'
+                'request_path = "order.lines"\nrequest_fields = { tenant = "a" }\n'
+                'reply_path = "out"'
             )
             ended = harness("diff", logged(), "new.toml")
         assert ended.code == code, ended.text
@@ -114,6 +115,6 @@ def test_a_log_of_seldon_calls_tests_a_v2_server(tmp_path):
         )
         log = write(tmp_path / "seldon.jsonl", records)
         url = fake.target.endpoint("v2-rest").url
-        made = harness("init", url, "--protocol", "v2-rest", "--data", log, "--out", "v2.toml")
+        made = harness("init", url, "--model", fake.target.model, "--data", log, "--out", "v2.toml")
         assert made.code == 0, made.text
         assert (compared := harness("diff", log, "v2.toml")).code == 0, compared.text

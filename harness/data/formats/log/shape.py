@@ -101,9 +101,9 @@ def find_shape(calls: Sequence[LoggedCall], spec: Data) -> Shape:
         ways = [True] if is_lone else [False, True] if {n for _, n in answered} == {1} else [False]
         paths = list(_places([reply for reply, _ in answered])) if shape.protocol == "json" else []
         options = [replace(shape, reply_path=p, is_bare=b) for b in ways for p in [None, *paths]]
-        sizes = [_size(option, answered[:: 1 + len(answered) // 16], spec) for option in options]
-        if max(sizes):
-            return options[sizes.index(max(sizes))]
+        merits = [_merit(option, answered[:: 1 + len(answered) // 16], spec) for option in options]
+        if max(merits):
+            return options[merits.index(max(merits))]
     return shapes[-1]
 
 
@@ -113,19 +113,19 @@ def call_ids(body: Any) -> Row:
     return {key: body[key] for key in keys if key == "id" or fields.names_a_call(key)}
 
 
-def _size(shape: Shape, answered: Sequence[tuple[Any, int]], spec: Data) -> float:
-    """How many fields of an answer this shape reads. It is 0 unless it reads most replies."""
+def _merit(shape: Shape, answered: Sequence[tuple[Any, int]], spec: Data) -> tuple[int, ...]:
+    """Ranks a shape by the answers that it reads. It is empty unless it reads most replies."""
     found = []
     for reply, count in answered:
         with suppress(*MISFITS):
             found.append(shape.answers(reply, count, spec)[0])
     if 2 * len(found) <= len(answered):
-        return 0
+        return ()
     paths = {path for answer in found for path in fields.leaves(answer)}
-    # Bookkeeping beside a list of answers is no reason to give up batches.
     useful = [p for p in paths if not (fields.is_usually_volatile(p) or fields.names_a_model(p))]
-    is_tag = {p: len({repr(fields.value_at(a, p)) for a in found}) == 1 for p in useful}
-    return 1 + sum(not tag for tag in is_tag.values()) + (0.5 if not shape.is_bare else 0)
+    varying = sum(len({repr(fields.value_at(a, p)) for a in found}) > 1 for p in useful)
+    # What stands beside a list of answers is no reason to give up batches.
+    return 1, varying > 0, not shape.is_bare, varying
 
 
 def _places(documents: Sequence[Any]) -> Iterator[str]:
