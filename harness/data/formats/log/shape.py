@@ -125,7 +125,7 @@ def _merit(shape: Shape, answered: Sequence[tuple[Any, int]], spec: Data) -> tup
     useful = [p for p in paths if not (fields.is_usually_volatile(p) or fields.names_a_model(p))]
     varying = sum(len({repr(fields.value_at(a, p)) for a in found}) > 1 for p in useful)
     # What stands beside a list of answers is no reason to give up batches.
-    return 1, varying > 0, not shape.is_bare, varying
+    return varying > 0, not shape.is_bare, varying, 0 if shape.is_bare else len(found[0])
 
 
 def _places(documents: Sequence[Any]) -> Iterator[str]:
