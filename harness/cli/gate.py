@@ -15,8 +15,8 @@ def command(
         str,
         typer.Argument(
             metavar="OLD",
-            help="The model in production: a target file, a recording, a reference server, or a "
-            "folder of target files or recordings. The rows come from this side.",
+            help="The model in production: a target file, a recording, a log, a reference server, "
+            "or a folder of target files or recordings. The rows come from this side.",
         ),
     ],
     new: Annotated[

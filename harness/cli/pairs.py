@@ -36,10 +36,10 @@ def compare_sides(old: str, new: str, compare: "Compare") -> "AnyReport":
 
 
 def _one_pair(old: str, new: str, compare: "Compare") -> "AnyReport":
-    from harness.data.formats import is_parquet
+    from harness.diff.sides import is_file_side
     from harness.reference import open_targets
 
-    served = [word for word in (old, new) if not is_parquet(Path(word))]
+    served = [word for word in (old, new) if not is_file_side(word)]
     with open_targets(served) as targets:
         by_word = dict(zip(served, targets, strict=True))
         return compare(by_word.get(old, Path(old)), by_word.get(new, Path(new)))

@@ -7,14 +7,12 @@ A list of plain values is one field, and a reply that is no object is the field 
 import json
 import math
 import re
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-
-from harness.codecs import envelope
 
 FieldKind = Literal["volatile", "echo", "tag", "answer"]
 
@@ -85,26 +83,6 @@ def leaves(document: Any) -> dict[str, Any]:
         paths = dict.fromkeys(path for entry in entries for path in entry)
         return {_joined("[]", path): [entry.get(path) for entry in entries] for path in paths}
     return {"": document}
-
-
-def value_at(document: Any, path: str) -> Any:
-    """As `envelope.find`, with a list of values for each `[]` in the path."""
-    outer, is_list, inner = path.partition("[]")
-    found = envelope.find(document, outer)
-    if not is_list:
-        return found
-    values = [value_at(entry, inner) for entry in found] if isinstance(found, list) else None
-    return envelope.ABSENT if values is None or envelope.ABSENT in values else values
-
-
-def without(document: Any, paths: Collection[str], at: str = "") -> Any:
-    """A copy that lacks the fields at `paths`. `at` is the document's own path."""
-    if _holds_objects(document):
-        return [without(entry, paths, at + "[]") for entry in document]
-    if not isinstance(document, dict):
-        return document
-    inner = {key: f"{at}.{key}" if at else str(key) for key in document}
-    return {k: without(v, paths, inner[k]) for k, v in document.items() if inner[k] not in paths}
 
 
 def names_a_model(path: str) -> bool:

@@ -15,13 +15,12 @@ from harness.asking.advice import spelling_advice
 from harness.asking.asker import Asker, why_stopped
 from harness.asking.preflight import first_row, make_contact
 from harness.clients import Client
-from harness.codecs import fields
+from harness.codecs import envelope, fields
 from harness.codecs.outputs import Prediction, select
 from harness.data import DataFile, Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.data.formats import format_of, is_parquet
-from harness.data.formats.log.records import files_of
-from harness.data.formats.log.table import logged_value
+from harness.data.formats.log.records import files_of, is_log
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, from_records, read_header
 from harness.diff.declarations import declared_by
@@ -86,8 +85,8 @@ def feed_of(target: Target, data: str | None, limit: int | None) -> Feed:
 
 def is_file_side(word: str) -> bool:
     """Whether OLD or NEW names a recording or a log, and not a target."""
-    path = Path(word)
-    return is_parquet(path) or bool(files_of(Data(file=path)))
+    spec = Data(file=(path := Path(word)))
+    return is_log(spec) if path.is_dir() else is_parquet(path) or bool(files_of(spec))
 
 
 def sides_of(old: Target | Path, new: Target | Path) -> "tuple[Target | Recording, ...]":
@@ -385,7 +384,7 @@ def _with_fields(answers: Answers, paths: Iterable[str] = ()) -> Answers:
     rows = [dict(zip(objects, row, strict=True)) for row in zip(*objects.values(), strict=True)]
     inner = [path for path in paths or fields.leaves(rows[0]) if path not in answers]
     inner = [path for path in inner if "." in path]
-    found = [{path: logged_value(row, path) for path in inner} for row in rows]
+    found = [{path: envelope.gather(row, f"{path}?") for path in inner} for row in rows]
     return answers | (dataframe_json(found, ()).outputs if inner else {})
 
 

@@ -14,7 +14,7 @@ from harness.clients import connect
 from harness.data import DataFile, Dataset
 from harness.data.formats.base import Pick
 from harness.diff.run import Progress, _feed, require_two_servers
-from harness.diff.sides import Feed, Recording, Served
+from harness.diff.sides import Feed, Recording, Served, sides_of
 from harness.errors import HarnessError
 from harness.gate.gathering import Gathered
 from harness.gate.quality import compare_quality
@@ -62,7 +62,7 @@ def run_gate(
     targets = [side for side in (old, new) if isinstance(side, Target)]
     margins = _margins(targets, {"max_drop": max_drop, "max_slower": max_slower})
     settings = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
-    first, second = (side if isinstance(side, Target) else Recording(side) for side in (old, new))
+    first, second = sides_of(old, new)
     feed = _feed(first, second, data, limit)
     more_columns = _read_columns([*margins.slices, *slices], targets, feed, data)
     rowwise = all((s if isinstance(s, Target) else s.header).rowwise for s in (first, second))

@@ -3,7 +3,7 @@
 import random
 from typing import Any
 
-from harness.codecs.fields import Sighting, leaves, sort_fields, without
+from harness.codecs.fields import Sighting, leaves, sort_fields
 
 
 def kinds(calls: list[Sighting]) -> dict[str, str]:
@@ -44,7 +44,6 @@ def test_one_flip_among_many_repeats_leaves_a_label_an_answer() -> None:
     assert kinds([*calls, *calls, Sighting(0, {"label": "b"})]) == {"label": "answer"}
 
 
-def test_fields_are_removed_by_the_paths_that_name_them() -> None:
+def test_lists_of_objects_are_marked_in_a_path() -> None:
     reply = {"id": 1, "hits": [[{"a": 1, "b": 2}], []], "v": [1, 2]}
     assert {"id", "hits[][].a", "hits[][].b", "v"} <= leaves(reply).keys()
-    assert without(reply, {"id", "hits[][].b"}) == {"hits": [[{"a": 1}], []], "v": [1, 2]}

@@ -118,3 +118,12 @@ def test_a_log_of_seldon_calls_tests_a_v2_server(tmp_path):
         made = harness("init", url, "--model", fake.target.model, "--data", log, "--out", "v2.toml")
         assert made.code == 0, made.text
         assert (compared := harness("diff", log, "v2.toml")).code == 0, compared.text
+
+
+def test_the_gate_takes_a_log_as_old():
+    for shift, passes in ((0, True), (0.5, False)):
+        with serving(shift) as url:
+            harness("init", f"{url}/score", "--data", logged(), "--force")
+            ended = harness("gate", "log.jsonl", "target.toml")
+        assert "failed calls (1)" in " ".join(ended.text.split())
+        assert (ended.code == 0) == passes, ended.text

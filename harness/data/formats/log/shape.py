@@ -123,7 +123,7 @@ def _merit(shape: Shape, answered: Sequence[tuple[Any, int]], spec: Data) -> tup
         return ()
     paths = {path for answer in found for path in fields.leaves(answer)}
     useful = [p for p in paths if not (fields.is_usually_volatile(p) or fields.names_a_model(p))]
-    varying = sum(len({repr(fields.value_at(a, p)) for a in found}) > 1 for p in useful)
+    varying = sum(len({repr(envelope.gather(a, p)) for a in found}) > 1 for p in useful)
     # What stands beside a list of answers is no reason to give up batches.
     return varying > 0, not shape.is_bare, varying, 0 if shape.is_bare else len(found[0])
 

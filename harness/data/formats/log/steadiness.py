@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.codecs import fields
+from harness.codecs import envelope, fields
 from harness.data.formats.log.shape import Row
 from harness.data.formats.log.spool import LoggedCall
 from harness.reasons import Reason
@@ -82,7 +82,7 @@ class Versions:
         return any(own.endswith(path) for own in self._paths) and fields.names_a_model(path)
 
     def add(self, number: int, call: LoggedCall) -> None:
-        values = {path: fields.value_at(call.reply, path) for path in self._paths}
+        values = {path: envelope.gather(call.reply, path) for path in self._paths}
         for path, value in (values | {"": call.version}).items():
             if isinstance(value, str | int | float | list) and (version := _first(value)):
                 if (before := self._latest.get(path, version)) != version:
@@ -143,7 +143,7 @@ def changes(
 def _pairs(sample: Sequence[Seen], paths: Sequence[str]) -> list[tuple[int, int, Any, Any]]:
     """For each repeat: the call before it and its own, and their values at these paths."""
     ordered = sorted(sample, key=lambda seen: (seen.key, seen.call))
-    values = [(seen, [fields.value_at(seen.answer, path) for path in paths]) for seen in ordered]
+    values = [(seen, [envelope.gather(seen.answer, path) for path in paths]) for seen in ordered]
     return [(a.call, b.call, x, y) for (a, x), (b, y) in pairwise(values) if a.key == b.key]
 
 

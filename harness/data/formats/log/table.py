@@ -128,7 +128,8 @@ class LogTable(Table):
                 columns = self._survey.columns(listed, self._inputs)
             if self._answers:
                 judged = [
-                    {c: logged_value(a, path) for path, c in self._answers.items()} for a in answers
+                    {c: envelope.gather(a, f"{path}?") for path, c in self._answers.items()}
+                    for a in answers
                 ]
                 columns |= replies.dataframe_json(judged, ()).outputs
             if self._has_labels:
@@ -270,8 +271,3 @@ class LogTable(Table):
             names = sanitize(", ".join(sorted(reader.credentials)), 200)
             advice = "list one under `columns` if it is an input"
             yield Reason("log-credentials", f"left out as credentials: {names}", advice=advice)
-
-
-def logged_value(answer: Row, path: str) -> Any:
-    value = answer[path] if path in answer else fields.value_at(answer, path)
-    return None if value is envelope.ABSENT else value
