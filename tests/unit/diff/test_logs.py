@@ -121,9 +121,9 @@ def test_a_log_of_seldon_calls_tests_a_v2_server(tmp_path):
 
 
 def test_the_gate_takes_a_log_as_old():
-    for shift, passes in ((0, True), (0.5, False)):
+    for shift, code in ((0, 3), (0.5, 1)):  # So few rows can show harm, but not its absence.
         with serving(shift) as url:
             harness("init", f"{url}/score", "--data", logged(), "--force")
             ended = harness("gate", "log.jsonl", "target.toml")
         assert "failed calls (1)" in " ".join(ended.text.split())
-        assert (ended.code == 0) == passes, ended.text
+        assert ended.code == code, ended.text
