@@ -292,6 +292,14 @@ def test_a_change_of_model_is_said_with_a_window_that_avoids_it(
     assert len(answers(opened(tmp_path, records, since=when(40)))["score"]) == 30
 
 
+def test_a_rows_place_in_its_batch_is_no_answer(tmp_path: Path) -> None:
+    def call(n: int) -> Record:
+        data = [{"index": place, "embedding": [n, place + 0.5]} for place in range(2)]
+        return plain(n, request={"input": [f"a{n}", f"b{n}"]}, response={"data": data})
+
+    assert list(answers(opened(tmp_path, map(call, range(9))))) == ["embedding"]
+
+
 def test_a_noisy_model_keeps_its_answers(tmp_path: Path) -> None:
     chance = random.Random(0)
     scores = [1 + n % 5 + chance.random() / 1000 for n in range(40)]

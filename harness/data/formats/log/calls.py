@@ -40,7 +40,7 @@ _USUAL = {
     ),
     "route": ("route", "path", "requestpath", "url", "requesturl", "uri", "requesturi", "endpoint"),
     "method": ("method", "httpmethod", "requestmethod"),
-    "version": ("modelversion", "deployedmodelid", "servedentityid", "modelid", "modelname"),
+    "version": ("modelversion", "deployedmodelid", "servedentityid", "version", "model"),
     "sampling": ("samplingfraction", "samplingrate", "samplerate"),
     "error": ("error",),
 }

@@ -25,6 +25,8 @@ _as_text = json.JSONEncoder(
 
 class Seen(NamedTuple):
     call: int
+    place: int
+    """The row's place in its call."""
     key: int
     request: Row
     answer: Row
@@ -108,6 +110,11 @@ def not_answers(sample: Sequence[Seen], versions: Versions) -> dict[str, str]:
         is_id = is_unique and all(isinstance(x[0], str) for *_, x, _ in pairs)
         if (is_step or not has_others) and not (is_id or fields.is_usually_volatile(path)):
             del left[path]
+    is_batched = any(seen.place for seen in sample)
+    for path in (path for path in found if is_batched or path == "index"):
+        values = ((envelope.gather(seen.answer, path), seen.place) for seen in sample)
+        if all(type(value) is int and value == place for value, place in values):
+            left[path] = "it is the row's place in its request"
     return left | {path: "it names the model" for path in found if versions.holds(path)}
 
 

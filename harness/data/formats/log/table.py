@@ -231,7 +231,7 @@ class LogTable(Table):
             row = (
                 {k: cells(v[np.newaxis])[0] for k, v in rows[n].items()} if self._is_v2 else rows[n]
             )
-            yield steadiness.Seen(call, self._repeats.key(rows[n]), ids | row, answers[n])
+            yield steadiness.Seen(call, n, self._repeats.key(rows[n]), ids | row, answers[n])
 
     def _judged(self, seen: Sequence[steadiness.Seen], left: set[str]) -> Iterator[str]:
         """An output stays whole, unless some of the fields within it are no answers."""
