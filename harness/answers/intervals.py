@@ -123,7 +123,7 @@ def ratio_of_quantiles(old: Array, new: Array, due: Array, level: float, risks: 
 
     def statistic(log_ratio: float) -> float:
         counts = excess(math.exp(log_ratio))
-        return float(counts.sum()) / math.sqrt(max(variance, np.count_nonzero(counts), 1))
+        return float(counts.sum()) / math.sqrt(max(variance, float(counts @ counts), 1))
 
     return _relative(before, after, statistic, risks.quantiles(_BLOCKS - 1))
 

@@ -1,12 +1,13 @@
 """`harness diff`."""
 
 import shlex
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.pairs import compare_sides
 
 DataName = Annotated[
     str | None,
@@ -65,7 +66,9 @@ def command(
             help=f"{_SIDE} It may also be a log of calls. The rows to send come from this side.",
         ),
     ],
-    new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
+    new: Annotated[
+        str, typer.Argument(metavar="NEW", help=f"{_SIDE} Two folders are paired by name.")
+    ],
     data: DataName = None,
     endpoint: Annotated[
         str | None, typer.Option(metavar="NAME", help="The endpoint or protocol of both sides.")
@@ -91,17 +94,13 @@ def command(
     """Send the same rows to two servers and compare their answers."""
     from harness.diff import run_diff
     from harness.diff.sides import is_file_side
-    from harness.reference import open_targets
     from harness.report import Delivery
     from harness.report.progress import progress_bar
 
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="diff")
-    served = [word for word in (old, new) if not is_file_side(word)]
-    with open_targets(served) as targets, progress_bar("Comparing") as progress:
-        by_word = dict(zip(served, targets, strict=True))
-        report = run_diff(
-            by_word.get(old, Path(old)),
-            by_word.get(new, Path(new)),
+    with progress_bar("Comparing") as progress:
+        diff = partial(
+            run_diff,
             data=data,
             old_endpoint=old_endpoint or endpoint,
             new_endpoint=new_endpoint or endpoint,
@@ -115,8 +114,10 @@ def command(
             stream=stream,
             progress=progress,
         )
+        report = compare_sides(old, new, diff)
     exit_code = delivery.finish(report)
-    if exit_code == 0 and len(served) == 2 and not stream:
+    is_two_servers = report.kind == "diff" and not any(map(is_file_side, (old, new)))
+    if exit_code == 0 and is_two_servers and not stream:
         shared = {"data": data, "endpoint": endpoint, "old-endpoint": old_endpoint}
         shared |= {"new-endpoint": new_endpoint}
         bounds = {"rtol": rtol, "atol": atol, "min-cosine": min_cosine, "top-k": top_k}

@@ -61,12 +61,10 @@ def run_diff(
     With `stream`, or beside a recording of streams, each server that declares a stream uses it.
     """
     started = time.monotonic()
-    if isinstance(old, Path) and isinstance(new, Path) and old.resolve() == new.resolve():
-        raise HarnessError(Reason("one-side", "OLD and NEW are the same recording"))
     first, second = sides_of(old, new)
     if stream or any(isinstance(s, Recording) and s.side.streamed for s in (first, second)):
         first, second = _on_streams(first, second)
-    feed = _feed(first, second, data, limit)
+    feed = feed_between(first, second, data, limit)
     settings = [s if isinstance(s, Target) else s.header for s in (first, second)]
     rowwise = all(side.rowwise for side in settings)
     flags = {
@@ -196,7 +194,7 @@ def require_two_servers(old: Served | Recording, new: Served | Recording, rows: 
         )
 
 
-def _feed(
+def feed_between(
     old: Target | Recording, new: Target | Recording, data: str | None, limit: int | None
 ) -> Feed:
     source = new if isinstance(old, Target) and not old.data and isinstance(new, Recording) else old

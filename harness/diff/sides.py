@@ -91,6 +91,8 @@ def is_file_side(word: str) -> bool:
 
 def sides_of(old: Target | Path, new: Target | Path) -> "tuple[Target | Recording, ...]":
     """A path is a recording, or as OLD a log, which is read with NEW's keys for that file."""
+    if isinstance(old, Path) and isinstance(new, Path) and old.resolve() == new.resolve():
+        raise HarnessError(Reason("one-side", "OLD and NEW are the same recording"))
     second = new if isinstance(new, Target) else Recording(new)
     if isinstance(old, Target):
         return old, second

@@ -13,7 +13,7 @@ from harness.asking.window import CONCURRENCY
 from harness.clients import connect
 from harness.data import DataFile, Dataset
 from harness.data.formats.base import Pick
-from harness.diff.run import Progress, _feed, require_two_servers
+from harness.diff.run import Progress, feed_between, require_two_servers
 from harness.diff.sides import Feed, Recording, Served, sides_of
 from harness.errors import HarnessError
 from harness.gate.gathering import Gathered
@@ -57,13 +57,11 @@ def run_gate(
     started = time.monotonic()
     require_within("--max-time", max_time_s, 1, LONGEST_S, " s")
     plan = Plan(rate=rate, duration_s=max_time_s)
-    if isinstance(old, Path) and isinstance(new, Path) and old.resolve() == new.resolve():
-        raise HarnessError(Reason("one-side", "OLD and NEW are the same recording"))
     targets = [side for side in (old, new) if isinstance(side, Target)]
     margins = _margins(targets, {"max_drop": max_drop, "max_slower": max_slower})
     settings = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
     first, second = sides_of(old, new)
-    feed = _feed(first, second, data, limit)
+    feed = feed_between(first, second, data, limit)
     more_columns = _read_columns([*margins.slices, *slices], targets, feed, data)
     rowwise = all((s if isinstance(s, Target) else s.header).rowwise for s in (first, second))
 

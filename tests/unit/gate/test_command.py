@@ -143,7 +143,7 @@ def test_answers_that_change_when_requests_overlap_do_not_pass(old, serve, monke
     assert report.quality.overall[0].broke == 0
 
 
-@pytest.mark.parametrize("command", ["gate"])
+@pytest.mark.parametrize("command", ["gate", "diff"])
 def test_two_folders_are_paired_by_name(old, serve, tmp_path, command):
     before, after = tmp_path / "before", tmp_path / "after"
     before.mkdir()
