@@ -167,6 +167,7 @@ class Measurement:
             endpoint=endpoint.name,
             adapter=endpoint.adapter,
             uncompared=not_compared(self.client.uncompared),
+            data_notes=list(self._origin.pool.notes),
             settings=self._settings(),
             checked_against=self._origin.checked_against,
             rows_may_differ=target.tolerance.has_allowance,

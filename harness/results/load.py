@@ -330,6 +330,8 @@ class LoadFigures(Record):
     protocol: str
     endpoint: str
     adapter: str | None = None
+    data_notes: list[Reason] = Field(default_factory=list)
+    """What was chosen and left out in reading the rows."""
     uncompared: Reason | None = None
     """Names the fields of the reply that were not compared."""
     settings: LoadSettings

@@ -31,6 +31,7 @@ def layout(report: CapacityReport) -> Layout:
         if search.limit not in ("server", None)
     ]
     notes += dict.fromkeys(s.uncompared.within(s.target) for s in report.steps if s.uncompared)
+    notes += dict.fromkeys(note for step in report.steps for note in step.data_notes)
     goals = [parse_objective(text) for text in report.settings.objectives]
     judged = sorted({(g.kind, g.percentile) for g in goals if g.kind in latency.KINDS})
     columns = sorted({("latency", 50), ("latency", 99), *judged})

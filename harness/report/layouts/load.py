@@ -71,6 +71,7 @@ def _notes(report: LoadReport) -> Iterator[str]:
     settings = report.settings
     if report.checked_against in _CAVEATS:
         yield _CAVEATS[report.checked_against]
+    yield from report.data_notes
     if report.uncompared:
         yield report.uncompared
     yield from _pool_notes(report)

@@ -15,6 +15,7 @@ import pytest
 from harness._util.interrupts import hold_interrupts
 from harness.answers.uncompared import not_compared
 from harness.clients.retries import retried
+from harness.data.dataset import notes_on
 from harness.errors import TargetError
 from harness.reasons import Reason
 from harness.results.conformance import (
@@ -156,6 +157,7 @@ def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
         notes.append(Reason("left-out", f"ran at --url, without {', '.join(left_out)}"))
     if not target.data:
         notes.append(Reason("no-data", "has no [[data]], so no answer was checked"))
+    notes += (note for spec in target.data for note in notes_on(target.data_named(spec.name)))
     own = [result for result in results if result.target == target.name]
     if any(result.measured.get("reference") == "self" for result in own):
         sentence = "self-consistent only: without `expected`, answers were compared with its own"

@@ -92,6 +92,7 @@ def test_a_change_of_model_is_not_blamed_on_the_server():
     with serving(1) as url:
         assert harness("init", f"{url}/score", "--data", logged(shift_from=24)).code == 0
         whole = harness("diff", "log.jsonl", "target.toml")
+        checked = harness("conformance", "target.toml", "--check", "accuracy.rows")
         window = 'since = "2026-03-02T09:00:24Z"'
         target = Path("target.toml")
         target.write_text(target.read_text().replace("\n[[data]]", f"\n[[data]]\n{window}"))
@@ -99,6 +100,8 @@ def test_a_change_of_model_is_not_blamed_on_the_server():
         turned = harness("diff", "target.toml", "log.jsonl")
     assert (whole.code, later.code, turned.code) == (2, 0, 2)
     assert window in whole.text
+    assert checked.code == 3, checked.text
+    assert "failed calls (1)" in " ".join(checked.text.split())
     assert "can only be OLD" in turned.text
 
 

@@ -11,6 +11,7 @@ from harness.answers.tally import Tally
 from harness.asking.advice import spelling_advice
 from harness.asking.choosing import batches, find_batch_limit
 from harness.clients import Client, status
+from harness.data.formats.log.steadiness import TWO_MODELS
 from harness.errors import CallError, CannotEncode, HarnessError, Refused, TargetError
 from harness.reasons import NO_REASON, Reason
 from harness.results.conformance import DEAD_MODEL
@@ -33,6 +34,8 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
         ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
     if ctx.data(ctx.case).expected is None:
         ctx.note(Reason("self-consistent", "self-consistent only"), reference="self")
+        doubts = (note for note in ctx.data(ctx.case).notes if note.code == TWO_MODELS)
+        ctx.notes.doubt = next(doubts, ctx.notes.doubt)
     # A known deviation in one encoding must not hide a model that is dead in another.
     if any(each.tally.wrong for each in sent):
         sent.sort(key=lambda each: not each.sign_of_death())
