@@ -9,7 +9,7 @@ import typer
 
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
-from harness.load.plan import POOL_MB, option_seconds
+from harness.load.plan import POOL_MB, new_seed, option_seconds
 
 if TYPE_CHECKING:
     from harness.target import Target
@@ -69,7 +69,7 @@ def command(
     encoding: shared.Encoding = None,
     data: shared.Data = None,
     arrivals: shared.Arrivals = "even",
-    seed: shared.Seed = 0,
+    seed: shared.Seed = None,
     client: shared.ClientKind = "tuned",
     connections: shared.Connections = None,
     timeout: shared.Timeout = None,
@@ -103,7 +103,7 @@ def command(
         encoding=encoding,
         data=data,
         arrivals=arrivals,
-        seed=seed,
+        seed=new_seed() if seed is None else seed,
         client=client,
         connections=connections,
         pool_mb=pool_mb,

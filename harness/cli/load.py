@@ -9,8 +9,14 @@ import typer
 from harness._util.units import parse_duration
 from harness.cli import load_options as shared
 from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
-from harness.errors import HarnessError
-from harness.load.plan import POOL_MB, option_seconds, option_share, parse_stage
+from harness.load.plan import (
+    POOL_MB,
+    bad_option,
+    new_seed,
+    option_seconds,
+    option_share,
+    parse_stage,
+)
 
 
 def command(
@@ -63,7 +69,7 @@ def command(
     data: shared.Data = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Rows in each request.")] = 1,
     arrivals: shared.Arrivals = "even",
-    seed: shared.Seed = 0,
+    seed: shared.Seed = None,
     client: shared.ClientKind = "tuned",
     connections: shared.Connections = None,
     timeout: shared.Timeout = None,
@@ -114,7 +120,7 @@ def command(
     from harness.report import Delivery
 
     if stage and duration:
-        raise HarnessError("each --stage has its own time; leave out --duration")
+        raise bad_option("each --stage has its own time; leave out --duration")
     plan = Plan(
         rate=rate,
         concurrency=concurrency,
@@ -127,7 +133,7 @@ def command(
         data=data,
         batch=batch,
         arrivals=arrivals,
-        seed=seed,
+        seed=new_seed() if seed is None else seed,
         client=client,
         connections=connections,
         pool_mb=pool_mb,
@@ -166,4 +172,4 @@ def _timed_command(text: str) -> tuple[float, str]:
         if shell_command.strip():
             return parse_duration(when), shell_command.strip()
     # The text is not quoted, since it may hold a secret.
-    raise HarnessError("--run-at takes a time and a command, like '10s:./rollout.sh'")
+    raise bad_option("--run-at takes a time and a command, like '10s:./rollout.sh'")

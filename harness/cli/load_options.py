@@ -52,7 +52,10 @@ Arrivals = Annotated[
     typer.Option(help="Whether an open loop spaces its requests evenly or at random."),
 ]
 Seed = Annotated[
-    int, typer.Option(metavar="N", help="The random seed for the rows and the Poisson times.")
+    int | None,
+    typer.Option(
+        metavar="N", help="The random seed for the rows and the Poisson times. Default: a new one."
+    ),
 ]
 ClientKind = Annotated[
     Literal["tuned", "stock"],

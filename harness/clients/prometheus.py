@@ -67,6 +67,11 @@ class Scraper:
         values = series(samples, names, self.metrics.labels)
         return sum(values) if values else None
 
+    def memory_bytes(self) -> float | None:
+        """A process seldom labels its memory with a model's name, so then all series count."""
+        samples = self.samples(name := self.metrics.memory)
+        return self.total(samples, name) or sum(series(samples, [name], {})) or None
+
     def counts(self) -> dict[str, float | None]:
         """The declared `counter`, and the count of the declared `timer`."""
         counter, timer = self.metrics.counter, self.metrics.timer

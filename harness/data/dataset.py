@@ -1,6 +1,5 @@
 """The user's rows, with their right answers and labels."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -171,13 +170,12 @@ class DataFile:
         rare: int = 0,
         most_bytes: int | None = None,
         fewest: int = _FEWEST_SAMPLED,
-        searched_bytes: float = math.inf,
     ) -> Dataset:
         """At most `count` rows from all over the file, in its order. The others are not read.
 
         Up to `rare` more rows follow them, whose answers or labels few of those have.
         Both numbers are cut where the rows would take more than about `most_bytes`, or else 16 MB,
-        but not below `fewest`. `searched_bytes` is not used.
+        but not below `fewest`.
         """
         budget, wanted = most_bytes or _SAMPLE_BYTES, min(count, len(self))
         fitting = max(fewest, budget // max(self.largest_row, 1))

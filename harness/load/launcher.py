@@ -84,26 +84,17 @@ class Launcher:
         assert self._process.stdout
         self._replies = msgpack.Unpacker(self._process.stdout.raw, max_buffer_size=0)  # type: ignore[attr-defined]
 
-    def run(
-        self,
-        job: dict[str, Any],
-        receive: Callable[[WorkerReport], None],
-        more: Iterable[object] = (),
-    ) -> bool:
-        """Hand each report to `receive`, on another thread. Returns whether Ctrl-C cut it short.
-
-        `more` yields the rest of the pool, which is passed on while the load runs.
-        """
-        parts = ((0, requests) for requests in more)
-        return self.run_together([job], lambda _, progress: receive(progress), parts)
-
     def run_together(
         self,
         jobs: list[dict[str, Any]],
         receive: Callable[[int, WorkerReport], None],
         more: Iterable[tuple[int, object]],
     ) -> bool:
-        """As `run`, for several jobs at once. Reports and parts come with their job's number."""
+        """Runs these jobs at once. Returns whether Ctrl-C cut them short.
+
+        `receive` gets each report, on another thread. `more` yields the rest of the pools, which
+        is passed on while the load runs. Both come with their job's number.
+        """
         failures: list[BaseException] = []
         over, begun, sending = threading.Event(), threading.Event(), threading.Event()
 

@@ -12,11 +12,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from harness.errors import HarnessError
 from harness.load.figures.waits import by_kind
 from harness.load.launcher import host_and_port
 from harness.load.messages import SAMPLE, WAIT, Outcome, WorkerReport
-from harness.load.plan import Plan
+from harness.load.plan import Plan, bad_option
 from harness.results.load import Usage
 from harness.rows import Array
 
@@ -119,14 +118,14 @@ def serving_metrics(address: str, figures: Sequence[LiveFigures]) -> Iterator[No
     """`address` is HOST:PORT, or a port on loopback. `figures` may be filled later."""
     digits = address.rpartition(":")[2]
     if not (digits.isdecimal() and 0 < float(digits) < 2**16) or address.startswith(":"):
-        raise HarnessError(f"--prometheus takes a port, or HOST:PORT, not {address!r}")
+        raise bad_option(f"--prometheus takes a port, or HOST:PORT, not {address!r}")
     host, port = host_and_port(address if ":" in address else f"127.0.0.1:{address}")
     registry = CollectorRegistry()
     registry.register(_Page(figures))
     try:
         server, _ = start_http_server(port, host, registry)
     except OSError as error:
-        raise HarnessError(
+        raise bad_option(
             f"cannot serve metrics on {host}:{port}: {error.strerror}; change --prometheus"
         ) from None
     try:

@@ -15,6 +15,7 @@ import numpy as np
 from harness.answers.uncompared import not_compared
 from harness.clients import Client, connect
 from harness.data import Dataset
+from harness.load.checking.cache_probe import probe_cache
 from harness.load.checking.controls import Controls
 from harness.load.checking.kept import KeptReplies
 from harness.load.checking.recheck import HURRIED_S, PATIENCE_S, Recheck
@@ -34,7 +35,7 @@ from harness.load.pool.repeats import Repeats
 from harness.load.pool.workload import Provenance, Workload
 from harness.reasons import Reason
 from harness.results.base import Verdict
-from harness.results.load import LoadFigures, LoadReport, LoadSettings, Pool, Usage
+from harness.results.load import WARM_SHARE, LoadFigures, LoadReport, LoadSettings, Pool, Usage
 from harness.rows import Rows
 
 
@@ -111,8 +112,10 @@ class Measurement:
             faults=faults,
             step=self._step,
         )
+        is_decided = interrupted or judge_run(so_far).verdict in (Verdict.FAIL, Verdict.ERROR)
+        if not (is_decided or self.plan.allow_cache):
+            self._look_for_warm_cache(review)
         if self._workload.learns:
-            is_decided = interrupted or judge_run(so_far).verdict in (Verdict.FAIL, Verdict.ERROR)
             self._ask_again(review, so_far.figures, 0 if is_decided else patience_s)
         elif shown := evidence_of_answered(self._workload, self.client.target.tolerance):
             review.telling_rows = shown.telling
@@ -143,6 +146,15 @@ class Measurement:
         counts = totals.outcomes[Outcome.RIGHT], totals.wrong, totals.warmup_wrong
         return Review(*counts, list(totals.wrong_examples), interrupted=interrupted)
 
+    def _look_for_warm_cache(self, review: Review) -> None:
+        history, [quick_ms] = self._workload.history, self.totals.service.at([100 * WARM_SHARE])
+        if history.probed or (self._repeats.repeated and history.cache and history.cache.found):
+            return
+        try:
+            history.probed = probe_cache(self.client, self._workload, quick_ms, self.plan.timeout_s)
+        except KeyboardInterrupt:  # The run still gets its report.
+            review.interrupted = True
+
     def _ask_again(self, review: Review, figures: LoadFigures, patience_s: float) -> None:
         with ExitStack() as stack:
             client = copy.copy(self.client)  # An asker makes its client retry, and ours must not.
@@ -156,6 +168,7 @@ class Measurement:
         totals, target, endpoint = self.totals, self.client.target, self.client.endpoint
         seconds, any_wrong = totals.seconds(), bool(review.wrong or review.wrong_in_warmup)
         queue = None if self.plan.rate is None or self.plan.stages else totals.trend.queue()
+        first_s = self._origin.contact and self._origin.contact.seconds
         if self._commands:
             for second in seconds:
                 second.ready = self._commands.ready.get(second.second)
@@ -184,6 +197,7 @@ class Measurement:
             queue=queue,
             latency_ms=totals.latency.percentiles(totals.percentiles),
             service_ms=totals.service.percentiles(totals.percentiles),
+            first_request_ms=round(1000 * first_s, 3) if first_s else None,
             curve=totals.latency.curve(),
             histogram=totals.latency.encoded(),
             seconds=seconds,
@@ -201,6 +215,7 @@ class Measurement:
                 distinct=self._repeats.distinct,
                 repeated=self._repeats.repeated,
                 cache=self._repeats.cache(),
+                warm=self._repeats.warm(),
                 asked_again=review.asked_again,
             ),
             connections=self._connections.result(),

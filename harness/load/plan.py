@@ -1,8 +1,9 @@
 """What load to offer, and what to demand of the server under it."""
 
 import math
+import secrets
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from harness._util.units import parse_duration
@@ -15,6 +16,15 @@ LONGEST_S = 86_400
 POOL_MB = 64.0
 _MOST_POOL_MB = 2048
 _MOST_STAGES = 50
+
+
+def bad_option(sentence: str) -> HarnessError:
+    """For a load that cannot be made as asked. The sentence may name options, but no row."""
+    return HarnessError.because(sentence, code="bad-option")
+
+
+def new_seed() -> int:
+    return secrets.randbelow(10**9)
 
 
 class Stage(NamedTuple):
@@ -48,7 +58,8 @@ class Plan:
     data: str | None = None
     batch: int = 1
     arrivals: Literal["even", "poisson"] = "even"
-    seed: int = 0
+    seed: int = field(default_factory=new_seed)
+    """Each plan has a new one, since the rows of an earlier run may be in the server's cache."""
     client: Literal["tuned", "stock"] = "tuned"
     connections: int | None = None
     """The most for each worker. If left out, it uses 8, and more rather than wait for one."""
@@ -72,7 +83,7 @@ class Plan:
         if self.stages:
             self._follow_stages()
         if self.rate is not None and self.concurrency is not None:
-            raise HarnessError("give --rate (open loop) or --concurrency (closed loop), not both")
+            raise bad_option("give --rate (open loop) or --concurrency (closed loop), not both")
         require_within("--rate", self.rate, LOWEST_RATE, MOST_RATE)
         require_within("--concurrency", self.concurrency, 1, MOST_CALLERS)
         require_within("--connections", self.connections, 1, MOST_CALLERS)
@@ -86,9 +97,9 @@ class Plan:
         for second, _ in self.commands:
             require_within("--run-at", second, 0, self.duration_s or LONGEST_S, " s")
         if self.arrivals not in ("even", "poisson") or self.client not in ("tuned", "stock"):
-            raise HarnessError("--arrivals is even or poisson, and --client is tuned or stock")
+            raise bad_option("--arrivals is even or poisson, and --client is tuned or stock")
         if self.arrivals == "poisson" and self.rate is None:
-            raise HarnessError("--arrivals poisson needs --rate; a closed loop has no schedule")
+            raise bad_option("--arrivals poisson needs --rate; a closed loop has no schedule")
         self.parsed_objectives()
 
     def _follow_stages(self) -> None:
@@ -99,12 +110,12 @@ class Plan:
             for rate in (stage.rate, stage.end_rate):
                 require_within("the rate of a --stage", rate, 0, MOST_RATE)
             if not stage.requests:
-                raise HarnessError("a --stage may begin or end at a rate of 0, but not stay there")
+                raise bad_option("a --stage may begin or end at a rate of 0, but not stay there")
         duration_s = sum(stage.duration_s for stage in stages)
         require_within("the time of all stages", duration_s, 0, LONGEST_S, " s")
         mean = sum(stage.requests for stage in stages) / duration_s
         if self.concurrency is not None or self.rate not in (None, mean):
-            raise HarnessError("--stage sets the rate itself; leave out --rate and --concurrency")
+            raise bad_option("--stage sets the rate itself; leave out --rate and --concurrency")
         for name, value in {"stages": stages, "rate": mean, "duration_s": duration_s}.items():
             object.__setattr__(self, name, value)
 
@@ -126,13 +137,13 @@ class Plan:
     def require_loop(self) -> None:
         """Only under a locustfile, where Locust's users are the callers, may both be left out."""
         if self.rate is None and self.concurrency is None:
-            raise HarnessError("give --rate N (open loop) or --concurrency N (closed loop)")
+            raise bad_option("give --rate N (open loop) or --concurrency N (closed loop)")
 
     def parsed_objectives(self) -> list[Objective]:
         try:
             return [parse_objective(text) for text in self.objectives]
         except ValueError as error:
-            raise HarnessError(str(error)) from None
+            raise bad_option(str(error)) from None
 
     @property
     def pool_bytes(self) -> int:
@@ -149,7 +160,7 @@ def option_seconds(name: str, text: str) -> float:
     try:
         return parse_duration(text)
     except ValueError as error:
-        raise HarnessError(f"{name}: {error}") from None
+        raise bad_option(f"{name}: {error}") from None
 
 
 def option_share(name: str, text: str) -> float:
@@ -157,7 +168,7 @@ def option_share(name: str, text: str) -> float:
     with suppress(ValueError):
         if text.endswith("%"):
             return float(text[:-1]) / 100
-    raise HarnessError(f"{name} takes a percentage like 1% or 100%, not {text!r}")
+    raise bad_option(f"{name} takes a percentage like 1% or 100%, not {text!r}")
 
 
 def parse_stage(text: str) -> Stage:
@@ -167,11 +178,11 @@ def parse_stage(text: str) -> Stage:
     try:
         return Stage(parse_duration(time), float(first), float(last if is_ramp else first))
     except ValueError:
-        raise HarnessError(
+        raise bad_option(
             f"--stage takes a time and a rate like 30s:100, or a ramp like 1m:100-500, not {text!r}"
         ) from None
 
 
 def require_within(name: str, value: float | None, low: float, high: float, unit: str = "") -> None:
     if value is not None and not low <= value <= high:
-        raise HarnessError(f"{name} must be from {low:,} to {high:,.0f}{unit}, not {value:g}")
+        raise bad_option(f"{name} must be from {low:,} to {high:,.0f}{unit}, not {value:g}")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import repeat, zip_longest
 from typing import cast
 
-from harness.errors import HarnessError, ServerFailed
+from harness.errors import ServerFailed
 from harness.load.figures.totals import Totals
 from harness.load.figures.usage import UsageLog
 from harness.load.judging.verdict import load_report
@@ -19,7 +19,7 @@ from harness.load.launcher import Fleet, Launcher
 from harness.load.live_metrics import LiveFigures, serving_metrics
 from harness.load.measurement import Measurement
 from harness.load.messages import WorkerReport
-from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
+from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, bad_option, require_within
 from harness.load.pool.sample import has_own_reader
 from harness.load.pool.workload import build_workload, client_for
 from harness.report.merge import combine
@@ -86,13 +86,13 @@ def split(plan: Plan, targets: int, weights: Sequence[float] = ()) -> list[Plan]
     """Each target's share of the plan. Without weights, the shares are equal."""
     require_within("the number of targets", targets, 1, MOST_TARGETS)
     if weights and len(weights) != targets:
-        raise HarnessError(f"give --weight once for each target: {targets}, not {len(weights)}")
+        raise bad_option(f"give --weight once for each target: {targets}, not {len(weights)}")
     for weight in weights:
         require_within("--weight", weight, 0.001, 1_000_000)
     if targets == 1:
         return [plan]
     if plan.rate is None:
-        raise HarnessError(
+        raise bad_option(
             "several targets need --rate or --stage; in a closed loop, their speeds and not "
             "their weights would set the mix"
         )
@@ -144,7 +144,7 @@ def run_traffic(
                 report = Measurement.never_began(client, plan, failure.reason)
                 return report if len(targets) == 1 else combine({report.target: report})
             figures.append(LiveFigures([target.name, client.endpoint.name], plan, client.streams))
-            usages.append(UsageLog(target.pid))
+            usages.append(UsageLog(target))
             stack.callback(usages[-1].stop)
         saver = _Saver(soak, stack.enter_context(ThreadPoolExecutor(1)))
 
@@ -178,7 +178,7 @@ def _joined(
     loads: Sequence[Measurement], usages: Sequence[UsageLog], reports: Sequence[LoadReport]
 ) -> Report:
     for usage, report in zip(usages, reports, strict=True):
-        usage.fill_in(report.seconds)
+        usage.fill_in(report)
         report.mix = {r.target: r.settings.rate or 0 for r in reports if r is not report}
     if len(reports) == 1:
         return reports[0]

@@ -173,8 +173,7 @@ def _objectives(results: Sequence[ObjectiveResult], where: str) -> dict[tuple[st
 
 
 def _load_doubt(report: LoadReport) -> str:
-    cache = report.pool and report.pool.repeated and report.pool.cache
-    if cache and cache.found and not report.settings.allow_cache:
+    if report.measures_a_cache:
         return "a cache answered the requests"
     return "the load generator was the limit" if report.limit == "generator" else ""
 

@@ -11,6 +11,8 @@ from harness.results.base import Finding, Record, Report, Verdict
 
 USUAL_PERCENTILES = {50: "p50", 90: "p90", 95: "p95", 99: "p99", 99.9: "p999", 100: "max"}
 """Those that have a field of their own in `Percentiles`."""
+WARM_SHARE = 0.05
+"""A cache that was filled before a run may answer this share of its requests."""
 
 
 def percentile_name(percentile: float) -> str:
@@ -41,6 +43,15 @@ class Usage(Record):
 
     cpu_cores: float
     memory_mb: float
+
+
+class MemoryTrend(Record):
+    """The server's memory after the first and the last second in which it was read."""
+
+    first_mb: float
+    last_mb: float
+    growth_kb: float | None = None
+    """What each request added, if it grew with the requests throughout the run."""
 
 
 class Timing(Record):
@@ -89,7 +100,13 @@ class Second(Record):
     """When in this second it first did not, counted from the end of the warm-up."""
     server_usage: Usage | None = None
     """Here, memory is resident size, in which a page counts for each process that shares it."""
+    reported_memory_mb: float | None = None
+    """What the target's `[metrics]` gave at the end of this second."""
     streams: StreamFigures | None = None
+
+    @property
+    def memory_mb(self) -> float | None:
+        return self.server_usage.memory_mb if self.server_usage else self.reported_memory_mb
 
 
 class FaultSecond(Record):
@@ -213,6 +230,8 @@ class Pool(Record):
     """How many of the measured requests had been sent before."""
     cache: CacheTest | None = None
     """Absent if there were too few first sends or repeats to compare."""
+    warm: int = 0
+    """How many of the others were answered by a cache that was filled before the run."""
     asked_again: int | None = None
     """Without `expected`, how many different requests were verified after the run."""
 
@@ -360,6 +379,8 @@ class LoadFigures(Record):
     """From the scheduled send."""
     service_ms: Percentiles
     """From the actual send, so without the generator's lag."""
+    first_request_ms: float | None = None
+    """Of the request that went alone before the warm-up, with the time to connect."""
     curve: list[tuple[float, float]] = Field(default_factory=list)
     """Pairs of percentile and latency, denser towards the tail."""
     histogram: str = ""
@@ -379,12 +400,22 @@ class LoadFigures(Record):
     pool: Pool | None = None
     connections: Connections | None = None
     server_usage: Usage | None = None
+    server_memory: MemoryTrend | None = None
+    """From the target's `pid`, or else its `[metrics]`."""
     commands: list[CommandRun] = Field(default_factory=list)
     feedback: FeedbackCounts | None = None
     streams: StreamFigures | None = None
     """Absent for unary requests."""
     traces: Traces | None = None
     interrupted: bool = False
+
+    @property
+    def measures_a_cache(self) -> bool:
+        """Whether a cache answered requests that the model should have had to answer."""
+        if not (self.pool and self.pool.cache and self.pool.cache.found):
+            return False
+        is_flattered = self.pool.repeated > 0 or self.pool.warm > WARM_SHARE * self.requests
+        return is_flattered and not self.settings.allow_cache
 
 
 class LoadReport(LoadFigures, Report):

@@ -194,6 +194,9 @@ class Metrics(Section):
     """Holds the number of rows in the last request."""
     timer: str | None = None
     """A histogram or summary with one observation per request."""
+    memory: str = "process_resident_memory_bytes"
+    """Holds the server's memory in bytes, which `load` reads each second. The series may lack
+    `labels`."""
     labels: dict[str, str] = Field(default_factory=dict)
     """Only series with these labels count."""
     exclusive: bool = False
@@ -212,8 +215,8 @@ class Metrics(Section):
 
     @model_validator(mode="after")
     def _names_a_metric(self) -> Self:
-        if not (self.counter or self.gauge or self.timer):
-            raise ValueError("no metric is declared; set `counter`, `gauge` or `timer`")
+        if not (self.counter or self.gauge or self.timer or "memory" in self.model_fields_set):
+            raise ValueError("no metric is declared; set `counter`, `gauge`, `timer` or `memory`")
         return self
 
 

@@ -155,7 +155,7 @@ class Target(Section):
     """Tags travel as `meta.tags` (Seldon), `parameters` (V2) or JSON in an `x-tags` header
     (`dataframe`). Other JSON servers are sent none, and theirs are fields of the reply."""
     metrics: Metrics | None = None
-    """The model's Prometheus metrics. Name at least one of `counter`, `gauge` and `timer`."""
+    """The model's Prometheus metrics. Name any of `counter`, `gauge`, `timer` and `memory`."""
     latency: Latency | None = None
     """Adds a short open-loop load test to the checks."""
     seldon: Seldon = Seldon()

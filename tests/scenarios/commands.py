@@ -64,7 +64,7 @@ def load(scenario, folder, launcher):
     duration_s = max(len(scenario.rows), _FEWEST_REQUESTS) / _RATE
     options = scenario.options.get("load", {})
     loop = {} if options.keys() & {"concurrency", "stages"} else {"rate": _RATE}
-    plan = harness.Plan(**loop | {"duration_s": duration_s, "warmup_s": 0} | options)
+    plan = harness.Plan(**loop | {"duration_s": duration_s, "warmup_s": 0, "seed": 0} | options)
     with _served(scenario, folder) as target:
         return _ending(harness.run_load, target, plan, launcher)
 
@@ -74,7 +74,7 @@ def capacity(scenario, folder):
     keys = {"objectives": ("errors<20%",), "warmup_s": 0} | scenario.options.get("capacity", {})
     limits = {"start_rate": 100, "max_rate": 100, "step_s": 1, "max_time_s": 60}
     limits |= {key.name: keys.pop(key.name) for key in fields(harness.Bounds) if key.name in keys}
-    plan, bounds = harness.Plan(**keys), harness.Bounds(**limits)
+    plan, bounds = harness.Plan(**{"seed": 0} | keys), harness.Bounds(**limits)
     with _served(scenario, folder) as target:
         return _ending(harness.find_capacity, [target], plan, bounds)
 

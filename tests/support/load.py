@@ -63,7 +63,7 @@ def load(launcher):
 
     def run(target, then=lambda: None, **keys):
         loop = {} if "concurrency" in keys else {"rate": 100}
-        plan = Plan(**loop | {"duration_s": 0.3, "warmup_s": 0} | keys)
+        plan = Plan(**loop | {"duration_s": 0.3, "warmup_s": 0, "seed": 0} | keys)
         with client_for(target, plan) as client:
             workload = build_workload(client, plan)
             then()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from harness.clients import Client
-from harness.errors import CallError, HarnessError, Refused, TimedOut
+from harness.errors import CallError, HarnessError, Refused, ServerFailed, TimedOut
 from harness.load.capacity.pacing import Bounds, Pacing
 from harness.load.capacity.search import RateSearch
 from harness.load.checking.recheck import PATIENCE_S
@@ -23,8 +23,8 @@ from harness.load.judging.search import (
 from harness.load.judging.verdict import load_report
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Measurement
-from harness.load.plan import Plan
-from harness.load.pool.workload import Workload, build_workload, client_for
+from harness.load.plan import Plan, bad_option
+from harness.load.pool.workload import Workload, build_workload, client_for, fails_alone
 from harness.load.run import Watch, measure
 from harness.results.base import Verdict
 from harness.results.capacity import CapacityReport, CapacitySettings, Search
@@ -47,11 +47,11 @@ def find_capacity(
     """One search for each target and batch size. It sets the plan's rate and duration itself."""
     bounds = bounds or Bounds()
     if not plan.objectives:
-        raise HarnessError(
+        raise bad_option(
             "capacity needs an objective that each rate must meet, such as --slo 'p99<50ms'"
         )
     if floors := [o.text for o in plan.parsed_objectives() if o.kind == "events"]:
-        raise HarnessError(
+        raise bad_option(
             f"capacity cannot search for {floors[0]}, since a lower rate brings fewer events; "
             "bound a time instead, such as gap.p99<50ms"
         )
@@ -126,6 +126,8 @@ class _Searcher:
         pacing, rates, began = self._pacing, self._rates, time.monotonic()
         workload, origin = build_workload(self._client, replace(self._plan, duration_s=None))
         pacing.single_s = self._time_one_request(workload, self._plan.timeout_s)
+        if self._failure and origin.contact and origin.contact.server_fault:
+            raise ServerFailed(fails_alone(self._client, self._failure))  # so would any rate
         rates.start, rates.floor = pacing.start_rate, pacing.floor_rate
         tries = 0
         while (rate := rates.next_rate()) is not None:

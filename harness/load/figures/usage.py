@@ -1,14 +1,22 @@
-"""The CPU and memory of a server on this machine."""
+"""The CPU and memory of a server, from its processes or its metrics."""
 
 import itertools
+import logging
+import math
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
 
-from harness.results.load import Second, Usage
+from harness.errors import CallError, HarnessError
+from harness.load.figures.memory import memory_trend
+from harness.results.load import LoadFigures, Usage
+from harness.target import Target
+
+logger = logging.getLogger(__name__)
+
+_SCRAPING_SHARE = 0.2
 
 
 class UsageMeter:
@@ -42,32 +50,61 @@ class UsageMeter:
 
 
 class UsageLog:
-    """Reads the meter at the end of each second of a run. Without a pid, it does nothing."""
+    """Reads the target's `pid`, or else its `[metrics]`, at the end of each second of a run."""
 
-    def __init__(self, pid: int | None) -> None:
-        self._pid, self._over = pid, threading.Event()
+    def __init__(self, target: Target) -> None:
+        self._target, self._over = target, threading.Event()
         self._thread: threading.Thread | None = None
         self._seconds: dict[int, Usage | None] = {}
+        self._reported_mb: dict[int, float] = {}
         self.latest: Usage | None = None
 
     def start(self, zero: float) -> None:
         """`zero` is the end of the warm-up, on time.monotonic. Later calls do nothing."""
-        if self._pid and not self._thread:
-            self._thread = threading.Thread(target=self._log, args=(self._pid, zero), daemon=True)
+        if (self._target.pid or self._target.metrics) and not self._thread:
+            log = self._log if self._target.pid else self._scrape
+            self._thread = threading.Thread(target=log, args=(zero,), daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
         self._over.set()
 
-    def fill_in(self, seconds: Iterable[Second]) -> None:
-        for second in seconds:
+    def fill_in(self, run: LoadFigures) -> None:
+        for second in run.seconds:
             second.server_usage = self._seconds.get(second.second)
+            second.reported_memory_mb = self._reported_mb.get(second.second)
+        run.server_memory = memory_trend(run.seconds)
 
-    def _log(self, pid: int, zero: float) -> None:
+    def _log(self, zero: float) -> None:
+        assert self._target.pid
         self._over.wait(zero - time.monotonic())
         for second in itertools.count():
-            meter, left_s = UsageMeter(pid), zero + second + 1 - time.monotonic()
+            meter, left_s = UsageMeter(self._target.pid), zero + second + 1 - time.monotonic()
             if self._over.wait(left_s):
                 return
             if left_s > 0.5:  # CPU time comes in ticks, which are too coarse for a short while
                 self.latest = self._seconds[second] = meter.read(quickly=True)
+
+    def _scrape(self, zero: float) -> None:
+        """A slow page is read less often, so that reading it adds little to the server's load."""
+        from harness.clients.prometheus import Scraper  # Its parser is slow to import.
+
+        metrics = self._target.metrics
+        assert metrics
+        second, has_warned = 0, False
+        while not self._over.wait(zero + second + 1 - time.monotonic()):
+            began = time.monotonic()
+            try:
+                size = Scraper(self._target, metrics).memory_bytes()
+            except (CallError, HarnessError) as error:
+                if not has_warned:
+                    logger.warning("The server's memory was not read: %s", error)
+                has_warned = True
+            else:
+                if size and math.isfinite(size):
+                    self._reported_mb[second] = round(size / 2**20, 2)
+                elif not self._reported_mb:
+                    if "memory" in metrics.model_fields_set:
+                        logger.warning("The pages of [metrics] have no %s", metrics.memory)
+                    return
+            second += math.ceil((time.monotonic() - began) / _SCRAPING_SHARE) or 1

@@ -155,7 +155,7 @@ def _failures(evidence: RunEvidence) -> Iterator[Judgement]:
 
 def _of_answers(evidence: RunEvidence) -> Iterator[Judgement]:
     """Whether a wrong answer could have shown, and whether it was the model that answered."""
-    run, pool = evidence.figures, evidence.figures.pool
+    run = evidence.figures
     if evidence.answers and not (run.wrong or run.wrong_in_warmup):
         yield evidence.answers
     elif evidence.answers and evidence.answers.verdict == Verdict.FAIL:
@@ -170,16 +170,27 @@ def _of_answers(evidence: RunEvidence) -> Iterator[Judgement]:
         )
     if run.streams and run.verified and not run.streams.events:
         yield doubted("no-events", "no stream had an event, so a dead model would not show")
-    if pool and pool.repeated and pool.cache and pool.cache.found and not run.settings.allow_cache:
-        yield doubted(
-            "cache",
-            f"the figures measure a cache and not the model, since {pool.repeated:,} of "
-            f"{run.requests:,} requests were repeats, which took "
-            f"{milliseconds(pool.cache.repeat_ms)} where new ones took "
-            f"{milliseconds(pool.cache.first_ms)}",
-            f"{'raise --pool-mb' if pool.is_full else 'add rows to the data'}, turn the cache off, "
-            "or give --allow-cache if real traffic repeats as much",
-        )
+    yield from _of_cache(run)
+
+
+def _of_cache(run: LoadFigures) -> Iterator[Judgement]:
+    if not (run.measures_a_cache and (pool := run.pool) and (cache := pool.cache)):
+        return
+    which, more = (
+        f"{pool.repeated:,} of {run.requests:,} requests were repeats",
+        "add rows to the data",
+    )
+    if pool.is_full:
+        more = "raise --pool-mb"
+    if pool.warm > pool.repeated or not pool.repeated:
+        which = f"{pool.warm:,} of {run.requests:,} requests were in it before the run"
+        more = "send rows that the server has not seen"
+    yield doubted(
+        "cache",
+        f"the figures measure a cache and not the model, since {which}, which took "
+        f"{milliseconds(cache.repeat_ms)} where new ones took {milliseconds(cache.first_ms)}",
+        f"{more}, turn the cache off, or give --allow-cache if real traffic repeats as much",
+    )
 
 
 def _of_generator(run: LoadFigures, has_lagged: bool) -> Iterator[Judgement]:

@@ -35,6 +35,8 @@ class History:
     """Whether any reply was right, which shows that the plan's client works with this server."""
     cache: CacheTest | None = None
     """From the latest run that could tell."""
+    probed: CacheTest | None = None
+    """The cache that novel rows showed after a run, if they did."""
 
 
 def rotation(
@@ -84,6 +86,10 @@ def rotation(
     return itertools.chain.from_iterable(phases())
 
 
+def is_far_slower(first_ms: float, repeat_ms: float) -> bool:
+    return first_ms > _TIMES * repeat_ms + _NOISE_MS
+
+
 def judge_cache(first_ms: Sequence[float], repeat_ms: float, repeats: int) -> CacheTest | None:
     """Whether four in five first sends took over twice the median repeat, and half 2 ms more.
 
@@ -93,7 +99,7 @@ def judge_cache(first_ms: Sequence[float], repeat_ms: float, repeats: int) -> Ca
         return None
     slower = sum(ms > _TIMES * repeat_ms for ms in first_ms)
     median_ms = float(np.median(first_ms))
-    is_beyond_noise = median_ms > _TIMES * repeat_ms + _NOISE_MS
+    is_beyond_noise = is_far_slower(median_ms, repeat_ms)
     return CacheTest(
         first_ms=round(median_ms, 3),
         repeat_ms=repeat_ms,
@@ -109,6 +115,8 @@ class Repeats:
         self._in_this_run: set[int] = set()
         self._bodies: set[int] = set()
         self._firsts: list[tuple[float, float]] = []
+        self._unseen_ms: list[float] = []
+        """The service times of the measured requests that were taken to be new to the server."""
         self._repeat_times, self._answered_repeats = Histogram(), 0
         self._latest_due = -math.inf
         self.repeated = 0
@@ -144,6 +152,7 @@ class Repeats:
             self._repeat_times.record(np.quantile(repeats_s, [0.5], method="lower"))
             self._answered_repeats += len(repeats_s)
         firsts = answered & is_first & (numbers > 0)  # request 0 was tried before the run
+        self._unseen_ms += (1000 * service_s[firsts & (due >= 0)]).tolist()
         timed = zip(due[firsts].tolist(), (1000 * service_s[firsts]).tolist(), strict=True)
         self._firsts = sorted([*self._firsts, *timed])[-COMPARED:]
 
@@ -152,4 +161,11 @@ class Repeats:
         first_ms, [repeat_ms] = [ms for _, ms in self._firsts], self._repeat_times.at([50])
         history = self._history
         history.cache = judge_cache(first_ms, repeat_ms, self._answered_repeats) or history.cache
-        return history.cache
+        return history.probed or history.cache
+
+    def warm(self) -> int:
+        """How many first sends were nearer in time to the cache's answers than to the model's."""
+        if not (cache := self._history.probed):
+            return 0
+        between_ms = min(math.sqrt(cache.first_ms * cache.repeat_ms), cache.first_ms / _TIMES)
+        return sum(ms < between_ms for ms in self._unseen_ms)

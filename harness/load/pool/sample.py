@@ -8,12 +8,16 @@ from typing import Any
 from harness._util.text import sanitize
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_parquet
+from harness.data.formats.parts import parts_in
 from harness.errors import HarnessError
 from harness.target.data import Data
 
 
 def has_own_reader(spec: Data) -> bool:
-    return "duckdb" not in sys.modules and is_parquet(spec.file)
+    if "duckdb" in sys.modules:
+        return False
+    parts = parts_in(spec) if spec.file.is_dir() else []
+    return is_parquet(spec.file / parts[0] if parts else spec.file)
 
 
 def sample_rows(spec: Data, *arguments: Any) -> Dataset:
@@ -27,10 +31,8 @@ def sample_rows(spec: Data, *arguments: Any) -> Dataset:
     )
     if reader.returncode:
         last_line = sanitize(reader.stderr.strip().rpartition(b"\n")[2], 300)
-        raise HarnessError(
-            f"the process reading {spec.file} ended with status {reader.returncode}"
-            + (f": {last_line}" if last_line else "")
-        )
+        sentence = f"the process reading {spec.file} ended with status {reader.returncode}"
+        raise HarnessError.because(sentence, last_line, code="reader-ended")
     result: Dataset | HarnessError = pickle.loads(reader.stdout)
     if isinstance(result, HarnessError):
         raise result

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
@@ -11,14 +11,14 @@ from typing import Literal, get_args
 import numpy as np
 
 from harness.answers.compare import pair_outputs
-from harness.answers.evidence import telling_rows
 from harness.asking.choosing import ask, batches, choose_rows, own_answers
-from harness.asking.preflight import first_row, make_contact
+from harness.asking.preflight import Contact, first_row, make_contact
 from harness.clients import Client, Request, connect
 from harness.clients.batching import full_batches
 from harness.data import Dataset
 from harness.errors import CallError, HarnessError, ServerFailed
-from harness.load.plan import Plan
+from harness.load.plan import Plan, bad_option
+from harness.load.pool.novel import novel
 from harness.load.pool.repeats import COMPARED, History
 from harness.load.pool.sample import sample_rows
 from harness.reasons import Reason
@@ -33,7 +33,6 @@ FEWEST_REQUESTS = 16
 _MOST_REQUESTS = 65_536
 _MOST_ROWS = 2**18
 _RARE_ROWS = 32
-_SEARCHED_BUDGETS = 2  # reading a whole file of images would delay the start by seconds
 _QUICK_S = 0.25
 _ENCODING_FIRST_S, _FIRST_BYTES = 0.3, 2**23
 # A worker stalls while it takes in a part, so parts are small.
@@ -56,6 +55,8 @@ class Workload:
     """How many requests get their first send among the repeats, so that a cache shows."""
     history: History = field(default_factory=History)
     unencoded: Iterator[Request] = field(default_factory=lambda: iter(()))
+    novel: Callable[[int], Request | None] = lambda _: None
+    """A copy of one of the first COMPARED requests that no cache holds, if one can be made."""
 
     @property
     def count(self) -> int:
@@ -95,6 +96,8 @@ class Provenance:
     checked_against: Literal["expected", "self", "form"]
     is_full: bool = False
     """Whether the budget, and not the file or the length of the run, set the size of the pool."""
+    contact: Contact | None = None
+    """The first request, which went alone."""
 
     @property
     def rows(self) -> int:
@@ -114,6 +117,11 @@ def not_repeatable(client: Client) -> Reason:
     )
 
 
+def fails_alone(client: Client, error: CallError) -> Reason:
+    words = f"no load was sent, since a single request to {client.endpoint.name} fails"
+    return error.reason.within(words)
+
+
 def client_for(target: Target, plan: Plan) -> Client:
     """For the endpoint and the kind of call that the plan asks for."""
     if plan.stream and (not plan.protocol or target.endpoint(plan.protocol).traits.can_stream):
@@ -130,22 +138,16 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     rare, fewest = min(_RARE_ROWS, wanted // 10), FEWEST_REQUESTS * plan.batch
     failure = None
     try:
-        for searched in (_SEARCHED_BUDGETS * plan.pool_bytes, math.inf):
-            logger.info("Reading rows from %s", spec.file.name)
-            data = sample_rows(spec, wanted, plan.seed, rare, plan.pool_bytes, fewest, searched)
-            logger.info("Waiting for the answer to a single request")
-            contact = make_contact(client, data, plan.encoding)
-            failure = contact.server_fault
-            workload, origin = _build(client, plan, data, is_quick=contact.seconds < _QUICK_S)
-            # A sorted file may begin with rows that all have one answer.
-            expected = workload.expected
-            if not expected or len(telling_rows(expected, client.target.tolerance)):
-                break
+        logger.info("Reading rows from %s", spec.file.name)
+        data = sample_rows(spec, wanted, plan.seed, rare, plan.pool_bytes, fewest)
+        logger.info("Waiting for the answer to a single request")
+        contact = make_contact(client, data, plan.encoding)
+        failure = contact.server_fault
+        workload, origin = _build(client, plan, data, is_quick=contact.seconds < _QUICK_S)
     except CallError as error:
-        words = f"no load was sent, since a single request to {client.endpoint.name} fails"
-        raise (ServerFailed if failure else HarnessError)(error.reason.within(words)) from None
+        raise (ServerFailed if failure else HarnessError)(fails_alone(client, error)) from None
     client.retries = None  # From here on a failure is a result, which a retry would hide.
-    return workload, origin
+    return workload, replace(origin, contact=contact)
 
 
 def _build(
@@ -153,7 +155,7 @@ def _build(
 ) -> tuple[Workload, Provenance]:
     target, batch = client.target, plan.batch
     if batch > (most := client.codec.row_limit(data)):
-        raise HarnessError(f"--batch {batch} is more than the {most} that {target.name} takes")
+        raise bad_option(f"--batch {batch} is more than the {most} that {target.name} takes")
     trusted = data.expected is not None and (target.rowwise or batch == 1)
     learns = target.deterministic and not trusted
     fitting = _fitting_rows(client, plan, data)
@@ -170,6 +172,12 @@ def _build(
     elif batch > 1 or (rows.expected and is_quick):
         _require_fit(client, first, encoding)
     count = len(rows) // batch
+    early = rows.take(np.arange(min(count, COMPARED) * batch))  # a copy, so the rest can be freed
+
+    def novel_request(number: int) -> Request | None:
+        changed = novel(early.take(workload.rows_of(number)), early)
+        return None if changed is None else client.prepare(changed, encoding)
+
     workload = Workload(
         [],
         batch,
@@ -179,6 +187,7 @@ def _build(
         learns,
         held_back=min(COMPARED, count // 2) if plan.expected_requests > count else 0,
         unencoded=(_trimmed(client.prepare(part, encoding)) for part in batches(rows, batch)),
+        novel=novel_request,
     )
     deadline, size = time.monotonic() + _ENCODING_FIRST_S, 0
     for part in workload.encode_more():
@@ -214,13 +223,13 @@ def _fitting_rows(client: Client, plan: Plan, data: Dataset) -> int:
 
 def _require_same_kind_of_call(client: Client, plan: Plan) -> None:
     if client.streams and plan.batch > 1:
-        raise HarnessError("a stream answers one row; leave out --batch")
+        raise bad_option("a stream answers one row; leave out --batch")
     if plan.stream and not client.streams:
-        raise HarnessError(f"--stream: {client.endpoint.name} has no call that streams")
+        raise bad_option(f"--stream: {client.endpoint.name} has no call that streams")
     for objective in plan.parsed_objectives():
         if objective.needs_streams and not client.streams:
             declare = "" if client.target.stream else "declare [stream] in the target, and "
-            raise HarnessError(
+            raise bad_option(
                 f"{objective.text} is about streams, but this load sends unary requests; "
                 f"{declare}give --stream"
             )
@@ -228,7 +237,7 @@ def _require_same_kind_of_call(client: Client, plan: Plan) -> None:
 
 def _require_own_trace_header(client: Client) -> None:
     if fixed := sorted(set(get_args(Propagation)) & set(map(str.lower, client.address.headers()))):
-        raise HarnessError(
+        raise bad_option(
             f"--trace gives each traced request a trace of its own, but {client.endpoint.name} "
             f"sends a fixed `{fixed[0]}`; take that out of its `headers`"
         )

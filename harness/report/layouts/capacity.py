@@ -15,7 +15,7 @@ from harness.report.layouts.blocks import (
     number,
     toned,
 )
-from harness.report.layouts.load import faults
+from harness.report.layouts.load import cold_start, faults, seed_note
 from harness.results.capacity import CapacityReport, Search
 from harness.results.load import LoadReport
 
@@ -32,6 +32,9 @@ def layout(report: CapacityReport) -> Layout:
     ]
     notes += dict.fromkeys(s.uncompared.within(s.target) for s in report.steps if s.uncompared)
     notes += dict.fromkeys(note for step in report.steps for note in step.data_notes)
+    firsts = (step for search in report.searches for step in report.steps_of(search)[:1])
+    notes += [f"{step.target}: {note}" for step in firsts for note in cold_start(step)]
+    notes.append(seed_note(report.settings.seed))
     goals = [parse_objective(text) for text in report.settings.objectives]
     judged = sorted({(g.kind, g.percentile) for g in goals if g.kind in latency.KINDS})
     columns = sorted({("latency", 50), ("latency", 99), *judged})

@@ -28,6 +28,7 @@ _CAVEATS = {
     "form": "Only the form of each reply was checked, not its values.",
 }
 _COUNTS = ("requests", "errors", "wrong")
+_COLD_MS, _COLD_TIMES = 250, 5
 
 
 def layout(report: LoadReport) -> Layout:
@@ -75,6 +76,8 @@ def _notes(report: LoadReport) -> Iterator[str]:
     if report.uncompared:
         yield report.uncompared
     yield from _pool_notes(report)
+    yield from cold_start(report)
+    yield from _memory_notes(report)
     yield from connections.notes(report)
     yield from load_streams.notes(report)
     yield from load_traces.notes(report)
@@ -93,6 +96,28 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield "The run was stopped early."
     if settings.skipped_rows:
         yield f"{settings.encoding} cannot carry {counted(settings.skipped_rows, 'row')}, left out."
+    yield seed_note(settings.seed)
+
+
+def seed_note(seed: int) -> str:
+    return f"To send the same requests again, add --seed {seed}."
+
+
+def cold_start(report: LoadReport) -> Iterator[str]:
+    first_ms, usual = report.first_request_ms or 0, report.service_ms
+    if report.requests and first_ms > max(_COLD_MS, _COLD_TIMES * usual.p50, usual.p99):
+        yield (
+            f"The first request took {number(first_ms)} ms, and the later ones "
+            f"{number(usual.p50)} ms at the median. Warm the server up before it gets traffic."
+        )
+
+
+def _memory_notes(report: LoadReport) -> Iterator[str]:
+    if (memory := report.server_memory) and memory.growth_kb:
+        yield (
+            f"The server's memory grew with every request, by about {number(memory.growth_kb)} KB: "
+            f"from {memory.first_mb:,.0f} to {memory.last_mb:,.0f} MB."
+        )
 
 
 def _pool_notes(report: LoadReport) -> Iterator[str]:
@@ -197,6 +222,8 @@ def _health(report: LoadReport) -> Iterator[Block]:
     rows = [[name, *(number(own.at(p)) for p in percentiles)] for name, own in spreads.items()]
     header = ["ms", *map(percentile_name, percentiles)]
     caption = "Service time counts from the actual send; lag is how late that send was."
+    if report.first_request_ms:
+        caption += f" The first request, sent alone, took {number(report.first_request_ms)} ms."
     yield TableBlock(
         "Percentiles", header, rows, caption=caption, shown=Shown.EVERYWHERE, half=True
     )
@@ -214,7 +241,8 @@ def _health(report: LoadReport) -> Iterator[Block]:
         health["CPU per event"] = f"{number(generator.cpu_us_per_event)} µs"
     if usage := report.server_usage:
         health["the server used"] = f"{usage.cpu_cores:.2f} cores, {usage.memory_mb:,.0f} MB"
-    if sizes := [s.server_usage.memory_mb for s in report.seconds if s.server_usage]:
-        health["its resident size"] = f"from {sizes[0]:,.0f} to {sizes[-1]:,.0f} MB"
+    if sizes := [second.memory_mb for second in report.seconds if second.memory_mb]:
+        name = "its resident size" if usage else "the server's memory"
+        health[name] = f"from {sizes[0]:,.0f} to {sizes[-1]:,.0f} MB"
     caption = "It was the limit of this run." if report.limit == "generator" else ""
     yield Facts("The generator's health", health, caption=caption)

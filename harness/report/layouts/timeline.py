@@ -33,10 +33,10 @@ def over_time(report: LoadReport) -> Iterator[Block]:
         cores = charts.steps("CPU", [u.cpu_cores if u else None for u in usages], charts.colour(0))
         caption = "Of all its processes."
         yield chart(report, "The server's CPU", caption, charts.axis("cores"), [cores])
-        size = charts.steps(
-            "memory", [u.memory_mb if u else None for u in usages], charts.colour(1)
-        )
+    if any(sizes := [second.memory_mb for second in report.seconds]):
         caption = "Resident size, so a shared page counts for each process."
+        caption = caption if any(usages) else "As its metrics give it."
+        size = charts.steps("memory", sizes, charts.colour(1))
         yield chart(report, "The server's memory", caption, charts.axis("MB"), [size])
 
 

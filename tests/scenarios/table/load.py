@@ -18,6 +18,11 @@ def serves_twenty_a_second(asked):
     return right(asked)
 
 
+def has_cached_the_file(asked):
+    time.sleep(0.1 * any(row["x"] != row["n"] / 4 for row in asked.rows))
+    return right(asked)
+
+
 def stalls_once(asked):
     time.sleep(0.8 if asked.number == 20 else 0.002)
     return right(asked)
@@ -43,7 +48,17 @@ def rare_class(row):
     return 2 if row["n"] in (17, 41, 83) else row["n"] % 2
 
 
+FRACTIONS = [{"n": n, "x": n / 4} for n in range(100)]
+
 SCENARIOS = [
+    Scenario(
+        "warm-cache",
+        INCONCLUSIVE,
+        has_cached_the_file,
+        rows=FRACTIONS,
+        commands=("load", "capacity"),
+        says=("were in it before the run",),
+    ),
     Scenario(
         "growing-queue",
         FAIL,

@@ -148,3 +148,12 @@ def test_out_of_time_only_a_busy_server_may_hold_a_lower_rate(tmp_path, reply, v
 def test_a_capacity_from_too_few_rows_says_that_it_may_be_a_caches(target):
     report = find_capacity([target], Plan(objectives=("p50<1s",)), Bounds(max_rate=50))
     assert "a cache cannot be ruled out with only 2 distinct requests" in report.reason
+
+
+def test_a_server_that_fails_every_single_request_gets_no_step(tmp_path):
+    front = Front()
+    with fake_server(tmp_path, protocols=["v2-rest"], wrap=front) as fake:
+        front.instead = lambda call: Reply(500) if call.method == "POST" else front.answer(call)
+        report = find_capacity([fake.target], Plan(objectives=("p50<1s",)))
+    assert (report.verdict, report.capacity_rps, report.steps) == ("fail", 0, [])
+    assert "HTTP 500" in report.reason

@@ -186,7 +186,7 @@ def test_the_run_says_that_it_turned_a_process_away(monkeypatch, stack, caplog):
 
     def wait_for_workers():
         with pytest.raises(HarnessError) as raised:
-            launcher.run({}, print)
+            launcher.run_together([{}], print, ())
         endings.append(raised.value.reason.code)
 
     (waiting := threading.Thread(target=wait_for_workers, daemon=True)).start()

@@ -47,3 +47,11 @@ def test_a_reader_that_dies_is_our_error(spec, monkeypatch):
     monkeypatch.delitem(sys.modules, "duckdb")
     with pytest.raises(HarnessError, match=r"rows\.parquet ended with status -9$"):
         sample_rows(spec, 50, 3)
+
+
+def test_a_folder_of_parquet_parts_has_its_own_reader_too(spec, monkeypatch):
+    (folder := spec.file.parent / "table").mkdir()
+    spec.file.rename(folder / "part-0.parquet")
+    monkeypatch.delitem(sys.modules, "duckdb")
+    assert len(sample_rows(Data(file=folder), 50, 3)) == 50
+    assert "duckdb" not in sys.modules

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from harness.load.plan import POOL_MB, Plan, option_seconds, option_share, parse_stage
+from harness.load.plan import POOL_MB, Plan, new_seed, option_seconds, option_share, parse_stage
 
 DEFAULT_TARGET = "seldon"
 
@@ -31,7 +31,7 @@ def add_options(parser: Any) -> None:
     add("--stage", "Such as 30s:100 or 1m:100-500.", action="append", default=[])
     add("--warmup", "Time left out of the results.", default="0s")
     add("--arrivals", "How requests are spaced.", choices=["even", "poisson"], default="even")
-    add("--seed", "Picks the rows and the Poisson times.", type=int, default=0)
+    add("--seed", "Picks the rows and the Poisson times.", type=int, default=new_seed())
     add("--client", "stock is grpcio and requests.", choices=["tuned", "stock"], default="tuned")
     add("--connections", "The most for each worker.", type=int)
     add("--pool-mb", "The memory for different requests.", type=float, default=POOL_MB)

@@ -9,6 +9,7 @@ from locust.runners import STATE_CLEANUP, STATE_RUNNING, STATE_STOPPING
 
 from harness._util.text import sanitize
 from harness.errors import HarnessError
+from harness.load.plan import bad_option
 
 if TYPE_CHECKING:
     from harness.load.generator.locustfile.session import Session
@@ -61,4 +62,4 @@ def _rate(text: str | float) -> float:
     try:
         return float(text)
     except ValueError:
-        raise HarnessError(f"the rate must be a number, or 0 for users, not {text!r}") from None
+        raise bad_option(f"the rate must be a number, or 0 for users, not {text!r}") from None

@@ -28,7 +28,7 @@ from harness.load.judging.evidence import RunEvidence
 from harness.load.judging.verdict import load_report
 from harness.load.measurement import Measurement
 from harness.load.messages import WorkerReport
-from harness.load.plan import Plan
+from harness.load.plan import Plan, bad_option
 from harness.load.pool.workload import build_workload
 from harness.reference import open_targets
 from harness.report import Delivery
@@ -54,7 +54,7 @@ class Session:
         self._delivery = Delivery(report_folder(options), kind="load")
         host = environment.host or ours[0].host
         if host and not options.target:
-            raise HarnessError("--host needs --target, a file that names the model and its rows")
+            raise bad_option("--host needs --target, a file that names the model and its rows")
         atexit.register((stack := ExitStack()).close)
         [self._target] = stack.enter_context(open_targets([options.target or DEFAULT_TARGET]))
         if options.stream:
@@ -152,7 +152,7 @@ class Session:
     def _plan_at(self, rate: float) -> Plan:
         plan = plan_from(Namespace(**vars(self._options) | {"rate": rate}))
         if plan.rate and self._environment.shape_class and not self._others():
-            raise HarnessError(
+            raise bad_option(
                 "a load shape sets the number of users, which an open loop ignores; "
                 "leave out --rate, or use --stage in place of the shape"
             )
@@ -206,7 +206,7 @@ class Session:
         try:
             endpoint = Endpoint.model_validate(self._endpoint.model_dump() | {"url": url})
         except ValidationError as error:
-            raise HarnessError(f"the host does not fit: {error.errors()[0]['msg']}") from None
+            raise bad_option(f"the host does not fit: {error.errors()[0]['msg']}") from None
         client = connect(self._target, endpoint)
         plan = replace(plan_from(self._options), rate=None, arrivals="even")
         self._workload, self._origin = build_workload(client, plan)
@@ -215,11 +215,11 @@ class Session:
 
     def _require_feedback(self, batch: int) -> None:
         if not self._client.takes_feedback:
-            raise HarnessError(f"--feedback: {self._endpoint.protocol} has no call for feedback")
+            raise bad_option(f"--feedback: {self._endpoint.protocol} has no call for feedback")
         if self._workload.labels is None:
-            raise HarnessError("--feedback needs the truth; name a `label` column in [[data]]")
+            raise bad_option("--feedback needs the truth; name a `label` column in [[data]]")
         if batch != 1:
-            raise HarnessError("--feedback rewards one row at a time; leave out --batch")
+            raise bad_option("--feedback rewards one row at a time; leave out --batch")
 
 
 def _pace(rate: float | None) -> str:
@@ -232,4 +232,4 @@ def _choose_endpoint(target: Target, name: str | None, is_grpc: bool) -> Endpoin
             return endpoint
     wanted, other = ("gRPC", "rest.py") if is_grpc else ("HTTP", "grpc.py")
     lack = f"{name} is not {wanted}" if name else f"{target.name} has no {wanted} endpoint"
-    raise HarnessError(f"{lack}; use the locustfile {other}")
+    raise bad_option(f"{lack}; use the locustfile {other}")
