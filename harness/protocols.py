@@ -31,7 +31,7 @@ class Traits:
     takes_tags: bool = True
     """Whether a request has a place for tags."""
     envelope_keys: tuple[str, ...] = ()
-    """Which of an endpoint's `request_path` and `request_fields` apply."""
+    """Which of an endpoint's `request_path`, `request_fields` and `column_paths` apply."""
     declares_datatypes: bool = False
     """Whether a reply states its datatypes. Otherwise they are an accident of decoding."""
     can_stream: bool = False
@@ -138,7 +138,7 @@ TRAITS: dict[Protocol, Traits] = {
         one_row_encodings=_ONE_JSON_ROW,
         takes_gateway=False,
         takes_tags=False,
-        envelope_keys=("request_path", "request_fields"),
+        envelope_keys=("request_path", "request_fields", "column_paths"),
     ),
 }
 PROTOCOLS = tuple(TRAITS)

@@ -20,9 +20,17 @@ def _option(metavar: str, help: str) -> Any:
 
 def command(
     urls: Annotated[
-        list[str],
-        typer.Argument(metavar="URL...", help="Where the model is served: REST, gRPC or both."),
-    ],
+        Texts,
+        typer.Argument(metavar="[URL]...", help="Where the model is served: REST, gRPC or both."),
+    ] = None,
+    curl: Annotated[
+        File,
+        _option(
+            "FILE",
+            "A curl command that works, in place of URL. It is read and never run. "
+            "Give - for standard input.",
+        ),
+    ] = None,
     out: Annotated[Path, _option("FILE", "The target file to write.")] = Path("target.toml"),
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     model: Annotated[Text, _option("NAME", "The V2 model, if the server hosts several.")] = None,
@@ -57,6 +65,9 @@ def command(
     bearer_env: Annotated[
         Text, _option("VAR", "The environment variable that holds a bearer token.")
     ] = None,
+    bearer_command: Annotated[
+        Text, _option("CMD", "A command that prints a bearer token. It runs again on expiry.")
+    ] = None,
     api_key_env: Annotated[
         Text, _option("VAR", "The environment variable that holds an API key.")
     ] = None,
@@ -81,6 +92,7 @@ def command(
         ),
     ] = None,
     authority: Annotated[Text, _option("HOST", "The Host header and TLS server name.")] = None,
+    proxy: Annotated[Text, _option("URL", "An HTTP proxy to reach the server through.")] = None,
     ca: Annotated[File, _option("FILE", "A private CA to trust.")] = None,
     cert: Annotated[File, _option("FILE", "A client certificate, for mutual TLS.")] = None,
     key: Annotated[File, _option("FILE", "The private key of --cert.")] = None,
@@ -105,8 +117,13 @@ def command(
 ) -> None:
     """Find what is served at an address, and write a target file for it."""
     from harness.clients.transport.secrets import CREDENTIAL_HEADERS
+    from harness.init.curl.wishes import with_curl
     from harness.init.run import Wishes, initialise
 
+    if bool(urls) == bool(curl):
+        raise HarnessError("give either the model's address, or a curl command with --curl")
+    if curl and contract:
+        raise HarnessError("--contract makes up rows, and --curl holds some; keep one")
     if data and contract:
         raise HarnessError("--contract makes up rows, and --data gives them; keep one")
     if not data and (expected or label or ignore or encoding):
@@ -115,7 +132,7 @@ def command(
         raise HarnessError(
             "--lines and --header-line describe --data; give --data, and only one of the two"
         )
-    if out.resolve() in (path.resolve() for path in (data, contract, ca, cert, key) if path):
+    if out.resolve() in (path.resolve() for path in (data, curl, contract, ca, cert, key) if path):
         raise HarnessError(f"{out} is one of the files to read; give --out another name")
     parameters = {name: _typed(text) for name, text in _pairs("--parameter", parameter).items()}
     headers = _headers("--header", header)
@@ -131,19 +148,21 @@ def command(
         raise HarnessError("OAuth needs --oauth-url, --oauth-client and --oauth-secret-env")
     auth = _given(
         bearer_env=bearer_env,
+        bearer_command=bearer_command,
         api_key_env=api_key_env,
         api_key_header=api_key_header,
         headers_env=_headers("--header-env", header_env),
         oauth=oauth,
     )
     wishes = Wishes(
-        urls=list(dict.fromkeys(urls)),
+        urls=list(dict.fromkeys(urls or ())),
         out=out,
         force=force,
         protocol=protocol,
         target=_given(model=model, version=version, outputs=outputs, parameters=parameters),
         access=_given(
             authority=authority,
+            proxy=proxy,
             headers=headers,
             tls=_given(ca=ca, cert=cert, key=key),
             auth=auth,
@@ -162,6 +181,7 @@ def command(
         seed=seed,
         timeout=timeout,
     )
+    wishes = with_curl(wishes, curl) if curl else wishes
     initialise(wishes, lambda line: typer.echo(sanitize(line).replace("\n", r"\n")))
 
 

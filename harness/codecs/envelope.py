@@ -1,6 +1,6 @@
 """Dotted paths into a JSON document. A number in a path is a place in a list."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from harness.errors import TargetError
@@ -91,6 +91,15 @@ def _remainder(value: Any, paths: set[str]) -> Any:
 def wrap(value: Any, path: str, fields: dict[str, Any]) -> Any:
     """A document with `value` at `path`, beside the constant `fields`, which are not changed."""
     return _placed(value, steps(path), fields)
+
+
+def spread(record: dict[str, Any], paths: Mapping[str, str], at: str, fields: Any) -> Any:
+    """As `wrap`, for a record some of whose values go to paths of their own below `at`."""
+    plain = {name: value for name, value in record.items() if name not in paths}
+    document = wrap(plain, at, fields) if plain else fields
+    for name in filter(record.__contains__, paths):
+        document = wrap(record[name], f"{at}.{paths[name]}", document)
+    return document
 
 
 def _placed(value: Any, path: list[str], around: Any) -> Any:

@@ -1,10 +1,12 @@
 """Finds where a JSON server wants its rows, and which parts of its replies are the answers."""
 
+import re
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import replies
 from harness._util.text import counted, sanitize
@@ -24,7 +26,7 @@ from harness.init.sorting import Batch, Field
 from harness.reasons import Reason
 from harness.rows import Answers, cells, find_name
 
-MOST_SHAPES = 24
+MOST_SHAPES = 32
 _ROWS = 6
 _ROWS_TOGETHER = 3
 _BUDGET_S = 10.0
@@ -66,25 +68,50 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
     while waiting and len(search.tried) < MOST_SHAPES:
         guess = waiting.pop(0)
         reading, hinted = search.attempt(guess)
-        waiting = hinted + waiting
+        waiting = waiting + hinted if "request_fields" in guess.endpoint else hinted + waiting
         if reading and (reading.is_right if data.expected else reading.varies):
             return search.as_list(reading).draft
         answered += filter(None, [reading])
     if answered:
         return search.as_list(max(answered, key=lambda reading: reading.varies)).draft
-    listing = "".join(f"\n    {name}: {outcome}" for name, outcome in search.tried.items())
-    listing += (
-        f'\n  Write a target file with protocol = "{draft.endpoint["protocol"]}", and set the '
-        "endpoint's `encodings`, `request_path`, `request_fields` and `reply_path`"
+    best = _most_telling(search.tried, data.rows.names)
+    raise NoShape(
+        Reason(
+            "no-shape",
+            f"none of {counted(len(search.tried), 'shape')} was answered, and {best} came closest",
+            search.tried[best].said,
+            advice="give a request that works with --curl, or write a target file with the "
+            "endpoint's `encodings`, `request_path`, `request_fields` and `reply_path`",
+        )
     )
-    why = f"none of {counted(len(search.tried), 'shape')} was answered"
-    raise NoShape(Reason("no-shape", why, listing))
+
+
+class _Outcome(NamedTuple):
+    said: str
+    status: object
+
+
+def _most_telling(tried: dict[str, _Outcome], columns: Sequence[str]) -> str:
+    """The shape that got furthest: one whose refusal names a column, or is unlike the others."""
+    # A refusal may quote the body, which says nothing about what is wrong with it.
+    gists = {n: re.sub(r'"input": ?[\[{].*', "", outcome.said) for n, outcome in tried.items()}
+    alike = Counter(gists.values())
+
+    def rank(name: str) -> tuple[object, ...]:
+        code = tried[name].status
+        is_judged = code in status.INVALID or code == 200
+        names_one = any(
+            re.search(rf"\b{re.escape(c)}\b", gists[name]) for c in columns[:_MOST_FIELDS]
+        )
+        return is_judged, code not in (0, 404, 405), names_one, -alike[gists[name]]
+
+    return max(tried, key=rank)
 
 
 class _Shapes:
     def __init__(self, draft: Draft, data: Dataset) -> None:
         self._draft, self._data = draft, data
-        self.tried: dict[str, str] = {}
+        self.tried: dict[str, _Outcome] = {}
         self._readings: dict[str, Reading] = {}
 
     def attempt(self, guess: Draft) -> tuple[Reading | None, list[Draft]]:
@@ -99,13 +126,18 @@ class _Shapes:
                 if not first.ok:
                     hints = discovery_for(client).guesses_after(first, data)
                     hinted = [guess | hint for hint in hints]
-                self.tried[name] = f"no answer is in {sanitize(accepted(first).body, 100)}"
+                said = f"no answer is in {sanitize(accepted(first).body, 300)}"
+                self.tried[name] = _Outcome(said, first.status)
                 if reading := read_replies(client, self._draft | guess, data):
                     self._readings[name] = reading
             except (Refused, MalformedReply, CannotEncode) as error:
                 if status.has_status(error, status.NOT_ABOUT_THE_ROWS):
                     raise
-                self.tried[name] = sanitize(str(error), 140)
+                code = error.status if isinstance(error, Refused) else None
+                is_sent = not isinstance(error, CannotEncode)
+                self.tried[name] = _Outcome(
+                    sanitize(str(error), 400), code or (200 if is_sent else 0)
+                )
         return self._readings.get(name), hinted
 
     def as_list(self, one: Reading) -> Reading:

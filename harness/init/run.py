@@ -8,27 +8,35 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import orjson
+
 from harness._util.atomic import replacing
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
 from harness.asking.preflight import wants_credentials
 from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
+from harness.data import DataFile
+from harness.data.formats import is_delimited
 from harness.errors import CallError, DataError, HarnessError, Refused, TimedOut, Unreachable
 from harness.init.address import Keys, read_address
 from harness.init.columns import describe_file
+from harness.init.curl.credentials import Credentials
 from harness.init.discovery import discovery_class
 from harness.init.discovery.base import Description, Draft
+from harness.init.discovery.example import Example
+from harness.init.envelope import NoShape
 from harness.init.features import from_contract
 from harness.init.finder import Finder, Found, needs_credentials
 from harness.init.logged import logged_first
 from harness.init.seeded import write_rows
 from harness.init.stream import Beside, find_beside, try_plain_or_streamed
 from harness.init.template import EXPLANATIONS, render
-from harness.init.trial import Trial, try_rows
+from harness.init.trial import BatchFailed, RowRefused, Trial, try_rows
 from harness.init.verify import WRONG, remarks
 from harness.protocols import TRAITS
 from harness.reasons import Reason
-from harness.target import load_target, make_target
+from harness.target import load_target, make_target, validated
+from harness.target.data import Data
 
 
 @dataclass
@@ -45,11 +53,26 @@ class Wishes:
     contract: Path | None = None
     seed: int = 0
     timeout: str = "10s"
+    example: Example | None = None
+    """A body that the server is known to take."""
+    credentials: Credentials | None = None
+    """Those among the keys above, which the file must only name."""
+    notes: Sequence[str] = ()
 
 
 def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
     """Write the target file. If its rows are refused, it is still written, to be edited."""
     _require_free(wishes.out, wishes.force)
+    for note in wishes.notes:
+        tell(note)
+    credentials = wishes.credentials or Credentials(wishes.out.stem, {})
+    if proxy := wishes.access.get("proxy"):
+        wishes = replace(wishes, access=wishes.access | {"proxy": credentials.find_in_proxy(proxy)})
+    with credentials.exported():
+        _write(wishes, credentials, tell)
+
+
+def _write(wishes: Wishes, credentials: Credentials, tell: Callable[[str], None]) -> None:
     contract = from_contract(wishes.contract) if wishes.contract else []
     table, finders = dict(wishes.target), []
     for url in wishes.urls:
@@ -70,7 +93,7 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
         if data and not wishes.data:
             seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
             _require_free(seeded, wishes.force)
-        found = _Findings(table, data, wishes.timeout)
+        found = _Findings(table, data, wishes.timeout, wishes.example)
         for finder, identity in zip(finders, identified, strict=True):
             found.add_endpoint(finder, identity)
         wishes.out.parent.mkdir(parents=True, exist_ok=True)
@@ -87,14 +110,17 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
         suggested = beside.keys
     make_target(table)
     with replacing(wishes.out) as draft:
-        text = render(
-            table, wishes.out.parent, found.sentences, about_rows, suggested, found.evidence
-        )
+        has_secrets = wishes.credentials or "proxy" in wishes.access
+        written = credentials.written(table) if has_secrets else table
+        about = [*found.sentences, *credentials.to_export()]
+        text = render(written, wishes.out.parent, about, about_rows, suggested, found.evidence)
         draft.write_text(text, encoding="utf-8")
 
     for line in (*found.sentences, *found.evidence, about_rows, *_choices(found, wishes)):
         tell(line)
     tell(f"Wrote {wishes.out}" + (f" and {seeded}." if seeded else "."))
+    for line in credentials.to_export():
+        tell(line)
     last_words = found.try_written(wishes.out) if data and not found.problems else []
     if found.problems:
         endpoint, error = found.problems[0]
@@ -119,6 +145,7 @@ class _Findings:
     table: Keys
     data: Keys
     timeout: str
+    example: Example | None
     endpoints: list[Keys] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
     problems: list[tuple[Keys, Exception]] = field(default_factory=list)
@@ -129,8 +156,10 @@ class _Findings:
     def add_endpoint(self, finder: Finder, found: Found | None) -> None:
         trial, draft = None, Draft(self.table | {"timeout": self.timeout}, data=self.data)
         if found is None:
-            found, trial = _find_by_predicting(finder, draft)
+            found, trial = _find_by_predicting(finder, draft, self.example)
         elif self.data:
+            if self.example:
+                found, draft = _with_settings(self.example.settings, found, draft)
             try:
                 trial = try_plain_or_streamed(replace(draft, endpoint=found[0]), found[1])
             except DataError:
@@ -210,6 +239,16 @@ def _data_table(wishes: Wishes, model: Description, scratch: Path) -> tuple[Keys
     """The `[[data]]`, if there can be one, and a sentence about it."""
     if wishes.data:
         data, about = describe_file(wishes.data, model)
+        if wishes.example and is_delimited(data["file"]) and "text" not in data:
+            names = list(DataFile(validated(Data, data)).roles.inputs)
+            data |= {"text": texts} if (texts := wishes.example.texts(names)) else {}
+    elif wishes.example:
+        data = {"file": scratch / "rows.jsonl"}
+        data["file"].write_bytes(b"".join(orjson.dumps(r) + b"\n" for r in wishes.example.rows()))
+        about = (
+            "The rows are those of the curl command. A run needs several whose answers differ, so "
+            "add more to that file, or give --data."
+        )
     elif model.features:
         needed = [feature for feature in model.features if not feature.optional]
         data, count = write_rows(needed or model.features, scratch, wishes.seed)
@@ -238,31 +277,61 @@ def _other_protocol(
     return None
 
 
-def _find_by_predicting(finder: Finder, draft: Draft) -> tuple[Found, Trial]:
+def _with_settings(settings: Keys, found: Found, draft: Draft) -> tuple[Found, Draft]:
+    """With what the example's request holds beside its rows, if the protocol has a key for it."""
+    endpoint, about = found
+    if settings and "request_fields" in TRAITS[endpoint["protocol"]].envelope_keys:
+        return (endpoint | {"request_fields": settings}, about), draft
+    if parameters := settings.get("parameters"):
+        return found, Draft({"parameters": parameters}) | draft
+    return found, draft
+
+
+def _find_by_predicting(
+    finder: Finder, draft: Draft, example: Example | None
+) -> tuple[Found, Trial]:
     if not draft.data:
         raise finder.failure(
             "; if it has no metadata, give its whole route, and rows with --data or --contract; "
             "if its requests name a model, try --model"
         )
-    attempts: dict[str, str] = {}
-    for endpoint in logged_first(finder.candidates(), draft.data):
+    attempts: list[tuple[Keys, Exception]] = []
+    endpoints = logged_first(finder.candidates(), draft.data)
+    if example and example.is_template:
+        endpoints.sort(
+            key=lambda each: "request_path" not in TRAITS[each["protocol"]].envelope_keys
+        )
+    for endpoint in endpoints:
         if TRAITS[endpoint["protocol"]].needs_model and not draft.target.get("model"):
             continue
         try:
-            trial = try_rows(replace(draft, endpoint=endpoint), Description())
+            trial = try_rows(replace(draft, endpoint=endpoint), Description(example=example))
             return (endpoint, Description()), trial
         except DataError:
             raise
         except (CallError, HarnessError) as error:
-            attempts.setdefault(endpoint["protocol"], str(error))
+            attempts.append((endpoint, error))
             if isinstance(error, Refused):
                 finder.refusals[endpoint["protocol"]] = error
-    listing = "".join(f"\n  as {protocol}: {why}" for protocol, why in attempts.items())
+    listing = ""
+    if attempts:
+        endpoint, why = max(attempts, key=lambda attempt: _how_telling(finder.url, *attempt))
+        listing = f"\n  as {endpoint['protocol']}: {why}"
     if routes := finder.other_routes():
         listing += (
             f"\n  It lists these routes; give the one that predicts: {sanitize(', '.join(routes))}"
         )
     raise finder.failure(f" that answers these rows{listing}")
+
+
+def _how_telling(url: str, endpoint: Keys, error: Exception) -> int:
+    """A refusal of some rows says most, and then one from the protocol whose route was given."""
+    if isinstance(error, RowRefused | BatchFailed):
+        return 3
+    is_own_route = not endpoint["url"].startswith(url) and "service" not in endpoint
+    if is_own_route and has_status(error, INVALID | CRASHED):
+        return 2
+    return isinstance(error, NoShape)
 
 
 def _sentence(url: str, endpoint: Keys, about: Description, trial: Trial | None) -> str:
@@ -294,6 +363,7 @@ def _choices(found: _Findings, wishes: Wishes) -> list[str]:
     chosen |= {
         key: found.data.get(key) for key in ("expected", "label", "lines", "columns", "text")
     }
+    chosen |= {key: e[key] for e in found.endpoints for key in ("column_paths",) if key in e}
     optional = [each["name"] for each in found.data.get("inputs", ()) if each.get("optional")]
     return (
         [*_about_stream(found)]

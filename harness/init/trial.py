@@ -74,7 +74,9 @@ def try_rows(draft: Draft, about: Description) -> Trial:
     search = _Search(about)
     trial = search.first_answered(draft)
     if trial is None or trial.is_wrong:
-        for reading in other_readings(draft.data, search.names):
+        known = about.example.columns(search.names) if about.example else []
+        fewer = [{"columns": known}] if 0 < len(known) < len(search.names) else []
+        for reading in (*fewer, *other_readings(draft.data, search.names)):
             other = search.first_answered(draft | Draft(data=reading))
             if other and not (trial and other.is_wrong):
                 return other

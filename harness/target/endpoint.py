@@ -33,6 +33,9 @@ class Endpoint(Section):
     request_fields: dict[str, JsonValue] = Field(default_factory=dict)
     """`json`, `mlflow` and `v1-rest`: constant fields that every request has beside the rows.
     Write a credential as `${NAME}`."""
+    column_paths: dict[str, str] = Field(default_factory=dict)
+    """`json`: for a column that is not a key of its own, its dotted path within a record, such as
+    `{ age = "applicant.age" }`. It applies to the encodings `record`, `records` and `list`."""
     reply_path: str | None = None
     """JSON servers: the dotted path to the answers, in which a number is a place in a list. If left
     out, `predictions` if the reply has it, or else the whole reply."""
@@ -131,7 +134,7 @@ class Endpoint(Section):
             raise ValueError(f"`tls` needs a url that starts with {secure}://")
         if self.auth and self.auth.aws and self.is_grpc:
             raise ValueError("`auth.aws` signs HTTP requests, and not gRPC calls")
-        for key in ("request_path", "request_fields"):
+        for key in ("request_path", "request_fields", "column_paths"):
             if getattr(self, key) and key not in self.traits.envelope_keys:
                 takers = (name for name, traits in TRAITS.items() if key in traits.envelope_keys)
                 raise ValueError(f"{self.protocol} takes no `{key}`; it is for {', '.join(takers)}")

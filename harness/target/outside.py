@@ -12,8 +12,7 @@ from harness.target.deployment import listed_tables, without_deployment
 from harness.target.root import Probe, Target
 
 _VARIABLE = re.compile(r"\$(\$?)(\{([A-Za-z_][A-Za-z0-9_]*)\})")
-_ADDRESS_KEYS = ("url", "urls", "token_url", "proxy")
-_SENT_KEYS = ("parameters", "request_fields", "form")
+TAKE_VARIABLES = ("url", "urls", "token_url", "proxy", "parameters", "request_fields", "form")
 
 
 def with_variables(table: Table, source: str) -> Table:
@@ -34,7 +33,7 @@ def with_variables(table: Table, source: str) -> Table:
             )
 
         names_model = section in (Target, Probe) and key in ("model", "version")
-        takes_variables = names_model or key in _ADDRESS_KEYS + _SENT_KEYS
+        takes_variables = names_model or key in TAKE_VARIABLES
         return _VARIABLE.sub(value, text) if takes_variables else text
 
     return with_values(Target, table, fill)
@@ -48,14 +47,15 @@ def with_overrides(
     if model is not None:
         if not model:
             raise target_error("--model is empty; give the model's name")
-        table, overrides = table | {"model": _literal(model)}, {"model": model}
+        table, overrides = table | {"model": literal(model)}, {"model": model}
     if url is not None:
         table, changes = _moved(table, source, url, wanted)
         overrides |= changes | {"url": re.sub(r"\?.*", "?***", url, flags=re.DOTALL)}
     return table | {"overrides": overrides} if overrides else table
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
+    """As a file writes this text, so that no variable is filled in."""
     return _VARIABLE.sub(lambda found: f"${found[0]}", text)
 
 
@@ -79,7 +79,7 @@ def _moved(table: Table, source: str, url: str, wanted: Sequence[str]) -> tuple[
     kept = [e for e in fitting if e.get("url") == fitting[0].get("url")]
     others = [f"endpoint {_name(e)}" for e in endpoints if e not in kept]
     table, left_out = without_deployment(table)
-    table["endpoints"] = [e | {"url": _literal(url)} for e in kept]
+    table["endpoints"] = [e | {"url": literal(url)} for e in kept]
     return table, {"left_out": others + left_out, "replaced": str(kept[0].get("url"))}
 
 

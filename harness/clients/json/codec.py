@@ -40,9 +40,17 @@ class JsonCodec(Codec):
         """A request in this encoding to the endpoint's route, or to another on its host."""
         key, layout = self._place(orient)
         value = payloads.json_rows(self._spell_bytes(rows), layout, labels=labels)
-        body = orjson.dumps(envelope.wrap(value, key, self.endpoint.request_fields))
+        paths, constants = self.endpoint.column_paths, self.endpoint.request_fields
+        if paths and layout == "records":
+            value = [envelope.spread(record, paths, "", {}) for record in value]
+        if paths and layout in ("record", "list"):
+            body = orjson.dumps(envelope.spread(value, paths, key, constants))
+        else:
+            body = orjson.dumps(envelope.wrap(value, key, constants))
         route = (path or self.path) + self.query
-        return Request(route, body, {"content-type": "application/json"})
+        own = (v for n, v in self.endpoint.headers.items() if n.lower() == "content-type")
+        kind = next((each for each in own if "json" in each), "application/json")
+        return Request(route, body, {"content-type": kind})
 
     def document(self, response: Response) -> Any:
         """The JSON of a reply, whatever its status."""

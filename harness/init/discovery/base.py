@@ -14,6 +14,7 @@ from harness.clients import Client
 from harness.data import Dataset
 from harness.errors import MalformedReply, Refused, Withheld
 from harness.exchange import Request, Response
+from harness.init.discovery.example import Example
 from harness.target import Target, make_target
 from harness.target.data import Input
 
@@ -71,6 +72,8 @@ class Description:
     """The batch limit that the server states. It counts only once a batch of that size is taken."""
     marks_optional: bool = False
     """Whether the server says which inputs are optional, so that none need be guessed."""
+    example: Example | None = None
+    """A body that the user knows the server to take."""
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,12 @@ class JsonDiscovery(Discovery):
         page = self._openapi()
         ready = page.ready_route()
         has_ready = ready and self.client.send(Request(ready, method="GET")).ok
-        for shape in [*page.shapes(self._path, data.rows.names), *json_shapes.USUAL]:
-            yield _draft(shape) | Draft(endpoint={"ready_path": ready} if has_ready else {})
+        names = data.rows.names
+        # Another shape than the example's would lack its constant fields, and ask something else.
+        known = about.example.shapes(data.rows) if about.example else ()
+        shapes = [*page.shapes(self._path, names), *json_shapes.usual(names)]
+        for guess in [Draft(endpoint=keys) for keys in known] or map(_draft, shapes):
+            yield guess | Draft(endpoint={"ready_path": ready} if has_ready else {})
 
     def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
         try:

@@ -18,11 +18,13 @@ class Shape(NamedTuple):
     encoding: str
 
 
-USUAL = [Shape("", layout) for layout in _LAYOUTS] + [
-    Shape(key, layout)
-    for layout in ("records", "record", "values", "row")
-    for key in ("data", "inputs", "instances", "features")
-]
+def usual(columns: Sequence[str]) -> list[Shape]:
+    unnamed = ("column", "value") if len(columns) == 1 else ()
+    return [Shape("", layout) for layout in _LAYOUTS] + [
+        Shape(key, layout)
+        for layout in ("records", "record", *unnamed, "values", "row")
+        for key in ("data", "inputs", "instances", "features")
+    ]
 
 
 def from_validation_error(refusal: Any, columns: Sequence[str]) -> list[Shape]:

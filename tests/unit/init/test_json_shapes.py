@@ -195,11 +195,21 @@ def test_a_folders_files_go_under_the_key_that_the_server_names(key, encoding, h
     assert answers["size"].tolist() == ([1] if encoding == "value" else [1, 2, 3])
 
 
-def test_trials_are_few_and_are_shown_with_the_keys_to_set(rows):
+def test_trials_are_few_and_one_refusal_is_shown_with_the_keys_to_set(rows):
     with app(lambda body: missing(uuid.uuid4().hex), heard=(heard := [])) as url:
         text = refused(f"{url}/score", *rows, "--protocol", "json")
-    assert len(heard) == MOST_SHAPES == text.count("HTTP 422")
-    assert "records under" in text and "`request_path`" in text
+    assert len(heard) == MOST_SHAPES and text.count("HTTP 422") == 1
+    assert "`request_path`" in text
+
+
+def test_the_refusal_that_is_shown_is_of_the_shape_that_got_furthest(rows):
+    def predict(body):
+        is_near = isinstance(body, dict) and isinstance(body.get("features"), dict)
+        return json_reply({"error": "age must be a string" if is_near else "bad body"}, 400)
+
+    with app(predict) as url:
+        text = refused(f"{url}/score", *rows)
+    assert "record under features" in text and "age must be" in text and "bad body" not in text
 
 
 @pytest.mark.parametrize("schema", [{"$ref": "#/components/Loop"}, {"$ref": "http://x/y"}, [], 7])
