@@ -4,6 +4,7 @@ import pkgutil
 
 from harness.clients.base import Client
 from harness.clients.codec import Encodable
+from harness.clients.retries import Retries
 from harness.exchange import Request, Response
 from harness.protocols import TRAITS, Protocol
 from harness.target import Endpoint, Target
@@ -17,9 +18,15 @@ def client_class(protocol: Protocol) -> type[Client]:
 
 
 def connect(
-    target: Target, endpoint: Endpoint | str | None = None, *, anonymous: bool = False
+    target: Target,
+    endpoint: Endpoint | str | None = None,
+    *,
+    anonymous: bool = False,
+    retries: Retries | None = None,
 ) -> Client:
     """A client for the given endpoint, the one with that name or protocol, or else the first."""
     if not isinstance(endpoint, Endpoint):
         endpoint = target.endpoint(endpoint)
-    return client_class(endpoint.protocol)(target, endpoint, anonymous=anonymous)
+    client = client_class(endpoint.protocol)(target, endpoint, anonymous=anonymous)
+    client.retries = retries
+    return client

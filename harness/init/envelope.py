@@ -13,6 +13,7 @@ from harness._util.text import counted, sanitize
 from harness.clients import Client, Response, connect, status
 from harness.clients.batching import joined, largest_group, one_batch
 from harness.clients.json.codec import JsonCodec
+from harness.clients.retries import Retries
 from harness.clients.status import accepted
 from harness.codecs import fields
 from harness.codecs.fields import Sighting
@@ -119,7 +120,7 @@ class _Shapes:
         if (name := _describe(guess)) in self.tried:
             return self._readings.get(name), []
         hinted: list[Draft] = []
-        with connect((self._draft | guess).as_target()) as client:
+        with connect((self._draft | guess).as_target(), retries=Retries()) as client:
             try:
                 data = client.codec.encodable(self._data).data
                 first = client.send(client.prepare(data.take([0])))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from harness.asking.preflight import wants_credentials
 from harness.clients import connect
+from harness.clients.retries import Retries
 from harness.errors import CallError, HarnessError, TimedOut, Unreachable
 from harness.init.address import Candidates, Keys
 from harness.init.discovery import discovery_for
@@ -40,6 +41,7 @@ class Finder:
         }
         self._inquiry = Inquiry(self.url, model)
         self.refusals = self._inquiry.refusals
+        self._retries = Retries()
         self._silent: dict[str, CallError] = {}
         """The transports on which nothing answers, each with the reason."""
 
@@ -51,7 +53,8 @@ class Finder:
         """The first candidate that answers with its protocol's metadata, `besides` one protocol."""
         for endpoint in (each for each in self.candidates() if each["protocol"] != besides):
             try:
-                with connect(make_target(self._target | {"endpoints": [endpoint]})) as client:
+                target = make_target(self._target | {"endpoints": [endpoint]})
+                with connect(target, retries=self._retries) as client:
                     if description := discovery_for(client).describe(self._inquiry):
                         return endpoint, description
             except (Unreachable, TimedOut) as error:
@@ -68,7 +71,7 @@ class Finder:
         routes: list[str] = []
         for endpoint in self.candidates():
             target = make_target(self._target | {"endpoints": [endpoint]})
-            with suppress(CallError), connect(target) as client:
+            with suppress(CallError), connect(target, retries=self._retries) as client:
                 routes += discovery_for(client).other_routes()
         return routes
 

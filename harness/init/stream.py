@@ -10,6 +10,7 @@ from harness.answers.compare import compare
 from harness.asking.choosing import batches
 from harness.clients import connect, status
 from harness.clients.batching import joined
+from harness.clients.retries import Retries
 from harness.codecs.events import with_text_joined
 from harness.errors import CallError, DataError, HarnessError, Refused
 from harness.init.address import Keys
@@ -82,7 +83,7 @@ def find_beside(trial: Trial) -> Beside | None:
     for dialect in get_args(Dialect):
         # The stream may have other outputs than the plain call, so none is asked for.
         target = (trial.draft | _only(dialect) | Draft({"outputs": []})).as_target()
-        with suppress(CallError, HarnessError), connect(target) as client:
+        with suppress(CallError, HarnessError), connect(target, retries=Retries()) as client:
             streams = []
             for row in batches(trial.rows.take(slice(_ROWS)), 1):
                 with client.stream(

@@ -15,6 +15,7 @@ from harness.asking.advice import read_as_numbers
 from harness.asking.choosing import find_batch_limit
 from harness.clients import Client, connect, status
 from harness.clients.batching import joined, one_batch
+from harness.clients.retries import Retries
 from harness.codecs.outputs import Prediction
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_delimited
@@ -116,7 +117,7 @@ class _Search:
         # The latest rows are kept, since opening a text file reads all of it.
         if self._read is None or self._read[0] != target.data_named():
             self._read = target.data_named(), first_rows(target.data_named())
-        with connect(target) as client:
+        with connect(target, retries=Retries()) as client:
             yield client, self._read[1]
 
     def first_answered(self, draft: Draft) -> Trial | None:
@@ -181,7 +182,7 @@ class _Search:
                 per_row = _per_row_in_batch(client, batch, encoding, per_row)
                 if not is_chosen and len(per_row) < len(alone[0].outputs):
                     draft |= Draft({"outputs": per_row})
-        with connect(draft.as_target()) as client:
+        with connect(draft.as_target(), retries=Retries()) as client:
             answers = joined(
                 [client.codec.select(each, client.target.outputs, 1) for each in alone]
             )
@@ -287,7 +288,7 @@ def _with_output_meant(trial: Trial, unasked: Sequence[str], encoding: str) -> T
     for name in unasked:
         with (
             suppress(*_MISFITS),
-            connect((draft | Draft({"outputs": [name]})).as_target()) as asker,
+            connect((draft | Draft({"outputs": [name]})).as_target(), retries=Retries()) as asker,
         ):
             rows, answers = ask_in_turn(asker, trial.rows, encoding, 1)
             if meant := output_meant(rows.expected or {}, answers):

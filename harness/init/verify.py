@@ -7,6 +7,7 @@ from harness.answers.compare import compare
 from harness.asking.advice import spelling_advice
 from harness.asking.choosing import telling_rows
 from harness.clients import Client, connect
+from harness.clients.retries import Retries
 from harness.data import Dataset
 from harness.init.mismatch import likely_cause
 from harness.init.trial import ROWS_IN_A_BATCH, ask_in_turn, first_rows
@@ -19,7 +20,7 @@ WRONG = "answers, but not with the expected answers"
 def remarks(target: Target, endpoint: Endpoint) -> Iterator[str]:
     """Sentences about rows that cannot be sent or tell, and last about answers that are wrong."""
     data = first_rows(target.data_named())
-    with connect(target, endpoint.name) as client:
+    with connect(target, endpoint.name, retries=Retries()) as client:
         fit = client.codec.encodable(data)
         rows, encoding = fit.data.take(slice(ROWS_IN_A_BATCH)), fit.encoding
         if fit.skipped:

@@ -46,6 +46,14 @@ def test_a_rate_limit_is_waited_out(tmp_path, gateway, protocol):
     assert ended.code == 0 and "retried" in ended.text, ended.text
 
 
+def test_init_waits_too(tmp_path):
+    with limited("nginx", tmp_path) as file:
+        target = load_target(file)
+        words = ["--model", target.model, "--data", target.data[0].file]
+        ended = harness("init", target.endpoint().url, *words, "--out", tmp_path / "new.toml")
+    assert ended.code == 0, ended.text
+
+
 @pytest.mark.parametrize("client", ["tuned", "stock"])
 def test_load_keeps_its_connections_through_refusals(load, tmp_path, client):
     with limited("nginx", tmp_path) as file:

@@ -40,6 +40,7 @@ def _with_token(target: Target, endpoint: Endpoint) -> list[str]:
 def _require_refused(ctx: Context[Client], stranger: Client, whose: str) -> None:
     """The stranger is turned away with a request that the rightful client gets answered."""
     client, rows = ctx.client, ctx.rows()
+    stranger.retries = client.retries  # A gateway's rate limit applies to strangers too.
     request = client.prepare(rows.data.take([0]), rows.encoding)
     try:
         client.codec.decode(client.send(request), 1)
