@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import orjson
 
 from harness.codecs import binary_data
 from harness.codecs.layout import common_datatype, is_numeric, matrix
@@ -224,7 +225,7 @@ def _refuse_objects(name: str, column: Array, integers_below: int) -> None:
             return all(map(fits, value))
         if isinstance(value, dict):
             return all(map(is_text, value)) and all(map(fits, value.values()))
-        return value is None or is_text(value)
+        return value is None or is_text(value) or isinstance(value, orjson.Fragment)
 
     if column.dtype == object:
         unfit = ~np.array([fits(value) for value in cells(column.ravel())], dtype=bool)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 Protocol = Literal[
-    "v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe", "mlflow", "v1-rest", "json"
-]
+    "v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe", "mlflow", "v1-rest",
+    "raw", "multipart", "json", "csv", "json-lines", "form",
+]  # fmt: skip
+ReplyFormat = Literal["json", "json-lines", "csv", "text"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ class Traits:
     takes_tags: bool = True
     """Whether a request has a place for tags."""
     envelope_keys: tuple[str, ...] = ()
-    """Which of an endpoint's `request_path`, `request_fields` and `column_paths` apply."""
+    """Which of `request_path`, `request_fields`, `column_paths` and `reply_format` apply."""
+    reply_format: ReplyFormat = "json"
+    """Where the endpoint names none. Only a protocol that takes `reply_format` can have another."""
     declares_datatypes: bool = False
     """Whether a reply states its datatypes. Otherwise they are an accident of decoding."""
     can_stream: bool = False
@@ -46,7 +50,27 @@ WHOLE_MESSAGES = ("binData", "strData", "jsonData")
 """Seldon's payloads that are not arrays."""
 _OTHER_FRAMES = ("list", "split", "dict", "index", "values", "column")
 _ONE_JSON_ROW = ("record", "row", "value")
+_OWN_SHAPE = ("request_path", "request_fields", "reply_format")
 
+
+def _body(name: str, stem: str, *encodings: str, keys: tuple[str, ...] = _OWN_SHAPE) -> Traits:
+    """A route of the user's own, whose request is not one JSON document."""
+    return Traits(
+        family="bodies",
+        transport="http",
+        codec=f"harness.clients.bodies:{stem}Codec",
+        discovery=f"harness.init.discovery.bodies:{stem}Discovery",
+        encodings=encodings,
+        optional_encodings=encodings[1:],
+        one_row_encodings=_ONE_JSON_ROW,
+        takes_gateway=False,
+        takes_tags=False,
+        envelope_keys=keys,
+        reply_format="csv" if name == "csv" else "json-lines" if name == "json-lines" else "json",
+    )
+
+
+# `init` tries a route in this order. A server of raw files may take JSON for a file as well.
 TRAITS: dict[Protocol, Traits] = {
     "v2-rest": Traits(
         family="v2",
@@ -119,6 +143,7 @@ TRAITS: dict[Protocol, Traits] = {
         family="v1",
         transport="http",
         codec="harness.clients.json.v1:V1Codec",
+        client="harness.clients.json.v1_client:V1Client",
         discovery="harness.init.discovery.v1:V1Discovery",
         encodings=("instances", "values", "records", "inputs"),
         # KServe hands the body to the model's own code, which usually reads one form.
@@ -128,6 +153,8 @@ TRAITS: dict[Protocol, Traits] = {
         takes_tags=False,
         envelope_keys=("request_fields",),
     ),
+    "raw": _body("raw", "Raw", "value", keys=("reply_format",)),
+    "multipart": _body("multipart", "Multipart", "record", "header"),
     "json": Traits(
         family="json",
         transport="http",
@@ -138,8 +165,11 @@ TRAITS: dict[Protocol, Traits] = {
         one_row_encodings=_ONE_JSON_ROW,
         takes_gateway=False,
         takes_tags=False,
-        envelope_keys=("request_path", "request_fields", "column_paths"),
+        envelope_keys=(*_OWN_SHAPE, "column_paths"),
     ),
+    "csv": _body("csv", "Csv", "values", "header", keys=("reply_format",)),
+    "json-lines": _body("json-lines", "JsonLines", "records", "values", "column"),
+    "form": _body("form", "Form", "record"),
 }
 PROTOCOLS = tuple(TRAITS)
 ENCODINGS = {protocol: traits.encodings for protocol, traits in TRAITS.items()}

@@ -61,7 +61,7 @@ def request_advice(client: Client, row: Dataset, encoding: str) -> str:
             with suppress(CallError, CannotEncode):
                 accepted(client.send(client.prepare(row, other)))
                 return f"it takes the row as {other}, so drop {encoding} from `encodings`"
-    if keys := client.endpoint.traits.envelope_keys:
+    if keys := [key for key in client.endpoint.traits.envelope_keys if key != "reply_format"]:
         return (
             "make the request fit the model: set `columns`, `ignore` or `text` in [[data]], or the "
             f"endpoint's `encodings` or {' or '.join(f'`{key}`' for key in keys)}"

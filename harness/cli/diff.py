@@ -13,8 +13,8 @@ DataName = Annotated[
     str | None,
     typer.Option(
         "--data",
-        metavar="NAME",
-        help="The name of the target's [[data]] to send. Default: the first.",
+        metavar="NAME|PATH",
+        help="The name of a [[data]], or the path of a file of rows. Default: the first [[data]].",
     ),
 ]
 Limit = Annotated[
@@ -32,6 +32,9 @@ _SIDE = "A target file, a recording, or a reference server as SERVER[:VARIANT][@
 _ENDPOINT = "endpoint, by name or protocol. Default: its first."
 OldEndpoint = Annotated[str | None, typer.Option(metavar="NAME", help=f"OLD's {_ENDPOINT}")]
 NewEndpoint = Annotated[str | None, typer.Option(metavar="NAME", help=f"NEW's {_ENDPOINT}")]
+_URL = "address, in place of those in its target file."
+OldUrl = Annotated[str | None, typer.Option(metavar="URL", help=f"OLD's {_URL}")]
+NewUrl = Annotated[str | None, typer.Option(metavar="URL", help=f"NEW's {_URL}")]
 Rtol = Annotated[
     float | None,
     typer.Option(metavar="X", help="Relative tolerance, in place of the target's."),
@@ -75,6 +78,8 @@ def command(
     ] = None,
     old_endpoint: OldEndpoint = None,
     new_endpoint: NewEndpoint = None,
+    old_url: OldUrl = None,
+    new_url: NewUrl = None,
     limit: Limit = None,
     rtol: Rtol = None,
     atol: Atol = None,
@@ -98,12 +103,13 @@ def command(
     from harness.report.progress import progress_bar
 
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="diff")
+    endpoints = old_endpoint or endpoint, new_endpoint or endpoint
     with progress_bar("Comparing") as progress:
         diff = partial(
             run_diff,
             data=data,
-            old_endpoint=old_endpoint or endpoint,
-            new_endpoint=new_endpoint or endpoint,
+            old_endpoint=endpoints[0],
+            new_endpoint=endpoints[1],
             limit=limit,
             rtol=rtol,
             atol=atol,
@@ -114,10 +120,10 @@ def command(
             stream=stream,
             progress=progress,
         )
-        report = compare_sides(old, new, diff)
+        report = compare_sides(old, new, diff, (old_url, new_url), endpoints)
     exit_code = delivery.finish(report)
     is_two_servers = report.kind == "diff" and not any(map(is_file_side, (old, new)))
-    if exit_code == 0 and is_two_servers and not stream:
+    if exit_code == 0 and is_two_servers and not (stream or old_url or new_url):
         shared = {"data": data, "endpoint": endpoint, "old-endpoint": old_endpoint}
         shared |= {"new-endpoint": new_endpoint}
         bounds = {"rtol": rtol, "atol": atol, "min-cosine": min_cosine, "top-k": top_k}

@@ -44,7 +44,8 @@ Encoding = Annotated[
 Data = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="The name of the target's [[data]] to send. Default: the first."
+        metavar="NAME|PATH",
+        help="The name of a [[data]], or the path of a file of rows. Default: the first [[data]].",
     ),
 ]
 Arrivals = Annotated[

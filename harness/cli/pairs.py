@@ -14,13 +14,21 @@ if TYPE_CHECKING:
     Compare = Callable[[Target | Path, Target | Path], AnyReport]
 
 
-def compare_sides(old: str, new: str, compare: "Compare") -> "AnyReport":
+Pair = tuple[str | None, str | None]
+_NEITHER = (None, None)
+
+
+def compare_sides(
+    old: str, new: str, compare: "Compare", urls: Pair = _NEITHER, endpoints: Pair = _NEITHER
+) -> "AnyReport":
     """Two folders give a merged report, in which a pair that cannot be compared is an error."""
     from harness.reference.folders import is_server
     from harness.report.merge import combine
 
-    if not all(word and not is_server(word) and Path(word).is_dir() for word in (old, new)):
-        return _one_pair(old, new, compare)
+    if urls != _NEITHER or not all(
+        word and not is_server(word) and Path(word).is_dir() for word in (old, new)
+    ):
+        return _one_pair(old, new, compare, urls, endpoints)
     before, after = _by_name(Path(old)), _by_name(Path(new))
     outcomes: dict[str, AnyReport | Reason] = {}
     for name in sorted(before.keys() | after.keys()):
@@ -35,14 +43,31 @@ def compare_sides(old: str, new: str, compare: "Compare") -> "AnyReport":
     return combine(outcomes)
 
 
-def _one_pair(old: str, new: str, compare: "Compare") -> "AnyReport":
+def _one_pair(
+    old: str, new: str, compare: "Compare", urls: Pair = _NEITHER, endpoints: Pair = _NEITHER
+) -> "AnyReport":
     from harness.diff.sides import is_file_side
     from harness.reference import open_targets
 
-    served = [word for word in (old, new) if not is_file_side(word)]
+    sides = list(zip((old, new), urls, endpoints, strict=True))
+    moved = [None if url is None else _at_url(word, url, name) for word, url, name in sides]
+    served = [word for word, url, _ in sides if url is None and not is_file_side(word)]
     with open_targets(served) as targets:
         by_word = dict(zip(served, targets, strict=True))
-        return compare(by_word.get(old, Path(old)), by_word.get(new, Path(new)))
+        return compare(
+            moved[0] or by_word.get(old, Path(old)), moved[1] or by_word.get(new, Path(new))
+        )
+
+
+def _at_url(word: str, url: str, endpoint: str | None) -> "Target":
+    from harness.diff.sides import is_file_side
+    from harness.reference.folders import is_server
+    from harness.target import load_target
+
+    if is_server(word) or Path(word).is_dir() or is_file_side(word):
+        why = f"--old-url and --new-url apply to one target file, which {word} is not"
+        raise HarnessError.because(why, code="arguments")
+    return load_target(word, url=url, endpoints=[endpoint] if endpoint else [])
 
 
 def _by_name(folder: Path) -> dict[str, Path]:

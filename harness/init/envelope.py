@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,12 +22,13 @@ from harness.errors import CannotEncode, MalformedReply, Refused, TargetError
 from harness.init import sorting
 from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Draft
+from harness.init.discovery.reply_format import find_reply_format
 from harness.init.mismatch import is_near, output_meant
 from harness.init.sorting import Batch, Field
 from harness.reasons import Reason
 from harness.rows import Answers, cells, find_name
 
-MOST_SHAPES = 32
+MOST_SHAPES = 34
 _ROWS = 6
 _ROWS_TOGETHER = 3
 _BUDGET_S = 10.0
@@ -64,6 +65,8 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
 
     A lenient server answers a body that it cannot read, so a success status alone settles nothing.
     """
+    if not guesses:
+        raise NoShape(Reason("no-guess", "such a body does not fit these rows or this route"))
     search, waiting = _Shapes(draft, data), list(guesses)
     answered: list[Reading] = []
     while waiting and len(search.tried) < MOST_SHAPES:
@@ -120,7 +123,8 @@ class _Shapes:
         if (name := _describe(guess)) in self.tried:
             return self._readings.get(name), []
         hinted: list[Draft] = []
-        with connect((self._draft | guess).as_target(), retries=Retries()) as client:
+        with ExitStack() as stack:
+            client = stack.enter_context(self._connect(guess))
             try:
                 data = client.codec.encodable(self._data).data
                 first = client.send(client.prepare(data.take([0])))
@@ -129,6 +133,10 @@ class _Shapes:
                     hinted = [guess | hint for hint in hints]
                 said = f"no answer is in {sanitize(accepted(first).body, 300)}"
                 self.tried[name] = _Outcome(said, first.status)
+                found = client.endpoint.reply_format or find_reply_format(client, data, first)
+                if found != client.endpoint.traits.reply_format:
+                    guess |= Draft(endpoint={"reply_format": found})
+                    client = stack.enter_context(self._connect(guess))
                 if reading := read_replies(client, self._draft | guess, data):
                     self._readings[name] = reading
             except (Refused, MalformedReply, CannotEncode) as error:
@@ -141,9 +149,12 @@ class _Shapes:
                 )
         return self._readings.get(name), hinted
 
+    def _connect(self, guess: Draft) -> Client:
+        return connect((self._draft | guess).as_target(), retries=Retries())
+
     def as_list(self, one: Reading) -> Reading:
         """Only a list shows the faults of batches, so it is chosen if it gets the same answers."""
-        keys = {k: v for k, v in one.draft.endpoint.items() if k != "reply_path"}
+        keys = {k: v for k, v in one.draft.endpoint.items() if not k.startswith("reply_")}
         for encoding in _LISTS.get(keys["encodings"][0], ()):
             with suppress(Refused, TargetError):
                 listed, _ = self.attempt(Draft(endpoint=keys | {"encodings": [encoding]}))
@@ -155,7 +166,9 @@ class _Shapes:
 def _describe(guess: Draft) -> str:
     path = guess.endpoint.get("request_path")
     (encoding,) = guess.endpoint["encodings"]
-    return f"{encoding} under {sanitize(path, 60)}" if path else f"bare {encoding}"
+    name = f"{encoding} under {sanitize(path, 60)}" if path else f"bare {encoding}"
+    content_type = guess.endpoint.get("headers", {}).get("content-type")
+    return f"{name} as {sanitize(content_type, 60)}" if content_type else name
 
 
 def _agree(one: Reading, other: Reading) -> bool:
@@ -209,6 +222,8 @@ def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
         whole = Batch(sorting.unwrapped(reply, reply), len(together)) if batch else None
         calls = [(place, sorting.unwrapped(each, reply)) for place, each in calls]
     sent = {name: cells(column) for name, column in rows.rows.columns.items()}
+    if rows.row_names is not None:  # An upload carries its file's name, which replies often echo.
+        sent = {"filename": [str(n).rpartition("/")[2] for n in cells(rows.row_names)]} | sent
     requests = [
         {name: column[place] for name, column in sent.items()} for place in range(len(rows))
     ]

@@ -296,23 +296,31 @@ def _find_by_predicting(
             "if its requests name a model, try --model"
         )
     attempts: list[tuple[Keys, Exception]] = []
+    doubtful: list[tuple[Found, Trial]] = []
     endpoints = logged_first(finder.candidates(), draft.data)
     if example and example.is_template:
         endpoints.sort(
-            key=lambda each: "request_path" not in TRAITS[each["protocol"]].envelope_keys
+            key=lambda each: "column_paths" not in TRAITS[each["protocol"]].envelope_keys
         )
     for endpoint in endpoints:
         if TRAITS[endpoint["protocol"]].needs_model and not draft.target.get("model"):
             continue
         try:
             trial = try_rows(replace(draft, endpoint=endpoint), Description(example=example))
-            return (endpoint, Description()), trial
+            may_be_misread = doubtful or discovery_class(endpoint["protocol"]).may_take_anything
+            may_be_misread = may_be_misread or "reply_format" in trial.draft.endpoint
+            if not may_be_misread or trial.shows_rows_were_read:
+                return (endpoint, Description()), trial
+            doubtful.append(((endpoint, Description()), trial))
         except DataError:
             raise
         except (CallError, HarnessError) as error:
-            attempts.append((endpoint, error))
+            if not (attempts and error.reason.code == "no-guess"):
+                attempts.append((endpoint, error))
             if isinstance(error, Refused):
                 finder.refusals[endpoint["protocol"]] = error
+    if doubtful:
+        return doubtful[0]
     listing = ""
     if attempts:
         endpoint, why = max(attempts, key=lambda attempt: _how_telling(finder.url, *attempt))
@@ -324,14 +332,15 @@ def _find_by_predicting(
     raise finder.failure(f" that answers these rows{listing}")
 
 
-def _how_telling(url: str, endpoint: Keys, error: Exception) -> int:
+def _how_telling(url: str, endpoint: Keys, error: Exception) -> float:
     """A refusal of some rows says most, and then one from the protocol whose route was given."""
     if isinstance(error, RowRefused | BatchFailed):
         return 3
     is_own_route = not endpoint["url"].startswith(url) and "service" not in endpoint
     if is_own_route and has_status(error, INVALID | CRASHED):
         return 2
-    return isinstance(error, NoShape)
+    is_long_shot = discovery_class(endpoint["protocol"]).may_take_anything
+    return isinstance(error, NoShape) * (0.5 if is_long_shot else 1)
 
 
 def _sentence(url: str, endpoint: Keys, about: Description, trial: Trial | None) -> str:

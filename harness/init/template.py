@@ -18,6 +18,7 @@ EXPLANATIONS = {
     "request_path": "Where the rows go in a request.",
     "request_fields": "Sent with every request, beside the rows.",
     "column_paths": "Where each of these columns goes, below `request_path`.",
+    "reply_format": "The format of the replies.",
     "reply_path": "Where the answers are in a reply.",
     "ready_path": "A route that gives 200 when the server is ready.",
     "service": "A bare component, without Seldon's external API.",

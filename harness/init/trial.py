@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.answers.compare import compare
+from harness.answers.evidence import telling_rows
 from harness.asking.advice import read_as_numbers
 from harness.asking.choosing import find_batch_limit
 from harness.clients import Client, connect, status
@@ -57,6 +58,12 @@ class Trial:
     def is_wrong(self) -> bool:
         expected = self.rows.expected
         return bool(expected and not is_near(expected, self.answers))
+
+    @property
+    def shows_rows_were_read(self) -> bool:
+        if self.rows.expected:
+            return not self.is_wrong
+        return bool(len(telling_rows(self.answers, self.draft.as_target().tolerance)))
 
 
 class RowRefused(TargetError):
@@ -148,7 +155,7 @@ class _Search:
                 with self._connected(laid_out) as (client, data):
                     self.names = self.names or data.rows.names
                     guesses = list(discovery_for(client).guesses(self.about, data))
-                    if "request_path" in client.endpoint.traits.envelope_keys:
+                    if "reply_format" in client.endpoint.traits.envelope_keys:
                         guesses = [find_envelope(laid_out, guesses, data)]
             except (DataError, NoShape) as error:
                 self.problems.append(error)
@@ -166,7 +173,7 @@ class _Search:
             if (sent := (client.target.batch_axis, digest.digest())) in self._sent:
                 return None
             self._sent.add(sent)
-            if "request_path" not in client.endpoint.traits.envelope_keys:
+            if "reply_format" not in client.endpoint.traits.envelope_keys:
                 draft = with_outputs(client, draft, data)
         with self._connected(draft) as (client, data):
             data, is_chosen = client.codec.encodable(data).data, bool(client.target.outputs)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import orjson
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, Traits
+from harness.protocols import ENCODINGS, PROTOCOLS, TRAITS, Protocol, ReplyFormat, Traits
 from harness.target.access import Auth, Tls
 from harness.target.base import Section, suggestion
 from harness.target.seldon import Gateway
@@ -20,22 +20,26 @@ class Endpoint(Section):
     """What is spoken at this address."""
     url: str
     """`http://` or `https://`, or for gRPC `grpc://` or `grpcs://`. Its path goes in front of every
-    route or method, and its query goes with every REST call. For `dataframe` and `json`, give the
-    whole route."""
+    route or method, and its query goes with every REST call. For V2, Seldon, `mlflow` and
+    `v1-rest`, give the server's root. For the others, give the whole route."""
     name: str = ""
     """Tells apart two endpoints of one protocol. The protocol, if left out."""
     encodings: tuple[str, ...] = ()
     """The forms in which rows are sent. The first that can carry the rows is used where one is
     enough. The protocol's defaults, if left out."""
     request_path: str = ""
-    """`json`: the dotted path to the rows in a request, such as `input.rows`. If left out, they are
-    the whole body."""
+    """`json`, `json-lines`: the dotted path to the rows in a request, such as `input.rows`. If left
+    out, they are the whole body or line. `multipart`, `form`: the field for a row's one file, or
+    its one column."""
     request_fields: dict[str, JsonValue] = Field(default_factory=dict)
-    """`json`, `mlflow` and `v1-rest`: constant fields that every request has beside the rows.
-    Write a credential as `${NAME}`."""
+    """Constant fields that every JSON request or form has beside the rows. Write a credential as
+    `${NAME}`."""
     column_paths: dict[str, str] = Field(default_factory=dict)
     """`json`: for a column that is not a key of its own, its dotted path within a record, such as
     `{ age = "applicant.age" }`. It applies to the encodings `record`, `records` and `list`."""
+    reply_format: ReplyFormat | None = None
+    """For a route of your own. If left out, `csv` and `json-lines` are answered in kind, and the
+    others in JSON."""
     reply_path: str | None = None
     """JSON servers: the dotted path to the answers, in which a number is a place in a list. If left
     out, `predictions` if the reply has it, or else the whole reply."""
@@ -43,8 +47,8 @@ class Endpoint(Section):
     """Seldon: the external API (`/api/v1.0/predictions`, `Seldon/Predict`), or a bare component
     (`/predict`, `Model/Predict`)."""
     ready_path: str | None = None
-    """A path on this host that gives 200 when ready, in place of the protocol's own. `json` and
-    `dataframe` have none of their own."""
+    """A path on this host that gives 200 when ready, in place of the protocol's own. A route of
+    your own has no other."""
     adapter: str | None = None
     """Tells reports that the protocol comes from this adapter, not from the server itself."""
     headers: dict[str, str] = Field(default_factory=dict)
@@ -134,7 +138,7 @@ class Endpoint(Section):
             raise ValueError(f"`tls` needs a url that starts with {secure}://")
         if self.auth and self.auth.aws and self.is_grpc:
             raise ValueError("`auth.aws` signs HTTP requests, and not gRPC calls")
-        for key in ("request_path", "request_fields", "column_paths"):
+        for key in ("request_path", "request_fields", "column_paths", "reply_format"):
             if getattr(self, key) and key not in self.traits.envelope_keys:
                 takers = (name for name, traits in TRAITS.items() if key in traits.envelope_keys)
                 raise ValueError(f"{self.protocol} takes no `{key}`; it is for {', '.join(takers)}")

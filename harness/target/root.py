@@ -99,7 +99,8 @@ class Target(Section):
     model: str = ""
     """The model's name on the server. V2 and V1 need it."""
     version: str | None = None
-    """The V2 or V1 model version, as text. The server picks, if left out."""
+    """The V2 or V1 model version, as text, or `labels/NAME` for a label of TensorFlow Serving.
+    The server picks, if left out."""
     server: str | None = None
     """What serves the model, for reports."""
     endpoints: tuple[Endpoint, ...] = Field(min_length=1)

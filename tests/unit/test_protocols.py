@@ -15,7 +15,7 @@ from tests.support.fakes.serving import http_server, json_reply
 PACKAGE = Path(harness.__file__).parent
 FAMILIES = {traits.family for traits in TRAITS.values()}
 NAMES = {*PROTOCOLS, *FAMILIES, *(f"{family}-" for family in FAMILIES)}
-NAMES.remove("json")  # It is also a file format, and an encoding of V2.
+NAMES -= {"json", "json-lines", "csv", "raw", "form", "bodies"}  # Formats and keys share these.
 PROTOCOL_MODULES = {
     path.partition(":")[0]
     for traits in TRAITS.values()

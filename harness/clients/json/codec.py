@@ -8,7 +8,7 @@ import orjson
 
 from harness import payloads, replies
 from harness.clients.codec import Codec
-from harness.codecs import envelope, fields, outputs, strict_json
+from harness.codecs import envelope, fields, outputs, reply_formats, strict_json
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.data import Dataset
 from harness.errors import MalformedReply, shown_by
@@ -28,6 +28,8 @@ class JsonCodec(Codec):
     """Whether a reply may hold the bare NaN and Infinity that JSON itself lacks."""
     answers_bare: ClassVar[bool] = True
     """Whether a server that takes one row may leave the list or frame out of its reply."""
+    reads_quoted: ClassVar[bool] = True
+    """Whether the JSON of a reply may come inside a string."""
 
     @property
     def path(self) -> str:
@@ -53,9 +55,26 @@ class JsonCodec(Codec):
         return Request(route, body, {"content-type": kind})
 
     def document(self, response: Response) -> Any:
-        """The JSON of a reply, whatever its status."""
+        """The JSON of a reply, whatever its status. Any other format is read as JSON too."""
+        return self._document(response, (response.request and response.request.row_count) or 1)
+
+    def _document(self, response: Response, row_count: int) -> Any:
+        name, limits = (
+            self.endpoint.reply_format or self.endpoint.traits.reply_format,
+            self.target.limits,
+        )
         with shown_by(response.exchange):
-            return strict_json.parse(response.body, self.target.limits, allow_nan=self.reads_nan)
+            if name == "json":
+                document = strict_json.parse(response.body, limits, allow_nan=self.reads_nan)
+                return reply_formats.unquoted(document, limits) if self.reads_quoted else document
+            answers = reply_formats.answers_in(response.body, name, row_count, limits)
+            for answer in answers if name == "json-lines" else ():
+                replies.refuse_error_object(answer)
+        return answers[0] if self._sends_bare_row and len(answers) == 1 else answers
+
+    @property
+    def _sends_bare_row(self) -> bool:
+        return self.endpoint.encodings[0] in self.endpoint.traits.one_row_encodings
 
     def sends_names(self, data: Dataset, encoding: str) -> bool:
         is_named = self._place(encoding)[1] not in payloads.UNNAMED_LAYOUTS
@@ -76,7 +95,7 @@ class JsonCodec(Codec):
         return self.frame(data.rows, encoding)
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
-        document = self.document(response)
+        document = self._document(response, row_count)
         replies.refuse_error_object(document)
         prediction = self._answers(document, range(row_count), self.endpoint.reply_path)
         for name, promised in (self.target.tags.expected if self.target.tags else {}).items():
@@ -113,7 +132,7 @@ class JsonCodec(Codec):
     def _columns(
         self, document: Any, labels: Labels, path: str | None, wanted: Sequence[str]
     ) -> Prediction:
-        if self.endpoint.encodings[0] in self.endpoint.traits.one_row_encodings:
+        if self._sends_bare_row:
             return replies.one_row_json(document, path, wanted)
         try:
             return replies.dataframe_json(document, list(map(str, labels)), path, wanted)

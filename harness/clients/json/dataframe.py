@@ -17,7 +17,7 @@ from harness.rows import Rows
 
 
 class DataFrameCodec(JsonCodec):
-    answers_bare = False
+    answers_bare = reads_quoted = False
 
     def read_labelled(self, response: Response, labels: Labels) -> Prediction:
         """As `read`. The reply may keep the rows' labels, or number the rows from 0."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from urllib.parse import unquote
+from urllib.parse import quote_plus, unquote
 
 from harness._util.text import keep_parameter_secret, keep_secret
 from harness.errors import TargetError
@@ -36,6 +36,7 @@ SHORTEST_GUESSED_SECRET = 8
 def hide(secret: str) -> str:
     """Mask it as it is written, and as a server that decodes it would echo it."""
     keep_secret(unquote(secret))
+    keep_secret(quote_plus(secret, errors="replace"))  # A form carries it so.
     return keep_secret(secret)
 
 

@@ -142,6 +142,8 @@ class Discovery:
     """Whether the protocol itself matches inputs by name, so that their order cannot matter."""
     has_usual_encoding: ClassVar[bool] = True
     """If not, `harness init` always writes down the encoding that worked."""
+    may_take_anything: ClassVar[bool] = False
+    """Whether a server that reads no such body may answer it, so that others are still tried."""
 
     def __init__(self, client: Client) -> None:
         self.client, self.target, self.endpoint = client, client.target, client.endpoint

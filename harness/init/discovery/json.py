@@ -1,5 +1,6 @@
 """How `init` finds the shape of the requests that any JSON server takes."""
 
+import re
 from collections.abc import Iterator
 
 from harness.codecs import strict_json
@@ -8,6 +9,9 @@ from harness.errors import MalformedReply
 from harness.exchange import Request, Response
 from harness.init.discovery import json_shapes
 from harness.init.discovery.base import Description, Discovery, Draft, Inquiry, Match, Route
+
+_BESIDE_PING = re.compile(r"/(invocations|predictions/.+)$")
+"""The routes of SageMaker's containers and of TorchServe."""
 
 
 class JsonDiscovery(Discovery):
@@ -23,14 +27,19 @@ class JsonDiscovery(Discovery):
 
     def guesses(self, about: Description, data: Dataset) -> Iterator[Draft]:
         page = self._openapi()
-        ready = page.ready_route()
-        has_ready = ready and self.client.send(Request(ready, method="GET")).ok
+        ready = self._ready(page)
         names = data.rows.names
         # Another shape than the example's would lack its constant fields, and ask something else.
         known = about.example.shapes(data.rows) if about.example else ()
         shapes = [*page.shapes(self._path, names), *json_shapes.usual(names)]
         for guess in [Draft(endpoint=keys) for keys in known] or map(_draft, shapes):
-            yield guess | Draft(endpoint={"ready_path": ready} if has_ready else {})
+            yield guess | ready
+
+    def _ready(self, page: json_shapes.OpenApi) -> Draft:
+        ping = _BESIDE_PING.sub("/ping", self._path) if _BESIDE_PING.search(self._path) else None
+        route = page.ready_route() or ping
+        is_ready = route and self.client.send(Request(route, method="GET")).ok
+        return Draft(endpoint={"ready_path": route} if is_ready else {})
 
     def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
         try:

@@ -20,11 +20,13 @@ class Shape(NamedTuple):
 
 def usual(columns: Sequence[str]) -> list[Shape]:
     unnamed = ("column", "value") if len(columns) == 1 else ()
-    return [Shape("", layout) for layout in _LAYOUTS] + [
+    wrapped = [
         Shape(key, layout)
         for layout in ("records", "record", *unnamed, "values", "row")
         for key in ("data", "inputs", "instances", "features")
     ]
+    azure = [Shape("input_data", layout) for layout in ("split", "values")]
+    return [*(Shape("", layout) for layout in _LAYOUTS), *wrapped, *azure]
 
 
 def from_validation_error(refusal: Any, columns: Sequence[str]) -> list[Shape]:
@@ -71,6 +73,22 @@ class OpenApi:
             route.rpartition("/")[2]: route for route in self.routes("get") if "{" not in route
         }
         return next((named[name] for name in _READY_ROUTES if name in named), None)
+
+    def bodies(self, route: str) -> dict[str, dict[str, dict[str, Any]]]:
+        """For each content type of the route, its fields' schemas, with `required` in each."""
+        body = self._resolved(_table(self._routes, route, "post", "requestBody"))
+        schemas = {
+            n: self._resolved(_table(v, "schema")) for n, v in _table(body, "content").items()
+        }
+        return {name: self._fields(schema) for name, schema in schemas.items()}
+
+    def _fields(self, schema: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        required = schema["required"] if isinstance(schema.get("required"), list) else []
+        return {
+            name: self._resolved(field) | {"required": name in required}
+            for name, field in _table(schema, "properties").items()
+            if name.isprintable()
+        }
 
     def shapes(self, route: str, columns: Sequence[str]) -> Iterator[Shape]:
         keys = (route, "post", "requestBody", "content", "application/json", "schema")

@@ -55,8 +55,12 @@ class V2Discovery(Discovery, ABC):
         metadata = inquiry.ask(self.client, request)
         if not (is_v2 or ("name" in metadata and metadata.keys() & {"inputs", "platform"})):
             return None
+        server = f"{text_at(about, 'name')} {text_at(about, 'version')}".strip()
         if has_status(inquiry.refusals.get(request.path), NOT_FOUND):
             others = [name for name in self._models(inquiry) if name != model]
+            # TorchServe has no such route, so only a prediction shows whether the model exists.
+            if not (others or re.search(r"(?i)(?<!/)model", inquiry.refusals[request.path].detail)):
+                return Description(model, server)
             wanted = repr(model) + (f" of version {version!r}" if version else "")
             advice = suggestion(model, others) if others else "check --model and --version"
             raise HarnessError(
@@ -73,7 +77,6 @@ class V2Discovery(Discovery, ABC):
             has_config = isinstance(extensions, list) and v2_metadata.CONFIG_EXTENSION in extensions
             config = type(self)(own)._config(inquiry) if has_config else None
             found = v2_metadata.description(own.codec.signature.inputs, _outputs(metadata), config)
-        server = f"{text_at(about, 'name')} {text_at(about, 'version')}".strip()
         return replace(found, model=model, server=server)
 
     @abstractmethod

@@ -14,7 +14,8 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from harness._util.text import both_ends, sanitize
-from harness.exchange import STILL_OPEN, Exchange
+from harness.codecs.bodies import media_type, parts_in
+from harness.exchange import STILL_OPEN, Exchange, Request
 
 _CHARACTERS = 700
 _STEPS = ((24, 60, 400), (12, 40, 200), (6, 30, 80), (4, 24, 60), (2, 24, 60), (2, 8, 40))
@@ -40,7 +41,7 @@ def transcript(exchange: Exchange) -> tuple[str, str]:
     verb = "gRPC" if request.message_classes else request.method
     headers = "".join(f"[{k}: {v}] " for k, v in request.headers.items() if k != "content-type")
     row = None if exchange.wrong_row is None else (exchange.wrong_row, request.row_count)
-    body = quoted(request.body, sent_class, _PARSED_REQUEST_BYTES, row)
+    body = _upload(request, row) or quoted(request.body, sent_class, _PARSED_REQUEST_BYTES, row)
     sent = f"{verb} {exchange.origin}{path} {headers}{body}"
     sent += f", and {len(request.later)} more on the same call" if request.later else ""
     sent += f" (the worst row is number {row[0] + 1:,} of these {row[1]:,})" if row else ""
@@ -50,6 +51,27 @@ def transcript(exchange: Exchange) -> tuple[str, str]:
     reply = quoted(response.body, reply_class if has_message else None, row=row)
     status = f"{response.sent_as} (for {response.status})" if response.sent_as else response.status
     return sanitize(sent.strip(), None), f"{status} {reply}".strip()
+
+
+def _upload(request: Request, row: RowPlace | None) -> str:
+    """A form by its parts, a file by its size, and text by its lines. Empty for any other body."""
+    content_type, body = request.headers.get("content-type", ""), request.body
+    kind, shortener = media_type(content_type), _Shortener(*_STEPS[2], row)
+    if kind in ("", "application/json") or len(request.headers) > 1 or not request.row_count:
+        return ""
+    if parts := parts_in(body, content_type):
+        files = (f"@{part.file_name} ({part.media_type}) " * bool(part.file_name) for part in parts)
+        texts = [
+            f"{p.name}={f}{shortener.whole(p.content)}" for p, f in zip(parts, files, strict=True)
+        ]
+        return f"({kind}) {both_ends(', '.join(texts), _CHARACTERS)}"
+    if len(body) > _PARSED_REQUEST_BYTES or "\ufffd" in (text := body.decode(errors="replace")):
+        return f"({kind}) {_bytes(body)}"
+    lines = text.split("\n")
+    if len(text) <= _CHARACTERS or request.row_count == 1:
+        return f"({kind}) {both_ends(text, _CHARACTERS)}"
+    header = f"{shortener.whole(lines.pop(0))} and " if len(lines) == request.row_count + 1 else ""
+    return f"({kind}) the lines {header}{shortener.whole(lines)}"
 
 
 def quoted(

@@ -89,7 +89,7 @@ def test_fields_in_the_place_of_the_rows_are_refused(encoding, path, fields):
 
 
 def test_a_key_of_another_protocol_is_refused():
-    with pytest.raises(TargetError, match="mlflow takes no `request_path`; it is for json"):
+    with pytest.raises(TargetError, match=r"mlflow takes no `request_path`; it is for .*json"):
         client_of("mlflow", request_path="x")
 
 
@@ -201,4 +201,4 @@ def test_v1_asks_whether_its_version_is_ready(status, ready):
 
     with http_server(answer) as url, client_of("v1-rest", None, {"version": "3"}, url) as client:
         assert client.ready() is ready
-        assert client.prepare(ROWS).path == "/v1/models/m/versions/3:predict"
+        assert client.codec.path == "/v1/models/m/versions/3:predict"

@@ -28,7 +28,13 @@ def _codec(ctx: Context[Client]) -> V1Codec:
     return cast(V1Codec, ctx.client.codec)
 
 
+def _require_other_routes(ctx: Context[Client]) -> None:
+    if _codec(ctx).only_predicts:
+        raise Unsupported(Reason("only-predicts", "the url is one route, so no other is known"))
+
+
 def _status(ctx: Context[Client]) -> Any:
+    _require_other_routes(ctx)
     return ctx.client.fetch(ctx.client.get(_codec(ctx).model_route()))
 
 
@@ -85,6 +91,7 @@ def _bad_request(ctx: Context[Client]) -> Request:
     good = _one_row(ctx)
     if ctx.case == "broken_json":
         return replace(good, body=good.body[:-1])
+    _require_other_routes(ctx)
     route = _codec(ctx).model_route("harness-no-such-model")
     return replace(good, path=ctx.client.get(f"{route}:predict").path)
 
@@ -119,7 +126,10 @@ def test_refusal_has_a_message(ctx: Context[Client]) -> None:
         body = _codec(ctx).document(response)
     except MalformedReply:
         body = None
-    if not (isinstance(body, dict) and isinstance(body.get("error"), str) and body["error"]):
+    message = body.get("error") if isinstance(body, dict) else None
+    if isinstance(message, dict) and _codec(ctx).only_predicts:  # Google's APIs nest it.
+        message = message.get("message")
+    if not (isinstance(message, str) and message):
         raise Violation(
             f"the refusal of {ctx.case} has no message under `error`",
             expected='{"error": "..."}',
