@@ -105,7 +105,7 @@ class Numbers(Domain):
         self.seen = sorted(value for value in self.seen if math.isfinite(self._number(value)))
         numbers = [self._number(value) for value in self.seen]
         self.is_whole = all(isinstance(number, int) for number in numbers)
-        decimals = 0 if self.is_whole else _decimals(np.array(numbers, float))
+        decimals = 0 if self.is_whole else decimals_of(np.array(numbers, float))
         self.is_measured = decimals is None
         """Whether the digits run on, so that the grid is ours and not the column's."""
         if decimals is None:
@@ -167,7 +167,7 @@ class Dates(Numbers):
         return date.fromordinal(step * self._stride).isoformat()
 
 
-def _decimals(numbers: Array) -> int | None:
+def decimals_of(numbers: Array) -> int | None:
     """How many decimals the numbers are written with. None if they use all that a float has."""
     with np.errstate(over="ignore"):
         rounding = 1.2e-7 if (numbers.astype(np.float32) == numbers).all() else 1e-14
@@ -214,6 +214,14 @@ class FreeText(Domain):
         if len(value) > max(self._longest + 40, 200):
             return "long"
         return next((t for t, pattern in _TEXT_TRAITS.items() if re.search(pattern, value)), "text")
+
+    def show(self, value: Any) -> str:
+        is_long = value and len(value) > 70
+        return (
+            f"{glimpse(value[:50])}... ({len(value):,} characters)"
+            if is_long
+            else super().show(value)
+        )
 
     def refused(self, value: Any) -> None:
         super().refused(value)

@@ -18,6 +18,7 @@ from harness.clients import Client, batching, status
 from harness.data import Dataset
 from harness.diff.sides import Feed, Served
 from harness.errors import CallError, CannotEncode, Refused, ServerFailed
+from harness.explore.domains import decimals_of
 from harness.explore.space import Batch, Candidate
 from harness.outcomes import RowOutcomes
 from harness.results.explore import Trouble
@@ -147,11 +148,18 @@ class Yardstick:
                     self.noise[name] = max(self.noise.get(name, 0.0), 4 * usual)
 
     def learn_rounding(self, ours: Answers, found: Comparison) -> None:
-        """Where large terms cancel, an answer near zero keeps the rounding error of the others."""
+        """Where large terms cancel, an answer near zero keeps the rounding error of the others.
+        Where a server rounds its answers, the least error may now and then tip the last digit."""
         for name, part in found.outputs.items():
             if ours[name].dtype.kind == "f" and (finite := np.isfinite(ours[name])).any():
                 size = float(np.quantile(np.abs(ours[name][finite]), 0.9))
                 usual = min(10 * part.error[~part.differs].max(initial=0.0), _ROUNDING * size)
+                decimals = decimals_of(ours[name][finite].astype(float))
+                unit = 0.1**decimals if decimals else math.inf
+                if unit < 20 * _ROUNDING * size and len(part.differs) > 32 * (
+                    1 + part.differs.sum()
+                ):
+                    usual = max(usual, 1.5 * unit)
                 self.rounding[name] = max(self.rounding.get(name, 0.0), usual)
 
     def beyond(self, found: Comparison) -> Array:

@@ -51,7 +51,8 @@ class ExploreFinding(Record):
 
     @staticmethod
     def row_text(row: str, changes: Mapping[str, str]) -> str:
-        changed = " and ".join(f"{name} = {value}" for name, value in changes.items())
+        pairs = [f"{name} = {value}" for name, value in changes.items()]
+        changed = " and ".join([*pairs[:4], f"{len(pairs) - 4:,} more"] if pairs[5:] else pairs)
         return f"{row}, with {changed}" if changed else row
 
     @property

@@ -163,6 +163,14 @@ def test_rounding_at_a_decision_boundary_is_no_finding(serve):
     assert [note.code for note in report.notes] == ["rounding"]
 
 
+def test_a_last_digit_may_tip_now_and_then_but_not_in_every_other_row(serve):
+    old = serve("old", lambda row: round(score(row), 4))
+    tipped = serve("new", lambda row: round(score(row), 4) + 1e-4 * (row["amount"] == 0))
+    assert run_explore(old, tipped, max_time_s=1).verdict == "pass"
+    cut = serve("new", lambda row: math.floor(score(row) * 1e4) / 1e4)
+    assert first_finding(old, cut).example.error == pytest.approx(1e-4)
+
+
 @pytest.mark.parametrize(
     "noisy",
     [
