@@ -69,4 +69,4 @@ class Servers:
             times = 20 * factor * np.exp(0.2 * machine + 0.05 * mood + rng.normal(0, 0.3, count))
             times *= 1 + (rng.random(count) < 0.02) * (1 + rng.pareto(1.5, count))
             pairs[name] = np.where(rng.random(count) < 0.001, np.nan, times)
-        return Round(pairs)
+        return Round(pairs, seconds)

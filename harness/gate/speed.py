@@ -26,6 +26,7 @@ _FEWEST_PAIRS, _FEWEST_BEYOND = 30, 3
 class Round(NamedTuple):
     pairs: Array
     """With times counted from the start of the round."""
+    seconds: float
     trouble: Reason | None = None
     """Why the pairs say nothing about the servers, and the load cannot go on."""
 
@@ -39,15 +40,17 @@ def looks(max_time_s: float) -> list[float]:
 
 
 def compare_speed(offer: Callable[[float], Round], max_time_s: float, margins: Gate) -> Speed:
-    """`offer` loads both servers for so many seconds more."""
+    """`offer` loads both servers for about so many seconds more."""
     pairs, speed, planned = np.empty(0, PAIR), Speed(), looks(max_time_s)
+    spent_s = 0.0
     for until_s in planned:
-        more, trouble = offer(until_s - speed.seconds)
-        if trouble:
-            return speed.model_copy(update={"doubts": [trouble]})
-        more["due"] += speed.seconds
-        pairs = np.concatenate([pairs, more])
-        speed = _look(pairs, until_s, len(planned), margins)
+        while spent_s < until_s - 0.5:
+            more, seconds, trouble = offer(until_s - spent_s)
+            if trouble:
+                return speed.model_copy(update={"doubts": [trouble]})
+            more["due"] += spent_s
+            pairs, spent_s = np.concatenate([pairs, more]), spent_s + seconds
+        speed = _look(pairs, spent_s, len(planned), margins)
         is_clear = all(c.standing == "within" for c in speed.overall if c.is_required)
         # A figure that a pass does not need still gets more time while it seems to be worse.
         is_clear &= not any(c.low and c.low > 0 and c.change > c.margin for c in speed.overall)

@@ -70,7 +70,7 @@ class Traffic:
         self._done_s += seconds
         troubles = (_trouble(name, side) for name, side in zip(("OLD", "NEW"), each, strict=True))
         pairs = _paired(*(np.frombuffer(side, SAMPLE) for side in samples))
-        return Round(pairs, next(filter(None, troubles), None))
+        return Round(pairs, seconds, next(filter(None, troubles), None))
 
 
 def _own_spec(target: Target, rows: Data) -> Data:
