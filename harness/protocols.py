@@ -5,7 +5,7 @@ from typing import Literal
 
 Protocol = Literal[
     "v2-rest", "v2-grpc", "seldon-rest", "seldon-grpc", "dataframe", "mlflow", "v1-rest",
-    "raw", "multipart", "json", "csv", "json-lines", "form",
+    "raw", "multipart", "json", "csv", "json-lines", "form", "embeddings", "rerank",
 ]  # fmt: skip
 ReplyFormat = Literal["json", "json-lines", "csv", "text"]
 
@@ -170,6 +170,29 @@ TRAITS: dict[Protocol, Traits] = {
     "csv": _body("csv", "Csv", "values", "header", keys=("reply_format",)),
     "json-lines": _body("json-lines", "JsonLines", "records", "values", "column"),
     "form": _body("form", "Form", "record"),
+    "embeddings": Traits(
+        family="embeddings",
+        transport="http",
+        codec="harness.clients.json.retrieval:EmbeddingsCodec",
+        discovery="harness.init.discovery.retrieval:EmbeddingsDiscovery",
+        encodings=("input", "inputs"),
+        optional_encodings=("inputs",),
+        takes_gateway=False,
+        takes_tags=False,
+        envelope_keys=("request_fields",),
+    ),
+    "rerank": Traits(
+        family="rerank",
+        transport="http",
+        codec="harness.clients.json.retrieval:RerankCodec",
+        discovery="harness.init.discovery.retrieval:RerankDiscovery",
+        encodings=("documents", "texts"),
+        optional_encodings=("texts",),
+        one_row_encodings=("documents", "texts"),
+        takes_gateway=False,
+        takes_tags=False,
+        envelope_keys=("request_fields",),
+    ),
 }
 PROTOCOLS = tuple(TRAITS)
 ENCODINGS = {protocol: traits.encodings for protocol, traits in TRAITS.items()}

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
+
+import orjson
 
 from harness._util.text import sanitize
 from harness.data import DataFile
@@ -15,13 +18,14 @@ from harness.data.formats.header import find_header
 from harness.data.roles import roles
 from harness.errors import DataError, HarnessError
 from harness.init.address import Keys
-from harness.init.discovery.base import Description, Feature
+from harness.init.discovery.base import Description, Discovery, Feature
 from harness.reasons import Reason
-from harness.rows import find_name, plain_name
+from harness.rows import cells, find_name, plain_name
 from harness.target import validated
-from harness.target.data import Data
+from harness.target.data import Data, ending
 
 _TOP_LINES = 200
+_MOST_TEXTS = 600
 _ROLES = ("expected", "label")
 _IF_LINES = "if each line is one input and there is no header, give its name with --lines"
 
@@ -54,6 +58,24 @@ def describe_file(given: Keys, about: Description) -> tuple[Keys, str]:
                 return given, said
             names = file.table.names
     return _with_roles(given, list(roles(spec, names).inputs), about.features), said
+
+
+def describe_texts(
+    given: Keys, kind: type[Discovery], scratch: Path, seed: int
+) -> tuple[Keys, str]:
+    """As `describe_file`, for a route that takes text. Any rows made of texts go in `scratch`."""
+    is_plain = ending(given["file"]) == ".txt"
+    data, said = describe_file(given, Description(features=[Feature("text", "BYTES")] * is_plain))
+    first = DataFile(validated(Data, data)).first(_MOST_TEXTS)
+    if first is None or first.expected or len(first.rows.names) > 1:
+        return data, said
+    texts = [text for text in cells(*first.rows.columns.values()) if isinstance(text, str)]
+    if not (rows := kind.rows_from_texts(texts, seed)):
+        return data, said
+    (file := scratch / "rows.jsonl").write_bytes(b"".join(orjson.dumps(r) + b"\n" for r in rows))
+    return {
+        "file": file
+    }, f"{len(rows)} rows were made of the texts in {given['file'].name} (seed {seed})."
 
 
 def other_readings(data: Keys, names: Sequence[str]) -> Iterator[Keys]:
@@ -100,8 +122,8 @@ def _lines_input(spec: Data, needed: Sequence[Feature]) -> str | None:
     if spec.file.suffix.lower() != ".txt" or (needed and not _is_one_text(needed)):
         return None
     top = list(islice((line.strip() for line in read_lines(spec) if line.strip()), 2))
-    cells = [cell.strip('" ') for cell in re.split("[\t;,|]", top[0])] if top else []
-    if not top or any(find_name(name, cells) for name in (*_ROLES, *(f.name for f in needed))):
+    names = [cell.strip('" ') for cell in re.split("[\t;,|]", top[0])] if top else []
+    if not top or any(find_name(name, names) for name in (*_ROLES, *(f.name for f in needed))):
         return None
     if needed and "\t" not in top[0]:
         return needed[0].name

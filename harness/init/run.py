@@ -19,7 +19,7 @@ from harness.data import DataFile
 from harness.data.formats import is_delimited
 from harness.errors import CallError, DataError, HarnessError, Refused, TimedOut, Unreachable
 from harness.init.address import Keys, read_address
-from harness.init.columns import describe_file
+from harness.init.columns import describe_file, describe_texts
 from harness.init.curl.credentials import Credentials
 from harness.init.discovery import discovery_class
 from harness.init.discovery.base import Description, Draft
@@ -74,10 +74,11 @@ def initialise(wishes: Wishes, tell: Callable[[str], None]) -> None:
 
 def _write(wishes: Wishes, credentials: Credentials, tell: Callable[[str], None]) -> None:
     contract = from_contract(wishes.contract) if wishes.contract else []
-    table, finders = dict(wishes.target), []
+    table, finders, likeliest = dict(wishes.target), [], []
     for url in wishes.urls:
         address = read_address(url, wishes.protocol, wishes.access)
         table = address.target_keys | table
+        likeliest.append(discovery_class(address.endpoints[0]["protocol"]))
         finders.append(
             Finder(address, table.get("model", ""), table.get("version"), wishes.timeout)
         )
@@ -88,9 +89,12 @@ def _write(wishes: Wishes, credentials: Credentials, tell: Callable[[str], None]
     model = replace(model, features=contract or model.features)
 
     with tempfile.TemporaryDirectory(prefix="harness-") as scratch:
-        data, about_rows = _data_table(wishes, model, Path(scratch))
+        if wishes.data and not known and likeliest[0].takes_texts:
+            data, about_rows = describe_texts(wishes.data, likeliest[0], Path(scratch), wishes.seed)
+        else:
+            data, about_rows = _data_table(wishes, model, Path(scratch))
         seeded = None
-        if data and not wishes.data:
+        if data and data["file"] != wishes.data.get("file"):
             seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
             _require_free(seeded, wishes.force)
         found = _Findings(table, data, wishes.timeout, wishes.example)

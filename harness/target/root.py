@@ -97,7 +97,7 @@ class Target(Section):
     extends: str | None = None
     """Another target file, which supplies the keys that this one leaves out."""
     model: str = ""
-    """The model's name on the server. V2 and V1 need it."""
+    """The model's name on the server. V2 and V1 need it, and `embeddings` and `rerank` send it."""
     version: str | None = None
     """The V2 or V1 model version, as text, or `labels/NAME` for a label of TensorFlow Serving.
     The server picks, if left out."""

@@ -131,6 +131,11 @@ NOT_MET = {
         for check in all_checks()
         if check.id.startswith("stream.")
     },
+    **{
+        check.id: "needs texts; test_retrieval.py has constant servers, which pass nothing"
+        for check in all_checks()
+        if check.id.startswith(("embeddings.", "rerank."))
+    },
 } | dict.fromkeys(
     ["trace.continued", "trace.failure", "trace.headers", "trace.unsampled"],
     "needs spans; test_trace.py shows that none pass without spans of their own calls",
@@ -212,7 +217,8 @@ def report(tmp_path_factory):
     families = {f"{check.id.partition('.')[0]}.*" for check in all_checks()}
     apart["json"] = (["mlflow.*", "v1.*"], {"protocols": ["mlflow", "v1-rest"]})
     apart["main"] = (
-        families - {"lifecycle.*", "auth.*", "latency.*", "mlflow.*", "v1.*"},
+        families
+        - {"lifecycle.*", "auth.*", "latency.*", "mlflow.*", "v1.*", "embeddings.*", "rerank.*"},
         {"wrapper": True, "tracing": {}, "seldon": SELDON},
     )
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:

@@ -144,6 +144,8 @@ class Discovery:
     """If not, `harness init` always writes down the encoding that worked."""
     may_take_anything: ClassVar[bool] = False
     """Whether a server that reads no such body may answer it, so that others are still tried."""
+    takes_texts: ClassVar[bool] = False
+    """Whether the route itself shows that each line of a text file is an input."""
 
     def __init__(self, client: Client) -> None:
         self.client, self.target, self.endpoint = client, client.target, client.endpoint
@@ -152,6 +154,11 @@ class Discovery:
     def routes(cls, path: str) -> list[Route]:
         """Where the protocol may be served, given the path of the address that a user typed."""
         return [Route(path.rstrip("/"))]
+
+    @classmethod
+    def rows_from_texts(cls, texts: Sequence[str], seed: int) -> list[dict[str, Any]]:
+        """For a protocol whose row is more than one text: rows that are made of these."""
+        return []
 
     def describe(self, inquiry: Inquiry) -> Description | None:
         """What the metadata says, if read-only calls show that the server speaks this protocol."""

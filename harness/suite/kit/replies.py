@@ -1,7 +1,9 @@
 """Rules about a reply that hold in every protocol."""
 
 from harness.clients import Response
-from harness.suite.kit.endings import Violation
+from harness.clients.status import NOT_ABOUT_THE_ROWS, has_status
+from harness.reasons import Reason
+from harness.suite.kit.endings import Unsupported, Violation
 
 
 def require_json_type(response: Response) -> None:
@@ -13,3 +15,11 @@ def require_json_type(response: Response) -> None:
             received=declared,
             exchange=response.exchange,
         )
+
+
+def require_offered(response: Response, feature: str) -> Response:
+    """The reply to a request that differs from a working one only by an optional feature."""
+    if not (response.ok or has_status(response, NOT_ABOUT_THE_ROWS)):
+        why = f"the server does not take {feature}, and answers {response.status}"
+        raise Unsupported(Reason("not-offered", why))
+    return response

@@ -1,0 +1,1 @@
+"""Checks of a route that ranks documents for a query."""
