@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
+from harness.asking.window import CONCURRENCY
 from harness.clients import Client
 from harness.data import Dataset
 from harness.errors import HarnessError
@@ -34,6 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--harness-endpoint", action="append", default=[], help="only this endpoint or protocol")
     add("--harness-case", action="append", default=[], help="only this case")
     add("--harness-seed", type=int, default=0, help="picks the sampled rows")
+    add("--harness-concurrency", type=int, default=CONCURRENCY, help="the most requests in flight")
     add("--harness-strict", action="store_true", help="recommended checks fail, not warn")
     add("--harness-disruptive", action="store_true", help="send bad requests and feedback")
     add("--harness-lifecycle", action="store_true", help="overload and restart the server")
@@ -61,9 +63,12 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         strict=option.harness_strict,
         disruptive=option.harness_disruptive,
         lifecycle=option.harness_lifecycle,
+        concurrency=max(1, option.harness_concurrency),
     )
     targets = [narrowed(target, option.harness_endpoint) for target in targets]
-    run = Run(targets, settings.seed, disruptive=settings.disruptive)
+    run = Run(
+        targets, settings.seed, disruptive=settings.disruptive, concurrency=settings.concurrency
+    )
     stack.callback(run.close)
     open_receivers(run)
     config.stash[_RECORDER] = recorder = Recorder(config, run, settings)

@@ -1,16 +1,19 @@
 """The one way to ask a server about many rows, and to find out which of them it refuses."""
 
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from harness._util.background import in_background
+from harness._util.text import sanitize
 from harness.answers.compare import compare, kind_of
 from harness.answers.uncompared import LeftOut
 from harness.asking.window import Window
@@ -19,6 +22,7 @@ from harness.clients.retries import Retries, is_rate_limit, may_pass
 from harness.codecs.outputs import Prediction
 from harness.data import Dataset
 from harness.errors import CallError, CannotEncode, MalformedReply, Refused, TimedOut, WrongRowCount
+from harness.exchange import Exchange
 from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.rows import Answers, Array, by_row, join, missing, row_bytes, take
@@ -27,6 +31,8 @@ _ASKED_ALONE = 16
 """Requests, to tell a fault of concurrency from a wrong model."""
 _REFUSALS_BEFORE_DOUBT = 32
 _REFUSALS_BEFORE_GIVING_UP = 1000
+_VERSION_TAG = re.compile(r"version|revision|digest|commit|run.?id|\bsha|_sha", re.IGNORECASE)
+_MOST_VERSIONS = 4
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class Asker:
         self.window = Window(concurrency)
         self.has_overlapped = False
         """Whether any request was in flight beside another."""
-        self.batch = 1
+        self.batch = batch or 1
         """The size of the latest full request."""
         self.stopped: CallError | None = None
         """The failure after which `ask` gave up on the server. See `why_stopped`."""
@@ -97,6 +103,11 @@ class Asker:
         """The connection and the rows of each answered request of the latest `ask`."""
         self.left_out: list[LeftOut] = []
         """What the replies of the latest `ask` held beside the judged outputs."""
+        self.last_call: Exchange | None = None
+        """The latest call that brought answers, or showed a row to be refused."""
+        self.versions: list[str] = []
+        """The first few versions that the replies have named."""
+        self._splits = True
         self._encodings = [encoding] if encoding else list(client.endpoint.encodings)
         self._good_row: Dataset | None = None
         self._refusals = self._crashes = 0
@@ -145,6 +156,16 @@ class Asker:
             raise
         yield from held
 
+    @contextmanager
+    def unsplit(self) -> Iterator[None]:
+        """In this block, all the rows of a request that is refused twice count as refused.
+        It leaves `batch` and `requests` as they were."""
+        pass_so_far, self._splits = (self.batch, self.requests), False
+        try:
+            yield
+        finally:
+            (self.batch, self.requests), self._splits = pass_so_far, True
+
     def changes_alone(self, data: Dataset, outcomes: RowOutcomes, suspects: Array) -> bool:
         """Whether some of these rows get another answer when no other request is in flight. If
         so, the model may not be at fault, and requests no longer overlap."""
@@ -182,10 +203,15 @@ class Asker:
                 ahead.append((places, in_background(partial(self._timed, data.take(places)))))
             if ahead:
                 places, reply = ahead.popleft()
+                attempt: Callable[[], Prediction] = reply.result
                 if reply.exception():
                     wait([other for _, other in ahead])
                     self.window.back_off()
-                yield from self._ask(data, places, reply.result)
+                if isinstance(reply.exception(), TimedOut):  # It may have queued behind our own.
+                    self.window.close()
+                    self.client.close()
+                    attempt = partial(self._timed, data.take(places))
+                yield from self._ask(data, places, attempt)
             elif (places := next(requests, None)) is not None:
                 yield from self._ask(data, places, partial(self._timed, data.take(places)))
             else:
@@ -209,6 +235,9 @@ class Asker:
         try:
             prediction = first() if first else self._predict(data.take(places))
         except CannotEncode as error:
+            if not self._splits:
+                yield from (Unanswered(place, error) for place in places.tolist())
+                return
             if error.positions is not None:
                 yield from (Unanswered(place, error) for place in places[error.positions].tolist())
                 places = np.delete(places, error.positions)
@@ -223,13 +252,17 @@ class Asker:
         except (Refused, MalformedReply) as error:
             if may_pass(error) and not self._is_about_the_rows(error):
                 raise
-            if len(places) == 1 and was_refused:
-                self._refusals += 1
-                yield Unanswered(int(places[0]), error)
+            if was_refused and (len(places) == 1 or not self._splits):
+                self._refusals, self.last_call = self._refusals + 1, error.exchange
+                yield from (Unanswered(place, error) for place in places.tolist())
+            elif not self._splits:
+                yield from self._ask(data, places)
             else:
                 yield from self._split(data, places, error, is_first=not was_refused)
         else:
-            self._good_row = data.take(places[:1])
+            self._good_row, self.last_call = data.take(places[:1]), prediction.exchange
+            if (version := version_of(prediction)) and version not in self.versions:
+                self.versions = [*self.versions, version][:_MOST_VERSIONS]
             self.connections.add((answered := Answered(places, prediction)).connection)
             yield answered
 
@@ -279,12 +312,21 @@ class Asker:
         try:
             return self.client.predict(rows, self._encodings[0])
         except TimedOut as late:
-            if len(rows) > 1:
-                advice = "if the model is that slow, raise `timeout` or lower `max_batch`"
-                late.args = (
-                    Reason(late.reason.code, f"{late} for {len(rows):,} rows", advice=advice),
-                )
-            raise
+            raise timed_out(late, len(rows)) from None
+
+
+def timed_out(late: TimedOut, rows: int) -> TimedOut:
+    """The same error, with advice if its request held several rows."""
+    if rows > 1:
+        advice = "if the model is that slow, raise `timeout` or lower `max_batch`"
+        late.args = (late.reason.within(f"with {rows:,} rows in the request", advice=advice),)
+    return late
+
+
+def version_of(prediction: Prediction) -> str:
+    """What a reply says about its model's version, or nothing."""
+    tags = (f"{k}={v}" for k, v in sorted(prediction.tags.items()) if _VERSION_TAG.search(k))
+    return sanitize(" ".join(filter(None, (str(prediction.model_version or ""), *tags))), 200)
 
 
 def gathered(replies: Iterable[Answered | Unanswered]) -> RowOutcomes:

@@ -12,9 +12,8 @@ from typing import TypeVar
 import numpy as np
 
 from harness.answers.compare import compare
-from harness.answers.evidence import Evidence, differs_from
-from harness.answers.evidence import telling_rows as telling_rows
-from harness.asking.asker import Answered, Asker
+from harness.answers.evidence import Evidence, differs_from, telling_rows
+from harness.asking.asker import Answered, Asker, timed_out
 from harness.clients import status
 from harness.clients.base import Client
 from harness.clients.batching import full_batches, in_row_order, one_batch
@@ -22,7 +21,7 @@ from harness.clients.status import accepted
 from harness.data import Dataset
 from harness.data.strata import stratified
 from harness.errors import CallError, CannotEncode, Refused, TargetError, TimedOut
-from harness.rows import Answers, Array, missing, take
+from harness.rows import Answers, Array, take
 from harness.target.model import Tolerance
 
 T = TypeVar("T")
@@ -51,22 +50,20 @@ def ask(client: Client, data: Dataset, encoding: str) -> Answers:
     try:
         return client.predict(data, encoding).outputs
     except TimedOut as late:
-        if len(data) == 1:
-            raise
-        raise TimedOut(
-            f"{late} for {len(data):,} rows; if the model is that slow, raise `timeout` or lower "
-            "`max_batch`"
-        ) from None
+        raise timed_out(late, len(data)) from None
     except Refused as refusal:
         is_declared = "max_batch" in client.target.model_fields_set
         if is_declared or not status.has_status(refusal, _TOO_MANY_ROWS):
             raise
         if (most := find_batch_limit(client, data, encoding, len(data))) is None:
             raise
-        raise TargetError(
-            f"the server refuses {most + 1} rows in one request ({refusal}); if that is "
-            f"intended, put max_batch = {most} at the top of the target file"
-        ) from None
+        raise batch_limit(refusal, most) from None
+
+
+def batch_limit(refusal: Refused, most: int) -> TargetError:
+    advice = f"if that is intended, put max_batch = {most} at the top of the target file"
+    sentence = f"the server refuses {most + 1} rows in one request"
+    return TargetError(refusal.reason.within(sentence, code="batch-limit", advice=advice))
 
 
 def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) -> int | None:
@@ -89,36 +86,6 @@ def find_batch_limit(client: Client, data: Dataset, encoding: str, wanted: int) 
     except CallError:
         return None
     return taken
-
-
-def _differs(answers: Answers, one: Answers, tolerance: Tolerance) -> Array:
-    return differs_from(one, answers, tolerance)
-
-
-@dataclass
-class TellingCount:
-    """As `telling_rows`, for answers that come a few at a time. The first few set the usual one."""
-
-    rows: int = 0
-    telling: int = 0
-    _usual: Answers | None = None
-
-    def add(self, answers: Answers, tolerance: Tolerance) -> None:
-        if self._usual is None:
-            count = len(next(iter(answers.values())))
-            common = np.delete(np.arange(count), telling_rows(answers, tolerance))
-            self._usual = take(answers, common[:1] if len(common) else [0])
-        differs = _differs(answers, self._usual, tolerance)
-        self.rows += len(differs)
-        self.telling += int(differs.sum())
-
-
-def why_rows_cannot_tell(count: int) -> str:
-    rows = "there is only one row" if count == 1 else f"all {count:,} rows tried have one answer"
-    return (
-        f"{rows}, so neither a mix-up nor a dead model would show; add rows whose answers differ, "
-        "with `expected` or `label` if they are rare"
-    )
 
 
 @dataclass(frozen=True)
@@ -148,11 +115,6 @@ class Sample:
         )
         evidence.rows += self.searched
         return evidence
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether every answer is null or NaN."""
-        return all(missing(output).all() for output in (self.data.expected or {}).values())
 
 
 def own_answers(
@@ -243,7 +205,7 @@ def choose_rows(
     if size == 1 and sample.telling:
         # Some checks send only the first two rows.
         assert sample.data.expected
-        differs = _differs(sample.data.expected, take(sample.data.expected, [0]), tolerance)
+        differs = differs_from(take(sample.data.expected, [0]), sample.data.expected, tolerance)
         order, second = np.arange(len(sample.data)), int(np.argmax(differs)) or 1
         order[[1, second]] = second, 1
         sample = replace(sample, data=sample.data.take(order))

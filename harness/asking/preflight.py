@@ -46,6 +46,7 @@ _TURNED_AWAY = re.compile(
     r"(?i)(ssl|client) certificate|certificate.(required|unknown)|(bad.certificate|unknown.ca)\b"
     r"|http2 header with status: (30\d|400)"
 )
+_COLD_TIMES, _COLD_MS = 3, 100
 _ROWS_TO_TRY = 256
 _ROWS_BEFORE_BLAME = 5
 
@@ -65,6 +66,14 @@ class Contact:
     def server_fault(self) -> CallError | None:
         """The failure, unless it is a rate limit, which a server may set."""
         return None if is_rate_limit(self.failure) else self.failure
+
+
+def cold_start(first_ms: float, later_ms: float) -> Reason | None:
+    """Says so if the first request was far slower than later ones, as when it loads the model."""
+    if first_ms < max(_COLD_TIMES * later_ms, later_ms + _COLD_MS):
+        return None
+    sentence = f"the first request took {first_ms:,.0f} ms, and later ones {later_ms:,.0f} ms"
+    return Reason("cold-start", sentence, advice="warm the model up before it says it is ready")
 
 
 def wants_credentials(error: CallError) -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 
 from harness._util.text import counted
 from harness.answers.evidence import telling_rows
+from harness.asking.alike import few_rows
+from harness.clients.batching import groups
 from harness.data import Dataset
 from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
@@ -19,8 +21,8 @@ if TYPE_CHECKING:
 _REPLICAS, _MISSED = 20, 0.05
 CONNECTIONS = math.ceil(math.log(_MISSED) / math.log(1 - 1 / _REPLICAS))
 """So many meet any one of 20 replicas with 95% confidence, if each goes to a random one."""
-_ROWS_EACH = 8
-_BUDGET_S = 30.0
+BUDGET_S = 30.0
+"""For the further requests of one kind, so that a slow model gets fewer of them."""
 
 
 def on_unused_connections(
@@ -32,15 +34,16 @@ def on_unused_connections(
         return
     places, answers = max(first.parts, key=lambda part: len(part[0]))
     telling = places[telling_rows(answers, asker.client.target.tolerance)]
-    count = min(_ROWS_EACH, asker.batch)
-    deadline = time.monotonic() + _BUDGET_S
+    count = few_rows(data, asker.batch)
+    deadline = time.monotonic() + BUDGET_S
     for turn in range(CONNECTIONS):
         if len(asker.connections) >= CONNECTIONS or time.monotonic() > deadline:
             return
         pools = ((telling, -(-count // 2)), (places, count))
         turns = [np.roll(pool, -turn * most)[:most] for pool, most in pools]
         chosen = np.array(list(dict.fromkeys(np.concatenate(turns).tolist()))[:count])
-        again = asker.ask(data, np.sort(chosen))
+        asker.client.close()  # An idle connection can hold up a server that has one worker.
+        again = asker.ask(data, np.sort(chosen[groups(data.take(chosen))[0]]))
         if asker.stopped:
             return
         yield again

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from harness.asking.window import CONCURRENCY
 from harness.cli.options import Baseline, CheckFiles, Margin, Model, ReportFolder, Url, WithoutRows
 
 CONTEXT = {"ignore_unknown_options": True}
@@ -64,6 +65,15 @@ def command(
     seed: Annotated[
         int, typer.Option(min=0, help="The random seed that picks which rows are sampled.")
     ] = 0,
+    concurrency: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="The most requests in flight while every row is asked. Fewer are used if the "
+            "server slows down.",
+        ),
+    ] = CONCURRENCY,
     accept: Annotated[
         bool,
         typer.Option(
@@ -94,7 +104,13 @@ def command(
 
     names, for_pytest = split_arguments(arguments or [], server_names())
     for_pytest += selection(check or (), endpoint or (), case or ())
-    settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
+    settings = Settings(
+        seed=seed,
+        strict=strict,
+        disruptive=disruptive,
+        lifecycle=lifecycle,
+        concurrency=concurrency,
+    )
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
     names = expand_folders(names) or default_server_names()
     if accept and any(map(is_server, names)):

@@ -12,6 +12,7 @@ from harness.answers.evidence import Echo, too_few_rows
 from harness.answers.gaps import Gaps
 from harness.answers.worst import RowNames
 from harness.asking.asker import why_it_failed
+from harness.asking.replacement import FirstAnswers
 from harness.clients import connect
 from harness.data.formats import is_delimited, is_parquet
 from harness.data.formats.parquet import ParquetTable
@@ -89,10 +90,12 @@ def record(
     ):
         server = Served(client, feed, rowwise=target.rowwise)
         writer = RecordingWriter(Path(folder), feed.label)
-        seen = _ask_all(server, feed, writer, progress)
+        with FirstAnswers(client).listening() as first:
+            seen = _ask_all(server, feed, writer, progress)
         if server.stopped or not seen.counts["answered"]:
             raise _nothing_written(server, seen, out)
-        judgement = _judge(server, seen, out)
+        change = first.replacement()
+        judgement = _judge(server, seen, out, change.reason if change else None)
         header = RecordingHeader(
             source=server.side,
             data=feed.name,
@@ -113,7 +116,10 @@ def record(
         file=str(out),
         rows=seen.counts["rows"],
         answered=seen.counts["answered"],
-        notes=[*seen.notes(), *server.notes(target.name)],
+        notes=[
+            *(note for note in seen.notes() if not change or note.code != "noise"),
+            *server.notes(target.name),
+        ],
     )
 
 
@@ -143,13 +149,14 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
     return seen
 
 
-def _judge(server: Served, seen: _Seen, out: Path) -> Judgement:
+def _judge(server: Served, seen: _Seen, out: Path, change: Reason | None) -> Judgement:
     counts = seen.counts
     if fault := server.asker.fault:
         return Judgement(Verdict.FAIL, why_it_failed(fault, server.side.name))
     left_out = counts["rows"] - counts["answered"]
     if (
-        doubt := too_few_rows(counts["answered"], left_out)
+        doubt := change
+        or too_few_rows(counts["answered"], left_out)
         or seen.echo.doubt()
         or seen.gaps.doubt()
     ):
@@ -163,7 +170,9 @@ def _nothing_written(server: Served, seen: _Seen, out: Path) -> HarnessError:
     if server.stopped:
         why = server.stopped.within(f"{server.side.name} stopped answering")
     firsts = (reason.within(f"the first {what} row") for what, reason in seen.examples.items())
-    kind = ServerFailed if server.first_failure and not seen.counts["answered"] else HarnessError
+    call = server.asker.last_call  # If it has a success status, its reply was malformed.
+    has_failed = server.first_failure or (call and call.response and call.response.ok)
+    kind = ServerFailed if has_failed and not seen.counts["answered"] else HarnessError
     return kind(Reason.joined([why, Reason("not-written", f"{out} was not written"), *firsts]))
 
 

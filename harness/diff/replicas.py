@@ -42,8 +42,8 @@ class Replicas:
 
     def notes(self) -> Iterator[Reason]:
         requests = np.array(list(self._requests.values()))
-        differing = np.array([self._differing[connection] for connection in self._requests])
-        if count := int(clustered(differing, requests).sum()):
+        wrong = np.array([self._differing[connection] for connection in self._requests])
+        if count := int(clustered(wrong, requests).sum()):
             yield Reason(
                 "replicas",
                 f"differences cluster on {count} of NEW's {len(requests)} connections, "
@@ -55,9 +55,16 @@ class Replicas:
                 "NEW matched OLD on some connections and not on others, "
                 "so its replicas may disagree",
             )
+        if len(versions := self._new.asker.versions) > 1:
+            yield Reason("versions", "NEW's replies name several versions", ", ".join(versions))
 
     def _differs(self, old: RowOutcomes, new: RowOutcomes, rows: int) -> Array:
-        differs: Array = np.zeros(rows, bool)
-        for places, before, after in old.beside(new, rows):
-            differs[places] = compare(before, after, self._tolerance).differs
-        return differs
+        return differing(old, new, rows, self._tolerance)
+
+
+def differing(old: RowOutcomes, new: RowOutcomes, rows: int, tolerance: Tolerance) -> Array:
+    """For each of so many rows, whether both sides answered it, and differently."""
+    differs: Array = np.zeros(rows, bool)
+    for places, before, after in old.beside(new, rows):
+        differs[places] = compare(before, after, tolerance).differs
+    return differs

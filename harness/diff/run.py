@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from harness.asking.asker import why_it_failed
+from harness.asking.replacement import FirstAnswers, Replacement
 from harness.asking.replicas import coverage
 from harness.clients import connect
 from harness.data import Dataset
@@ -15,12 +16,13 @@ from harness.diff import verdict
 from harness.diff.declarations import changed_declarations, uncompared_streams
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
+from harness.diff.odd_requests import OddRequests
 from harness.diff.replicas import Replicas
 from harness.diff.sides import Feed, Recording, Served, feed_of, sides_of
 from harness.diff.unjudged import Unjudged
 from harness.errors import HarnessError
 from harness.reasons import Reason
-from harness.results.base import Verdict
+from harness.results.base import Judgement, Verdict
 from harness.results.diff import DiffReport
 from harness.target import Target
 from harness.target.model import Accuracy, Tolerance
@@ -93,9 +95,17 @@ def run_diff(
 
         before, after = opened(first, old_endpoint), opened(second, new_endpoint)
         replicas = Replicas(after, tolerance) if isinstance(after, Served) else None
-        _compare_all(feed, before, after, replicas, differences, noise, unjudged, progress)
+        odd = OddRequests(before, after, tolerance) if isinstance(after, Served) else None
+        sides = {"OLD": before, "NEW": after}
+        early = {
+            name: stack.enter_context(FirstAnswers(side.asker.client).listening())
+            for name, side in sides.items()
+            if isinstance(side, Served)
+        }
+        _compare_all(feed, before, after, replicas, odd, differences, noise, unjudged, progress)
+        is_in_doubt = differences.tally.differing and not (before.stopped or after.stopped)
+        changes = {name: each.replacement() for name, each in early.items() if is_in_doubt}
 
-    sides = {"OLD": before, "NEW": after}
     stops = (s.stopped.within(f"{n} stopped answering") for n, s in sides.items() if s.stopped)
     spreads = before.header.noise if isinstance(before, Recording) else noise.spreads()
     failure = before.first_failure if isinstance(before, Served) else None
@@ -106,7 +116,7 @@ def run_diff(
         why_it_failed(fault, "NEW") if fault else None,
     )
     differences.tally.is_sample |= bool(troubles.stopped)
-    judgement = verdict.judge(differences, spreads, troubles, feed.total)
+    judgement = _despite(changes, verdict.judge(differences, spreads, troubles, feed.total))
     report = DiffReport.model_validate(
         verdict.figures(differences, spreads)
         | {
@@ -124,14 +134,28 @@ def run_diff(
             "stopped": troubles.stopped,
         }
     )
+    if has_changed := any(changes.values()):  # The change explains what these would point at.
+        report.causes, report.patterns = [], []
     report.notes = [
         *verdict.notes(report, differences),
-        *(replicas.notes() if replicas else ()),
+        *(note for each in (replicas, odd) if each and not has_changed for note in each.notes()),
         *changed_declarations(before.side, after.side),
         *uncompared_streams(before.side, after.side),
         *_notes(first, sides, data, report.verdict),
     ]
     return report
+
+
+def _despite(changes: Mapping[str, Replacement | None], found: Judgement) -> Judgement:
+    """The differences are not those of two models if a side changed on the way. NEW still fails
+    if it names no other version, since it may as well have gone wrong."""
+    seen = {name: change for name, change in changes.items() if change}
+    if not seen or found.verdict in (Verdict.PASS, Verdict.ERROR):
+        return found
+    reasons = [change.reason.within(name) for name, change in seen.items()]
+    if all(name == "NEW" and not change.is_named for name, change in seen.items()):
+        return Judgement(found.verdict, Reason.joined([*reasons, found.reason]))
+    return Judgement(Verdict.INCONCLUSIVE, Reason.joined(reasons))
 
 
 def _on_streams(*sides: Target | Recording) -> list[Target | Recording]:
@@ -146,6 +170,7 @@ def _compare_all(
     old: Served | Recording,
     new: Served | Recording,
     replicas: Replicas | None,
+    odd: OddRequests | None,
     differences: Differences,
     noise: Noise,
     unjudged: Unjudged,
@@ -162,6 +187,8 @@ def _compare_all(
         is_last = done + len(chunk) == feed.total
         if replicas and is_last:
             after = replicas.worst_answers(chunk, before, after)
+        if odd:
+            after = odd.worst_answers(chunk, before, after)
         batch = new.asker.batch if isinstance(new, Served) else 1
         differs = differences.add(chunk, before, after, batch)
         if replicas and not is_last:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from harness._util.text import counted
 from harness.answers.compare import compare
+from harness.answers.evidence import telling_rows
 from harness.asking.advice import spelling_advice
-from harness.asking.choosing import telling_rows
 from harness.clients import Client, connect
 from harness.clients.retries import Retries
 from harness.data import Dataset

@@ -136,6 +136,8 @@ class Settings(Record):
     strict: bool = False
     disruptive: bool = False
     lifecycle: bool = False
+    concurrency: int = Field(default=8, ge=1)
+    """The most requests in flight while every row of a file is asked."""
 
 
 class ConformanceReport(Report):

@@ -19,13 +19,17 @@ SERVERS = {"apart": ["inverted"], "one_buffer": ["inverted"], "twins": []}
 
 
 def two_models(name):
-    """Serves the second model below /second."""
+    """Serves the second model below /second, and to requests with the header `x-model`."""
     second, buffer = V2(Model(SERVERS[name])), {}
 
     def wrap(answer):
         def route(call):
             path = call.path.removeprefix("/second")
-            model = answer if path == call.path else getattr(second, answer.__name__)
+            model = (
+                answer
+                if path == call.path and "x-model" not in call.headers
+                else getattr(second, answer.__name__)
+            )
             reply = model(replace(call, path=path))
             if name != "one_buffer" or not path.lower().endswith("infer"):
                 return reply
@@ -50,7 +54,8 @@ def results(tmp_path_factory):
         for fake in (apart, crossing, twins):
             text = fake.file.read_text().replace(f'"{fake.file.stem}"', f'"{fake.file.stem}_2"')
             for url in fake.urls.values():
-                text = text.replace(f'"{url}"', f'"{url}/second"')
+                by_header = f'"{url}"\nheaders = {{ x-model = "second" }}'
+                text = text.replace(f'"{url}"', by_header if fake is apart else f'"{url}/second"')
             (second := fake.file.with_stem(f"{fake.file.stem}_2")).write_text(text)
             targets += [fake.target, load_target(second)]
         report = run_suite(targets, Settings(), ["--harness-check=isolation.*"])

@@ -1,6 +1,7 @@
 """An endpoint's answers to every row of a file, which is read and sent a chunk at a time."""
 
 import pickle
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -21,11 +22,14 @@ from harness.data import Dataset
 from harness.data.dataset import rows_per_chunk
 from harness.errors import CallError, CannotEncode
 from harness.exchange import Exchange
+from harness.outcomes import RowOutcomes
 from harness.reasons import NO_REASON, Reason
 from harness.rows import Answers, Array, row_bytes, take
 
 _HELD_BYTES = 2**23
 _NAMED_ROWS = 10
+_SUSPECTS = 8
+"""Requests that overlapped others and may be wrong, which are kept to be sent again alone."""
 
 
 def refused_rows(count: int, first: Iterable[Dataset], refusal: Reason = NO_REASON) -> Reason:
@@ -46,11 +50,17 @@ class AllAnswers:
     """The answers wait in `spool`, so that memory does not grow with the file."""
 
     def __init__(
-        self, client: Client, held: Encodable, chunks: Iterable[Dataset] | None, spool: IO[bytes]
+        self,
+        client: Client,
+        held: Encodable,
+        chunks: Iterable[Dataset] | None,
+        spool: IO[bytes],
+        concurrency: int = 1,
     ) -> None:
         """`chunks` is None where `held` was made from the whole file."""
         self.encoding, self._target = held.encoding, client.target
-        self.asker = Asker(client, self.encoding)
+        self.asker = Asker(client, self.encoding, concurrency=concurrency)
+        self._suspects = deque[tuple[Dataset, Answers]](maxlen=_SUSPECTS)
         self.skipped, self.reason = 0, NO_REASON
         """How many of the file's rows the encoding cannot represent, and why."""
         self.refused: list[int] = []
@@ -114,9 +124,12 @@ class AllAnswers:
         self._offsets.append(self._spool.tell())
         pickle.dump((answers, rows.labels), self._spool)
         if not rows.expected:
+            self._suspect(rows, answers)
             self.gaps.add(answers)
             return None
         found = self.tally.add(rows, answers)
+        if not found.same:
+            self._suspect(rows, answers)
         for name, other in pair_outputs(rows.expected, answers).items():
             counts = ClassCounts(name, self._target.accuracy.threshold)
             if other is not None:
@@ -124,6 +137,18 @@ class AllAnswers:
                     rows.expected[name], answers[other], found.outputs[name]
                 )
         return pointing_at_worst(reply.prediction.exchange, found)
+
+    def _suspect(self, rows: Dataset, answers: Answers) -> None:
+        if self.asker.has_overlapped:
+            self._suspects.append((rows, answers))
+
+    def changes_alone(self) -> bool:
+        """Whether a request that overlapped others gets another answer now that none does."""
+        return any(
+            self.asker.changes_alone(rows, RowOutcomes([(places, answers)]), places)
+            for rows, answers in self._suspects
+            for places in [np.arange(len(rows))]
+        )
 
     @cached_property
     def evidence(self) -> Evidence:

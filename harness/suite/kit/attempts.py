@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -9,7 +10,7 @@ from harness.answers.worst import WrongRows
 from harness.asking.choosing import batch_size
 from harness.clients import Client, Request, status
 from harness.clients.batching import one_batch
-from harness.clients.retries import is_rate_limit
+from harness.clients.retries import Retries, is_rate_limit
 from harness.data import Dataset
 from harness.errors import CallError, Refused, Unreachable
 from harness.exchange import Exchange
@@ -76,6 +77,20 @@ class ValidRequest:
             ending: Ending = "refused" if isinstance(error, Refused) else "wrong"
             return Attempt(ending, error, exchange)
         return Attempt("answered", None, exchange)
+
+    def attempt_patiently(self, client: Client, retries: Retries) -> Attempt:
+        """The last attempt under the retry policy. A request that is shed is not sent again, since
+        callers who wait their turn never meet."""
+        attempts: list[Attempt] = []
+
+        def send() -> None:
+            attempts.append(made := self.attempt(client))
+            if isinstance(made.problem, CallError) and not made.was_shed:
+                raise made.problem
+
+        with suppress(CallError):
+            retries.run(send, is_valid=True)
+        return attempts[-1]
 
 
 class ValidRequests:

@@ -7,7 +7,8 @@ from typing import Self
 
 from harness._util.polling import wait_until
 from harness.clients import Client, connect
-from harness.suite.kit.attempts import Attempts, ValidRequests
+from harness.errors import TimedOut
+from harness.suite.kit.attempts import Attempt, Attempts, ValidRequests
 
 _LINE_UP_S = 5.0
 _STEADY_CALLERS = 4
@@ -50,6 +51,12 @@ class Callers:
             self.add(like, keep_asking)
         return attempts
 
+    def heed(self, made: Attempt) -> Attempt:
+        """Stop the callers if this request timed out, since each further one might wait as long."""
+        if isinstance(made.problem, TimedOut):
+            self.stopping.set()
+        return made
+
     def line_up(self, callers: int) -> None:
         """Each caller waits here until so many have arrived, so that they start together."""
         if next(self._lined_up) == callers:
@@ -62,7 +69,7 @@ class Callers:
 
     def wait(self, seconds: float) -> None:
         """Give the callers this long to finish by themselves."""
-        wait_until(lambda: self.is_done or self._errors, seconds, 0.005)
+        wait_until(lambda: self.is_done or self.stopping.is_set(), seconds, 0.005)
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ from harness._util.text import numbered
 from harness.answers.compare import Comparison, compare
 from harness.answers.evidence import Evidence, one_answer, telling_rows, too_few_rows
 from harness.answers.tally import Tally
-from harness.asking.choosing import Sample, TellingCount, choose_rows
+from harness.asking.choosing import Sample, choose_rows
 from harness.clients import Client, Encodable
 from harness.clients.batching import largest_group
 from harness.data import Dataset
@@ -155,7 +155,8 @@ class Context(Generic[ClientType]):
             is_whole = len(self.data(name)) == len(self.run.file(self.target, name))
             chunks = None if is_whole else self.run.chunks(self.target, name)
             with self.run.patience(client):
-                answered = AllAnswers(client, rows, chunks, self.run.scratch_file())
+                spool = self.run.scratch_file()
+                answered = AllAnswers(client, rows, chunks, spool, self.run.concurrency)
             self._refused(rows).extend(answered.refused)
             return answered
 
@@ -224,16 +225,16 @@ class Context(Generic[ClientType]):
         first = telling_rows(data.expected, self.target.tolerance)[:1]
         return data.take(np.r_[first, np.delete(np.arange(len(data)), first)])
 
-    def rely_on(self, rows: Dataset | Evidence | TellingCount) -> None:
+    def rely_on(self, rows: Dataset | Evidence) -> None:
         """Say that a pass rests on these rows, and so needs their expected answers to differ."""
         if isinstance(rows, Dataset):
-            known = rows.expected and Evidence.of(rows.expected, self.target.tolerance)
-            rows = known or TellingCount(len(rows))
+            if not rows.expected:
+                self.note(telling_rows=0)
+                self.notes.doubt = self.notes.doubt or one_answer(len(rows))
+                return
+            rows = Evidence.of(rows.expected, self.target.tolerance)
         self.note(telling_rows=rows.telling)
-        if isinstance(rows, Evidence):
-            self.notes.doubt = self.notes.doubt or rows.doubt()
-        elif not rows.telling:
-            self.notes.doubt = self.notes.doubt or one_answer(rows.rows)
+        self.notes.doubt = self.notes.doubt or rows.doubt()
 
     def quote(self, exchange: Exchange | None) -> None:
         """Have the result quote this call, or none, in place of the check's latest."""

@@ -21,7 +21,6 @@ class Outage:
     """Whether the endpoint had answered that same request earlier in the run."""
     during: str
     """The last check to use the endpoint, with its case."""
-    at_s: float = 0.0
     ready: bool | None = None
     """What the readiness call said right then. None if there is none, or the set-up is at fault."""
     ready_exchange: Exchange | None = None

@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, TypeVar, cast
 
 from harness.asking.preflight import Contact, make_contact, why_it_stays_down
+from harness.asking.replacement import FirstAnswers, Replacement
+from harness.asking.window import CONCURRENCY
 from harness.clients import Client, connect
 from harness.clients.retries import Retries
 from harness.clients.status import CREDENTIALS_REFUSED, credentials_stopped_working, has_status
@@ -73,8 +75,18 @@ class Journal:
 class Run:
     """Threads may share it, as long as each has targets of its own."""
 
-    def __init__(self, targets: Sequence[Target], seed: int, *, disruptive: bool = False) -> None:
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        seed: int,
+        *,
+        disruptive: bool = False,
+        concurrency: int = CONCURRENCY,
+    ) -> None:
         self.targets, self.seed, self._disruptive = targets, seed, disruptive
+        self.concurrency = concurrency
+        self._first: dict[Client, FirstAnswers] = {}
+        self._replaced: dict[Hashable, Replacement] = {}
         self._kept: dict[Hashable, Any] = {}
         self._making: dict[Hashable, threading.RLock] = {}
         self._clients: dict[Hashable, Client] = {}
@@ -151,12 +163,37 @@ class Run:
 
     @contextmanager
     def patience(self, client: Client) -> Iterator[None]:
-        """Requests are retried in this block, even during a check that must see each refusal."""
+        """Requests are retried in this block, even during a check that must see each refusal.
+        They must be valid, since the first few are kept to be sent again."""
         before, client.retries = client.retries, self.retries(client.target, client.endpoint)
         try:
-            yield
+            with self._first.setdefault(client, FirstAnswers(client)).listening():
+                yield
         finally:
             client.retries = before
+
+    def contact(self, client: Client) -> Contact:
+        """The first request of a client that `client` has returned."""
+        return self._contacts[client]
+
+    def slowest_contact_s(self, target: Target) -> float:
+        known = list(self._contacts.items())
+        return max((c.seconds for by, c in known if by.target.name == target.name), default=0.0)
+
+    def find_replacement(
+        self, target: Target, *, only_named: bool
+    ) -> tuple[Replacement | None, bool]:
+        """How the target's model has changed since its first requests, and whether that is news."""
+        if known := self._replaced.get(_model(target)):
+            return known, False
+        for client, first in list(self._first.items()):
+            if _model(client.target) == _model(target) and not self._outage(client):
+                with _apart(client):
+                    client.retries = self.retries(client.target, client.endpoint)
+                    if (found := first.replacement()) and (found.is_named or not only_named):
+                        self._replaced[_model(target)] = found
+                        return found, True
+        return None, False
 
     def outages(self, target: Target, endpoint: Endpoint) -> list[Outage]:
         """Each time that the endpoint was found not to predict, even if a restart has mended it.
@@ -294,6 +331,10 @@ def _apart(client: Client) -> Iterator[Journal]:
         yield journal
     finally:
         client.on_exchange, client.retries = before
+
+
+def _model(target: Target) -> Hashable:
+    return target.name, target.model
 
 
 def _key(target: Target, endpoint: Endpoint) -> Hashable:

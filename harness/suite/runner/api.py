@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.asking.window import CONCURRENCY
 from harness.reference import expand_folders, open_targets
 from harness.results.conformance import ConformanceReport, Settings
 from harness.target import Target
@@ -19,6 +20,7 @@ def run_conformance(
     strict: bool = False,
     disruptive: bool = False,
     lifecycle: bool = False,
+    concurrency: int = CONCURRENCY,
 ) -> ConformanceReport:
     """As `harness conformance`. A name is that of a target file, a folder or a reference server."""
     from harness.suite.runner.launcher import run_suite  # this imports pytest
@@ -27,7 +29,13 @@ def run_conformance(
     given = [
         each for t in given for each in ([t] if isinstance(t, Target) else expand_folders([str(t)]))
     ]
-    settings = Settings(seed=seed, strict=strict, disruptive=disruptive, lifecycle=lifecycle)
+    settings = Settings(
+        seed=seed,
+        strict=strict,
+        disruptive=disruptive,
+        lifecycle=lifecycle,
+        concurrency=concurrency,
+    )
     words = [str(t) for t in given if not isinstance(t, Target)]
     with open_targets(words, probes=True, checks=checks) as named:
         opened = [t if isinstance(t, Target) else named.pop(0) for t in given]

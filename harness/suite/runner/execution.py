@@ -79,7 +79,9 @@ def run_check(
     if outage:
         result = _result_of_outage(check, subject, settings, outage, error, exchange, run)
     else:
-        result = result_of(check, subject, settings, ctx.notes, error, exchange)
+        result = _result_of_replacement(check, subject, settings, run, error) or result_of(
+            check, subject, settings, ctx.notes, error, exchange
+        )
     # A check that compares endpoints needs them all again.
     compared = {c.endpoint.name for c in ctx.journal.clients if c.target is ctx.target or c.streams}
     for name in sorted(compared - {subject.endpoint.name}):
@@ -211,6 +213,29 @@ def _result_of_outage(
     return result
 
 
+def _result_of_replacement(
+    check: Check, subject: Subject, settings: Settings, run: Run, error: BaseException | None
+) -> Result | None:
+    """If answers differ because the model has changed, the first check to see it says so."""
+    is_about_answers = isinstance(error, Violation | Inconclusive) and (
+        getattr(error, "rows", None) or error.reason.code == "unrepeatable"
+    )
+    if not is_about_answers:
+        return None
+    # A check that disturbs the server may itself be why the answers have changed.
+    disturbs = check.disruptive or check.is_lifecycle
+    change, is_news = run.find_replacement(subject.hosted, only_named=disturbs)
+    if not change:
+        return None
+    ending: Exception = Inconclusive(change.reason if is_news else change.reason.within("not run"))
+    if is_news and not change.is_named:  # Nothing tells this from a server that has gone wrong.
+        rows = error.rows if isinstance(error, Violation) else None
+        ending = Violation(change.reason, level="required", rows=rows)
+    result = result_of(check, subject, settings, Notes(), ending, change.exchange)
+    result.not_run = not is_news
+    return result
+
+
 def _quote(result: Result, exchange: Exchange) -> None:
     result.request, result.reply = transcript(exchange)
     line = None if result.outcome == "passed" else command_line(exchange)
@@ -269,6 +294,8 @@ def _rerun(check: Check, subject: Subject, settings: Settings) -> str:
     words += ["--case", subject.case] if subject.case else []
     words += ["--check-file", os.path.relpath(check.file)] if check.file else []
     words += ["--seed", str(settings.seed)] if settings.seed else []
+    if settings.concurrency != Settings().concurrency:
+        words += ["--concurrency", str(settings.concurrency)]
     words += ["--strict"] if settings.strict else []
     words += ["--disruptive"] if check.disruptive and not subject.target.reference else []
     words += ["--lifecycle"] if check.is_lifecycle else []

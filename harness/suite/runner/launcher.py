@@ -14,6 +14,8 @@ import pytest
 
 from harness._util.interrupts import hold_interrupts
 from harness.answers.uncompared import not_compared
+from harness.asking.preflight import cold_start
+from harness.asking.replicas import coverage
 from harness.clients.retries import retried
 from harness.data.dataset import notes_on
 from harness.errors import TargetError
@@ -74,6 +76,7 @@ def run_suite(
                 f"--harness-targets={listed}",
                 *(f"--harness-{key}" for key, value in settings if value is True),
                 f"--harness-seed={settings.seed}",
+                f"--harness-concurrency={settings.concurrency}",
                 f"--harness-results={path}",
                 *pytest_arguments,
             ],
@@ -164,6 +167,16 @@ def _describe(target: Target, results: Sequence[Result]) -> TargetInfo:
         notes.append(Reason("self-consistent", sentence))
     if uncompared := not_compared({path: None for result in own for path in result.uncompared}):
         notes.append(uncompared)
+    if counts := [int(r.measured["connections"]) for r in own if "connections" in r.measured]:
+        notes.append(coverage(min(counts)))
+    for result in own:
+        first, later = (result.measured.get(f"{each}_request_ms") for each in ("first", "later"))
+        if (
+            isinstance(first, float)
+            and isinstance(later, float)
+            and (cold := cold_start(first, later))
+        ):
+            notes.append(cold.within(result.endpoint))
     if retries := retried(sum((Counter(result.retried) for result in own), Counter[str]())):
         notes.append(retries)
     notes += dict.fromkeys(

@@ -1,4 +1,4 @@
-"""Every command asks for compression in the same way, so all meet the same replies."""
+"""Every command asks for compression only if the endpoint does, so all meet the same replies."""
 
 import gzip
 from dataclasses import replace
@@ -19,8 +19,10 @@ def compressing(headers):
     return server
 
 
+ASKS = {"headers": {"accept-encoding": "gzip"}}
 SCENARIOS = [
-    Scenario("gzip", PASS, compressing({"content-encoding": "gzip"})),
-    # Common clients ask for gzip, and could not read this server's replies.
-    Scenario("gzip-unmarked", FAIL, compressing({}), says=("gzip|content-encoding",)),
+    Scenario("gzip", PASS, compressing({"content-encoding": "gzip"}), endpoint=ASKS),
+    Scenario(
+        "gzip-unmarked", FAIL, compressing({}), endpoint=ASKS, says=("gzip|content-encoding",)
+    ),
 ]

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from harness.answers.evidence import telling_rows
 from harness.asking import choosing as asking
-from harness.asking.choosing import choose_rows, telling_rows
+from harness.asking.choosing import choose_rows
 from harness.clients import Encodable
 from harness.codecs.outputs import Prediction
 from harness.data import DataFile, Dataset

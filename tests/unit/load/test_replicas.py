@@ -48,7 +48,7 @@ def test_a_low_rate_finds_a_stale_replica(tmp_path, load, protocol, client):
 def test_diff_finds_a_stale_replica(tmp_path, rows, note):
     with one_stale_of_three(tmp_path, "v2-grpc", rows=rows, max_batch=2) as (old, new):
         report = run_diff(old, new)
-    assert (report.verdict, report.new.connections) == ("fail", 8)
+    assert (report.verdict, report.new.connections) == ("fail", 59)
     assert note in " ".join(report.notes)
 
 

@@ -145,7 +145,8 @@ def test_an_outage_is_recorded_with_what_readiness_said(tmp_path):
     [Refusing(INVALID, times=2), Refusing((503,), times=9), Refusing((429,))],
     ids=["some rows", "busy for a moment", "rate limit"],
 )
-def test_legal_refusals_are_no_outage(tmp_path, refusing):
+def test_legal_refusals_are_no_outage(tmp_path, monkeypatch, refusing):
+    monkeypatch.setattr("harness.clients.retries.sleep", lambda seconds: None)
     with fake_server(tmp_path, protocols=REST, wrap=refusing) as fake:
         run = Run([target := fake.target], 0)
         assert not run.has_stopped_answering(target, target.endpoint())

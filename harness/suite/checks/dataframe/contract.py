@@ -11,7 +11,6 @@ from harness.rows import Answers, Rows
 from harness.suite.check import Context, needs
 
 CONTRACT = "the DataFrame JSON contract"
-DATAFRAME = ("dataframe",)
 REPEATABLE = [needs.data, needs.deterministic]
 
 

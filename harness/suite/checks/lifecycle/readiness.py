@@ -25,6 +25,8 @@ class Watch:
 
     requests: ValidRequests
     call: str
+    deadline: float
+    """That of each call."""
     strikes: int = 1
     """How many predictions in a row must fail after a yes to disprove it."""
     asked: int = 0
@@ -38,9 +40,9 @@ class Watch:
         while until_stopped or self.answered < _CONFIRMATIONS:
             client.close()
             self.asked += 1
-            if client.ready(_ASK_S, self.call):
+            if client.ready(min(_ASK_S, self.deadline), self.call):
                 self.ready_s = self.ready_s or time.monotonic() - began
-                made = self.requests[self.asked].attempt(client)
+                made = self.requests[self.asked].attempt(client, self.deadline)
                 if made.ending == "answered":
                     self.answered, failures = self.answered + 1, 0
                 elif not status.has_status(made.problem, status.RATE_LIMITED):

@@ -77,9 +77,11 @@ class Restarts:
         return connect(target, target.endpoint(name))
 
     def _watch(self, callers: Callers, *, in_restart: bool = False) -> Watches:
-        watches = {}
+        watches, deadline = {}, self._control.within(self._control.settings.timeout)
         for name, call in sorted(self.working_calls):
-            watch = Watch(self._requests[name], call, _STRIKES_IN_RESTART if in_restart else 1)
+            watch = Watch(
+                self._requests[name], call, deadline, _STRIKES_IN_RESTART if in_restart else 1
+            )
             run = partial(watch.run, stopping=callers.stopping, until_stopped=in_restart)
             callers.add(self._client(name), run)
             watches[name, call] = watch
@@ -134,7 +136,7 @@ class Restarts:
 
             def keep_loading() -> None:
                 least = {name: t.sent + _REQUESTS_BEFORE_STOP for name, t in attempts.items()}
-                wait_until(partial(has_sent, least), control.target.timeout)
+                wait_until(partial(has_sent, least), control.within(control.settings.timeout))
 
             keep_loading()
             began = time.monotonic()

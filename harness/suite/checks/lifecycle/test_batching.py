@@ -37,7 +37,10 @@ def _in_rounds(like: Client, calls: Sequence[Call]) -> None:
                 together.wait()
                 # Some rounds keep the callers' order, and others suit the shortest batch window.
                 time.sleep(place * _STAGGER_S * (number % 2))
+                began = time.monotonic()
                 calls[place](client, number)
+                if time.monotonic() - began >= like.target.timeout:  # So might every other round.
+                    together.abort()
 
     with Callers() as callers:
         for place in range(len(calls)):

@@ -76,7 +76,7 @@ def _ask_on_new_connections(ctx: Context[Client]) -> Attempts:
         callers.line_up(_CALLERS)
         for _ in range(_CALLS_EACH):
             if not callers.stopping.is_set():
-                attempts.add(requests[next(numbers)].attempt(client))
+                callers.heed(attempts.add(requests[next(numbers)].attempt(client)))
                 client.close()  # a connection sticks to one worker
 
     with Callers() as callers:

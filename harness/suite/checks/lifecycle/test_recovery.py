@@ -47,14 +47,20 @@ def _wait_for_recovery(
 ) -> float | Attempt:
     """Seconds until the first of several right answers in a row, or else the last failure."""
     began, patience = time.monotonic(), settings_of(client.target).recover
-    streak, seconds = 0, 0.0
+    streak, seconds, failure = 0, 0.0, None
     while streak < _RIGHT_IN_A_ROW:
-        made = attempts.add(requests[attempts.sent].attempt(client, _deadline(client)))
+        left = patience - (time.monotonic() - began)
+        if failure and left <= 0:
+            return failure
+        # A call after a failure ends with the time to recover, and then adds nothing to it.
+        deadline = min(_deadline(client), left) if failure else _deadline(client)
+        made = attempts.add(requests[attempts.sent].attempt(client, deadline))
         if made.ending == "answered":
             streak, seconds = streak + 1, seconds if streak else time.monotonic() - began
-        elif time.monotonic() - began > patience:
-            return made
+            failure = None
         else:
+            was_cut_short = deadline < _deadline(client) and isinstance(made.problem, TimedOut)
+            failure = failure if was_cut_short else made
             # A rate limit that lets some through is no relapse.
             streak = streak if made.was_shed else 0
             time.sleep(_RETRY_S)
@@ -109,7 +115,9 @@ def test_recovers_from_cancelled_requests(ctx: Context[Client]) -> None:
                 if (number := next(tries)) >= _MOST_TRIES:
                     return
                 began = time.monotonic()
-                attempts.add(requests[number].attempt(client, _deadline(client)))
+                callers.heed(attempts.add(requests[number].attempt(client, _deadline(client))))
+                if callers.stopping.is_set():
+                    return
                 patience = (time.monotonic() - began) * _PATIENCE[number % len(_PATIENCE)]
                 made = requests[number + 1].attempt(client, patience)
                 if isinstance(made.problem, TimedOut):
@@ -145,7 +153,8 @@ def _burst(ctx: Context[Client]) -> Attempts:
             callers.line_up(burst)
             for _ in range(_CALLS_IN_BURST):
                 if not callers.stopping.is_set():
-                    attempts.add(heavy[next(numbers) % len(heavy)].attempt(client))
+                    request = heavy[next(numbers) % len(heavy)]
+                    callers.heed(attempts.add(request.attempt(client, _deadline(client))))
 
         with Callers() as callers:
             for _ in range(burst):
@@ -220,7 +229,9 @@ def test_recovers_from_large_messages(ctx: Context[Client]) -> None:
         too_large = "one row is already larger than the size to test; set `max_request_mb`"
         ctx.require(Need("a smaller row", lambda _: len(small.request.body) < size, too_large))
         made = attempts.add(
-            replace(small, request=_padded(small.request, size)).attempt(ctx.client)
+            replace(small, request=_padded(small.request, size)).attempt(
+                ctx.client, _deadline(ctx.client)
+            )
         )
         ctx.note(bytes=size)
     ctx.note(f"{what} was {made.ending}; {_recovered(ctx)}")

@@ -9,14 +9,15 @@ import numpy as np
 from harness.answers.scores import score_parts
 from harness.answers.tally import Tally
 from harness.asking.advice import spelling_advice
-from harness.asking.choosing import batches, find_batch_limit
+from harness.asking.choosing import batch_limit, batches, find_batch_limit
 from harness.clients import Client, status
 from harness.data.formats.log.steadiness import TWO_MODELS
-from harness.errors import CallError, CannotEncode, HarnessError, Refused, TargetError
+from harness.errors import CallError, CannotEncode, HarnessError, Refused
 from harness.reasons import NO_REASON, Reason
 from harness.results.conformance import DEAD_MODEL
 from harness.rows import Answers, Array, cells, missing, take
 from harness.suite.check import Context, Need, Notes, NothingToJudge, Violation, check, needs
+from harness.suite.kit import second_look
 from harness.suite.kit.all_answers import AllAnswers
 from harness.suite.kit.cases import each_data
 from harness.target import Target
@@ -27,8 +28,10 @@ _AMOUNTS = "an output and varied labels that are amounts"
 
 @check("accuracy.rows", "required", cases=each_data, needs=[needs.data])
 def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
-    """Every row gets its expected answer within tolerance, in every encoding that can carry it."""
+    """Every row gets its expected answer within tolerance, in every encoding that can carry it,
+    from every replica, and whichever rows share its request."""
     sent = _every_encoding(ctx)
+    ctx.once("first request", lambda: second_look.note_first_request(ctx))
     ctx.note(encodings=", ".join(each.encoding for each in sent), sent=max(map(len, sent)))
     if (worst := max(sent, key=lambda rows: rows.skipped)).skipped:
         ctx.note(skipped=worst.skipped, skipped_because=f"in {worst.encoding}, {worst.reason}")
@@ -42,6 +45,9 @@ def test_every_row_gets_its_answer(ctx: Context[Client]) -> None:
     tallies = [_require_right(ctx, answered) for answered in sent]
     for answered in sent:
         _require_whole_batches(ctx, answered)
+    for answered in sent:
+        second_look.require_right_in_odd_requests(ctx, answered)
+    second_look.require_right_on_every_replica(ctx, max(sent, key=len))
     ctx.note(max_abs_error=max(tally.max_abs_error for tally in tallies))
     if ctx.target.tolerance.has_allowance:  # A baseline can then see the count grow.
         ctx.note(differing_rows=max(len(tally.wrong) for tally in tallies))
@@ -85,7 +91,12 @@ def _require_right(ctx: Context[Client], answered: AllAnswers) -> Tally:
         ctx.quote(None)  # The last call need not hold any of the rows that differ.
     ctx.note(rows=max(tally.rows, int(ctx.notes.measured.get("rows", 0))))
     remark = NO_REASON
-    if tally.fault():
+    if tally.fault() and ctx.target.deterministic and answered.changes_alone():
+        sentence = (
+            "the answers change when no other request is in flight, so concurrency is at fault"
+        )
+        remark = Reason("concurrency", sentence, advice="--concurrency 1 judges the model alone")
+    elif tally.fault():
         advice = spelling_advice(ctx.client, data, encoding) if data.expected else ""
         spelling = Reason("spelling", advice.removeprefix("; "))
         remark = Reason.joined([_dead(answered.sign_of_death()), spelling])
@@ -104,9 +115,7 @@ def _require_whole_batches(ctx: Context[Client], answered: AllAnswers) -> None:
         if is_about_size and (
             most := find_batch_limit(ctx.client, data, answered.encoding, largest)
         ):
-            advice = f"if that is intended, put max_batch = {most} at the top of the target file"
-            sentence = f"the server refuses {most + 1} rows in one request"
-            raise TargetError(failure.reason.within(sentence, code="batch-limit", advice=advice))
+            raise batch_limit(failure, most)
     if failure:
         why = failure.reason.within("a request failed, though its rows were answered in others")
         raise Violation(why, exchange=failure.exchange)

@@ -9,7 +9,6 @@ import numpy as np
 from harness.asking.choosing import ask, batch_size, batches
 from harness.clients import Client
 from harness.clients.batching import largest_group, one_batch
-from harness.clients.retries import may_pass
 from harness.clients.status import TRANSIENT, blame, has_status
 from harness.data import Dataset
 from harness.errors import Refused
@@ -141,17 +140,14 @@ def test_any_column_order(ctx: Context[Client]) -> None:
 def test_concurrent_callers(ctx: Context[Client]) -> None:
     """Callers who ask at the same time each get the answers to their own rows."""
     requests, attempts = valid_requests(ctx, ctx.case), Attempts()
+    retries = ctx.run.retries(ctx.target, ctx.endpoint)
     count = callers_within(ctx.target.timeout, ctx.sample(ctx.case).seconds)
 
     def call_together(calls: int, start: int = 0) -> None:
         def call(first: int, client: Client) -> None:
             callers.line_up(count)
             for number in range(first, first + calls):
-                made = requests[number].attempt(client)
-                if may_pass(made.problem) and not made.was_shed:
-                    first_failure, made = made.problem, requests[number].attempt(client)
-                    if made.ending == "answered":
-                        ctx.run.retries(ctx.target, ctx.endpoint).count(first_failure)
+                made = requests[number].attempt_patiently(client, retries)
                 if attempts.add(made).ending == "lost":
                     return  # each further call might wait for a whole deadline
 

@@ -15,9 +15,17 @@ from harness.rows import take
 from harness.suite.check import Context, Inconclusive, Need, Notes, NothingToJudge, check, needs
 from harness.suite.kit.attempts import Attempts, require_enough_answered, valid_requests
 from harness.suite.kit.callers import Callers
+from harness.target import Endpoint, Target
 
 _CALLS = 24
 _LONGEST_S = 20.0
+
+
+def _choice(target: Target, endpoint: Endpoint) -> object:
+    """All that a server may choose a model by."""
+    keys = {"url", "authority", "headers", "auth", "request_fields"}
+    parameters = [target.parameters, *filter(None, (data.parameters for data in target.data))]
+    return target.model, target.version, parameters, endpoint.model_dump(include=keys)
 
 
 def _neighbours(ctx: Context[Client]) -> list[Context[Client]]:
@@ -30,8 +38,7 @@ def _neighbours(ctx: Context[Client]) -> list[Context[Client]]:
         for endpoint in target.endpoints
         if (endpoint.protocol, urlsplit(endpoint.url).netloc)
         == (ours.protocol, urlsplit(ours.url).netloc)
-        and (target.model, target.version, endpoint.url)
-        != (ctx.target.model, ctx.target.version, ours.url)
+        and _choice(target, endpoint) != _choice(ctx.target, ours)
     ]
 
 
@@ -48,7 +55,7 @@ def _ask_beside(ctx: Context[Client], neighbour: Context[Client]) -> Attempts:
 
     def ask(client: Client) -> None:
         while (number := next(numbers)) < _CALLS and not callers.stopping.is_set():
-            attempts.add(requests[number].attempt(client))
+            callers.heed(attempts.add(requests[number].attempt(client)))
 
     with Callers() as callers:
         beside = callers.add_steady_load(neighbour.client, theirs)

@@ -25,7 +25,6 @@ Json = dict[str, Any]
 
 REST: tuple[Protocol, ...] = ("seldon-rest",)
 GRPC: tuple[Protocol, ...] = ("seldon-grpc",)
-BOTH = REST + GRPC
 
 _FAILURE = 1
 

@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from harness.asking.choosing import Sample, TellingCount, batches, choose_rows
+from harness.asking.choosing import Sample, batches, choose_rows
 from harness.clients import Client, connect
 from harness.clients.seldon.executor import NO_SUCH_MODEL
 from harness.data import Dataset
@@ -60,7 +60,7 @@ def _alone(ctx: Context[Client]) -> Sample:
     """As `ctx.sample`, which would first encode every row of the file as a request of its own."""
     data, seed = ctx.data(), ctx.run.seed
     sample = ctx.once("streamed alone", lambda: choose_rows(ctx.client, data, _ROWS, seed, twice=4))
-    ctx.rely_on(TellingCount(len(sample.data) + sample.searched, sample.telling))
+    ctx.rely_on(sample.evidence(ctx.target.tolerance, is_own=data.expected is None))
     return sample
 
 

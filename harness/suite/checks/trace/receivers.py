@@ -32,5 +32,5 @@ def store_of(run: Run, tracing: Tracing) -> SpanStore:
 
 def set_up_fault(ctx: Context[Any], error: HarnessError) -> NotRun:
     """The first check to raise this reports the error, and the target's others are `not run`."""
-    outage = Outage(ctx.target, ctx.endpoint, error, None, False, during="", at_s=0.0)
+    outage = Outage(ctx.target, ctx.endpoint, error, None, False, during="")
     return NotRun(ctx.run.once((set_up_fault, ctx.target.name), lambda: outage))

@@ -4,7 +4,6 @@ from harness.target.endpoint import Protocol
 
 REST: tuple[Protocol, ...] = ("v2-rest",)
 GRPC: tuple[Protocol, ...] = ("v2-grpc",)
-BOTH = REST + GRPC
 
 _SPECIFICATION = (
     "https://github.com/kserve/open-inference-protocol/blob/"

@@ -1,6 +1,7 @@
 """What the lifecycle checks may do to a server, however it is started."""
 
 import contextlib
+import time
 from abc import ABC, abstractmethod
 
 from harness._util.polling import wait_until
@@ -32,6 +33,8 @@ class Control(ABC):
     def __init__(self, run: Run, target: Target) -> None:
         self.run, self.target, self.settings = run, target, settings_of(target)
         self._names = {endpoint.name for endpoint in target.endpoints}
+        self._up_by: float | None = None
+        """When the time for the latest start ends. All who wait for that start share it."""
 
     @abstractmethod
     def start(self) -> None:
@@ -67,23 +70,36 @@ class Control(ABC):
 
     def wait_up(self) -> None:
         waiting = self._endpoints()
+        self._up_by = up_by = self._up_by or time.monotonic() + self.settings.timeout
         problem: CallError | None = None
 
         def all_answer() -> bool:
             nonlocal problem
             self.check_start()
-            while waiting and not (problem := self._why_no_answer(waiting[0])):
+            while waiting and not (
+                problem := self._why_no_answer(waiting[0], self.within(up_by - time.monotonic()))
+            ):
                 waiting.pop(0)
             return not waiting
 
-        if not wait_until(all_answer, self.settings.timeout, POLL_S):
+        if not wait_until(all_answer, up_by - time.monotonic(), POLL_S):
             late = f"does not answer {self.settings.timeout:g} s after it was started"
             raise self._failure(
                 Reason.of(problem).within(f"{self.target.name} {late}", advice=WAIT_LONGER)
             )
+        self._up_by = None
         self.run.reconnect(self.target)
 
+    def _begin_start(self) -> None:
+        self._up_by = time.monotonic() + self.settings.timeout
+
+    def within(self, seconds: float) -> float:
+        """The deadline of a call during a wait that has so long left. A sound server meets it."""
+        enough = max(LINGER_S, 3 * self.run.slowest_contact_s(self.target))
+        return min(self.target.timeout, max(seconds, enough))
+
     def is_down(self, timeout: float | None = None) -> bool:
+        timeout = timeout or self.within(self.settings.timeout / len(self.target.endpoints))
         return all(self._why_no_answer(endpoint, timeout) for endpoint in self._endpoints())
 
     def _failure(self, why: Reason) -> HarnessError:
@@ -92,8 +108,8 @@ class Control(ABC):
     def _endpoints(self) -> list[Endpoint]:
         return [endpoint for endpoint in self.target.endpoints if endpoint.name in self._names]
 
-    def _why_no_answer(self, endpoint: Endpoint, timeout: float | None = None) -> CallError | None:
-        hasty = self.target.model_copy(update={"timeout": timeout or self.target.timeout})
+    def _why_no_answer(self, endpoint: Endpoint, timeout: float) -> CallError | None:
+        hasty = self.target.model_copy(update={"timeout": timeout})
         with connect(hasty, endpoint) as client:
             try:
                 return why_no_answer(client, self.run.data(self.target))

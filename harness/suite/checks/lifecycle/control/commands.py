@@ -36,6 +36,7 @@ class ShellControl(Control):
             # `kill` returns at once, and a server may refuse requests for a while before it ends.
             wait_until(self._ports_are_closed, self.settings.linger, POLL_S)
         self._owes_start = False
+        self._begin_start()
         self._starter = self._launch(self.settings.start or self.settings.restart)
 
     def check_start(self) -> None:
@@ -51,6 +52,7 @@ class ShellControl(Control):
         self._starter = None  # in the foreground, it now ends with the signal's status
         if not self.can_stop:
             self._finish("restart", self._launch(self.settings.restart))
+            self._begin_start()
             self.wait_up()
             return ""
         self._owes_start = True

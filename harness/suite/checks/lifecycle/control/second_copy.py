@@ -34,6 +34,7 @@ class SecondCopy(Control):
 
     def start(self) -> None:
         self._server.start(wait=False)
+        self._begin_start()
         self.target = self.target.model_copy(update={"endpoints": self._server.target.endpoints})
 
     def check_start(self) -> None:
