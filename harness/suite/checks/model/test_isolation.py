@@ -24,8 +24,7 @@ _LONGEST_S = 20.0
 def _choice(target: Target, endpoint: Endpoint) -> object:
     """All that a server may choose a model by."""
     keys = {"url", "authority", "headers", "auth", "request_fields"}
-    parameters = [target.parameters, *filter(None, (data.parameters for data in target.data))]
-    return target.model, target.version, parameters, endpoint.model_dump(include=keys)
+    return target.model, target.version, target.parameters, endpoint.model_dump(include=keys)
 
 
 def _neighbours(ctx: Context[Client]) -> list[Context[Client]]:
