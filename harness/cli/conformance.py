@@ -98,7 +98,6 @@ def command(
     )
     from harness.report import Delivery
     from harness.results.conformance import Settings
-    from harness.suite.runner.accept import run_accepting
     from harness.suite.runner.api import selection
     from harness.suite.runner.launcher import run_suite
 
@@ -123,7 +122,12 @@ def command(
         run = partial(
             run_suite, settings=settings, pytest_arguments=for_pytest, extra_files=files or ()
         )
-        report = run_accepting(targets, run, quoting=not without_rows) if accept else run(targets)
+        if accept:
+            from harness.suite.runner.accept import run_accepting
+
+            report = run_accepting(targets, run, quoting=not without_rows)
+        else:
+            report = run(targets)
     raise typer.Exit(delivery.finish(report))
 
 

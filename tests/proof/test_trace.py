@@ -8,7 +8,7 @@ import pytest
 from harness.reference import ports
 from harness.report.layouts.conformance import layout
 from harness.results.conformance import Settings
-from harness.suite.runner.launcher import report_of
+from harness.suite.runner.reporting import report_of
 from tests.proof.runner import Trial, assert_all_pass, assert_caught, run_trials
 from tests.support.fakes import PROTOCOLS
 from tests.support.fakes.tracing import Tracer

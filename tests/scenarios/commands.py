@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 import harness
 from harness.errors import ServerFailed
 from harness.report.formats.terminal import console, print_report
-from harness.suite.runner.launcher import report_of
+from harness.suite.runner.reporting import report_of
 from tests.scenarios.scenario import ERROR, FAIL, PASS, SAME_ADDRESS
 from tests.scenarios.servers import MODEL, closed_port, listening
 

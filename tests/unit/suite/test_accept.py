@@ -6,7 +6,7 @@ import pytest
 
 from harness.results.conformance import Result, Settings
 from harness.suite.runner.accept import revise, rewrite, run_accepting
-from harness.suite.runner.launcher import report_of
+from harness.suite.runner.reporting import report_of
 from harness.target import Known, load_target
 from tests.support.command import harness
 from tests.support.fakes import fake_server

@@ -16,7 +16,7 @@ from harness.suite.check import (
 )
 from harness.suite.runner.catalog import all_checks
 from harness.suite.runner.execution import result_of
-from harness.suite.runner.launcher import report_of
+from harness.suite.runner.reporting import report_of
 from harness.target import Target
 
 BROKEN = Violation("it broke the rule")

@@ -8,7 +8,7 @@ import pytest
 from harness.asking import window
 from harness.results.conformance import Settings
 from harness.suite.checks.model import test_accuracy as accuracy
-from harness.suite.runner.launcher import report_of
+from harness.suite.runner.reporting import report_of
 from tests.support.fakes import fake_server
 from tests.unit.suite.running import result_of_check
 

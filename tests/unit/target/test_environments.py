@@ -10,7 +10,7 @@ from harness.errors import HarnessError, TargetError
 from harness.reference import expand_folders, open_targets
 from harness.results.conformance import Result, Settings
 from harness.suite.runner.accept import run_accepting
-from harness.suite.runner.launcher import report_of
+from harness.suite.runner.reporting import report_of
 from harness.target import load_target
 from tests.support.command import harness
 from tests.support.fakes import fake_server
