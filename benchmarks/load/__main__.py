@@ -9,11 +9,12 @@ import shutil
 import sys
 import time
 
-from . import cpu, lag, memory, stall
+from . import cpu, lag, memory, replay, stall
 from .tables import describe_machine
 from .tools import Failed
 
 BENCHMARKS = {"cpu": cpu.run, "lag": lag.run, "memory": memory.run, "stall": stall.run}
+BENCHMARKS["replay"] = replay.run
 
 
 def main() -> int:

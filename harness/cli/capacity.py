@@ -29,6 +29,14 @@ def command(
             metavar="N", help="Rows in each request. Repeat it to search once for each batch size."
         ),
     ] = None,
+    replay: Annotated[
+        bool,
+        typer.Option(
+            "--replay",
+            help="Find how many times a log's traffic the server holds, with its bursts and batch "
+            "sizes. --start-rate and --max-rate then count the busiest second.",
+        ),
+    ] = False,
     start_rate: Annotated[
         float | None,
         typer.Option(
@@ -96,7 +104,8 @@ def command(
         precision=precision / 100,
     )
     plan = Plan(
-        rate=max_rate,
+        rate=None if replay else max_rate,
+        replay=1.0 if replay else None,
         warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
         protocol=protocol,

@@ -41,9 +41,20 @@ def command(
             help="Closed loop: this many callers, each waiting for a reply before it sends again.",
         ),
     ] = None,
+    replay: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SPEED",
+            help="Open loop: send each request of a log at its logged time. 2 is twice as fast.",
+        ),
+    ] = None,
     duration: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The measured time, after the warm-up. Default: 30s."),
+        typer.Option(
+            metavar="TIME",
+            help="The measured time, after the warm-up. Default: 30s. With --replay, the length "
+            "of the log's busiest window. Default: all of a short log, or a minute's run.",
+        ),
     ] = None,
     stage: Annotated[
         list[str] | None,
@@ -121,10 +132,12 @@ def command(
 
     if stage and duration:
         raise bad_option("each --stage has its own time; leave out --duration")
+    usual_s = 30.0 if replay is None else None
     plan = Plan(
         rate=rate,
         concurrency=concurrency,
-        duration_s=option_seconds("--duration", "30s" if duration is None else duration),
+        duration_s=usual_s if duration is None else option_seconds("--duration", duration),
+        replay=replay,
         stages=tuple(map(parse_stage, stage or ())),
         warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),

@@ -158,10 +158,11 @@ class DataFile:
         """The rows, a chunk at a time. A recording gives only those that were answered."""
         return self._read(size or self.chunk_size())
 
-    def rows_of_calls(self, calls: Array) -> Iterator[Dataset]:
-        """The rows of some of `log.calls`, given by their rising places, a chunk at a time."""
+    def rows_of_calls(self, calls: Array) -> Dataset:
+        """The rows of some of `log.calls`, given by their rising places."""
         assert self.log
-        return self._read(self.chunk_size(), Pick(self.log.calls.rows_of(calls), self.table.names))
+        pick = Pick(self.log.calls.rows_of(calls), self.table.names)
+        return _joined(list(self._read(self.chunk_size(), pick)), self.spec)
 
     def sample(
         self,

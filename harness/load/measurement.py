@@ -33,6 +33,7 @@ from harness.load.messages import MOST_EXAMPLES, SAMPLE, Job, Outcome, WorkerRep
 from harness.load.plan import Plan
 from harness.load.pool.repeats import Repeats
 from harness.load.pool.workload import Provenance, Workload
+from harness.load.replay import Timetable
 from harness.reasons import Reason
 from harness.results.base import Verdict
 from harness.results.load import WARM_SHARE, LoadFigures, LoadReport, LoadSettings, Pool, Usage
@@ -47,11 +48,18 @@ class Measurement:
         workload: Workload,
         origin: Provenance,
         step: Step | None = None,
+        timetable: Timetable | None = None,
     ) -> None:
+        """A replay without a `timetable` sends the pool's whole window once."""
+        if plan.replay and origin.timeline:
+            timetable = timetable or origin.timeline.once(plan.replay)
+            plan = timetable.as_open_loop(plan)
+        self._timetable = timetable
+        self._can_probe = bool(timetable and workload.novel(0))
         self.client, self._workload, self._origin, self._step = client, workload, origin, step
         self.plan = plan = replace(plan, client="stock") if client.streams else plan
         self.totals = Totals(plan.parsed_objectives(), streams=client.streams)
-        self._repeats = Repeats(workload.requests, workload.history)
+        self._repeats = Repeats(workload.requests, workload.history, is_replay=bool(timetable))
         self._stages = StageTotals(plan, streams=client.streams)
         self._connections = ConnectionCounts()
         self._kept = KeptReplies(client, workload, origin.pool)
@@ -63,8 +71,8 @@ class Measurement:
         self._usage: Usage | None = None
 
     def job(self, *, feedback: bool = False) -> dict[str, Any]:
-        client = self.client
-        return Job.pack(client.target, client.endpoint, self.plan, self._workload, feedback)
+        client, sends = self.client, self._timetable.sends if self._timetable else None
+        return Job.pack(client.target, client.endpoint, self.plan, self._workload, feedback, sends)
 
     def rest_of_pool(self) -> Iterator[object]:
         """The requests that the job lacks, to be passed on while the load runs."""
@@ -136,7 +144,7 @@ class Measurement:
         encoding, none = plan.encoding or client.endpoint.encodings[0], np.empty(0, np.intp)
         rows = Dataset(client.target.data_named(plan.data).name, Rows({"": none}))
         origin = Provenance(rows, encoding, 0, "expected")
-        empty = cls(client, plan, Workload([], plan.batch, None, None, none), origin)
+        empty = cls(client, plan, Workload([], [], None, None, none), origin)
         figures = empty._figures(empty._as_workers_found(interrupted=False))
         figures.stages = []
         return load_report(RunEvidence(figures, empty.totals, failures=[failure]))
@@ -167,7 +175,8 @@ class Measurement:
     def _figures(self, review: Review) -> LoadFigures:
         totals, target, endpoint = self.totals, self.client.target, self.client.endpoint
         seconds, any_wrong = totals.seconds(), bool(review.wrong or review.wrong_in_warmup)
-        queue = None if self.plan.rate is None or self.plan.stages else totals.trend.queue()
+        is_steady = self._timetable.is_steady if self._timetable else not self.plan.stages
+        queue = totals.trend.queue() if self.plan.rate is not None and is_steady else None
         first_s = self._origin.contact and self._origin.contact.seconds
         if self._commands:
             for second in seconds:
@@ -214,7 +223,7 @@ class Measurement:
                 is_full=self._origin.is_full,
                 distinct=self._repeats.distinct,
                 repeated=self._repeats.repeated,
-                cache=self._repeats.cache(),
+                cache=self._repeats.cache(can_probe=self._can_probe),
                 warm=self._repeats.warm(),
                 asked_again=review.asked_again,
             ),
@@ -224,13 +233,14 @@ class Measurement:
             feedback=feedback_of(totals),
             streams=totals.streams.figures(totals.measured_s) if totals.streams else None,
             traces=self._traces and self._traces.result(review.overturned, any_wrong=any_wrong),
+            replay=self._timetable.figures if self._timetable else None,
             interrupted=review.interrupted,
         )
 
     def _settings(self) -> LoadSettings:
         plan, origin = self.plan, self._origin
         return LoadSettings(
-            loop="closed" if plan.rate is None else "open",
+            loop="open" if plan.rate or plan.replay else "closed",
             rate=plan.rate,
             concurrency=plan.concurrency,
             arrivals=plan.arrivals,
@@ -248,4 +258,5 @@ class Measurement:
             pool_mb=plan.pool_mb,
             allow_cache=plan.allow_cache,
             stream=self.client.streams,
+            replay=self._timetable.speed if self._timetable else plan.replay,
         )

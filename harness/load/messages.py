@@ -12,6 +12,7 @@ from harness.data import packing
 from harness.load.plan import Plan
 from harness.load.pool.repeats import History
 from harness.load.pool.workload import Workload
+from harness.load.replay import SEND
 from harness.rows import Array, from_values, is_ragged
 from harness.target import Endpoint, Target
 from harness.target.tracing import RECEIVER_KEYS
@@ -41,10 +42,17 @@ class Job:
     plan: Plan
     workload: Workload
     feedback: bool = False
+    sends: Array | None = None
+    """For a replay, the SEND of every worker's requests."""
 
     @staticmethod
     def pack(
-        target: Target, endpoint: Endpoint, plan: Plan, workload: Workload, feedback: bool = False
+        target: Target,
+        endpoint: Endpoint,
+        plan: Plan,
+        workload: Workload,
+        feedback: bool = False,
+        sends: Array | None = None,
     ) -> dict[str, Any]:
         ca = endpoint.tls and endpoint.tls.ca
         # Unless it is in use, [stream] may name data that does not travel.
@@ -57,6 +65,8 @@ class Job:
             "ca": ca.read_bytes() if ca else None,
             "plan": asdict(plan) | {"commands": [(second, "") for second, _ in plan.commands]},
             "requests": pack_requests(workload.requests),
+            "sizes": workload.sizes,
+            "sends": None if sends is None else sends.tobytes(),
             "learns": workload.learns,
             "held_back": workload.held_back,
             "sent": sorted(workload.history.sent),
@@ -76,7 +86,7 @@ class Job:
         plan = Plan(**packed["plan"])
         workload = Workload(
             [Request(*request) for request in packed["requests"]],
-            plan.batch,
+            packed["sizes"],
             {name: _unpack(array) for name, array in packed["expected"].items()} or None,
             packed["labels"] and _unpack(packed["labels"]),
             np.array(packed["positions"]),
@@ -85,7 +95,8 @@ class Job:
             History(set(packed["sent"]), packed["resume_at"]),
         )
         target = Target.model_validate(packed["target"] | {"endpoints": [endpoint]})
-        return Job(target, plan, workload, packed["feedback"])
+        sends = None if packed["sends"] is None else np.frombuffer(packed["sends"], SEND)
+        return Job(target, plan, workload, packed["feedback"], sends)
 
 
 def pack_requests(requests: list[Request]) -> list[tuple[str, bytes, dict[str, str]]]:

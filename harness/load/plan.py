@@ -12,6 +12,7 @@ from harness.objectives import Objective, parse_objective
 
 LOWEST_RATE, MOST_RATE = 0.001, 1_000_000
 MOST_CALLERS = 10_000
+SLOWEST_REPLAY, FASTEST_REPLAY = 0.001, 1_000_000
 LONGEST_S = 86_400
 POOL_MB = 64.0
 _MOST_POOL_MB = 2048
@@ -41,7 +42,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Give `rate` or `stages` for an open loop, or `concurrency` for a closed one."""
+    """Give `rate`, `stages` or `replay` for an open loop, or `concurrency` for a closed one."""
 
     rate: float | None = None
     """Requests a second, sent on schedule whatever the server does."""
@@ -78,8 +79,20 @@ class Plan:
     stream: bool = False
     """Whether to use the stream that the target's `[stream]` declares. A model that only streams
     needs no such word. Streams go through the stock clients, whatever `client` says."""
+    replay: float | None = None
+    """The speed at which a log's calls are sent, each at its own time: 2 is twice as fast.
+    `duration_s` is then the length of the busiest window, in the log's own seconds. With None, a
+    log is replayed whole if that takes up to two minutes, and else for its busiest minute."""
 
     def __post_init__(self) -> None:
+        if self.replay is not None:
+            require_within("--replay", self.replay, SLOWEST_REPLAY, FASTEST_REPLAY)
+            is_paced = self.rate is not None or self.concurrency is not None or self.stages
+            if is_paced or self.batch != 1 or self.arrivals != "even":
+                raise bad_option(
+                    "--replay takes its times and sizes from the log; leave out --rate, "
+                    "--concurrency, --stage, --batch and --arrivals"
+                )
         if self.stages:
             self._follow_stages()
         if self.rate is not None and self.concurrency is not None:
@@ -94,8 +107,9 @@ class Plan:
         require_within("--batch", self.batch, 1, 1_000_000)
         require_within("--seed", self.seed, 0, 2**53)
         require_within("--trace", self.trace_share * 100, 0, 100, "%")
+        end_s = (self.duration_s or LONGEST_S) / (self.replay or 1)
         for second, _ in self.commands:
-            require_within("--run-at", second, 0, self.duration_s or LONGEST_S, " s")
+            require_within("--run-at", second, 0, end_s, " s")
         if self.arrivals not in ("even", "poisson") or self.client not in ("tuned", "stock"):
             raise bad_option("--arrivals is even or poisson, and --client is tuned or stock")
         if self.arrivals == "poisson" and self.rate is None:
@@ -136,8 +150,10 @@ class Plan:
 
     def require_loop(self) -> None:
         """Only under a locustfile, where Locust's users are the callers, may both be left out."""
-        if self.rate is None and self.concurrency is None:
-            raise bad_option("give --rate N (open loop) or --concurrency N (closed loop)")
+        if self.rate is None and self.concurrency is None and self.replay is None:
+            raise bad_option(
+                "give --rate N (open loop) or --concurrency N (closed loop), or --replay SPEED"
+            )
 
     def parsed_objectives(self) -> list[Objective]:
         try:

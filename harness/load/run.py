@@ -76,7 +76,7 @@ def run_load(
 
     def show(loads: Sequence[Measurement]) -> None:
         if watch:
-            watch(plan, loads[0].totals)
+            watch(loads[0].plan, loads[0].totals)
 
     plan.require_loop()
     return cast(LoadReport, run_traffic([target], [plan], fleet or Fleet(), Soak(), show))
@@ -91,6 +91,12 @@ def split(plan: Plan, targets: int, weights: Sequence[float] = ()) -> list[Plan]
         require_within("--weight", weight, 0.001, 1_000_000)
     if targets == 1:
         return [plan]
+    # The first target runs the commands. The others only wait out a rollout as it does.
+    silent = tuple((second, "") for second, _ in plan.commands)
+    if plan.replay:
+        if weights:
+            raise bad_option("each target replays its own log at its own rate; leave out --weight")
+        return [plan, *[replace(plan, commands=silent)] * (targets - 1)]
     if plan.rate is None:
         raise bad_option(
             "several targets need --rate or --stage; in a closed loop, their speeds and not "
@@ -99,8 +105,6 @@ def split(plan: Plan, targets: int, weights: Sequence[float] = ()) -> list[Plan]
     weights = weights or [1] * targets
     least = plan.rate * min(weights) / sum(weights)
     require_within("each target's share of the rate", least, LOWEST_RATE, MOST_RATE)
-    # The first target runs the commands. The others only wait out a rollout as it does.
-    silent = tuple((second, "") for second, _ in plan.commands)
     return [
         replace(
             plan.scaled(weight / sum(weights)),
@@ -143,7 +147,8 @@ def run_traffic(
             except ServerFailed as failure:
                 report = Measurement.never_began(client, plan, failure.reason)
                 return report if len(targets) == 1 else combine({report.target: report})
-            figures.append(LiveFigures([target.name, client.endpoint.name], plan, client.streams))
+            labels = [target.name, client.endpoint.name]
+            figures.append(LiveFigures(labels, loads[-1].plan, client.streams))
             usages.append(UsageLog(target))
             stack.callback(usages[-1].stop)
         saver = _Saver(soak, stack.enter_context(ThreadPoolExecutor(1)))
@@ -156,6 +161,7 @@ def run_traffic(
             watch(loads)
             saver.offer(lambda: _joined(loads, usages, [load.so_far() for load in loads]))
 
+        logger.info("Starting the load generator")
         with running:
             interrupted = measure(early or start(), loads, follow)
         reports: list[LoadReport] = []

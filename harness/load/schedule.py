@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from harness.load.plan import Plan, Stage
+from harness.rows import Array
 
 _CHUNK = 512
 
@@ -17,6 +19,12 @@ def planned_times(plan: Plan, worker: int = 0, workers: int = 1) -> Iterator[flo
         return due_times(plan.rate or 0, plan.arrivals, plan.seed, worker, workers)
     warmup = Stage(plan.warmup_s, plan.stages[0].rate, plan.stages[0].rate)
     return _staged([warmup, *plan.stages], due_times(1, plan.arrivals, plan.seed, worker, workers))
+
+
+def listed(values: Array) -> Iterator[Any]:
+    """As Python's own numbers, which are quicker to use but too large to hold all at once."""
+    chunks = (values[start : start + _CHUNK].tolist() for start in range(0, len(values), _CHUNK))
+    return itertools.chain.from_iterable(chunks)
 
 
 def _staged(stages: list[Stage], turns: Iterator[float]) -> Iterator[float]:

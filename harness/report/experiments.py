@@ -251,12 +251,12 @@ def _percentile(ms: float, percentile: float, count: int) -> Figure:
 
 
 def _search(report: CapacityReport, search: Search) -> Experiment:
-    conditions = {"batch": f"batch {search.batch}"} | search_conditions(report, search)
+    conditions = {"batch": search.requests} | search_conditions(report, search)
     # The true capacity lies between the rate that held and the next one up.
-    rate = search.capacity_rps or 0
+    rate, unit = search.capacity or 0, "times the log" if search.replay else "requests/s"
     high = rate * (1 + report.settings.precision) if search.limit == "server" else math.inf
     doubt = "it was not measured" if search.capacity_rps is None else ""
-    figure = Figure(rate, "requests/s", rate, high, True, doubt, is_essential=True)
+    figure = Figure(rate, unit, rate, high, True, doubt, is_essential=True)
     found = Experiment("capacity", search.target, search.endpoint, conditions, report.part)
     found.verdict, found.figures = search.verdict, {("capacity", ""): figure}
     return found

@@ -21,6 +21,9 @@ class Search(Record):
     reason: Reason
     capacity_rps: float | None
     """The highest rate that met the objectives: 0 if the server failed, null if not measured."""
+    replay: bool = False
+    capacity_speed: float | None = None
+    """For a replay, how many times the logged traffic that is. The rate is then a step's mean."""
     confirmed: bool
     """Whether it met them twice."""
     limit: Limit | None
@@ -33,7 +36,16 @@ class Search(Record):
 
     @property
     def label(self) -> str:
-        return f"{self.target} {self.endpoint}, batch {self.batch}"
+        return f"{self.target} {self.endpoint}, {self.requests}"
+
+    @property
+    def requests(self) -> str:
+        return "replay" if self.replay else f"batch {self.batch}"
+
+    @property
+    def capacity(self) -> float | None:
+        """In the terms of its steps' `pace`."""
+        return self.capacity_speed if self.replay else self.capacity_rps
 
 
 class CapacitySettings(Record):
@@ -63,8 +75,9 @@ class CapacityReport(Report):
 
     def _finding(self, search: Search) -> Finding:
         """The steps that did not pass are also properties, since a passed case has no text."""
+        unit = "x" if search.replay else "/s"
         missed = tuple(
-            (f"step {order} at {step.settings.rate:,g}/s", f"{step.verdict}: {step.reason}")
+            (f"step {order} at {step.settings.pace:,g}{unit}", f"{step.verdict}: {step.reason}")
             for order, step in enumerate(self.steps_of(search), 1)
             if step.verdict != Verdict.PASS
         )

@@ -28,6 +28,8 @@ CIRCUMSTANCES = ("arrivals", "client", "connections", "feedback", "mix", "comman
 def load_conditions(report: LoadReport) -> Conditions:
     settings = report.settings
     pace = f"rate {settings.rate:g}" if settings.rate else f"concurrency {settings.concurrency}"
+    if settings.replay:
+        pace = f"replay {settings.replay:g}"
     if report.stages:
         pace = "stages " + ", ".join(f"{s.duration_s:g} s at {s.rates}" for s in report.stages)
     conditions = {"pace": pace, "batch": f"batch {settings.batch}"} | _request_conditions(report)

@@ -318,6 +318,36 @@ class Traces(Record):
     failed: list[TracedRequest]
 
 
+class LoggedSecond(Record):
+    """What the log says of the calls that one second of a replay sent."""
+
+    rate: float
+    """Production's requests a second, at its own speed."""
+    p50_ms: float | None = None
+    p99_ms: float | None = None
+
+
+class Replay(Record):
+    """The part of a log that a run sent."""
+
+    began: float
+    """Its logged start, in seconds since 1970."""
+    length_s: float
+    """In the log's own seconds, as is `log_s`."""
+    requests: int = 0
+    """Before a sampled log was scaled, as are `rows`."""
+    rows: int = 0
+    laps: int = 1
+    """How often the log was played. A search repeats one that is shorter than a step."""
+    log_s: float
+    log_calls: int
+    sampling_rate: float | None = None
+    """The share of production's calls that the log holds, if it is a sample."""
+    split_calls: int = 0
+    """Calls that went as several requests, since the endpoint cannot take their rows together."""
+    seconds: list[LoggedSecond] = Field(default_factory=list)
+
+
 class LoadSettings(Record):
     loop: Literal["open", "closed"]
     rate: float | None
@@ -339,6 +369,13 @@ class LoadSettings(Record):
     allow_cache: bool = False
     stream: bool = False
     """Whether each request was a stream, so that its latency is the time to the stream's end."""
+    replay: float | None = None
+    """The speed at which a log was replayed. `rate` is then the mean, and sizes are the log's."""
+
+    @property
+    def pace(self) -> float:
+        """What a capacity search varies."""
+        return self.replay or self.rate or 0
 
 
 class LoadFigures(Record):
@@ -374,7 +411,7 @@ class LoadFigures(Record):
     achieved_rps: float
     """Answers a second. Requests that were shed or failed do not count."""
     queue: Queue | None = None
-    """Absent for a closed loop, for stages, and for under ten requests."""
+    """Absent for a closed loop, stages, a replay with bursts, and under ten requests."""
     latency_ms: Percentiles
     """From the scheduled send."""
     service_ms: Percentiles
@@ -407,6 +444,7 @@ class LoadFigures(Record):
     streams: StreamFigures | None = None
     """Absent for unary requests."""
     traces: Traces | None = None
+    replay: Replay | None = None
     interrupted: bool = False
 
     @property

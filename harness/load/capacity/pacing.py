@@ -1,13 +1,22 @@
 """How a search's rates and times follow from the model's latency. No I/O."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.load.capacity.search import tidy
 from harness.load.figures.trend import PARTS
 from harness.load.judging.confidence import samples_needed
 from harness.load.judging.queue import STEP_LATENCIES
-from harness.load.plan import LONGEST_S, LOWEST_RATE, MOST_RATE, Plan, require_within
+from harness.load.plan import (
+    FASTEST_REPLAY,
+    LONGEST_S,
+    LOWEST_RATE,
+    MOST_RATE,
+    SLOWEST_REPLAY,
+    Plan,
+    require_within,
+)
+from harness.load.replay import Timeline, Timetable
 from harness.results.load import LoadReport
 
 # A fast model gets these.
@@ -16,6 +25,8 @@ _START_RATE, _FLOOR_RATE, _MAX_TIME_S = 50.0, 1.0, 300.0
 _START_IN_FLIGHT, _FLOOR_IN_FLIGHT = 4, 0.25
 _WARMUP, _MAX_TIME = 2, 1000
 _SCOUTING_SHARE = 0.05  # of the time cap
+_CONFIRMING_SHARE = 0.1  # likewise, for a replay
+_LEAST_PEAK_RATE = 10.0  # A sparser log begins at a higher speed, or its steps would take minutes.
 _FEWEST_REQUESTS = 2 * PARTS
 _POISSON_REQUESTS = 1000  # with fewer, their number often strays over 5% from the rate
 
@@ -85,6 +96,38 @@ class Pacing:
     @property
     def warmup_s(self) -> float:
         return round(max(self._plan.warmup_s, _WARMUP * self.latency_s), 2)
+
+    def limits(self, log: Timeline | None) -> tuple[float, float, float]:
+        """The first, lowest and highest rate to try. For a log they are speeds."""
+        if not log:
+            return self.start_rate, self.floor_rate, self._bounds.max_rate
+        start = max(1.0, log.speed_for(min(self.start_rate, _LEAST_PEAK_RATE)))
+        if self._bounds.start_rate:
+            start = log.speed_for(self._bounds.start_rate)
+        floor, cap = (
+            min(start / 4, self.floor_rate / log.rate),
+            log.speed_for(self._bounds.max_rate),
+        )
+        start, floor, cap = (
+            tidy(min(max(speed, SLOWEST_REPLAY), FASTEST_REPLAY)) for speed in (start, floor, cap)
+        )
+        return start, floor, cap
+
+    def step(
+        self, pace: float, stretch: float, log: Timeline | None, confirming: bool
+    ) -> tuple[Plan, Timetable | None]:
+        """The load of one step. `pace` is its rate, or its speed for a log."""
+        rate = pace * log.rate if log else pace
+        duration_s = round(self.duration_s(rate, confirming=confirming) * stretch, 2)
+        if not log:
+            duration_s = min(duration_s, LONGEST_S)
+            return replace(
+                self._plan, rate=rate, warmup_s=self.warmup_s, duration_s=duration_s
+            ), None
+        if confirming:  # The sharpest burst may lie outside the busiest few seconds.
+            allowed_s = _CONFIRMING_SHARE * (self._bounds.max_time_s or _MAX_TIME_S)
+            duration_s = max(duration_s, min(allowed_s, log.length_s / pace))
+        return replace(self._plan, replay=pace), log.busiest(pace, duration_s, self.warmup_s)
 
     def duration_s(self, rate: float, *, confirming: bool) -> float:
         """Only the confirming run must have the samples, which can take minutes at a low rate."""

@@ -23,7 +23,7 @@ from harness.load.judging.search import (
 from harness.load.judging.verdict import load_report
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Measurement
-from harness.load.plan import Plan, bad_option
+from harness.load.plan import FASTEST_REPLAY, Plan, bad_option
 from harness.load.pool.workload import Workload, build_workload, client_for, fails_alone
 from harness.load.run import Watch, measure
 from harness.results.base import Verdict
@@ -44,7 +44,10 @@ def find_capacity(
     fleet: Fleet | None = None,
     watch: Watch | None = None,
 ) -> CapacityReport:
-    """One search for each target and batch size. It sets the plan's rate and duration itself."""
+    """One search for each target and batch size. It sets the plan's rate and duration itself.
+
+    If the plan has a `replay`, the search is for the highest speed instead.
+    """
     bounds = bounds or Bounds()
     if not plan.objectives:
         raise bad_option(
@@ -55,7 +58,8 @@ def find_capacity(
             f"capacity cannot search for {floors[0]}, since a lower rate brings fewer events; "
             "bound a time instead, such as gap.p99<50ms"
         )
-    plans = [replace(plan, rate=bounds.max_rate, batch=batch) for batch in batches or [plan.batch]]
+    rate = None if plan.replay else bounds.max_rate
+    plans = [replace(plan, rate=rate, batch=batch) for batch in batches or [plan.batch]]
     searches: list[Search] = []
     steps: list[LoadReport] = []
     cut_short: BaseException | None = None
@@ -124,24 +128,24 @@ class _Searcher:
 
     def _search(self, launcher: Launcher, watch: Watch | None) -> None:
         pacing, rates, began = self._pacing, self._rates, time.monotonic()
-        workload, origin = build_workload(self._client, replace(self._plan, duration_s=None))
+        whole = replace(self._plan, duration_s=None)
+        if whole.replay:  # At this speed, the pool is the longest window that its memory holds.
+            whole = replace(whole, replay=FASTEST_REPLAY, warmup_s=0)
+        workload, origin = build_workload(self._client, whole)
         pacing.single_s = self._time_one_request(workload, self._plan.timeout_s)
         if self._failure and origin.contact and origin.contact.server_fault:
             raise ServerFailed(fails_alone(self._client, self._failure))  # so would any rate
-        rates.start, rates.floor = pacing.start_rate, pacing.floor_rate
+        rates.start, rates.floor, rates.cap = pacing.limits(origin.timeline)
         tries = 0
         while (rate := rates.next_rate()) is not None:
             confirming = rate == rates.best
-            duration_s = round(
-                pacing.duration_s(rate, confirming=confirming) * _STRETCHES[tries], 2
-            )
-            end = began + pacing.max_time_s
-            if time.monotonic() + pacing.warmup_s + duration_s > end:
-                self._out_of_time = pacing.warmup_s + duration_s, pacing.max_time_s
+            plan, timetable = pacing.step(rate, _STRETCHES[tries], origin.timeline, confirming)
+            paced, end = timetable or plan, began + pacing.max_time_s
+            if time.monotonic() + (needed_s := paced.warmup_s + (paced.duration_s or 0)) > end:
+                self._out_of_time = needed_s, pacing.max_time_s
                 return
-            plan = replace(self._plan, rate=rate, warmup_s=pacing.warmup_s, duration_s=duration_s)
             step = Step(pacing.measured_latency_s, is_confirming=confirming)
-            measurement = Measurement(self._client, plan, workload, origin, step)
+            measurement = Measurement(self._client, plan, workload, origin, step, timetable)
             interrupted = measure(launcher, [measurement], partial(_show, watch, measurement))
             # Only the confirming run must verify enough replies, which can take minutes.
             patience_s = min(end - time.monotonic(), PATIENCE_S) if confirming else 0
@@ -164,7 +168,8 @@ class _Searcher:
                 return tries
             # The search may move on without proof, because the confirming run must bring it.
             is_calm = step.queue and step.queue.state != "rising" and step.queue.growth < STEADY
-            held = held or bool(is_calm and not confirming)
+            has_bursts = step.replay and not step.queue
+            held = held or bool((is_calm or has_bursts) and not confirming)
         is_unsettled = step.limit == "samples" and (not step.queue or step.queue.state != "steady")
         most_tries = len(_STRETCHES) if is_unsettled else 2
         if step.verdict == Verdict.INCONCLUSIVE and not held and tries + 1 < most_tries:
@@ -177,7 +182,8 @@ class _Searcher:
         began = time.monotonic()
         try:
             self._client.codec.read(
-                self._client.send(workload.requests[-1], timeout_s), workload.batch
+                self._client.send(workload.requests[-1], timeout_s),
+                workload.sizes[len(workload.requests) - 1],
             )
         except CallError as error:
             self._failure = error
@@ -191,10 +197,17 @@ class _Searcher:
         is_busy = isinstance(self._failure, TimedOut | Refused)
         may_hold_less = not self._failure or (is_busy and any(s.verified for s in self.steps))
         evidence = SearchEvidence(
-            self.steps, self._rates, self._error, self.interrupted, self._out_of_time, may_hold_less
+            self.steps,
+            self._rates,
+            self._error,
+            self.interrupted,
+            self._out_of_time,
+            may_hold_less,
+            "times the logged traffic" if self._plan.replay else "requests a second",
         )
         verdict, reason = judgement = judge_search(evidence)
         at_best = evidence.last_at(best)
+        capacity = best if best or verdict == Verdict.FAIL else None
         return Search(
             target=target.name,
             server=target.server,
@@ -203,7 +216,9 @@ class _Searcher:
             batch=self._plan.batch,
             verdict=verdict,
             reason=reason,
-            capacity_rps=best if best or verdict == Verdict.FAIL else None,
+            capacity_rps=at_best.settings.rate if at_best else capacity,
+            replay=bool(self._plan.replay),
+            capacity_speed=capacity if self._plan.replay else None,
             confirmed=self._rates.confirmed,
             limit=search_limit(judgement),
             latency_ms=at_best and at_best.latency_ms,

@@ -3,8 +3,10 @@
 A batch only ever finds replies right. It hands back the others, for `Checker.mistake` to judge.
 """
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -24,14 +26,30 @@ _FEWEST, _MOST, _MOST_BYTES = 8, 256, 2**18
 _MOST_DOUBTFUL = 2
 _PAUSE = 1024
 _MOST_TEMPLATES, _FIRST_LESSON = 12, 4
+_LEAST_SHARE = 0.1
+"""A rarer size of request gets no template, since each template adds to the time of a check."""
+
+
+@dataclass
+class _Shelf(Generic[T]):
+    """The templates for the replies to requests of one size."""
+
+    next_lesson: float
+    """After how many replies that no template matched it learns another."""
+    misses: int = 0
+    templates: list[tuple[Template, LookedUp, list[_Held[T]]]] = field(default_factory=list)
 
 
 class Batch(Generic[T]):
     def __init__(self, checker: Checker) -> None:
         self._checker, self._can_batch = checker, checker.can_batch
-        self._templates: list[tuple[Template, LookedUp, list[_Held[T]]]] = []
+        self._shelves = {
+            size: _Shelf[T](_FIRST_LESSON if n >= _LEAST_SHARE * len(checker.sizes) else math.inf)
+            for size, n in Counter(checker.sizes).items()
+        }
+        self._templates = [self._shelves[size].templates for size in checker.sizes]
         self._decoded: dict[object, list[_Held[T]]] = defaultdict(list)
-        self._misses, self._next_lesson, self._paused_for = 0, _FIRST_LESSON, 0
+        self._paused_for = 0
         self._size, self._bytes_left = _FEWEST, _MOST_BYTES
         self.room = _FEWEST
         """When it is no longer positive, it is time to call `doubtful`."""
@@ -44,7 +62,7 @@ class Batch(Generic[T]):
             self._paused_for -= 1
             return False
         body, fields = result
-        for template, headers, held in self._templates:
+        for template, headers, held in self._templates[request]:
             if match := template.match(body):
                 for name, value in headers:
                     if fields.get(name) != value:
@@ -86,26 +104,28 @@ class Batch(Generic[T]):
         return doubtful
 
     def _groups(self) -> Iterator[tuple[list[_Held[T]], Answers, Array]]:
-        self._templates.sort(key=lambda entry: -len(entry[2]))  # the most used is tried first
-        for template, _, held in self._templates:
-            if held:
-                yield held, *template.read([entry[4] for entry in held])
-        del self._templates[_MOST_TEMPLATES:]
+        for templates in (shelf.templates for shelf in self._shelves.values()):
+            templates.sort(key=lambda entry: -len(entry[2]))  # the most used is tried first
+            for template, _, held in templates:
+                if held:
+                    yield held, *template.read([entry[4] for entry in held])
+            del templates[_MOST_TEMPLATES:]
         for held in self._decoded.values():
             yield held, join([entry[4] for entry in held]), np.ones(len(held), bool)
 
     def _hold_decoded(self, request: int, reply: Reply, ticket: T) -> bool:
         try:
-            outputs, headers = self._checker.read(reply)
+            outputs, headers = self._checker.read(request, reply)
         except (CallError, HarnessError):
             return False
-        if headers is None or (layout := layout_of(outputs)) is None:
+        shelf = self._shelves[size := self._checker.sizes[request]]
+        if headers is None or (layout := layout_of(outputs, size)) is None:
             return False
         self._decoded[layout].append((ticket, request, reply, headers, outputs))
-        self._misses += 1
-        if self._misses >= self._next_lesson:
+        shelf.misses += 1
+        if shelf.misses >= shelf.next_lesson:
             # Ever more rarely, so that replies which no template can match cost next to nothing.
-            self._next_lesson *= 2
-            if template := self._checker.template_of(reply):
-                self._templates.insert(0, (template, headers, []))
+            shelf.next_lesson *= 2
+            if template := self._checker.template_of(request, reply):
+                shelf.templates.insert(0, (template, headers, []))
         return True

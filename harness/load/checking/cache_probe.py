@@ -24,8 +24,7 @@ def probe_cache(
     `quick_ms` is the time of the run's quickest replies. If a novel request is about as quick, no
     cache flattered the run, so a server without one gets only two further requests.
     """
-    sent = [n for n in range(COMPARED) if n in workload.history.answered]
-    if not sent or quick_ms > _SLOWEST_HIT_MS:
+    if not workload.history.answered or quick_ms > _SLOWEST_HIT_MS:
         return None
 
     def timed_ms(request: Request) -> float:
@@ -36,9 +35,12 @@ def probe_cache(
     pairs: list[tuple[float, float]] = []
     try:
         for turn in range(COMPARED):
-            if (request := workload.novel(number := sent[turn % len(sent)])) is None:
+            if (made := workload.novel(turn)) is None:
                 return None
+            number, request = made
             if is_far_slower(novel_ms := timed_ms(request), quick_ms):
+                if number not in workload.history.answered:
+                    timed_ms(workload.requests[number])
                 known_ms = timed_ms(workload.requests[number])
                 pairs += [(novel_ms, known_ms)] * is_far_slower(novel_ms, known_ms)
             if (misses := turn + 1 - len(pairs)) > _MOST_MISSES:

@@ -60,7 +60,8 @@ class Checker:
     def __init__(self, client: Client, workload: Workload) -> None:
         self._client, self._workload = client, workload
         self._status: int | str = "OK" if client.endpoint.is_grpc else 200
-        count = workload.count
+        count, self.sizes = workload.count, workload.sizes
+        self._usual_size = len(workload.positions) / count
         self._most_bytes = _REMEMBERED_BYTES // count
         self._right_bodies: list[bytes | None] = [None] * count
         self._right_headers: list[LookedUp] = [()] * count
@@ -103,16 +104,16 @@ class Checker:
     def response(self, reply: Reply) -> Response:
         return Response(self._status, _Headers(reply[1]), reply[0])
 
-    def read(self, reply: Reply) -> tuple[Answers, LookedUp | None]:
+    def read(self, request: int, reply: Reply) -> tuple[Answers, LookedUp | None]:
         """The outputs, and the headers that they may depend on. None if that could be any."""
         headers = _Headers(reply[1])
         response = Response(self._status, headers, reply[0])
-        outputs = self._client.codec.read(response, self._workload.batch).outputs
+        outputs = self._client.codec.read(response, self.sizes[request]).outputs
         return outputs, None if headers.were_listed else tuple(headers.looked_up.items())
 
-    def template_of(self, reply: Reply) -> Template | None:
+    def template_of(self, request: int, reply: Reply) -> Template | None:
         """For replies like this one, which `read` has accepted."""
-        client, batch = self._client, self._workload.batch
+        client, batch = self._client, self.sizes[request]
         return learn(
             reply[0],
             lambda body: client.codec.decode(self.response((body, reply[1])), batch),
@@ -132,7 +133,9 @@ class Checker:
             differs = compare(expected, outputs, self._client.target.tolerance).differs
         except HarnessError:  # `mistake` will raise it again
             return np.zeros(len(requests), bool)
-        return ~np.asarray(differs.reshape(len(requests), -1).any(axis=1))
+        if len(differs) != (sizes := workload.sizes_of(requests)).sum():
+            return np.zeros(len(requests), bool)
+        return ~np.asarray(np.logical_or.reduceat(differs, np.cumsum(sizes) - sizes))
 
     def accept(self, request: int, reply: Reply, headers: LookedUp | None) -> None:
         """Count a right reply, and remember it for `is_known`."""
@@ -157,7 +160,7 @@ class Checker:
         workload = self._workload
         rows = workload.rows_of(request)
         try:
-            outputs, headers = self.read(reply)
+            outputs, headers = self.read(request, reply)
         except WrongRowCount as error:
             first = int(workload.positions[rows][0]) + 1
             return first, "one answer for each row", sanitize(str(error), 200)
@@ -181,7 +184,7 @@ class Checker:
 
     def _learn(self, request: int, reply: Reply, outputs: Answers) -> None:
         self._learned[request] = outputs
-        if layout := layout_of(outputs):
+        if layout := layout_of(outputs, self.sizes[request]):
             self._learned_layout = self._learned_layout or layout
             self.can_batch[request] = layout == self._learned_layout
 
@@ -205,7 +208,7 @@ class Checker:
 
     def _excuse(self, request: int, reply: Reply, found: Comparison, positions: Array) -> bool:
         """Whether `max_differing` still covers this reply."""
-        answered = self._replies * self._workload.batch
+        answered = round(self._replies * self._usual_size)
         if found.mismatches or not found.differing:
             return False
         if not self._allowance.excuses(found.differing, positions, answered):
@@ -237,7 +240,7 @@ class StreamChecker(Checker):
         super().__init__(client, workload)
         self.can_batch = [False] * workload.count
 
-    def read(self, reply: Reply) -> tuple[Answers, LookedUp | None]:
+    def read(self, request: int, reply: Reply) -> tuple[Answers, LookedUp | None]:
         assert isinstance(reply, StreamedReply)
         return self._client.codec.read_events(reply.events).outputs, ()
 
@@ -246,8 +249,10 @@ class StreamChecker(Checker):
         self.can_batch[request] = False
 
 
-def layout_of(outputs: Answers) -> tuple[object, ...] | None:
+def layout_of(outputs: Answers, rows: int) -> tuple[object, ...] | None:
     """Outputs with the same layout can be joined unchanged. None if they are ragged or masked."""
     if any(type(array) is not np.ndarray or varies_by_row(array) for array in outputs.values()):
         return None
-    return tuple((name, array.dtype, array.shape) for name, array in outputs.items())
+    if any(array.shape[:1] != (rows,) for array in outputs.values()):
+        return None
+    return tuple((name, array.dtype, array.shape[1:]) for name, array in outputs.items())

@@ -63,9 +63,10 @@ class Controls:
         """Repeats the suspect requests many times, because the fault may be intermittent."""
         client, deadline = self._client, time.monotonic() + _REPEATING_S
         for turn in range(_REPEATS):
-            request = self._workload.requests[suspects[turn % len(suspects)]]
+            number = suspects[turn % len(suspects)]
+            request, rows = self._workload.requests[number], self._workload.sizes[number]
             try:
-                client.codec.read(client.send(request, self._timeout_s), self._workload.batch)
+                client.codec.read(client.send(request, self._timeout_s), rows)
             except CallError:
                 return True
             except HarnessError:

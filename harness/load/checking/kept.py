@@ -62,7 +62,7 @@ class KeptReplies:
         return sum(int(counts[name]) for name in names)
 
     def first(self, source: Source) -> Answers:
-        return self._read(self._replies[source][False])
+        return self._read(source[1], self._replies[source][False])
 
     def judge_excuses(self) -> Judgement | None:
         """Whether what the tolerance excused, one reply at a time, adds up to a dead model.
@@ -75,7 +75,9 @@ class KeptReplies:
             rows = workload.rows_of(request := source[1])
             expected = take(workload.expected, rows) if workload.expected else self.first(source)
             pairs.append(
-                Pair(request, expected, self._read(replies[differs or False not in replies]))
+                Pair(
+                    request, expected, self._read(request, replies[differs or False not in replies])
+                )
             )
         return self.tally(pairs).fault("got a wrong answer") if pairs else None
 
@@ -89,7 +91,7 @@ class KeptReplies:
         for request in [*self._wrong, *others[: _RIGHT_FOR_EACH_WRONG * len(self._wrong) + 1000]]:
             expected = take(workload.expected, workload.rows_of(request))
             reply = self._wrong.get(request)
-            pairs.append(Pair(request, expected, self._read(reply) if reply else expected))
+            pairs.append(Pair(request, expected, self._read(request, reply) if reply else expected))
         return self.tally(pairs).fault("sampled were wrong")
 
     def tally(self, pairs: Iterable[Pair]) -> Tally:
@@ -105,5 +107,5 @@ class KeptReplies:
             tally.add(replace(rows, expected=joined(expected)), joined(received))
         return tally
 
-    def _read(self, response: Response) -> Answers:
-        return self._client.codec.read(response, self._workload.batch).outputs
+    def _read(self, request: int, response: Response) -> Answers:
+        return self._client.codec.read(response, self._workload.sizes[request]).outputs

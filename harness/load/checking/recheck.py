@@ -190,8 +190,10 @@ class Recheck:
         sources, answers = list(self._under_load), list(self._under_load.values())
         if len({frozenset(each) for each in answers}) != 1:
             return []
-        numbers = strata(joined(answers).values(), len(sources) * self._workload.batch)
-        return [sources[n] for n in stratified(numbers, 0)[:_MOST_RARE] // self._workload.batch]
+        sizes = self._workload.sizes_of([request for _, request in sources])
+        owners = np.repeat(np.arange(len(sources)), sizes)
+        numbers = strata(joined(answers).values(), len(owners))
+        return [sources[n] for n in owners[stratified(numbers, 0)[:_MOST_RARE]]]
 
 
 def _excuses_all(tally: Tally) -> bool:

@@ -1,5 +1,6 @@
 """One worker's share of a run: what is sent when, and when to stop."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -27,7 +28,7 @@ from harness.load.generator.senders.tuned import TunedSender
 from harness.load.generator.tracer import Tracer
 from harness.load.messages import SAMPLE, Job, Outcome, WorkerReport
 from harness.load.pool.repeats import rotation
-from harness.load.schedule import planned_times
+from harness.load.schedule import listed, planned_times
 
 _TICK_S = 0.05
 _REPORT_S = 0.25
@@ -65,8 +66,13 @@ class Loop:
             client, job, self._timeout, settle, self._give_up, tracer.headers if tracer else None
         )
         pool = job.workload
-        self._requests = rotation(
-            pool.count, pool.requests, pool.history, pool.held_back, plan, monotonic, share
+        self._sends = None if job.sends is None else job.sends[worker::workers]
+        self._requests = (
+            rotation(
+                pool.count, pool.requests, pool.history, pool.held_back, plan, monotonic, share
+            )
+            if self._sends is None
+            else listed(self._sends["request"])
         )
         self.callers = len(range(worker, plan.concurrency or 0, workers))
         """This worker's number of closed-loop callers. It may change during the run."""
@@ -84,7 +90,11 @@ class Loop:
         self._zero, self._busy_before = self._start + plan.warmup_s, process_time()
         self._end = min(self._end, self._zero + (plan.duration_s or math.inf))
         if plan.rate is not None:
-            times = planned_times(plan, *self._share)
+            times = (
+                planned_times(plan, *self._share)
+                if self._sends is None
+                else itertools.chain(listed(self._sends["due"] + plan.warmup_s), [math.inf])
+            )
             # Rounded so that float error moves no request into the warm-up or past the end.
             self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
             self._next_due = next(self._due_times)
@@ -154,11 +164,14 @@ class Loop:
         if now > end:
             self._last_chance = min(self._last_chance, now + _CATCH_UP_S)
         if due < end and now > self._last_chance:
-            behind_s = end - max(due, self._zero)
-            self._unsent += math.ceil(
-                behind_s * (self._plan.rate_at(due - self._zero) or 0) / self._share[1]
-            )
+            self._unsent += self._count_due(max(due - self._zero, 0), end - self._zero)
             self._next_due = math.inf
+
+    def _count_due(self, start_s: float, end_s: float) -> int:
+        if self._sends is not None:
+            first, end = self._sends["due"].searchsorted([start_s - 1e-6, end_s])
+            return int(end - first)
+        return math.ceil((end_s - start_s) * (self._plan.rate_at(start_s) or 0) / self._share[1])
 
     def _fill(self) -> None:
         now = monotonic()

@@ -67,7 +67,7 @@ def judge_step(run: LoadFigures, step: Step) -> Iterator[Judgement]:
         yield doubted("short-step", sentence)
     elif run.settings.arrivals == "poisson" and (had_too_few or had_too_many):
         yield _by_chance(_offered(run), rate)
-    elif state in ("rising", "unclear"):
+    elif state == "rising" or (state == "unclear" and not run.replay):  # A log's own rate varies.
         yield doubted("unsteady", "latency varied too much to tell whether the queue grows")
 
 

@@ -33,9 +33,11 @@ class SearchEvidence:
     """How long the next step would have taken, and the time cap."""
     may_hold_less: bool = True
     """Whether the server still answers, or did and may only be clearing a backlog."""
+    unit: str = "requests a second"
+    """What `rates` counts."""
 
     def last_at(self, rate: float) -> LoadReport | None:
-        return next((step for step in reversed(self.steps) if step.settings.rate == rate), None)
+        return next((step for step in reversed(self.steps) if step.settings.pace == rate), None)
 
 
 def ends_the_search(step: LoadReport) -> bool:
@@ -84,9 +86,9 @@ def _judge(evidence: SearchEvidence) -> tuple[Verdict, Reason]:
     if error := evidence.error:
         return Verdict.FAIL if isinstance(error, ServerFailed) else Verdict.ERROR, error.reason
     if steps and ends_the_search(last := steps[-1]):
-        return last.verdict, last.reason.within(f"at {last.settings.rate:,g} requests a second")
+        return last.verdict, last.reason.within(f"at {last.settings.pace:,g} {evidence.unit}")
     best, missed = rates.best, evidence.last_at(rates.ceiling)
-    held = f"{best:,g} requests a second" if best else "no rate tried"
+    held = f"{best:,g} {evidence.unit}" if best else "no rate tried"
     held += " met the objectives" + (" twice" if rates.confirmed else "")
     if evidence.interrupted:
         so_far = f"; so far, {held}" if best else " before a rate had held"
@@ -112,9 +114,7 @@ def _judge(evidence: SearchEvidence) -> tuple[Verdict, Reason]:
         return Verdict.INCONCLUSIVE, because("unclear", held)
     # At the very edge a step may stay inconclusive, so the one after it may set the limit.
     near = best * (1 + rates.precision) ** 2
-    if has_failed or any(
-        s.verdict == Verdict.FAIL and (s.settings.rate or 0) <= near for s in steps
-    ):
+    if has_failed or any(s.verdict == Verdict.FAIL and s.settings.pace <= near for s in steps):
         return Verdict.PASS, because("server-limit", held)
     return Verdict.INCONCLUSIVE, because(
         "unclear", f"{held}, but the limit is unclear", "raise --step"

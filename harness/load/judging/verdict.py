@@ -185,6 +185,8 @@ def _of_cache(run: LoadFigures) -> Iterator[Judgement]:
     if pool.warm > pool.repeated or not pool.repeated:
         which = f"{pool.warm:,} of {run.requests:,} requests were in it before the run"
         more = "send rows that the server has not seen"
+    elif run.replay:
+        more = "replay a longer log that is not sampled"
     yield doubted(
         "cache",
         f"the figures measure a cache and not the model, since {which}, which took "

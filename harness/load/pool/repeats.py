@@ -37,6 +37,8 @@ class History:
     """From the latest run that could tell."""
     probed: CacheTest | None = None
     """The cache that novel rows showed after a run, if they did."""
+    quickest_ms: list[float] = field(default_factory=list)
+    """The quickest first sends, which a replay's bursts held up least."""
 
 
 def rotation(
@@ -108,10 +110,16 @@ def judge_cache(first_ms: Sequence[float], repeat_ms: float, repeats: int) -> Ca
 
 
 class Repeats:
-    """Tells one run's first sends from its repeats."""
+    """Tells one run's first sends from its repeats.
 
-    def __init__(self, requests: Sequence[Request], history: History) -> None:
-        self._requests, self._history = requests, history
+    A log's own repeats are real traffic. So in a replay, only a second send of one logged call
+    counts as a repeat, and what an earlier step sent counts as `warm` if a cache answers it.
+    """
+
+    def __init__(
+        self, requests: Sequence[Request], history: History, *, is_replay: bool = False
+    ) -> None:
+        self._requests, self._history, self._is_replay = requests, history, is_replay
         self._in_this_run: set[int] = set()
         self._bodies: set[int] = set()
         self._firsts: list[tuple[float, float]] = []
@@ -132,40 +140,51 @@ class Repeats:
             return
         history, numbers = self._history, samples["request"].astype(np.int64)
         history.answered.update(np.unique(numbers[answered]).tolist())
-        is_first = np.zeros(len(samples), bool)
+        is_first, is_new_call, is_new_body = np.zeros((3, len(samples)), bool)
         for number, place in zip(
             *(part.tolist() for part in np.unique(numbers, return_index=True)), strict=True
         ):
             if number not in self._in_this_run:
                 self._in_this_run.add(number)
                 history.sent.add(number)
-                self._bodies.add(body := hash(self._requests[number].body))
+                body = hash(self._requests[number].body)
+                is_new_call[place], is_new_body[place] = True, body not in self._bodies
+                self._bodies.add(body)
                 is_first[place] = body not in history.bodies
                 history.bodies.add(body)
         due, service_s = samples["due"], samples["done"] - samples["sent"]
         if due.max() > self._latest_due:
             self._latest_due, history.resume_at = due.max(), int(numbers[due.argmax()]) + 1
-        self.repeated += int((~is_first & (due >= 0)).sum())
+        is_fair = is_new_call if self._is_replay else is_first
+        self.repeated += int((~is_fair & (due >= 0)).sum())
         if len(repeats_s := service_s[answered & ~is_first]):
             # The first sends are spread evenly over time, so each report counts once. Otherwise
             # a short spike, in which a batching server may be faster, would set the median.
             self._repeat_times.record(np.quantile(repeats_s, [0.5], method="lower"))
             self._answered_repeats += len(repeats_s)
         firsts = answered & is_first & (numbers > 0)  # request 0 was tried before the run
-        self._unseen_ms += (1000 * service_s[firsts & (due >= 0)]).tolist()
+        unseen = answered & (is_new_body if self._is_replay else is_first) & (numbers > 0)
+        self._unseen_ms += (1000 * service_s[unseen & (due >= 0)]).tolist()
+        first_ms = np.sort(np.r_[history.quickest_ms, 1000 * service_s[firsts]])
+        history.quickest_ms = first_ms[:COMPARED].tolist()
         timed = zip(due[firsts].tolist(), (1000 * service_s[firsts]).tolist(), strict=True)
         self._firsts = sorted([*self._firsts, *timed])[-COMPARED:]
 
-    def cache(self) -> CacheTest | None:
+    def cache(self, *, can_probe: bool = False) -> CacheTest | None:
         """This run's finding, or an earlier one's if this run cannot tell."""
-        first_ms, [repeat_ms] = [ms for _, ms in self._firsts], self._repeat_times.at([50])
-        history = self._history
-        history.cache = judge_cache(first_ms, repeat_ms, self._answered_repeats) or history.cache
+        history, [repeat_ms] = self._history, self._repeat_times.at([50])
+        first_ms = history.quickest_ms if self._is_replay else [ms for _, ms in self._firsts]
+        own = judge_cache(first_ms, repeat_ms, self._answered_repeats)
+        # A replay's repeats meet another load than its first sends did, so the probe knows better.
+        if own and self._is_replay and can_probe:
+            own.found = False
+        history.cache = own or history.cache
         return history.probed or history.cache
 
     def warm(self) -> int:
         """How many first sends were nearer in time to the cache's answers than to the model's."""
-        if not (cache := self._history.probed):
+        cache = self._history.probed or (self._history.cache if self._is_replay else None)
+        if not (cache and cache.found):
             return 0
         between_ms = min(math.sqrt(cache.first_ms * cache.repeat_ms), cache.first_ms / _TIMES)
         return sum(ms < between_ms for ms in self._unseen_ms)

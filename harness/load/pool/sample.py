@@ -3,14 +3,32 @@
 import pickle
 import subprocess
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness._util.text import sanitize
 from harness.data import DataFile, Dataset
 from harness.data.formats import is_parquet
 from harness.data.formats.parts import parts_in
 from harness.errors import HarnessError
+from harness.load.replay import Timeline
 from harness.target.data import Data
+
+FEWEST_REQUESTS = 16
+"""Whatever the budget, since answers can be seen to swap only between different requests."""
+
+
+class Selection(NamedTuple):
+    """The rows of a pool, in the order of its requests."""
+
+    rows: Dataset
+    sizes: list[int]
+    """How many rows each request has."""
+    encoding: str
+    skipped: int
+    is_full: bool
+    as_in_file: bool
+    """Whether rows share a request just as they did when the file's answers were given."""
+    timeline: Timeline | None = None
 
 
 def has_own_reader(spec: Data) -> bool:

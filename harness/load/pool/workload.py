@@ -6,21 +6,24 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
 
 from harness.answers.compare import pair_outputs
-from harness.asking.choosing import ask, batches, choose_rows, own_answers
+from harness.asking.choosing import ask, choose_rows, own_answers
 from harness.asking.preflight import Contact, first_row, make_contact
 from harness.clients import Client, Request, connect
 from harness.clients.batching import full_batches
-from harness.data import Dataset
-from harness.errors import CallError, HarnessError, ServerFailed
+from harness.data import DataFile, Dataset
+from harness.errors import CallError, CannotEncode, HarnessError, ServerFailed
 from harness.load.plan import Plan, bad_option
+from harness.load.pool.logged import calls_of, logged_selection
 from harness.load.pool.novel import novel
 from harness.load.pool.repeats import COMPARED, History
-from harness.load.pool.sample import sample_rows
+from harness.load.pool.sample import FEWEST_REQUESTS, Selection, sample_rows
+from harness.load.replay import Timeline
 from harness.reasons import Reason
 from harness.rows import Answers, Array, Rows, row_bytes
 from harness.target import Target
@@ -28,8 +31,9 @@ from harness.target.tracing import Propagation
 
 logger = logging.getLogger(__name__)
 
-FEWEST_REQUESTS = 16
-"""Whatever the budget, since answers can be seen to swap only between different requests."""
+Novel = Callable[[int], tuple[int, Request] | None]
+"""For each turn, the number of a request and a copy that no cache holds, if one can be made."""
+_MEASURED_ROWS = 256
 _MOST_REQUESTS = 65_536
 _MOST_ROWS = 2**18
 _RARE_ROWS = 32
@@ -41,11 +45,12 @@ _PART_S, _PART_BYTES = 0.02, 2**20
 
 @dataclass(frozen=True)
 class Workload:
-    """Request `n` holds rows `n * batch` and onwards of `expected`, `labels` and `positions`."""
+    """The rows of the requests follow one another in `expected`, `labels` and `positions`."""
 
     requests: list[Request]
     """Those encoded so far. The list grows to `count` during the run."""
-    batch: int
+    sizes: list[int]
+    """How many rows each request has."""
     expected: Answers | None
     labels: Array | None
     positions: Array
@@ -55,18 +60,27 @@ class Workload:
     """How many requests get their first send among the repeats, so that a cache shows."""
     history: History = field(default_factory=History)
     unencoded: Iterator[Request] = field(default_factory=lambda: iter(()))
-    novel: Callable[[int], Request | None] = lambda _: None
-    """A copy of one of the first COMPARED requests that no cache holds, if one can be made."""
+    novel: Novel = lambda _: None
 
     @property
     def count(self) -> int:
-        return len(self.positions) // self.batch
+        return len(self.sizes)
+
+    @cached_property
+    def _edges(self) -> Array:
+        return np.cumsum([0, *self.sizes])
 
     def rows_of(self, request: int) -> slice:
-        return slice(request * self.batch, (request + 1) * self.batch)
+        return slice(*self._edges[request : request + 2].tolist())
+
+    def sizes_of(self, requests: Sequence[int]) -> Array:
+        numbers = np.array(requests, np.intp)
+        return np.asarray(self._edges[numbers + 1] - self._edges[numbers])
 
     def rows_of_each(self, requests: Sequence[int]) -> Array:
-        return np.ravel(np.array(requests)[:, np.newaxis] * self.batch + np.arange(self.batch))
+        sizes = self.sizes_of(requests)
+        starts = self._edges[np.array(requests, np.intp)] - (np.cumsum(sizes) - sizes)
+        return np.asarray(np.repeat(starts, sizes) + np.arange(sizes.sum()))
 
     @property
     def is_sample(self) -> bool:
@@ -98,6 +112,8 @@ class Provenance:
     """Whether the budget, and not the file or the length of the run, set the size of the pool."""
     contact: Contact | None = None
     """The first request, which went alone."""
+    timeline: Timeline | None = None
+    """For a replay, when each request was logged."""
 
     @property
     def rows(self) -> int:
@@ -134,70 +150,95 @@ def build_workload(client: Client, plan: Plan) -> tuple[Workload, Provenance]:
     _require_same_kind_of_call(client, plan)
     if plan.trace_share:
         _require_own_trace_header(client)
-    spec, wanted = client.target.data_named(plan.data), _wanted_rows(plan)
-    rare, fewest = min(_RARE_ROWS, wanted // 10), FEWEST_REQUESTS * plan.batch
-    failure = None
+    spec, failure = client.target.data_named(plan.data), None
     try:
         logger.info("Reading rows from %s", spec.file.name)
-        data = sample_rows(spec, wanted, plan.seed, rare, plan.pool_bytes, fewest)
+        if log := DataFile(spec) if plan.replay else None:
+            calls_of(log)  # A file that cannot be replayed is refused before anything is sent.
+            data = log.sample(_MEASURED_ROWS, plan.seed)
+        else:
+            wanted, fewest = _wanted_rows(plan), FEWEST_REQUESTS * plan.batch
+            rare = min(_RARE_ROWS, wanted // 10)
+            data = sample_rows(spec, wanted, plan.seed, rare, plan.pool_bytes, fewest)
         logger.info("Waiting for the answer to a single request")
         contact = make_contact(client, data, plan.encoding)
         failure = contact.server_fault
-        workload, origin = _build(client, plan, data, is_quick=contact.seconds < _QUICK_S)
+        logger.info("Preparing the requests")
+        size = _bytes_per_row(client, plan, data)
+        chosen = (
+            logged_selection(client, plan, log, size) if log else _sampled(client, plan, data, size)
+        )
+        built = _build(client, plan, chosen, contact)
     except CallError as error:
         raise (ServerFailed if failure else HarnessError)(fails_alone(client, error)) from None
     client.retries = None  # From here on a failure is a result, which a retry would hide.
-    return workload, replace(origin, contact=contact)
+    return built
 
 
-def _build(
-    client: Client, plan: Plan, data: Dataset, *, is_quick: bool
-) -> tuple[Workload, Provenance]:
-    target, batch = client.target, plan.batch
+def _sampled(client: Client, plan: Plan, data: Dataset, bytes_per_row: float) -> Selection:
+    batch, name = plan.batch, client.target.name
     if batch > (most := client.codec.row_limit(data)):
-        raise bad_option(f"--batch {batch} is more than the {most} that {target.name} takes")
-    trusted = data.expected is not None and (target.rowwise or batch == 1)
-    learns = target.deterministic and not trusted
-    fitting = _fitting_rows(client, plan, data)
+        raise bad_option(f"--batch {batch} is more than the {most} that {name} takes")
+    fitting = max(FEWEST_REQUESTS * batch, int(plan.pool_bytes / bytes_per_row))
     chosen = choose_rows(
         client, data, fitting, plan.seed, plan.encoding, ask_server=False, typical=True
     )
-    rows, encoding = full_batches(chosen.data, batch), chosen.encoding
+    rows = full_batches(chosen.data, batch)
+    # The two estimates of a row's size, before and after reading, differ a little.
+    sizes, is_full = [batch] * (len(rows) // batch), len(data) >= fitting // 2
+    return Selection(rows, sizes, chosen.encoding, chosen.skipped, is_full, as_in_file=batch == 1)
+
+
+def _build(
+    client: Client, plan: Plan, chosen: Selection, contact: Contact
+) -> tuple[Workload, Provenance]:
+    target, rows, encoding, count = client.target, chosen.rows, chosen.encoding, len(chosen.sizes)
+    trusted = rows.expected is not None and (target.rowwise or chosen.as_in_file)
+    learns = target.deterministic and not trusted
     basis: Literal["expected", "self", "form"] = "expected"
     if learns or not target.deterministic:
         rows, basis = replace(rows, expected=None), "self" if learns else "form"
-    first = rows.take(slice(batch))
+    first, is_quick = rows.take(slice(chosen.sizes[0])), contact.seconds < _QUICK_S
     if learns and is_quick:
         _require_repeatable(client, first, encoding)
-    elif batch > 1 or (rows.expected and is_quick):
+    elif len(first) > 1 or (rows.expected and is_quick):
         _require_fit(client, first, encoding)
-    count = len(rows) // batch
-    early = rows.take(np.arange(min(count, COMPARED) * batch))  # a copy, so the rest can be freed
-
-    def novel_request(number: int) -> Request | None:
-        changed = novel(early.take(workload.rows_of(number)), early)
-        return None if changed is None else client.prepare(changed, encoding)
-
-    workload = Workload(
-        [],
-        batch,
-        rows.expected,
-        rows.labels,
-        rows.positions,
-        learns,
-        held_back=min(COMPARED, count // 2) if plan.expected_requests > count else 0,
-        unencoded=(_trimmed(client.prepare(part, encoding)) for part in batches(rows, batch)),
-        novel=novel_request,
+    workload = Workload([], chosen.sizes, rows.expected, rows.labels, rows.positions, learns)
+    parts = map(rows.take, map(workload.rows_of, range(count)))
+    will_repeat = plan.expected_requests > count and not plan.replay
+    workload = replace(
+        workload,
+        held_back=min(COMPARED, count // 2) if will_repeat else 0,
+        unencoded=(_trimmed(client.prepare(part, encoding)) for part in parts),
+        novel=_novel_requests(client, workload, rows, encoding),
     )
     deadline, size = time.monotonic() + _ENCODING_FIRST_S, 0
     for part in workload.encode_more():
         size += sum(len(request.body) for request in part)
-        is_enough = time.monotonic() > deadline or size > _FIRST_BYTES
+        # No other request can stand in for a logged one, so a replay waits for them all.
+        is_enough = not plan.replay and (time.monotonic() > deadline or size > _FIRST_BYTES)
         if is_enough and len(workload.requests) >= FEWEST_REQUESTS:
             break
     pool = rows if learns else replace(rows, rows=Rows({"": rows.positions}))
-    # The two estimates of a row's size, before and after reading, differ a little.
-    return workload, Provenance(pool, encoding, chosen.skipped, basis, len(data) >= fitting // 2)
+    return workload, Provenance(
+        pool, encoding, chosen.skipped, basis, chosen.is_full, contact, chosen.timeline
+    )
+
+
+def _novel_requests(client: Client, workload: Workload, rows: Dataset, encoding: str) -> Novel:
+    """They copy the smallest requests, since any that the model answers takes at least as long."""
+    numbers = np.argsort(workload.sizes, kind="stable")[:COMPARED].tolist()
+    sample = rows.take(workload.rows_of_each(numbers))  # a copy, so that the rest can be freed
+    edges = np.cumsum([0, *(workload.sizes[number] for number in numbers)]).tolist()
+
+    def request(turn: int) -> tuple[int, Request] | None:
+        turn %= len(numbers)
+        changed = novel(sample.take(slice(edges[turn], edges[turn + 1])), sample)
+        with suppress(CannotEncode):
+            return None if changed is None else (numbers[turn], client.prepare(changed, encoding))
+        return None
+
+    return request
 
 
 def _trimmed(request: Request) -> Request:
@@ -211,14 +252,14 @@ def _wanted_rows(plan: Plan) -> int:
     return max(plan.batch, min(requests * plan.batch, _MOST_ROWS))
 
 
-def _fitting_rows(client: Client, plan: Plan, data: Dataset) -> int:
-    """How many rows the budget holds, with their answers. JSON makes a row several times larger."""
+def _bytes_per_row(client: Client, plan: Plan, data: Dataset) -> float:
+    """What a row takes in the pool, with its answer. JSON makes a row several times larger."""
     first = first_row(client, data, plan.encoding)
     encoded = len(client.prepare(first.data, first.encoding).body)
     growth = encoded / max(1, row_bytes(first.data.rows.columns)[0])
     inputs = max(1.0, growth) * row_bytes(data.rows.columns).mean()
     answers = row_bytes(data.expected).mean() if data.expected else client.reply_bytes_per_row
-    return max(FEWEST_REQUESTS * plan.batch, int(plan.pool_bytes / max(inputs + answers, 1)))
+    return float(max(inputs + answers, 1))
 
 
 def _require_same_kind_of_call(client: Client, plan: Plan) -> None:

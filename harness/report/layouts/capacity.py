@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.objectives import Objective, parse_objective
-from harness.report.layouts import charts, latency
+from harness.report.layouts import charts, latency, load_replay
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -34,7 +34,8 @@ def layout(report: CapacityReport) -> Layout:
     notes += dict.fromkeys(note for step in report.steps for note in step.data_notes)
     firsts = (step for search in report.searches for step in report.steps_of(search)[:1])
     notes += [f"{step.target}: {note}" for step in firsts for note in cold_start(step)]
-    notes.append(seed_note(report.settings.seed))
+    notes += dict.fromkeys(note for step in report.steps for note in load_replay.fidelity(step))
+    notes += [] if _is_replay(report) else [seed_note(report.settings.seed)]
     goals = [parse_objective(text) for text in report.settings.objectives]
     judged = sorted({(g.kind, g.percentile) for g in goals if g.kind in latency.KINDS})
     columns = sorted({("latency", 50), ("latency", 99), *judged})
@@ -55,7 +56,16 @@ def _rate(search: Search, unit: str = "") -> str:
     if not search.capacity_rps and search.verdict != "fail":
         return "not measured"
     is_unconfirmed = search.capacity_rps and not search.confirmed
-    return number(search.capacity_rps) + unit + (" (unconfirmed)" if is_unconfirmed else "")
+    unit = " times the log" if search.replay and unit else unit
+    return number(search.capacity) + unit + (" (unconfirmed)" if is_unconfirmed else "")
+
+
+def _is_replay(report: CapacityReport) -> bool:
+    return any(search.replay for search in report.searches)
+
+
+def _offered(report: CapacityReport) -> str:
+    return "speed" if _is_replay(report) else "offered/s"
 
 
 def _header(columns: _Columns) -> list[str]:
@@ -70,7 +80,7 @@ def _comparison(report: CapacityReport, columns: _Columns) -> Block:
     header = (
         "search",
         "verdict",
-        "req/s",
+        "speed" if _is_replay(report) else "req/s",
         "rows/s",
         "limit",
         *_header(columns),
@@ -80,13 +90,15 @@ def _comparison(report: CapacityReport, columns: _Columns) -> Block:
     rows: list[list[Cell]] = []
     for search in report.searches:
         usage = search.server_usage
-        held = [s for s in report.steps_of(search) if s.settings.rate == search.capacity_rps]
+        held = [s for s in report.steps_of(search) if s.settings.pace == search.capacity]
+        replay = held[-1].replay if held else None
+        batch = replay.rows / (replay.requests or 1) if replay else search.batch
         rows.append(
             [
                 search.label,
                 toned(search.verdict, search.reason),
                 _rate(search),
-                number(search.capacity_rps * search.batch) if search.capacity_rps else "",
+                number(search.capacity_rps * batch) if search.capacity_rps else "",
                 search.limit or "",
                 *(_cells(held[-1], columns) if held else [""] * len(columns)),
                 *([f"{usage.cpu_cores:.2f}", number(usage.memory_mb)] if usage else ["", ""]),
@@ -111,29 +123,32 @@ def _curves(
 ) -> Block:
     traces, shapes = [], []
     for index, search in enumerate(report.searches):
-        steps = sorted(report.steps_of(search), key=lambda step: step.settings.rate or 0)
+        steps = sorted(report.steps_of(search), key=lambda step: step.settings.pace)
         symbols = ["circle" if step.verdict == "pass" else "x" for step in steps]
         traces.append(
             charts.line(
                 f"{search.label}: {_rate(search, '/s')}",
-                [step.settings.rate for step in steps],
+                [step.settings.pace for step in steps],
                 [latency.of(step, percentile, kind) for step in steps],
                 charts.colour(index),
                 marker={"size": 8, "symbol": symbols},
                 text=[charts.tooltip(f"{step.verdict}: {step.reason}") for step in steps],
-                hovertemplate="%{x:,}/s: %{y:,.3~r} ms<br>%{text}<extra></extra>",
+                hovertemplate="%{x:,}"
+                + ("x" if search.replay else "/s")
+                + ": %{y:,.3~r} ms<br>%{text}<extra></extra>",
             )
         )
-        if search.capacity_rps:
-            shapes.append(charts.upright(search.capacity_rps, charts.colour(index)))
+        if search.capacity:
+            shapes.append(charts.upright(search.capacity, charts.colour(index)))
     values = [value for trace in traces for value in trace["y"]]
-    fastest = 1.05 * max(step.settings.rate or 0 for step in report.steps)
+    fastest = 1.05 * max(step.settings.pace for step in report.steps)
     for goal in goals:
         if (goal.kind, goal.percentile) == (kind, percentile):
             traces.append(charts.level(goal.text, goal.bound, fastest, "--bad"))
             values.append(goal.bound)
     name = latency.name_of(percentile, kind)
-    x = charts.axis("requests a second, as offered", range=[0, fastest])
+    unit = "times the logged traffic" if _is_replay(report) else "requests a second, as offered"
+    x = charts.axis(unit, range=[0, fastest])
     y = charts.fitted_axis(f"{name} ms", values)
     figure = charts.figure(traces, x, y, shapes=shapes, height=360)
     caption = f"At {name}. An upright line marks each limit, and a cross a step that did not pass."
@@ -146,7 +161,7 @@ def _missed(report: CapacityReport) -> Block:
         [
             "" if is_one else search.label,
             str(order),
-            number(step.settings.rate),
+            number(step.settings.pace),
             toned(step.verdict),
             step.reason,
         ]
@@ -154,7 +169,7 @@ def _missed(report: CapacityReport) -> Block:
         for order, step in _by_rate(report, search)
         if step.verdict != "pass"
     ]
-    header = ("search", "step", "offered/s", "verdict", "why")
+    header = ("search", "step", _offered(report), "verdict", "why")
     return TableBlock(
         "Steps that did not pass", header, rows, most_rows=len(rows), shown=Shown.EVERYWHERE
     )
@@ -162,16 +177,14 @@ def _missed(report: CapacityReport) -> Block:
 
 def _by_rate(report: CapacityReport, search: Search) -> list[tuple[int, LoadReport]]:
     """Each step with its place in the order in which they ran."""
-    return sorted(
-        enumerate(report.steps_of(search), 1), key=lambda pair: pair[1].settings.rate or 0
-    )
+    return sorted(enumerate(report.steps_of(search), 1), key=lambda pair: pair[1].settings.pace)
 
 
 def _steps(report: CapacityReport, search: Search, columns: _Columns) -> Iterator[Block]:
-    header = ("step", "offered/s", "verdict", "replies/s", *_header(columns))
+    header = ("step", _offered(report), "verdict", "replies/s", *_header(columns))
     rows: list[list[Cell]] = [
         [
-            *map(number, (order, step.settings.rate)),
+            *map(number, (order, step.settings.pace)),
             toned(step.verdict, step.reason),
             number(step.achieved_rps),
             *_cells(step, columns),

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted, numbered
-from harness.report.layouts import connections, latency, load_streams, load_traces, timeline
+from harness.report.layouts import (
+    connections,
+    latency,
+    load_replay,
+    load_streams,
+    load_traces,
+    timeline,
+)
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -60,8 +67,10 @@ def _workload(report: LoadReport) -> str:
         loop = f"Open loop, {settings.rate:,g} requests a second ({settings.arrivals})"
     if report.stages:
         loop = f"Open loop in {counted(len(report.stages), 'stage')} ({settings.arrivals})"
-    seconds = round(report.measured_s, 1)
-    parts = [f"{loop} for {seconds:g} s", f"{settings.encoding}, batch {settings.batch}"]
+    seconds, sizes = round(report.measured_s, 1), f"batch {settings.batch}"
+    if settings.replay:
+        loop, sizes = f"Replay at {settings.replay:,g} times the logged speed", "logged batch sizes"
+    parts = [f"{loop} for {seconds:g} s", f"{settings.encoding}, {sizes}"]
     if report.pool and report.connections:
         distinct = counted(report.pool.distinct, "distinct request")
         parts.append(f"{distinct} over {counted(report.connections.used, 'connection')}")
@@ -75,6 +84,7 @@ def _notes(report: LoadReport) -> Iterator[str]:
     yield from report.data_notes
     if report.uncompared:
         yield report.uncompared
+    yield from load_replay.notes(report)
     yield from _pool_notes(report)
     yield from cold_start(report)
     yield from _memory_notes(report)
@@ -96,7 +106,8 @@ def _notes(report: LoadReport) -> Iterator[str]:
         yield "The run was stopped early."
     if settings.skipped_rows:
         yield f"{settings.encoding} cannot carry {counted(settings.skipped_rows, 'row')}, left out."
-    yield seed_note(settings.seed)
+    if not settings.replay:
+        yield seed_note(settings.seed)
 
 
 def seed_note(seed: int) -> str:
@@ -135,6 +146,8 @@ def _pool_notes(report: LoadReport) -> Iterator[str]:
             f"A cache answered the {counted(pool.repeated, 'repeat')}: in "
             f"{number(pool.cache.repeat_ms)} ms, against {number(pool.cache.first_ms)} ms."
         )
+    elif report.replay and pool.cache and pool.cache.found and not report.measures_a_cache:
+        yield "The server has a cache. It may answer the log's own repeats, as in production."
 
 
 def _findings(report: LoadReport) -> Iterator[Block]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from harness._util.text import counted
-from harness.report.layouts import charts, latency
+from harness.report.layouts import charts, latency, load_replay
 from harness.report.layouts.blocks import Block, Cell, Chart, TableBlock, Toned, number
 from harness.report.layouts.charts import Piece
 from harness.results.load import CommandRun, FaultSecond, LoadReport, Second, percentile_name
@@ -22,8 +22,9 @@ def over_time(report: LoadReport) -> Iterator[Block]:
     rates = [
         charts.steps("due", [second.requests for second in whole], charts.colour(5)),
         charts.steps("answered", [second.answered for second in whole], charts.colour(2)),
+        *load_replay.logged_rate(report, len(whole)),
     ]
-    caption = "A gap between the lines is a queue, or requests that failed."
+    caption = "A gap between due and answered is a queue, or requests that failed."
     yield chart(report, "Rate over time", caption, charts.axis("requests a second"), rates)
     if report.streams:
         yield _events(report, whole)
@@ -78,6 +79,7 @@ def _times(report: LoadReport, kind: str) -> Chart:
             for goal in goals
             if goal.percentile == percentile
         ]
+    traces += load_replay.logged_latency(report) if kind == "latency" else []
     y = charts.fitted_axis("ms", (value for trace in traces for value in trace["y"]))
     caption = f"Of the {'streams' if report.streams else 'requests'} due in each second."
     return chart(report, f"{latency.KINDS[kind]} over time", caption, y, traces)

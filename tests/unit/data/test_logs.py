@@ -212,7 +212,7 @@ def test_calls_are_sorted_by_time_and_their_rows_can_be_picked(tmp_path: Path) -
     assert (calls.row_counts.tolist(), calls.first_rows.tolist()) == ([1, 2, 3], [0, 1, 3])
     assert calls.latencies_s.tolist() == [0.25, 0.5, 0.75]
     assert (calls.sampling_rate, calls.whole_seconds) == (0.2, True)
-    (rows,) = file.rows_of_calls(np.array([0, 2]))
+    rows = file.rows_of_calls(np.array([0, 2]))
     assert cells(rows.rows.columns["age"]) == [30, 50, 51, 52]
     assert rows.row_name(0) == "row 1 (line 2)"
 

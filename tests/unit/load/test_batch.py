@@ -124,8 +124,8 @@ def checker_for(protocol, form, keys=None, count=1):
     table = {"name": "t", "model": "m", "endpoints": [{"protocol": protocol, "url": url}]}
     client = connect(Target.model_validate(table | (keys or {})))
     client.keep_codec()  # as a worker does
-    workload = Workload([Request("/")] * count, ROWS, None, None, np.arange(ROWS * count))
-    answers, _ = Checker(client, workload).read(form(SCORES, "id"))
+    workload = Workload([Request("/")] * count, [ROWS] * count, None, None, np.arange(ROWS * count))
+    answers, _ = Checker(client, workload).read(0, form(SCORES, "id"))
     expected = {name: np.concatenate([array] * count) for name, array in answers.items()}
     return client, replace(workload, expected=expected)
 
@@ -176,13 +176,13 @@ def test_a_template_reads_what_the_plain_decoder_does_from_every_mutated_reply(
     protocol, form, keys
 ):
     rng, checker = random.Random(0), Checker(*checker_for(protocol, form, keys))
-    template = checker.template_of(first := real(form, rng))
+    template = checker.template_of(0, first := real(form, rng))
     replies = [mutated(real(form, rng), rng) for _ in range(1500)]
     matched = [(body, match) for body, _ in replies if (match := template.match(body))]
     outputs, is_read = template.read([match.groups() for _, match in matched])
     assert 30 < is_read.sum() < len(replies)
     for number in np.flatnonzero(is_read):
-        plain, _ = checker.read((matched[number][0], first[1]))
+        plain, _ = checker.read(0, (matched[number][0], first[1]))
         assert list(plain) == list(outputs)
         for name, array in plain.items():
             ours = outputs[name][number * ROWS :][:ROWS]
@@ -265,6 +265,6 @@ def test_a_wrong_answer_in_a_batch_keeps_its_own_row_and_second(load, tmp_path):
 
 @pytest.mark.parametrize(("protocol", "form"), [("v2-rest", v2_json), ("mlflow", predictions)])
 def test_whole_numbers_match_a_template_only_where_the_reply_declares_them_floats(protocol, form):
-    template = Checker(*checker_for(protocol, form)).template_of(form(SCORES, "id"))
+    template = Checker(*checker_for(protocol, form)).template_of(0, form(SCORES, "id"))
     body, _ = form(np.ones(SCORES.shape, int), "id")
     assert bool(template.match(body)) == TRAITS[protocol].declares_datatypes
