@@ -52,6 +52,13 @@ def command(
             "seen to answer, up to 30.",
         ),
     ] = None,
+    replay: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SPEED",
+            help="Take the load from the log that holds the rows. 2 is twice as fast.",
+        ),
+    ] = None,
     max_time: Annotated[
         str, typer.Option(metavar="TIME", help="The longest that the load may take to decide.")
     ] = "3m",
@@ -76,6 +83,7 @@ def command(
             max_drop=max_drop,
             max_slower=max_slower,
             rate=rate,
+            replay=replay,
             max_time_s=option_seconds("--max-time", max_time),
             progress=progress,
         )

@@ -47,6 +47,7 @@ def run_gate(
     max_drop: str | None = None,
     max_slower: str | None = None,
     rate: float | None = None,
+    replay: float | None = None,
     max_time_s: float = MAX_TIME_S,
     progress: Progress = lambda done, total: None,
 ) -> GateReport:
@@ -56,7 +57,7 @@ def run_gate(
     """
     started = time.monotonic()
     require_within("--max-time", max_time_s, 1, LONGEST_S, " s")
-    plan = Plan(rate=rate, duration_s=max_time_s)
+    plan = Plan(rate=rate, replay=replay, duration_s=max_time_s if replay is None else None)
     targets = [side for side in (old, new) if isinstance(side, Target)]
     margins = _margins(targets, {"max_drop": max_drop, "max_slower": max_slower})
     settings = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())

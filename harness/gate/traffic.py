@@ -44,15 +44,19 @@ class Traffic:
         for target, endpoint in sides:
             # The answers were judged already, so here a reply need only be well formed.
             keys = {"data": (_own_spec(target, rows),), "deterministic": False}
-            own = replace(plan, protocol=endpoint, rate=plan.rate or MOST_RATE)
+            own = replace(
+                plan, protocol=endpoint, rate=None if plan.replay else plan.rate or MOST_RATE
+            )
             client = stack.enter_context(client_for(target.model_copy(update=keys), own))
             self._loads.append((client, *build_workload(client, own)))
         gentle = (_gentle_rate(client, workload.requests) for client, workload, _ in self._loads)
-        self._plan = replace(plan, rate=plan.rate or min(gentle))
+        self._plan = plan if plan.rate or plan.replay else replace(plan, rate=min(gentle))
 
     def offer(self, seconds: float) -> Round:
-        plan = replace(self._plan, duration_s=seconds)
+        """A replay sends its whole window, however long that is, so that no burst is left out."""
+        plan = self._plan if self._plan.replay else replace(self._plan, duration_s=seconds)
         each = [Measurement(client, plan, pool, origin) for client, pool, origin in self._loads]
+        seconds = each[0].plan.duration_s or seconds
         # Whichever is sent first has a slight edge, so they take turns.
         order, self._rounds = [1, 0] if self._rounds % 2 else [0, 1], self._rounds + 1
         samples = [bytearray(), bytearray()]
