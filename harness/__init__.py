@@ -10,8 +10,8 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # Importing `typing` would delay the command's handling of Ctrl-C.
 if TYPE_CHECKING:
     from harness import payloads
-    from harness.answers.compare import Comparison
     from harness.answers.compare import compare as compare_answers
+    from harness.answers.comparison import Comparison
     from harness.clients import Client, connect
     from harness.codecs.outputs import Prediction
     from harness.data import Dataset, load_data
@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "clients": ("Client", "connect"),
-    "answers.compare": ("Comparison", "compare_answers"),
+    "answers.compare": ("compare_answers",),
+    "answers.comparison": ("Comparison",),
     "data": ("Dataset", "load_data"),
     "diff": ("record", "run_diff"),
     "errors": ("CallError", "HarnessError", "Refused"),

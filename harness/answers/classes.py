@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from harness.answers.allowance import is_chance
-from harness.answers.compare import Comparison
+from harness.answers.comparison import Comparison
 from harness.answers.labels import are_labels, are_scores, winners
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict

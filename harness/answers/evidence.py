@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from harness.answers.compare import compare, kind_of, single_row, varies_by_row
+from harness.answers.compare import compare
 from harness.answers.gaps import Gaps
+from harness.answers.outputs import kind_of, single_row, varies_by_row
 from harness.codecs.fields import flat_values, leaves
 from harness.data.strata import strata
 from harness.reasons import Reason

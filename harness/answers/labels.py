@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from harness.answers.compare import Comparison, pair_outputs, row_shape, varies_by_row
+from harness.answers.comparison import Comparison
+from harness.answers.outputs import pair_outputs, row_shape, varies_by_row
 from harness.rows import Array, by_row, cells, missing
 from harness.target.model import Accuracy
 

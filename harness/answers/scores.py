@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from harness.answers.compare import per_row, varies_by_row
 from harness.answers.labels import are_labels, are_scores, winners
+from harness.answers.outputs import per_row, varies_by_row
 from harness.rows import Answers, Array, by_row, cells, join, missing
 from harness.target.base import suggestion, target_error
 from harness.target.model import Accuracy

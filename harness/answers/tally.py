@@ -8,22 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harness._util.text import counted, sanitize
-from harness.answers.advice import Advisor
+from harness.answers.advice.advisor import Advisor
 from harness.answers.allowance import Allowance, is_chance
 from harness.answers.classes import ClassCounts, is_wide
-from harness.answers.compare import (
-    Comparison,
-    allowance_of,
-    answering,
-    compare,
-    pair_outputs,
-    row_shape,
-    varies_by_row,
-)
+from harness.answers.compare import allowance_of, compare
+from harness.answers.comparison import Comparison
 from harness.answers.evidence import Evidence, too_few_rows
 from harness.answers.labels import flips_by_output
-from harness.answers.rankings import RankingCounts
+from harness.answers.outputs import answering, pair_outputs, row_shape, varies_by_row
 from harness.answers.structure.nested import Spot, difference
+from harness.answers.structure.rankings import RankingCounts
 from harness.answers.structure.rules import RuleUse, bounds_by_output
 from harness.answers.worst import RowNames, WrongRows, differing_row, one_row
 from harness.codecs.paths import with_paths

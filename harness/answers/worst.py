@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from harness._util.text import masked, numbered, sanitize
-from harness.answers.compare import compare_output, pair_outputs, per_row, single_row
+from harness.answers.arrays import compare_output
+from harness.answers.outputs import pair_outputs, per_row, single_row
 from harness.answers.structure.nested import Spot, Words
 from harness.errors import TargetError
 from harness.results.diff import DifferingRow, Problem, value_text

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from harness._util.toml_text import assignment
-from harness.answers.advice import tolerance_advice
-from harness.answers.compare import kind_of, pair_outputs
+from harness.answers.advice.advisor import tolerance_advice
+from harness.answers.outputs import kind_of, pair_outputs
 from harness.clients.base import Client
 from harness.clients.status import accepted
 from harness.data import Dataset

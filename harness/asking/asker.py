@@ -14,7 +14,8 @@ import numpy as np
 
 from harness._util.background import in_background
 from harness._util.text import sanitize
-from harness.answers.compare import compare, kind_of
+from harness.answers.compare import compare
+from harness.answers.outputs import kind_of
 from harness.answers.uncompared import LeftOut
 from harness.asking.window import Window
 from harness.clients import Client, batching, status

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness._util.text import glimpse
-from harness.answers.compare import answer_at, answering, compare
+from harness.answers.compare import compare
+from harness.answers.outputs import answer_at, answering
 from harness.asking.advice import blame_spelling, read_as_numbers, request_advice, saved_as_text
 from harness.clients import Client, Encodable, status
 from harness.clients.retries import Retries, is_rate_limit, may_pass

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.answers.compare import per_row, row_shape
+from harness.answers.outputs import per_row, row_shape
 from harness.data import Dataset
 from harness.errors import CannotEncode, MalformedReply
 from harness.rows import (

@@ -5,16 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.answers.advice import SMALL_TURN
-from harness.answers.compare import (
-    BLOCK_ELEMENTS,
-    Comparison,
-    compare_output,
-    kind_of,
-    row_shape,
-    varies_by_row,
-)
+from harness.answers.advice.errors import SMALL_TURN
+from harness.answers.arrays import BLOCK_ELEMENTS, compare_output
+from harness.answers.comparison import Comparison
 from harness.answers.labels import are_labels, are_scores, winners
+from harness.answers.outputs import kind_of, row_shape, varies_by_row
 from harness.reasons import Reason
 from harness.results.diff import Similarity
 from harness.rows import Array, cells, missing

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.answers.compare import Comparison, pair_outputs, single_row
+from harness.answers.comparison import Comparison
+from harness.answers.outputs import pair_outputs, single_row
 from harness.answers.structure.rules import bounds_by_output
 from harness.answers.tally import Tally
 from harness.answers.worst import MOST_NAMES, RowNames, differing_row

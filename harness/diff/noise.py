@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.answers.compare import Comparison, compare
+from harness.answers.compare import compare
+from harness.answers.comparison import Comparison
 from harness.outcomes import RowOutcomes
 from harness.results.diff import Spread
 from harness.target.model import Tolerance

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from harness.answers.compare import single_row, varies_by_row
+from harness.answers.outputs import single_row, varies_by_row
 from harness.results.diff import Pattern
 from harness.rows import Array, as_column, by_row, cells, join, missing, take
 

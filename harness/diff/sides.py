@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.answers.compare import compare_output
+from harness.answers.arrays import compare_output
 from harness.answers.uncompared import not_compared
 from harness.asking import replicas
 from harness.asking.advice import spelling_advice

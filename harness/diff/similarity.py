@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from harness.answers import vectors
-from harness.answers.compare import BLOCK_ELEMENTS
+from harness.answers.arrays import BLOCK_ELEMENTS
 from harness.answers.structure.fields import are_tuples, id_cells
 from harness.results.diff import CosineBin, DifferingElement, Similarity
 from harness.rows import Array

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from harness.answers.compare import compare, pair_outputs
+from harness.answers.compare import compare
+from harness.answers.outputs import pair_outputs
 from harness.explore.domains import FreeText, Numbers
 from harness.explore.space import Candidate, Space
 from harness.explore.views import Contrast, Heard, Symptom

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.answers.compare import Comparison, compare, single_row, varies_by_row
+from harness.answers.compare import compare
+from harness.answers.comparison import Comparison
 from harness.answers.evidence import has_value
+from harness.answers.outputs import single_row, varies_by_row
 from harness.asking.asker import Answered, Asker, Unanswered, gathered
 from harness.asking.preflight import make_contact
 from harness.clients import Client, batching, status

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.answers.compare import per_row
+from harness.answers.outputs import per_row
 from harness.reasons import Reason
 from harness.rows import Answers, Array, cells, missing
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from harness._util.text import counted
-from harness.answers.compare import per_row, varies_by_row
 from harness.answers.labels import are_scores
+from harness.answers.outputs import per_row, varies_by_row
 from harness.answers.scores import as_floats, class_names
 from harness.data import Dataset
 from harness.gate import contract

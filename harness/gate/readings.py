@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.answers import scores
-from harness.answers.compare import varies_by_row
 from harness.answers.labels import are_labels, are_scores
+from harness.answers.outputs import varies_by_row
 from harness.errors import TargetError
 from harness.reasons import Reason
 from harness.rows import Answers, Array

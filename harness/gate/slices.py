@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.answers.compare import per_row
+from harness.answers.outputs import per_row
 from harness.answers.scores import as_floats
 from harness.rows import Array, cells
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from harness.answers.compare import answering, compare, per_row
+from harness.answers.compare import compare
+from harness.answers.outputs import answering, per_row
 from harness.asking.advice import read_as_numbers, rounding_advice, saved_as_text
 from harness.data import Dataset
 from harness.rows import Answers, Array, find_name

@@ -8,14 +8,9 @@ import numpy as np
 from harness._util.text import sanitize
 from harness.answers.allowance import RunningAllowance
 from harness.answers.classes import is_wide
-from harness.answers.compare import (
-    Comparison,
-    answer_at,
-    answering,
-    compare,
-    has_structure,
-    varies_by_row,
-)
+from harness.answers.compare import compare
+from harness.answers.comparison import Comparison
+from harness.answers.outputs import answer_at, answering, has_structure, varies_by_row
 from harness.clients import Client, Response
 from harness.codecs.outputs import Prediction
 from harness.errors import HarnessError, WrongRowCount

@@ -12,7 +12,8 @@ from time import monotonic
 
 import numpy as np
 
-from harness.answers.compare import Comparison, compare
+from harness.answers.compare import compare
+from harness.answers.comparison import Comparison
 from harness.answers.tally import Tally
 from harness.asking.asker import Answered, Asker
 from harness.clients import Client

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from harness.answers.compare import pair_outputs
+from harness.answers.outputs import pair_outputs
 from harness.asking.choosing import ask, choose_rows, own_answers
 from harness.asking.preflight import Contact, first_row, make_contact
 from harness.clients import Client, Request, connect

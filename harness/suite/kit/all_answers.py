@@ -11,9 +11,10 @@ import numpy as np
 
 from harness._util.text import counted, numbered
 from harness.answers.classes import ClassCounts
-from harness.answers.compare import Comparison, pair_outputs
+from harness.answers.comparison import Comparison
 from harness.answers.evidence import Evidence
 from harness.answers.gaps import Gaps
+from harness.answers.outputs import pair_outputs
 from harness.answers.tally import Tally
 from harness.asking.asker import Answered, Asker
 from harness.clients import Client, Encodable

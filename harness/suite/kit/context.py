@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from harness._util.text import numbered
-from harness.answers.compare import Comparison, compare
+from harness.answers.compare import compare
+from harness.answers.comparison import Comparison
 from harness.answers.evidence import Evidence, one_answer, telling_rows, too_few_rows
 from harness.answers.tally import Tally
 from harness.asking.choosing import Sample, choose_rows

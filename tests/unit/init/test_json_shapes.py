@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.answers.compare import answering
+from harness.answers.outputs import answering
 from harness.init.discovery.json_shapes import OpenApi, Shape, from_validation_error
 from harness.init.envelope import MOST_SHAPES
 from tests.support.fakes import JSON_PROTOCOLS, fake_server

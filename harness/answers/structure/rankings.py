@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.answers.compare import Comparison
+from harness.answers.comparison import Comparison
 from harness.reasons import Reason
 from harness.results.diff import Ranking
 

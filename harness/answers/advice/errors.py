@@ -1,4 +1,4 @@
-"""All advice about tolerances. None of it may turn a fault into a pass.
+"""What the errors of one output are like, and which tolerance they earn, if any.
 
 Rounding touches nearly every row, a little. Only that earns a tolerance, and only one that would
 still catch the outliers and the flipped labels beside it.
@@ -13,22 +13,15 @@ import numpy as np
 
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
-from harness.answers.compare import (
-    BLOCK_ELEMENTS,
-    Comparison,
-    compare,
-    pair_outputs,
-    single_row,
-    varies_by_row,
-)
-from harness.answers.labels import flips_by_output
-from harness.answers.sizes import Bulk, Sizes
+from harness.answers.advice.sizes import Bulk, Sizes
+from harness.answers.arrays import BLOCK_ELEMENTS
+from harness.answers.comparison import Comparison
+from harness.answers.outputs import single_row, varies_by_row
 from harness.answers.structure.fields import LONGEST_TUPLE, whole_cells
 from harness.answers.structure.nested import LOOSEST_RTOL
-from harness.codecs.paths import with_paths
 from harness.reasons import Reason
 from harness.rows import Array, by_row
-from harness.target.model import Accuracy, Closeness, Tolerance
+from harness.target.model import Closeness
 
 _MOST_ROWS = 0.9
 _SMALL = 0.01
@@ -200,52 +193,6 @@ class Errors:
         if key == "min_cosine" and {"rtol", "atol"} & self._bounds.model_fields_set:
             advice += ", without `rtol` and `atol`"
         return Reason("rounding", seen, advice=advice)
-
-
-class Advisor:
-    """Keeps the errors of every output."""
-
-    def __init__(self, tolerance: Tolerance) -> None:
-        self._tolerance = tolerance
-        self.errors: dict[str, Errors] = {}
-
-    def add(
-        self,
-        expected: Mapping[str, Array],
-        received: Mapping[str, Array],
-        found: Comparison,
-        flipped: Array,
-    ) -> None:
-        flipped = flipped & ~np.any([part.changed for part in found.outputs.values()], axis=0)
-        for name, other in pair_outputs(expected, received).items():
-            if name not in self.errors:
-                key = self._tolerance.key_of(name, other or name)
-                key = key or (name if len(expected) > 1 else None)
-                own = assignment(sanitize(key or "", 80), 0).removesuffix(" = 0")
-                table = f"[tolerance.outputs.{own}]" if key else "[tolerance]"
-                self.errors[name] = Errors(self._tolerance.of(name, other or name), table)
-            if other is not None and not found.outputs[name].mismatches:
-                self.errors[name].add(expected[name], received[other], found.outputs[name], flipped)
-
-    def advice(self, name: str) -> list[Reason]:
-        """What the errors of this output are like, and what to set if anything."""
-        found = list(self.errors[name].advice())
-        is_alone = len(self.errors) == 1
-        return found if is_alone else [each.within(f"output {name!r}") for each in found]
-
-
-def tolerance_advice(
-    expected: Mapping[str, Array], received: Mapping[str, Array], tolerance: Tolerance
-) -> Reason:
-    """As `Tally.advice`, for answers that are all at hand."""
-    received = with_paths(expected, received)
-    found, advisor = compare(expected, received, tolerance), Advisor(tolerance)
-    flipped = np.zeros(len(found.differs), bool)
-    for rows in flips_by_output(expected, received, found, Accuracy()).values():
-        flipped[list(rows)] = True
-    advisor.add(expected, received, found, flipped)
-    differing = () if found.is_acceptable() or found.mismatches else found.outputs
-    return Reason.joined(each for name in differing for each in advisor.advice(name))
 
 
 def _has_fraction(value: Any) -> bool:

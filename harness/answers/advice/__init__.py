@@ -1,0 +1,1 @@
+"""All advice about tolerances. None of it may turn a fault into a pass."""
