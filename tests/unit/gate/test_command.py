@@ -171,3 +171,16 @@ def test_the_labels_check_bounds_a_regression(serve):
         assert ctx.notes.measured["rmse"] == pytest.approx(0.5)
     finally:
         run.close()
+
+
+def test_a_log_sets_the_load(serve):
+    calls = [
+        {
+            "timestamp": f"2026-03-02T09:00:00.{10 * n:03}Z",
+            "request": [{"x": row["x"]}],
+            "response": {"predictions": [row["x"] / 2]},
+        }
+        for n, row in enumerate(ROWS[:100])
+    ]
+    old, new = (serve(name, lambda row: row["x"] / 2, calls) for name in ("old", "new"))
+    assert run_gate(old, new, replay=1, max_time_s=1).speed.requests == len(calls)
