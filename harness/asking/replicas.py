@@ -34,6 +34,8 @@ def on_unused_connections(
         return
     places, answers = max(first.parts, key=lambda part: len(part[0]))
     telling = places[telling_rows(answers, asker.client.target.tolerance)]
+    # Otherwise the rows that a wrong replica gets would share what the file is sorted by.
+    telling, places = map(np.random.default_rng(0).permutation, (telling, places))
     count = few_rows(data, asker.batch)
     deadline = time.monotonic() + BUDGET_S
     for turn in range(CONNECTIONS):
