@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from harness.clients.status import TRANSIENT, has_status
+from harness.clients.status import CREDENTIALS_REFUSED, TRANSIENT, has_status
 from harness.errors import CallError, HarnessError, Refused
 from harness.exchange import Exchange
 from harness.reasons import UNSORTED, Reason
@@ -61,12 +61,14 @@ class Outage:
             is_up = isinstance(self.error, Refused) and not has_status(self.error, TRANSIENT)
             is_unrelated = is_up and not isinstance(other.error, Refused)
             return is_same_host or (is_same_port and other.has_predicted and not is_unrelated)
-        return is_same_model and _remedy(self.error) == _remedy(other.error)
+        return is_same_model and _remedy(self) == _remedy(other)
 
 
-def _remedy(error: CallError | HarnessError) -> object:
+def _remedy(outage: Outage) -> object:
     """Faults of the set-up are one if they have the same advice or, without any, the same kind."""
-    reason = error.reason
+    if outage.exchange and has_status(outage.exchange.response, CREDENTIALS_REFUSED):
+        return "credentials"  # Another endpoint may first be called after they have expired.
+    error, reason = outage.error, outage.error.reason
     kind = type(error.__cause__ or error) if reason.code == UNSORTED else reason.code
     return {each.advice for each in reason.statements if each.advice} or kind
 

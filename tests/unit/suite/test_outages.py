@@ -158,9 +158,9 @@ def test_legal_refusals_are_no_outage(tmp_path, monkeypatch, refusing):
 def test_other_commands_blame_the_first_request_alike(tmp_path, command, statuses, code):
     data = [{"file": "fake.csv", "ignore": ["expected", "label"]}]
     with fake_server(tmp_path, protocols=REST, wrap=Refusing(statuses), data=data, rows=8) as fake:
-        (other := tmp_path / "new.toml").write_text(
-            fake.file.read_text().replace("127.0.0.1", "localhost")
-        )
+        url = f'"{fake.urls["v2-rest"]}"'
+        routed = fake.file.read_text().replace(url, f'{url}\nheaders = {{ x-route = "new" }}')
+        (other := tmp_path / "new.toml").write_text(routed)
         options = {
             "load": ("--rate", "5"),
             "capacity": ("--slo", "p99<1s"),
