@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import orjson
@@ -46,6 +46,8 @@ class Codec(ABC):
     prefix: str
     """What precedes every route: the url's path, and any gateway's route."""
     query: str
+    has_free_replies: ClassVar[bool] = False
+    """Whether the server's author chooses a reply's fields, so that not all need be answers."""
 
     @abstractmethod
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
@@ -253,6 +255,11 @@ class Codec(ABC):
         """A gRPC call of `package.Service/Method`."""
         body, classes = message.SerializeToString(), (type(message), reply_class)
         return Request(f"{self.prefix}/{method}", body, message_classes=classes)
+
+    def document(self, response: Response) -> Any:
+        """The JSON of a reply, whatever its status."""
+        with shown_by(response.exchange):
+            return strict_json.parse(response.body, self.target.limits)
 
     def parse(self, response: Response, message_class: Any = None) -> Any:
         """The JSON of a successful reply, or its protobuf message of this class."""

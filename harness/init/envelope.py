@@ -12,7 +12,6 @@ from harness import replies
 from harness._util.text import counted, sanitize
 from harness.clients import Client, Response, connect, status
 from harness.clients.batching import joined, largest_group, one_batch
-from harness.clients.json.codec import JsonCodec
 from harness.clients.retries import Retries
 from harness.clients.status import accepted
 from harness.codecs import fields
@@ -190,7 +189,7 @@ def _agree(one: Reading, other: Reading) -> bool:
 def with_outputs(client: Client, draft: Draft, data: Dataset) -> Draft:
     """For a protocol that fixes the request: the keys that say what to judge in its replies."""
     codec = client.codec
-    if not isinstance(codec, JsonCodec) or client.streams or client.target.outputs:
+    if not codec.has_free_replies or client.streams or client.target.outputs:
         return draft
     first = accepted(client.send(client.prepare(data.take([0]))))
     if len(fields.leaves(replies.as_lists(codec.document(first), ["0"]))) < 2:
@@ -202,7 +201,6 @@ def with_outputs(client: Client, draft: Draft, data: Dataset) -> Draft:
 def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
     """Sends a few rows alone, again and together, and sorts the fields of their replies."""
     codec, rows = client.codec, data.stratified(_ROWS, 0)
-    assert isinstance(codec, JsonCodec)
     has_rows = not codec.takes_one_row
     rows, alone = _answered(client, rows)
     is_steady = len(rows) > 1 and len({response.body for response in alone}) == 1

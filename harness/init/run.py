@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import orjson
-
 from harness._util.atomic import replacing
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
@@ -96,14 +94,18 @@ def _write(wishes: Wishes, credentials: Credentials, tell: Callable[[str], None]
         seeded = None
         if data and data["file"] != wishes.data.get("file"):
             seeded = wishes.out.with_name(f"{wishes.out.stem}-rows{data['file'].suffix}")
-            _require_free(seeded, wishes.force)
+            if not (wishes.force and seeded.is_dir() and data["file"].is_dir()):
+                _require_free(seeded, wishes.force)
         found = _Findings(table, data, wishes.timeout, wishes.example)
         for finder, identity in zip(finders, identified, strict=True):
             found.add_endpoint(finder, identity)
         wishes.out.parent.mkdir(parents=True, exist_ok=True)
-        if seeded:
+        if seeded and data["file"].is_dir():
+            shutil.copytree(data["file"], seeded, dirs_exist_ok=True)
+        elif seeded:
             with replacing(seeded) as draft:
                 shutil.copyfile(data["file"], draft)
+        if seeded:
             found.data["file"] = seeded
     table = found.table | {"endpoints": found.endpoints} | ({"data": [found.data]} if data else {})
     suggested = None
@@ -247,11 +249,10 @@ def _data_table(wishes: Wishes, model: Description, scratch: Path) -> tuple[Keys
             names = list(DataFile(validated(Data, data)).roles.inputs)
             data |= {"text": texts} if (texts := wishes.example.texts(names)) else {}
     elif wishes.example:
-        data = {"file": scratch / "rows.jsonl"}
-        data["file"].write_bytes(b"".join(orjson.dumps(r) + b"\n" for r in wishes.example.rows()))
+        data = {"file": wishes.example.save_rows(scratch)}
         about = (
             "The rows are those of the curl command. A run needs several whose answers differ, so "
-            "add more to that file, or give --data."
+            "add more beside them, or give --data."
         )
     elif model.features:
         needed = [feature for feature in model.features if not feature.optional]
@@ -303,9 +304,11 @@ def _find_by_predicting(
     doubtful: list[tuple[Found, Trial]] = []
     endpoints = logged_first(finder.candidates(), draft.data)
     if example and example.is_template:
-        endpoints.sort(
-            key=lambda each: "column_paths" not in TRAITS[each["protocol"]].envelope_keys
-        )
+        # Only a route that names its protocol goes before the example's own shape.
+        own = [e for e in endpoints[:1] if discovery_class(e["protocol"]).takes_texts]
+        own += [e for e in endpoints if "column_paths" in TRAITS[e["protocol"]].envelope_keys]
+        others = [each for each in endpoints if each not in own]
+        endpoints = own + (others if example.is_standard or not own else [])
     for endpoint in endpoints:
         if TRAITS[endpoint["protocol"]].needs_model and not draft.target.get("model"):
             continue

@@ -50,8 +50,11 @@ def sort_reply(
     together = fields.leaves(batch.reply) if batch else {}
     kinds = fields.sort_fields(calls)
     table, count = {}, batch.rows if batch else 1
+    is_one_row = all(call.request == calls[0].request for call in calls)
+    sent = {fields.last_name(path): v for path, v in fields.leaves(calls[0].request).items()}
     for path, found in kinds.items():
         values = [reply[path] for reply in replies if path in reply]
+        first, name = next(fields.flat_values(values), None), fields.last_name(path)
         if any(_holds(path, other) for other in kinds):
             continue  # It was empty in one reply, and its own fields are sorted.
         if has_rows and not _is_per_row(values, together.get(path), count):
@@ -59,13 +62,21 @@ def sort_reply(
             table[path] = Field(kind, False, "it has no entry for each row of a request")
         elif batch and found.kind == "tag" and _counts_rows(together.get(path), count):
             table[path] = Field("request", False, "it counts the rows of a request")
+        elif is_one_row and found.kind == "answer":  # Only names can tell.
+            by_name = _judged(path, found._replace(kind="tag"), first)
+            if isinstance(first, str) and sent.get(name) == values[0]:
+                by_name = Field("echo", False, f"it copies {name}")
+            table[path] = _judged(path, found, first) if by_name.is_judged else by_name
         else:
-            table[path] = _judged(path, found, next(fields.flat_values(values), None))
+            table[path] = _judged(path, found, first)
     if not any(field.varies for field in table.values()):
-        # A random model has no steady answer, and a model may also count tokens or copy its input.
+        # A random model has no steady answer. Beside a constant, a changing text is likelier an id.
+        has_judged = any(field.is_judged for field in table.values())
         for path, field in table.items():
             is_listed = not has_rows or field.why == kinds[path].why
-            is_random = field.kind == kinds[path].kind == "volatile" and is_listed
+            is_text = isinstance(next(fields.flat_values(replies[0].get(path)), None), str)
+            is_random = kinds[path].kind == "volatile" and is_listed
+            is_random = is_random and not (has_judged and is_text)
             if is_random and not fields.is_usually_volatile(path) and role_of(path) != "id":
                 table[path] = Field("volatile", True, f"{field.why}, but no field is steadier")
     return table

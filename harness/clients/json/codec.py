@@ -22,6 +22,7 @@ Labels = Sequence[str | int]
 class JsonCodec(Codec):
     """The `json` protocol, and what every other JSON protocol shares."""
 
+    has_free_replies = True
     presets: ClassVar[Mapping[str, tuple[str, str]]] = {}
     """For a protocol that fixes them: each encoding's key in the request, and its layout."""
     reads_nan: ClassVar[bool] = False

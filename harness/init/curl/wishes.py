@@ -1,21 +1,20 @@
 """What a curl command adds to the options of `harness init`."""
 
-import json
 import os
 import re
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from harness._util.text import sanitize
 from harness.clients.transport.secrets import hide
-from harness.init.address import Keys
+from harness.init.address import Keys, read_address
+from harness.init.curl.bodies import example_of
 from harness.init.curl.call import MOST_BYTES, Call, never_run, read_call
 from harness.init.curl.credentials import Credentials
 from harness.init.curl.words import UNRUN, mistake, split
-from harness.init.discovery.example import Example
+from harness.init.discovery import discovery_class
 from harness.init.run import Wishes
 
 # The harness sets the first few itself, and the rest only describe a browser.
@@ -48,11 +47,15 @@ def with_curl(wishes: Wishes, source: Path) -> Wishes:
     access["auth"] |= aws
     for key, value in wishes.access.items():
         access[key] = access.get(key, {}) | value if isinstance(value, dict) else value
-    example = Example(_document(call), credentials.find_in)
+    protocol, example = example_of(call, credentials.find_in)
+    if kind := _content_type(call, protocol):
+        access["headers"] = {"content-type": kind} | access["headers"]
+    likeliest = discovery_class(read_address(url, None, {}).endpoints[0]["protocol"])
+    is_open = protocol == "json" and (example.is_standard or likeliest.takes_texts)
     return replace(
         wishes,
         urls=[url],
-        protocol=wishes.protocol or (None if example.is_standard else "json"),
+        protocol=wishes.protocol or (None if is_open else protocol),
         access={key: value for key, value in access.items() if value},
         example=example,
         credentials=credentials,
@@ -111,25 +114,22 @@ def _aws(call: Call, credentials: Credentials) -> Keys:
     return {"aws": {k: v for k, v in {"region": region, "service": service}.items() if v}}
 
 
+def _content_type(call: Call, protocol: str) -> str:
+    """Empty where the harness sends the same by itself, or one that fits better."""
+    kind = call.headers.get("content-type", "")
+    if protocol == "json":
+        return kind if "json" in kind and not kind.startswith("application/json") else ""
+    return "" if call.form or kind.startswith("application/x-www-form") else kind
+
+
 def _headers(call: Call) -> dict[str, str]:
     kept = {}
     for name, value in call.headers.items():
         if UNRUN in value:
             raise never_run(f"the header {sanitize(name, 40)}")
-        is_usual = (name, value) == ("accept", "*/*") or (
-            name == "content-type" and ("json" not in value or value.startswith("application/json"))
-        )
+        is_usual = (name, value) == ("accept", "*/*") or name == "content-type"
         if _OF_ONE_CALL.fullmatch(name):
             call.notes.append(f"The header {name} is left out, since it belongs to one call.")
         elif not (is_usual or _DROPPED.fullmatch(name)):
             kept[name] = value
     return kept
-
-
-def _document(call: Call) -> Any:
-    try:
-        return json.loads(call.body or b"")
-    except (ValueError, RecursionError):
-        kind = "multipart/form-data" if call.form else call.headers.get("content-type", "")
-        said = f" but {sanitize(kind, 60)}" if kind and "json" not in kind else ""
-        raise mistake(f"the body is not valid JSON{said}") from None

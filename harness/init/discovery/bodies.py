@@ -32,7 +32,10 @@ class _BodyDiscovery(JsonDiscovery, ABC):
         page = self._openapi()
         listed = page.bodies(self._path)
         own = [name for name in listed if re.fullmatch(self.media_types, media_type(name))]
-        if own or not listed:
+        if known := list(about.example.shapes(data.rows)) if about.example else []:
+            ready = self._ready(page)
+            yield from (Draft(endpoint=keys) | ready for keys in known)
+        elif own or not listed or about.example:
             found = list(self._shapes(data, own[0] if own else "", listed[own[0]] if own else {}))
             ready = self._ready(page) if found else Draft()
             yield from (Draft(endpoint=keys) | ready for keys in found)

@@ -1,7 +1,9 @@
-"""A JSON body that is known to work: the rows in it, and where other rows could go. No I/O."""
+"""A JSON body that is known to work: the rows in it, and where other rows could go."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from harness._util.text import sanitize
@@ -44,11 +46,19 @@ class Example:
     @property
     def settings(self) -> Keys:
         """What a standard request holds beside its rows."""
-        found = {key: self._body[key] for key in self._body if key in SETTINGS}
-        return dict(_without_nulls(found))
+        return {key: value for key, value in self.besides().items() if key in SETTINGS}
+
+    def besides(self, *keys: str) -> Keys:
+        """The body's other fields."""
+        return self._constants([(key,) for key in keys], ()) if isinstance(self._body, dict) else {}
+
+    def save_rows(self, folder: Path) -> Path:
+        """A data file in this folder that holds the example's own rows."""
+        file = folder / "rows.jsonl"
+        file.write_text("".join(json.dumps(row) + "\n" for row in self.rows()), encoding="utf-8")
+        return file
 
     def rows(self) -> list[Any]:
-        """The lines of a data file that holds the example's own rows."""
         body = self._body
         if self.is_standard:
             return [{key: v for key, v in body.items() if not self._is_secret_setting(key, v)}]
@@ -61,10 +71,12 @@ class Example:
             and listed
             and all(isinstance(e, dict | list | str) for e in listed)
         ):
-            rows = [entry if isinstance(entry, dict) else {key: entry} for entry in listed]
-        else:
-            rows = [body if isinstance(body, dict) else {key: body}]
-        return [{k: v for k, v in row.items() if not self._holds_secret(v, k)} for row in rows]
+            return [self._as_row(entry, key) for entry in listed]
+        return [self._as_row(body)]
+
+    def _as_row(self, value: Any, name: str = "input") -> Keys:
+        row = value if isinstance(value, dict) else {name: value}
+        return {key: inner for key, inner in row.items() if not self._holds_secret(inner, key)}
 
     def _is_secret_setting(self, key: str, value: Any) -> bool:
         return key in SETTINGS and self._holds_secret(value, key)

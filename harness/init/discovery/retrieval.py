@@ -30,9 +30,17 @@ class _RetrievalDiscovery(Discovery):
             next(filter(None, (find_name(n, names) for n in each)), "") for each in self.columns
         ]
         narrowed = {"columns": sent} if all(sent) and len(names) > len(sent) else {}
-        for model in [{}, *self._only_model()]:
-            for encoding in self.endpoint.traits.encodings:
-                yield Draft(model, {"encodings": [encoding]}, narrowed)
+        encodings = self.endpoint.traits.encodings
+        constants = about.example.besides("query", *encodings) if about.example else {}
+        if isinstance(constants.get("model"), str):
+            named = {"model": self.target.model or constants["model"]}
+            del constants["model"]
+        else:
+            named = {}
+        fields = {"request_fields": constants} if constants else {}
+        for model in [named, *([] if named else self._only_model())]:
+            for encoding in encodings:
+                yield Draft(model, {"encodings": [encoding]} | fields, narrowed)
 
     def _only_model(self) -> list[dict[str, Any]]:
         """The model to name, if none was given and the list beside the route has only one."""

@@ -64,6 +64,11 @@ REPLIES = {
         {"score", "decision", "blocked"},
         {"scorer", "at"},
     ),
+    "one answer so far, beside a trace": (
+        lambda row: {"fraud": row["order"]["amount"] < 0, "trace": token()},
+        {"fraud"},
+        {"trace"},
+    ),
     "a field that only some rows have": (
         lambda row: (
             {"ts": token(), "p": result(row)["score"]}
