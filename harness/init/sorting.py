@@ -174,7 +174,8 @@ def outputs_at(
                 outputs.append(f"{name}?" if lacks else name)
                 break
     is_all = not any(_holds(place, o) and not f.is_judged for o, f in table.items())
-    if is_all and not has_rows and isinstance(found[0], list):
+    answer = found[0][0] if has_rows and isinstance(found[0], list) else found[0]
+    if is_all and isinstance(answer, list):
         return []
     if is_all and not has_rows and any(name.endswith("?") for name in outputs):
         return ["."]

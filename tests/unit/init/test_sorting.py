@@ -92,6 +92,11 @@ REPLIES = {
         {"hits"},
         {"ts"},
     ),
+    "a ranked list for each row stays whole": (
+        lambda rows: [[result(row), {"score": 0.0, "decision": "none"}] for row in rows],
+        {"output"},
+        set(),
+    ),
     "usage and places beside a list": (
         lambda rows: {
             "object": "list",
