@@ -256,10 +256,9 @@ class Codec(ABC):
         body, classes = message.SerializeToString(), (type(message), reply_class)
         return Request(f"{self.prefix}/{method}", body, message_classes=classes)
 
-    def document(self, response: Response) -> Any:
-        """The JSON of a reply, whatever its status."""
-        with shown_by(response.exchange):
-            return strict_json.parse(response.body, self.target.limits)
+    def free_reply(self, response: Response) -> Any:
+        """For a codec that `has_free_replies`: the whole reply as JSON, whatever its status."""
+        raise NotImplementedError
 
     def parse(self, response: Response, message_class: Any = None) -> Any:
         """The JSON of a successful reply, or its protobuf message of this class."""

@@ -192,7 +192,7 @@ def with_outputs(client: Client, draft: Draft, data: Dataset) -> Draft:
     if not codec.has_free_replies or client.streams or client.target.outputs:
         return draft
     first = accepted(client.send(client.prepare(data.take([0]))))
-    if len(fields.leaves(replies.as_lists(codec.document(first), ["0"]))) < 2:
+    if len(fields.leaves(replies.as_lists(codec.free_reply(first), ["0"]))) < 2:
         return draft
     reading = read_replies(client, draft, data)
     return reading.draft if reading else draft
@@ -209,7 +209,7 @@ def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
     batch = client.send(client.prepare(together)) if has_rows else None
 
     def document(response: Response, count: int) -> Any:
-        reply = codec.document(response)
+        reply = codec.free_reply(response)
         replies.refuse_error_object(reply)
         return replies.as_lists(reply, [str(n) for n in range(count)]) if has_rows else reply
 

@@ -59,6 +59,9 @@ class JsonCodec(Codec):
         """The JSON of a reply, whatever its status. Any other format is read as JSON too."""
         return self._document(response, (response.request and response.request.row_count) or 1)
 
+    def free_reply(self, response: Response) -> Any:
+        return self.document(response)
+
     def _document(self, response: Response, row_count: int) -> Any:
         name, limits = (
             self.endpoint.reply_format or self.endpoint.traits.reply_format,

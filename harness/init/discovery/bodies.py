@@ -149,7 +149,7 @@ def _is_file(schema: dict[str, Any]) -> bool:
 
 def _constants(form: Form, filled: Sequence[str]) -> Keys:
     """A value that the page gives for each required field that the rows do not fill."""
-    values = {}
+    values: Keys = {}
     for name, schema in form.items():
         match schema if schema["required"] and name not in filled else None:
             case {"const": one} | {"example": one} | {"examples": [one, *_]} | {"enum": [one, *_]}:
