@@ -29,7 +29,7 @@ from harness.codecs.tensors import (
 from harness.errors import CannotEncode
 from harness.protocols import WHOLE_MESSAGES
 from harness.protos import inference, seldon
-from harness.rows import Array, Rows, cells, missing
+from harness.rows import Array, Rows, cells, lacks_value, missing
 from harness.target.model import TagValue
 
 Json = dict[str, Any]
@@ -379,19 +379,26 @@ def dataframe_json(
     )
 
 
-def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = None) -> Any:
+def json_rows(
+    rows: Rows,
+    layout: str,
+    *,
+    labels: Sequence[str | int] | None = None,
+    omits: Mapping[str, Array] | None = None,
+) -> Any:
     """The rows in one of pandas' orients, or in one of these layouts:
 
     `values` is a list for each row. `record` and `row` are one row, with and without its names.
     `instances` and `inputs` are TensorFlow Serving's row and column forms, which leave out the
     name of a lone column. `column` is a lone column's values, and `value` is one of them.
+    `omits` is as in a `Dataset`. A layout without names has no way to leave an input out.
     """
     if layout in _ONE_ROW_OF:
         if len(rows) != 1:
             raise CannotEncode.because(
                 f"the encoding {layout} holds one row, not {len(rows)}", code="one-row-only"
             )
-        return json_rows(rows, _ONE_ROW_OF[layout])[0]
+        return json_rows(rows, _ONE_ROW_OF[layout], omits=omits)[0]
     if layout == "column":
         if len(rows.names) != 1:
             raise CannotEncode.because(
@@ -404,7 +411,20 @@ def json_rows(rows: Rows, layout: str, *, labels: Sequence[str | int] | None = N
         if len(rows.names) == 1:
             return _json_cells(rows.names[0], rows.columns[rows.names[0]])
         layout = "records" if layout == "instances" else "list"
-    return dataframe_json(rows, layout, labels=labels)
+    absent = {
+        name: may & lacks_value(rows.columns[name])
+        for name, may in (omits or {}).items()
+        if name in rows.columns
+    }
+    if layout not in ("records", "index"):  # A column stays for as long as any row needs it.
+        kept = [name for name in rows.names if name not in absent or not absent[name].all()]
+        return dataframe_json(rows.select(kept or rows.names), layout, labels=labels)
+    frame = dataframe_json(rows, layout, labels=labels)
+    records = list(frame.values()) if isinstance(frame, dict) else frame
+    for name, lacking in absent.items():
+        for place in np.flatnonzero(lacking):
+            del records[place][name]
+    return frame
 
 
 def with_bytes_as(rows: Rows, spell: Callable[[bytes], Any]) -> Rows:

@@ -108,6 +108,9 @@ class Asker:
         """The latest call that brought answers, or showed a row to be refused."""
         self.versions: list[str] = []
         """The first few versions that the replies have named."""
+        self.unsettled: set[int] = set()
+        """If `replies` raised, the rows that may be the cause: those in flight, and the first that
+        got a server error since the last answer."""
         self._splits = True
         self._encodings = [encoding] if encoding else list(client.endpoint.encodings)
         self._good_row: Dataset | None = None
@@ -140,8 +143,11 @@ class Asker:
         rowwise = self.client.target.rowwise
         self.batch = self._most or (self.client.max_batch(data) if rowwise else 1)
         held: list[Unanswered] = []
+        self.unsettled = set()
         try:
             for reply in self._in_order(data, self._requests(data, only)):
+                settled = [reply.place] if isinstance(reply, Unanswered) else reply.places.tolist()
+                self.unsettled.difference_update(settled)
                 if isinstance(reply, Unanswered) and reply.is_refused:
                     held.append(reply)
                     if len(held) >= _REFUSALS_BEFORE_DOUBT:
@@ -153,6 +159,8 @@ class Asker:
             if held:
                 self._require_good_row(held[-1])
         except CallError:
+            crashed = [row.place for row in held if status.blame(row.error) == "server error"]
+            self.unsettled.update(crashed[: self.batch])
             yield from held if self._good_row is None else ()
             raise
         yield from held
@@ -188,6 +196,7 @@ class Asker:
             left = group if only is None else group[np.isin(group, only)]
             while len(left):
                 places, left = left[: self.batch], left[self.batch :]
+                self.unsettled.update(places.tolist())
                 yield places
 
     def _in_order(

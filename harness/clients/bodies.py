@@ -49,7 +49,7 @@ class CsvCodec(_BodyCodec):
 class JsonLinesCodec(_BodyCodec):
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
         path, constants = self.endpoint.request_path, self.endpoint.request_fields
-        rows = payloads.json_rows(self._spell_bytes(data.rows), encoding)
+        rows = payloads.json_rows(self._spell_bytes(data.rows), encoding, omits=data.omits)
         lines = (orjson.dumps(envelope.wrap(row, path, constants)) for row in rows)
         return self._post(b"\n".join(lines), "application/jsonlines")
 

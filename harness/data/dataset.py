@@ -10,7 +10,7 @@ import numpy as np
 from harness._util.text import numbered, sanitize
 from harness.codecs.paths import part_of
 from harness.data.formats import Table, open_table
-from harness.data.formats.base import MOST_ROWS_AT_ONCE, PARAMETERS, Pick, rows_per_chunk
+from harness.data.formats.base import MOST_ROWS_AT_ONCE, OMITS, PARAMETERS, Pick, rows_per_chunk
 from harness.data.formats.log.records import is_log
 from harness.data.formats.log.table import LogTable
 from harness.data.formats.parquet import ParquetTable
@@ -64,6 +64,9 @@ class Dataset:
     """What the file calls each row, such as the name of a picture."""
     notes: tuple[Reason, ...] = ()
     """The file's notes, for the report of a run that uses these rows."""
+    omits: Mapping[str, Array] = field(default_factory=dict)
+    """For each input that a log's requests may lack, the rows that leave it out if it is missing.
+    The others were logged with a null, which a server may treat in another way."""
 
     def __post_init__(self) -> None:
         if len(self.positions) != len(self.rows):
@@ -77,6 +80,7 @@ class Dataset:
             self,
             rows=self.rows.take(positions),
             expected=None if self.expected is None else take(self.expected, positions),
+            omits=take(self.omits, positions),
             **take(self._beside_rows(), positions),  # type: ignore[arg-type]
         )
 
@@ -113,6 +117,7 @@ class _Stored(NamedTuple):
     labels: Array | None
     parameters: Array | None
     row_names: Array | None
+    omits: Mapping[str, Array]
 
 
 class DataFile:
@@ -225,7 +230,13 @@ class DataFile:
         # The whole file is searched only if a share of it shows one answer alone.
         for searched in (max(count, min(max(wanted, _SEARCHED_ROWS), fitting)), len(self)):
             held = [
-                replace(first, rows=Rows({"": first.positions}), parameters=None, row_names=None)
+                Dataset(
+                    first.name,
+                    Rows({"": first.positions}),
+                    first.expected,
+                    first.labels,
+                    positions=first.positions,
+                )
             ]
             pick = Pick(spread(len(self), searched, seed), names)
             for chunk in self._read(MOST_ROWS_AT_ONCE, pick, answers_only=True):
@@ -250,7 +261,7 @@ class DataFile:
             done += count
             chunk = Dataset(
                 self.spec.name,
-                Rows({"": positions}) if answers_only else self._rows(stored.inputs),
+                Rows({"": positions}) if answers_only else Rows(self._as_sent(stored.inputs)),
                 None,
                 stored.labels,
                 self.inputs,
@@ -258,6 +269,7 @@ class DataFile:
                 None if answers_only else stored.parameters,
                 None if answers_only else stored.row_names,
                 self.notes,
+                {} if answers_only else self._as_sent(stored.omits),
             )
             for places, answers in parts:
                 expected = flattened(answers) if self.spec.flat_answers else answers
@@ -270,7 +282,9 @@ class DataFile:
         if self.recording and isinstance(self.table, ParquetTable):
             for records in self.table.records(min(size, self.chunk_size()) if pick else size, pick):
                 chunk = from_records(self.recording, records)
-                stored = _Stored(chunk.inputs, chunk.labels, chunk.parameters, chunk.row_names)
+                stored = _Stored(
+                    chunk.inputs, chunk.labels, chunk.parameters, chunk.row_names, chunk.omits
+                )
                 yield stored, chunk.answered.parts
             return
         for columns in self.table.chunks(size, pick):
@@ -278,7 +292,9 @@ class DataFile:
             answers = {n: _output(columns, names) for n, names in self.roles.expected.items()}
             answers |= {n: self._part(answers[n], n) for n in self.roles.steps}
             beside = (self.roles.label, PARAMETERS, self.roles.row_name)
-            stored = _Stored(columns, *(columns.get(name) if name else None for name in beside))
+            labels, parameters, names = (columns.get(name) if name else None for name in beside)
+            omits = {n.removeprefix(OMITS): c for n, c in columns.items() if n.startswith(OMITS)}
+            stored = _Stored(columns, labels, parameters, names, omits)
             yield stored, [(slice(None), answers)]
 
     def _part(self, column: Array, output: str) -> Array:
@@ -287,8 +303,9 @@ class DataFile:
             raise data_error(f"{self.spec.file} has nothing at {path!r}, which `expected` names")
         return part
 
-    def _rows(self, columns: Mapping[str, Array]) -> Rows:
-        return Rows({theirs: columns[ours] for theirs, ours in self.roles.inputs.items()})
+    def _as_sent(self, columns: Mapping[str, Array]) -> dict[str, Array]:
+        inputs = self.roles.inputs.items()
+        return {theirs: columns[ours] for theirs, ours in inputs if ours in columns}
 
     def _own_inputs(self) -> tuple[Input, ...]:
         """The tensors that the file describes, under the names that are sent."""
@@ -321,6 +338,7 @@ def _joined(parts: Sequence[Dataset], spec: Data) -> Dataset:
         parts[0],
         rows=Rows(join([part.rows.columns for part in parts])),
         expected=join([part.expected or {} for part in parts]) or None,
+        omits=join([part.omits for part in parts]),
         **join([part._beside_rows() for part in parts]),  # type: ignore[arg-type]
     )
 

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from harness.data import packing
-from harness.data.formats.base import PARAMETERS, typed_column
+from harness.data.formats.base import OMITS, PARAMETERS, typed_column
 from harness.data.formats.parquet import SQL_TYPES, ParquetTable, database, literal_path, quoted
 from harness.errors import HarnessError
 from harness.outcomes import RowOutcomes
@@ -34,7 +34,7 @@ from harness.target.model import Tolerance
 
 KEY = "serving-harness"
 FORMAT = 2
-Role = Literal["input", "label", "parameters", "name", "output"]
+Role = Literal["input", "label", "parameters", "name", "omits", "output"]
 
 _SQL_TYPES = SQL_TYPES | {"float16": "FLOAT", "text": "VARCHAR", "json": "JSON"}
 _BYTES_PER_ROW_GROUP = 2**22
@@ -78,6 +78,7 @@ class Recorded:
     answered: RowOutcomes
     parameters: Array | None = None
     row_names: Array | None = None
+    omits: dict[str, Array] = field(default_factory=dict)
 
 
 def read_header(table: ParquetTable) -> RecordingHeader | None:
@@ -117,8 +118,11 @@ def from_records(header: RecordingHeader, records: Sequence[tuple[Any, ...]]) ->
     def single(role: Role) -> Array | None:
         return next((_column(c, values) for c, values in stored if c.role == role), None)
 
-    inputs = {c.name: _column(c, values) for c, values in stored if c.role == "input"}
-    return Recorded(inputs, single("label"), answered, single("parameters"), single("name"))
+    inputs, omits = (
+        {c.name: _column(c, values) for c, values in stored if c.role == role}
+        for role in ("input", "omits")
+    )
+    return Recorded(inputs, single("label"), answered, single("parameters"), single("name"), omits)
 
 
 def _reasons(values: Sequence[str | None]) -> dict[int, Reason]:
@@ -204,6 +208,7 @@ class RecordingWriter:
         answered: RowOutcomes,
         parameters: Array | None = None,
         names: Array | None = None,
+        omits: Mapping[str, Array] | None = None,
     ) -> None:
         records: list[dict[str, Any]] = [{} for _ in range(len(rows))]
         everywhere = np.arange(len(rows))
@@ -214,6 +219,7 @@ class RecordingWriter:
             self._fill(records, everywhere, "parameters", {PARAMETERS: parameters})
         if names is not None:
             self._fill(records, everywhere, "name", {"harness.name": names})
+        self._fill(records, everywhere, "omits", omits or {})
         for places, answers in answered.parts:
             self._outputs = self._outputs or set(answers)
             if self._outputs != set(answers):
@@ -277,7 +283,7 @@ class RecordingWriter:
 
     def _names(self) -> Iterator[str]:
         for role, name in self._columns:
-            yield f"answer.{name}" if role == "output" else name
+            yield {"output": "answer.", "omits": OMITS}.get(role, "") + name
         yield from ("harness.refused", "harness.skipped")
 
 

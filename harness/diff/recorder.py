@@ -144,7 +144,9 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
                 seen.examples.setdefault(what, reasons[min(reasons)])
         if server.stopped:
             break
-        writer.add(chunk.rows, chunk.labels, answered, chunk.parameters, chunk.row_names)
+        writer.add(
+            chunk.rows, chunk.labels, answered, chunk.parameters, chunk.row_names, chunk.omits
+        )
         progress(seen.counts["rows"], feed.total)
     return seen
 

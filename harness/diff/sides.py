@@ -213,18 +213,24 @@ class Served:
         """The rows as this side's own `[[data]]` would name them and lay them out."""
         if (spec := self._spec) is None:
             return replace(data, expected=None, labels=None, inputs=self._feed.inputs)
-        columns = {}
-        for name, column in data.rows.columns.items():
+        sources = {}
+        for name in data.rows.names:
             in_file = self._feed.renamed.get(name, name)
             if key := find_name(in_file, spec.rename):
-                columns[spec.rename[key]] = column
+                sources[spec.rename[key]] = name
             elif not find_name(in_file, [*spec.ignore, spec.row_name or ""]):
-                columns[in_file if spec.file.name == self._feed.file else name] = column
+                sources[in_file if spec.file.name == self._feed.file else name] = name
         if spec.columns:
-            columns = {name: columns[self._column(name, list(columns))] for name in spec.columns}
+            sources = {name: sources[self._column(name, list(sources))] for name in spec.columns}
+        columns, omits = (
+            {own: arrays[name] for own, name in sources.items() if name in arrays}
+            for arrays in (data.rows.columns, data.omits)
+        )
         same_names = list(columns) == data.rows.names
         inputs = spec.inputs or (self._feed.inputs if same_names else ())
-        return replace(data, rows=Rows(columns), expected=None, labels=None, inputs=inputs)
+        return replace(
+            data, rows=Rows(columns), expected=None, labels=None, inputs=inputs, omits=omits
+        )
 
     def _column(self, wanted: str, names: list[str]) -> str:
         if (name := find_name(wanted, names)) is None:
@@ -292,6 +298,7 @@ class Recording:
                 positions=number * size + np.arange(len(records)),
                 parameters=chunk.parameters,
                 row_names=chunk.row_names,
+                omits=chunk.omits,
             )
 
     def _chunk_size(self) -> int:

@@ -26,6 +26,7 @@ from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.explore import ExploreFinding, ExploreReport, RowsTried
 from harness.target import Target
+from harness.target.data import Data
 
 _ROWS_TO_LEARN_FROM = 20_000
 
@@ -67,7 +68,7 @@ def run_explore(
     feed = feed_of(target, data, None)
     rows = DataFile(target.data_named(data)).sample(_ROWS_TO_LEARN_FROM, seed)
     if out:
-        _require_writable(out, rows, [target, new or target])
+        _require_writable(out, rows, [target.data_named(data), *target.data, *(new or target).data])
     notes: list[Reason] = []
     with ExitStack() as stack:
         opener = _Opener(stack, feed, rows, all(t.rowwise for t in (target, new or target)))
@@ -89,7 +90,7 @@ def run_explore(
         fatal = described(space, search.fatal, [])
         fatal.what = search.silence.error.reason.within(fatal.what, code="silence")
         findings.insert(0, fatal)
-    if out:
+    if out and (findings or not out.exists()):  # An earlier run's rows still test the fix.
         _write_rows(search, feed, out)
     sent, answered = search.generators.sent, search.generators.answered
     return ExploreReport(
@@ -209,7 +210,8 @@ def _doubts(search: Exploration, *, is_random: bool) -> Iterator[Reason | None]:
     if findings.unconfirmed:
         rows = counted(findings.unconfirmed, "row")
         sentence = f"{rows} looked wrong, but not each time that they were asked again"
-        yield Reason("noise", sentence, advice="look for noise, or for replicas that differ")
+        advice = "look for noise, replicas that differ, or mix-ups when requests overlap"
+        yield Reason("noise", sentence, advice=advice)
     if (left := len(findings.waiting) + search.unswept) or search.counts["rounds"] == 0:
         sentence = f"the time was up with {counted(left, 'unusual row')} still to be asked"
         yield Reason("out-of-time", sentence, advice="raise --max-time")
@@ -239,13 +241,13 @@ def _notes(search: Exploration, findings: list[ExploreFinding]) -> Iterator[Reas
         yield Reason("allowance", "`max_differing` does not apply to rows that were sought out")
 
 
-def _require_writable(out: Path, rows: Dataset, targets: list[Target]) -> None:
+def _require_writable(out: Path, rows: Dataset, sources: list[Data]) -> None:
     problem = ""
     if out.suffix.lower() != ".jsonl":
         problem = "it writes JSON Lines, so give it a name that ends in .jsonl"
     elif not out.parent.is_dir():
         problem = "there is no such folder"
-    elif out.resolve() in [spec.file.resolve() for target in targets for spec in target.data]:
+    elif any(out.resolve().is_relative_to(spec.file.resolve()) for spec in sources):
         problem = "that file holds the target's own rows"
     elif any(isinstance(value, bytes) for value in rows.rows.record(0).values()):
         problem = "these rows hold files, which JSON cannot carry"

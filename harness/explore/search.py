@@ -142,13 +142,15 @@ class Exploration:
                 heard[view] = view.hear(batch, few, self._overtime)
         main = contrasts[0].views[0]
         asked = time.monotonic()
-        heard[main] = main.hear(batch, until=until)
+        # Requests overlap only after the sweep, whose rows are the likeliest to end a server.
+        may_overlap = lines is not None
+        heard[main] = main.hear(batch, until=until, may_overlap=may_overlap)
         # A boundary takes several rounds to find, so rounds grow only while they are quick.
         if lines is not None and time.monotonic() - asked < self._max_time_s / 40:
             self._size = min(2 * self._size, _LARGEST_ROUND)
         places = np.union1d(heard[main].reached, np.array([*heard[main].outcomes.skipped], np.intp))
         for view in (view for c in contrasts for view in c.views if view not in heard):
-            heard[view] = view.hear(batch, places, self._overtime)
+            heard[view] = view.hear(batch, places, self._overtime, may_overlap=may_overlap)
         is_new = [place >= start or self.generators.is_new(r) for place, r in enumerate(rows)]
         self._learn(rows, is_new, batch.data, [heard[view] for view in contrasts[0].views])
         if lines:
@@ -206,6 +208,7 @@ class Exploration:
                 rows, what = again.rows, "gives no reply"
             else:
                 return None
+        what += f", and any of {len(rows):,} rows may be the cause" * (len(rows) > 1)
         symptom = Symptom("silence", f"{view.name} {what}")
         return Suspect(Contrast([view], self.yardstick), symptom, rows, 0)
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ from harness.answers.evidence import has_value
 from harness.answers.outputs import single_row, varies_by_row
 from harness.asking.asker import Answered, Asker, Unanswered, gathered
 from harness.asking.preflight import make_contact
-from harness.clients import Client, batching, status
+from harness.asking.window import CONCURRENCY, Window
+from harness.clients import Client, status
 from harness.data import Dataset
 from harness.diff.sides import Feed, Served
 from harness.errors import CallError, CannotEncode, Refused, ServerFailed
@@ -67,6 +68,7 @@ class View(Served):
         self.name, self._encoding = name, encoding
         self.is_alone = not rowwise or client.bare_codec.takes_one_row
         self.asker = Asker(client, encoding, batch=1 if self.is_alone else None)
+        self._window = Window(CONCURRENCY if client.target.deterministic else 1)
         self.largest_request = 0
         """The most rows that it has answered at once."""
 
@@ -75,6 +77,7 @@ class View(Served):
         twin = copy(self)
         twin.name, twin._encoding, twin.is_alone = name, encoding, is_alone
         twin.asker = Asker(self.asker.client, encoding, batch=1 if is_alone else None)
+        twin._window = deepcopy(self._window)
         return twin
 
     def alone(self) -> "View":
@@ -86,8 +89,16 @@ class View(Served):
         if failure := contact.server_fault:
             raise ServerFailed(failure.reason.within(f"{self.name} fails every valid request"))
 
-    def hear(self, batch: Batch, places: Array | None = None, until: float = math.inf) -> Heard:
+    def hear(
+        self,
+        batch: Batch,
+        places: Array | None = None,
+        until: float = math.inf,
+        *,
+        may_overlap: bool = False,
+    ) -> Heard:
         """Ask these rows, or as many as there is time for. Raises Silence."""
+        self.asker.window = self._window if may_overlap else Window(1)
         own, replies = self._in_own_terms(batch.data), list[Answered | Unanswered]()
         try:
             with suppress(CannotEncode):  # Rows that it cannot carry are left out.
@@ -96,11 +107,8 @@ class View(Served):
                     if time.monotonic() > until:
                         break
         except CallError as error:
-            done = gathered(replies)
-            left = np.concatenate(batching.groups(own))
-            left = left[~np.isin(left, [*done.answered, *done.refused, *done.skipped])]
-            left = left if places is None else left[np.isin(left, places)]
-            raise Silence(self, error, [batch.rows[n] for n in left[: self.asker.batch]]) from error
+            suspects = [batch.rows[n] for n in sorted(self.asker.unsettled)]
+            raise Silence(self, error, suspects) from error
         refusals = [r for r in replies if isinstance(r, Unanswered)]
         errors = {r.place: r.error for r in refusals if isinstance(r.error, CallError)}
         requests = [reply.places for reply in replies if isinstance(reply, Answered)]

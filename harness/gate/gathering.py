@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness._util.text import counted
+from harness.answers.evidence import Echo, too_few_rows
 from harness.answers.labels import are_scores
 from harness.answers.outputs import per_row, varies_by_row
 from harness.answers.scores import as_floats, class_names
@@ -30,19 +31,22 @@ class Gathered:
         self._forms = contract.Forms(whole_is_integer=False), contract.Forms(whole_is_integer=True)
         self._parts: list[tuple[Answers, Answers, Answers, Answers]] = []
         self._refused: list[Reason] = []
-        self._counts = Counter[str]()
+        self._counts, self._echo = Counter[str](), Echo()
         self._wide_scores: dict[str, bool] = {}
 
     def add(self, chunk: Dataset, old: RowOutcomes, new: RowOutcomes) -> None:
         lost = sorted(new.refused.keys() & set(old.answered.tolist()))
         self._refused += [new.refused[row].within(chunk.row_name(row)) for row in lost[:1]]
-        self._counts.update(lost=len(lost), refused=len(old.refused))
+        self._counts.update(lost=len(lost), refused=len(old.refused), rows=len(chunk))
         self._counts.update(skipped=len(old.skipped.keys() | new.skipped.keys()))
         columns = sliceable(chunk.rows.columns)
         beside = {"position": chunk.positions} | (
             {} if chunk.labels is None else {"label": chunk.labels}
         )
         for places, before, after in old.beside(new, len(chunk)):
+            self._counts.update(paired=len(places))
+            stated = chunk.expected and take(chunk.expected, places)
+            self._echo.add(before, take(chunk.rows.columns, places), stated)
             if len(before) == len(after) == 1 and not self._names_must_match:
                 after = dict(zip(before, after.values(), strict=True))
             after = {find_name(name, before) or name: output for name, output in after.items()}
@@ -56,6 +60,10 @@ class Gathered:
         if lost := self._counts["lost"]:
             sentence = f"NEW refuses {counted(lost, 'row')} that OLD answers, such as"
             yield self._refused[0].within(sentence, code="refused")
+
+    def doubts(self) -> Iterator[Reason]:
+        paired, rows = self._counts["paired"], self._counts["rows"]
+        yield from filter(None, [too_few_rows(paired, rows - paired), self._echo.doubt()])
 
     def notes(self) -> Iterator[Reason]:
         for key, why in (("refused", "OLD refuses"), ("skipped", "an encoding cannot carry")):

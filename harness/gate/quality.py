@@ -62,7 +62,7 @@ def compare_quality(rows: Paired, settings: Accuracy, margins: Gate) -> Quality:
         if not measures:
             sentence = "no output is a class or a number that varies, so a dead model would pass"
             result.doubts.append(Reason("no-evidence", sentence, advice="add varied rows"))
-        _apply(result, measures, rows, [])
+        _apply(result, [*measures, *_gaps(rows, margin)], rows, [])
     return result
 
 
@@ -195,6 +195,14 @@ def _distribution(name: str, rows: Paired, settings: Accuracy, margins: Gate) ->
         for number in range(len(before) == 2 and are_scores(old), len(before)):
             title = f"{name}[{number}]" if old.ndim > 1 else name
             yield from _shape(title, before[number], after[number], fraction(margins.max_shift))
+
+
+def _gaps(rows: Paired, margin: float) -> Iterator[Measure]:
+    """A mean leaves out the rows that have no number, so it cannot show that NEW has more."""
+    for name, old in rows.old.items():
+        has = tuple(~by_row(missing(side)) for side in (old, rows.new[name]))
+        if old.dtype.kind in "iuf" and (has[0] & ~has[1]).any():
+            yield partial(_accuracy, f"share of rows with a value in {name}", has, margin)
 
 
 def _fits(output: Array, settings: Accuracy) -> bool:

@@ -82,6 +82,7 @@ def run_gate(
 
     sides = {"OLD": before, "NEW": after}
     quality = compare_quality(gathered.paired(more_columns), settings, margins)
+    quality.doubts += gathered.doubts()
     if unsteady == {"NEW"}:
         sentence = "NEW's answers change when requests overlap, and OLD's do not"
         advice = "`harness load` shows how; if they are random, say deterministic = false"

@@ -1,22 +1,27 @@
 """Offers two servers the same requests at the same moments, a round at a time."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count, islice
 
 import numpy as np
 
 from harness._util.background import in_background
 from harness.clients import Client, Request, status
+from harness.errors import CallError
 from harness.gate.speed import PAIR, Round
+from harness.load.checking.cache_probe import probe_cache
 from harness.load.launcher import Fleet, Launcher
 from harness.load.measurement import Measurement
 from harness.load.messages import SAMPLE, Outcome, WorkerReport, refusal_kind
 from harness.load.plan import Plan
-from harness.load.pool.workload import build_workload, client_for
+from harness.load.pool.repeats import History
+from harness.load.pool.workload import Workload, build_workload, client_for
 from harness.load.run import measure
 from harness.reasons import Reason
 from harness.rows import Array
@@ -26,6 +31,7 @@ from harness.target.data import Data
 MOST_RATE = 30.0
 _SHARE_OF_CAPACITY = 1 / 3
 _AT_ONCE, _TRIALS = 4, 3
+_MOST_DUPLICATES = 200
 _NOT_THE_MODEL = set(map(refusal_kind, status.RATE_LIMITED | status.CREDENTIALS_REFUSED))
 
 
@@ -49,13 +55,34 @@ class Traffic:
             )
             client = stack.enter_context(client_for(target.model_copy(update=keys), own))
             self._loads.append((client, *build_workload(client, own)))
-        gentle = (_gentle_rate(client, workload.requests) for client, workload, _ in self._loads)
-        self._plan = plan if plan.rate or plan.replay else replace(plan, rate=min(gentle))
+        # Both have just answered these rows, so a cache would hide how slow its model is.
+        has_cache = any(_has_cache(client, workload) for client, workload, _ in self._loads)
+        self._unseen = [_unseen(workload) for _, workload, _ in self._loads if has_cache]
+        clients, self._plan = (client for client, *_ in self._loads), plan
+        if not (plan.rate or plan.replay):
+            pools = self._pools(_TRIALS * _AT_ONCE)
+            self._plan = replace(plan, rate=min(map(_gentle_rate, clients, pools), default=1))
+
+    def _pools(self, size: int) -> list[Workload]:
+        """Where there is a cache, so many requests that it lacks. Empty if they cannot be made."""
+        pools = [workload for _, workload, _ in self._loads]
+        for side, unseen in enumerate(self._unseen):
+            if len(requests := list(islice(unseen, size))) < size:
+                return []
+            pools[side] = Workload(requests, [1] * size, None, None, np.arange(size))
+        return pools
 
     def offer(self, seconds: float) -> Round:
         """A replay sends its whole window, however long that is, so that no burst is left out."""
         plan = self._plan if self._plan.replay else replace(self._plan, duration_s=seconds)
-        each = [Measurement(client, plan, pool, origin) for client, pool, origin in self._loads]
+        size = math.ceil(plan.expected_requests) + 1 if plan.rate else 0
+        if (self._unseen and plan.replay) or not (pools := self._pools(size)):
+            sentence = "a cache holds these rows by now, so the load would not time the model"
+            advice = "leave out --replay" if plan.replay else "add more varied rows"
+            reason = Reason("cache", sentence, advice=f"{advice}, or turn the cache off")
+            return Round(np.empty(0, PAIR), 0, reason)
+        loads = zip(self._loads, pools, strict=True)
+        each = [Measurement(client, plan, pool, origin) for (client, _, origin), pool in loads]
         seconds = each[0].plan.duration_s or seconds
         # Whichever is sent first has a slight edge, so they take turns.
         order, self._rounds = [1, 0] if self._rounds % 2 else [0, 1], self._rounds + 1
@@ -88,9 +115,32 @@ def _own_spec(target: Target, rows: Data) -> Data:
     return rows.model_copy(update=keys | {"borrowed": True})
 
 
-def _gentle_rate(client: Client, requests: list[Request]) -> float:
+def _has_cache(client: Client, workload: Workload) -> bool:
+    quick_s = math.inf
+    for _ in range(_TRIALS):
+        with suppress(CallError):  # The load counts such failures.
+            began = time.monotonic()
+            status.accepted(client.send(workload.requests[0]))
+            quick_s = min(quick_s, time.monotonic() - began)
+    warmed = replace(workload, history=History(answered={0}))
+    return bool(probe_cache(client, warmed, 1000 * quick_s, None))
+
+
+def _unseen(workload: Workload) -> Iterator[Request]:
+    """Slightly changed copies of its requests, for as long as new ones turn up."""
+    seen, duplicates = set[int](), 0
+    for turn in count():
+        if (made := workload.novel(turn)) is None or duplicates > _MOST_DUPLICATES:
+            return
+        duplicates = duplicates + 1 if (body := hash(made[1].body)) in seen else 0
+        if not duplicates:
+            seen.add(body)
+            yield made[1]
+
+
+def _gentle_rate(client: Client, pool: Workload) -> float:
     """A share of what the server was seen to answer a second, so that no queue builds up."""
-    rates = []
+    rates, requests = [], pool.requests
     for trial in range(_TRIALS):
         began, turn = time.monotonic(), range(trial * _AT_ONCE, (trial + 1) * _AT_ONCE)
         calls = [in_background(partial(client.send, requests[n % len(requests)])) for n in turn]
@@ -116,9 +166,8 @@ def _trouble(name: str, side: Measurement) -> Reason | None:
 def _paired(*sides: Array) -> Array:
     """Requests pair up by the time at which they were due, which both schedules share."""
     sides = tuple(np.sort(side[side["due"] > -1e-6], order="due") for side in sides)
-    count = min(map(len, sides))
-    old, new = (side[:count] for side in sides)
-    pairs = np.empty(count, PAIR)
+    old, new = (side[: min(map(len, sides))] for side in sides)
+    pairs = np.empty(len(old), PAIR)
     pairs["due"] = old["due"]
     pairs["lag"] = 1000 * np.maximum(old["sent"] - old["due"], new["sent"] - new["due"])
     for name, side in (("old", old), ("new", new)):

@@ -14,7 +14,7 @@ from harness.data import Dataset
 from harness.errors import MalformedReply, shown_by
 from harness.exchange import Request, Response
 from harness.payloads import Tags
-from harness.rows import Rows, cells
+from harness.rows import Array, Rows, cells
 
 Labels = Sequence[str | int]
 
@@ -38,11 +38,17 @@ class JsonCodec(Codec):
         return self.url_path or "/"
 
     def frame(
-        self, rows: Rows, orient: str, *, labels: Labels | None = None, path: str | None = None
+        self,
+        rows: Rows,
+        orient: str,
+        *,
+        labels: Labels | None = None,
+        path: str | None = None,
+        omits: Mapping[str, Array] | None = None,
     ) -> Request:
         """A request in this encoding to the endpoint's route, or to another on its host."""
         key, layout = self._place(orient)
-        value = payloads.json_rows(self._spell_bytes(rows), layout, labels=labels)
+        value = payloads.json_rows(self._spell_bytes(rows), layout, labels=labels, omits=omits)
         paths, constants = self.endpoint.column_paths, self.endpoint.request_fields
         if paths and layout == "records":
             value = [envelope.spread(record, paths, "", {}) for record in value]
@@ -96,7 +102,7 @@ class JsonCodec(Codec):
         return payloads.with_bytes_as(rows, lambda raw: base64.b64encode(raw).decode())
 
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
-        return self.frame(data.rows, encoding)
+        return self.frame(data.rows, encoding, omits=data.omits)
 
     def _decode(self, response: Response, row_count: int) -> Prediction:
         document = self._document(response, row_count)

@@ -36,7 +36,7 @@ class DataFrameCodec(JsonCodec):
         return rows  # The contract has no form for bytes, so such rows are not sent.
 
     def _encode(self, data: Dataset, encoding: str, tags: Tags, request_id: str | None) -> Request:
-        request = self.frame(data.rows, encoding)
+        request = self.frame(data.rows, encoding, omits=data.omits)
         headers = dict(request.headers)
         if tags:
             headers["x-tags"] = json.dumps(dict(tags))  # escapes to ASCII, as a header needs

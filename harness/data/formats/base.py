@@ -19,6 +19,8 @@ from harness.errors import DataError
 from harness.rows import Array, as_column, data_error, from_values
 from harness.target.data import Data, ending, is_gzipped
 
+OMITS = "harness.omits."
+"""With an input's name after it, the column that becomes its entry in `Dataset.omits`."""
 PARAMETERS = "harness.parameters"
 """In a chunk, the column of each row's request parameters. It is not among a table's names."""
 MOST_ROWS_AT_ONCE = 4096

@@ -10,6 +10,8 @@ _LIKELY, _SURE = 1.86, 3.36  # Student's t for nine rises, at 95% and 99.5% on o
 _GROWING, STEADY = 0.01, 0.05
 LEAST_RISE_S = 0.2
 """A busy machine can add this much to the latency of a healthy server within a short run."""
+_DRIFT, _IN_LINE = 0.03, 0.7
+"""The growth, and the correlation of latency with time, that a healthy server seldom shows."""
 _SETTLING = 4
 """A slow model may take so many times its latency to settle."""
 _BINS = 1024
@@ -74,4 +76,7 @@ def _queue(bins: Array) -> Queue:
         queue.state = "draining"
     elif growth + margin < STEADY:
         queue.state = "steady"
+    elif rise_s >= LEAST_RISE_S and np.polyfit(due, latency, 1)[0] > _DRIFT:
+        # A slow model gets so few requests that noise hides its rises, but not its levels.
+        queue.state = "rising" if np.corrcoef(due, latency)[0, 1] > _IN_LINE else "unclear"
     return queue

@@ -38,7 +38,7 @@ def _growth(
     if not queue or queue.state not in ("growing", "rising") or queue.rise_s < LEAST_RISE_S:
         return
     grew = f"latency grew by {milliseconds(queue.growth * 1000)} each second"
-    if run.settings.arrivals == "poisson" and offered > rate * (1 + queue.least_growth):
+    if run.settings.arrivals == "poisson" and offered > rate * (1 + max(queue.least_growth, 0)):
         yield _by_chance(offered, rate)
     elif queue.rise_s - queue.lag_s < LEAST_RISE_S:
         yield lagged(f"{grew}, but the generator's own lag could explain that")

@@ -312,3 +312,9 @@ def test_a_log_given_by_its_path_brings_its_own_answers(tmp_path: Path) -> None:
     theirs = Data(file=Path("rows.csv"), expected="right", label="late")
     spec = theirs.for_file(write(tmp_path / "log.jsonl", map(plain, range(3))), "log")
     assert answers(DataFile(spec)) == {"score": [0, 0.125, 0.25]}
+
+
+def test_a_credential_in_a_listed_row_is_left_out(tmp_path: Path) -> None:
+    own = {"api_key": "hunter2", "token": "internationalization"}
+    file = opened(tmp_path, [plain(n, request=[row(n) | own]) for n in range(COUNT)])
+    assert load_data(file.spec).rows.names == ["age", "city", "token"]

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from harness import record, run_diff
 from harness.data import load_data
 from harness.target import load_target
 from tests.support.command import harness
+from tests.support.diff import Refusal
 from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Reply, http_server, json_reply
 from tests.unit.data.test_logs import plain, row, write
@@ -130,3 +132,19 @@ def test_the_gate_takes_a_log_as_old():
             ended = harness("gate", "log.jsonl", "target.toml")
         assert "failed calls (1)" in " ".join(ended.text.split())
         assert ended.code == code, ended.text
+
+
+def test_an_input_that_a_request_lacked_is_left_out_and_a_logged_null_stays(serve, tmp_path):
+    def model(row, city="city"):
+        if row.get("tip", 0) is None:
+            raise Refusal(422)
+        return row["age"] + row.get("tip", 0) + {None: 0.25, "Oslo": 0.5}.get(row.get(city, ""), 0)
+
+    extras = [{}, {"tip": 2}, {"city": None}, {"city": "Oslo", "tip": 1}]
+    rows = [{"age": 20 + n} | extras[n % 4] for n in range(24)]
+    calls = [plain(n, request=[r], response=[model(r)]) for n, r in enumerate(rows)]
+    assert record(serve("old", model, calls), tmp_path / "old.parquet").answered == len(rows)
+    new = serve("new", lambda row: model(row, "town"), data={"rename": {"city": "town"}})
+    for old in ("rows.jsonl", "old.parquet"):
+        report = run_diff(tmp_path / old, new)
+        assert (report.verdict, report.rows) == ("pass", len(rows)), report.reason

@@ -1,5 +1,6 @@
 """Whole runs against planted faults, and against servers that have none."""
 
+import itertools
 import json
 import math
 import random
@@ -7,6 +8,7 @@ import random
 import pytest
 
 from harness import run_diff, run_explore
+from harness.asking import window
 from harness.errors import HarnessError
 from tests.support.command import harness
 from tests.support.diff import Refusal
@@ -145,6 +147,35 @@ def test_the_row_that_silences_the_server_is_named(serve, stays_down):
     assert (found.trouble, found.changes, found.batch) == ("silence", {"text": "''"}, 1)
 
 
+def test_a_refused_row_is_not_blamed_for_the_silence_after_it(serve):
+    down = []
+
+    def fragile(row):
+        if row["text"] == " " or down:
+            down.append(row)
+            raise Hangup
+        return failing(length, lambda row: not row["text"], 422)(row)
+
+    found = first_finding(serve("one", fragile, rows=TEXTS))
+    assert (found.changes, found.batch) == ({"text": "' '"}, 1)
+
+
+def test_every_row_in_flight_is_a_suspect_if_requests_overlap(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(window, "_ALONE_FIRST_S", 0)
+    monkeypatch.setattr(window, "_JITTER_S", 10)
+    turns, fatal = itertools.count(), []
+
+    def fragile(row):
+        if next(turns) >= 300:
+            fatal.append(row)
+            raise Hangup
+        return score(row)
+
+    found = first_finding(serve("one", fragile, max_batch=1), out=tmp_path / "found.jsonl")
+    assert f"any of {found.batch} rows" in found.what
+    assert fatal[0] in map(json.loads, (tmp_path / "found.jsonl").read_text().splitlines())
+
+
 def test_a_strict_server_passes_and_says_what_was_tried(serve):
     model = failing(length, lambda row: not 0 < len(row["text"]) < 500, 422)
     report = run_explore(serve("one", model, rows=TEXTS), max_time_s=1.5)
@@ -206,7 +237,12 @@ def test_refusing_what_the_file_lacks_proves_nothing(serve):
 
 def test_out_never_replaces_the_users_rows(serve, tmp_path):
     with pytest.raises(HarnessError, match="the target's own rows"):
-        run_explore(serve("one", score), out=tmp_path / "rows.jsonl")
+        run_explore(one := serve("one", score), out=tmp_path / "rows.jsonl")
+    (other := tmp_path / "other.jsonl").write_text(rows := (tmp_path / "rows.jsonl").read_text())
+    with pytest.raises(HarnessError, match="the target's own rows"):
+        run_explore(one, data=str(other), out=other)
+    assert not run_explore(one, out=other, max_time_s=0.2).found
+    assert other.read_text() == rows
 
 
 def test_the_command_follows_a_diff_and_can_leave_rows_out(serve, tmp_path):

@@ -128,6 +128,46 @@ def test_a_slower_server_fails(serve):
     assert "p50 latency" in report.reason
 
 
+def test_a_cache_does_not_hide_a_slower_model(serve):
+    seen = {row["x"] for row in ROWS}
+
+    def cached(row):
+        time.sleep(0.1 * (row["x"] not in seen))
+        seen.add(row["x"])
+        return model(row)
+
+    old, new = serve("old", model, ROWS, LABELLED), serve("new", cached, data=LABELLED)
+    report = run_gate(old, new, rate=23, max_time_s=3)
+    assert (report.verdict, "p50 latency" in report.reason) == ("fail", True), report.reason
+
+
+def unlabelled(serve, tmp_path, before, after):
+    record(serve("old", before, seeded_rows(2000)), old := tmp_path / "old.parquet")
+    return run_gate(old, serve("new", after))
+
+
+def test_a_pass_rests_on_most_of_the_rows(serve, tmp_path):
+    def picky(row):
+        return 2 * row["x"] if row["x"] < 0.4 else refuse(row)
+
+    record(serve("old", picky, ROWS[:100]), old := tmp_path / "old.parquet")
+    report = run_gate(old, serve("new", picky), max_drop="30%")
+    assert (report.verdict, "could be judged" in report.reason) == ("inconclusive", True)
+
+
+def test_answers_that_echo_the_rows_do_not_pass(serve, tmp_path):
+    report = unlabelled(serve, tmp_path, *[lambda row: {"x": row["x"]}] * 2)
+    assert (report.verdict, report.reason.code) == ("inconclusive", "echo")
+
+
+def test_a_few_nulls_from_old_do_not_excuse_many_from_new(serve, tmp_path):
+    def price(every):
+        return lambda row: 100 * row["x"] if row["n"] % every else None
+
+    report = unlabelled(serve, tmp_path, price(500), price(4))
+    assert (report.verdict, "rows with a value" in report.reason) == ("fail", True)
+
+
 def test_answers_that_change_when_requests_overlap_do_not_pass(old, serve, monkeypatch):
     monkeypatch.setattr(window, "_ALONE_FIRST_S", 0)
     monkeypatch.setattr(window, "_JITTER_S", 1)

@@ -76,6 +76,12 @@ def test_a_chance_burst_of_poisson_arrivals_fails_no_step():
     assert "by chance" in reasons
 
 
+@pytest.mark.parametrize(("rate", "verdict"), [(7.2, "pass"), (8.8, "inconclusive")])
+def test_a_slow_models_queue_shows_through_its_noise(rate, verdict):
+    simulation = Simulation(Server(5, 40, uneven=True), seed=1, rows=50)
+    assert simulation.run_load(Plan(rate=rate, seed=1)).verdict == verdict
+
+
 def test_a_model_that_is_too_slow_at_any_rate_fails_in_a_few_steps():
     report = Simulation(Server(2, 50)).find_capacity(Plan(objectives=("p50<1s",)))
     assert (report.verdict, report.capacity_rps, len(report.steps)) == ("fail", 0, 4)

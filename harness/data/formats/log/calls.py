@@ -124,15 +124,18 @@ class CallReader:
         self.chosen = found | self.chosen
         return found
 
-    def _without_credentials(self, body: Any) -> Any:
+    def _without_credentials(self, body: Any, *, is_listed: bool = False) -> Any:
+        """Within a list, a `token` is a piece of text, however long."""
+        if isinstance(body, list) and body and isinstance(body[0], dict):
+            return [self._without_credentials(each, is_listed=True) for each in body]
         if not isinstance(body, dict):
             return body
         kept = {}
         for key, value in body.items():
             match = _credential(key) if key not in self._spec.columns else None
-            is_word = not isinstance(value, str) or len(value) < _SHORTEST_TOKEN
+            is_word = is_listed or not isinstance(value, str) or len(value) < _SHORTEST_TOKEN
             if not match or (match["vague"] and is_word) or not isinstance(value, str | dict):
-                kept[key] = self._without_credentials(value)
+                kept[key] = self._without_credentials(value, is_listed=is_listed)
             else:
                 self.credentials.add(key)
         return kept

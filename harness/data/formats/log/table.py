@@ -16,6 +16,7 @@ from harness._util.text import counted, sanitize
 from harness.codecs import envelope, fields
 from harness.data.formats.base import (
     MOST_ROWS_AT_ONCE,
+    OMITS,
     PARAMETERS,
     Pick,
     Table,
@@ -91,9 +92,10 @@ class LogTable(Table):
         self._unused = dict.fromkeys(self.shape.beside(sample[0].reply), "it is beside the answers")
         self._usual_inputs, self._replied = self._usual_names(sample)
         self._versions, self._repeats = steadiness.Versions(sample), steadiness.Repeats()
-        self._fewest_inputs = math.inf
+        self._always_sent: set[str] | None = None
         self.calls = self._decode_all()
         self.count = int(self.calls.row_counts.sum())
+        self._optional = [n for n in self._survey.keys if n not in (self._always_sent or ())]
         if not self.count:
             raise data_error(f"{spec.file} has no call to use{self._left_out()}")
         seen = list(self._sightings())
@@ -126,6 +128,8 @@ class LogTable(Table):
             else:
                 listed = [list(map(row.get, self._inputs)) for row in rows]
                 columns = self._survey.columns(listed, self._inputs)
+                for name in self._optional:
+                    columns[OMITS + name] = np.array([r.get(name, 0) is not None for r in rows])
             if self._answers:
                 judged = [
                     {c: envelope.gather(a, f"{path}?") for path, c in self._answers.items()}
@@ -188,7 +192,8 @@ class LogTable(Table):
             self._repeats.add(len(times), rows)
             self._versions.add(len(times), call)
             waiting += rows
-            self._fewest_inputs = min(self._fewest_inputs, *map(len, rows))
+            sent = set(rows[0]) if self._always_sent is None else self._always_sent
+            self._always_sent = sent.intersection(*rows)
             if not times or len(waiting) >= min(_SURVEYED_ROWS, rows_per_chunk(self.largest_row)):
                 largest_answer = max(largest_answer, value_bytes(answers[0]))
                 self._measure(waiting, largest_answer)
@@ -261,10 +266,9 @@ class LogTable(Table):
         if unused := self._unused:
             listing = sanitize(", ".join(f"{path} ({why})" for path, why in unused.items()), 900)
             yield Reason("log-fields", f"of the logged replies, these are not compared: {listing}")
-        if self._fewest_inputs < len(self._survey.keys):
-            yield Reason(
-                "log-gaps", "some requests lack an input, which is sent as a missing value"
-            )
+        if self._optional:
+            sentence = "some requests lack an input, which is left out where the encoding allows"
+            yield Reason("log-gaps", sentence)
         if not self.outputs:
             yield Reason("log-no-answers", "no logged reply holds an answer to compare with")
         if reader.credentials:
