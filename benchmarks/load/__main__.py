@@ -8,19 +8,33 @@ import os
 import shutil
 import sys
 import time
+from functools import partial
 
 from . import cpu, lag, memory, replay, stall
 from .tables import describe_machine
 from .tools import Failed
 
-BENCHMARKS = {"cpu": cpu.run, "lag": lag.run, "memory": memory.run, "stall": stall.run}
-BENCHMARKS["replay"] = replay.run
+OTHERS = {
+    "start": cpu.run_start,
+    "lag": lag.run,
+    "memory": memory.run,
+    "stall": stall.run,
+    "replay": replay.run,
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.load", description=__doc__)
-    parser.add_argument("--only", action="append", choices=BENCHMARKS, help="may be repeated")
-    chosen = parser.parse_args().only or BENCHMARKS
+    parser.add_argument("--only", action="append", choices=["cpu", *OTHERS], help="may be repeated")
+    table = parser.add_argument_group("the CPU table")
+    table.add_argument("--request", nargs="+", choices=cpu.REQUESTS, default=cpu.REQUESTS)
+    table.add_argument("--ours", action="store_true", help="leave out the peers")
+    table.add_argument("--rounds", type=int, default=cpu.ROUNDS)
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    table_of_cpu = partial(cpu.run, options.request, only_ours=options.ours, rounds=options.rounds)
+    benchmarks = {"cpu": table_of_cpu, **OTHERS}
     if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2:
         parser.error("these benchmarks need Linux and two cores")
     os.environ["PATH"] += ":/usr/sbin"  # where Debian keeps nginx
@@ -28,10 +42,10 @@ def main() -> int:
         parser.error("nginx is not installed; see docs/explanation/benchmarks.md")
     print(describe_machine(), flush=True)
     all_met = True
-    for name in chosen:
+    for name in options.only or benchmarks:
         started = time.monotonic()
         try:
-            all_met &= BENCHMARKS[name]()
+            all_met &= benchmarks[name]()
         except Failed as error:
             print(f"\n**{name} was not measured:** {error}")
             all_met = False

@@ -10,16 +10,19 @@ import re
 import shutil
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .null_server import (
     ANSWER,
+    EMBEDDING,
     GRPC,
     HTTP,
     IMAGE,
+    JSON,
     PATHS,
     PROTOCOLS,
+    RANKING,
     SCRIPTS,
     SMALL,
     Model,
@@ -29,14 +32,23 @@ from .null_server import (
 from .tables import judged, median_and_range, print_table
 from .tools import Failed, Run, harness, locust, start
 
-ROUNDS = 3
+ROUNDS = 9
+REQUESTS = {
+    "small-grpc": (SMALL, GRPC),
+    "small-http": (SMALL, HTTP),
+    "image-grpc": (IMAGE, GRPC),
+    "image-http": (IMAGE, HTTP),
+    "ranking": (RANKING, JSON),
+    "embedding": (EMBEDDING, JSON),
+}
 IN_FLIGHT = 16
-_ROWS = {SMALL: 32, IMAGE: 64}
+_ROWS = {SMALL: 32, IMAGE: 64, RANKING: 32, EMBEDDING: 32}
 """A pool is encoded as the run begins. These are done before the measurement starts."""
-_SETTLE_S, _WINDOW_S, _RUN_S = 0.5, 1.5, 2.5
-_PEER_IMAGES = 8000
+_SETTLE_S, _WINDOW_S, _RUN_S = 0.4, 0.5, 1.3
+_PEER_IMAGES = 3000
 _MOST_OVER_IDENTICAL = 1.4
-_START_IMAGES, _START_WITHIN_S = 1000, 2.0
+_TRUSTED_WITHIN = 0.15
+_START_IMAGES, _START_WITHIN_S, _START_ROUNDS = 1000, 2.0, 3
 
 
 @dataclass
@@ -48,23 +60,28 @@ class Tool:
     confirm: Callable[[Run], object] = Run.finish
     """Raises unless the run was free of errors."""
     least_ratio: float | None = None
+    most_under_ours: float | None = None
     varying: bool = True
-    rounds: int = ROUNDS
+    is_repeated: bool = True
     costs_us: list[float] = field(default_factory=list)
     failure: str = ""
 
 
-def tools(model: Model, protocol: str) -> list[Tool]:
+def tools(model: Model, protocol: str, *, only_ours: bool) -> list[Tool]:
     """The first is the one that the others are compared with. Those without a target run once."""
-    ours = [
-        Tool("`harness load`", _tuned, "answer", Run.report),
-        Tool("`harness load`, identical replies", _tuned, "answer", Run.report, varying=False),
-    ]
+    identical = Tool(
+        "`harness load`, identical replies", _tuned, "answer", Run.report, varying=False
+    )
+    # Varying floats in JSON must each be parsed, so only tensors have a target for this.
+    identical.most_under_ours = None if protocol == JSON else _MOST_OVER_IDENTICAL
+    ours = [Tool("`harness load`", _tuned, "answer", Run.report), identical]
+    if only_ours or protocol == JSON:
+        return ours
     if model is IMAGE:
         return [*ours, Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=3)]
     peers = {
         GRPC: [
-            Tool("Locust with grpcio", _locust, "status", rounds=1),
+            Tool("Locust with grpcio", _locust, "status", is_repeated=False),
             Tool("k6", _k6, "status", least_ratio=6),
             Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=2),
         ],
@@ -73,8 +90,8 @@ def tools(model: Model, protocol: str) -> list[Tool]:
             Tool("k6", _k6, "answer", least_ratio=4),
         ],
     }
-    stock = Tool("`harness load --client stock`", _stock, "answer", Run.report, rounds=1)
-    floor = Tool("h2load, the floor", _h2load, "HTTP status", _confirm_h2load, rounds=1)
+    stock = Tool("`harness load --client stock`", _stock, "answer", Run.report, is_repeated=False)
+    floor = Tool("h2load, the floor", _h2load, "HTTP status", _confirm_h2load, is_repeated=False)
     return [*ours, stock, *peers[protocol], floor]
 
 
@@ -155,6 +172,23 @@ def measure(tool: Tool, model: Model, protocol: str) -> float:
     return (cpu_after - cpu_before) / (requests_after - requests_before) * 1e6
 
 
+def _ratio(tool: Tool, ours: Tool) -> tuple[float, float]:
+    """The median of the rounds' own ratios, and the share by which the true one may differ.
+
+    Without the lowest and the highest, nine ratios enclose the true median 96% of the time.
+    """
+    ratios = sorted(a / b for a, b in zip(tool.costs_us, ours.costs_us, strict=False))
+    median, inner = statistics.median(ratios), ratios[1:-1] if len(ratios) >= ROUNDS else ratios
+    return median, max(inner[-1] / median - 1, 1 - inner[0] / median)
+
+
+def _ratio_text(tool: Tool, ours: Tool) -> str:
+    ratio, doubt = _ratio(tool, ours)
+    if tool is ours or len(tool.costs_us) == 1:
+        return f"{ratio:.2f}x"
+    return f"{ratio:.2f}x ± {doubt:.0%}" + (", **unsteady**" if doubt > _TRUSTED_WITHIN else "")
+
+
 def _print_results(title: str, lineup: list[Tool]) -> bool:
     rows, all_met, ours = [], True, lineup[0]
     for tool in lineup:
@@ -163,30 +197,38 @@ def _print_results(title: str, lineup: list[Tool]) -> bool:
             rows.append([tool.name, tool.checks, "", "", "", f"**not measured**: {reason}"])
             all_met = False
             continue
-        ratio, verdict = statistics.median(tool.costs_us) / statistics.median(ours.costs_us), ""
+        ratio, verdict = _ratio(tool, ours)[0], ""
         if tool.least_ratio:
             all_met &= (met := ratio >= tool.least_ratio)
             verdict = judged(f"at least {tool.least_ratio:g}x", met)
-        elif not tool.varying:
-            all_met &= (met := 1 / ratio <= _MOST_OVER_IDENTICAL)
-            verdict = judged(f"ours within {_MOST_OVER_IDENTICAL:g}x ({1 / ratio:.2f}x)", met)
+        elif tool.most_under_ours:
+            all_met &= (met := 1 / ratio <= tool.most_under_ours)
+            verdict = judged(f"ours within {tool.most_under_ours:g}x ({1 / ratio:.2f}x)", met)
         costs = median_and_range(tool.costs_us, 1)
-        rows.append([tool.name, tool.checks, *costs, f"{ratio:.2f}x", verdict])
+        rows.append([tool.name, tool.checks, *costs, _ratio_text(tool, ours), verdict])
     heads = ["Generator", "Checks", "µs a request", "Range", "Against ours", "Target"]
     print_table(title, heads, rows)
     return all_met
 
 
-def _measure_all(model: Model, protocol: str) -> bool:
-    lineup = tools(model, protocol)
-    # Round by round, so that a change in the machine's speed touches all alike.
-    for tool in lineup * ROUNDS:
-        try:
-            if not tool.failure and len(tool.costs_us) < tool.rounds:
-                tool.costs_us.append(measure(tool, model, protocol))
-        except Failed as error:
-            tool.failure = str(error)
-    return _print_results(f"CPU per {PROTOCOLS[protocol]} request, for {model.name}", lineup)
+def run(requests: Collection[str], *, only_ours: bool, rounds: int) -> bool:
+    lineups = {name: tools(*REQUESTS[name], only_ours=only_ours) for name in requests}
+    turns = [(tool, *REQUESTS[name]) for name, lineup in lineups.items() for tool in lineup]
+    # Round by round, and every other one backwards, so that a change in the machine's speed
+    # touches all alike.
+    for number in range(rounds):
+        for tool, model, protocol in reversed(turns) if number % 2 else turns:
+            try:
+                if not tool.failure and (tool.is_repeated or not number):
+                    tool.costs_us.append(measure(tool, model, protocol))
+            except Failed as error:
+                tool.failure = str(error)
+    all_met = True
+    for name, lineup in lineups.items():
+        model, protocol = REQUESTS[name]
+        title = f"CPU per {PROTOCOLS.get(protocol, 'JSON')} request, for {model.name}"
+        all_met &= _print_results(title, lineup)
+    return all_met
 
 
 def _seconds_to_load(server: NullServer, protocol: str) -> float:
@@ -196,19 +238,14 @@ def _seconds_to_load(server: NullServer, protocol: str) -> float:
         return time.monotonic() - launched
 
 
-def _measure_start() -> bool:
+def run_start() -> bool:
     rows, all_met = [], True
     with null_server(IMAGE, rows=_START_IMAGES, distinct=True) as server:
         for protocol, name in PROTOCOLS.items():
-            times = [_seconds_to_load(server, protocol) for _ in range(ROUNDS)]
+            times = [_seconds_to_load(server, protocol) for _ in range(_START_ROUNDS)]
             all_met &= (met := statistics.median(times) <= _START_WITHIN_S)
             verdict = judged(f"within {_START_WITHIN_S:g} s", met)
             rows.append([name, *median_and_range(times, 2), verdict])
     title = f"From launch to load, with {_START_IMAGES:,} images"
     print_table(title, ["Protocol", "Seconds", "Range", "Target"], rows)
     return all_met
-
-
-def run() -> bool:
-    met = [_measure_all(model, protocol) for model in (SMALL, IMAGE) for protocol in PROTOCOLS]
-    return _measure_start() and all(met)

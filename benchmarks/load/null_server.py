@@ -1,8 +1,9 @@
-"""nginx as a V2 server that does no work, and the files that point the tools at it."""
+"""nginx as a model server that does no work, and the files that point the tools at it."""
 
 import json
 import os
 import random
+import re
 import signal
 import socket
 import struct
@@ -11,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
 from string import Template
@@ -28,7 +29,7 @@ from harness.rows import Array
 from harness.target import load_target
 
 SCRIPTS = Path(__file__).with_name("scripts")
-HTTP, GRPC = "v2-rest", "v2-grpc"
+HTTP, GRPC, JSON = "v2-rest", "v2-grpc", "json"
 PROTOCOLS = {GRPC: "gRPC", HTTP: "HTTP"}
 PATHS = {HTTP: "/v2/models/null/infer", GRPC: "/inference.GRPCInferenceService/ModelInfer"}
 ANSWER = 0.229863
@@ -42,10 +43,22 @@ class Model:
     shape: tuple[int, ...]
     outputs: int
     http_encoding: str
+    json_answer: list[Any] = field(default_factory=list, compare=False)
+    """Set for a model behind a plain JSON route, which takes a text in place of a tensor."""
 
 
 SMALL = Model("a small row", (120,), 1, "json")
 IMAGE = Model("an image", (3, 224, 224), 1000, "binary")
+RANKING = Model(
+    "a ranked list of ten",
+    *((), 10, "record"),
+    [{"index": 7 * n % 100, "score": round(0.912341 - n / 13, 6)} for n in range(10)],
+)
+EMBEDDING = Model(
+    "an embedding of 384 floats",
+    *((), 384, "record"),
+    [(-1) ** n * round(0.010001 + 37 * n % 384 / 5000, 6) for n in range(384)],
+)
 
 
 @dataclass
@@ -95,12 +108,12 @@ def null_server(
         folder, ports = Path(name), _free_ports()
         _write_replies(folder, model)
         _write_config(folder, ports, model, varying)
-        file = (
-            _write_images(folder, rows, distinct)
-            if model is IMAGE
-            else _write_rows(folder, rows, parquet)
-        )
-        _write_target(folder, ports, model, file)
+        if model.json_answer:
+            _write_json_model(folder, ports[HTTP], model, rows)
+        elif model is IMAGE:
+            _write_target(folder, ports, model, _write_images(folder, rows, distinct))
+        else:
+            _write_target(folder, ports, model, _write_rows(folder, rows, parquet))
         with subprocess.Popen(["nginx", "-p", name, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
             try:
                 server = NullServer(folder, ports, nginx.pid, model)
@@ -198,6 +211,8 @@ def _write_config(folder: Path, ports: dict[str, int], model: Model, varying: bo
         INFER=infer,
         READING=reading,
         FILTERS=filters,
+        JSON_ID="$request_id" if varying else _ID,
+        JSON_DIGITS="$digits" if varying else "000",
     )
     (folder / "nginx.conf").write_text(config)
 
@@ -238,6 +253,25 @@ encodings = ["{model.http_encoding}"]
 protocol = "{GRPC}"
 url = "grpc://127.0.0.1:{ports[GRPC]}"
 encodings = ["raw"]
+"""
+    )
+
+
+def _write_json_model(folder: Path, port: int, model: Model, rows: int) -> None:
+    """nginx fills in the reply's id, and the last digits of every float."""
+    reply = json.dumps({"id": "@id", "results": model.json_answer})
+    (folder / "json-reply").write_text(re.sub(r"\.\d+", r"\g<0>@digits", reply))
+    lines = (json.dumps({"text": f"text {n}", "y": model.json_answer}) for n in range(rows))
+    (folder / "rows.jsonl").write_text("\n".join(lines))
+    (folder / "target.toml").write_text(
+        f"""name = "null"
+data = [{{ file = "rows.jsonl", expected = "y" }}]
+
+[[endpoints]]
+protocol = "{JSON}"
+url = "http://127.0.0.1:{port}/score"
+encodings = ["{model.http_encoding}"]
+reply_path = "results"
 """
     )
 

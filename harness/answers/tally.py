@@ -160,13 +160,16 @@ class Tally:
         self, data: "Dataset", received: Answers, found: Comparison, flipped: Array
     ) -> None:
         assert data.expected is not None
-        for place in self.wrong.count_in(data.positions, found.differs, found.error):
+        # A wrong id or text ranks first, however well the scores beside it agree.
+        changed = np.any([part.changed for part in found.outputs.values()], axis=0)
+        errors = np.where(changed & ~flipped, np.inf, found.error)
+        for place in self.wrong.count_in(data.positions, found.differs, errors):
             problem: Problem = (
                 "form" if found.mismatches else "label" if flipped[place] else "value"
             )
             ours, theirs = one_row(data.expected, place), one_row(received, place)
             spots = self._spots(ours, theirs, found, place)
-            error = found.error[place]
+            error = errors[place]
             self.wrong.keep(differing_row(data, place, problem, error, ours, theirs, spots))
 
     def _spots(self, old: Answers, new: Answers, found: Comparison, place: int) -> list[Spot]:
@@ -273,7 +276,8 @@ class Tally:
         seen, beyond = self._seen(what), self.beyond(is_sample=self.is_sample)
         if any(name not in noisy or self.outputs[name].mismatches for name in beyond):
             how = f" ({self.how})" if self.how else ""
-            first = next((row for row in self.wrong.worst if row.differences), None)
+            rows = sorted(self.wrong.worst, key=lambda row: row.problem != "label")
+            first = next((row for row in rows if row.differences), None)
             quote = f"in row {first.row:,}, {first.differences[0]}" if first else ""
             more = self._explanations(beyond) if advises else ()
             reasons = [Reason("wrong-answers", seen + how, quote), *more]

@@ -18,7 +18,7 @@ from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.odd_requests import OddRequests
 from harness.diff.replicas import Replicas
-from harness.diff.sides import Feed, Recording, Served, feed_of, sides_of
+from harness.diff.sides import Feed, Recording, Served, feed_of, notes_of, sides_of
 from harness.diff.unjudged import Unjudged
 from harness.errors import HarnessError
 from harness.reasons import Reason
@@ -259,13 +259,10 @@ def _notes(
     data: str | None,
     outcome: Verdict,
 ) -> Iterator[Reason]:
+    yield from notes_of(sides.items())
     for name, side in sides.items():
-        if isinstance(side, Served):
-            yield from side.notes(name)
-            if side.spelling_advice and outcome != Verdict.PASS:
-                yield Reason(
-                    "spelling", f"{name} may not have found its columns{side.spelling_advice}"
-                )
+        if isinstance(side, Served) and side.spelling_advice and outcome != Verdict.PASS:
+            yield Reason("spelling", f"{name} may not have found its columns{side.spelling_advice}")
     if outcome == Verdict.PASS and isinstance(new := sides["NEW"], Served):
         yield coverage(len(new.asker.connections)).within("NEW")
     if isinstance(old, Target) and len(old.data) > 1 and data is None:

@@ -161,8 +161,6 @@ class Served:
         return host, address.port, access, request
 
     def notes(self, name: str) -> Iterator[Reason]:
-        if uncompared := not_compared(self.asker.client.uncompared):
-            yield uncompared.within(name)
         yield from self._feed.notes
         self._feed.notes = ()
         if retried := self.asker.retries.note():
@@ -239,6 +237,16 @@ class Served:
                 f"{', '.join(names[:30])}; map a column with `rename`"
             )
         return name
+
+
+def notes_of(sides: Iterable[tuple[str, "Served | Recording"]]) -> Iterator[Reason]:
+    """What there is to say about asking each named side."""
+    served = {name: side for name, side in sides if isinstance(side, Served)}
+    paths = {path: None for side in served.values() for path in side.asker.client.uncompared}
+    if uncompared := not_compared(paths):
+        yield uncompared
+    for name, side in served.items():
+        yield from side.notes(name)
 
 
 class Recording:

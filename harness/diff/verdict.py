@@ -90,7 +90,8 @@ def _causes(differences: Differences, output: OutputDiff) -> list[Reason]:
     if mistake := differences.causes.get(output.name):
         return [mistake]
     in_vectors = output.similarity and cause_in_vectors(output.name, output.similarity)
-    return differences.tally.advice(output.name) or ([in_vectors] if in_vectors else [])
+    in_size = in_vectors or differences.tally.advisor.errors[output.name].beyond_rounding()
+    return differences.tally.advice(output.name) or ([in_size] if in_size else [])
 
 
 def _noisy(differences: Differences, noise: Mapping[str, Spread]) -> list[str]:

@@ -14,7 +14,7 @@ from harness.clients import connect
 from harness.data import DataFile, Dataset
 from harness.data.formats.base import Pick
 from harness.diff.run import Progress, feed_between, require_two_servers
-from harness.diff.sides import Feed, Recording, Served, sides_of
+from harness.diff.sides import Feed, Recording, Served, notes_of, sides_of
 from harness.errors import HarnessError
 from harness.gate.gathering import Gathered
 from harness.gate.quality import compare_quality
@@ -91,9 +91,7 @@ def run_gate(
     if isinstance(after, Served) and after.asker.fault:
         breaches.append(why_it_failed(after.asker.fault, "NEW"))
     notes = [*gathered.notes()]
-    notes += [
-        n for name, side in sides.items() if isinstance(side, Served) for n in side.notes(name)
-    ]
+    notes += [*notes_of(sides.items())]
     speed = None
     if not (isinstance(old, Target) and isinstance(new, Target)):
         notes.append(Reason("not-timed", "latency was not measured, since that takes two servers"))

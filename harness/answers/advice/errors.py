@@ -5,6 +5,7 @@ still catch the outliers and the flipped labels beside it.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -26,11 +27,17 @@ from harness.target.model import Closeness
 _MOST_ROWS = 0.9
 _SMALL = 0.01
 """Rounding stays under this share of the spread of the answers."""
+_LARGE = 5 * _SMALL
 _SMALL_BIAS = 2e-4
 """An error of one size in every row can come from a rounded constant, up to this relative size."""
 _ONE_SIZE, _ROWS_FOR_A_BIAS = 1.15, 20
 SMALL_TURN = 0.02
 """Rounding moves an embedding by less than this share of its length."""
+_SMALL_LOG_ODDS = 0.1
+"""Rounding moves a logit by less than this, even in bfloat16."""
+_EVEN = 8
+"""Nor does it move any by more than so many times the median."""
+_CLOSER = 0.8
 _SHORTEST_EMBEDDING = 16
 _MOST_DECIMALS = 6
 _MOST_FIELDS = 100
@@ -43,18 +50,21 @@ class Errors:
         """`table` is where the target file would hold a tolerance for it."""
         self._bounds, self._table = bounds, table
         self.absolute = Sizes()
-        self._sizes = {"atol": self.absolute, "rtol": Sizes(), "min_cosine": Sizes()}
-        """Each row's error in the terms of each key. For a cosine, it is a share of the length."""
+        self._sizes = {key: Sizes() for key in ("rtol", "min_cosine", "log_odds")}
+        """Each row's error in the terms of each key, and in log-odds. For a cosine, it is a share
+        of the length."""
+        self._sizes["atol"] = self.absolute
         self._least_differing = dict.fromkeys(self._sizes, math.inf)
         self._least_flipping = dict.fromkeys(self._sizes, math.inf)
         self._ranges: dict[str, tuple[float, float]] = {}
         self._with_fractions = self._decimals = 0
         self._orders: Counter[str] = Counter()
+        self._changed_rows, self._changed_field = 0, ""
 
     def add(self, expected: Array, received: Array, found: Comparison, flipped: Array) -> None:
         """`flipped` has the rows whose label flipped by the size of a number alone."""
         errors = {"atol": found.error, "rtol": np.zeros(len(expected))}
-        errors["min_cosine"] = np.full(len(expected), np.nan)
+        errors |= {key: np.full(len(expected), np.nan) for key in ("min_cosine", "log_odds")}
         if varies_by_row(expected) or varies_by_row(received):
             for row in range(len(expected)):
                 ours, theirs = single_row(expected, row), single_row(received, row)
@@ -64,7 +74,10 @@ class Errors:
             for rows in (slice(start, start + step) for start in range(0, len(expected), step)):
                 self._add_rows(expected[rows], received[rows], rows, errors)
         for row, detail in found.details.items():
-            errors["rtol"][row] = detail.relative
+            errors["rtol"][row], errors["log_odds"][row] = detail.relative, detail.log_odds
+            if detail.is_changed and detail.spots and not detail.match_by:
+                self._changed_rows += 1
+                self._changed_field = self._changed_field or detail.spots[0].path
             self._widen(detail.ranges)
             self._orders.update([detail.match_by] if detail.match_by else [])
         only_numbers = found.differs & ~found.changed
@@ -104,7 +117,11 @@ class Errors:
         with np.errstate(all="ignore"):
             while self._decimals <= _MOST_DECIMALS and (ours.round(self._decimals) != ours).any():
                 self._decimals += 1
-            error, size = np.abs(theirs - ours), np.abs(ours) + self._bounds.atol / LOOSEST_RTOL
+            floor = self._bounds.atol / LOOSEST_RTOL
+            error, size = np.abs(theirs - ours), np.abs(ours) + floor
+            if ours.min() >= 0 and ours.max() <= 1:
+                odds = error / (ours * (1 - ours) + floor)
+                errors["log_odds"][rows] = np.where(error > 0, odds, 0.0).max(axis=1)
             errors["rtol"][rows] = np.where(error > 0, error / size, 0.0).max(axis=1)
             if fields == 1 and ours.shape[1] >= _SHORTEST_EMBEDDING:
                 turn = np.linalg.norm(error, axis=1) / np.linalg.norm(ours, axis=1)
@@ -127,11 +144,31 @@ class Errors:
             )
         spreads = [high - low or abs(high) for low, high in self._ranges.values() if low or high]
         if spreads and self.absolute.count and not self._bounds.has_vector_rule:
-            yield from self._on_numbers(min(spreads), max(spreads))
+            on_numbers = list(self._on_numbers(min(spreads), max(spreads)))
+            if on_numbers and self._changed_rows:  # Rounding must not read as the whole cause.
+                rows = counted(self._changed_rows, "row")
+                yield Reason(
+                    "changed",
+                    f"in {rows}, an id, a text or a length differs, which no tolerance allows",
+                    re.sub(r"\[[^\]]*\]", "[]", sanitize(self._changed_field, 200)),
+                )
+            yield from on_numbers
+
+    def beyond_rounding(self) -> Reason | None:
+        """Names errors that are large in most rows, for when nothing more telling is known."""
+        spread = max((high - low for low, high in self._ranges.values()), default=0.0)
+        if not 0 < _LARGE * spread < self.absolute.percentile(50):
+            return None
+        return Reason(
+            "large-errors",
+            "most rows are off by far more than rounding explains",
+            advice="check the weights and how the input is prepared",
+        )
 
     def _on_numbers(self, narrowest: float, widest: float) -> Iterator[Reason]:
-        absolute, key = self.absolute, self._key(widest)
-        bulk = self._sizes[key].bulk()
+        absolute, in_logits = self.absolute, self._in_logits()
+        key = self._key(widest, are_probabilities=in_logits is not None)
+        bulk = self._sizes[key].bulk(in_logits.outliers if in_logits else math.inf)
         if self._least_differing[key] == math.inf:
             return
         decimals = self._decimals if 0 < self._decimals <= _MOST_DECIMALS else 0
@@ -146,34 +183,45 @@ class Errors:
             rows = f"{absolute.count:,} of {counted(absolute.count + absolute.zeros, 'row')}"
             yield Reason("outliers", f"only {rows} are off, while rounding touches nearly all")
             return
+        if in_logits and in_logits.outliers > bulk.outliers:
+            yield _outliers(in_logits, "error in log-odds", "")
+            return  # No tolerance could tell these rows from the others.
         if bulk.outliers:
-            yield Reason(
-                "outliers",
-                f"in {counted(bulk.outliers, 'row')}, the error is at least "
-                f"{bulk.least_outlier / bulk.largest:,.0f} times that of any other row, "
-                "which rounding does not explain",
-                advice="look at the inputs of the worst rows",
-            )
+            kind = "error" if key == "atol" else "relative error"
+            yield _outliers(bulk, kind, "look at the inputs of the worst rows")
         if self._least_differing[key] > bulk.largest:
             return  # The tolerance covers the rounding already.
-        is_one_size = min(absolute.width, self._sizes["rtol"].width) < _ONE_SIZE
+        is_one_size = min(absolute.width(), self._sizes["rtol"].width()) < _ONE_SIZE
         is_biased = is_one_size and absolute.count >= _ROWS_FOR_A_BIAS and key != "min_cosine"
         if is_biased and self._sizes["rtol"].percentile(50) > _SMALL_BIAS:
             yield Reason("bias", "every row is off by about as much, unlike in lower precision")
         else:
             yield self._on_rounding(key, bulk, decimals if is_printed else 0)
 
-    def _key(self, spread: float) -> str:
+    def _in_logits(self) -> Bulk | None:
+        """The errors in log-odds, if they are those of probabilities whose logits were rounded.
+
+        A probability near 0 or 1 then hardly moves. So the few rows of which a confident model is
+        unsure stand far above the rest, and a fault in a confident row hides among them.
+        """
+        absolute, odds = self.absolute, self._sizes["log_odds"]
+        if odds.count != absolute.count or odds.width(10) >= _CLOSER * absolute.width(10):
+            return None
+        bulk, usual = odds.bulk(), odds.percentile(50, with_zeros=False)
+        return bulk if bulk.largest <= min(_SMALL_LOG_ODDS, _EVEN * usual) else None
+
+    def _key(self, spread: float, *, are_probabilities: bool) -> str:
         """The key in whose terms the errors are most alike, since it hides the least."""
         absolute, relative = self.absolute, self._sizes["rtol"]
         if self._sizes["min_cosine"].count == absolute.count:
             return "min_cosine"
         is_small = relative.bulk().largest <= _SMALL and absolute.percentile(50) <= _SMALL * spread
-        is_closer = relative.width < 0.8 * absolute.width or len(self._ranges) > 1
+        is_closer = relative.width() < _CLOSER * absolute.width() or len(self._ranges) > 1
+        is_closer |= are_probabilities
         return "rtol" if is_small and is_closer and relative.count == absolute.count else "atol"
 
     def _on_rounding(self, key: str, bulk: Bulk, decimals: int) -> Reason:
-        whose = "the other errors" if bulk.outliers else "the errors"
+        whose = "the other errors" if bulk.outliers or self._changed_rows else "the errors"
         seen = f"{whose} are as small as those of lower precision or another runtime"
         reach = value = _round_up(2 * bulk.largest)
         if decimals:
@@ -193,6 +241,16 @@ class Errors:
         if key == "min_cosine" and {"rtol", "atol"} & self._bounds.model_fields_set:
             advice += ", without `rtol` and `atol`"
         return Reason("rounding", seen, advice=advice)
+
+
+def _outliers(bulk: Bulk, kind: str, advice: str) -> Reason:
+    return Reason(
+        "outliers",
+        f"in {counted(bulk.outliers, 'row')}, the {kind} is at least "
+        f"{bulk.least_outlier / bulk.largest:,.0f} times that of any other row, "
+        "which rounding does not explain",
+        advice=advice,
+    )
 
 
 def _has_fraction(value: Any) -> bool:

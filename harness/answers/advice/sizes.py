@@ -55,16 +55,15 @@ class Sizes:
     def percentiles(self) -> dict[str, float]:
         return {f"p{percent}": self.percentile(percent) for percent in (50, 90, 99)}
 
-    @property
-    def width(self) -> float:
-        """The upper quartile of the errors above 0, as a multiple of the lower one."""
-        low, high = (self.percentile(percent, with_zeros=False) for percent in (25, 75))
+    def width(self, tail: float = 25) -> float:
+        """Of the errors above 0, the ratio of the percentiles that cut this tail off each end."""
+        low, high = (self.percentile(percent, with_zeros=False) for percent in (tail, 100 - tail))
         return high / low if low else math.inf
 
-    def bulk(self) -> Bulk:
+    def bulk(self, most_outliers: float = math.inf) -> Bulk:
         bins = [each for _, each in sorted(self._bins.items())]
         # The few smallest errors lie far apart by chance, so a gap counts only above them.
-        fewest = min(max(3, self.count / 10), self.count / 2)
+        fewest = max(min(max(3, self.count / 10), self.count / 2), self.count - most_outliers)
         fence, below = _FENCE * self.percentile(90, with_zeros=False), 0
         for (rows, _, high), (_, low, _) in pairwise(bins):
             below += rows

@@ -241,8 +241,8 @@ class Lists:
         found.is_tie_unseen &= bool(found.ties)
 
     def _agreement(self, partners: dict[int, int], top_k: int | None) -> Agreement | None:
-        if not self.is_ranking:
-            return None
+        if not self.is_ranking or (self.lengths[0] == 2 and self.winners()):
+            return None  # The order of two classes says no more than the label does.
         k = min(top_k or self.lengths[0], self.lengths[0])
         overlap = sum(i < k and j < k for i, j in partners.items()) / k
         if (count := len(partners)) < 2:

@@ -50,6 +50,8 @@ class Difference:
     largest: float = 0.0
     """The largest error of a number."""
     relative: float = 0.0
+    log_odds: float = 0.0
+    """The largest error in the log-odds. Infinite if a number that is off is no probability."""
     spots: list[Spot] = field(default_factory=list)
     """The worst few."""
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -147,7 +149,9 @@ class Walker:
             low, high = found.ranges.get(name, (old, old))
             found.ranges[name] = min(low, old), max(high, old)
         if error:
-            size = abs(old) + self.bounds.atol / LOOSEST_RTOL
+            floor = self.bounds.atol / LOOSEST_RTOL
+            size, slope = abs(old) + floor, old * (1 - old) + floor if 0 <= old <= 1 else 0.0
+            found.log_odds = max(found.log_odds, error / slope if slope else math.inf)
             found.relative = max(found.relative, error / size if size else math.inf)
             found.largest = max(found.largest, error)
         return error
@@ -273,7 +277,9 @@ def compare_lists(
                 walker.measure(column, ours, theirs)
             else:
                 is_named = has_moved and not is_other and column != key
-                where = path_to(column, f"entry {old[key][i]!r}" if is_named else j)
+                where = path_to(
+                    column, f"{'id' if key.isdigit() else key}={old[key][i]!r}" if is_named else j
+                )
                 walker.walk(where, names[column], ours, theirs, ids[column])
         walker.bounds = bounds
 

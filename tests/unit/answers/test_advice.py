@@ -1,5 +1,6 @@
 """Following our own advice never passes a fault, and does pass lower precision."""
 
+import math
 import random
 import re
 import tomllib
@@ -100,3 +101,42 @@ def test_rounding_beside_an_outlier_gets_a_tolerance_that_still_catches_it():
     reason = tallied(old, halved(FAULTS["one outlier"](old))).judge().reason
     assert [each.code for each in reason.statements[1:]] == ["percentiles", "outliers", "rounding"]
     assert SETTING.search(reason)
+
+
+def confident(seed, error):
+    """The probabilities of a model that is sure of all rows but three. `error` is in its logits."""
+    draw, rounding = random.Random(seed), random.Random(-seed - 1)
+    logits = [draw.uniform(0.5, 1.5) if row < 3 else draw.uniform(6, 9) for row in range(ROWS)]
+    return [1 / (1 + math.exp(rounding.gauss(0, error) - logit)) for logit in logits]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("error", [0.002, 0.01])
+def test_the_unsure_rows_of_a_confident_model_are_no_outliers(seed, error):
+    assert verdict_after_advice(confident(seed, 0), confident(seed, error)) == "pass"
+
+
+def test_a_fault_in_a_confident_row_does_not_hide_among_the_unsure_rows():
+    old, new = confident(0, 0), confident(0, 0.002)
+    new[-1] -= 5e-4
+    assert "in 1 row, the error in log-odds" in tallied(old, new).judge().reason
+    assert verdict_after_advice(old, new) == "fail"
+
+
+def test_a_wrong_offset_is_named_before_the_rounding_around_it():
+    old = answers("entities", 0)
+    new = halved(old)
+    row = max(row for row, entities in enumerate(old) if entities)
+    new[row][0]["start"] += 1
+    tally = tallied(old, new)
+    assert tally.wrong.worst[0].row == row + 1
+    [changed, rounding] = tally.advice("predictions")
+    assert (changed.code, rounding.code) == ("changed", "rounding")
+    assert changed.endswith("predictions[].start")
+
+
+def test_only_large_errors_in_most_rows_are_called_beyond_rounding():
+    old = answers("probability", 0)
+    for new, is_beyond in ((answers("probability", 1), True), (halved(old), False)):
+        errors = tallied(old, new).advisor.errors["predictions"]
+        assert bool(errors.beyond_rounding()) == is_beyond
