@@ -69,7 +69,7 @@ def _workload(report: LoadReport) -> str:
         loop = f"Open loop in {counted(len(report.stages), 'stage')} ({settings.arrivals})"
     seconds, sizes = round(report.measured_s, 1), f"batch {settings.batch}"
     if settings.replay:
-        loop, sizes = f"Replay at {settings.replay:,g} times the logged speed", "logged batch sizes"
+        loop, sizes = f"Replay of the log at speed {settings.replay:,g}", "logged batch sizes"
     parts = [f"{loop} for {seconds:g} s", f"{settings.encoding}, {sizes}"]
     if report.pool and report.connections:
         distinct = counted(report.pool.distinct, "distinct request")

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from examples.traffic_log.serve import write_log
 from harness import reference
 from tests.integration.docs.pages import PAGES, blocks, commands
 from tests.support.command import harness, start_harness
@@ -160,6 +161,8 @@ def worker_for(words, lines):
 @pytest.mark.usefixtures("workplace")
 def test_the_commands_of_a_page_work(page, fakes):
     lines = commands(page)
+    if any("traffic.jsonl" in line for line in lines):
+        write_log(fakes["old"].target, Path("traffic.jsonl"), seconds=0.5)
     for line in filterfalse(WORKER.search, lines):
         words = arguments_of(line, fakes)
         if words[0] == "init" and "--out" not in words:
