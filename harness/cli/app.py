@@ -5,10 +5,11 @@ import os
 import sys
 import traceback
 from collections import Counter
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from harness import __version__
 from harness._util.interrupts import Interrupts
@@ -16,27 +17,56 @@ from harness.errors import CallError, HarnessError, ServerFailed
 from harness.load.worker_key import withdraw_key
 from harness.reasons import Reason
 
-_COMMANDS = [
-    "conformance",
-    "serve",
-    "load",
-    "capacity",
-    "worker",
-    "diff",
-    "explore",
-    "gate",
-    "record",
-    "init",
-    "checks",
-    "report",
-]
+_QUESTIONS = {
+    "Where do I start?": ("init",),
+    "Does it follow its protocol, and answer rightly?": ("conformance", "explore", "checks"),
+    "Can the new one replace the old?": ("diff", "gate", "record"),
+    "How much load does it hold?": ("load", "capacity", "worker"),
+    "What else is there?": ("report", "serve"),
+}
+_COMMON = {
+    "init": "--curl --data --model --expected --label --bearer-env --out",
+    "conformance": "--check --disruptive --accept --report",
+    "explore": "--data --max-time --out --report",
+    "diff": "--data --rtol --atol --max-differing --report",
+    "gate": "--data --slice --max-drop --max-slower --report",
+    "record": "--out --data --force",
+    "load": "--rate --concurrency --replay --duration --slo --data --report",
+    "capacity": "--slo --max-rate --replay --data --report",
+}
+"""The options that a command's help puts first."""
 _FAIL, _ERROR = 1, 2
 
 
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for question, names in _QUESTIONS.items():
+            formatter.write_paragraph()
+            formatter.write_text(question)
+            with formatter.indentation():
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(100)) for n in names]
+                )
+
+
 class _Command(TyperCommand):
-    """Warns when an option that takes one value is repeated, since only the last one counts."""
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        common = _COMMON.get(self.name or "", "").split()
+        others = "Other options" if common else "Options"
+        sections: dict[str, list[Any]] = {"Arguments": [], "Common options": [], others: []}
+        for each in self.get_params(ctx):
+            title = "Common options" if each.opts[0] in common else others
+            sections[title if isinstance(each, TyperOption) else "Arguments"].append(
+                each.get_help_record(ctx)
+            )
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Warns when an option that takes one value is repeated, since only the last counts."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
@@ -66,6 +96,7 @@ def _top(
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         callback=_top,
         add_completion=False,
         no_args_is_help=True,
@@ -73,7 +104,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    for name in _COMMANDS:
+    for name in chain(*_QUESTIONS.values()):
         module = importlib.import_module(f"harness.cli.{name}")
         settings = getattr(module, "CONTEXT", None)
         app.command(name, cls=_Command, context_settings=settings)(module.command)

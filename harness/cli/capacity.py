@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli import load_options as shared
-from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
+from harness.cli.next_step import conclude
+from harness.cli.options import (
+    Baseline,
+    DataName,
+    Margin,
+    Model,
+    OneEndpoint,
+    ReportFolder,
+    Url,
+    WithoutRows,
+    percentage,
+)
 from harness.load.plan import POOL_MB, new_seed, option_seconds
 
 if TYPE_CHECKING:
@@ -16,6 +27,7 @@ if TYPE_CHECKING:
 
 
 def command(
+    ctx: typer.Context,
     targets: Annotated[
         list[str],
         typer.Argument(
@@ -67,15 +79,16 @@ def command(
         float,
         typer.Option(
             metavar="PERCENT",
+            parser=percentage,
             help="Stop when the rate that held and the rate that failed are this close.",
         ),
     ] = 10,
     warmup: shared.Warmup = "1s",
-    protocol: OneEndpoint = None,
+    endpoint: OneEndpoint = None,
     url: Url = None,
     model: Model = None,
     encoding: shared.Encoding = None,
-    data: shared.Data = None,
+    data: DataName = None,
     arrivals: shared.Arrivals = "even",
     seed: shared.Seed = None,
     client: shared.ClientKind = "tuned",
@@ -108,7 +121,7 @@ def command(
         replay=1.0 if replay else None,
         warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
-        protocol=protocol,
+        protocol=endpoint,
         encoding=encoding,
         data=data,
         arrivals=arrivals,
@@ -123,11 +136,11 @@ def command(
     fleet = Fleet(processes, workers, listen)
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="capacity")
     with (
-        closing(_one_at_a_time(targets, protocol, url, model)) as opened,
+        closing(_one_at_a_time(targets, endpoint, url, model)) as opened,
         shared.live_progress(fleet) as watch,
     ):
         report = find_capacity(opened, plan, bounds, batches=batch or (), fleet=fleet, watch=watch)
-    raise typer.Exit(delivery.finish(report))
+    conclude(ctx, delivery, report, *targets)
 
 
 def _one_at_a_time(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import CheckFiles
+from harness.cli.options import CheckFiles, bad_arguments
 
 
 def command(
@@ -20,7 +20,6 @@ def command(
     """List every check with its level, its rule, what it needs and its source."""
     from fnmatch import fnmatchcase
 
-    from harness.errors import HarnessError
     from harness.suite.runner.catalog import all_checks
     from harness.suite.runner.listing import as_markdown, as_text
     from harness.target.base import suggestion
@@ -29,5 +28,5 @@ def command(
     checks = [check for check in every if fnmatchcase(check.id, pattern)]
     if not checks:
         advice = suggestion(pattern, (check.id for check in every))
-        raise HarnessError(f"no check is like {pattern!r}; {advice}")
+        raise bad_arguments(f"no check is like {pattern!r}; {advice}")
     typer.echo((as_markdown if markdown else as_text)(checks), nl=False)

@@ -10,13 +10,24 @@ from typing import Annotated
 import typer
 
 from harness.asking.window import CONCURRENCY
-from harness.cli.options import Baseline, CheckFiles, Margin, Model, ReportFolder, Url, WithoutRows
+from harness.cli.next_step import conclude
+from harness.cli.options import (
+    Baseline,
+    CheckFiles,
+    Margin,
+    Model,
+    ReportFolder,
+    Url,
+    WithoutRows,
+    bad_arguments,
+)
 
 CONTEXT = {"ignore_unknown_options": True}
 _PYTEST_OPTIONS_WITH_VALUES = ("-k", "-m", "-p", "-o", "-W", "--deselect")
 
 
 def command(
+    ctx: typer.Context,
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
@@ -49,7 +60,10 @@ def command(
     endpoint: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="Test only the endpoint with this name or protocol. Repeatable."
+            "--endpoint",
+            "--protocol",
+            metavar="NAME",
+            help="Test only the endpoint with this name or protocol. Repeatable.",
         ),
     ] = None,
     url: Url = None,
@@ -63,7 +77,8 @@ def command(
     ] = None,
     files: CheckFiles = None,
     seed: Annotated[
-        int, typer.Option(min=0, help="The random seed that picks which rows are sampled.")
+        int,
+        typer.Option(min=0, metavar="N", help="The random seed that picks which rows are sampled."),
     ] = 0,
     concurrency: Annotated[
         int,
@@ -87,8 +102,7 @@ def command(
     margin: Margin = None,
     without_rows: WithoutRows = False,
 ) -> None:
-    """Run the checks against model servers."""
-    from harness.errors import HarnessError
+    """Check that a server follows its protocol and gives the right answers."""
     from harness.reference import (
         default_server_names,
         expand_folders,
@@ -113,9 +127,11 @@ def command(
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="conformance")
     names = expand_folders(names) or default_server_names()
     if accept and any(map(is_server, names)):
-        raise HarnessError("--accept edits your own target files; give no reference server")
+        raise bad_arguments("--accept edits your own target files; give no reference server")
     if accept and files:
-        raise HarnessError("with --accept, list your checks under `check_files` in the target file")
+        raise bad_arguments(
+            "with --accept, list your checks under `check_files` in the target file"
+        )
     with open_targets(
         names, probes=True, url=url, model=model, endpoints=endpoint or (), checks=check or ()
     ) as targets:
@@ -128,7 +144,7 @@ def command(
             report = run_accepting(targets, run, quoting=not without_rows)
         else:
             report = run(targets)
-    raise typer.Exit(delivery.finish(report))
+    conclude(ctx, delivery, report, *names)
 
 
 def split_arguments(words: Sequence[str], servers: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -1,22 +1,14 @@
 """`harness diff`."""
 
-import shlex
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.next_step import conclude
+from harness.cli.options import Baseline, BothEndpoints, DataName, Margin, ReportFolder, WithoutRows
 from harness.cli.pairs import compare_sides
 
-DataName = Annotated[
-    str | None,
-    typer.Option(
-        "--data",
-        metavar="NAME|PATH",
-        help="The name of a [[data]], or the path of a file of rows. Default: the first [[data]].",
-    ),
-]
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", min=1, help="Send only the first N rows.")
 ]
@@ -62,6 +54,7 @@ MatchBy = Annotated[
 
 
 def command(
+    ctx: typer.Context,
     old: Annotated[
         str,
         typer.Argument(
@@ -73,9 +66,7 @@ def command(
         str, typer.Argument(metavar="NEW", help=f"{_SIDE} Two folders are paired by name.")
     ],
     data: DataName = None,
-    endpoint: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The endpoint or protocol of both sides.")
-    ] = None,
+    endpoint: BothEndpoints = None,
     old_endpoint: OldEndpoint = None,
     new_endpoint: NewEndpoint = None,
     old_url: OldUrl = None,
@@ -98,7 +89,6 @@ def command(
 ) -> None:
     """Send the same rows to two servers and compare their answers."""
     from harness.diff import run_diff
-    from harness.diff.sides import is_file_side
     from harness.report import Delivery
     from harness.report.progress import progress_bar
 
@@ -121,14 +111,4 @@ def command(
             progress=progress,
         )
         report = compare_sides(old, new, diff, (old_url, new_url), endpoints)
-    exit_code = delivery.finish(report)
-    is_two_servers = report.kind == "diff" and not any(map(is_file_side, (old, new)))
-    if exit_code == 0 and is_two_servers and not (stream or old_url or new_url):
-        shared = {"data": data, "endpoint": endpoint, "old-endpoint": old_endpoint}
-        shared |= {"new-endpoint": new_endpoint}
-        bounds = {"rtol": rtol, "atol": atol, "min-cosine": min_cosine, "top-k": top_k}
-        shared |= {"match-by": match_by}
-        given = [f"--{k}={v}" for k, v in {**shared, **bounds}.items() if v is not None]
-        line = shlex.join(["harness", "explore", old, new, *given])
-        typer.echo(f"Next, to try rows that the file lacks: {line}", err=True)
-    raise typer.Exit(exit_code)
+    conclude(ctx, delivery, report, old, new)

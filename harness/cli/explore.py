@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from harness.cli import diff
-from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.next_step import conclude
+from harness.cli.options import Baseline, DataName, Margin, ReportFolder, WithoutRows, bad_arguments
 
 _SIDE = "A target file, or a reference server as SERVER[:VARIANT][@FOLDER]."
 
 
 def command(
+    ctx: typer.Context,
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help=f"{_SIDE} New rows are made from its own.")
     ],
@@ -19,10 +21,12 @@ def command(
         str | None,
         typer.Argument(metavar="[NEW]", help="With this, look for rows on which the two differ."),
     ] = None,
-    data: diff.DataName = None,
+    data: DataName = None,
     endpoint: Annotated[
         str | None,
         typer.Option(
+            "--endpoint",
+            "--protocol",
             metavar="NAME",
             help="The endpoint or protocol. Default: all of one target's, or the first of each.",
         ),
@@ -61,7 +65,7 @@ def command(
     delivery = Delivery(report_folder, baseline, margin, without_rows, kind="explore")
     max_time_s, words = option_seconds("--max-time", max_time), [target, *filter(None, [new])]
     if any(word.lower().endswith(".parquet") for word in words):
-        raise typer.BadParameter("a recording cannot answer new rows; name a running server")
+        raise bad_arguments("a recording cannot answer new rows; name a running server")
     with open_targets(words) as targets, progress_bar("Exploring") as progress:
         report = run_explore(
             *targets,
@@ -79,4 +83,4 @@ def command(
             out=out,
             progress=progress,
         )
-    raise typer.Exit(delivery.finish(report))
+    conclude(ctx, delivery, report, *words)

@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.diff import DataName, Limit, NewEndpoint, OldEndpoint
-from harness.cli.options import ReportFolder, WithoutRows
+from harness.cli.diff import Limit, NewEndpoint, OldEndpoint
+from harness.cli.next_step import conclude
+from harness.cli.options import BothEndpoints, DataName, ReportFolder, WithoutRows
 from harness.cli.pairs import compare_sides
 
 
 def command(
+    ctx: typer.Context,
     old: Annotated[
         str,
         typer.Argument(
@@ -23,9 +25,7 @@ def command(
         str, typer.Argument(metavar="NEW", help="The candidate. Two folders are paired by name.")
     ],
     data: DataName = None,
-    endpoint: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The endpoint or protocol of both sides.")
-    ] = None,
+    endpoint: BothEndpoints = None,
     old_endpoint: OldEndpoint = None,
     new_endpoint: NewEndpoint = None,
     limit: Limit = None,
@@ -88,4 +88,4 @@ def command(
             progress=progress,
         )
         report = compare_sides(old, new, gate)
-    raise typer.Exit(delivery.finish(report))
+    conclude(ctx, delivery, report, old, new)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from harness._util.text import sanitize
-from harness.errors import HarnessError
+from harness.cli.options import bad_arguments
 
 Text = str | None
 Texts = list[str] | None
@@ -33,7 +33,9 @@ def command(
     ] = None,
     out: Annotated[Path, _option("FILE", "The target file to write.")] = Path("target.toml"),
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
-    model: Annotated[Text, _option("NAME", "The V2 model, if the server hosts several.")] = None,
+    model: Annotated[
+        Text, _option("NAME", "The model's name, if the server hosts several.")
+    ] = None,
     version: Annotated[Text, _option("TEXT", "The V2 model version.")] = None,
     protocol: Annotated[
         Text,
@@ -43,7 +45,11 @@ def command(
         Texts, _option("NAME", "An output of the model whose answers are checked. Repeatable.")
     ] = None,
     data: Annotated[
-        File, _option("PATH", "A file or folder of rows to send. Without it, rows are made up.")
+        File,
+        _option(
+            "PATH",
+            "A file or folder of rows to send, or a log of calls. Without it, rows are made up.",
+        ),
     ] = None,
     expected: Annotated[
         Texts,
@@ -59,9 +65,16 @@ def command(
     ignore: Annotated[
         Texts, _option("COLUMN", "A column of --data that is not sent to the model. Repeatable.")
     ] = None,
-    encoding: Annotated[Text, _option("NAME", "The data file's text encoding.")] = None,
+    encoding: Annotated[
+        Text,
+        typer.Option(
+            "--text-encoding", "--encoding", metavar="NAME", help="The data file's text encoding."
+        ),
+    ] = None,
     contract: Annotated[File, _option("FILE", "A Seldon contract.json to make rows from.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The random seed for made-up rows.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The random seed for made-up rows.")
+    ] = 0,
     bearer_env: Annotated[
         Text, _option("VAR", "The environment variable that holds a bearer token.")
     ] = None,
@@ -121,23 +134,23 @@ def command(
     from harness.init.run import Wishes, initialise
 
     if bool(urls) == bool(curl):
-        raise HarnessError("give either the model's address, or a curl command with --curl")
+        raise bad_arguments("give either the model's address, or a curl command with --curl")
     if curl and contract:
-        raise HarnessError("--contract makes up rows, and --curl holds some; keep one")
+        raise bad_arguments("--contract makes up rows, and --curl holds some; keep one")
     if data and contract:
-        raise HarnessError("--contract makes up rows, and --data gives them; keep one")
+        raise bad_arguments("--contract makes up rows, and --data gives them; keep one")
     if not data and (expected or label or ignore or encoding):
-        raise HarnessError("--expected, --label, --ignore and --encoding describe --data; add it")
+        raise bad_arguments("--expected, --label, --ignore and --encoding describe --data; add it")
     if (lines and header_line) or ((lines or header_line) and not data):
-        raise HarnessError(
+        raise bad_arguments(
             "--lines and --header-line describe --data; give --data, and only one of the two"
         )
     if out.resolve() in (path.resolve() for path in (data, curl, contract, ca, cert, key) if path):
-        raise HarnessError(f"{out} is one of the files to read; give --out another name")
+        raise bad_arguments(f"{out} is one of the files to read; give --out another name")
     parameters = {name: _typed(text) for name, text in _pairs("--parameter", parameter).items()}
     headers = _headers("--header", header)
     if secret := sorted(CREDENTIAL_HEADERS & headers.keys()):
-        raise HarnessError(f"--header would write {secret[0]} into the file; use --header-env")
+        raise bad_arguments(f"--header would write {secret[0]} into the file; use --header-env")
     oauth = _given(
         token_url=oauth_url,
         client_id=oauth_client,
@@ -145,7 +158,7 @@ def command(
         scope=oauth_scope,
     )
     if oauth and not (oauth_url and oauth_client and oauth_secret_env):
-        raise HarnessError("OAuth needs --oauth-url, --oauth-client and --oauth-secret-env")
+        raise bad_arguments("OAuth needs --oauth-url, --oauth-client and --oauth-secret-env")
     auth = _given(
         bearer_env=bearer_env,
         bearer_command=bearer_command,
@@ -192,7 +205,7 @@ def _given(**keys: Any) -> dict[str, Any]:
 def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
     pairs = [word.partition("=") for word in words or ()]
     if not all(name and sign and ":" not in name for name, sign, _ in pairs):
-        raise HarnessError(f"{option} takes a name, an equals sign and the rest, like x-team=risk")
+        raise bad_arguments(f"{option} takes a name, an equals sign and the rest, like x-team=risk")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 

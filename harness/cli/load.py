@@ -8,7 +8,17 @@ import typer
 
 from harness._util.units import parse_duration
 from harness.cli import load_options as shared
-from harness.cli.options import Baseline, Margin, Model, OneEndpoint, ReportFolder, Url, WithoutRows
+from harness.cli.next_step import conclude
+from harness.cli.options import (
+    Baseline,
+    DataName,
+    Margin,
+    Model,
+    OneEndpoint,
+    ReportFolder,
+    Url,
+    WithoutRows,
+)
 from harness.load.plan import (
     POOL_MB,
     bad_option,
@@ -20,6 +30,7 @@ from harness.load.plan import (
 
 
 def command(
+    ctx: typer.Context,
     targets: Annotated[
         list[str],
         typer.Argument(
@@ -73,11 +84,11 @@ def command(
     ] = None,
     warmup: shared.Warmup = "1s",
     slo: shared.Objectives = None,
-    protocol: OneEndpoint = None,
+    endpoint: OneEndpoint = None,
     url: Url = None,
     model: Model = None,
     encoding: shared.Encoding = None,
-    data: shared.Data = None,
+    data: DataName = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Rows in each request.")] = 1,
     arrivals: shared.Arrivals = "even",
     seed: shared.Seed = None,
@@ -116,7 +127,7 @@ def command(
     trace: Annotated[
         str | None,
         typer.Option(
-            metavar="PERCENT",
+            metavar="SHARE",
             help="Send a trace header on this share of the requests, such as 1%, and list the "
             "trace ids of the slowest, wrong and failed ones. The header is traceparent, unless "
             "the target sets tracing.propagation.",
@@ -141,7 +152,7 @@ def command(
         stages=tuple(map(parse_stage, stage or ())),
         warmup_s=option_seconds("--warmup", warmup),
         objectives=tuple(slo or ()),
-        protocol=protocol,
+        protocol=endpoint,
         encoding=encoding,
         data=data,
         batch=batch,
@@ -172,11 +183,11 @@ def command(
         )
 
     with (
-        open_targets(targets, url=url, model=model, endpoints=[protocol]) as opened,
+        open_targets(targets, url=url, model=model, endpoints=[endpoint]) as opened,
         shared.live_line(fleet) as show,
     ):
         report = run_traffic(opened, plans, fleet, soak, lambda now: show(describe(now)))
-    raise typer.Exit(delivery.finish(report))
+    conclude(ctx, delivery, report, *targets)
 
 
 def _timed_command(text: str) -> tuple[float, str]:

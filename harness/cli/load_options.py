@@ -41,13 +41,6 @@ Encoding = Annotated[
         metavar="NAME", help="How rows are sent, such as raw. Default: the first that fits."
     ),
 ]
-Data = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|PATH",
-        help="The name of a [[data]], or the path of a file of rows. Default: the first [[data]].",
-    ),
-]
 Arrivals = Annotated[
     Literal["even", "poisson"],
     typer.Option(help="Whether an open loop spaces its requests evenly or at random."),

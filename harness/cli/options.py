@@ -5,6 +5,21 @@ from typing import Annotated
 
 import typer
 
+from harness.errors import HarnessError
+
+
+def bad_arguments(sentence: str) -> HarnessError:
+    return HarnessError.because(sentence, code="arguments")
+
+
+def percentage(text: str | float) -> float:
+    """It may have the percent sign that a SHARE has."""
+    number = float(str(text).removesuffix("%"))
+    if number < 0:
+        raise typer.BadParameter(f"{text} is below 0")
+    return number
+
+
 ReportFolder = Annotated[
     Path | None,
     typer.Option(
@@ -24,7 +39,7 @@ Margin = Annotated[
     typer.Option(
         "--margin",
         metavar="PERCENT",
-        min=0,
+        parser=percentage,
         help="Let --baseline decide the verdict: fail if a check got worse, or if a figure such as "
         "p99 is worse by more than this percentage and by more than noise.",
     ),
@@ -46,6 +61,20 @@ Model = Annotated[
     str | None,
     typer.Option(
         "--model", metavar="NAME", help="Use this model name in place of the target file's."
+    ),
+]
+DataName = Annotated[
+    str | None,
+    typer.Option(
+        "--data",
+        metavar="NAME|PATH",
+        help="The name of a [[data]], or the path of a file of rows. Default: the first [[data]].",
+    ),
+]
+BothEndpoints = Annotated[
+    str | None,
+    typer.Option(
+        "--endpoint", "--protocol", metavar="NAME", help="The endpoint or protocol of both sides."
     ),
 ]
 OneEndpoint = Annotated[

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.cli.options import bad_arguments
 from harness.errors import CallError, HarnessError
 from harness.reasons import Reason
 
@@ -66,7 +67,7 @@ def _at_url(word: str, url: str, endpoint: str | None) -> "Target":
 
     if is_server(word) or Path(word).is_dir() or is_file_side(word):
         why = f"--old-url and --new-url apply to one target file, which {word} is not"
-        raise HarnessError.because(why, code="arguments")
+        raise bad_arguments(why)
     return load_target(word, url=url, endpoints=[endpoint] if endpoint else [])
 
 

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.diff import DataName, Limit, Stream
-from harness.cli.options import Model, OneEndpoint, Url
+from harness.cli.diff import Limit, Stream
+from harness.cli.next_step import conclude
+from harness.cli.options import DataName, Model, OneEndpoint, Url
 
 
 def command(
+    ctx: typer.Context,
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help="A target file or a reference server.")
     ],
@@ -42,4 +44,4 @@ def command(
             force=force,
             progress=progress,
         )
-    raise typer.Exit(Delivery(None).finish(report))
+    conclude(ctx, Delivery(None), report, target)

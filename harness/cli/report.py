@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.next_step import conclude
 from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
 
 
 def command(
+    ctx: typer.Context,
     paths: Annotated[
         list[Path],
         typer.Argument(metavar="PATH...", help="report.json files, or folders to search for them."),
@@ -27,11 +29,11 @@ def command(
     margin: Margin = None,
     without_rows: WithoutRows = False,
 ) -> None:
-    """Merge the reports of several runs into one, or print one again and rewrite its files."""
+    """Merge the reports of several runs, or print one again and rewrite its files."""
     from harness.report import Delivery
     from harness.report.merge import gather, source_of
 
     report = gather(paths, expect, report_folder)
     source = source_of(paths[0])
     delivery = Delivery(report_folder, baseline, margin, without_rows, report.kind, source)
-    raise typer.Exit(delivery.finish(report))
+    conclude(ctx, delivery, report)

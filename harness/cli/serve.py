@@ -23,7 +23,7 @@ def command(
         typer.Option("--probes", help="Also host the probe models, which the protocol checks use."),
     ] = False,
 ) -> None:
-    """Keep reference servers up until Ctrl-C, and print their addresses and target files."""
+    """Run reference servers until Ctrl-C, and print their addresses and target files."""
     from harness.reference import default_server_names, running
 
     with running(servers or default_server_names(), probes=probes) as started:

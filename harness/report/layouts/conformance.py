@@ -25,6 +25,7 @@ from harness.report.layouts.blocks import (
     toned,
 )
 from harness.report.layouts.diff import worst_rows
+from harness.results.base import Verdict
 from harness.results.conformance import SIDES, ConformanceReport, Result
 
 _TROUBLE = ("failed", "error", "inconclusive", "warned")
@@ -33,6 +34,9 @@ _STANDINGS = (*_TROUBLE, "known", "passed", "observed", "not run", "unsupported"
 _IDLE = ("not run", "unsupported")
 _MOST_PROBLEMS = 15
 _MOST_ROWS = 5
+_MOST_PROVED = 15
+_MOST_USEFUL = ("accuracy.", "latency.")
+"""The checks that are offered first, since they apply to any model and are safe to run."""
 
 
 def layout(report: ConformanceReport) -> Layout:
@@ -40,12 +44,13 @@ def layout(report: ConformanceReport) -> Layout:
     tiles = [
         Tile(word, f"{counts[word]:,}", toned(word).tone if counts[word] else "quiet")
         for word in ("passed", *(word for word in _STANDINGS if word != "passed"))
-        if counts[word] or word in ("passed", "failed")
+        if word in ("passed", "failed") or (counts[word] and word != "unsupported")
     ]
     notes = [f"{target.name}: {note}" for target in report.targets for note in target.notes]
     blocks = [_problems(report), *_side_by_side(report), _streams(report), _traces(report)]
     blocks += _wrong_rows(report)
-    blocks += [*_matrix(report), *_datatypes(report)]
+    proved = _proved(report)
+    blocks += [proved, *_matrix(report, is_told=bool(proved.rows)), *_datatypes(report)]
     title = "Conformance of " + (", ".join(target.name for target in report.targets) or "nothing")
     return Layout(
         title,
@@ -135,11 +140,35 @@ def _not_run(report: ConformanceReport) -> Block:
     return TableBlock(title, (), rows, shown=Shown.EVERYWHERE)
 
 
+def _proved(report: ConformanceReport) -> TableBlock:
+    """The rules that held, in words, if a short run on one target found nothing else to say."""
+    held = dict.fromkeys(result.check for result in report.results if result.verified)
+    is_plain = (
+        report.verdict == Verdict.PASS
+        and len(report.targets) == 1
+        and len(held) <= _MOST_PROVED
+        and all(result.outcome in ("passed", "unsupported") for result in report.results)
+    )
+    rows = [[id, report.checks[id].rule] for id in held if is_plain and id in report.checks]
+    return TableBlock("What was proved", (), rows, shown=Shown.EVERYWHERE)
+
+
 def _unsupported(report: ConformanceReport) -> Block:
-    reasons = Counter(r.message for r in report.results if r.outcome == "unsupported")
-    title = f"The result is partial: {counted(reasons.total(), 'result')} unsupported"
-    rows = [[f"{count:,}", reason] for reason, count in reasons.most_common()]
-    return TableBlock(title, (), rows, most_rows=5, shown=Shown.EVERYWHERE)
+    waiting: dict[str, list[str]] = defaultdict(list)
+    for result in report.results:
+        if result.outcome == "unsupported":
+            waiting[result.message].append(result.check)
+
+    def place(reason: str) -> tuple[bool, int]:
+        checks = waiting[reason]
+        return not any(check.startswith(_MOST_USEFUL) for check in checks), -len(checks)
+
+    def named(checks: list[str]) -> str:
+        first, *others = dict.fromkeys(checks)
+        return f"{first} and {counted(len(others), 'other')}" if others else first
+
+    rows = [[named(waiting[reason]), reason] for reason in sorted(waiting, key=place)]
+    return TableBlock("What you could turn on", (), rows, most_rows=4, shown=Shown.EVERYWHERE)
 
 
 def _headline_figures(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, float]]:
@@ -216,7 +245,8 @@ def _traces(report: ConformanceReport) -> Block:
     return TableBlock("Trace headers", header, rows, most_rows=len(rows), shown=Shown.EVERYWHERE)
 
 
-def _matrix(report: ConformanceReport) -> Iterator[Block]:
+def _matrix(report: ConformanceReport, *, is_told: bool) -> Iterator[Block]:
+    """`is_told` says that the list of what was proved stands for it in the terminal."""
     columns: dict[str, list[str]] = {target.name: [] for target in report.targets}
     cells: dict[str, dict[tuple[str, str], list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in report.results:
@@ -244,7 +274,7 @@ def _matrix(report: ConformanceReport) -> Iterator[Block]:
                 toned(word)
                 for word in dict.fromkeys(r.standing for r in _worst_first(report.results))
             ],
-            shown=Shown.TERMINAL if has_run else Shown.PAGE,
+            shown=Shown.TERMINAL if has_run and not is_told else Shown.PAGE,
         )
 
 

@@ -40,7 +40,7 @@ def printed(report, width=80):
 
 def table_lines(report, width):
     text = printed(report, width)
-    table = text[text.index("\nChecks\n") + 1 : text.index("The result is partial")]
+    table = text[text.index("\nChecks\n") + 1 : text.index("What you could turn on")]
     return [line.strip() for line in table.splitlines()]
 
 
