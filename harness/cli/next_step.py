@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from harness.results.base import Report
 
 Options = Mapping[str, Any]
+_NONE: Options = {}
 _GENTLE = {"rate": 10}
 _SIDES = ("data", "endpoint", "old_endpoint", "new_endpoint")
 _BOUNDS = ("rtol", "atol", "min_cosine", "top_k", "match_by")
@@ -107,9 +108,9 @@ def _after_failure(report: "Report", targets: Sequence[str], given: Options) -> 
 def _line(
     command: str,
     targets: Sequence[str],
-    given: Options = {},
+    given: Options = _NONE,
     carried: Sequence[str] = (),
-    added: Options = {},
+    added: Options = _NONE,
 ) -> str:
     words = ["harness", command, *targets]
     for name, value in {**{name: given.get(name) for name in carried}, **added}.items():
