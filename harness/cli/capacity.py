@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli import load_options as shared
-from harness.cli.next_step import conclude
-from harness.cli.options import (
+from harness.cli.shared import load_options as shared
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import (
     Baseline,
     DataName,
     Margin,

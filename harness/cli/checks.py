@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import CheckFiles, bad_arguments
+from harness.cli.shared.options import CheckFiles, bad_arguments
 
 
 def command(

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from harness.asking.window import CONCURRENCY
-from harness.cli.next_step import conclude
-from harness.cli.options import (
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import (
     Baseline,
     CheckFiles,
     Margin,

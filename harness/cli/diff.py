@@ -5,9 +5,16 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.next_step import conclude
-from harness.cli.options import Baseline, BothEndpoints, DataName, Margin, ReportFolder, WithoutRows
-from harness.cli.pairs import compare_sides
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import (
+    Baseline,
+    BothEndpoints,
+    DataName,
+    Margin,
+    ReportFolder,
+    WithoutRows,
+)
+from harness.cli.shared.pairs import compare_sides
 
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", min=1, help="Send only the first N rows.")

@@ -6,8 +6,15 @@ from typing import Annotated
 import typer
 
 from harness.cli import diff
-from harness.cli.next_step import conclude
-from harness.cli.options import Baseline, DataName, Margin, ReportFolder, WithoutRows, bad_arguments
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import (
+    Baseline,
+    DataName,
+    Margin,
+    ReportFolder,
+    WithoutRows,
+    bad_arguments,
+)
 
 _SIDE = "A target file, or a reference server as SERVER[:VARIANT][@FOLDER]."
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from harness.cli.diff import Limit, NewEndpoint, OldEndpoint
-from harness.cli.next_step import conclude
-from harness.cli.options import BothEndpoints, DataName, ReportFolder, WithoutRows
-from harness.cli.pairs import compare_sides
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import BothEndpoints, DataName, ReportFolder, WithoutRows
+from harness.cli.shared.pairs import compare_sides
 
 
 def command(

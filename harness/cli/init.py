@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from harness._util.text import sanitize
-from harness.cli.options import bad_arguments
+from harness.cli.shared.options import bad_arguments
 
 Text = str | None
 Texts = list[str] | None

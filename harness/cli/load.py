@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from harness._util.units import parse_duration
-from harness.cli import load_options as shared
-from harness.cli.next_step import conclude
-from harness.cli.options import (
+from harness.cli.shared import load_options as shared
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import (
     Baseline,
     DataName,
     Margin,

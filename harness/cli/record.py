@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from harness.cli.diff import Limit, Stream
-from harness.cli.next_step import conclude
-from harness.cli.options import DataName, Model, OneEndpoint, Url
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import DataName, Model, OneEndpoint, Url
 
 
 def command(

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.next_step import conclude
-from harness.cli.options import Baseline, Margin, ReportFolder, WithoutRows
+from harness.cli.shared.next_step import conclude
+from harness.cli.shared.options import Baseline, Margin, ReportFolder, WithoutRows
 
 
 def command(

@@ -12,7 +12,7 @@ from harness.answers.compare import compare
 from harness.answers.outputs import pair_outputs
 from harness.explore.domains import FreeText, Numbers
 from harness.explore.space import Candidate, Space
-from harness.explore.views import Contrast, Heard, Symptom
+from harness.explore.views import Heard, Symptom, ViewPair
 from harness.rows import Answers
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ _MOST_PROBED = 40
 
 @dataclass(frozen=True)
 class Suspect:
-    contrast: Contrast
+    contrast: ViewPair
     symptom: Symptom
     request: Sequence[Candidate]
     """The rows that are sent together."""

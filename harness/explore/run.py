@@ -21,7 +21,7 @@ from harness.errors import CannotEncode, HarnessError, TargetError
 from harness.explore.findings import described
 from harness.explore.search import Exploration
 from harness.explore.space import Space
-from harness.explore.views import Contrast, View, Yardstick
+from harness.explore.views import View, ViewPair, Yardstick
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.explore import ExploreFinding, ExploreReport, RowsTried
@@ -129,17 +129,17 @@ class _Opener:
 
     def of_two(
         self, sides: list[tuple[Target, str | None]], yardstick: Yardstick
-    ) -> list[Contrast]:
+    ) -> list[ViewPair]:
         old, new = (
             self._view(name, *side) for name, side in zip(("OLD", "NEW"), sides, strict=True)
         )
         require_two_servers(old, new, self._rows)
         pairs = [[old, new]] + [[old.alone(), new.alone()]] * (not (old.is_alone and new.is_alone))
-        return [Contrast(p, yardstick, "OLD and NEW answer differently", True) for p in pairs]
+        return [ViewPair(p, yardstick, "OLD and NEW answer differently", True) for p in pairs]
 
     def of_one(
         self, target: Target, only: str | None, yardstick: Yardstick, notes: list[Reason]
-    ) -> Iterator[Contrast]:
+    ) -> Iterator[ViewPair]:
         def unless_random(sentence: str) -> str:
             return sentence if target.deterministic else ""
 
@@ -155,12 +155,12 @@ class _Opener:
                 continue
             if main:
                 sentence = f"{main.name} and {name} answer differently"
-                yield Contrast([main, view], yardstick, unless_random(sentence))
+                yield ViewPair([main, view], yardstick, unless_random(sentence))
                 continue
-            yield Contrast([main := view], yardstick)
+            yield ViewPair([main := view], yardstick)
             if not main.is_alone:
                 sentence = f"{name} answers differently alone and in a batch"
-                yield Contrast([main, main.alone()], yardstick, unless_random(sentence))
+                yield ViewPair([main, main.alone()], yardstick, unless_random(sentence))
         if not main:
             raise HarnessError(Reason.joined(notes))
 

@@ -17,7 +17,7 @@ from harness.explore.cases import Examiner, Suspect
 from harness.explore.findings import Findings
 from harness.explore.generators import Generators
 from harness.explore.space import Candidate, Space
-from harness.explore.views import Contrast, Heard, Silence, Symptom, View
+from harness.explore.views import Heard, Silence, Symptom, View, ViewPair
 from harness.rows import take
 
 _FIRST_ROUND, _LARGEST_ROUND = 64, 1024
@@ -34,7 +34,7 @@ class Exploration:
     The others take turns."""
 
     def __init__(
-        self, space: Space, contrasts: list[Contrast], seed: int, max_time_s: float, most: int
+        self, space: Space, contrasts: list[ViewPair], seed: int, max_time_s: float, most: int
     ) -> None:
         self.space, self.contrasts, self._rng = space, contrasts, Random(seed)
         self.yardstick = contrasts[0].yardstick
@@ -125,7 +125,7 @@ class Exploration:
     def _round(
         self,
         new: list[Candidate],
-        contrasts: list[Contrast],
+        contrasts: list[ViewPair],
         until: float,
         lines: list[Candidate] | None = None,
     ) -> None:
@@ -210,11 +210,11 @@ class Exploration:
                 return None
         what += f", and any of {len(rows):,} rows may be the cause" * (len(rows) > 1)
         symptom = Symptom("silence", f"{view.name} {what}")
-        return Suspect(Contrast([view], self.yardstick), symptom, rows, 0)
+        return Suspect(ViewPair([view], self.yardstick), symptom, rows, 0)
 
 
 def _suspect(
-    contrast: Contrast, symptom: Symptom, rows: list[Candidate], place: int, heard: list[Heard]
+    contrast: ViewPair, symptom: Symptom, rows: list[Candidate], place: int, heard: list[Heard]
 ) -> Suspect:
     requests = (r.tolist() for each in heard for r in each.requests if place in r)
     request = max(requests, key=len, default=[place])

@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
         return Candidate(self.base, tuple(values), self.kind)
 
 
-class Batch(NamedTuple):
+class CandidateBatch(NamedTuple):
     rows: Sequence[Candidate]
     data: Dataset
     """The same rows in columns. Each keeps the number, name and parameters of its base."""
@@ -85,7 +85,7 @@ class Space:
         pairs = enumerate(zip(row.values, self.rows[row.base].values, strict=True))
         return {variable: ours for variable, (ours, theirs) in pairs if ours != theirs}
 
-    def batch(self, rows: Sequence[Candidate]) -> Batch:
+    def batch(self, rows: Sequence[Candidate]) -> CandidateBatch:
         slots: dict[Slot, Sequence[Any]] = {}
         by_variable = zip(*(row.values for row in rows), strict=True)
         for variable, values in zip(self.variables, by_variable, strict=True):
@@ -104,7 +104,9 @@ class Space:
             else:
                 columns[name] = np.fromiter(slots[name, None], object, len(rows))
         bases = replace(self.data, rows=Rows({"": self.data.positions}), expected=None, labels=None)
-        return Batch(rows, replace(bases.take([row.base for row in rows]), rows=Rows(columns)))
+        return CandidateBatch(
+            rows, replace(bases.take([row.base for row in rows]), rows=Rows(columns))
+        )
 
 
 def _variables(name: str, column: Array, spec: Input | None) -> Iterator[Variable]:

@@ -22,7 +22,7 @@ from harness.data import Dataset
 from harness.diff.sides import Feed, Served
 from harness.errors import CallError, CannotEncode, Refused, ServerFailed
 from harness.explore.domains import decimals_of
-from harness.explore.space import Batch, Candidate
+from harness.explore.space import Candidate, CandidateBatch
 from harness.outcomes import RowOutcomes
 from harness.results.explore import Trouble
 from harness.rows import Answers, Array, by_row, missing
@@ -91,7 +91,7 @@ class View(Served):
 
     def hear(
         self,
-        batch: Batch,
+        batch: CandidateBatch,
         places: Array | None = None,
         until: float = math.inf,
         *,
@@ -182,7 +182,7 @@ class Yardstick:
 
 
 @dataclass
-class Contrast:
+class ViewPair:
     """Two views that should agree, or one that should give a proper answer."""
 
     views: list[View]

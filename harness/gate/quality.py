@@ -12,7 +12,7 @@ from harness.answers import intervals, scores
 from harness.answers.intervals import FEWEST_OF_A_CLASS, Risks
 from harness.answers.labels import are_labels, are_scores
 from harness.errors import TargetError
-from harness.gate.readings import Pair, Reading, readings
+from harness.gate.readings import OutputReading, Pair, readings
 from harness.gate.slices import FEWEST_ROWS, Cut, cuts
 from harness.gate.verdict import FALSE_FAIL, FALSE_PASS, contrast, fraction
 from harness.reasons import Reason
@@ -120,7 +120,7 @@ def _severity(figure: Contrast) -> float:
     return -np.inf if near is None else sign * (near - figure.margin)
 
 
-def _scores(reading: Reading, truth: Array, margin: float) -> Iterator[Measure]:
+def _scores(reading: OutputReading, truth: Array, margin: float) -> Iterator[Measure]:
     if reading.errors:
         yield partial(_error, f"mean absolute error of {reading.output}", reading.errors, margin)
     if reading.given:
@@ -132,7 +132,7 @@ def _scores(reading: Reading, truth: Array, margin: float) -> Iterator[Measure]:
 
 
 def _rare_classes(
-    best: Reading, truth: Array, margin: float
+    best: OutputReading, truth: Array, margin: float
 ) -> Iterator[tuple[Cut, list[Measure]]]:
     """The margin would excuse losing a rare class whole, so it must keep half its right rows."""
     right = tuple(side == truth for side in best.given)

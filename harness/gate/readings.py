@@ -21,7 +21,7 @@ Pair = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
-class Reading:
+class OutputReading:
     """One output as a prediction of the label, row by row. What it cannot give is empty."""
 
     output: str
@@ -36,7 +36,7 @@ class Reading:
     note: Reason | None = None
 
 
-def readings(old: Answers, new: Answers, labels: Array, settings: Accuracy) -> list[Reading]:
+def readings(old: Answers, new: Answers, labels: Array, settings: Accuracy) -> list[OutputReading]:
     """That of the output which predicts best, and that of any score behind its class.
 
     A class is preferred to a score, since callers act on it, whatever threshold made it.
@@ -58,12 +58,12 @@ def readings(old: Answers, new: Answers, labels: Array, settings: Accuracy) -> l
     return [best, *sorted(behind, key=lambda each: -each.skills[0])[:1]]
 
 
-def _is_behind(scored: Reading, chosen: Reading) -> bool:
+def _is_behind(scored: OutputReading, chosen: OutputReading) -> bool:
     """A confidence in whichever class was chosen ranks nothing, so its AUC would mean nothing."""
     return _mean_auc(scored.ranks[0], scored.ranked, chosen.given[0]) >= _NEARLY
 
 
-def _reading(name: str, sides: Pair, labels: Array, settings: Accuracy) -> Reading:
+def _reading(name: str, sides: Pair, labels: Array, settings: Accuracy) -> OutputReading:
     old, new = sides
     if varies_by_row(old) or varies_by_row(labels) or old.shape != new.shape:
         raise target_error(f"the shape of {name!r}, or of the label, varies by row")
@@ -96,20 +96,20 @@ def _reading(name: str, sides: Pair, labels: Array, settings: Accuracy) -> Readi
     if is_index:
         names = {str(n): x for n, x in enumerate(scores.class_names(np.array(settings.classes)))}
         given = tuple(np.array([names.get(x, x) for x in side], object) for side in given)
-    return Reading(name, [_kappa(side, truth) for side in given], given=given, note=note)
+    return OutputReading(name, [_kappa(side, truth) for side in given], given=given, note=note)
 
 
-def _regression(name: str, sides: Pair, labels: Array) -> Reading:
+def _regression(name: str, sides: Pair, labels: Array) -> OutputReading:
     """Rounding is added to each error, so that a perfect OLD still has one to compare with."""
     labels = labels.reshape(len(labels), -1)
     rounding = _ROUNDING * (float(np.abs(labels).mean()) or 1)
     answers = (_filled(side.reshape(labels.shape), labels.mean(axis=0)) for side in sides)
     errors = tuple(np.abs(side - labels).mean(axis=1) + rounding for side in answers)
     constant = np.abs(labels - labels.mean(axis=0)).mean() + rounding
-    return Reading(name, [float(1 - side.mean() / constant) for side in errors], errors)
+    return OutputReading(name, [float(1 - side.mean() / constant) for side in errors], errors)
 
 
-def _scored(name: str, sides: Pair, truth: Array, settings: Accuracy) -> Reading:
+def _scored(name: str, sides: Pair, truth: Array, settings: Accuracy) -> OutputReading:
     sides = tuple(map(scores.as_floats, sides))
     classes = scores.scored_classes(sides[0], set(truth), settings)
     ranked = tuple(classes[len(classes) == 2 :])
@@ -120,7 +120,7 @@ def _scored(name: str, sides: Pair, truth: Array, settings: Accuracy) -> Reading
     # The default threshold means nothing to a logit, or to a score in points.
     decides = sides[0].ndim > 1 or are_scores(sides[0]) or "threshold" in settings.model_fields_set
     given = tuple(scores.predicted(side, classes, settings.threshold) for side in sides if decides)
-    return Reading(name, skills, (), given, ranks, ranked)
+    return OutputReading(name, skills, (), given, ranks, ranked)
 
 
 def _filled(output: Array, guess: Array | float) -> Array:

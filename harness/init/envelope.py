@@ -23,7 +23,7 @@ from harness.init.discovery import discovery_for
 from harness.init.discovery.base import Draft
 from harness.init.discovery.reply_format import find_reply_format
 from harness.init.mismatch import is_near, output_meant
-from harness.init.sorting import Batch, Field
+from harness.init.sorting import BatchReply, Field
 from harness.reasons import Reason
 from harness.rows import Answers, cells, find_name
 
@@ -43,7 +43,7 @@ class NoShape(TargetError):
 
 
 @dataclass
-class Reading:
+class ReplyReading:
     """How to read the replies to one shape of request."""
 
     draft: Draft
@@ -67,7 +67,7 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
     if not guesses:
         raise NoShape(Reason("no-guess", "such a body does not fit these rows or this route"))
     search, waiting = _Shapes(draft, data), list(guesses)
-    answered: list[Reading] = []
+    answered: list[ReplyReading] = []
     while waiting and len(search.tried) < MOST_SHAPES:
         guess = waiting.pop(0)
         reading, hinted = search.attempt(guess)
@@ -115,9 +115,9 @@ class _Shapes:
     def __init__(self, draft: Draft, data: Dataset) -> None:
         self._draft, self._data = draft, data
         self.tried: dict[str, _Outcome] = {}
-        self._readings: dict[str, Reading] = {}
+        self._readings: dict[str, ReplyReading] = {}
 
-    def attempt(self, guess: Draft) -> tuple[Reading | None, list[Draft]]:
+    def attempt(self, guess: Draft) -> tuple[ReplyReading | None, list[Draft]]:
         """The reading, if this shape gets answers, and the shapes that a refusal points to."""
         if (name := _describe(guess)) in self.tried:
             return self._readings.get(name), []
@@ -151,7 +151,7 @@ class _Shapes:
     def _connect(self, guess: Draft) -> Client:
         return connect((self._draft | guess).as_target(), retries=Retries())
 
-    def as_list(self, one: Reading) -> Reading:
+    def as_list(self, one: ReplyReading) -> ReplyReading:
         """Only a list shows the faults of batches, so it is chosen if it gets the same answers."""
         keys = {k: v for k, v in one.draft.endpoint.items() if not k.startswith("reply_")}
         for encoding in _LISTS.get(keys["encodings"][0], ()):
@@ -170,13 +170,13 @@ def _describe(guess: Draft) -> str:
     return f"{name} as {sanitize(content_type, 60)}" if content_type else name
 
 
-def _agree(one: Reading, other: Reading) -> bool:
+def _agree(one: ReplyReading, other: ReplyReading) -> bool:
     """Whether each field that follows the row has its like in the other, whatever its name."""
     if not one.varies:
         return not other.varies and one.is_right == other.is_right
     count = min(len(next(iter(reading.answers.values()))) for reading in (one, other))
 
-    def by_field(reading: Reading) -> list[list[list[Any]]]:
+    def by_field(reading: ReplyReading) -> list[list[list[Any]]]:
         columns = {name: cells(column[:count]) for name, column in reading.answers.items()}
         rows = [fields.leaves({n: c[row] for n, c in columns.items()}) for row in range(count)]
         return [[list(fields.flat_values(row.get(path))) for row in rows] for path in rows[0]]
@@ -198,7 +198,7 @@ def with_outputs(client: Client, draft: Draft, data: Dataset) -> Draft:
     return reading.draft if reading else draft
 
 
-def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
+def read_replies(client: Client, draft: Draft, data: Dataset) -> ReplyReading | None:
     """Sends a few rows alone, again and together, and sorts the fields of their replies."""
     codec, rows = client.codec, data.stratified(_ROWS, 0)
     has_rows = not codec.takes_one_row
@@ -217,7 +217,7 @@ def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
     whole = None
     with suppress(Refused, MalformedReply):  # The limit on a batch is found later.
         reply = document(accepted(batch), len(together)) if batch else None
-        whole = Batch(sorting.unwrapped(reply, reply), len(together)) if batch else None
+        whole = BatchReply(sorting.unwrapped(reply, reply), len(together)) if batch else None
         calls = [(place, sorting.unwrapped(each, reply)) for place, each in calls]
     sent = {name: cells(column) for name, column in rows.rows.columns.items()}
     if rows.row_names is not None:  # An upload carries its file's name, which replies often echo.
@@ -236,7 +236,7 @@ def read_replies(client: Client, draft: Draft, data: Dataset) -> Reading | None:
     varies = len(rows) > 1 and any(field.varies for field in table.values())
     if len(table) > 1:
         keys |= Draft(about={"fields": sorting.as_lines(dict([*table.items()][:_MOST_FIELDS]))})
-    return Reading(draft | keys, found.answers, varies, found.is_right, whole is not None)
+    return ReplyReading(draft | keys, found.answers, varies, found.is_right, whole is not None)
 
 
 def _answered(client: Client, rows: Dataset) -> tuple[Dataset, list[Response]]:

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from harness.data import DataFile
 from harness.data.formats.log.records import is_log
-from harness.data.formats.log.shape import Shape
+from harness.data.formats.log.shape import LoggedShape
 from harness.init.address import Keys
 from harness.init.discovery.base import Draft
 from harness.init.envelope import find_envelope
@@ -42,7 +42,7 @@ def logged_draft(draft: Draft) -> Draft | None:
     return Draft(own, keys) | draft
 
 
-def _request_keys(shape: Shape, endpoint: Keys) -> Keys | None:
+def _request_keys(shape: LoggedShape, endpoint: Keys) -> Keys | None:
     keys: Keys = {"request_fields": shape.request_fields} if shape.request_fields else {}
     if endpoint["protocol"] == shape.protocol:
         path = {"request_path": shape.request_path} if shape.request_path else {}

@@ -35,7 +35,7 @@ class Field(NamedTuple):
     """Whether it follows the row, so that it shows a server that has read the request."""
 
 
-class Batch(NamedTuple):
+class BatchReply(NamedTuple):
     """The reply to one request for several rows."""
 
     reply: Any
@@ -43,7 +43,7 @@ class Batch(NamedTuple):
 
 
 def sort_reply(
-    calls: Sequence[Sighting], batch: Batch | None, *, has_rows: bool
+    calls: Sequence[Sighting], batch: BatchReply | None, *, has_rows: bool
 ) -> dict[str, Field]:
     """Each call is for one row. With `has_rows`, an answer is in a list with an entry for each."""
     replies = [fields.leaves(call.reply) for call in calls]

@@ -28,7 +28,7 @@ _MOST_SURVEYED = 64
 
 
 @dataclass
-class _Seen:
+class _KeyValues:
     """The values of one key, at any depth of lists."""
 
     kinds: set[type] = field(default_factory=set)
@@ -69,11 +69,11 @@ class _Seen:
         return "bool" if self.kinds == {bool} else None
 
 
-class Survey:
+class KeySurvey:
     """Settles the type of each key from all records, so that every chunk has the same types."""
 
     def __init__(self) -> None:
-        self.keys: defaultdict[str, _Seen] = defaultdict(_Seen)
+        self.keys: defaultdict[str, _KeyValues] = defaultdict(_KeyValues)
 
     def add(self, records: Sequence[dict[str, Any]]) -> int:
         """Returns about how many bytes the largest of them takes."""
@@ -92,7 +92,7 @@ class JsonLinesTable(Table):
 
     def __init__(self, parts: Sequence[Data], *, bodies: bool = False) -> None:
         self._parts, self._bodies, self.counts = parts, bodies, [0] * len(parts)
-        self._survey = Survey()
+        self._survey = KeySurvey()
         for number, part in enumerate(parts):
             # One record at a time until its size is known, since it may be an image.
             records, size = self._records(part), 1

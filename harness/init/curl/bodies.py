@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from harness._util.text import sanitize
 from harness.codecs.bodies import media_type
 from harness.data.formats.cells import is_number
-from harness.init.curl.call import Call
+from harness.init.curl.call import CurlCall
 from harness.init.curl.words import mistake
 from harness.init.discovery.example import Example, Keys
 from harness.rows import Rows, find_name
@@ -21,7 +21,7 @@ HoldsSecret = Callable[[Any, str], bool]
 _FORM = "application/x-www-form-urlencoded"
 
 
-def example_of(call: Call, holds_secret: HoldsSecret) -> tuple[str, Example]:
+def example_of(call: CurlCall, holds_secret: HoldsSecret) -> tuple[str, Example]:
     """The protocol that sends such a body, and the example. A content type alone often misleads,
     since curl calls any body a form unless it is told otherwise."""
     if call.form:

@@ -9,7 +9,7 @@ from urllib.parse import quote_plus
 
 from harness._util.text import sanitize
 from harness.clients.transport.secrets import hide
-from harness.init.curl.words import UNRUN, Words, mistake
+from harness.init.curl.words import UNRUN, ShellWords, mistake
 
 MOST_BYTES = 16 * 2**20
 """Of a command, or of a file that it sends as text."""
@@ -83,7 +83,7 @@ _INSTEAD = {
 
 
 @dataclass
-class Call:
+class CurlCall:
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
@@ -104,9 +104,9 @@ class Call:
         self.headers.setdefault("authorization", f"Basic {pair}")
 
 
-def read_call(words: Words, folder: Path) -> Call:
+def read_call(words: ShellWords, folder: Path) -> CurlCall:
     """Files are looked for in the working folder, as curl does, and then in `folder`."""
-    call, files = Call(), _Files(words, folder)
+    call, files = CurlCall(), _Files(words, folder)
     urls, pieces, query = [], [], []
     for option, value in _options(words.arguments):
         if UNRUN in value and option not in ("header", "oauth2-bearer"):
@@ -152,7 +152,7 @@ def never_run(where: str) -> Exception:
     return mistake(f"{where} holds a command in `$(...)`, which is never run", advice)
 
 
-def _finish(call: Call) -> None:
+def _finish(call: CurlCall) -> None:
     method = call.settings.get("request", "PUT" if "upload-file" in call.settings else "POST")
     if call.body is None and not call.form:
         raise mistake("the command sends no body", "give one that asks for a prediction")
@@ -191,7 +191,7 @@ def _spelled(option: str) -> str:
     return sanitize(f"--{option}" if len(option) > 1 else f"-{option}", 40)
 
 
-def _add_header(call: Call, name: str, value: str) -> None:
+def _add_header(call: CurlCall, name: str, value: str) -> None:
     name, value = name.strip().lower(), value.strip()
     if value and name == "cookie" and name in call.headers:
         call.headers[name] += f"; {value}"
@@ -199,7 +199,7 @@ def _add_header(call: Call, name: str, value: str) -> None:
         call.headers[name] = value
 
 
-def _piece(option: str, value: str, files: "_Files", call: Call) -> bytes:
+def _piece(option: str, value: str, files: "_Files", call: CurlCall) -> bytes:
     if option == "json":
         call.headers.setdefault("content-type", "application/json")
     if option == "data-urlencode":
@@ -224,7 +224,7 @@ def _part(value: str, files: "_Files") -> str | Path:
 
 
 class _Files:
-    def __init__(self, words: Words, folder: Path) -> None:
+    def __init__(self, words: ShellWords, folder: Path) -> None:
         self._words, self._folder = words, folder
 
     def path(self, name: str) -> Path | None:

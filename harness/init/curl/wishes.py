@@ -11,7 +11,7 @@ from harness._util.text import sanitize
 from harness.clients.transport.secrets import hide
 from harness.init.address import Keys, read_address
 from harness.init.curl.bodies import example_of
-from harness.init.curl.call import MOST_BYTES, Call, never_run, read_call
+from harness.init.curl.call import MOST_BYTES, CurlCall, never_run, read_call
 from harness.init.curl.credentials import Credentials
 from harness.init.curl.words import UNRUN, mistake, split
 from harness.init.discovery import discovery_class
@@ -71,7 +71,7 @@ def _read(source: Path) -> str:
     return raw.decode("utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
 
 
-def _address(call: Call, credentials: Credentials) -> tuple[str, Keys]:
+def _address(call: CurlCall, credentials: Credentials) -> tuple[str, Keys]:
     settings = call.settings
     url = urlsplit(call.url if "://" in call.url else f"http://{call.url}")
     user, _, host = url.netloc.rpartition("@")
@@ -95,7 +95,7 @@ def _address(call: Call, credentials: Credentials) -> tuple[str, Keys]:
     return whole, access
 
 
-def _aws(call: Call, credentials: Credentials) -> Keys:
+def _aws(call: CurlCall, credentials: Credentials) -> Keys:
     """The keys go where AWS's own tools look for them."""
     if (signing := call.settings.get("aws-sigv4")) is None:
         return {}
@@ -114,7 +114,7 @@ def _aws(call: Call, credentials: Credentials) -> Keys:
     return {"aws": {k: v for k, v in {"region": region, "service": service}.items() if v}}
 
 
-def _content_type(call: Call, protocol: str) -> str:
+def _content_type(call: CurlCall, protocol: str) -> str:
     """Empty where the harness sends the same by itself, or one that fits better."""
     kind = call.headers.get("content-type", "")
     if protocol == "json":
@@ -122,7 +122,7 @@ def _content_type(call: Call, protocol: str) -> str:
     return "" if call.form or kind.startswith("application/x-www-form") else kind
 
 
-def _headers(call: Call) -> dict[str, str]:
+def _headers(call: CurlCall) -> dict[str, str]:
     kept = {}
     for name, value in call.headers.items():
         if UNRUN in value:

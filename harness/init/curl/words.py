@@ -30,7 +30,7 @@ _WINDOWS = re.compile(r'(?m)\s\^$|\s\^"|%[A-Z_]{3,}%')
 
 
 @dataclass
-class Words:
+class ShellWords:
     arguments: list[str] = field(default_factory=list)
     """Those that follow `curl`."""
     variables: dict[str, str] = field(default_factory=dict)
@@ -45,7 +45,7 @@ def mistake(sentence: str, advice: str = "") -> HarnessError:
     return HarnessError(Reason("bad-curl", f"--curl: {sentence}", advice=advice))
 
 
-def split(text: str, environment: Mapping[str, str]) -> Words:
+def split(text: str, environment: Mapping[str, str]) -> ShellWords:
     text = text.replace("\r\n", "\n").replace(UNRUN, "")
     text = re.sub(r"(?m)^```\w*$", "", text)
     text = re.sub(r"\s`\n", " ", text)  # PowerShell continues a line so.
@@ -65,7 +65,7 @@ def split(text: str, environment: Mapping[str, str]) -> Words:
 
 class _Shell:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self.words, self._environment = Words(), dict(environment)
+        self.words, self._environment = ShellWords(), dict(environment)
         self.unset: list[str] = []
 
     def assign(self, word: str) -> bool:

@@ -21,7 +21,7 @@ _COUNTS = np.dtype([(n, np.int64) for n in ("right", "wrong", "right_early", "wr
 """The replies to one request, by what their worker found. The early ones came in the warm-up."""
 
 
-class Pair(NamedTuple):
+class KeptPair(NamedTuple):
     request: int
     expected: Answers
     received: Answers
@@ -75,7 +75,7 @@ class KeptReplies:
             rows = workload.rows_of(request := source[1])
             expected = take(workload.expected, rows) if workload.expected else self.first(source)
             pairs.append(
-                Pair(
+                KeptPair(
                     request, expected, self._read(request, replies[differs or False not in replies])
                 )
             )
@@ -91,12 +91,14 @@ class KeptReplies:
         for request in [*self._wrong, *others[: _RIGHT_FOR_EACH_WRONG * len(self._wrong) + 1000]]:
             expected = take(workload.expected, workload.rows_of(request))
             reply = self._wrong.get(request)
-            pairs.append(Pair(request, expected, self._read(request, reply) if reply else expected))
+            pairs.append(
+                KeptPair(request, expected, self._read(request, reply) if reply else expected)
+            )
         return self.tally(pairs).fault("sampled were wrong")
 
-    def tally(self, pairs: Iterable[Pair]) -> Tally:
+    def tally(self, pairs: Iterable[KeptPair]) -> Tally:
         workload = self._workload
-        by_names: dict[object, list[Pair]] = defaultdict(list)
+        by_names: dict[object, list[KeptPair]] = defaultdict(list)
         for pair in pairs:
             by_names[frozenset(pair.expected), frozenset(pair.received)].append(pair)
         is_sample = workload.is_sample or sum(map(len, by_names.values())) < workload.count

@@ -22,7 +22,7 @@ from harness.data import Dataset
 from harness.data.strata import strata, stratified
 from harness.errors import CallError
 from harness.load.checking.checker import mistake_in
-from harness.load.checking.kept import KeptReplies, Pair
+from harness.load.checking.kept import KeptPair, KeptReplies
 from harness.load.checking.review import Review
 from harness.load.judging.confidence import ENOUGH_VERIFIED
 from harness.load.messages import Source
@@ -159,7 +159,7 @@ class Recheck:
 
     def _tally(self) -> Tally:
         return self._kept.tally(
-            Pair(source[1], answers, self._under_load[source])
+            KeptPair(source[1], answers, self._under_load[source])
             for source, (answers, _) in self._alone.items()
         )
 

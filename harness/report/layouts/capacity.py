@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.objectives import Objective, parse_objective
-from harness.report.layouts import charts, latency, load_replay
+from harness.report.layouts import charts, latency
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -16,6 +16,7 @@ from harness.report.layouts.blocks import (
     toned,
 )
 from harness.report.layouts.load import cold_start, faults, seed_note
+from harness.report.layouts.load_parts import load_replay
 from harness.results.capacity import CapacityReport, Search
 from harness.results.load import LoadReport
 

@@ -3,14 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness._util.text import counted, numbered
-from harness.report.layouts import (
-    connections,
-    latency,
-    load_replay,
-    load_streams,
-    load_traces,
-    timeline,
-)
+from harness.report.layouts import latency
 from harness.report.layouts.blocks import (
     Block,
     Cell,
@@ -21,6 +14,13 @@ from harness.report.layouts.blocks import (
     Tile,
     number,
     toned,
+)
+from harness.report.layouts.load_parts import (
+    connections,
+    load_replay,
+    load_streams,
+    load_traces,
+    timeline,
 )
 from harness.results.load import (
     USUAL_PERCENTILES,

@@ -28,7 +28,7 @@ from harness.suite.kit.endings import Violation
 _TIMED, _TIMED_S = 3, 0.5
 
 
-class _Findings:
+class _FurtherAnswers:
     """A tally of further requests, with the call that brought the worst answer."""
 
     def __init__(self, ctx: Context[Client]) -> None:
@@ -64,7 +64,7 @@ def _right_rows(ctx: Context[Client], answered: AllAnswers) -> Dataset:
 
 
 def require_right_in_odd_requests(ctx: Context[Client], answered: AllAnswers) -> None:
-    data, found, hows = _right_rows(ctx, answered), _Findings(ctx), []
+    data, found, hows = _right_rows(ctx, answered), _FurtherAnswers(ctx), []
     asker = Asker(ctx.client, answered.encoding, batch=answered.asker.batch)
 
     def ask(rows: Dataset) -> RowOutcomes:
@@ -78,7 +78,7 @@ def require_right_in_odd_requests(ctx: Context[Client], answered: AllAnswers) ->
         rows, sent = data.take(places), sent + 1
         if found.add(rows, ask(rows), asker.last_call):
             ctx.client.close()  # If a new connection gets it right, the request is not the cause.
-            hows += [how] if _Findings(ctx).add(rows, ask(rows), None) else []
+            hows += [how] if _FurtherAnswers(ctx).add(rows, ask(rows), None) else []
     where = f"it happens to rows sent {', or '.join(hows[:3])}"
     found.require_right(data.name, Reason("odd-request", where) if hows else NO_REASON)
     _require_no_failure(asker)
@@ -86,7 +86,7 @@ def require_right_in_odd_requests(ctx: Context[Client], answered: AllAnswers) ->
 
 
 def require_right_on_every_replica(ctx: Context[Client], answered: AllAnswers) -> None:
-    data, found = _right_rows(ctx, answered), _Findings(ctx)
+    data, found = _right_rows(ctx, answered), _FurtherAnswers(ctx)
     if not len(data):
         return
     assert data.expected

@@ -9,7 +9,7 @@ import pytest
 from harness.errors import HarnessError
 from harness.load import Fleet, Plan, run_load
 from harness.load.figures.traces import MOST_LISTED
-from harness.report.layouts import load_traces
+from harness.report.layouts.load_parts import load_traces
 from harness.report.redaction import without_rows
 from tests.support.command import harness
 from tests.support.fakes import fake_server

@@ -24,7 +24,7 @@ _MOST_PLACES = 30
 
 
 @dataclass(frozen=True)
-class Shape:
+class LoggedShape:
     """The keys of an endpoint that would send such requests and read such replies."""
 
     protocol: Protocol
@@ -85,7 +85,7 @@ class Shape:
         return [path for path in fields.leaves(reply) if not path.startswith(place)]
 
 
-def find_shape(calls: Sequence[LoggedCall], spec: Data) -> Shape:
+def find_shape(calls: Sequence[LoggedCall], spec: Data) -> LoggedShape:
     """The first shape in which most of these calls have an answer for each row."""
     shapes = list(_request_shapes([call.request for call in calls], spec))
     for shape in shapes:
@@ -113,7 +113,7 @@ def call_ids(body: Any) -> Row:
     return {key: body[key] for key in keys if key == "id" or fields.names_a_call(key)}
 
 
-def _merit(shape: Shape, answered: Sequence[tuple[Any, int]], spec: Data) -> tuple[int, ...]:
+def _merit(shape: LoggedShape, answered: Sequence[tuple[Any, int]], spec: Data) -> tuple[int, ...]:
     """Ranks a shape by the answers that it reads. It is empty unless it reads most replies."""
     found = []
     for reply, count in answered:
@@ -153,15 +153,15 @@ def _without_ids(body: Any) -> Any:
     return {key: value for key, value in body.items() if not fields.names_a_call(key)}
 
 
-def _request_shapes(bodies: Sequence[Any], spec: Data) -> Iterator[Shape]:
+def _request_shapes(bodies: Sequence[Any], spec: Data) -> Iterator[LoggedShape]:
     held, path = _usual(bodies), ""
     first = held[0]
     if is_v2_request(first):
-        yield Shape("v2-rest", "json")
+        yield LoggedShape("v2-rest", "json")
         return
     if (key := rows_key(_without_ids(first))) in ("data", *WHOLE_MESSAGES):
         encoding = key if key != "data" else "tensor" if "tensor" in first[key] else "ndarray"
-        yield Shape("seldon-rest", encoding)
+        yield LoggedShape("seldon-rest", encoding)
         return
     while isinstance(held[0], dict) and (key := _rows_below(held)):
         held, path = _usual([each[key] for each in held if key in each]), f"{path}.{key}"
@@ -169,7 +169,7 @@ def _request_shapes(bodies: Sequence[Any], spec: Data) -> Iterator[Shape]:
     first = next(body for body in bodies if envelope.find(body, path) is held[0])
     constants = _around(first, envelope.steps(path)) if path else {}
     for encoding in _encodings(held, path, is_named=len(spec.columns) > 1):
-        yield Shape("json", encoding, path, constants)
+        yield LoggedShape("json", encoding, path, constants)
 
 
 def _around(body: Row, steps: Sequence[str]) -> Row:

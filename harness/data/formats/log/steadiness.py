@@ -32,7 +32,7 @@ class Seen(NamedTuple):
     answer: Row
 
 
-class Repeats:
+class RepeatedRequests:
     """Follows the first different requests through the log, and keeps some sightings of each."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ from harness.data.formats.base import (
     rows_per_chunk,
     typed_column,
 )
-from harness.data.formats.json_lines import Survey
+from harness.data.formats.json_lines import KeySurvey
 from harness.data.formats.log import steadiness
 from harness.data.formats.log.records import files_of
 from harness.data.formats.log.shape import MISFITS, Row, call_ids, find_shape
@@ -87,11 +87,11 @@ class LogTable(Table):
                 raise data_error(f"{spec.file} has no column {path!r}, which `{key}` names")
         sample = self._sample()
         self.shape = find_shape(sample, spec)
-        self._tensors, self._survey = V2Requests(spec), Survey()
+        self._tensors, self._survey = V2Requests(spec), KeySurvey()
         self._is_v2, self._has_labels = self.shape.protocol == "v2-rest", False
         self._unused = dict.fromkeys(self.shape.beside(sample[0].reply), "it is beside the answers")
         self._usual_inputs, self._replied = self._usual_names(sample)
-        self._versions, self._repeats = steadiness.Versions(sample), steadiness.Repeats()
+        self._versions, self._repeats = steadiness.Versions(sample), steadiness.RepeatedRequests()
         self._always_sent: set[str] | None = None
         self.calls = self._decode_all()
         self.count = int(self.calls.row_counts.sum())

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.cli.options import bad_arguments
+from harness.cli.shared.options import bad_arguments
 from harness.errors import CallError, HarnessError
 from harness.reasons import Reason
 

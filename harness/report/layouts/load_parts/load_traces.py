@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from harness._util.text import counted
-from harness.report.layouts import charts, timeline
+from harness.report.layouts import charts
 from harness.report.layouts.blocks import Block, Shown, TableBlock, number
+from harness.report.layouts.load_parts import timeline
 from harness.results.load import LoadReport, TracedRequest
 
 _HEADER = ("trace id", "at s", "service ms", "row")

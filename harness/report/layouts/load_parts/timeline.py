@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from harness._util.text import counted
-from harness.report.layouts import charts, latency, load_replay
+from harness.report.layouts import charts, latency
 from harness.report.layouts.blocks import Block, Cell, Chart, TableBlock, Toned, number
 from harness.report.layouts.charts import Piece
+from harness.report.layouts.load_parts import load_replay
 from harness.results.load import CommandRun, FaultSecond, LoadReport, Second, percentile_name
 
 _SECONDS_AROUND_COMMAND = 3
