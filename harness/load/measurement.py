@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from harness.answers.uncompared import not_compared
+from harness.asking import replicas
 from harness.clients import Client, connect
 from harness.data import Dataset
 from harness.load.checking.cache_probe import probe_cache
 from harness.load.checking.controls import Controls
 from harness.load.checking.kept import KeptReplies
+from harness.load.checking.other_replicas import SHORTEST_RUN_S, wrong_on_other_replicas
 from harness.load.checking.recheck import HURRIED_S, PATIENCE_S, Recheck
 from harness.load.checking.review import Review, evidence_of_answered
 from harness.load.commands import TimedCommands
@@ -128,6 +130,8 @@ class Measurement:
         elif shown := evidence_of_answered(self._workload, self.client.target.tolerance):
             review.telling_rows = shown.telling
             review.weigh(self._kept, self._origin, shown.doubt())
+        if not (is_decided or review.interrupted or review.judgement or review.wrong):
+            self._meet_other_replicas(review, so_far.figures, patience_s)
         figures = self._figures(review)
         return replace(so_far, figures=figures, answers=review.judgement, sampled=review.sampled)
 
@@ -162,6 +166,19 @@ class Measurement:
             history.probed = probe_cache(self.client, self._workload, quick_ms, self.plan.timeout_s)
         except KeyboardInterrupt:  # The run still gets its report.
             review.interrupted = True
+
+    def _meet_other_replicas(self, review: Review, run: LoadFigures, patience_s: float) -> None:
+        """Makes up the connections that the checks and `diff` use, unless the user set a number."""
+        lacking = replicas.CONNECTIONS - self._connections.result().used
+        is_long = self._step or round(run.measured_s) >= SHORTEST_RUN_S
+        if lacking > 0 and is_long and run.checked_against != "form" and not self.plan.connections:
+            budget_s = min(patience_s, replicas.BUDGET_S)
+            try:
+                review.judgement = wrong_on_other_replicas(
+                    self.client, self._workload, self._kept, lacking, budget_s
+                )
+            except KeyboardInterrupt:  # The run still gets its report.
+                review.interrupted = True
 
     def _ask_again(self, review: Review, figures: LoadFigures, patience_s: float) -> None:
         with ExitStack() as stack:

@@ -96,12 +96,12 @@ class KeptReplies:
             )
         return self.tally(pairs).fault("sampled were wrong")
 
-    def tally(self, pairs: Iterable[KeptPair]) -> Tally:
+    def tally(self, pairs: Iterable[KeptPair], *, is_sample: bool = False) -> Tally:
         workload = self._workload
         by_names: dict[object, list[KeptPair]] = defaultdict(list)
         for pair in pairs:
             by_names[frozenset(pair.expected), frozenset(pair.received)].append(pair)
-        is_sample = workload.is_sample or sum(map(len, by_names.values())) < workload.count
+        is_sample |= workload.is_sample or sum(map(len, by_names.values())) < workload.count
         tally = Tally(self._client.target.tolerance, is_sample=is_sample, is_own=workload.learns)
         for alike in by_names.values():
             requests, expected, received = zip(*alike, strict=True)

@@ -88,6 +88,12 @@ SCENARIOS = [
         "one-replica-of-20", FAIL, one_replica_of(20), commands=CHECKING, says=("replicas? may",)
     ),
     Scenario(
+        "one-replica-that-a-search-misses",
+        FAIL,
+        one_replica_of(50),
+        commands=("capacity",),
+    ),
+    Scenario(
         "one-replica-without-expected",
         FAIL,
         one_replica_of(50),

@@ -14,6 +14,7 @@ from harness._util.clusters import clustered
 from harness.clients import connect
 from harness.clients.transport import spread
 from harness.diff import run_diff
+from harness.load import measurement
 from tests.integration.hostile.listeners import Http1, Listener
 from tests.support.balancer import aimed_at, balancer
 from tests.support.fakes import fake_server
@@ -42,6 +43,32 @@ def test_a_low_rate_finds_a_stale_replica(tmp_path, load, protocol, client):
     assert (report.verdict, report.connections.used >= 8) == ("fail", True)
     assert report.connections.wrong_cluster >= 2
     assert all(one.wrong in (0, one.requests) for one in report.connections.listed)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "has_expected", "fault", "verdict"),
+    [
+        ("v2-rest", False, "slightly_off", "fail"),
+        ("v2-grpc", True, "slightly_off", "fail"),
+        ("v2-rest", False, None, "pass"),
+    ],
+)
+def test_load_meets_the_replicas_that_its_own_connections_missed(
+    tmp_path, load, monkeypatch, protocol, has_expected, fault, verdict
+):
+    monkeypatch.setattr(measurement, "SHORTEST_RUN_S", 0)
+    with (
+        fake_server(tmp_path, protocols=[protocol]) as good,
+        fake_server(tmp_path, *filter(None, [fault]), protocols=[protocol], name="last") as last,
+        balancer([good.urls[protocol]] * 39 + [last.urls[protocol]]) as port,
+    ):
+        target = aimed_at(good.target, "127.0.0.1", port)
+        if not has_expected:
+            data = target.data[0].model_copy(update={"expected": None, "ignore": ("expected",)})
+            target = target.model_copy(update={"data": (data,)})
+        report = load(target, rate=40)
+    assert (report.verdict, report.wrong) == (verdict, 0), report.reason
+    assert ("replicas may disagree" in report.reason) == (verdict == "fail")
 
 
 @pytest.mark.parametrize(("rows", "note"), [(2, "may disagree"), (64, "cluster on")])
