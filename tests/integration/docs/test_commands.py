@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from examples.traffic_log.serve import write_log
-from harness import reference
+from harness import connect, load_data, reference
 from tests.integration.docs.pages import PAGES, blocks, commands
 from tests.support.command import harness, start_harness
 from tests.support.fakes import fake_server
@@ -139,6 +139,13 @@ def arguments_of(line, fakes):
     return words + SHORTER.get(words[0], [])
 
 
+def curl_command(target):
+    with connect(target, "v2-rest") as client:
+        request = client.prepare(load_data(target.data_named()).take([0]))
+    url, body = target.endpoint("v2-rest").url + request.path, request.body.decode()
+    return shlex.join(["curl", url, "-H", "content-type: application/json", "-d", body])
+
+
 @contextmanager
 def worker_for(words, lines):
     """The page's `harness worker`, on loopback, while the command that waits for it runs."""
@@ -163,6 +170,8 @@ def test_the_commands_of_a_page_work(page, fakes):
     lines = commands(page)
     if any("traffic.jsonl" in line for line in lines):
         write_log(fakes["old"].target, Path("traffic.jsonl"), seconds=0.5)
+    if any("call.sh" in line for line in lines):
+        Path("call.sh").write_text(curl_command(fakes["target"].target))
     for line in filterfalse(WORKER.search, lines):
         words = arguments_of(line, fakes)
         if words[0] == "init" and "--out" not in words:
