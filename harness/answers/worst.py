@@ -123,6 +123,10 @@ def differing_row(
     )
 
 
+def inputs_text(data: "Dataset", place: int) -> str:
+    return differing_row(data, place, "value", 0, "", "").texts[2]
+
+
 def _spot_text(spot: Spot) -> str:
     old, new = spot.old, spot.new
     path = sanitize(spot.path, _MOST_CHARACTERS)

@@ -229,10 +229,7 @@ class Measurement:
             seconds=seconds,
             fault_seconds=totals.fault_seconds(),
             stages=self._stages.results(),
-            wrong_examples=[
-                wrong.model_copy(update={"name": self._origin.name_of(wrong.row)})
-                for wrong in review.examples[:MOST_EXAMPLES]
-            ],
+            wrong_examples=list(map(self._origin.described, review.examples[:MOST_EXAMPLES])),
             error_kinds=sorted(totals.error_kinds.values(), key=lambda kind: -kind.count),
             generator=generator_of(totals),
             pool=Pool(

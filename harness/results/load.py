@@ -180,6 +180,8 @@ class WrongAnswer(Record):
     received: str
     name: str | None = None
     """What the file calls the row, such as the name of a picture."""
+    inputs: str = ""
+    """The row's inputs, as one short line."""
 
 
 class ErrorKind(Record):
@@ -472,6 +474,7 @@ class LoadReport(LoadFigures, Report):
         ]
         faults = [
             f"row {numbered(w.row, w.name)}: expected {w.expected}, received {w.received}"
+            + f", for {w.inputs}" * bool(w.inputs)
             for w in self.wrong_examples
         ]
         faults += [f"{error.count:,} {error.kind}: {error.example}" for error in self.error_kinds]

@@ -4,9 +4,9 @@ from typing import Literal
 
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
+from harness.results.load import LoadFigures
 
 MORE_GENERATOR = "lower the load, add --processes or --workers, or free the machine"
-LONGER_RUN = "raise --duration"
 
 # The codes of the doubts that a longer run would settle, and of those that are the generator's.
 _SAMPLES = {"few-samples", "few-verified", "stopped", "unsteady", "by-chance", "short-step"}
@@ -27,6 +27,13 @@ def doubted(code: str, sentence: str, advice: str = "") -> Judgement:
 
 def lagged(sentence: str) -> Judgement:
     return doubted("generator-lag", sentence, MORE_GENERATOR)
+
+
+def longer_run(run: LoadFigures) -> str:
+    """Only a run that Locust's own command leads has no duration, and it takes another option."""
+    if run.stages:
+        return "lengthen the stage"
+    return "raise --duration" if run.settings.duration_s else "give it a longer --run-time"
 
 
 def codes_of(reason: Reason) -> set[str]:

@@ -10,7 +10,6 @@ from harness.load.figures.misses import Misses
 from harness.load.figures.totals import Totals
 from harness.load.judging.confidence import samples_needed, supports
 from harness.load.judging.findings import (
-    LONGER_RUN,
     doubted,
     failed,
     lagged,
@@ -33,7 +32,7 @@ class Stretch:
     """Those that count against the server."""
     measured_s: float
     is_open_loop: bool = True
-    lengthen: str = LONGER_RUN
+    lengthen: str = ""
     """The advice where it has too few samples."""
 
 
@@ -152,7 +151,7 @@ def _event_rate(objective: Objective, stretch: Stretch) -> tuple[float, Judgemen
             "low-load",
             f"{seen}, but the server did not fall behind, so the load may have asked for too few "
             f"to meet {objective.text}",
-            "raise the rate or --warmup, or use --concurrency",
+            "raise the rate or --warmup, or use a closed loop",
         )
     return measured, _missed(objective, seen)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from harness.load.figures.trend import LEAST_RISE_S, STEADY
 from harness.load.judging.evidence import Step
 from harness.load.judging.findings import (
-    LONGER_RUN,
     doubted,
     failed,
     lagged,
+    longer_run,
     milliseconds,
     rounded,
 )
@@ -45,8 +45,7 @@ def _growth(
     elif queue.state == "growing":
         yield failed("growing-queue", f"{seen}, and its {grew}")
     else:
-        advice = "lengthen the stage" if run.stages else LONGER_RUN
-        yield doubted("unsteady", f"{grew}, so the queue may be growing", advice)
+        yield doubted("unsteady", f"{grew}, so the queue may be growing", longer_run(run))
 
 
 def _is_spike(stage: StageResult, stages: list[StageResult]) -> bool:

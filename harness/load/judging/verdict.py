@@ -8,12 +8,12 @@ from harness.clients.status import credentials_stopped_working
 from harness.load.judging.confidence import ENOUGH_VERIFIED, WRONG_SHARE
 from harness.load.judging.evidence import RunEvidence
 from harness.load.judging.findings import (
-    LONGER_RUN,
     codes_of,
     doubted,
     failed,
     lagged,
     limit_of,
+    longer_run,
     milliseconds,
     passed,
 )
@@ -82,14 +82,17 @@ def _rulings(evidence: RunEvidence) -> list[Ruling]:
     if evidence.stages:
         return list(map(worst_stage, zip(*_by_stage(evidence), strict=True)))
     run = evidence.figures
-    whole = Stretch(evidence.totals, evidence.errors, run.measured_s, run.settings.loop == "open")
+    is_open = run.settings.loop == "open"
+    whole = Stretch(evidence.totals, evidence.errors, run.measured_s, is_open, longer_run(run))
     return [judge_objective(objective, whole) for objective in evidence.objectives]
 
 
 def _by_stage(evidence: RunEvidence) -> list[list[Ruling]]:
     ours = evidence.controls.our_errors  # They could lie in any stage.
     stretches = (
-        Stretch(own, max(own.errors - ours, 0), stage.duration_s, lengthen="lengthen the stage")
+        Stretch(
+            own, max(own.errors - ours, 0), stage.duration_s, True, longer_run(evidence.figures)
+        )
         for stage, own in zip(evidence.figures.stages, evidence.stages, strict=True)
     )
     return [[judge_objective(o, stretch) for o in evidence.objectives] for stretch in stretches]
@@ -217,7 +220,7 @@ def _of_generator(run: LoadFigures, has_lagged: bool) -> Iterator[Judgement]:
     if run.interrupted:
         yield doubted("stopped", f"the run was stopped after {run.measured_s:.1f} s")
     elif not (run.requests or lost or generator.unsent):
-        yield doubted("few-samples", "no request was due in the measured time", LONGER_RUN)
+        yield doubted("few-samples", "no request was due in the measured time", longer_run(run))
 
 
 def _our_fault(evidence: RunEvidence, *, has_failed: bool) -> Reason | None:

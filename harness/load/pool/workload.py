@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Literal, get_args
 
 import numpy as np
 
 from harness.answers.outputs import pair_outputs
+from harness.answers.worst import inputs_text
 from harness.asking.choosing import ask, choose_rows, own_answers
 from harness.asking.preflight import Contact, first_row, make_contact
 from harness.clients import Client, Request, connect
@@ -25,6 +27,7 @@ from harness.load.pool.repeats import COMPARED, History
 from harness.load.pool.sample import FEWEST_REQUESTS, Selection, sample_rows
 from harness.load.replay import Timeline
 from harness.reasons import Reason
+from harness.results.load import WrongAnswer
 from harness.rows import Answers, Array, Rows, row_bytes
 from harness.target import Target
 from harness.target.tracing import Propagation
@@ -38,6 +41,7 @@ _MOST_REQUESTS = 65_536
 _MOST_ROWS = 2**18
 _RARE_ROWS = 32
 _QUICK_S = 0.25
+_SHOWN_BYTES = 2**23
 _ENCODING_FIRST_S, _FIRST_BYTES = 0.3, 2**23
 # A worker stalls while it takes in a part, so parts are small.
 _PART_S, _PART_BYTES = 0.02, 2**20
@@ -104,7 +108,7 @@ class Provenance:
     """Where a workload came from, for the report."""
 
     pool: Dataset
-    """The rows of the requests, with their inputs only where they are asked again after the run."""
+    """The rows of the requests, with their large inputs only if they are asked again later."""
     encoding: str
     skipped_rows: int
     checked_against: Literal["expected", "self", "form"]
@@ -119,9 +123,11 @@ class Provenance:
     def rows(self) -> int:
         return len(np.unique(self.pool.positions))
 
-    def name_of(self, number: int) -> str | None:
-        """What the file calls the row with this number, counted from 1."""
-        return self.pool.own_name(int(np.argmax(self.pool.positions == number - 1)))
+    def described(self, wrong: WrongAnswer) -> WrongAnswer:
+        """With the name and the inputs of its row, which a worker does not know."""
+        place = int(np.argmax(self.pool.positions == wrong.row - 1))
+        inputs = inputs_text(self.pool, place)
+        return wrong.model_copy(update={"name": self.pool.own_name(place), "inputs": inputs})
 
 
 def not_repeatable(client: Client) -> Reason:
@@ -219,10 +225,20 @@ def _build(
         is_enough = not plan.replay and (time.monotonic() > deadline or size > _FIRST_BYTES)
         if is_enough and len(workload.requests) >= FEWEST_REQUESTS:
             break
-    pool = rows if learns else replace(rows, rows=Rows({"": rows.positions}))
+    pool = rows if learns else replace(rows, rows=_small_inputs(rows.rows))
     return workload, Provenance(
         pool, encoding, chosen.skipped, basis, chosen.is_full, contact, chosen.timeline
     )
+
+
+def _small_inputs(rows: Rows) -> Rows:
+    """The inputs to show beside a wrong answer. Keeping large ones would double the pool."""
+    sample = rows.take(slice(None, None, max(1, len(rows) // _MEASURED_ROWS))).columns
+    sizes = {name: len(rows) * row_bytes({name: sample[name]}).mean() for name in sample}
+    order = sorted(sizes, key=sizes.__getitem__)
+    kept = set(compress(order, np.cumsum([sizes[name] for name in order]) <= _SHOWN_BYTES))
+    cut = np.full(len(rows), "(too large to keep)", object)
+    return Rows({name: column if name in kept else cut for name, column in rows.columns.items()})
 
 
 def _novel_requests(client: Client, workload: Workload, rows: Dataset, encoding: str) -> Novel:

@@ -206,9 +206,14 @@ def _figures(part: LoadReport | StageResult, percentiles: Sequence[float]) -> li
 def faults(report: LoadReport, caption: str = "") -> Iterator[Block]:
     """Examples of a run's wrong answers and errors."""
     rows = [
-        [numbered(one.row, one.name), one.expected, one.received] for one in report.wrong_examples
+        [numbered(one.row, one.name), one.expected, one.received, one.inputs]
+        for one in report.wrong_examples
     ]
-    yield TableBlock("Wrong answers", ("row", "expected", "received"), rows, caption=caption)
+    wrong = report.wrong + report.wrong_in_warmup
+    cut = f" The report keeps {len(rows)} of the {wrong:,} wrong answers." * (len(rows) < wrong)
+    cut += f" {report.wrong_in_warmup:,} came in the warm-up." * bool(report.wrong_in_warmup)
+    titles = ("row", "expected", "received", "inputs")
+    yield TableBlock("Wrong answers", titles, rows, caption=(caption + cut).strip())
     rows = [[e.kind, f"{e.count:,}", " ".join(e.example.split())] for e in report.error_kinds]
     header = ("kind", "count", "example")
     yield TableBlock("Errors", header, rows, caption=caption, shown=Shown.EVERYWHERE)

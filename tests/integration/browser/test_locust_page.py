@@ -1,7 +1,8 @@
-"""Locust's web page, used as a person would. One Locust process serves every test."""
+"""Locust's web page, used as a person would. One Locust process serves most tests."""
 
 import json
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -27,14 +28,14 @@ class Model(ModelUser):
 """
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder, front = tmp_path_factory.mktemp("page"), Front()
+@contextmanager
+def serving(folder, *more):
+    front = Front()
     with fake_server(folder, protocols=["v2-rest"], wrap=front) as fake, ExitStack() as stack:
         url = f"http://127.0.0.1:{(port := ports.reserve(stack))}"
         options = ["--target", fake.file, "--web-port", port, "--logfile", folder / "log"]
         (file := folder / "mine.py").write_text(LOCUSTFILE)
-        process = stack.enter_context(locust(file, *options, folder=folder))
+        process = stack.enter_context(locust(file, *options, *more, folder=folder))
         stack.callback(process.kill)
         web = stack.enter_context(requests.Session())
         web.trust_env = False
@@ -49,6 +50,12 @@ def site(tmp_path_factory):
             url=url, web=web, fake=fake, front=front, folder=folder, nowhere=nowhere
         )
         assert "Traceback" not in (folder / "log").read_text()
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("page")) as site:
+        yield site
 
 
 @pytest.fixture
@@ -120,6 +127,8 @@ def test_edit_changes_the_rate_and_stop_ends_with_a_verdict(page, site):
     press(page, "Stop")
     wait_for_status(page, "stopped")
     wait_for_banner(page, "PASS")
+    parts = report_of(site)["parts"]
+    assert all(part["reason"] in page.locator("#verdict").inner_text() for part in parts)
     offered = [part["requests"] / part["measured_s"] for part in report_of(site)["reports"]]
     assert offered == pytest.approx([20, 100], rel=0.1)
 
@@ -143,3 +152,42 @@ def test_an_earlier_run_time_does_not_carry_over(page, site):
     submit(page, rate=50)
     wait_for_requests(site, 50 * 5)
     assert site.web.get(f"{site.url}/verdict").json()["state"] == "running"
+
+
+def test_edit_keeps_the_run_time(page, site):
+    submit(page, rate=10, runTime="12s")
+    wait_for_requests(site, 1)
+    press(page, "Edit")
+    submit(page, rate=20)
+    wait_for_banner(page, "RUNNING: 20 requests a second")
+    wait_for_banner(page, "PASS")
+    assert 9 < sum(part["measured_s"] for part in report_of(site)["reports"]) < 14.5
+
+
+def test_stop_says_that_it_waits_for_a_hung_server(page, site):
+    submit(page, rate=10)
+    wait_for_requests(site, 5)
+    hung, released = threading.Event(), threading.Event()
+
+    def hang(call):
+        hung.set()
+        released.wait(60)
+        return site.front.answer(call)
+
+    site.front.instead = hang
+    assert hung.wait(60)
+    try:
+        press(page, "Stop")
+        wait_for_banner(page, "STOPPING: the requests in flight have up to")
+        assert "running" not in page.inner_text("header").lower()
+    finally:
+        released.set()
+    wait_for_status(page, "stopped")
+
+
+def test_the_advice_names_an_option_that_locust_takes(context, tmp_path):
+    with serving(tmp_path, "--slo", "p99.9<60s") as site, context.new_page() as page:
+        page.goto(site.url)
+        submit(page, rate=10, runTime="2s")
+        wait_for_banner(page, "INCONCLUSIVE")
+        assert page.inner_text("#verdict").endswith("give it a longer --run-time")

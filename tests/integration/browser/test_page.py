@@ -202,6 +202,57 @@ def test_a_problem_opens_its_own_case_even_if_it_is_filtered_out(open_report):
     assert "it hung" in page.inner_text("details[open]")
 
 
+def test_back_closes_the_dialog_and_closing_it_leaves_no_step_behind(open_report):
+    page = open_report(with_cases())
+    page.get_by_label("outcome", exact=True).select_option("failed")
+    for close in (lambda: page.evaluate("history.back()"), page.get_by_text("Close").click):
+        page.locator(".check:visible button").click()
+        close()
+        page.wait_for_function("() => !history.state.dialog")
+        assert page.locator("dialog").is_hidden()
+        assert page.locator(".check:visible code").all_inner_texts() == ["v2.shapes"]
+    page.go_back()
+    assert page.url == "about:blank"
+
+
+def test_close_stays_in_sight_on_a_phone(open_report):
+    page = open_report(suite(result(outcome="failed", message="a long reply " * 400)))
+    page.set_viewport_size(PHONE)
+    page.locator(".check button").click()
+    assert page.locator("dialog").evaluate("box => (box.scrollTop = 1e5, box.scrollTop)") > 700
+    box = page.get_by_text("Close").bounding_box()
+    assert 0 < box["y"] < 100
+    page.mouse.click(box["x"] + 10, box["y"] + 10)
+    assert page.locator("dialog").is_hidden()
+
+
+def test_only_a_whole_click_outside_closes_the_dialog(open_report):
+    page = open_report(with_cases())
+    page.locator(".check button").first.click()
+    box = page.locator("dialog dd").first.bounding_box()
+    inside, outside = (box["x"] + 40, box["y"] + 8), (2, 2)
+    for start, end, stays in [(inside, outside, 1), (outside, inside, 1), (outside, outside, 0)]:
+        page.mouse.move(*start)
+        page.mouse.down()
+        page.mouse.move(*end, steps=2)
+        page.mouse.up()
+        assert page.locator("dialog[open]").count() == stays
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome", "unfolded"),
+    [("", "", ["ragged"]), ("rule", "", ["ragged", "ruler"]), ("", "warned", ["empty"])],
+)
+def test_a_mixed_cell_opens_its_failure_or_what_was_asked_for(open_report, text, outcome, unfolded):
+    cases = {"ruler": "passed", "empty": "warned", "ragged": "failed"}
+    page = open_report(suite(*(result("v2.shapes", own, case=n) for n, own in cases.items())))
+    page.get_by_role("searchbox").fill(text)
+    page.get_by_label("outcome", exact=True).select_option(outcome)
+    page.locator(".check button").click()
+    found = page.locator("details[open]").all()
+    assert [one.get_attribute("data-case") for one in found] == unfolded
+
+
 @pytest.mark.parametrize(
     ("source", "links"),
     [
@@ -228,8 +279,9 @@ def test_a_long_table_is_folded_until_asked_for(open_report):
     report.worst *= 12
     table = section(open_report(report), "Worst rows")
     assert table.locator("tbody tr:visible").count() == 10
-    table.get_by_role("button", name="Show all 12 rows").click()
+    table.get_by_role("button", name="Show all 12 rows").press("Enter")
     assert table.locator("tbody tr:visible").count() == 12
+    assert table.locator("tbody tr:nth-child(11):focus").count() == 1
 
 
 def test_a_table_says_when_it_hides_columns(open_report):

@@ -14,6 +14,11 @@
     banner.textContent = lines.filter(Boolean).join("\n");
     banner.style.background = colours[state] ?? "#475467";
     banner.hidden = !banner.textContent;
+    // Locust's own status says "running" until the last reply is in, so it is hidden meanwhile.
+    for (const status of document.querySelectorAll("header *:not(:has(*))")) {
+      const isStale = state === "stopping" && /^(running|spawning)$/.test(status.textContent);
+      status.style.visibility = isStale ? "hidden" : "";
+    }
   }
   // A failed request means that Locust has quit, and the last verdict stays.
   setInterval(() => refresh().catch(() => {}), 500);

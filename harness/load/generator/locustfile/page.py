@@ -1,11 +1,14 @@
 """What we add to Locust's web page: checks of its form, and a banner with the verdict."""
 
+import math
 from importlib.resources import files
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from flask import Response, jsonify, request
 from locust.env import Environment
 from locust.runners import STATE_CLEANUP, STATE_RUNNING, STATE_STOPPING
+from werkzeug.datastructures import ImmutableMultiDict
 
 from harness._util.text import sanitize
 from harness.errors import HarnessError
@@ -20,16 +23,26 @@ def extend_page(environment: Environment, session: "Session") -> None:
     options: Any = environment.parsed_options
     app, guarded = web_ui.app, web_ui.auth_required_if_enabled
     swarm = app.view_functions["locust.swarm"]
+    ends_at: float | None = None
 
     def checked_swarm() -> Any:
         """Serves both Start and Edit."""
+        nonlocal ends_at
         try:
             session.prepare(request.form.get("host"), _rate(request.form.get("rate", options.rate)))
         except HarnessError as error:
             session.notice = sanitize(str(error), None)  # Edit closes its form without showing it
             return jsonify(success=False, message=session.notice, host=environment.host)
-        options.run_time = None  # Locust would keep the last one where the field is empty
+        if session.state != "running":
+            options.run_time = ends_at = None  # Locust would keep the last run's time.
+        elif ends_at and not request.form.get("run_time"):
+            # Locust cancels its timer on every Edit, so it is given the time that is left.
+            left = ("run_time", str(max(1, math.ceil(ends_at - monotonic()))))
+            others = [pair for pair in request.form.items(multi=True) if pair[0] != "run_time"]
+            request.form = ImmutableMultiDict([*others, left])
         reply = swarm()
+        if seconds := reply.get_json().get("run_time"):
+            ends_at = monotonic() + seconds
         session.follow_rate()
         return reply
 

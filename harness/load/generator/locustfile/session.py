@@ -72,7 +72,7 @@ class Session:
         self._parts: list[RunEvidence] = []
         self._changing = Semaphore()
         self.state = self.reason = self.notice = ""
-        """For the web page: `running` or the last verdict, why, and what was last refused."""
+        """For the web page: the run's state or last verdict, why, and what was last refused."""
         # Locust gives the environment's host to every user, in place of its own.
         if not any(user.host for user in self._others()):
             environment.host = self._endpoint.url
@@ -113,9 +113,11 @@ class Session:
     def drain(self, *, wait: bool) -> None:
         """Send no more, and let the calls in flight finish."""
         if self._measurement:
+            self._show_stopping()
             self._master.stop(wait=wait)
         with self._changing:
             if self._measurement:
+                self._show_stopping()
                 self._master.stop(wait=wait)  # a change of rate may have begun another part
                 # Where nothing else would end the run, Ctrl-C is how it is meant to end.
                 options = self._options
@@ -134,7 +136,8 @@ class Session:
             named = enumerate(reports, 1)
             report = combine({f"part {n} ({_pace(p.settings.rate)})": p for n, p in named})
         self._exit_with(self._delivery.finish(report))
-        self.state, self.reason = report.verdict, sanitize(report.reason, None)
+        each = (f"{part.source}: {part.verdict.upper()}: {part.reason}" for part in report.parts)
+        self.state, self.reason = report.verdict, sanitize("\n".join([report.reason, *each]), None)
         self._options.run_time = None  # or the page would offer it for the next run
 
     def quit(self) -> None:
@@ -145,6 +148,10 @@ class Session:
             self._exit_with(Verdict.FAIL.exit_code)
         elif log.unhandled_greenlet_exception and self._exit_code == 0:
             self._exit_with(Verdict.ERROR.exit_code)
+
+    def _show_stopping(self) -> None:
+        wait = f"up to {self._target.timeout:g} s"
+        self.state, self.reason = "stopping", f"the requests in flight have {wait} to be answered"
 
     def _others(self) -> list[type[User]]:
         return [user for user in self._environment.user_classes if user not in self._ours]

@@ -41,33 +41,50 @@ function filter(matrix) {
 }
 
 const dialog = document.querySelector("dialog");
-dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 
-/** Shows a cell's results, with the first case that `isWanted` unfolded, or else the worst. */
-function openCell(cell, isWanted) {
+// A selection that is dragged across the dialog's edge also ends in a click on the backdrop.
+let ends = [];
+dialog.addEventListener("pointerdown", ({ target }) => (ends = [target]));
+dialog.addEventListener("pointerup", ({ target }) => ends.push(target));
+dialog.addEventListener("click", ({ target }) => [target, ...ends].every((one) => one === dialog) && dialog.close());
+
+// The open dialog has a history entry of its own, so that Back closes it and stays on the report.
+dialog.addEventListener("close", () => !dialog.open && history.state?.dialog && history.back());
+addEventListener("popstate", () => dialog.close());
+
+/** Shows a cell's results. `choose` gets its cases, worst first, and returns those to unfold. */
+function openCell(cell, choose) {
   dialog.lastElementChild.replaceChildren(cell.querySelector("template").content.cloneNode(true));
   const cases = [...dialog.querySelectorAll("details")];
-  const wanted = cases.find((one) => isWanted(one.dataset.case)) ?? cases[0];
-  wanted.open = true;
+  const chosen = choose(cases).filter(Boolean);
+  chosen.forEach((one) => (one.open = true));
+  if (!history.state?.dialog) history.pushState({ ...history.state, dialog: true }, "");
   dialog.showModal();
-  if (wanted !== cases[0]) wanted.scrollIntoView({ block: "nearest" });
+  dialog.scrollTop = 0;
+  if (chosen[0] !== cases[0]) chosen[0].scrollIntoView({ block: "nearest" });
 }
 
 // The filters are kept in the history entry, since a browser would restore the menus alone.
 const controls = [...document.querySelectorAll(".filters [name]")];
-controls.forEach((control, index) => (control.value = history.state?.[index] ?? ""));
+controls.forEach((control, index) => (control.value = history.state?.filters?.[index] ?? ""));
 
 for (const matrix of document.querySelectorAll(".matrix")) {
   filter(matrix);
   matrix.addEventListener("input", () => {
     filter(matrix);
-    history.replaceState(controls.map((control) => control.value), "");
+    history.replaceState({ filters: controls.map((control) => control.value) }, "");
   });
   matrix.addEventListener("click", (event) => {
     const cell = event.target.closest("td[data-place]");
     if (!cell) return;
     const [check, text] = [cell.parentElement.dataset.check, searchText(matrix)];
-    openCell(cell, (name) => `${check}[${name}]`.toLowerCase().includes(text));
+    const isFound = (one) => text && `${check}[${one.dataset.case}]`.toLowerCase().includes(text);
+    // The outcome that the cell shows, or that the menu asks for, comes before the search.
+    openCell(cell, (cases) => {
+      const asked = cases.filter((one) => one.dataset.outcome === matrix.querySelector("[name=outcome]").value);
+      const first = asked.length ? asked : cases.filter((one) => one.dataset.outcome === cases[0].dataset.outcome);
+      return first.some(isFound) ? [first.find(isFound)] : [first[0], cases.find(isFound)];
+    });
   });
   // What has the focus must lie clear of the header and the first column, which both stay put.
   matrix.querySelector(".scroll").addEventListener("focusin", ({ target, currentTarget: box }) => {
@@ -84,13 +101,16 @@ for (const reference of document.querySelectorAll(".reference")) {
   reference.addEventListener("click", () => {
     const cells = [...reference.closest(".blocks").querySelectorAll("td[data-place]")];
     const isOwn = (c) => c.dataset.place === place && c.parentElement.dataset.check === check;
-    openCell(cells.find(isOwn), (other) => other === name);
+    openCell(cells.find(isOwn), (cases) => [cases.find((one) => one.dataset.case === name)]);
   });
 }
 
 for (const button of document.querySelectorAll(".unfold")) {
   button.addEventListener("click", () => {
-    button.parentElement.querySelectorAll(".folded").forEach((row) => row.classList.remove("folded"));
+    const rows = button.parentElement.querySelectorAll(".folded");
+    rows.forEach((row) => row.classList.remove("folded"));
+    rows[0].tabIndex = -1;
+    rows[0].focus();
     button.remove();
   });
 }
