@@ -136,6 +136,14 @@ def predicting_output(answers: Answers, settings: Accuracy) -> Array:
     return answers[settings.output]
 
 
+def likely_predictor(answers: Answers, labels: Array) -> str | None:
+    """The only output that holds the labels' classes, or else the only one that holds scores."""
+    truth = set(class_names(labels))
+    classes = [n for n, own in answers.items() if are_labels(own) and truth & set(class_names(own))]
+    found = classes or [name for name, own in answers.items() if are_scores(own)]
+    return found[0] if len(found) == 1 else None
+
+
 def _labelled(answers: Answers, labels: Array, settings: Accuracy) -> tuple[Array, Array]:
     output = predicting_output(answers, settings)
     if varies_by_row(output) or not output.size:

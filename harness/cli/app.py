@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 import traceback
 from collections import Counter
@@ -35,6 +36,8 @@ _COMMON = {
     "capacity": "--slo --max-rate --replay --data --report",
 }
 """The options that a command's help puts first."""
+_OLD_NAMES = {"--text-encoding": "--encoding", "--step": "--duration"}
+"""They still work, but the help leaves them out, since they mean something else elsewhere."""
 _FAIL, _ERROR = 1, 2
 
 
@@ -50,16 +53,31 @@ class _Commands(TyperGroup):
                 )
 
 
+def help_row(parameter: Any, ctx: Any) -> tuple[str, str]:
+    """What a user types and what it means, without Python's types and ranges."""
+    if not isinstance(parameter, TyperOption):
+        return parameter.metavar, parameter.help
+    usage = (parameter.get_help_record(ctx) or ("",))[0]
+    usage = re.sub(rf", {_OLD_NAMES.get(parameter.opts[0], '$')}\b", "", usage)
+    meaning = f"{parameter.help}{' Required.' * parameter.required}"
+    if not parameter.is_flag and parameter.default is not None:
+        meaning += f" Default: {str(parameter.default).removesuffix('.0')}."
+    return usage, meaning
+
+
 class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [each for each in self.params if not isinstance(each, TyperOption)]
+        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        common = _COMMON.get(self.name or "", "").split()
-        others = "Other options" if common else "Options"
-        sections: dict[str, list[Any]] = {"Arguments": [], "Common options": [], others: []}
-        for each in self.get_params(ctx):
-            title = "Common options" if each.opts[0] in common else others
-            sections[title if isinstance(each, TyperOption) else "Arguments"].append(
-                each.get_help_record(ctx)
-            )
+        rows = {each.opts[0]: help_row(each, ctx) for each in self.get_params(ctx)}
+        common = [rows.pop(name) for name in _COMMON.get(self.name or "", "").split()]
+        sections = {
+            "Arguments": [rows.pop(name) for name in list(rows) if not name.startswith("-")],
+            "Common options": common,
+            "Other options" if common else "Options": list(rows.values()),
+        }
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
@@ -89,6 +107,10 @@ def _top(
     ] = False,
 ) -> None:
     """Check that a model server speaks its protocol, answers rightly and holds its load.
+
+    Begin with `harness init`. It writes a target file, which tells the other commands where the
+    server is and which rows to send. A reference server, such as `mlserver`, is an example that
+    the harness starts itself, and may stand in for a target file.
 
     Exit codes: 0 pass, 1 fail, 2 error, 3 inconclusive.
     """

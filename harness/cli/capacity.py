@@ -105,7 +105,10 @@ def command(
     allow_cache: shared.AllowCache = False,
     stream: shared.Stream = False,
 ) -> None:
-    """Find the highest rate that meets the objectives."""
+    """Find the highest rate that meets the objectives.
+
+    The search overloads the server on purpose, so prefer a copy of production.
+    """
     from harness.load import Bounds, Fleet, Plan, find_capacity
     from harness.report import Delivery
 

@@ -10,7 +10,10 @@ from harness.cli.shared.options import CheckFiles, bad_arguments
 def command(
     pattern: Annotated[
         str,
-        typer.Argument(help="List only the checks whose id matches this pattern, such as 'v2.*'."),
+        typer.Argument(
+            metavar="[PATTERN]",
+            help="List only the checks whose id matches this pattern, such as 'v2.*'.",
+        ),
     ] = "*",
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print the list as a Markdown page.")

@@ -31,7 +31,11 @@ def command(
     limit: Limit = None,
     slices: Annotated[
         list[str] | None,
-        typer.Option("--slice", metavar="COLUMN", help="Slice by this column too. Repeatable."),
+        typer.Option(
+            "--slice",
+            metavar="COLUMN",
+            help="Also judge each group of rows that share a value of this column. Repeatable.",
+        ),
     ] = None,
     max_drop: Annotated[
         str | None,

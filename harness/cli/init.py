@@ -140,7 +140,9 @@ def command(
     if data and contract:
         raise bad_arguments("--contract makes up rows, and --data gives them; keep one")
     if not data and (expected or label or ignore or encoding):
-        raise bad_arguments("--expected, --label, --ignore and --encoding describe --data; add it")
+        raise bad_arguments(
+            "--expected, --label, --ignore and --text-encoding describe --data; add it"
+        )
     if (lines and header_line) or ((lines or header_line) and not data):
         raise bad_arguments(
             "--lines and --header-line describe --data; give --data, and only one of the two"

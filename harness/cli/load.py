@@ -35,36 +35,36 @@ def command(
         list[str],
         typer.Argument(
             metavar="TARGET...",
-            help="Target files, or reference servers as SERVER[:VARIANT][@FOLDER].",
+            help="Target files, which `harness init` writes, or reference servers.",
         ),
     ],
     rate: Annotated[
         float | None,
         typer.Option(
             metavar="N",
-            help="Open loop: requests a second, sent on schedule whatever the server does.",
+            help="Send this many requests a second, whatever the server does (an open loop).",
         ),
     ] = None,
     concurrency: Annotated[
         int | None,
         typer.Option(
             metavar="N",
-            help="Closed loop: this many callers, each waiting for a reply before it sends again.",
+            help="Or keep this many requests in flight, as callers who wait (a closed loop).",
         ),
     ] = None,
     replay: Annotated[
         float | None,
         typer.Option(
             metavar="SPEED",
-            help="Open loop: send each request of a log at its logged time. 2 is twice as fast.",
+            help="Or send each request of a log at its logged time. 2 is twice as fast.",
         ),
     ] = None,
     duration: Annotated[
         str | None,
         typer.Option(
             metavar="TIME",
-            help="The measured time, after the warm-up. Default: 30s. With --replay, the length "
-            "of the log's busiest window. Default: all of a short log, or a minute's run.",
+            help="The measured time, after the warm-up. Default: 30s. With --replay, how much "
+            "of the log to send, from its busiest part; a short log is sent whole.",
         ),
     ] = None,
     stage: Annotated[
@@ -134,7 +134,7 @@ def command(
         ),
     ] = None,
 ) -> None:
-    """Offer load, check every answer and judge the latency."""
+    """Send load, check every answer and judge the latency."""
     from harness.load import Fleet, Plan
     from harness.load.measurement import Measurement
     from harness.load.run import Soak, run_traffic, split

@@ -189,7 +189,7 @@ def _distribution(name: str, rows: Paired, settings: Accuracy, margins: Gate) ->
             half = has[0].mean() / 2 if has[0].sum() >= FEWEST_ROWS else 1
             margin = fraction(margins.max_drop), float(half)
             if len(counts) > 1:
-                yield partial(_rate, f"rate of a class of {name}", str(label), has, *margin)
+                yield partial(_rate, f"share of one class in {name}", str(label), has, *margin)
     if is_numeric and not (given and are_labels(old)):
         before, after = (scores.as_floats(side).reshape(len(side), -1).T for side in sides)
         for number in range(len(before) == 2 and are_scores(old), len(before)):

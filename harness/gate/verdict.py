@@ -73,7 +73,10 @@ def _unclear(figures: Sequence[Contrast], spent: float, of: str) -> Iterator[Rea
 
 
 def _said(code: str, figure: Contrast, advice: str = "") -> Reason:
-    sentence, quotes = f"{figure.name} {figure.in_words}", [figure.of_class]
+    sentence, quotes = (
+        f"{figure.name} {figure.in_words}",
+        [figure.of_class and f"class {figure.of_class}"],
+    )
     if part := figure.slice:
         sentence += f", in a slice of {counted(part.rows, 'row')} by {part.column}"
         quotes.append(f"{part.column} {part.condition}")

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from harness._util.atomic import replacing
 from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
+from harness.answers.scores import likely_predictor
 from harness.asking.preflight import wants_credentials
 from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
 from harness.data import DataFile
@@ -140,7 +142,7 @@ def _write(wishes: Wishes, credentials: Credentials, tell: Callable[[str], None]
                 ]
             )
         )
-    for line in (f"Next: harness conformance {shlex.quote(str(wishes.out))}", *last_words):
+    for line in (*last_words, f"Next: harness conformance {shlex.quote(str(wishes.out))}"):
         tell(line)
 
 
@@ -186,6 +188,9 @@ class _Findings:
         if trial:
             self.table = {key: v for key, v in trial.draft.target.items() if key != "timeout"}
             self.data = trial.draft.data
+            labels = trial.rows.labels if len(trial.answers) > 1 else None
+            if labels is not None and (output := likely_predictor(trial.answers, labels)):
+                self.table["accuracy"] = {"output": output} | self.table.get("accuracy", {})
             self.evidence = self.evidence or trial.draft.about.get("fields", [])
             if not (self.stream or "stream" in self.table):
                 self.stream = find_beside(trial)
@@ -335,6 +340,11 @@ def _find_by_predicting(
     if routes := finder.other_routes():
         listing += (
             f"\n  It lists these routes; give the one that predicts: {sanitize(', '.join(routes))}"
+        )
+    elif urlsplit(finder.url).path in ("", "/"):
+        listing += (
+            "\n  If the model has a route of its own, such as /predict, add that to the address. "
+            "Or give a call that works with --curl."
         )
     raise finder.failure(f" that answers these rows{listing}")
 

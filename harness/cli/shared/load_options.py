@@ -20,8 +20,9 @@ Objectives = Annotated[
     typer.Option(
         "--slo",
         metavar="OBJECTIVE",
-        help="Such as 'p99<50ms' or 'errors<0.1%'. For streams, also 'first_event.p95<200ms', "
-        "'gap.p99<50ms' and 'end.p99<5s', and in `load` the total 'events>500/s'.",
+        help="An objective to meet, such as 'p99<50ms' or 'errors<0.1%'. Repeatable. For streams, "
+        "also 'first_event.p95<200ms', 'gap.p99<50ms' and 'end.p99<5s', and in `load` the total "
+        "'events>500/s'.",
     ),
 ]
 Stream = Annotated[

@@ -68,7 +68,7 @@ DataName = Annotated[
     typer.Option(
         "--data",
         metavar="NAME|PATH",
-        help="The name of a [[data]], or the path of a file of rows. Default: the first [[data]].",
+        help="A file of rows, or the name of a [[data]] in the target file. Default: its first.",
     ),
 ]
 BothEndpoints = Annotated[

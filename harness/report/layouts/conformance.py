@@ -35,8 +35,8 @@ _IDLE = ("not run", "unsupported")
 _MOST_PROBLEMS = 15
 _MOST_ROWS = 5
 _MOST_PROVED = 15
-_MOST_USEFUL = ("accuracy.", "latency.")
-"""The checks that are offered first, since they apply to any model and are safe to run."""
+_MOST_USEFUL = ("accuracy.labels", "latency.", "accuracy.", "auth.", "metrics.", "lifecycle.")
+"""The checks that are offered first, in this order, since they suit any model."""
 
 
 def layout(report: ConformanceReport) -> Layout:
@@ -159,16 +159,19 @@ def _unsupported(report: ConformanceReport) -> Block:
         if result.outcome == "unsupported":
             waiting[result.message].append(result.check)
 
-    def place(reason: str) -> tuple[bool, int]:
+    def place(reason: str) -> tuple[list[bool], int]:
         checks = waiting[reason]
-        return not any(check.startswith(_MOST_USEFUL) for check in checks), -len(checks)
+        return [not any(c.startswith(own) for c in checks) for own in _MOST_USEFUL], -len(checks)
 
     def named(checks: list[str]) -> str:
         first, *others = dict.fromkeys(checks)
         return f"{first} and {counted(len(others), 'other')}" if others else first
 
     rows = [[named(waiting[reason]), reason] for reason in sorted(waiting, key=place)]
-    return TableBlock("What you could turn on", (), rows, most_rows=4, shown=Shown.EVERYWHERE)
+    caption = "These checks did not run. `harness checks ID` says what one does and needs."
+    return TableBlock(
+        "What you could turn on", (), rows, most_rows=3, caption=caption, shown=Shown.EVERYWHERE
+    )
 
 
 def _headline_figures(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, float]]:

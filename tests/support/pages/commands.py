@@ -1,11 +1,10 @@
 """docs/reference/commands.md, from what `--help` shows."""
 
 import inspect
-import re
 
 import typer
 
-from harness.cli.app import build_app
+from harness.cli.app import build_app, help_row
 from tests.support.pages.table import table
 
 _INTRODUCTION = """\
@@ -20,7 +19,6 @@ value is repeated, the last counts, with a warning. The exit code is the
 
 
 def _row(usage, meaning):
-    usage = re.sub(r" <(str|list\[\w+\])>$", "", usage)  # A Python type tells a user nothing.
     return f"`{usage}`", meaning.replace("<", "&lt;")
 
 
@@ -28,8 +26,7 @@ def commands():
     page = _INTRODUCTION
     for name, command in typer.main.get_command(build_app()).commands.items():
         context = typer.Context(command)
-        records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-        rows = [_row(*record) for record in records]
+        rows = [_row(*help_row(parameter, context)) for parameter in command.params]
         page += f"\n## harness {name}\n\n{inspect.cleandoc(command.help)}\n\n"
         page += table(("Argument", "Meaning"), rows)
     return page
