@@ -1,6 +1,7 @@
 """Where the rows are, and how they become a request."""
 
 import codecs
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ Datatype = Literal[
     "FP16", "BF16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 LOG_KEYS = ("request", "reply", "time", "status", "latency", "route", "since", "until")
+_ROTATED = re.compile(r"(\.log|\.jsonl|\.ndjson)[-.]\d[-.\d_t]*$")
 
 
 def is_gzipped(path: Path) -> bool:
@@ -26,8 +28,12 @@ def _without_gz(path: Path) -> Path:
 
 
 def ending(path: Path) -> str:
-    """What names a file's format: `.csv` for both `rows.CSV` and `rows.csv.gz`."""
-    return _without_gz(path).suffix.lower()
+    """What names a file's format: `.csv` for both `rows.CSV` and `rows.csv.gz`.
+
+    The number or date of a rotated log, as in `calls.log.2.gz`, does not count.
+    """
+    plain = _without_gz(path)
+    return rotated[1] if (rotated := _ROTATED.search(plain.name.lower())) else plain.suffix.lower()
 
 
 class Input(Section):

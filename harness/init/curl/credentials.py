@@ -8,21 +8,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.clients.transport.secrets import SHORTEST_GUESSED_SECRET, hide, variable_holding
-from harness.codecs.fields import last_name
+from harness.codecs.credentials import ISSUED, names_a_credential
 from harness.init.address import Keys
 from harness.target.base import with_values
 from harness.target.outside import TAKE_VARIABLES, literal
 from harness.target.root import Target
 
-_NAMED = re.compile(
-    r"(\w*_)?((api|access|secret|private|app|auth|license|subscription)_?key|\w*token|secret"
-    r"|pass(word|wd|phrase)|pwd|credentials?|auth|authorization|sig|signature|jwt|bearer)|key"
-)
 _NAMED_IN_A_HEADER = re.compile(
     r"auth(?!ority)|cookie|token|secret|pass|key|credential|session|sig"
-)
-_ISSUED = re.compile(
-    r"(sk|pk|rk|hf|ghp|xox\w|glpat)[-_][\w-]{16,}|eyJ[\w-]+\.[\w.-]+|AIza[\w-]{30,}"
 )
 _RANDOM = re.compile(r"(?=.*\d.*\d)(?=.*[A-Za-z])(\w+ )?[\w%+/=.~-]*[A-Za-z0-9]{12}[\w%+/=.~-]*")
 _PUBLIC_HEADER = re.compile(
@@ -42,7 +35,7 @@ class Credentials:
         """Whether a field of the body or of the query holds a credential."""
         secret = (v for n, v in self._used.items() if _NAMED_IN_A_HEADER.search(n.lower()))
         known = (v for v in (*secret, *self._values.values()) if len(v) >= SHORTEST_GUESSED_SECRET)
-        is_plain = _NAMED.fullmatch(last_name(name)) or _ISSUED.fullmatch(value)
+        is_plain = names_a_credential(name) or ISSUED.fullmatch(value)
         return bool(value.strip() and (is_plain or any(each in value for each in known)))
 
     def name(self, value: str, hint: str, origin: str) -> str:

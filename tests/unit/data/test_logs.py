@@ -5,6 +5,7 @@ import csv
 import gzip
 import json
 import random
+import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import pytest
 
 from harness.data import DataFile, load_data
 from harness.data.formats import format_of
+from harness.data.formats.log.steadiness import RepeatedRequests
 from harness.data.formats.parquet import database
 from harness.errors import DataError
 from harness.rows import cells
@@ -318,3 +320,57 @@ def test_a_credential_in_a_listed_row_is_left_out(tmp_path: Path) -> None:
     own = {"api_key": "hunter2", "token": "internationalization"}
     file = opened(tmp_path, [plain(n, request=[row(n) | own]) for n in range(COUNT)])
     assert load_data(file.spec).rows.names == ["age", "city", "token"]
+
+
+@pytest.mark.parametrize("name", ["id_token", "secret_key", "passwd", "X-Subscription-Key", "jwt"])
+def test_credentials_go_by_many_names(tmp_path: Path, name: str) -> None:
+    file = opened(tmp_path, [plain(n, request=[row(n) | {name: "hunter2"}]) for n in range(COUNT)])
+    assert load_data(file.spec).rows.names == ["age", "city"]
+
+
+def test_a_folder_of_rotated_logs_is_never_sent_as_raw_files(tmp_path: Path) -> None:
+    for n, name in enumerate(["calls.log", "calls.log.1", "calls.log.2026-03-02"]):
+        write(tmp_path / name, [plain(n)])
+    assert answers(DataFile(Data(file=tmp_path))) == {"score": [0, 0.125, 0.25]}
+    (tmp_path / "schema.yaml").touch()
+    with pytest.raises(DataError, match=r"schema\.yaml is no part of it"):
+        DataFile(Data(file=tmp_path))
+
+
+def test_nginxs_names_are_known(tmp_path: Path) -> None:
+    usual = {"request": "POST / HTTP/1.1", "request_time": "0.012", "status": "200", "error": "-"}
+    records = [
+        usual | {"request_body": json.dumps(row(n)), "time_local": f"02/Mar/2026:09:00:0{n} +0000"}
+        for n in range(3)
+    ]
+    log = opened(tmp_path, records).log
+    assert log
+    assert list(log.calls.times) == [START, START + 1, START + 2]
+
+
+def test_databricks_names_the_version_in_its_metadata(tmp_path: Path) -> None:
+    versions = [json.dumps({"model_version": str(n // 6)}) for n in range(COUNT)]
+    file = opened(tmp_path, [plain(n, request_metadata=v) for n, v in enumerate(versions)])
+    assert f'since = "{when(6)}"' in file.notes[-1]
+
+
+def test_two_of_sagemakers_variants_are_two_models(tmp_path: Path) -> None:
+    shutil.copytree(sagemaker(tmp_path) / "variant", tmp_path / "canary")
+    assert "side by side" in DataFile(Data(file=tmp_path)).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("text/csv", "1,007\n3,008"), ("application/jsonlines", '[1,"007"]\n[3,"008"]\n')],
+)
+def test_sagemakers_batches_keep_their_codes(tmp_path: Path, kind: str, text: str) -> None:
+    capture = {"endpointInput": {"data": text, "observedContentType": kind}}
+    file = opened(tmp_path, [{"captureData": capture}], columns=("a", "b"))
+    assert load_data(file.spec).rows.record(1) == {"a": 3, "b": "008"}
+
+
+def test_a_repeat_is_found_however_late_it_first_occurs() -> None:
+    repeats = RepeatedRequests()
+    repeats.add(0, [{"n": n} for n in range(70_000)])
+    repeats.add(1, [{"n": 69_999}])
+    assert {(0, 69_999), (1, 0)} <= set(repeats.sample(64))

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from harness.codecs import envelope
+from harness.codecs.credentials import ISSUED, names_a_credential
 from harness.data.formats.bodies import rows_key
 from harness.rows import data_error, find_name
 from harness.target.data import Data
@@ -19,7 +20,8 @@ Record = dict[str, Any]
 
 CUT_OFF = Ellipsis
 """Stands for a body that was logged only in part. No JSON value is this, and it can be pickled."""
-_BODIES = ("", "body", "payload", "json", "data", "content", "text")
+_BODIES = ("body", "payload", "", "json", "data", "content", "text")
+"""In nginx's log, `request` is only the first line of a request."""
 _VAGUE = ("payload", "body", "input", "inputs")
 """Ordinary rows have such columns too, so they count only beside a reply and a time or status."""
 _USUAL = {
@@ -29,8 +31,9 @@ _USUAL = {
         *("output", "outputs", "result", "prediction", "predictions"),
     ),
     "time": (
-        *("timestamp", "timestampms", "requesttime", "eventtime", "loggingtime", "starttime"),
-        *("ts", "time", "datetime", "createdat", "receivedat", "loggedat", "requesttimestamp"),
+        *("timestamp", "timestampms", "eventtime", "loggingtime", "starttime", "ts", "time"),
+        *("datetime", "createdat", "receivedat", "loggedat", "requesttimestamp", "timeiso8601"),
+        *("timelocal", "requesttime"),  # In nginx's log, the last is a latency.
     ),
     "status": ("statuscode", "httpstatus", "responsestatus", "responsestatuscode", "status"),
     "latency": tuple(
@@ -45,13 +48,11 @@ _USUAL = {
     "error": ("error",),
 }
 _OF_HTTP = {"body", "url", "uri", "path", "query", "status", "status_code", "statusCode"}
-_CREDENTIAL = re.compile(
-    r"(.*[-_])?(api[-_]?key|(access|auth|api|bearer|refresh|session)[-_]?token|client[-_]?secret)"
-    r"|auth|authorization|credentials?|cookies?|password|(?P<vague>token|secret)",
-    re.IGNORECASE,
-)
-_SHORTEST_TOKEN = 16
+_TOKEN = re.compile(r"(\w+ )?\S{16,512}")
+_CSV_NUMBER = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*|nan|NaN")
 _ZONE = re.compile(r" (UTC|GMT)$")
+_WEB_SERVERS_TIME = re.compile(r"\d\d/\w{3}/\d{4}:")
+_LATEST_NS = 2**63
 
 
 class CallReader:
@@ -89,8 +90,10 @@ class CallReader:
             call[side] = self._without_credentials(_body(call.get(side)))
         route = str(call.get("route") or "").partition("?")[0].partition("#")[0]
         call["route"] = "/" + "".join(route.split("/", 3)[3:]) if "://" in route else route
-        if (time := call.get("time")) is not None:
-            call["time"] = _seconds(time, self.chosen.get("time", ""))
+        time = call.get("time")
+        call["time"] = None if time in (None, "") else _seconds(time, self.chosen.get("time", ""))
+        if "request_metadata" in record and not call.get("version"):  # Databricks keeps it here.
+            call["version"] = envelope.gather(_body(record["request_metadata"]), "model_version?")
         is_seconds = self.chosen.get("latency", "").endswith(("_s", "seconds", "Seconds"))
         call["latency"] = _number(call.get("latency")) / (1 if is_seconds else 1000)
         call["sampling"] = _number(call.get("sampling"))
@@ -125,31 +128,36 @@ class CallReader:
         return found
 
     def _without_credentials(self, body: Any, *, is_listed: bool = False) -> Any:
-        """Within a list, a `token` is a piece of text, however long."""
         if isinstance(body, list) and body and isinstance(body[0], dict):
             return [self._without_credentials(each, is_listed=True) for each in body]
         if not isinstance(body, dict):
             return body
         kept = {}
         for key, value in body.items():
-            match = _credential(key) if key not in self._spec.columns else None
-            is_word = is_listed or not isinstance(value, str) or len(value) < _SHORTEST_TOKEN
-            if not match or (match["vague"] and is_word) or not isinstance(value, str | dict):
-                kept[key] = self._without_credentials(value, is_listed=is_listed)
-            else:
+            if _is_credential(str(key), value, is_listed) and key not in self._spec.columns:
                 self.credentials.add(key)
+            else:
+                kept[key] = self._without_credentials(value, is_listed=is_listed)
         return kept
 
 
 def has_failed(call: Record) -> bool:
     status = str(call.get("status", "")).strip().lower()
     is_fine = status in ("", "none", "ok", "success", "succeeded", "successful", "completed")
-    return bool(call.get("error")) or not (is_fine or status.startswith("2"))
+    error = str(call.get("error") or "").lower()
+    return error not in ("", "0", "false", "none", "null", "-") or not (
+        is_fine or status.startswith("2")
+    )
 
 
-@lru_cache(4096)
-def _credential(key: object) -> re.Match[str] | None:
-    return _CREDENTIAL.fullmatch(str(key))
+def _is_credential(key: str, value: Any, is_listed: bool) -> bool:
+    """Within a list of rows, a `token` or a `key` is an input, however long."""
+    if not (named := names_a_credential(key)):
+        return False
+    if named == "surely":
+        return isinstance(value, str | dict)
+    is_input = is_listed or key == "key"
+    return isinstance(value, str) and bool((ISSUED if is_input else _TOKEN).fullmatch(value))
 
 
 def _plain(name: str) -> str:
@@ -195,8 +203,10 @@ def _sagemaker(record: Record) -> Record:
         held = _at(record, f"captureData.{side}") or {}
         is_base64 = str(held.get("encoding")).upper() == "BASE64"
         body = _from_base64(held.get("data")) if is_base64 else held.get("data")
-        is_csv = "csv" in f"{held.get('observedContentType')} {held.get('encoding')}".lower()
-        if is_csv and isinstance(body, str) and not body.startswith(("{", "[")):
+        kind = f"{held.get('observedContentType')} {held.get('encoding')}".lower()
+        if "jsonlines" in kind and isinstance(body, str):
+            body = _body(f"[{','.join(filter(str.strip, body.split(chr(10))))}]")
+        elif "csv" in kind and isinstance(body, str) and not body.startswith(("{", "[")):
             lines = filter(None, csv.reader(body.splitlines()))
             body = [[_cell(cell) for cell in cells] for cells in lines]
             # XGBoost writes the answers to a batch on one line.
@@ -278,11 +288,12 @@ def _body(value: Any) -> Any:
 
 
 def _cell(text: str) -> Any:
+    """A code such as `007` stays text, so that it is sent as it was logged."""
+    if not _CSV_NUMBER.fullmatch(text):
+        return text or None
     with suppress(ValueError):
         return int(text)
-    with suppress(ValueError):
-        return float(text)
-    return text or None
+    return float(text)
 
 
 def _number(value: Any) -> float:
@@ -294,11 +305,14 @@ def _number(value: Any) -> float:
 
 def _seconds(time: Any, column: str) -> float:
     """Since 1970. A number's unit shows in its size."""
-    if math.isfinite(number := _number(time)):
+    if abs(number := _number(time)) < _LATEST_NS:
         by_size = next((1000**n for n in (3, 2, 1) if number > 1e8 * 1000**n), 1)
         return number / (1000 if column.endswith(("_ms", "Ms")) else by_size)
     try:
-        moment = datetime.fromisoformat(_ZONE.sub("Z", str(time)))
+        if _WEB_SERVERS_TIME.match(str(time)):
+            moment = datetime.strptime(time, "%d/%b/%Y:%H:%M:%S %z")
+        else:
+            moment = datetime.fromisoformat(_ZONE.sub("Z", str(time)))
     except ValueError:
         advice = 'name another column with `time` in [[data]], or none with time = ""'
         raise data_error("its time is not in ISO 8601", str(time)[:40], advice) from None

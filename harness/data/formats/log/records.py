@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,24 +26,40 @@ _TOP_RECORDS, _LARGE_BYTES = 50, 2**16
 
 
 def files_of(spec: Data) -> list[Path]:
-    """There are none unless all could hold records."""
-    if not spec.file.is_dir():
-        return [spec.file] if ending(spec.file) in _ENDINGS and spec.file.is_file() else []
-    files = []
-    for name in files_in(spec.file):
-        if ending(Path(name)) in _ENDINGS and not is_writers_own(name):
-            files.append(spec.file / name)
-        elif not is_writers_own(name) and Path(name).stem.lower() != "readme":
-            return []
-    return [] if any((spec.file / name).exists() for name in TABLE_LOGS) else files
+    """Those that could hold records."""
+    return _listed(spec)[0]
 
 
 def is_log(spec: Data) -> bool:
     """Whether `request` is set, or the first records hold requests."""
-    if spec.lines or not (files := files_of(spec)):
+    files, strangers = ([], []) if spec.lines else _listed(spec)
+    if len(files) < max(len(strangers), 1):
         return False
-    if spec.request or ending(files[0]) in (".har", ".log"):
-        return True
+    if not strangers:
+        return bool(spec.request) or ending(files[0]) in (".har", ".log") or _has_calls(spec, files)
+    if _has_calls(spec, files):  # Or else it would be sent as raw files, credentials and all.
+        raise data_error(
+            f"{spec.file} holds a log, but {strangers[0]} is no part of it; move it out"
+        )
+    return False
+
+
+def _listed(spec: Data) -> tuple[list[Path], list[str]]:
+    """The files that could hold records, and the names of the others."""
+    if not spec.file.is_dir():
+        return [spec.file] if ending(spec.file) in _ENDINGS and spec.file.is_file() else [], []
+    if any((spec.file / name).exists() for name in TABLE_LOGS):
+        return [], []
+    files, strangers = [], []
+    for name in filterfalse(is_writers_own, files_in(spec.file)):
+        if ending(Path(name)) in _ENDINGS:
+            files.append(spec.file / name)
+        elif Path(name).stem.lower() != "readme":
+            strangers.append(name)
+    return files, strangers
+
+
+def _has_calls(spec: Data, files: list[Path]) -> bool:
     reader = CallReader(spec)
     with suppress(DataError):  # The file's own reader words the error.
         parts = (_values(spec.model_copy(update={"file": file}), reader) for file in files[:8])

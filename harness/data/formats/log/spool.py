@@ -17,8 +17,9 @@ from harness.rows import data_error
 from harness.target.data import Data
 
 _PREDICTS = re.compile(r"/.*(predict|infer|invocations|score|classif|embed|rank)", re.IGNORECASE)
+_VARIANT = re.compile(r"([^/\\]+)[/\\]\d{4}([/\\]\d\d){3}[/\\]")
+"""SageMaker names the model only in a file's path."""
 _TABLES = """
-    PRAGMA journal_mode = OFF;
     CREATE TABLE events (pair, request, reply);
     CREATE TABLE calls (route, fault, time, call);
     CREATE TABLE decoded (rows);
@@ -44,14 +45,19 @@ class LoggedCall(NamedTuple):
     label: Any
 
 
+def temporary_database(owner: object, tables: str) -> sqlite3.Connection:
+    """It lasts as long as its owner. It has no name, so no other process can open its file."""
+    database = sqlite3.connect("", check_same_thread=False)
+    weakref.finalize(owner, database.close)
+    database.executescript(f"PRAGMA journal_mode = OFF; {tables}")
+    return database
+
+
 class Spool:
     """The calls that succeeded on one route and within the window. The others are counted."""
 
     def __init__(self, spec: Data) -> None:
-        # A database without a name is a file that no other process can open.
-        self._database = database = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, database.close)
-        database.executescript(_TABLES)
+        self._database = database = temporary_database(self, _TABLES)
         self.reader, self.left_out = CallReader(spec), Counter[str]()
         self.has_times, self.sampling_rate, self._time = False, math.nan, -math.inf
         self._fill(spec)
@@ -96,6 +102,8 @@ class Spool:
             except (DataError, AttributeError, TypeError) as error:
                 why = error if isinstance(error, DataError) else data_error("it is malformed")
                 raise DataError(why.reason.within(f"{spec.file}: {place}")) from None
+            if variant := "captureData" in record and _VARIANT.search(place):
+                call["version"] = variant[1]
             if "pair" in call:
                 has_replies |= (is_reply := call["side"] == "reply")
                 sides = (None, pickle.dumps(call)) if is_reply else (pickle.dumps(call), None)

@@ -1,23 +1,26 @@
 """Which fields of the logged replies are answers, and whether one model gave them all."""
 
 import json
+import random
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.codecs import envelope, fields
 from harness.data.formats.log.shape import Row
-from harness.data.formats.log.spool import LoggedCall
+from harness.data.formats.log.spool import LoggedCall, temporary_database
 from harness.reasons import Reason
 from harness.rows import Array
 
 TWO_MODELS = "two-models"
 """The code of the note on a log whose replies cannot all be right for one model."""
-_MOST_REQUESTS, _MOST_SIGHTINGS = 2**16, 8
+_MOST_SIGHTINGS = 8
 _NOISE = 1e-2
+_MIXED = 0.9
+"""If versions alternate over this share of the calls, no window of time holds one model."""
 _as_text = json.JSONEncoder(
     sort_keys=True, default=lambda v: v.tolist() if isinstance(v, np.ndarray) else repr(v)
 ).encode
@@ -33,32 +36,34 @@ class Seen(NamedTuple):
 
 
 class RepeatedRequests:
-    """Follows the first different requests through the log, and keeps some sightings of each."""
+    """Notes every row on disk, so that a repeat is found wherever it is in the log."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, list[tuple[int, int]]] = {}
+        self._database = temporary_database(self, "CREATE TABLE seen (key, call, place)")
 
     @staticmethod
     def key(row: Row) -> int:
         return hash(_as_text({n: v for n, v in row.items() if not fields.names_a_call(n)}))
 
     def add(self, call: int, rows: Sequence[Row]) -> None:
-        for place, key in enumerate(map(self.key, rows)):
-            if (seen := self._seen.get(key)) is None:
-                if len(self._seen) < _MOST_REQUESTS:
-                    self._seen[key] = [(call, place)]
-            elif seen[-1][0] != call:
-                if len(seen) == _MOST_SIGHTINGS:  # The first stays, and the others take turns.
-                    del seen[1 + hash((key, call)) % (_MOST_SIGHTINGS - 1)]
-                seen.append((call, place))
+        places = {self.key(row): place for place, row in enumerate(rows)}
+        sightings = [(key, call, place) for key, place in places.items()]
+        self._database.executemany("INSERT INTO seen VALUES (?, ?, ?)", sightings)
 
     def sample(self, most: int) -> list[tuple[int, int]]:
         """The calls, and the places in them, of about `most` repeated rows and some others."""
-        repeated = [seen for seen in self._seen.values() if len(seen) > 1]
-        lone = [seen for seen in self._seen.values() if len(seen) == 1]
-        groups = repeated[:: 1 + sum(map(len, repeated)) // most]
-        groups += lone[:: 1 + 8 * len(lone) // most]
-        return sorted(sighting for seen in groups for sighting in seen)
+        run, chance = self._database.execute, random.Random(0)
+        run("CREATE INDEX by_key ON seen (key)")
+        groups = "SELECT key, count(*) AS n FROM seen GROUP BY key HAVING n > 1 ORDER BY min(rowid)"
+        total = sum(min(count, _MOST_SIGHTINGS) for _, count in run(groups))
+        chosen = set()
+        for key, count in islice(run(groups), 0, None, 1 + total // most):
+            wanted = {0, *chance.sample(range(1, count), min(count, _MOST_SIGHTINGS) - 1)}
+            own = run("SELECT call, place FROM seen WHERE key = ? ORDER BY rowid", [key])
+            chosen |= {sighting for number, sighting in enumerate(own) if number in wanted}
+        step = 1 + 8 * (run("SELECT max(rowid) FROM seen").fetchone()[0]) // most
+        others = run("SELECT call, place FROM seen WHERE (rowid - 1) % ? = 0", [step])
+        return sorted(chosen.union(others))
 
 
 class Versions:
@@ -129,6 +134,14 @@ def changes(
     if versions.changes:
         (first, quote), (last, _) = versions.changes[0], versions.changes[-1]
         step, how = (first - 1, last), "its version changes"
+        if times is not None and last - first > _MIXED * len(times):
+            sentence = (
+                "several models answered side by side, so the replies are not used as answers"
+            )
+            yield Reason(
+                TWO_MODELS, sentence, quote, advice="keep only one model's calls or folder"
+            )
+            return
     elif not differing:
         return
     elif not step and not any(fields.differ(x, y, _NOISE) for *_, x, y in differing):
