@@ -104,6 +104,7 @@ def run_gate(
                 [(old, old_endpoint), (new, new_endpoint)],
                 old.data_named(data),
                 plan,
+                max_time_s,
                 lambda seconds: progress(int(seconds), int(max_time_s)),
             )
             speed = compare_speed(traffic.offer, max_time_s, margins)

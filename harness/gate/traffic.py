@@ -22,6 +22,7 @@ from harness.load.messages import SAMPLE, Outcome, WorkerReport, refusal_kind
 from harness.load.plan import Plan
 from harness.load.pool.repeats import History
 from harness.load.pool.workload import Workload, build_workload, client_for
+from harness.load.replay import Timeline, Timetable
 from harness.load.run import measure
 from harness.reasons import Reason
 from harness.rows import Array
@@ -32,6 +33,7 @@ MOST_RATE = 30.0
 _SHARE_OF_CAPACITY = 1 / 3
 _AT_ONCE, _TRIALS = 4, 3
 _MOST_DUPLICATES = 200
+_SLACK_S = 0.01
 _NOT_THE_MODEL = set(map(refusal_kind, status.RATE_LIMITED | status.CREDENTIALS_REFUSED))
 
 
@@ -42,11 +44,13 @@ class Traffic:
         sides: list[tuple[Target, str | None]],
         rows: Data,
         plan: Plan,
+        max_time_s: float,
         progress: Callable[[float], None],
     ) -> None:
         """Without a rate in `plan`, it finds a gentle one. `progress` gets the seconds so far."""
         self._launcher = stack.enter_context(Launcher(Fleet()))
         self._progress, self._done_s, self._rounds, self._loads = progress, 0.0, 0, []
+        self._max_time_s = max_time_s
         for target, endpoint in sides:
             # The answers were judged already, so here a reply need only be well formed.
             keys = {"data": (_own_spec(target, rows),), "deterministic": False}
@@ -72,8 +76,17 @@ class Traffic:
             pools[side] = Workload(requests, [1] * size, None, None, np.arange(size))
         return pools
 
+    def _timetable(self, timeline: Timeline | None, seconds: float) -> Timetable | None:
+        """Whole laps of the window, or else its busiest part that fits in the time that is left."""
+        if not (timeline and (speed := self._plan.replay)):
+            return None
+        lap_s, left_s = timeline.length_s / speed, self._max_time_s - self._done_s
+        if laps := min(math.ceil(seconds / lap_s), int((left_s + _SLACK_S) / lap_s)):
+            return timeline.stretch(speed, 0.0, laps * timeline.length_s, math.inf)
+        return timeline.busiest(speed, left_s, self._plan.warmup_s)
+
     def offer(self, seconds: float) -> Round:
-        """A replay sends its whole window, however long that is, so that no burst is left out."""
+        """A replay goes on to its window's end if there is time, so that it meets each burst."""
         plan = self._plan if self._plan.replay else replace(self._plan, duration_s=seconds)
         size = math.ceil(plan.expected_requests) + 1 if plan.rate else 0
         if (self._unseen and plan.replay) or not (pools := self._pools(size)):
@@ -82,7 +95,14 @@ class Traffic:
             reason = Reason("cache", sentence, advice=f"{advice}, or turn the cache off")
             return Round(np.empty(0, PAIR), 0, reason)
         loads = zip(self._loads, pools, strict=True)
-        each = [Measurement(client, plan, pool, origin) for (client, _, origin), pool in loads]
+        each = [
+            Measurement(client, plan, pool, origin, None, self._timetable(origin.timeline, seconds))
+            for (client, _, origin), pool in loads
+        ]
+        if each[0].plan.rate != each[1].plan.rate:
+            sentence = "the servers cannot be sent the same logged requests, so no times pair up"
+            reason = Reason("unequal-load", sentence, advice="leave out --replay")
+            return Round(np.empty(0, PAIR), 0, reason)
         seconds = each[0].plan.duration_s or seconds
         # Whichever is sent first has a slight edge, so they take turns.
         order, self._rounds = [1, 0] if self._rounds % 2 else [0, 1], self._rounds + 1

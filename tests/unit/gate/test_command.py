@@ -213,14 +213,27 @@ def test_the_labels_check_bounds_a_regression(serve):
         run.close()
 
 
-def test_a_log_sets_the_load(serve):
-    calls = [
+def logged(size):
+    """A hundred calls in five seconds."""
+    return [
         {
-            "timestamp": f"2026-03-02T09:00:00.{10 * n:03}Z",
-            "request": [{"x": row["x"]}],
-            "response": {"predictions": [row["x"] / 2]},
+            "timestamp": 1_772_442_000 + n / 20,
+            "request": [{"x": row["x"]}] * size,
+            "response": {"predictions": [row["x"] / 2] * size},
         }
         for n, row in enumerate(ROWS[:100])
     ]
+
+
+def test_a_log_sets_the_load_within_the_time_limit(serve):
+    calls = logged(1)
     old, new = (serve(name, lambda row: row["x"] / 2, calls) for name in ("old", "new"))
-    assert run_gate(old, new, replay=1, max_time_s=1).speed.requests == len(calls)
+    speed = run_gate(old, new, replay=1, max_time_s=1).speed
+    assert (speed.seconds, speed.requests) == (1, pytest.approx(20, abs=1))
+
+
+def test_single_rows_are_not_timed_against_logged_batches(serve):
+    old = serve("old", lambda row: row["x"] / 2, logged(4))
+    new = serve("new", lambda row: row["x"] / 2, max_batch=1)
+    report = run_gate(old, new, replay=1, max_time_s=1)
+    assert (report.verdict, report.reason.code) == ("inconclusive", "unequal-load")
