@@ -13,7 +13,7 @@ from harness.answers.outputs import per_row, varies_by_row
 from harness.answers.scores import as_floats, class_names
 from harness.data import Dataset
 from harness.gate import contract
-from harness.gate.quality import Paired
+from harness.gate.quality import TOP_CLASS, Paired
 from harness.gate.slices import sliceable
 from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
@@ -124,7 +124,7 @@ def _by_class(answers: Answers, old: Answers, labels: Array | None) -> Answers:
     for name, output in answers.items():
         is_nested = output.dtype == object and (output.ndim > 1 or varies_by_row(output))
         if is_nested or any(isinstance(value, dict) for value in output[:100]):
-            added[f"{name} (top class)"] = np.array(list(map(_top_class, cells(output))), object)
+            added[name + TOP_CLASS] = np.array(list(map(_top_class, cells(output))), object)
     if labels is not None and labels.dtype == object and len(old) > 1:
         known = set(class_names(labels)) - {None}
         named = {c: n for n in answers if (c := n.rpartition(".")[2]) in known}

@@ -20,6 +20,8 @@ from harness.results.gate import Contrast, Quality, Slice
 from harness.rows import Answers, Array, by_row, missing, take
 from harness.target.model import Accuracy, Gate
 
+TOP_CLASS = " (top class)"
+"""Follows the name of an output that is derived from the scores of named classes."""
 _MOST_LISTED = 200
 _MOST_CLASSES = 50
 _MOST_WHOLE_CLASSES = 20
@@ -79,12 +81,28 @@ def _with_labels(result: Quality, rows: Paired, settings: Accuracy, margin: floa
         sentence = f"neither side's {best.output!r} predicts the label better than a constant"
         advice = "check `label` in [[data]], and `output`, `classes` and `task` in [accuracy]"
         result.doubts.append(Reason("no-evidence", sentence, advice=advice))
+    _unscored(result, rows, {reading.output.removesuffix(TOP_CLASS) for reading in found})
     truth = rows.labels if best.errors else scores.class_names(rows.labels)
     measures = [measure for reading in found for measure in _scores(reading, truth, margin)]
     _apply(result, measures, rows, list(_rare_classes(best, truth, margin)))
     if not result.overall:
         sentence = f"AUC needs {FEWEST_OF_A_CLASS} rows of each class"
         result.doubts.append(Reason("few-rows", sentence, advice="add rows, or set `threshold`"))
+
+
+def _unscored(result: Quality, rows: Paired, scored: set[str]) -> None:
+    """An output that the label does not score may change as it likes, but it must not die."""
+    others = [name for name in rows.old if name.removesuffix(TOP_CLASS) not in scored]
+    for name in others:
+        old, new = rows.old[name], rows.new[name]
+        is_number = old.dtype.kind in "iuf" and new.dtype.kind in "iuf"
+        if is_number and (new == new[0]).all() and by_row(old != old[0]).sum() >= FEWEST_ROWS:
+            sentence = f"NEW's {name!r} is the same for every row, and OLD's is not"
+            advice = "if that is meant, list the others under `outputs`"
+            result.doubts.append(Reason("dead-output", sentence, advice=advice))
+    if others:
+        sentence = f"the quality of {counted(len(others), 'other output')} was not measured"
+        result.notes.append(Reason("not-scored", sentence, ", ".join(others[:30])))
 
 
 def _apply(

@@ -39,6 +39,11 @@ def test_a_twin_passes_with_an_added_output(old, serve):
     assert [c.name for c in report.quality.overall] == ["accuracy of late", "AUC of risk"]
 
 
+def test_a_dead_output_that_the_label_does_not_score_does_not_pass(old, serve):
+    report = run_gate(old, serve("new", lambda row: model(row) | {"why": [0, 0]}, data=LABELLED))
+    assert (report.verdict, report.reason.code) == ("inconclusive", "dead-output")
+
+
 def refuse(row):
     raise Refusal(422)
 
