@@ -152,7 +152,7 @@ class _Glimpse(reprlib.Repr):
 
 def numbered(number: int, name: str | None) -> str:
     """A number, with the name of what it counts to if that has one: "3 (tom.png)"."""
-    return f"{number:,}" + (f" ({name})" if name else "")
+    return f"{number:,}" + (f" ({name})" if name and name != f"line {number}" else "")
 
 
 def counted(count: int, noun: str) -> str:

@@ -133,7 +133,7 @@ def describe(plan: "Plan", totals: "Totals") -> str:
     if totals.streams and (times := totals.streams.histograms["first_event"]).count:
         first = f", first event p99 {number(times.at([99])[0])} ms"
     return (
-        f"{load}: {totals.measured_s:.0f} of {plan.duration_s:g} s, "
+        f"{load}: {totals.measured_s:.0f} of {number(plan.duration_s)} s, "
         f"{counted(totals.requests, 'request')}, {counted(totals.errors, 'error')}, "
         f"{totals.wrong:,} wrong, p50 {p50} ms, p99 {p99} ms{first}"
     )

@@ -42,7 +42,7 @@ def environments(report: Report) -> Iterator[Block]:
 def _plain(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value + 0.0:.10g}" if isinstance(value, float) else str(value)
 
 
 def _environment(environment: Environment) -> dict[str, str]:

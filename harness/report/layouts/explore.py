@@ -3,6 +3,10 @@
 from harness.report.layouts.blocks import Block, Entry, Layout, Shown, TableBlock, Tile, Toned
 from harness.results.explore import ExploreReport
 
+_RECOMBINED = (
+    "A plain recombination only mixes values from your rows, so its trouble is likely in real use."
+)
+
 
 def layout(report: ExploreReport) -> Layout:
     wrong = f"{report.suspect_recombined:,} of {report.recombined:,}"
@@ -12,26 +16,33 @@ def layout(report: ExploreReport) -> Layout:
         Tile("plain recombinations that looked wrong", wrong),
     ]
     entries = [Entry(Toned(f.trouble, "bad"), f.what, report.details(f)) for f in report.found]
-    labels = ("row", "beside", "answer", "depends", "seen")
+    labels = ("row", "beside", "inputs", "answer", "depends", "seen")
     rows = [
-        [e.title, *("; ".join(text for key, text in e.details if key == own) for own in labels)]
+        [e.title, *("\n".join(text for key, text in e.details if key == own) for own in labels)]
         for e in entries
     ]
     tried = [[each.kind, f"{each.rows:,}", f"{each.answered:,}"] for each in report.tried]
+    header = ("kind", "rows", "answered")
     blocks: list[Block] = [
         TableBlock(
             "Findings",
-            ("what", *labels),
+            ("what", "made from", "beside", "inputs", "answers", "depends on", "seen"),
             rows,
             entries=entries,
             shown=Shown.EVERYWHERE,
             concludes=True,
         ),
-        TableBlock("Rows tried", ("kind", "rows", "answered"), tried, shown=Shown.EVERYWHERE),
+        TableBlock("Rows tried", header, tried, caption=_RECOMBINED, shown=Shown.EVERYWHERE),
     ]
-    title = f"Exploration of {' and '.join(side.title for side in report.sides)}"
+    first, *second = (side.title for side in report.sides)
+    title = "Exploration of " + (f"OLD {first} and NEW {second[0]}" if second else first)
     caption = f"Rows made from those of {report.data!r}, within {report.rule}."
     settings: dict[str, object] = {"asked": "; ".join(report.views), "seed": report.seed}
     return Layout(
-        title, caption, tiles, [*report.notes], blocks, settings | {"seconds": report.seconds}
+        title,
+        caption,
+        tiles,
+        [*report.notes],
+        blocks,
+        settings | {"seconds": round(report.seconds, 1)},
     )

@@ -5,11 +5,12 @@ from harness.report.layouts.blocks import Cell, Layout, Shown, TableBlock, Tile,
 from harness.results.gate import Contrast, GateReport, Standing
 
 _TONES: dict[Standing, Tone] = {"within": "good", "unclear": "warn", "worse": "bad"}
-_HEADER = ("figure", "OLD", "NEW", "change", "interval", "margin", "fixed", "broke", "result")
+_HEADER = ("figure", "change", "OLD", "NEW", "interval", "margin", "rows fixed", "rows broken")
 _UNITS = {"points": " pt", "relative": "", "deviations": " of SD"}
 _INTERVALS = (
-    "An interval's worse end holds with 95% confidence. Its better end holds with 99.5%, allowing "
-    "for the number of figures."
+    "The true change lies in the interval. It is `within` if all of that is inside the margin "
+    "(95% confidence), and `worse` if all is beyond it (99.5%). pt is percentage points, and SD is "
+    "the standard deviation of OLD's answers."
 )
 
 
@@ -23,9 +24,10 @@ def layout(report: GateReport) -> Layout:
     ]
     if speed:
         tiles.append(Tile("timed requests", f"{speed.requests:,} in {speed.seconds:g} s"))
-    overall = list(map(_row, [*quality.overall, *(speed.overall if speed else ())]))
+    figures = [*quality.overall, *(speed.overall if speed else ())]
+    overall = [[_result(c), *_row(c)] for c in figures]
     slices = [
-        [f"{c.slice.column} {c.slice.condition}".strip(), f"{c.slice.rows:,}", *_row(c)]
+        [_result(c), f"{c.slice.column} {c.slice.condition}".strip(), f"{c.slice.rows:,}", *_row(c)]
         for c in quality.by_slice
         if c.slice
     ]
@@ -33,10 +35,10 @@ def layout(report: GateReport) -> Layout:
     everywhere = Shown.EVERYWHERE
     blocks = [
         TableBlock("Broken contract", (), [[line] for line in report.breaches], shown=everywhere),
-        TableBlock("Overall", _HEADER, overall, caption=_INTERVALS, shown=everywhere),
+        TableBlock("Overall", ("result", *_HEADER), overall, caption=_INTERVALS, shown=everywhere),
         TableBlock(
             "Worst slices",
-            ("slice", "rows", *_HEADER),
+            ("result", "slice", "rows", *_HEADER),
             slices,
             most_rows=min(worse or 10, 10),
             caption="Only a slice that is shown to be worse counts against NEW.",
@@ -53,18 +55,22 @@ def layout(report: GateReport) -> Layout:
     ]
     title = f"Gate of NEW {report.new.title} against OLD {report.old.title}"
     notes: list[str] = [*quality.notes, *report.notes]
-    return Layout(title, f"The rows of {report.data!r}.", tiles, notes, [*blocks])
+    return Layout(title, f"Both were sent the rows of {report.data!r}.", tiles, notes, [*blocks])
+
+
+def _result(figure: Contrast) -> Toned:
+    if figure.is_required or figure.standing != "unclear":
+        return Toned(figure.standing, _TONES[figure.standing])
+    return Toned("unclear" if figure.slice else "unclear (optional)", "quiet")
 
 
 def _row(figure: Contrast) -> list[Cell]:
-    sides = (figure.old, figure.new)
-    is_blocking = figure.is_required or figure.standing != "unclear"
+    sides, unit = (figure.old, figure.new), " pt" * (figure.unit == "points")
     return [
         figure.name + f": {figure.of_class}" * bool(figure.of_class),
-        *(f"{value:.2%}" if figure.unit == "points" else number(value) for value in sides),
         figure.amount(figure.change) + _UNITS[figure.unit],
-        f"{figure.amount(figure.low)} to {figure.amount(figure.high)}",
-        figure.amount(figure.margin),
+        *(f"{value:.2%}" if figure.unit == "points" else number(value) for value in sides),
+        f"{figure.amount(figure.low)} to {figure.amount(figure.high)}{unit}",
+        figure.amount(figure.margin) + unit,
         *("" if count is None else f"{count:,}" for count in (figure.fixed, figure.broke)),
-        Toned(figure.standing, _TONES[figure.standing] if is_blocking else "quiet"),
     ]

@@ -117,5 +117,5 @@ def _tail(report: LoadReport, kind: str) -> Block:
     )
     caption = (
         "" if kind == "gap" else "From the scheduled send. "
-    ) + "Each step is a further nine."
+    ) + "The scale stretches the slowest requests."
     return Chart(f"{KINDS[kind]} by percentile", figure, caption=caption)

@@ -56,6 +56,8 @@ def layout(report: LoadReport) -> Layout:
     blocks += [*load_traces.chart(report), *timeline.commands(report), *load_traces.blocks(report)]
     blocks += [*_health(report), *connections.blocks(report)]
     settings = {"server": report.server, "protocol": report.protocol} | dict(report.settings)
+    if report.settings.replay:  # The log sets these, and the caption says what they came to.
+        settings |= dict.fromkeys(("rate", "arrivals", "batch", "duration_s"))
     title = f"Load on {report.target} {report.endpoint}"
     return Layout(title, _workload(report), tiles, list(_notes(report)), blocks, settings)
 
@@ -246,7 +248,7 @@ def _health(report: LoadReport) -> Iterator[Block]:
         "Percentiles", header, rows, caption=caption, shown=Shown.EVERYWHERE, half=True
     )
     health = {
-        "workers": f"{generator.workers} {report.settings.client}",
+        "workers": f"{generator.workers} ({report.settings.client} client)",
         "lost workers": ", ".join(generator.lost_workers) or "none",
         "busiest worker": f"{generator.busiest_cpu:.0%} of a core",
         "largest worker": f"{generator.memory_mb:.0f} MB",

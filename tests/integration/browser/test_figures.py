@@ -4,7 +4,7 @@ import pytest
 
 from harness.report.files import read_report
 from harness.report.merge import combine
-from tests.integration.browser.test_page import section
+from tests.integration.browser.test_page import PHONE, section
 from tests.support.command import harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.model import sample_rows
@@ -79,3 +79,17 @@ def test_wrong_answers_under_load_have_their_inputs_and_are_said_to_be_cut(page_
     for number, _, _, inputs in rows:
         row = sample_rows()[int(number) - 1]
         assert inputs == f"size = {row['size']}, age = {row['age']}, city = {row['city']!r}"
+
+
+def test_explore_and_gate_show_what_matters_on_a_phone(page_of, tmp_path):
+    with (
+        fake_server(tmp_path, protocols=["v2-rest"], name="old", rows=200) as old,
+        fake_server(tmp_path, "inverted", protocols=["v2-rest"], name="new", rows=200) as new,
+    ):
+        page = page_of("explore", old.file, new.file, "--max-findings", 1)
+        page.set_viewport_size(PHONE)
+        finding = section(page, "Findings").inner_text()
+        assert "size = " in finding and "\nNEW" in finding
+        result = section(page_of("gate", old.file, new.file), "Overall").locator(".pill.bad").first
+        box = result.bounding_box()
+        assert box["x"] + box["width"] < PHONE["width"]
