@@ -8,8 +8,8 @@ _TONES: dict[Standing, Tone] = {"within": "good", "unclear": "warn", "worse": "b
 _HEADER = ("figure", "change", "OLD", "NEW", "interval", "margin", "rows fixed", "rows broken")
 _UNITS = {"points": " pt", "relative": "", "deviations": " of SD"}
 _INTERVALS = (
-    "The true change lies in the interval. It is `within` if all of that is inside the margin "
-    "(95% confidence), and `worse` if all is beyond it (99.5%). pt is percentage points, and SD is "
+    "The true change lies in the interval. It is within if all of that is inside the margin "
+    "(95% confidence), and worse if all is beyond it (99.5%). pt is percentage points, and SD is "
     "the standard deviation of OLD's answers."
 )
 
