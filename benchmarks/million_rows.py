@@ -27,7 +27,7 @@ MOST_MB = 500
 MOST_GROWTH = 1.3
 COMMANDS = {
     "record": (["record", "old.toml", "--out", "answers.parquet"], 0),
-    "diff, two servers": (["diff", "old.toml", "old.toml"], 0),
+    "diff, two servers": (["diff", "old.toml", "twin.toml"], 0),
     "diff, recording, a quarter differ": (["diff", "answers.parquet", "new.toml"], 1),
 }
 
@@ -62,7 +62,7 @@ def write_files(folder: Path, rows: int, port: int) -> None:
         for _ in range(rows):
             numbers = [round(rng.gauss(0, 1), 6) for _ in NUMBERS]
             writer.writerow([*numbers, rng.randrange(18, 90), rng.choice(CITIES)])
-    for name in ("old", "new"):
+    for name in ("old", "twin", "new"):
         (folder / f"{name}.toml").write_text(
             f'name = "{name}"\ndata = [{{ file = "rows.csv" }}]\n[[endpoints]]\n'
             f'protocol = "dataframe"\nencodings = ["list"]\nurl = "http://127.0.0.1:{port}/{name}"\n'

@@ -7,6 +7,7 @@ import base64
 import math
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -228,6 +229,9 @@ def _refuse_objects(name: str, column: Array, integers_below: int) -> None:
         return value is None or is_text(value) or isinstance(value, orjson.Fragment)
 
     if column.dtype == object:
+        with suppress(TypeError):  # Most such columns hold only text, which one test can clear.
+            if is_text("".join(column.ravel().tolist())):
+                return
         unfit = ~np.array([fits(value) for value in cells(column.ravel())], dtype=bool)
         refuse_where(unfit.reshape(column.shape), name, column, "which this encoding cannot carry")
     else:

@@ -105,12 +105,17 @@ def flattened(answers: Answers) -> Answers:
 def row_bytes(columns: Mapping[str, Array]) -> Array:
     """About how much memory each row takes. Chunks, samples and pools are sized by this."""
     sizes = [
-        np.fromiter(map(value_bytes, column), np.int64, len(column))
-        if column.dtype == object
-        else np.full(len(column), column[:1].nbytes)
+        _object_bytes(column) if column.dtype == object else np.full(len(column), column[:1].nbytes)
         for column in columns.values()
     ]
     return np.asarray(np.sum(sizes, axis=0))
+
+
+def _object_bytes(column: Array) -> Array:
+    try:  # Most such columns hold only text, which is measured far quicker this way.
+        return np.fromiter(map(str.__sizeof__, column), np.int64, len(column))
+    except TypeError:
+        return np.fromiter(map(value_bytes, column), np.int64, len(column))
 
 
 def value_bytes(value: object) -> int:

@@ -180,10 +180,10 @@ class Asker:
         so, the model may not be at fault, and requests no longer overlap."""
         if not self.has_overlapped or not len(suspects):
             return False
-        window, self.window, requests = self.window, Window(1), self.requests
+        window, self.window, latest = self.window, Window(1), (self.requests, self.left_out)
         again = self.ask(data, suspects[: _ASKED_ALONE * self.batch])
         pairs, tolerance = outcomes.beside(again, len(data)), self.client.target.tolerance
-        self.requests = requests
+        self.requests, self.left_out = latest
         if all(compare(first, second, tolerance).same for _, first, second in pairs):
             self.window = window
             return False

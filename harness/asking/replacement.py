@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple, Self
 
 from harness.answers.compare import compare
-from harness.asking.asker import version_of
+from harness.asking.asker import Asker, version_of
 from harness.asking.replicas import CONNECTIONS
 from harness.clients import Client
 from harness.codecs.outputs import Prediction
@@ -38,13 +38,14 @@ class FirstAnswers:
         self._kept: list[Exchange] = []
 
     @contextmanager
-    def listening(self) -> Iterator[Self]:
-        """Every prediction that the client sends in this block must be a valid one."""
+    def listening(self, asker: Asker | None = None) -> Iterator[Self]:
+        """Every prediction that the client sends in this block must be a valid one. If they all
+        come from one `asker`, it may work on any thread."""
         before, thread = self._client.on_exchange, threading.current_thread()
 
         def tell(exchange: Exchange) -> None:
             # Requests that overlap come from other threads, and may have been mixed up.
-            if threading.current_thread() is thread:
+            if threading.current_thread() is thread or (asker and not asker.has_overlapped):
                 self._keep(exchange)
             if before:
                 before(exchange)

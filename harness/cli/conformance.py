@@ -14,6 +14,7 @@ from harness.cli.shared.next_step import conclude
 from harness.cli.shared.options import (
     Baseline,
     CheckFiles,
+    InFlight,
     Margin,
     Model,
     ReportFolder,
@@ -80,15 +81,7 @@ def command(
         int,
         typer.Option(min=0, metavar="N", help="The random seed that picks which rows are sampled."),
     ] = 0,
-    concurrency: Annotated[
-        int,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help="The most requests in flight while every row is asked. Fewer are used if the "
-            "server slows down.",
-        ),
-    ] = CONCURRENCY,
+    concurrency: InFlight = CONCURRENCY,
     accept: Annotated[
         bool,
         typer.Option(

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from harness.asking.window import CONCURRENCY
 from harness.cli.shared.next_step import conclude
 from harness.cli.shared.options import (
     Baseline,
     BothEndpoints,
     DataName,
+    InFlight,
     Margin,
     ReportFolder,
     WithoutRows,
@@ -88,6 +90,7 @@ def command(
         str | None,
         typer.Option(metavar="SHARE", help="The share of rows that may differ, such as 0.5%."),
     ] = None,
+    concurrency: InFlight = CONCURRENCY,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
     margin: Margin = None,
@@ -115,6 +118,7 @@ def command(
             match_by=match_by,
             max_differing=max_differing,
             stream=stream,
+            concurrency=concurrency,
             progress=progress,
         )
         report = compare_sides(old, new, diff, (old_url, new_url), endpoints)

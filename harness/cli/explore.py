@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from harness.asking.window import CONCURRENCY
 from harness.cli import diff
 from harness.cli.shared.next_step import conclude
 from harness.cli.shared.options import (
     Baseline,
     DataName,
+    InFlight,
     Margin,
     ReportFolder,
     WithoutRows,
@@ -54,6 +56,7 @@ def command(
     min_cosine: diff.MinCosine = None,
     top_k: diff.TopK = None,
     match_by: diff.MatchBy = None,
+    concurrency: InFlight = CONCURRENCY,
     report_folder: ReportFolder = None,
     baseline: Baseline = None,
     margin: Margin = None,
@@ -88,6 +91,7 @@ def command(
             max_findings=max_findings,
             seed=seed,
             out=out,
+            concurrency=concurrency,
             progress=progress,
         )
     conclude(ctx, delivery, report, *words)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from harness.asking.window import CONCURRENCY
 from harness.cli.diff import Limit, NewEndpoint, OldEndpoint
 from harness.cli.shared.next_step import conclude
-from harness.cli.shared.options import BothEndpoints, DataName, ReportFolder, WithoutRows
+from harness.cli.shared.options import BothEndpoints, DataName, InFlight, ReportFolder, WithoutRows
 from harness.cli.shared.pairs import compare_sides
 
 
@@ -66,6 +67,7 @@ def command(
     max_time: Annotated[
         str, typer.Option(metavar="TIME", help="The longest that the load may take to decide.")
     ] = "3m",
+    concurrency: InFlight = CONCURRENCY,
     report_folder: ReportFolder = None,
     without_rows: WithoutRows = False,
 ) -> None:
@@ -89,6 +91,7 @@ def command(
             rate=rate,
             replay=replay,
             max_time_s=option_seconds("--max-time", max_time),
+            concurrency=concurrency,
             progress=progress,
         )
         report = compare_sides(old, new, gate)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from harness.asking.window import CONCURRENCY
 from harness.cli.diff import Limit, Stream
 from harness.cli.shared.next_step import conclude
-from harness.cli.shared.options import DataName, Model, OneEndpoint, Url
+from harness.cli.shared.options import DataName, InFlight, Model, OneEndpoint, Url
 
 
 def command(
@@ -22,6 +23,7 @@ def command(
     model: Model = None,
     limit: Limit = None,
     stream: Stream = False,
+    concurrency: InFlight = CONCURRENCY,
     force: Annotated[bool, typer.Option("--force", help="Replace a recording at --out.")] = False,
 ) -> None:
     """Save a server's answers with their rows, to compare with later."""
@@ -42,6 +44,7 @@ def command(
             limit=limit,
             stream=stream,
             force=force,
+            concurrency=concurrency,
             progress=progress,
         )
     conclude(ctx, Delivery(None), report, target)

@@ -5,11 +5,13 @@ Its layout is in docs/reference/data-files.md.
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 from pydantic import Field
 
 from harness.data import packing
@@ -108,9 +110,11 @@ def from_records(header: RecordingHeader, records: Sequence[tuple[Any, ...]]) ->
     answered = RowOutcomes([], _reasons(refused), _reasons(skipped))
     outputs = [(column, values) for column, values in stored if column.role == "output"]
     by_form: dict[tuple[object, ...], list[int]] = {}
+    shaped = [values for _, values in outputs if {list, np.ndarray} & set(map(type, values))]
     for place in range(len(records)):
         if place not in answered.refused and place not in answered.skipped:
-            by_form.setdefault(tuple(_form(v[place]) for _, v in outputs), []).append(place)
+            form = tuple(_form(values[place]) for values in shaped) if shaped else ()
+            by_form.setdefault(form, []).append(place)
     for places in by_form.values():
         answers = {c.name: _column(c, [values[p] for p in places]) for c, values in outputs}
         answered.parts.append((np.array(places), answers))
@@ -160,6 +164,7 @@ class _Forms:
     types: set[str] = field(default_factory=set)
     ranks: set[int] = field(default_factory=set)
     packed: bool = False
+    has_infinity: bool = False
 
     def add(self, array: Array) -> None:
         if packing.needs_packing(array):
@@ -169,9 +174,15 @@ class _Forms:
         self.packed |= len(self.ranks) > 1  # A Parquet list has one depth.
         if array.dtype != object:
             self.types.add(array.dtype.name)
+            self.has_infinity |= array.dtype.kind == "f" and bool(np.isinf(array).any())
         elif not missing(array).all():
             is_text = set(map(type, array.ravel().tolist())) <= {str, type(None)}
             self.types.add("text" if is_text else "json")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has held only finite numbers, booleans and text."""
+        return not (self.packed or self.has_infinity or "json" in self.types)
 
     @property
     def type(self) -> str:
@@ -231,12 +242,19 @@ class RecordingWriter:
         for key, reasons in (("refused", answered.refused), ("skipped", answered.skipped)):
             for place, reason in reasons.items():
                 records[place][key] = reason
-        lines = [line + "\n" for line in map(packing.encode, records)]
+        lines = self._lines(records)
         if not self._parts or self._parts[-1].stat().st_size >= _BYTES_PER_ROW_GROUP:
             self._parts.append(self._folder / f"{len(self._parts)}.jsonl")
-        with self._parts[-1].open("a", encoding="ascii") as file:
-            file.writelines(lines)
-        self._longest_line = max(self._longest_line, *map(len, lines))
+        with self._parts[-1].open("ab") as file:
+            file.write(b"\n".join([*lines, b""]))
+        self._longest_line = max(self._longest_line, max(map(len, lines)) + 1)
+
+    def _lines(self, records: list[dict[str, Any]]) -> list[bytes]:
+        """orjson is several times as quick, but would write an infinity as null."""
+        if all(forms.is_plain for forms in self._columns.values()):
+            with suppress(orjson.JSONEncodeError):
+                return list(map(orjson.dumps, records))
+        return [packing.encode(record).encode() for record in records]
 
     def write(self, path: Path, header: RecordingHeader) -> None:
         import duckdb

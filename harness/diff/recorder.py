@@ -13,14 +13,18 @@ from harness.answers.gaps import Gaps
 from harness.answers.worst import RowNames
 from harness.asking.asker import why_it_failed
 from harness.asking.replacement import FirstAnswers
+from harness.asking.window import CONCURRENCY
 from harness.clients import connect
+from harness.data import Dataset
 from harness.data.formats import is_delimited, is_parquet
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, RecordingWriter, read_header
 from harness.diff.noise import Noise
+from harness.diff.replicas import differing
 from harness.diff.run import Progress
 from harness.diff.sides import Feed, Served, feed_of
 from harness.errors import DataError, HarnessError, ServerFailed
+from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.diff import RecordReport
@@ -69,6 +73,7 @@ def record(
     limit: int | None = None,
     stream: bool = False,
     force: bool = False,
+    concurrency: int = CONCURRENCY,
     progress: Progress = lambda done, total: None,
 ) -> RecordReport:
     """Save the target's rows with its answers. `out` is written whole or left as it was.
@@ -88,7 +93,7 @@ def record(
         ) as folder,
         connect(target, endpoint) as client,
     ):
-        server = Served(client, feed, rowwise=target.rowwise)
+        server = Served(client, feed, rowwise=target.rowwise, concurrency=concurrency)
         writer = RecordingWriter(Path(folder), feed.label)
         with FirstAnswers(client).listening() as first:
             seen = _ask_all(server, feed, writer, progress)
@@ -127,9 +132,11 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
     seen = _Seen(Noise(server.asker.client.target.tolerance))
     progress(0, feed.total)
     for chunk in feed.chunks(server):
-        answered = server.answer(chunk)
-        if not seen.counts:
-            seen.noise.add(answered, server.again(chunk, answered), len(chunk))
+        if seen.counts:
+            answered = server.steadied(chunk, server.answer(chunk))
+        else:
+            answered, again = _twice(server, chunk)
+            seen.noise.add(answered, again, len(chunk))
         seen.counts.update(rows=len(chunk), answered=len(answered.answered))
         if seen.counts["rows"] == feed.total:
             for again in server.on_unused_connections(chunk, answered):
@@ -149,6 +156,27 @@ def _ask_all(server: Served, feed: Feed, writer: RecordingWriter, progress: Prog
         )
         progress(seen.counts["rows"], feed.total)
     return seen
+
+
+def _twice(server: Served, chunk: Dataset) -> tuple[RowOutcomes, RowOutcomes]:
+    """If the answers differ, overlapping requests may have been mixed up. That must be neither
+    recorded nor taken for noise, so both passes are then made a request at a time."""
+    asker, first = server.asker, server.answer(chunk)
+    again = server.again(chunk, first)
+
+    def is_repeatable() -> bool:
+        return not differing(first, again, len(chunk), asker.client.target.tolerance).any()
+
+    if not asker.has_overlapped:
+        return first, again
+    if is_repeatable():  # Both passes may still have been wrong in the same way.
+        first = server.steadied(chunk, first)
+        return first, server.again(chunk, first) if server.is_unsteady else again
+    asker.window.close()
+    asker.has_overlapped, first = False, server.answer(chunk)
+    again = server.again(chunk, first)
+    server.is_unsteady = is_repeatable()
+    return first, again
 
 
 def _judge(server: Served, seen: _Seen, out: Path, change: Reason | None) -> Judgement:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError
 
 from harness.asking.asker import why_it_failed
 from harness.asking.replacement import FirstAnswers, Replacement
 from harness.asking.replicas import coverage
+from harness.asking.window import CONCURRENCY
 from harness.clients import connect
 from harness.data import Dataset
 from harness.diff import verdict
@@ -17,13 +19,15 @@ from harness.diff.declarations import changed_declarations, uncompared_streams
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.odd_requests import OddRequests
-from harness.diff.replicas import Replicas
-from harness.diff.sides import Feed, Recording, Served, feed_of, notes_of, sides_of
+from harness.diff.replicas import Replicas, differing
+from harness.diff.sides import Feed, Recording, Served, answer_both, feed_of, notes_of, sides_of
 from harness.diff.unjudged import Unjudged
 from harness.errors import HarnessError
+from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.results.base import Judgement, Verdict
 from harness.results.diff import DiffReport
+from harness.rows import Array
 from harness.target import Target
 from harness.target.model import Accuracy, Tolerance
 
@@ -56,6 +60,7 @@ def run_diff(
     match_by: str | None = None,
     max_differing: str | None = None,
     stream: bool = False,
+    concurrency: int = CONCURRENCY,
     progress: Progress = lambda done, total: None,
 ) -> DiffReport:
     """Compare two sides on the first one's rows. A path is a recording or a log.
@@ -89,7 +94,8 @@ def run_diff(
 
         def opened(side: Target | Recording, endpoint: str | None) -> Served | Recording:
             if isinstance(side, Target):
-                return Served(stack.enter_context(connect(side, endpoint)), feed, rowwise=rowwise)
+                client = stack.enter_context(connect(side, endpoint))
+                return Served(client, feed, rowwise=rowwise, concurrency=concurrency)
             side.follow(feed)
             return side
 
@@ -98,7 +104,7 @@ def run_diff(
         odd = OddRequests(before, after, tolerance) if isinstance(after, Served) else None
         sides = {"OLD": before, "NEW": after}
         early = {
-            name: stack.enter_context(FirstAnswers(side.asker.client).listening())
+            name: stack.enter_context(FirstAnswers(side.asker.client).listening(side.asker))
             for name, side in sides.items()
             if isinstance(side, Served)
         }
@@ -181,7 +187,7 @@ def _compare_all(
     for chunk in feed.chunks(old, new):
         if not done:
             require_two_servers(old, new, chunk)
-        before, after = old.answer(chunk), new.answer(chunk)
+        before, after = _answers(old, new, chunk, differences.tally.tolerance)
         if isinstance(old, Served) and isinstance(new, Served):
             unjudged.add(chunk, old, new)
         is_last = done + len(chunk) == feed.total
@@ -204,6 +210,23 @@ def _compare_all(
         progress(done, feed.total)
         if old.stopped or new.stopped:
             return
+
+
+def _answers(
+    old: Served | Recording, new: Served | Recording, chunk: Dataset, tolerance: Tolerance
+) -> tuple[RowOutcomes, RowOutcomes]:
+    """Rows that differ are asked again alone. A mix-up of OLD's must not count against NEW, so it
+    is corrected. One of NEW's stands, and its side notes the cause."""
+    before, after = answer_both(old, new, chunk)
+
+    def suspects() -> Array:
+        return np.flatnonzero(differing(before, after, len(chunk), tolerance))
+
+    if isinstance(old, Served) and old.asker.has_overlapped:
+        before = old.steadied(chunk, before, suspects())
+    if isinstance(new, Served) and new.asker.has_overlapped:
+        new.changes_alone(chunk, after, suspects())
+    return before, after
 
 
 def require_two_servers(old: Served | Recording, new: Served | Recording, rows: Dataset) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
+from harness._util.background import in_background
 from harness.answers.arrays import compare_output
 from harness.answers.uncompared import not_compared
 from harness.asking import replicas
@@ -35,6 +37,7 @@ from harness.target.data import Data, Input
 from harness.target.model import Closeness
 
 _EXACTLY = Closeness(rtol=0, atol=0)
+_ASKED_AGAIN = 16
 
 
 @dataclass
@@ -135,7 +138,12 @@ class Served:
         self.side = Side(name=target.name, protocol=client.endpoint.protocol, server=target.server)
         self.side.declared, self.side.streamed = declared_by(target), client.streams
         client.spread(replicas.CONNECTIONS)
-        self.asker = Asker(client, batch=None if rowwise else 1, concurrency=concurrency)
+        # Among random answers, a mix-up of overlapping requests could not be seen.
+        most = concurrency if target.deterministic else 1
+        self.asker = Asker(client, batch=None if rowwise else 1, concurrency=most)
+        self.may_overlap = concurrency > 1
+        self.is_unsteady = False
+        """Whether an answer changed once its request no longer overlapped others."""
         self.spelling_advice = ""
         self.first_failure: CallError | None = None
         self._feed = feed
@@ -165,6 +173,12 @@ class Served:
         self._feed.notes = ()
         if retried := self.asker.retries.note():
             yield retried.within(name)
+        if self.is_unsteady:
+            sentence = (
+                f"{name} gave other answers when no other request was in flight, so the fault "
+                "may be one of concurrency"
+            )
+            yield Reason("concurrency", sentence, advice="--concurrency 1 judges the model alone")
         if self.asker.refused_batch:
             sentence = f"{name} refused a batch but took its rows in halves"
             yield Reason("batch-limit", sentence, advice="lower its `max_batch`")
@@ -185,7 +199,18 @@ class Served:
 
     def changes_alone(self, data: Dataset, first: RowOutcomes, suspects: Array) -> bool:
         with self._naming_the_target():
-            return self.asker.changes_alone(self._in_own_terms(data), first, suspects)
+            changes = self.asker.changes_alone(self._in_own_terms(data), first, suspects)
+        self.is_unsteady |= changes
+        return changes
+
+    def steadied(
+        self, data: Dataset, first: RowOutcomes, suspects: Array | None = None
+    ) -> RowOutcomes:
+        """`first`, unless the suspects, or else a few rows, get other answers alone. Then all the
+        rows are asked again, a request at a time."""
+        if suspects is None:
+            suspects = first.answered[:: max(len(data) // _ASKED_AGAIN, 1)][::-1]
+        return self.answer(data) if self.changes_alone(data, first, suspects) else first
 
     def on_unused_connections(self, data: Dataset, first: RowOutcomes) -> Iterator[RowOutcomes]:
         with self._naming_the_target():
@@ -237,6 +262,23 @@ class Served:
                 f"{', '.join(names[:30])}; map a column with `rename`"
             )
         return name
+
+
+def answer_both(
+    old: "Served | Recording", new: "Served | Recording", data: Dataset
+) -> tuple[RowOutcomes, RowOutcomes]:
+    """Two servers work at once. Two models of one server take turns, to keep its load low."""
+    if isinstance(old, Served) and isinstance(new, Served) and old.may_overlap:
+        one, other = old.asker.client, new.asker.client
+        # One process may serve two protocols, on two ports.
+        is_one_server = one.address.host_and_port == other.address.host_and_port or any(
+            endpoint.url == one.endpoint.url for endpoint in other.target.endpoints
+        )
+        if not is_one_server:
+            before = in_background(partial(old.answer, data))
+            after = new.answer(data)
+            return before.result(), after
+    return old.answer(data), new.answer(data)
 
 
 def notes_of(sides: Iterable[tuple[str, "Served | Recording"]]) -> Iterator[Reason]:

@@ -12,6 +12,7 @@ from harness._util.atomic import replacing
 from harness._util.text import counted
 from harness.answers.evidence import too_few_rows
 from harness.asking.asker import why_it_failed, why_stopped
+from harness.asking.window import CONCURRENCY
 from harness.clients import connect, status
 from harness.clients.v2.codec import V2Codec
 from harness.data import DataFile, Dataset
@@ -47,6 +48,7 @@ def run_explore(
     max_findings: int = 10,
     seed: int = 0,
     out: Path | None = None,
+    concurrency: int = CONCURRENCY,
     progress: Progress = lambda done, total: None,
 ) -> ExploreReport:
     """Look for valid rows on which `target` fails, or on which `new` differs from it.
@@ -71,7 +73,9 @@ def run_explore(
         _require_writable(out, rows, [target.data_named(data), *target.data, *(new or target).data])
     notes: list[Reason] = []
     with ExitStack() as stack:
-        opener = _Opener(stack, feed, rows, all(t.rowwise for t in (target, new or target)))
+        opener = _Opener(
+            stack, feed, rows, all(t.rowwise for t in (target, new or target)), concurrency
+        )
         if new:
             contrasts = opener.of_two([(target, endpoint), (new, new_endpoint)], yardstick)
         else:
@@ -111,7 +115,10 @@ def run_explore(
 class _Opener:
     """Connects the views, and sees that each answers the user's own rows."""
 
-    def __init__(self, stack: ExitStack, feed: Feed, rows: Dataset, is_rowwise: bool) -> None:
+    def __init__(
+        self, stack: ExitStack, feed: Feed, rows: Dataset, is_rowwise: bool, concurrency: int
+    ) -> None:
+        self._concurrency = concurrency
         self._stack, self._feed, self._rows, self._is_rowwise = stack, feed, rows, is_rowwise
         self._by_endpoint: dict[str | None, View] = {}
 
@@ -122,7 +129,14 @@ class _Opener:
             view = first.variant(name, encoding, is_alone=first.is_alone)
         else:
             client = self._stack.enter_context(connect(target, endpoint))
-            view = View(name, client, self._feed, encoding, rowwise=self._is_rowwise)
+            view = View(
+                name,
+                client,
+                self._feed,
+                encoding,
+                rowwise=self._is_rowwise,
+                concurrency=self._concurrency,
+            )
             self._by_endpoint[endpoint] = view
         view.require_answers(self._rows)
         return view

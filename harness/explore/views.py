@@ -16,7 +16,7 @@ from harness.answers.evidence import has_value
 from harness.answers.outputs import single_row, varies_by_row
 from harness.asking.asker import Answered, Asker, Unanswered, gathered
 from harness.asking.preflight import make_contact
-from harness.asking.window import CONCURRENCY, Window
+from harness.asking.window import Window
 from harness.clients import Client, status
 from harness.data import Dataset
 from harness.diff.sides import Feed, Served
@@ -62,13 +62,20 @@ class View(Served):
     """One endpoint in one encoding, asked in batches or a row at a time."""
 
     def __init__(
-        self, name: str, client: Client, feed: Feed, encoding: str | None, *, rowwise: bool
+        self,
+        name: str,
+        client: Client,
+        feed: Feed,
+        encoding: str | None,
+        *,
+        rowwise: bool,
+        concurrency: int,
     ) -> None:
-        super().__init__(client, feed, rowwise=rowwise)
+        super().__init__(client, feed, rowwise=rowwise, concurrency=concurrency)
+        self._window = self.asker.window
         self.name, self._encoding = name, encoding
         self.is_alone = not rowwise or client.bare_codec.takes_one_row
         self.asker = Asker(client, encoding, batch=1 if self.is_alone else None)
-        self._window = Window(CONCURRENCY if client.target.deterministic else 1)
         self.largest_request = 0
         """The most rows that it has answered at once."""
 

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from harness.asking.asker import why_it_failed
 from harness.asking.window import CONCURRENCY
 from harness.clients import connect
-from harness.data import DataFile, Dataset
+from harness.data import DataFile
 from harness.data.formats.base import Pick
 from harness.diff.run import Progress, feed_between, require_two_servers
-from harness.diff.sides import Feed, Recording, Served, notes_of, sides_of
+from harness.diff.sides import Feed, Recording, Served, answer_both, notes_of, sides_of
 from harness.errors import HarnessError
 from harness.gate.gathering import Gathered
 from harness.gate.quality import compare_quality
@@ -22,7 +22,6 @@ from harness.gate.speed import compare_speed
 from harness.gate.traffic import Traffic
 from harness.gate.verdict import judge
 from harness.load.plan import LONGEST_S, Plan, require_within
-from harness.outcomes import RowOutcomes
 from harness.reasons import Reason
 from harness.results.base import Verdict
 from harness.results.gate import GateReport
@@ -32,7 +31,6 @@ from harness.target.base import suggestion
 from harness.target.model import Accuracy, Gate
 
 MAX_TIME_S = 180.0
-_ASKED_AGAIN = 16
 
 
 def run_gate(
@@ -49,6 +47,7 @@ def run_gate(
     rate: float | None = None,
     replay: float | None = None,
     max_time_s: float = MAX_TIME_S,
+    concurrency: int = CONCURRENCY,
     progress: Progress = lambda done, total: None,
 ) -> GateReport:
     """Judge whether NEW is no worse than OLD, on OLD's rows. A path is a recording.
@@ -71,19 +70,18 @@ def run_gate(
         def opened(side: Target | Recording, endpoint: str | None) -> Served | Recording:
             if isinstance(side, Target):
                 client = stack.enter_context(connect(side, endpoint))
-                most = CONCURRENCY if side.deterministic else 1  # or a mix-up could not be seen
-                return Served(client, feed, rowwise=rowwise, concurrency=most)
+                return Served(client, feed, rowwise=rowwise, concurrency=concurrency)
             side.follow(feed)
             return side
 
         before, after = opened(first, old_endpoint), opened(second, new_endpoint)
         gathered = Gathered(settings, names_must_match=before.side.protocol == after.side.protocol)
-        unsteady = _ask(feed, before, after, gathered, progress)
+        _ask(feed, before, after, gathered, progress)
 
     sides = {"OLD": before, "NEW": after}
     quality = compare_quality(gathered.paired(more_columns), settings, margins)
     quality.doubts += gathered.doubts()
-    if unsteady == {"NEW"}:
+    if [n for n, side in sides.items() if isinstance(side, Served) and side.is_unsteady] == ["NEW"]:
         sentence = "NEW's answers change when requests overlap, and OLD's do not"
         advice = "`harness load` shows how; if they are random, say deterministic = false"
         quality.doubts.append(Reason("overlap", sentence, advice=advice))
@@ -123,27 +121,19 @@ def run_gate(
 
 def _ask(
     feed: Feed, old: Served | Recording, new: Served | Recording, into: Gathered, progress: Progress
-) -> set[str]:
-    """Returns the sides whose answers changed when requests overlapped. Those are asked again."""
-    unsteady = set[str]()
-
-    def answers(name: str, side: Served | Recording, chunk: Dataset) -> RowOutcomes:
-        first = side.answer(chunk)
-        some = first.answered[:: max(len(chunk) // _ASKED_AGAIN, 1)][::-1]
-        if not (isinstance(side, Served) and side.changes_alone(chunk, first, some)):
-            return first
-        unsteady.add(name)
-        return side.answer(chunk)
-
+) -> None:
     progress(done := 0, feed.total)
     for chunk in feed.chunks(old, new):
         if not done:
             require_two_servers(old, new, chunk)
-        into.add(chunk, answers("OLD", old, chunk), answers("NEW", new, chunk))
+        before, after = (
+            side.steadied(chunk, first) if isinstance(side, Served) else first
+            for side, first in zip((old, new), answer_both(old, new, chunk), strict=True)
+        )
+        into.add(chunk, before, after)
         progress(done := done + len(chunk), feed.total)
         if old.stopped or new.stopped:
             break
-    return unsteady
 
 
 def _errors(sides: dict[str, Served | Recording]) -> Iterator[Reason]:

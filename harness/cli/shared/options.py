@@ -44,6 +44,16 @@ Margin = Annotated[
         "p99 is worse by more than this percentage and by more than noise.",
     ),
 ]
+InFlight = Annotated[
+    int,
+    typer.Option(
+        "--concurrency",
+        min=1,
+        metavar="N",
+        help="The most requests in flight on a server while the rows are asked. Fewer are used if "
+        "it slows down.",
+    ),
+]
 WithoutRows = Annotated[
     bool, typer.Option("--without-rows", help="Leave your rows and their answers out of reports.")
 ]

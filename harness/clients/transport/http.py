@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import requests
@@ -115,18 +116,29 @@ class _Adapter(HTTPAdapter):
     def __init__(self, tls: dict[str, Any]) -> None:
         super().__init__()
         self.last_connection: Any = None
+        self._pool: Any = None
         self.init_poolmanager(1, 1, **tls)
 
     def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
-        pool.ConnectionCls = _Secure if pool.scheme == "https" else _Plain
-        return pool
+        if self._pool is None:  # An adapter serves one origin, and a closed one is not used again.
+            self._pool = super().get_connection_with_tls_context(*args, **kwargs)
+            self._pool.ConnectionCls = _Secure if self._pool.scheme == "https" else _Plain
+        return self._pool
 
     def request_url(self, *args: Any, **kwargs: Any) -> str:
         return str(_call.target)
 
     def cert_verify(self, *args: Any, **kwargs: Any) -> None:
         """The SSL context verifies. Left alone, requests would add its own CAs to it."""
+
+
+@lru_cache(64)
+def _prepared(method: str, url: str) -> requests.PreparedRequest:
+    """Parsing the URL anew would add a fifth to the cost of a call."""
+    prepared = requests.PreparedRequest()
+    prepared.prepare_method(method)
+    prepared.prepare_url(url, None)
+    return prepared
 
 
 class RestTransport:
@@ -163,7 +175,7 @@ class RestTransport:
         address, timeout = self._address, timeout or self._timeout
         headers = ACCEPT_ENCODING | address.headers() | dict(request.headers)
         url = f"{'https' if address.secure else 'http'}://{address.host_and_port}{request.path}"
-        prepared = requests.Request(request.method, url).prepare()
+        prepared = _prepared(request.method, url).copy()
         path = re.sub("^/+", "/", prepared.path_url)  # as requests does
         target, headers = address.request_head(request.method, path, headers, request.body)
         prepared.prepare_headers(headers)

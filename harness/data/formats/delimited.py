@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
@@ -47,21 +47,34 @@ class DelimitedTable(Table):
 
     def chunks(self, size: int, pick: Pick | None = None) -> Iterator[dict[str, Array]]:
         names = [name for name in self.names if not pick or name in pick.names]
-        for rows in batched(
-            self._rows(pick), size, (lambda cells: sum(map(len, cells))) if pick else None
-        ):
-            columns = dict(zip(self.names, zip(*rows, strict=True), strict=True))
+        for cells in self._picked(size, pick) if pick else self._all(size):
+            columns = dict(zip(self.names, cells, strict=True))
             yield {name: self._readings[name].column(columns[name]) for name in names}
 
-    def _rows(self, pick: Pick | None) -> Iterator[list[str]]:
+    def _all(self, size: int) -> Iterator[Iterable[Sequence[str]]]:
+        held: list[list[str]] = [[] for _ in self.names]
+        for part in self._parts:
+            for _, columns in part.in_columns():
+                for cells, name in zip(held, self.names, strict=True):
+                    cells += columns[part.places[name]]
+                whole = len(held[0]) // size * size
+                for start in range(0, whole, size):
+                    yield [cells[start : start + size] for cells in held]
+                for cells in held:
+                    del cells[:whole]
+        if held[0]:
+            yield held
+
+    def _picked(self, size: int, pick: Pick) -> Iterator[Iterable[Sequence[str]]]:
+        for rows in batched(self._rows(pick), size, lambda cells: sum(map(len, cells))):
+            yield zip(*rows, strict=True)
+
+    def _rows(self, pick: Pick) -> Iterator[list[str]]:
         start = 0
         for part in self._parts:
             places = [part.places[name] for name in self.names]
-            is_in_order = places == list(range(len(places)))
-            rows = part.rows_at(pick.within(start, part.count)) if pick else part.rows()
-            for cells in rows:
-                is_exact = is_in_order and len(cells) == len(places)
-                yield cells if is_exact else [cells[place] for place in places]
+            for cells in part.rows_at(pick.within(start, part.count)):
+                yield [cells[place] for place in places]
             start += part.count
 
     def _settle_types(self, in_use: set[str]) -> dict[str, Reading]:
@@ -94,7 +107,7 @@ class _Part:
         """Pairs of a row and its line, for the rows that do not follow the line before."""
 
     def survey(self, profiles: dict[str, ColumnProfile], name_in_table: str) -> None:
-        for lines, columns in self._in_columns():
+        for lines, columns in self.in_columns():
             for name, profile in profiles.items():
                 profile.add(columns[self.places[name]], lines, name_in_table)
             starts = np.array(lines)
@@ -131,7 +144,7 @@ class _Part:
             passed += gap
             yield next(reader)
 
-    def _in_columns(self) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+    def in_columns(self) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
         """Some rows at a time: their lines, and the cells of each column."""
         if (first := next(self.records(), None)) is None:
             return
