@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from harness._util.text import glimpse, sanitize
 from harness.codecs import binary_data, envelope
 from harness.codecs.outputs import UNNAMED, Prediction
 from harness.codecs.strict_json import expect, flatten, optional
-from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, shaped
+from harness.codecs.tensors import DATATYPES, as_text_array, from_raw, integers, shaped
 from harness.errors import MalformedReply, NoAnswersAtPath, Refused, WrongRowCount
 from harness.protos import tensorflow
 from harness.rows import Answers, Array, as_column, from_values
@@ -82,7 +83,7 @@ def v2_flat_json(event: dict[str, Any], datatypes: Mapping[str, str]) -> Predict
     names = [fields.pop(key, None) for key in ("model_name", "model_version", "id")]
     outputs: Answers = {}
     for name in [name for name in fields if name in datatypes or not datatypes]:
-        what, value = f"output {glimpse(name)}", fields.pop(name)
+        what, value = _called(name), fields.pop(name)
         flat, shape = flatten(value if isinstance(value, list) else [value], what)
         datatype = datatypes.get(name)
         outputs[name] = (
@@ -127,8 +128,18 @@ def read_parameters(parameters: Any) -> dict[str, Any]:
     }
 
 
+def _called(name: str) -> str:
+    """How messages name an output. Masking it anew would be much of the cost of a small event."""
+    return (_masked if len(name) < 100 else _masked.__wrapped__)(name)
+
+
+@lru_cache(256)
+def _masked(name: str) -> str:
+    return f"output {glimpse(name)}"
+
+
 def _new_output(name: str, outputs: Answers) -> str:
-    what = f"output {glimpse(name)}"
+    what = _called(name)
     if name in outputs:
         raise MalformedReply.because(f"{what} is in the reply twice")
     return what
@@ -177,10 +188,8 @@ def _typed(what: str, datatype: str, flat: list[Any]) -> Array:
             with np.errstate(over="raise"):
                 return np.array(flat, dtype=dtype)
         filled = [value or 0 for value in flat]
-        if filled and dtype.kind != "b":
-            bounds = np.iinfo(dtype)
-            if min(filled) < bounds.min or max(filled) > bounds.max:
-                raise OverflowError
+        if filled and not (min(filled) in (held := integers(dtype)) and max(filled) in held):
+            raise OverflowError
         array = np.array(filled, dtype)
     except (OverflowError, FloatingPointError):
         raise MalformedReply.because(

@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def convert(
     if stand_in is None:
         why = f"which {datatype} cannot carry here; name a stand-in with `{key}` in [missing]"
         refuse_where(absent, name, column, why)
-    if key == "integer" and stand_in not in _integers(dtype):
+    if key == "integer" and stand_in not in integers(dtype):
         refuse_where(absent, name, column, f"whose stand-in, {stand_in}, does not fit {datatype}")
     filled = np.array(np.ma.getdata(converted))
     filled[absent] = stand_in
@@ -130,7 +131,8 @@ def is_text(value: object) -> bool:
     return isinstance(value, str) and (value.isascii() or not _SURROGATE.search(value))
 
 
-def _integers(dtype: np.dtype[Any]) -> range:
+@cache
+def integers(dtype: np.dtype[Any]) -> range:
     return range(2) if dtype.kind == "b" else range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
