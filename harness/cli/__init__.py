@@ -3,6 +3,7 @@
 This one imports almost nothing, since a Ctrl-C before `main` would print a traceback.
 """
 
+import gc
 import sys
 
 TYPE_CHECKING = False  # Importing it from `typing` takes milliseconds.
@@ -19,6 +20,7 @@ def build_app() -> "typer.Typer":
 
 
 def _run() -> int:
+    gc.set_threshold(20_000)  # The default would sweep what the imports make many times over.
     from harness._util.report_folder import set_aside_earlier_report
 
     set_aside_earlier_report(sys.argv[1:])  # before the slow imports, which Ctrl-C may cut short

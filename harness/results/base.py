@@ -56,8 +56,6 @@ class Judgement(NamedTuple):
 
 
 class StoredReasons(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
     reasons: dict[str, list[dict[str, Any]]] = Field(default_factory=dict)
     """The statements of this object's messages, by key, or as `notes.0` for an item of a list.
     Each has a `code`, our own `sentence`, its `quote` from rows or a server, and `advice`."""
@@ -70,9 +68,7 @@ class Record(BaseModel):
     statements are stored beside it under `reasons`.
     """
 
-    model_config = ConfigDict(
-        extra="allow", use_attribute_docstrings=True, ser_json_inf_nan="strings"
-    )
+    model_config = ConfigDict(extra="allow", ser_json_inf_nan="strings")
 
     @classmethod
     @cache

@@ -56,7 +56,9 @@ class MergedReport(Report):
 
 
 AnyReport = _Single | MergedReport
-ANY_REPORT: TypeAdapter[AnyReport] = TypeAdapter(Annotated[AnyReport, Field(discriminator="kind")])
+ANY_REPORT: TypeAdapter[AnyReport] = TypeAdapter(
+    Annotated[AnyReport, Field(discriminator="kind")], config={"defer_build": True}
+)
 
 
 def members(report: Report) -> list[Report]:

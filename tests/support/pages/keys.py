@@ -3,6 +3,7 @@
 from typing import Literal, get_args, get_origin
 
 from harness._util.toml_text import assignment
+from harness.report.schemas import descriptions
 from harness.target import Target
 from harness.target.base import Section, kinds_in
 from tests.support.pages.table import table
@@ -26,9 +27,13 @@ def _section_in(field):
     return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
 
 
-def _row(key, field):
-    assert field.description, f"the key {key!r} needs a docstring"
-    meaning = field.description
+def _meaning(section, key):
+    meaning = section.model_fields[key].description or descriptions(section).get(key)
+    assert meaning, f"the key {key!r} needs a docstring"
+    return meaning
+
+
+def _row(key, field, meaning):
     literals = [kind for kind in kinds_in(field.annotation) if get_origin(kind) is Literal]
     if choices := [f"`{value}`" for kind in literals for value in get_args(kind)]:
         meaning += f" Values: {', '.join(choices)}."
@@ -51,15 +56,18 @@ def _keys(section, name, described):
     fields = dict(section.model_fields)
     if section is Target:
         fields = {key: field for key, field in fields.items() if key not in _SET_BY_THE_HARNESS}
-    plain = [_row(key, field) for key, field in fields.items() if not _section_in(field)]
+    plain = [
+        _row(key, field, _meaning(section, key))
+        for key, field in fields.items()
+        if not _section_in(field)
+    ]
     yield table(("Key", "Default", "Meaning"), plain)
     for key, field in fields.items():
         if inner := _section_in(field):
-            assert field.description, f"the key {key!r} needs a docstring"
             origins = {get_origin(kind) for kind in kinds_in(field.annotation)}
             path = f"{name}.{key}".lstrip(".") + (".NAME" if dict in origins else "")
             header = f"`[[{path}]]`" if tuple in origins else f"`[{path}]`"
-            yield f"\n## {header}\n\n{' '.join(field.description.split())}"
+            yield f"\n## {header}\n\n{' '.join(_meaning(section, key).split())}"
             if inner in described:
                 yield f" It takes the keys of {described[inner]}.\n"
             else:
