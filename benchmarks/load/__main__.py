@@ -30,11 +30,21 @@ def main() -> int:
     table.add_argument("--request", nargs="+", choices=cpu.REQUESTS, default=cpu.REQUESTS)
     table.add_argument("--ours", action="store_true", help="leave out the peers")
     table.add_argument("--rounds", type=int, default=cpu.ROUNDS)
+    table.add_argument(
+        "--earlier", metavar="PYTHON", help="compare with the release installed there"
+    )
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    table_of_cpu = partial(cpu.run, options.request, only_ours=options.ours, rounds=options.rounds)
+    table_of_cpu = partial(
+        cpu.run,
+        options.request,
+        only_ours=options.ours,
+        rounds=options.rounds,
+        earlier=options.earlier,
+    )
     benchmarks = {"cpu": table_of_cpu, **OTHERS}
+    benchmarks["replay"] = partial(replay.run, min(options.rounds, lag.RUNS))
     if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2:
         parser.error("these benchmarks need Linux and two cores")
     os.environ["PATH"] += ":/usr/sbin"  # where Debian keeps nginx

@@ -11,7 +11,7 @@ import shutil
 import statistics
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .null_server import (
     ANSWER,
@@ -46,7 +46,7 @@ _ROWS = {SMALL: 32, IMAGE: 64, RANKING: 32, EMBEDDING: 32}
 """A pool is encoded as the run begins. These are done before the measurement starts."""
 _SETTLE_S, _WINDOW_S, _RUN_S = 0.4, 0.5, 1.3
 _PEER_IMAGES = 3000
-_MOST_OVER_IDENTICAL = 1.4
+_MOST_OVER_IDENTICAL, _MOST_OVER_EARLIER = 1.4, 1.1
 _TRUSTED_WITHIN = 0.15
 _START_IMAGES, _START_WITHIN_S, _START_ROUNDS = 1000, 2.0, 3
 
@@ -61,13 +61,15 @@ class Tool:
     """Raises unless the run was free of errors."""
     least_ratio: float | None = None
     most_under_ours: float | None = None
+    against: "Tool | None" = None
+    """The run of ours that it is compared with, if that is not the first."""
     varying: bool = True
     is_repeated: bool = True
     costs_us: list[float] = field(default_factory=list)
     failure: str = ""
 
 
-def tools(model: Model, protocol: str, *, only_ours: bool) -> list[Tool]:
+def tools(model: Model, protocol: str, *, only_ours: bool, earlier: str | None) -> list[Tool]:
     """The first is the one that the others are compared with. Those without a target run once."""
     identical = Tool(
         "`harness load`, identical replies", _tuned, "answer", Run.report, varying=False
@@ -75,10 +77,13 @@ def tools(model: Model, protocol: str, *, only_ours: bool) -> list[Tool]:
     # Varying floats in JSON must each be parsed, so only tensors have a target for this.
     identical.most_under_ours = None if protocol == JSON else _MOST_OVER_IDENTICAL
     ours = [Tool("`harness load`", _tuned, "answer", Run.report), identical]
+    if earlier and model is SMALL:
+        ours += [_earlier(earlier, tool) for tool in ours]
     if only_ours or protocol == JSON:
         return ours
     if model is IMAGE:
-        return [*ours, Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=3)]
+        least = 3.5 if protocol == GRPC else 3
+        return [*ours, Tool("perf_analyzer", _perf_analyzer, "status", least_ratio=least)]
     peers = {
         GRPC: [
             Tool("Locust with grpcio", _locust, "status", is_repeated=False),
@@ -93,6 +98,17 @@ def tools(model: Model, protocol: str, *, only_ours: bool) -> list[Tool]:
     stock = Tool("`harness load --client stock`", _stock, "answer", Run.report, is_repeated=False)
     floor = Tool("h2load, the floor", _h2load, "HTTP status", _confirm_h2load, is_repeated=False)
     return [*ours, stock, *peers[protocol], floor]
+
+
+def _earlier(python: str, ours: Tool) -> Tool:
+    return replace(
+        ours,
+        name=f"{ours.name}, earlier release",
+        command=lambda server, protocol: [python, *ours.command(server, protocol)[1:]],
+        most_under_ours=_MOST_OVER_EARLIER,
+        against=ours,
+        costs_us=[],
+    )
 
 
 def _tuned(server: NullServer, protocol: str) -> list[object]:
@@ -149,8 +165,11 @@ def _confirm_h2load(run: Run) -> None:
 
 
 def _cpu_s(run: Run) -> float:
-    """User and system time, with that of children which have ended."""
-    return float(sum(sum(process.cpu_times()[:4]) for process in run.tree()))
+    """By each process's own CPU clock. The times in /proc count in steps of 10 ms."""
+    try:
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in run.tree())
+    except OSError:
+        raise Failed("it ended before the measurement did") from None
 
 
 def measure(tool: Tool, model: Model, protocol: str) -> float:
@@ -190,8 +209,9 @@ def _ratio_text(tool: Tool, ours: Tool) -> str:
 
 
 def _print_results(title: str, lineup: list[Tool]) -> bool:
-    rows, all_met, ours = [], True, lineup[0]
+    rows, all_met = [], True
     for tool in lineup:
+        ours = tool.against or lineup[0]
         if tool.failure or ours.failure:
             reason = tool.failure or "there is nothing to compare it with"
             rows.append([tool.name, tool.checks, "", "", "", f"**not measured**: {reason}"])
@@ -211,8 +231,10 @@ def _print_results(title: str, lineup: list[Tool]) -> bool:
     return all_met
 
 
-def run(requests: Collection[str], *, only_ours: bool, rounds: int) -> bool:
-    lineups = {name: tools(*REQUESTS[name], only_ours=only_ours) for name in requests}
+def run(requests: Collection[str], *, only_ours: bool, rounds: int, earlier: str | None) -> bool:
+    lineups = {
+        name: tools(*REQUESTS[name], only_ours=only_ours, earlier=earlier) for name in requests
+    }
     turns = [(tool, *REQUESTS[name]) for name, lineup in lineups.items() for tool in lineup]
     # Round by round, and every other one backwards, so that a change in the machine's speed
     # touches all alike.

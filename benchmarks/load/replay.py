@@ -48,10 +48,10 @@ def measure(protocol: str, runs: int = RUNS) -> list[tuple[Generator, Generator]
         return [(once("--replay", 1), once("--rate", RATE)) for _ in range(runs)]
 
 
-def run() -> bool:
+def run(runs: int = RUNS) -> bool:
     rows, all_met = [], True
     for protocol, name in PROTOCOLS.items():
-        pairs = measure(protocol)
+        pairs = measure(protocol, runs)
         p99s = [replay.lag_ms.p99 for replay, _ in pairs]
         costs = [median(pair[side].cpu_us_per_request for pair in pairs) for side in (0, 1)]
         ratio = median(one.cpu_us_per_request / other.cpu_us_per_request for one, other in pairs)

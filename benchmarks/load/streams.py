@@ -26,9 +26,10 @@ from harness.target import Target, load_target
 
 from .null_server import GRPC, HTTP, PROTOCOLS
 from .stream_server import EVENTS, PAUSE_S, SERVICE
-from .tables import describe_machine, median_and_range, print_table
+from .tables import describe_machine, judged, median_and_range, print_table
 
 CALLERS = 16
+MOST_RATIO = 1.3
 
 
 @contextmanager
@@ -109,10 +110,18 @@ def main() -> None:
                 bare.append(bare_us(read, url, options.seconds))
             ratios = [one / other for one, other in zip(ours, bare, strict=True)]
             costs = [f"{median(each):.0f}" for each in (ours, bare)]
-            rows.append([PROTOCOLS[protocol], *costs, *median_and_range(ratios, 2)])
+            verdict = judged(f"at most {MOST_RATIO:g}x", median(ratios) <= MOST_RATIO)
+            rows.append([PROTOCOLS[protocol], *costs, *median_and_range(ratios, 2), verdict])
     print_table(
         f"CPU per event: {CALLERS} streams at once, of {EVENTS} events {PAUSE_S * 1000:g} ms apart",
-        ["Protocol", "harness load, µs", "Bare reader, µs", "Ratio", "Range of the ratio"],
+        [
+            "Protocol",
+            "harness load, µs",
+            "Bare reader, µs",
+            "Ratio",
+            "Range of the ratio",
+            "Target",
+        ],
         rows,
     )
 
