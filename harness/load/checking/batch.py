@@ -99,7 +99,8 @@ class Batch(Generic[T]):
             self._size = max(_FEWEST, self._size // 2)
             self._paused_for = _PAUSE if 2 * len(doubtful) > count else 0
         elif self.room <= 0:
-            self._size = min(_MOST, self._size * 2)
+            # Lists are compared a row at a time, so a larger batch would only add to the lag.
+            self._size = min(_FEWEST if self._checker.has_lists else _MOST, self._size * 2)
         self.room, self._bytes_left = self._size, _MOST_BYTES
         return doubtful
 

@@ -71,9 +71,9 @@ class Checker:
         # The master confirms the replies that stand in for `expected`. Under a lenient tolerance
         # it also needs some replies side by side, since each alone may hide a dead model.
         bounds = [tolerance, *map(tolerance.of, tolerance.outputs)]
-        has_lists = any(map(has_structure, (workload.expected or {}).values()))
+        self.has_lists = any(map(has_structure, (workload.expected or {}).values()))
         is_loose = tolerance.has_allowance or any(is_wide(b) or b.match_by for b in bounds)
-        is_lenient = workload.expected and (is_loose or has_lists)
+        is_lenient = workload.expected and (is_loose or self.has_lists)
         self._most_kept = count if workload.learns else _MOST_KEPT if is_lenient else 0
         self._kept: list[KeptReply] = []
         self._excused: list[int] = []
