@@ -149,6 +149,9 @@ def run_diff(
         *uncompared_streams(before.side, after.side),
         *_notes(first, sides, data, report.verdict),
     ]
+    if has_changed or any(spread.differing for spread in spreads.values()):
+        # Either would change an answer just as well as an overlap.
+        report.notes = [note for note in report.notes if note.code != "concurrency"]
     return report
 
 
