@@ -1,11 +1,13 @@
-"""The baseline of `million_rows`: it reads a CSV file, and passes each row through `json`."""
+"""The baseline of `million_rows`: it reads a CSV file, and passes the rows through `json`."""
 
 import csv
 import json
 import sys
+from itertools import islice
 from pathlib import Path
 
 with Path(sys.argv[1]).open(newline="", encoding="utf-8") as file:
-    for cells in csv.DictReader(file):
-        row = {name: cell if name == "city" else float(cell) for name, cell in cells.items()}
-        json.loads(json.dumps(row))
+    reader = csv.reader(file)
+    next(reader)
+    while batch := [[*map(float, cells[:-1]), cells[-1]] for cells in islice(reader, 256)]:
+        json.loads(json.dumps(batch))
