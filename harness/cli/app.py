@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import re
 import sys
 import traceback
 from collections import Counter
@@ -37,7 +36,7 @@ _COMMON = {
 }
 """The options that a command's help puts first."""
 _OLD_NAMES = {"--text-encoding": "--encoding", "--step": "--duration"}
-"""They still work, but the help leaves them out, since they mean something else elsewhere."""
+"""The help plays these down, since they mean something else in other commands."""
 _FAIL, _ERROR = 1, 2
 
 
@@ -58,10 +57,11 @@ def help_row(parameter: Any, ctx: Any) -> tuple[str, str]:
     if not isinstance(parameter, TyperOption):
         return parameter.metavar, parameter.help
     usage = (parameter.get_help_record(ctx) or ("",))[0]
-    usage = re.sub(rf", {_OLD_NAMES.get(parameter.opts[0], '$')}\b", "", usage)
     meaning = f"{parameter.help}{' Required.' * parameter.required}"
     if not parameter.is_flag and parameter.default is not None:
         meaning += f" Default: {str(parameter.default).removesuffix('.0')}."
+    if old := _OLD_NAMES.get(parameter.opts[0]):
+        return usage.replace(f", {old}", ""), f"{meaning} Its old name, {old}, still works."
     return usage, meaning
 
 

@@ -35,6 +35,10 @@ _IDLE = ("not run", "unsupported")
 _MOST_PROBLEMS = 15
 _MOST_ROWS = 5
 _MOST_PROVED = 15
+_SELF = (
+    "The answers agree with the server's own. To prove them right, name a column of right answers "
+    "as `expected` in [[data]]."
+)
 _MOST_USEFUL = ("accuracy.labels", "latency.", "accuracy.", "auth.", "metrics.", "lifecycle.")
 """The checks that are offered first, in this order, since they suit any model."""
 
@@ -149,7 +153,9 @@ def _proved(report: ConformanceReport) -> TableBlock:
         and len(held) <= _MOST_PROVED
         and all(result.outcome in ("passed", "unsupported") for result in report.results)
     )
-    rows = [[id, report.checks[id].rule] for id in held if is_plain and id in report.checks]
+    rules = {id: check.rule for id, check in report.checks.items()}
+    rules |= {r.check: _SELF for r in report.results if r.measured.get("reference") == "self"}
+    rows = [[id, rules[id]] for id in held if is_plain and id in rules]
     return TableBlock("What was proved", (), rows, shown=Shown.EVERYWHERE)
 
 

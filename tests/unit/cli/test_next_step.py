@@ -91,3 +91,9 @@ def test_a_plain_pass_leads_with_what_was_proved_and_offers_a_few_more(tmp_path)
     assert "The rule of accuracy.rows." in proved and "unsupported" not in proved
     assert [line.split()[0] for line in offered.splitlines()[2:4]] == idle[:2:-1]
     assert "and 2 more" in offered
+
+
+def test_answers_that_were_only_consistent_are_not_said_to_be_proved_right(tmp_path):
+    save(tmp_path, suite(result(measured={"reference": "self"})))
+    text = harness("report", tmp_path).text
+    assert "agree with the server's own" in text and "The rule of" not in text

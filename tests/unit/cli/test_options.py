@@ -74,7 +74,7 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
     }
 
 
-def test_an_old_name_that_means_something_else_elsewhere_works_but_is_not_shown():
+def test_an_old_name_that_means_something_else_elsewhere_works_but_is_called_old():
     for name, old in (("init", "--encoding"), ("capacity", "--duration")):
         assert any(old in param.opts for param in COMMANDS[name].params)
-        assert old not in harness(name, "--help").text
+        assert f"old name, {old}," in " ".join(harness(name, "--help").text.split())

@@ -226,7 +226,8 @@ def test_an_output_is_named_as_replies_spell_it():
 )
 def test_wrong_answers_come_last_with_their_likely_cause(flags, expected, cause):
     with served(FIRST, *flags) as server:
-        last = init(*server, *pairs(expected)).splitlines()[-1]
+        *_, last, step = init(*server, *pairs(expected)).splitlines()
+    assert step.startswith("Next: ")
     assert "not with the expected answers" in last and cause in last
 
 
