@@ -53,8 +53,12 @@ def _gathered(value: Any, path: str, absent: Any) -> Any:
     if _is_place(step, value):
         return _gathered(value[int(step)], rest, absent)
     if isinstance(value, list) and not step.isdecimal():
-        found = [_gathered(entry, path, absent) for entry in value]
-        return ABSENT if ABSENT in found else found
+        found = []
+        for entry in value:
+            if (inner := _gathered(entry, path, absent)) is ABSENT:
+                return ABSENT
+            found.append(inner)
+        return found
     if isinstance(value, dict):
         if path in value:
             return value[path]

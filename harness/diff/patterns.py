@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -111,7 +112,12 @@ def _features(columns: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
 
 
 def _excerpts(column: Array) -> Array:
-    return np.fromiter(map(_excerpt, column), object) if column.dtype == object else column
+    if column.dtype != object:
+        return column
+    with suppress(TypeError):  # Short text, the commonest case, needs no look at each cell.
+        if max(map(str.__len__, column), default=0) <= _LONGEST_TEXT:
+            return column
+    return np.fromiter(map(_excerpt, column), object)
 
 
 def _excerpt(value: object) -> object:
