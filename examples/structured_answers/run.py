@@ -70,10 +70,8 @@ def main(folder: Path) -> int:
     os.chdir(folder)
     for name in ("texts.txt", "searches.jsonl"):
         shutil.copy(HERE / name, name)
-    lines, is_right = (
-        ["Model | Copy | Rows that differ | Advice | Then", "---|---|--:|---|---"],
-        True,
-    )
+    lines = ["Model | Copy | Rows that differ | Advice | Then", "--- | --- | --: | --- | ---"]
+    is_right = True
     with app(Path("app.log").absolute()) as url:
         for task, data in DATA.items():
             for variant in ("float32", *WANTED):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness.answers.allowance import Allowance
+from harness.answers.structure.lists import Pairing
 from harness.answers.structure.nested import Difference
 from harness.answers.vectors import ELEMENTS
 from harness.rows import Array
@@ -34,6 +35,12 @@ class Comparison:
     @property
     def same(self) -> bool:
         return not self.differs.any()
+
+    @property
+    def pairings(self) -> list[tuple[int, Pairing]]:
+        """How the entries of each unequal list in any output were paired, with the list's row."""
+        details = (each for part in self.outputs.values() for each in part.details.items())
+        return [(row, pairing) for row, found in details for pairing in found.pairings]
 
     @property
     def changed(self) -> Array:

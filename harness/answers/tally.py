@@ -44,6 +44,8 @@ class OutputTally:
     allowance: Allowance
     classes: ClassCounts
     differing: int = 0
+    is_off: bool = False
+    """Whether a number is outside the tolerance, rather than only an id or a text."""
     largest_error: float = 0.0
     lowest_cosine: float = 1.0
     mismatches: dict[str, None] = field(default_factory=dict)
@@ -60,6 +62,8 @@ class OutputTally:
 
     def add(self, found: Comparison) -> None:
         self.differing += int(found.differs.sum())
+        self.is_off |= bool((found.differs & ~found.changed).any())
+        self.is_off |= any(detail.is_off for detail in found.details.values())
         self.largest_error = max(self.largest_error, found.max_abs_error)
         self.lowest_cosine = min(self.lowest_cosine, found.lowest_cosine)
         self.rankings.add(found)
@@ -334,7 +338,8 @@ class Tally:
         if mismatches := [text for output in outputs.values() for text in output.mismatches]:
             return "; ".join(mismatches)
         ways = []
-        for name, output in outputs.items():
+        # Where only the scores of a ranking differ, its ids still have another order.
+        for name, output in self.outputs.items() if outputs else ():
             where = f"in {name!r}, " if len(self.outputs) > 1 else ""
             ways += [where + breach for breach in output.breaches if breach]
             if output.lowest_cosine < 1:
@@ -342,9 +347,8 @@ class Tally:
             ranking = output.rankings.figures()
             if ranking and (ranking.mean_overlap, ranking.rank_correlation) != (1, 1):
                 ways.append(where + ranking.text)
-        if largest := max(
-            (o.largest_error for o in outputs.values() if "" in o.breaches), default=0
-        ):
+        errors = (o.largest_error for o in outputs.values() if o.is_off and "" in o.breaches)
+        if largest := max(errors, default=0):
             ways.append(f"largest error {largest:.3g}")
         if self.flipped:
             ways.append(f"{counted(self.flipped, 'label')} flipped")

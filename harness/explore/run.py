@@ -236,6 +236,7 @@ def _doubts(search: Exploration, *, is_random: bool) -> Iterator[Reason | None]:
     new = answered.total() - answered["from the file"]
     yield too_few_rows(new, sent.total() - own - new)
     yield search.evidence.doubt()
+    yield from (counts.doubt(name) for (_, name), counts in search.rankings.items())
 
 
 def _notes(search: Exploration, findings: list[ExploreFinding]) -> Iterator[Reason]:

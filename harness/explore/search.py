@@ -1,7 +1,7 @@
 """The rounds of a search: make rows, ask every view, and examine what looks wrong."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from random import Random
@@ -9,6 +9,7 @@ from random import Random
 import numpy as np
 
 from harness.answers.evidence import Evidence
+from harness.answers.structure.rankings import RankingCounts
 from harness.clients import status
 from harness.clients.retries import is_rate_limit
 from harness.data import Dataset
@@ -44,6 +45,8 @@ class Exploration:
         self.findings = Findings(space, Examiner(space, self._rng, self._overtime), most)
         self.evidence = Evidence(self.yardstick.tolerance)
         self.counts: Counter[str] = Counter()
+        self.rankings: dict[tuple[int, str], RankingCounts] = defaultdict(RankingCounts)
+        """By the place of the contrast, and by output."""
         self.silence: Silence | None = None
         """What ended the search early."""
         self.fatal: Suspect | None = None
@@ -160,6 +163,8 @@ class Exploration:
         for contrast in contrasts:
             own = [heard[view] for view in contrast.views]
             for places, ours, found in contrast.comparisons(own, len(rows)):
+                for name, part in found.outputs.items():
+                    self.rankings[self.contrasts.index(contrast), name].add(part)
                 if self.counts["rounds"] < 8:
                     self.yardstick.learn_rounding(ours, found)
                 self.counts["excused"] += int((found.differs & ~self.yardstick.beyond(found)).sum())

@@ -32,6 +32,8 @@ class Advisor:
         flipped: Array,
     ) -> None:
         flipped = flipped & ~np.any([part.changed for part in found.outputs.values()], axis=0)
+        reordered = np.zeros_like(flipped)
+        reordered[[row for row, pairing in found.pairings if pairing.swapped]] = True
         for name, other in pair_outputs(expected, received).items():
             if name not in self.errors:
                 key = self._tolerance.key_of(name, other or name)
@@ -40,7 +42,8 @@ class Advisor:
                 table = f"[tolerance.outputs.{own}]" if key else "[tolerance]"
                 self.errors[name] = Errors(self._tolerance.of(name, other or name), table)
             if other is not None and not found.outputs[name].mismatches:
-                self.errors[name].add(expected[name], received[other], found.outputs[name], flipped)
+                part = found.outputs[name]
+                self.errors[name].add(expected[name], received[other], part, flipped, reordered)
 
     def advice(self, name: str) -> list[Reason]:
         """What the errors of this output are like, and what to set if anything."""

@@ -37,6 +37,8 @@ _SMALL_LOG_ODDS = 0.1
 """Rounding moves a logit by less than this, even in bfloat16."""
 _EVEN = 8
 """Nor does it move any by more than so many times the median."""
+_OTHER_SCORE = 0.5
+"""Nor does it move a ranked probability by this share of itself, however small that is."""
 _CLOSER = 0.8
 _SHORTEST_EMBEDDING = 16
 _MOST_DECIMALS = 6
@@ -57,12 +59,15 @@ class Errors:
         self._least_differing = dict.fromkeys(self._sizes, math.inf)
         self._least_flipping = dict.fromkeys(self._sizes, math.inf)
         self._ranges: dict[str, tuple[float, float]] = {}
-        self._with_fractions = self._decimals = 0
+        self._with_fractions = self._decimals = self._reranked = 0
         self._orders: Counter[str] = Counter()
         self._changed_rows, self._changed_field = 0, ""
 
-    def add(self, expected: Array, received: Array, found: Comparison, flipped: Array) -> None:
-        """`flipped` has the rows whose label flipped by the size of a number alone."""
+    def add(
+        self, expected: Array, received: Array, found: Comparison, flipped: Array, reordered: Array
+    ) -> None:
+        """`flipped` has the rows whose label flipped by the size of a number alone, and
+        `reordered` those whose ranking changed."""
         errors = {"atol": found.error, "rtol": np.zeros(len(expected))}
         errors |= {key: np.full(len(expected), np.nan) for key in ("min_cosine", "log_odds")}
         if varies_by_row(expected) or varies_by_row(received):
@@ -81,6 +86,8 @@ class Errors:
             self._widen(detail.ranges)
             self._orders.update([detail.match_by] if detail.match_by else [])
         only_numbers = found.differs & ~found.changed
+        is_far = np.isfinite(errors["log_odds"]) & (errors["rtol"] > _OTHER_SCORE)
+        self._reranked += int((only_numbers & reordered & is_far).sum())
         for key, sizes in errors.items():
             sizes = np.where(np.isfinite(found.error), sizes, np.nan)
             self._sizes[key].add(sizes)
@@ -146,10 +153,10 @@ class Errors:
         if spreads and self.absolute.count and not self._bounds.has_vector_rule:
             on_numbers = list(self._on_numbers(min(spreads), max(spreads)))
             if on_numbers and self._changed_rows:  # Rounding must not read as the whole cause.
-                rows = counted(self._changed_rows, "row")
+                some = counted(self._changed_rows, "row")
                 yield Reason(
                     "changed",
-                    f"in {rows}, an id, a text or a length differs, which no tolerance allows",
+                    f"in {some}, an id, a text or a length differs, which no tolerance allows",
                     re.sub(r"\[[^\]]*\]", "[]", sanitize(self._changed_field, 200)),
                 )
             yield from on_numbers
@@ -179,11 +186,16 @@ class Errors:
         limit = {"atol": _SMALL * narrowest, "rtol": _SMALL, "min_cosine": SMALL_TURN}[key]
         if not is_printed and bulk.largest > limit:
             return
+        if self._reranked and key == "atol" and not is_printed:
+            rows = counted(self._reranked, "row")
+            sentence = f"in {rows}, small scores change the order by more than rounding explains"
+            yield Reason("reranked", sentence)
+            return
         if absolute.count < _MOST_ROWS * self._with_fractions:
             rows = f"{absolute.count:,} of {counted(absolute.count + absolute.zeros, 'row')}"
             yield Reason("outliers", f"only {rows} are off, while rounding touches nearly all")
             return
-        if in_logits and in_logits.outliers > bulk.outliers:
+        if in_logits and in_logits.outliers > (bulk.outliers if bulk.is_apart else 0):
             yield _outliers(in_logits, "error in log-odds", "")
             return  # No tolerance could tell these rows from the others.
         if bulk.outliers:
@@ -244,13 +256,10 @@ class Errors:
 
 
 def _outliers(bulk: Bulk, kind: str, advice: str) -> Reason:
-    return Reason(
-        "outliers",
-        f"in {counted(bulk.outliers, 'row')}, the {kind} is at least "
-        f"{bulk.least_outlier / bulk.largest:,.0f} times that of any other row, "
-        "which rounding does not explain",
-        advice=advice,
-    )
+    ratio = f"at least {bulk.least_outlier / bulk.largest:,.0f} times that of any other row"
+    size = ratio if bulk.is_apart else "far above that of nine rows in ten"
+    sentence = f"in {counted(bulk.outliers, 'row')}, the {kind} is {size}"
+    return Reason("outliers", f"{sentence}, which rounding does not explain", advice=advice)
 
 
 def _has_fraction(value: Any) -> bool:

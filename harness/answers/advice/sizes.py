@@ -22,6 +22,11 @@ class Bulk(NamedTuple):
     outliers: int = 0
     least_outlier: float = math.inf
 
+    @property
+    def is_apart(self) -> bool:
+        """Whether a wide gap lies below the outliers. Otherwise they only end a long tail."""
+        return self.least_outlier >= _GAP * self.largest
+
 
 class Sizes:
     """Counts each row's error into a narrow bin, so percentiles are right to within 5%."""

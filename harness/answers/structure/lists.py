@@ -45,8 +45,8 @@ class Pairing:
     """The entries that must match."""
     ties: list[tuple[int, int]] = field(default_factory=list)
     """Different entries that tie for the last places."""
-    is_tie_unseen: bool = False
-    """Whether those are the only sign that any scores tie."""
+    swapped: list[int] = field(default_factory=list)
+    """The places before the last that another entry has taken, in a list that both sides sort."""
     moved: tuple[int, int] | None = None
     """An entry that is in another place for no good reason."""
     other_top: tuple[int, int] | None = None
@@ -150,6 +150,7 @@ class Lists:
         is_sorted = self.directions[0] == self.directions[1] != 0
         if is_sorted and self.lengths[0] == self.lengths[1]:
             self._tie_at_cut_off(found, partners, is_close)
+            found.swapped = [i for i in range(self.lengths[0] - 1) if partners.get(i) != i]
         if top_k and (self.score or self.is_ranking):
             self._pair_top(found, partners, top_k, is_close, is_matched)
             return found
@@ -202,16 +203,17 @@ class Lists:
             return  # These are all the classes, so nothing was cut off.
         telling = list(filter(self._is_unique, self._fields))
         dropped = [i for i in dropped if is_close(self.score, ours[i], theirs[-1])]
+        entries = list(zip(*(self.new[name] for name in telling), strict=True))
         added = [j for j in added if is_close(self.score, ours[-1], theirs[j])]
+        # Neither a null nor a second copy of an entry is another candidate.
+        added = [j for j in added if telling and entries.count(entries[j]) == 1]
+        added = [j for j in added if any(value is not None for value in entries[j])]
         found.ties = [
             (i, j)
             for i, j in zip(reversed(dropped), reversed(added), strict=False)
             # An entry that keeps its word or its box is the same entry with a wrong field.
-            if telling and not any(is_close(n, self.old[n][i], self.new[n][j]) for n in telling)
+            if not any(is_close(n, self.old[n][i], self.new[n][j]) for n in telling)
         ]
-        found.is_tie_unseen = bool(found.ties) and not any(
-            is_close(self.score, *neighbours) for neighbours in pairwise(ours)
-        )
 
     def _pair_top(
         self, found: Pairing, partners: dict[int, int], k: int, is_close: IsClose, is_matched: bool
@@ -238,7 +240,6 @@ class Lists:
             found.other_top = next((i for i in lost if not ties(i)), lost[0]), stray
         found.pairs = [(i, partners[i]) for i in ours if i in partners]
         found.ties = [(i, j) for i, j in found.ties if i in ours]
-        found.is_tie_unseen &= bool(found.ties)
 
     def _agreement(self, partners: dict[int, int], top_k: int | None) -> Agreement | None:
         if not self.is_ranking or (self.lengths[0] == 2 and self.winners()):

@@ -47,6 +47,8 @@ class Difference:
     differs: bool = False
     is_changed: bool = False
     """Whether it differs in more than the size of a number: in an id, a text, a null or a shape."""
+    is_off: bool = False
+    """Whether a number is outside the tolerance."""
     largest: float = 0.0
     """The largest error of a number."""
     relative: float = 0.0
@@ -131,6 +133,7 @@ class Walker:
     def differ(self, spot: Spot, breach: str = "") -> None:
         found = self.found
         found.differs, found.breaches[breach] = True, None
+        found.is_off |= math.isfinite(spot.error)
         if len(found.spots) < _MOST_SPOTS or spot.error > found.spots[-1].error:
             found.spots = sorted([*found.spots, spot], key=lambda s: -s.error)[:_MOST_SPOTS]
 

@@ -1,6 +1,7 @@
 """How alike the rankings of one output are, over all rows."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 from harness.answers.comparison import Comparison
 from harness.reasons import Reason
@@ -29,14 +30,15 @@ class RankingCounts:
     """The rows that share too few ids to have a correlation."""
     tied: int = 0
     """The rows in which other ids tied for the last places."""
-    tied_unseen: int = 0
+    swapped: Counter[int] = field(default_factory=Counter)
+    """For each place before the last, the rows in which another entry has it."""
 
     def add(self, found: Comparison) -> None:
         self.rows += len(found.differs)
         for detail in found.details.values():
             self.lists += any(len(pairing.pairs) > 1 for pairing in detail.pairings)
             self.tied += any(pairing.ties for pairing in detail.pairings)
-            self.tied_unseen += any(pairing.is_tie_unseen for pairing in detail.pairings)
+            self.swapped.update({place for each in detail.pairings for place in each.swapped})
             if agreement := detail.agreement:
                 self.ranked, self.k = self.ranked + 1, max(self.k, agreement.k)
                 self.lost += 1 - agreement.overlap
@@ -57,15 +59,17 @@ class RankingCounts:
         )
 
     def doubt(self, name: str) -> Reason | None:
-        """A wrong last id looks like a tie at the cut-off, but ties do not explain most lists."""
+        """A wrong last id looks like a tie at the cut-off. But a server that breaks ties another
+        way does so at other places too, and about as often."""
         if self.tied and 2 * self.lost > self.rows:
             sentence = f"most ids of {name!r} are others, which only tied scores excuse"
             return Reason("tied-ids", sentence, advice="add rows whose scores tell the ids apart")
-        if self.tied_unseen >= _FEWEST_ROWS and 2 * self.tied_unseen > self.rows:
+        elsewhere = max(self.swapped.values(), default=0)
+        if self.tied >= _FEWEST_ROWS and self.tied > max(self.rows / 2, 2 * elsewhere):
             return Reason(
                 "tied-ids",
-                f"in {self.tied_unseen:,} of {self.rows:,} rows, {name!r} ends with another id of "
-                "the same score, though no other scores tie",
+                f"in {self.tied:,} of {self.rows:,} rows, {name!r} ends with another id of "
+                "the same score, though ties seldom swap in its other places",
                 advice="ask for a longer list, to see whether that is a tie or a wrong id",
             )
         return None

@@ -37,6 +37,8 @@ def layout(report: ExploreReport) -> Layout:
     first, *second = (side.title for side in report.sides)
     title = "Exploration of " + (f"OLD {first} and NEW {second[0]}" if second else first)
     caption = f"Rows made from those of {report.data!r}, within {report.rule}."
+    if len(report.views) > len(report.sides):
+        caption += f" They went to {'; '.join(report.views)}."
     settings: dict[str, object] = {"asked": "; ".join(report.views), "seed": report.seed}
     return Layout(
         title,

@@ -261,7 +261,9 @@ class Context(Generic[ClientType]):
         `max_differing` holds exactly for a whole file, and leaves room for chance in a sample.
         """
         assert data.expected is not None
-        if not (found := compare(data.expected, received, self.target.tolerance)).same:
+        found = compare(data.expected, received, self.target.tolerance)
+        # Only all the rows together show whether a new last id is a tie or a fault.
+        if not found.same or any(pairing.ties for _, pairing in found.pairings):
             tally = Tally(self.target.tolerance, self.target.accuracy, is_sample=is_sample)
             tally.add(data, received)
             exchange = pointing_at_worst(exchange or self.journal.last(), found)

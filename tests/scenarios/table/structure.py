@@ -29,6 +29,11 @@ def top(form, **changes):
     return lambda row: form(ranking(row["n"], **changes))
 
 
+def wrong_last_id(row):
+    *others, (item, value) = ranking(row["n"])
+    return objects([*others, (item + 1, value)])
+
+
 def in_fixed_order(row):
     return labels(row["n"])
 
@@ -63,6 +68,9 @@ SCENARIOS = [
     scenario("ties-swap-in-pairs", PASS, top(pairs, tie_break=-1), top(pairs)),
     scenario(
         "ties-swap-side-by-side", PASS, top(parallel, tie_break=-1), top(parallel), expected=False
+    ),
+    scenario(
+        "wrong-last-id", INCONCLUSIVE, wrong_last_id, top(objects), says=("ends with another id",)
     ),
     scenario(
         "wrong-ids-in-pairs",

@@ -123,6 +123,24 @@ def test_a_fault_in_a_confident_row_does_not_hide_among_the_unsure_rows():
     assert verdict_after_advice(old, new) == "fail"
 
 
+def reranked(error, scramble=False):
+    """One relevant document, and two whose scores are near 0. `error` is in the logits."""
+    draw, rounding, rows = random.Random(0), random.Random(1), []
+    for _ in range(20):
+        logits = [draw.uniform(-1, 4), *sorted((-7 - draw.random(), -9), reverse=not scramble)]
+        scores = [1 / (1 + math.exp(rounding.gauss(0, error) - logit)) for logit in logits]
+        order = sorted(range(3), key=lambda place: -scores[place])
+        rows.append({"index": order, "score": [scores[place] for place in order]})
+    return rows
+
+
+def test_advice_does_not_hide_a_wrong_order_among_small_scores():
+    old, faulty = reranked(0), reranked(0.01, scramble=True)
+    assert verdict_after_advice(old, reranked(0.01)) == "pass"
+    assert verdict_after_advice(old, faulty) == "fail"
+    assert "rank correlation 0.5" in tallied(old, faulty).judge().reason
+
+
 def test_a_wrong_offset_is_named_before_the_rounding_around_it():
     old = answers("entities", 0)
     new = halved(old)
@@ -130,6 +148,7 @@ def test_a_wrong_offset_is_named_before_the_rounding_around_it():
     new[row][0]["start"] += 1
     tally = tallied(old, new)
     assert tally.wrong.worst[0].row == row + 1
+    assert "largest error" not in tallied(old, new, rtol=0.01).judge().reason
     [changed, rounding] = tally.advice("predictions")
     assert (changed.code, rounding.code) == ("changed", "rounding")
     assert changed.endswith("predictions[].start")

@@ -39,6 +39,7 @@ def same(old, new, **keys):
         (TOP, [(A, 0.9), (C, 0.7), (B, 0.7), (D, 0.4)], {}, True),
         (TOP, [(A, 0.9), (B, 0.7), (C, 0.7), (E, 0.4)], {}, True),
         (TOP, [(A, 0.9), (B, 0.7), (C, 0.7), (E, 0.39)], {}, False),
+        (TOP, [(A, 0.9), (B, 0.7), (C, 0.7), (A, 0.4)], {}, False),
         (TOP, [(A, 0.9), (B, 0.7), (E, 0.7), (D, 0.4)], {}, False),
         (TOP, [(B, 0.9), (A, 0.7), (C, 0.7), (D, 0.4)], {}, False),
         (TOP, [(A, 0.9), (C, 0.701), (B, 0.699), (D, 0.4)], {}, False),
@@ -137,11 +138,15 @@ def test_a_rule_must_meet_one_thing(answer, keys, code):
     assert (fault and (fault.verdict, fault.reason.code)) == (code and ("error", code))
 
 
-def test_ties_do_not_excuse_a_wrong_last_id_in_every_row():
-    old = [objects([(A + n, 0.9), (B, 0.7), (C, 0.4)]) for n in range(10, 30)]
-    new = [[*row[:2], row[2] | {"item_id": E}] for row in old]
-    assert tallied(old, new).judge().verdict == "inconclusive"
-    assert tallied(old, new[:2] + old[2:]).judge().verdict == "pass"
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("scores", [(0.9, 0.8, 0.4), (0.7, 0.7, 0.4), (0.9, 0.4, 0.4)])
+def test_ties_do_not_excuse_a_wrong_last_id_in_every_row(form, scores):
+    old, new = (
+        [form([(A * n, 0.95), *zip((B, C, last), scores, strict=True)]) for n in range(2, 12)]
+        for last in (D, E)
+    )
+    assert tallied(old, new).judge().reason.code == "tied-ids"
+    assert "in 2, other ids tied" in tallied(old, new[:2] + old[2:]).judge().reason
 
 
 def test_a_ranking_has_an_overlap_and_a_correlation():

@@ -79,6 +79,16 @@ def test_each_cause_is_one_finding_with_its_own_share(serve):
     assert (corner.changes, corner.recombined) == ({"amount": "0.0"}, 0)
 
 
+def test_a_wrong_last_id_in_every_row_is_no_pass(serve):
+    def top(last):
+        return lambda row: [
+            {"id": n, "score": score(row) / k} for k, n in enumerate((7, 8, last), 3)
+        ]
+
+    report = run_explore(serve("old", top(9)), serve("new", top(5)), max_time_s=0.6)
+    assert (report.verdict, report.reason.code) == ("inconclusive", "tied-ids")
+
+
 def test_a_row_that_only_one_side_refuses_is_a_difference(serve):
     new = serve("new", failing(score, lambda row: row["amount"] == 0, 422))
     assert first_finding(serve("old", score), new).trouble == "refusal"
