@@ -113,7 +113,7 @@ def test_rows_that_differ_by_chance_have_nothing_in_common(serve):
         (lambda r: r["n"] + 0.5, lambda r: 199.5 - r["n"], None, "to other rows"),
         (lambda r: 1 + risk(r), lambda r: 1.001 + risk(r), None, "lower precision"),
         (score, lambda r: 2.5, None, "every row the same"),
-        (score, lambda r: risk(r) * 2 + 1, None, None),
+        (score, lambda r: risk(r) * 2 + 1, None, "far more than rounding"),
     ],
 )
 def test_changes_and_their_causes_are_named(serve, old, new, change, cause):
