@@ -84,13 +84,13 @@ class Timeline:
     def _share(self) -> float:
         return self.whole.sampling_rate or 1.0
 
-    def speed_for(self, rate: float) -> float:
-        """The speed at which the busiest second of a run has about this many requests."""
-        calls, count = math.ceil(rate * self._share), len(self.times)
+    def shortest_s(self, requests: float) -> float:
+        """The fewest logged seconds that hold so many of production's requests."""
+        calls, count = math.ceil(requests * self._share), len(self.times)
         laps, rest = divmod(calls, count)
         later = np.r_[self.times, self.times + self.length_s][rest : rest + count]
         shortest_s = laps * self.length_s + float((later - self.times).min())
-        return shortest_s * rate * self._share / calls
+        return shortest_s * requests * self._share / calls
 
     def once(self, speed: float) -> Timetable:
         """The whole window."""

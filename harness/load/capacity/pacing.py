@@ -101,12 +101,13 @@ class Pacing:
         """The first, lowest and highest rate to try. For a log they are speeds."""
         if not log:
             return self.start_rate, self.floor_rate, self._bounds.max_rate
-        start = max(1.0, log.speed_for(min(self.start_rate, _LEAST_PEAK_RATE)))
+        # At the speed that plays so many requests in a second, the busiest second has that rate.
+        start = max(1.0, log.shortest_s(min(self.start_rate, _LEAST_PEAK_RATE)))
         if self._bounds.start_rate:
-            start = log.speed_for(self._bounds.start_rate)
+            start = log.shortest_s(self._bounds.start_rate)
         floor, cap = (
             min(start / 4, self.floor_rate / log.rate),
-            log.speed_for(self._bounds.max_rate),
+            log.shortest_s(self._bounds.max_rate),
         )
         start, floor, cap = (
             tidy(min(max(speed, SLOWEST_REPLAY), FASTEST_REPLAY)) for speed in (start, floor, cap)
@@ -117,22 +118,25 @@ class Pacing:
         self, pace: float, stretch: float, log: Timeline | None, confirming: bool
     ) -> tuple[Plan, Timetable | None]:
         """The load of one step. `pace` is its rate, or its speed for a log."""
-        rate = pace * log.rate if log else pace
-        duration_s = round(self.duration_s(rate, confirming=confirming) * stretch, 2)
+        duration_s = round(self.duration_s(pace, log, confirming=confirming) * stretch, 2)
         if not log:
             duration_s = min(duration_s, LONGEST_S)
             return replace(
-                self._plan, rate=rate, warmup_s=self.warmup_s, duration_s=duration_s
+                self._plan, rate=pace, warmup_s=self.warmup_s, duration_s=duration_s
             ), None
         if confirming:  # The sharpest burst may lie outside the busiest few seconds.
             allowed_s = _CONFIRMING_SHARE * (self._bounds.max_time_s or _MAX_TIME_S)
             duration_s = max(duration_s, min(allowed_s, log.length_s / pace))
         return replace(self._plan, replay=pace), log.busiest(pace, duration_s, self.warmup_s)
 
-    def duration_s(self, rate: float, *, confirming: bool) -> float:
+    def duration_s(self, pace: float, log: Timeline | None = None, *, confirming: bool) -> float:
         """Only the confirming run must have the samples, which can take minutes at a low rate."""
-        sampling_s = self._samples / rate
+        # A step replays a log's busiest stretch, so the quiet hours do not lengthen it.
+        sampling_s, fewest_s = (
+            (log.shortest_s(count) if log else count) / pace
+            for count in (self._samples, _FEWEST_REQUESTS)
+        )
         if not confirming:
             sampling_s = min(sampling_s, _SCOUTING_SHARE * (self._bounds.max_time_s or _MAX_TIME_S))
         settling_s = STEP_LATENCIES * self.latency_s
-        return max(self._bounds.step_s, settling_s, _FEWEST_REQUESTS / rate, sampling_s)
+        return max(self._bounds.step_s, settling_s, fewest_s, sampling_s)

@@ -221,6 +221,13 @@ def test_a_search_finds_how_many_times_the_log_is_held(
     assert "times the log" in capacity_layout.layout(report).tiles[0].value
 
 
+def test_a_logs_quiet_hours_do_not_lengthen_the_steps(server, monkeypatch):
+    monkeypatch.setattr(capacity, "Launcher", lambda fleet: nullcontext(FiftyASecond()))
+    target = server.target(np.r_[np.arange(100) / 10, 86_400])
+    report = find_capacity([target], Plan(replay=1, objectives=("p50<1s",)), Bounds(max_rate=30))
+    assert (report.verdict, report.searches[0].capacity_speed) == ("pass", 3), report.reason
+
+
 def test_a_search_keeps_its_busiest_second_within_the_highest_rate(server, monkeypatch):
     monkeypatch.setattr(capacity, "Launcher", lambda fleet: nullcontext(FiftyASecond()))
     plan, target = Plan(replay=1, objectives=("p50<1s",)), server.target(np.arange(100) / 10)
