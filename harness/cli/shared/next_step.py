@@ -57,6 +57,7 @@ def next_step(report: "Report", targets: Sequence[str], given: Options) -> str:
 def _after_pass(report: "Report", targets: Sequence[str], given: Options) -> str:
     from harness.results.capacity import CapacityReport
     from harness.results.diff import DiffReport
+    from harness.results.gate import GateReport
     from harness.results.load import LoadReport
 
     match report:
@@ -74,7 +75,9 @@ def _after_pass(report: "Report", targets: Sequence[str], given: Options) -> str
             if not any(map(given.get, _ONLY_DIFF)):
                 line = _line("explore", targets, given, _SIDES + _BOUNDS)
                 return f"try unusual rows, which may crash a fragile server: {line}"
-        case DiffReport(old=old, new=new) if old.recording and not new.recording:
+        case DiffReport(old=old, new=new) | GateReport(old=old, new=new) if (
+            old.recording and not new.recording  # So NEW's speed has not been seen.
+        ):
             route = {"endpoint": given.get("new_endpoint") or given.get("endpoint")}
             route |= {"url": given.get("new_url"), "stream": given.get("stream")}
             if _lacks_rows(targets[1]):

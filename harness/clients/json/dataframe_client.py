@@ -15,13 +15,11 @@ from harness.exchange import Request
 class DataFrameClient(Client):
     codec: DataFrameCodec
 
-    def lines(self, request: Request, timeout: float | None = None) -> Iterator[Any]:
+    def lines(self, request: Request) -> Iterator[Any]:
         """Each line of a streamed reply, as it arrives."""
         with ExitStack() as stack:
             with telling_failure(self._tell):
-                exchange, head, chunks = stack.enter_context(
-                    self.transport.stream(request, timeout)
-                )
+                exchange, head, chunks = stack.enter_context(self.transport.stream(request))
             self._tell(exchange)
             if not head.ok:
                 accepted(answered(exchange, head.status, head.headers, b"".join(chunks)))

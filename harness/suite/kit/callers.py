@@ -1,7 +1,8 @@
 """Callers in threads, bounded in number and in time."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Self
 
@@ -81,3 +82,19 @@ class Callers:
                 thread.join()
         if self._errors and kind is None:
             raise self._errors[0]
+
+
+def call_together(
+    like: Client, firsts: Sequence[int], calls: int, attempt: Callable[[int, Client], Attempt]
+) -> None:
+    """A caller for each of `firsts` makes so many attempts, numbered from there."""
+
+    def call(first: int, client: Client) -> None:
+        callers.line_up(len(firsts))
+        for number in range(first, first + calls):
+            if attempt(number, client).ending == "lost":
+                return  # Each further call might wait for a whole deadline.
+
+    with Callers() as callers:
+        for first in firsts:
+            callers.add(like, partial(call, first))

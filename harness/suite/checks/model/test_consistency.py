@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from harness.data import Dataset
 from harness.errors import Refused
 from harness.reasons import Reason
 from harness.suite.check import Context, Inconclusive, Need, NothingToJudge, Violation, check, needs
-from harness.suite.kit.attempts import Attempts, callers_within, valid_requests
-from harness.suite.kit.callers import Callers
+from harness.suite.kit.attempts import Attempt, Attempts, callers_within, valid_requests
+from harness.suite.kit.callers import call_together
 from harness.suite.kit.cases import each_data
 
 _CALLS_EACH = 8
@@ -143,27 +142,21 @@ def test_concurrent_callers(ctx: Context[Client]) -> None:
     retries = ctx.run.retries(ctx.target, ctx.endpoint)
     count = callers_within(ctx.target.timeout, ctx.sample(ctx.case).seconds)
 
-    def call_together(calls: int, start: int = 0) -> None:
-        def call(first: int, client: Client) -> None:
-            callers.line_up(count)
-            for number in range(first, first + calls):
-                made = requests[number].attempt_patiently(client, retries)
-                if attempts.add(made).ending == "lost":
-                    return  # each further call might wait for a whole deadline
+    def attempt(number: int, client: Client) -> Attempt:
+        return attempts.add(requests[number].attempt_patiently(client, retries))
 
-        with Callers() as callers:
-            for place in range(count):
-                callers.add(ctx.client, partial(call, start + 4 * place))
+    def burst(calls: int, start: int = 0) -> None:
+        call_together(ctx.client, range(start, start + 4 * count, 4), calls, attempt)
         ctx.note(answered=attempts.counts["answered"], shed=attempts.shed)
 
     when = f"among {count} callers at once"
-    call_together(_CALLS_EACH)
+    burst(_CALLS_EACH)
     try:
         attempts.require_all_answered(when)
     except Inconclusive:
         # It may be a rate limit, which nginx reports as 503. Short bursts can fit within one.
         attempts = Attempts()
-        for burst in range(_BURSTS):
+        for start in range(_BURSTS):
             time.sleep(_REFILL_S)
-            call_together(1, burst)
+            burst(1, start)
         attempts.require_all_answered(when)

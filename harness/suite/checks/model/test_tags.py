@@ -6,19 +6,13 @@ from typing import Any
 
 from harness.clients import Client
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
+from harness.suite.kit.replies import require_values
 from harness.target.model import TagValue
 
 
 def _tags_in_reply(ctx: Context[Client], sent: Mapping[str, TagValue]) -> dict[str, Any]:
     rows = ctx.rows()
     return ctx.client.predict(rows.data.take([0]), rows.encoding, tags=sent).tags
-
-
-def _require(wanted: Mapping[str, TagValue], tags: Mapping[str, Any], whose: str) -> None:
-    for key, value in wanted.items():
-        if tags.get(key) != value or isinstance(tags[key], bool) != isinstance(value, bool):
-            how = "changed" if key in tags else "missing"
-            raise Violation(f"the {whose} tag {key!r} is {how}", expected=wanted, received=tags)
 
 
 def _request_tags(prefix: str) -> dict[str, TagValue]:
@@ -30,7 +24,7 @@ def test_model_tags_come_back(ctx: Context[Client]) -> None:
     """Every reply carries the model's declared tags."""
     assert ctx.target.tags
     for sent in ({}, _request_tags("harness_model")):
-        _require(ctx.target.tags.expected, _tags_in_reply(ctx, sent), "model's")
+        require_values(ctx.target.tags.expected, _tags_in_reply(ctx, sent), "the model's tag")
 
 
 @check(
@@ -41,7 +35,7 @@ def test_model_tags_come_back(ctx: Context[Client]) -> None:
 def test_request_tags_pass_through(ctx: Context[Client]) -> None:
     """A request's tags come back unchanged in its reply."""
     sent = _request_tags("harness")
-    _require(sent, _tags_in_reply(ctx, sent), "request's")
+    require_values(sent, _tags_in_reply(ctx, sent), "the request's tag")
 
 
 @check("tags.isolation", "required", needs=[needs.key("tags"), needs.data, needs.request_tags])

@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 
 from harness._util.text import counted, glimpse
@@ -16,8 +15,8 @@ from harness.clients.stream import Event, EventStream
 from harness.data import Dataset
 from harness.protocols import TRAITS
 from harness.suite.check import Context, Need, NothingToJudge, Violation
-from harness.suite.kit.attempts import Attempts, ValidRequest
-from harness.suite.kit.callers import Callers
+from harness.suite.kit.attempts import Attempt, Attempts, ValidRequest
+from harness.suite.kit.callers import call_together
 
 STREAMING = [protocol for protocol, traits in TRAITS.items() if traits.can_stream]
 GRPC = [protocol for protocol in STREAMING if TRAITS[protocol].transport == "grpc"]
@@ -188,14 +187,9 @@ def require_answers_at_once(ctx: Context[Client], data: Dataset, calls: int, cou
     requests = [ValidRequest(ctx, row, prepare(ctx.client, row)) for row in batches(data, 1)]
     attempts = Attempts()
 
-    def call(first: int, client: Client) -> None:
-        callers.line_up(count)
-        for number in range(first, first + calls):
-            if attempts.add(requests[number % len(requests)].attempt(client)).ending == "lost":
-                return  # each further call might wait for a whole deadline
+    def attempt(number: int, client: Client) -> Attempt:
+        return attempts.add(requests[number % len(requests)].attempt(client))
 
-    with Callers() as callers:
-        for first in range(count):
-            callers.add(ctx.client, partial(call, first))
+    call_together(ctx.client, range(count), calls, attempt)
     ctx.note(answered=attempts.counts["answered"], shed=attempts.shed)
     attempts.require_all_answered(f"among {count} streams at once")

@@ -8,6 +8,7 @@ from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.checks.v2.echo import ECHO, echo_request, tensor
 from harness.suite.checks.v2.inference import require_same_answer, valid_request
 from harness.suite.checks.v2.sources import REST, rest
+from harness.suite.kit.replies import require_values
 from harness.target.model import TagValue
 
 _SOURCE = rest("Parameters")
@@ -62,11 +63,7 @@ def _echoed(ctx: Context[V2Client], place: str, values: dict[str, TagValue]) -> 
 @check("v2.parameters.echo", "recommended", source=_SOURCE, cases=("request", "input"), probe=ECHO)
 def test_echo(ctx: Context[V2Client]) -> None:
     """Parameters of a request and of an input reach the model, and return, with value and type."""
-    received = _echoed(ctx, ctx.case, _VALUES)
-    for key, value in _VALUES.items():
-        if received.get(key) != value or isinstance(received[key], bool) != isinstance(value, bool):
-            how = "changed" if key in received else "missing"
-            raise Violation(f"parameter {key!r} is {how}", expected=_VALUES, received=received)
+    require_values(_VALUES, _echoed(ctx, ctx.case, _VALUES), "parameter")
 
 
 @check("v2.parameters.wide", "observed", source=_SOURCE, cases=tuple(_WIDE), probe=ECHO)
