@@ -20,8 +20,8 @@ from harness.data.formats import is_delimited, is_parquet
 from harness.data.formats.parquet import ParquetTable
 from harness.data.recording import RecordingHeader, RecordingWriter, read_header
 from harness.diff.noise import Noise
+from harness.diff.pairing import Progress
 from harness.diff.replicas import differing
-from harness.diff.run import Progress
 from harness.diff.sides import Feed, Served, feed_of
 from harness.errors import DataError, HarnessError, ServerFailed
 from harness.outcomes import RowOutcomes

@@ -16,7 +16,8 @@ from harness.asking.window import CONCURRENCY
 from harness.clients import connect, status
 from harness.clients.v2.codec import V2Codec
 from harness.data import DataFile, Dataset
-from harness.diff.run import Progress, require_two_servers, tolerance_of
+from harness.diff.pairing import Progress, require_two_servers
+from harness.diff.run import tolerance_of
 from harness.diff.sides import Feed, feed_of
 from harness.errors import CannotEncode, HarnessError, TargetError
 from harness.explore.findings import described

@@ -1,20 +1,18 @@
 """One run of `harness gate`: the answers first, and then the load."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
 
-from harness.asking.asker import why_it_failed
 from harness.asking.window import CONCURRENCY
-from harness.clients import connect
 from harness.data import DataFile
 from harness.data.formats.base import Pick
-from harness.diff.run import Progress, feed_between, require_two_servers
-from harness.diff.sides import Feed, Recording, Served, answer_both, notes_of, sides_of
+from harness.diff.pairing import Pairing, Progress, despite
+from harness.diff.sides import Feed, Served, answer_both, notes_of
 from harness.errors import HarnessError
 from harness.gate.gathering import Gathered
 from harness.gate.quality import compare_quality
@@ -28,7 +26,7 @@ from harness.results.gate import GateReport
 from harness.rows import Answers, data_error, find_name, join
 from harness.target import Target
 from harness.target.base import suggestion
-from harness.target.model import Accuracy, Gate
+from harness.target.model import Gate
 
 MAX_TIME_S = 180.0
 
@@ -57,43 +55,30 @@ def run_gate(
     started = time.monotonic()
     require_within("--max-time", max_time_s, 1, LONGEST_S, " s")
     plan = Plan(rate=rate, replay=replay, duration_s=max_time_s if replay is None else None)
-    targets = [side for side in (old, new) if isinstance(side, Target)]
-    margins = _margins(targets, {"max_drop": max_drop, "max_slower": max_slower})
-    settings = next((t.accuracy for t in targets if "accuracy" in t.model_fields_set), Accuracy())
-    first, second = sides_of(old, new)
-    feed = feed_between(first, second, data, limit)
-    more_columns = _read_columns([*margins.slices, *slices], targets, feed, data)
-    rowwise = all((s if isinstance(s, Target) else s.header).rowwise for s in (first, second))
+    pair = Pairing(old, new, data, limit)
+    margins = _margins(pair.targets, {"max_drop": max_drop, "max_slower": max_slower})
+    more_columns = _read_columns([*margins.slices, *slices], pair.targets, pair.feed, data)
+    with pair.opened((old_endpoint, new_endpoint), concurrency):
+        gathered, changes = _gather(pair, progress), pair.replacements()
 
-    with ExitStack() as stack:
-
-        def opened(side: Target | Recording, endpoint: str | None) -> Served | Recording:
-            if isinstance(side, Target):
-                client = stack.enter_context(connect(side, endpoint))
-                return Served(client, feed, rowwise=rowwise, concurrency=concurrency)
-            side.follow(feed)
-            return side
-
-        before, after = opened(first, old_endpoint), opened(second, new_endpoint)
-        gathered = Gathered(settings, names_must_match=before.side.protocol == after.side.protocol)
-        _ask(feed, before, after, gathered, progress)
-
-    sides = {"OLD": before, "NEW": after}
-    quality = compare_quality(gathered.paired(more_columns), settings, margins)
+    quality = compare_quality(gathered.paired(more_columns), pair.accuracy, margins)
+    quality.doubts += [change.reason.within(name) for name, change in changes.items()]
     quality.doubts += gathered.doubts()
-    if [n for n, side in sides.items() if isinstance(side, Served) and side.is_unsteady] == ["NEW"]:
+    unsteady = [
+        n for n, side in pair.sides.items() if isinstance(side, Served) and side.is_unsteady
+    ]
+    if unsteady == ["NEW"] and not changes:
         sentence = "NEW's answers change when requests overlap, and OLD's do not"
         advice = "`harness load` shows how; if they are random, say deterministic = false"
         quality.doubts.append(Reason("overlap", sentence, advice=advice))
-    breaches, errors = list(gathered.breaches()), list(_errors(sides))
-    if isinstance(after, Served) and after.asker.fault:
-        breaches.append(why_it_failed(after.asker.fault, "NEW"))
-    notes = [*gathered.notes()]
-    notes += [*notes_of(sides.items())]
+    breaches, errors = [*gathered.breaches(), *filter(None, [pair.fault_of_new()])], pair.stops()
+    if isinstance(pair.old, Served) and pair.old.first_failure and not pair.old.asker.connections:
+        errors.append(pair.old.first_failure.reason.within("OLD fails every valid request"))
+    notes = [*gathered.notes(), *notes_of(pair.sides.items())]
     speed = None
     if not (isinstance(old, Target) and isinstance(new, Target)):
         notes.append(Reason("not-timed", "latency was not measured, since that takes two servers"))
-    elif judge(quality, None, breaches, errors).verdict in (Verdict.FAIL, Verdict.ERROR):
+    elif changes or judge(quality, None, breaches, errors).verdict in (Verdict.FAIL, Verdict.ERROR):
         notes.append(Reason("not-timed", "latency was not measured, since the answers decided"))
     else:
         with ExitStack() as stack:
@@ -106,11 +91,12 @@ def run_gate(
                 lambda seconds: progress(int(seconds), int(max_time_s)),
             )
             speed = compare_speed(traffic.offer, max_time_s, margins)
+    found = judge(quality, speed, breaches, errors)
     return GateReport(
-        **judge(quality, speed, breaches, errors)._asdict(),
-        old=before.side,
-        new=after.side,
-        data=feed.name,
+        **(despite(changes, found) if found.verdict == Verdict.FAIL else found)._asdict(),
+        old=pair.old.side,
+        new=pair.new.side,
+        data=pair.feed.name,
         seconds=round(time.monotonic() - started, 3),
         breaches=breaches,
         quality=quality,
@@ -119,29 +105,16 @@ def run_gate(
     )
 
 
-def _ask(
-    feed: Feed, old: Served | Recording, new: Served | Recording, into: Gathered, progress: Progress
-) -> None:
-    progress(done := 0, feed.total)
-    for chunk in feed.chunks(old, new):
-        if not done:
-            require_two_servers(old, new, chunk)
+def _gather(pair: Pairing, progress: Progress) -> Gathered:
+    old, new = pair.old, pair.new
+    gathered = Gathered(pair.accuracy, names_must_match=old.side.protocol == new.side.protocol)
+    for chunk, _ in pair.chunks(progress):
         before, after = (
             side.steadied(chunk, first) if isinstance(side, Served) else first
             for side, first in zip((old, new), answer_both(old, new, chunk), strict=True)
         )
-        into.add(chunk, before, after)
-        progress(done := done + len(chunk), feed.total)
-        if old.stopped or new.stopped:
-            break
-
-
-def _errors(sides: dict[str, Served | Recording]) -> Iterator[Reason]:
-    for name, side in sides.items():
-        if side.stopped:
-            yield side.stopped.within(f"{name} stopped answering")
-    if isinstance(old := sides["OLD"], Served) and old.first_failure and not old.asker.connections:
-        yield old.first_failure.reason.within("OLD fails every valid request")
+        gathered.add(chunk, before, after)
+    return gathered
 
 
 def _margins(targets: list[Target], flags: dict[str, str | None]) -> Gate:

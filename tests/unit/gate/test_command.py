@@ -1,5 +1,6 @@
 """`harness gate` on small servers. OLD is a recording wherever the load does not matter."""
 
+import itertools
 import json
 import shutil
 import time
@@ -42,6 +43,16 @@ def test_a_twin_passes_with_an_added_output(old, serve):
 def test_a_dead_output_that_the_label_does_not_score_does_not_pass(old, serve):
     report = run_gate(old, serve("new", lambda row: model(row) | {"why": [0, 0]}, data=LABELLED))
     assert (report.verdict, report.reason.code) == ("inconclusive", "dead-output")
+
+
+def test_a_model_that_is_replaced_on_the_way_does_not_pass(old, serve):
+    turns = itertools.count()
+
+    def replaced(row):
+        return model(row) | {"risk": row["x"] / (1 if next(turns) < 300 else 1.001)}
+
+    report = run_gate(old, serve("new", replaced, data=LABELLED))
+    assert (report.verdict, "changed during the run" in report.reason) == ("inconclusive", True)
 
 
 def refuse(row):
