@@ -38,7 +38,7 @@ def layout(report: ExploreReport) -> Layout:
     title = "Exploration of " + (f"OLD {first} and NEW {second[0]}" if second else first)
     caption = f"Rows made from those of {report.data!r}, within {report.rule}."
     if len(report.views) > len(report.sides):
-        caption += f" They went to {'; '.join(report.views)}."
+        caption += f" They were asked in {len(report.views)} ways, by endpoint and encoding."
     settings: dict[str, object] = {"asked": "; ".join(report.views), "seed": report.seed}
     return Layout(
         title,

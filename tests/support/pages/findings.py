@@ -1,5 +1,6 @@
 """The findings page, from the target files and the stored results of the reference servers."""
 
+import json
 import shlex
 import tomllib
 from collections import defaultdict
@@ -9,6 +10,7 @@ from harness.reference.recipe import shipped_target
 from harness.suite.kit.needs import both_transports
 from harness.suite.runner.catalog import all_checks
 from harness.target.tracing import Tracing
+from tests.support import explored
 from tests.support.pages.table import table
 from tests.support.results import COMMAND, stored
 
@@ -31,6 +33,14 @@ not, but clients depend on it.
 
 Each command shows the deviation as `known`, with the request and the reply.
 `python -m tests.support.pages` writes this page from the target files.
+"""
+_EXPLORED = f"""
+## Inputs that the file lacks
+
+`{explored.COMMAND}` runs [`harness explore`](../guides/find-failing-inputs.md) with
+`--max-time {explored.MAX_TIME}` on each server alone, and then with `{explored.OLD}` as OLD.
+The counts are from a shared machine, so they do not compare speeds.
+
 """
 _DIFFERENCES = """
 ## What breaks in a migration
@@ -92,6 +102,14 @@ def _differences(server):
         yield targets[0]["server"], *(cell or "not tested" for cell in cells)
 
 
+def _explorations():
+    rows = [
+        (f"`{' '.join(run['servers'])}`", f"{run['rows']:,}", "; ".join(run["found"]) or "Nothing")
+        for run in json.loads(explored.FILE.read_text(encoding="utf-8"))
+    ]
+    return _EXPLORED + table(("Explored", "Rows answered", "Found"), rows)
+
+
 def findings():
     overview = "".join(row for server in server_names() for row in _overview(server))
     page = _OVERVIEW + overview + _INTRODUCTION
@@ -103,5 +121,6 @@ def findings():
             own = [k for k in shipped_target(server, variant).get("known", []) if k not in common]
             rows += _rows(f"{server}:{variant}", own)
         page += _section(target["server"], rows)
+    page += _explorations()
     differences = [row for server in server_names() for row in _differences(server)]
     return page + _DIFFERENCES + table(("Server", "Stream dialect", "Trace header"), differences)

@@ -92,6 +92,7 @@ def word(group, score, start):
         ([float(A), float(B)], [float(A), float(C)], {}, False),
         ([A, B], [A, C], {"min_cosine": 0.9}, False),
         ([A, 0.5], [B, 0.5], {}, False),
+        (objects(TOP), objects([*TOP[:3], (None, 0.4)]), {}, False),
         ([A, B, C], [B, A, D], {"top_k": 2}, True),
         ([A, B, C], [C, A, B], {"top_k": 2}, False),
         ([10, 20], [11, 20], {"atol": 1}, True),
