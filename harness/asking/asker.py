@@ -159,7 +159,11 @@ class Asker:
             if held:
                 self._require_good_row(held[-1])
         except CallError:
-            crashed = [row.place for row in held if status.blame(row.error) == "server error"]
+            crashed = [
+                row.place
+                for row in held
+                if not isinstance(row.error, Refused) or status.blame(row.error) == "server error"
+            ]
             self.unsettled.update(crashed[: self.batch])
             yield from held if self._good_row is None else ()
             raise

@@ -19,7 +19,7 @@ Progress = Callable[[int, int], None]
 """A callback that takes the number of rows done and the total."""
 
 
-class Pairing:
+class SidePair:
     old: Served | Recording
     new: Served | Recording
     """`opened` sets both."""

@@ -15,7 +15,7 @@ from harness.diff.declarations import changed_declarations, uncompared_streams
 from harness.diff.differences import Differences
 from harness.diff.noise import Noise
 from harness.diff.odd_requests import OddRequests
-from harness.diff.pairing import Pairing, Progress, despite
+from harness.diff.pairing import Progress, SidePair, despite
 from harness.diff.replicas import Replicas, differing
 from harness.diff.sides import Recording, Served, answer_both, notes_of
 from harness.diff.unjudged import Unjudged
@@ -62,7 +62,7 @@ def run_diff(
     With `stream`, or beside a recording of streams, each server that declares a stream uses it.
     """
     started = time.monotonic()
-    pair = Pairing(old, new, data, limit, stream=stream)
+    pair = SidePair(old, new, data, limit, stream=stream)
     feed = pair.feed
     flags = {
         "rtol": rtol,
@@ -125,7 +125,7 @@ def run_diff(
 
 
 def _compare_all(
-    pair: Pairing,
+    pair: SidePair,
     replicas: Replicas | None,
     odd: OddRequests | None,
     differences: Differences,

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from harness.asking.window import CONCURRENCY
 from harness.data import DataFile
 from harness.data.formats.base import Pick
-from harness.diff.pairing import Pairing, Progress, despite
+from harness.diff.pairing import Progress, SidePair, despite
 from harness.diff.sides import Feed, Served, answer_both, notes_of
 from harness.errors import HarnessError
 from harness.gate.gathering import Gathered
@@ -55,7 +55,7 @@ def run_gate(
     started = time.monotonic()
     require_within("--max-time", max_time_s, 1, LONGEST_S, " s")
     plan = Plan(rate=rate, replay=replay, duration_s=max_time_s if replay is None else None)
-    pair = Pairing(old, new, data, limit)
+    pair = SidePair(old, new, data, limit)
     margins = _margins(pair.targets, {"max_drop": max_drop, "max_slower": max_slower})
     more_columns = _read_columns([*margins.slices, *slices], pair.targets, pair.feed, data)
     with pair.opened((old_endpoint, new_endpoint), concurrency):
@@ -105,7 +105,7 @@ def run_gate(
     )
 
 
-def _gather(pair: Pairing, progress: Progress) -> Gathered:
+def _gather(pair: SidePair, progress: Progress) -> Gathered:
     old, new = pair.old, pair.new
     gathered = Gathered(pair.accuracy, names_must_match=old.side.protocol == new.side.protocol)
     for chunk, _ in pair.chunks(progress):

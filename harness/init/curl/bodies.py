@@ -96,7 +96,8 @@ class _Table(Example):
     def __init__(self, text: str) -> None:
         super().__init__({}, lambda *_: False)
         self._text = text
-        self._first, self._second = [*csv.reader(text.splitlines()[:2]), [], []][:2]
+        lines: list[list[str]] = [*csv.reader(text.splitlines()[:2]), [], []]
+        self._first, self._second = lines[:2]
 
     @property
     def _has_header(self) -> bool:

@@ -92,6 +92,11 @@ class Crowded(Stub):
         return Prediction({"y": 2 * data.rows.columns["x"] + (self.mixes_up and inside > 1)})
 
 
+def test_a_server_whose_replies_turn_malformed_has_stopped():
+    asker, outcomes = ask(lambda _, call: call > 1 and WrongRowCount("no answers"))
+    assert (len(outcomes.answered), type(asker.stopped)) == (256, WrongRowCount)
+
+
 @pytest.mark.parametrize("mixes_up", [False, True])
 def test_requests_overlap_in_order_and_a_mix_up_is_not_the_models(monkeypatch, mixes_up):
     monkeypatch.setattr(window, "_ALONE_FIRST_S", 0)
