@@ -72,7 +72,7 @@ def accepted(response: Response) -> Response:
     if response.ok:
         return response
     elsewhere = response.headers.get("location")
-    detail = f"redirects to {elsewhere}" if elsewhere else response.body
+    detail = f"redirects to {elsewhere}" if elsewhere else response.body.strip()
     refusal = Refused(
         response.status, sanitize(detail, 300), response.retry_after_s, response.sent_as
     )

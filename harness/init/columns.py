@@ -19,6 +19,7 @@ from harness.data.roles import roles
 from harness.errors import DataError, HarnessError
 from harness.init.address import Keys
 from harness.init.discovery.base import Description, Discovery, Feature
+from harness.init.discovery.example import Example
 from harness.reasons import Reason
 from harness.rows import cells, find_name, plain_name
 from harness.target import validated
@@ -30,7 +31,9 @@ _ROLES = ("expected", "label")
 _IF_LINES = "if each line is one input and there is no header, give its name with --lines"
 
 
-def describe_file(given: Keys, about: Description) -> tuple[Keys, str]:
+def describe_file(
+    given: Keys, about: Description, example: Example | None = None
+) -> tuple[Keys, str]:
     """`given` holds the file and whatever the user said of it. Also gives a sentence about it."""
     spec = validated(Data, given)
     needed = [feature for feature in about.features if not feature.optional]
@@ -47,7 +50,9 @@ def describe_file(given: Keys, about: Description) -> tuple[Keys, str]:
             inputs = [name for name in file.roles.inputs if name not in _ROLES]
             return _with_roles(given, inputs, about.features), ". ".join(file.notes) + "."
         case "delimited":
-            if not given.keys() - {"file", "encoding"} and (name := _lines_input(spec, needed)):
+            if not given.keys() - {"file", "encoding"} and (
+                name := _lines_input(spec, needed, example)
+            ):
                 return given | {"lines": name}, said
             names = _header(spec)
             if len(names) == 1 and not find_name(names[0], [feature.name for feature in needed]):
@@ -117,7 +122,7 @@ def _header(spec: Data) -> list[str]:
         return DataFile(spec).table.names  # This words the error as every command does.
 
 
-def _lines_input(spec: Data, needed: Sequence[Feature]) -> str | None:
+def _lines_input(spec: Data, needed: Sequence[Feature], example: Example | None) -> str | None:
     """The input that each line of a .txt file is for, if the file has no header."""
     if spec.file.suffix.lower() != ".txt" or (needed and not _is_one_text(needed)):
         return None
@@ -130,6 +135,8 @@ def _lines_input(spec: Data, needed: Sequence[Feature]) -> str | None:
     with suppress(DataError):
         if len(DataFile(spec).table.names) > 1 or is_number(top[-1]):
             return None
+    if example and "\t" not in top[0]:
+        return None if example.columns(names) else "text"
     raise HarnessError(
         Reason(
             "unclear-header-line",

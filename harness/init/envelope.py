@@ -1,5 +1,6 @@
 """Finds where a JSON server wants its rows, and which parts of its replies are the answers."""
 
+import math
 import re
 import time
 from collections import Counter
@@ -92,6 +93,13 @@ def find_envelope(draft: Draft, guesses: Sequence[Draft], data: Dataset) -> Draf
 class _Outcome(NamedTuple):
     said: str
     status: object
+    progress: tuple[float, int] = (math.inf, 0)
+
+
+def _progress(refusal: Response | None) -> tuple[float, int]:
+    """How deep into the body pydantic's errors lie, and how few they are. With none, it passed."""
+    places = re.findall(rb'"loc": ?\[([^\]]{0,200})', refusal.body if refusal else b"")
+    return max((place.count(b",") for place in places), default=math.inf), -len(places)
 
 
 def _most_telling(tried: dict[str, _Outcome], columns: Sequence[str]) -> str:
@@ -106,7 +114,8 @@ def _most_telling(tried: dict[str, _Outcome], columns: Sequence[str]) -> str:
         names_one = any(
             re.search(rf"\b{re.escape(c)}\b", gists[name]) for c in columns[:_MOST_FIELDS]
         )
-        return is_judged, code not in (0, 404, 405), names_one, -alike[gists[name]]
+        was_read = code not in (0, 404, 405, 415)
+        return was_read, tried[name].progress, is_judged, names_one, -alike[gists[name]]
 
     return max(tried, key=rank)
 
@@ -122,6 +131,7 @@ class _Shapes:
         if (name := _describe(guess)) in self.tried:
             return self._readings.get(name), []
         hinted: list[Draft] = []
+        first = None
         with ExitStack() as stack:
             client = stack.enter_context(self._connect(guess))
             try:
@@ -144,7 +154,7 @@ class _Shapes:
                 code = error.status if isinstance(error, Refused) else None
                 is_sent = not isinstance(error, CannotEncode)
                 self.tried[name] = _Outcome(
-                    sanitize(str(error), 400), code or (200 if is_sent else 0)
+                    sanitize(str(error), 400), code or (200 if is_sent else 0), _progress(first)
                 )
         return self._readings.get(name), hinted
 

@@ -14,7 +14,7 @@ from harness._util.text import counted, sanitize
 from harness._util.toml_text import assignment
 from harness.answers.scores import likely_predictor
 from harness.asking.preflight import wants_credentials
-from harness.clients.status import CRASHED, INVALID, TRANSIENT, has_status
+from harness.clients.status import CRASHED, INVALID, NO_SUCH_CALL, TRANSIENT, has_status
 from harness.data import DataFile
 from harness.data.formats import is_delimited
 from harness.errors import CallError, DataError, HarnessError, Refused, TimedOut, Unreachable
@@ -22,7 +22,7 @@ from harness.init.address import Keys, read_address
 from harness.init.columns import describe_file, describe_texts
 from harness.init.curl.credentials import Credentials
 from harness.init.discovery import discovery_class
-from harness.init.discovery.base import Description, Draft
+from harness.init.discovery.base import Description, Draft, Match
 from harness.init.discovery.example import Example
 from harness.init.envelope import NoShape
 from harness.init.features import from_contract
@@ -249,7 +249,7 @@ def _naming(known: Sequence[Found], wishes: Wishes) -> Keys:
 def _data_table(wishes: Wishes, model: Description, scratch: Path) -> tuple[Keys, str]:
     """The `[[data]]`, if there can be one, and a sentence about it."""
     if wishes.data:
-        data, about = describe_file(wishes.data, model)
+        data, about = describe_file(wishes.data, model, wishes.example)
         if wishes.example and is_delimited(data["file"]) and "text" not in data:
             names = list(DataFile(validated(Data, data)).roles.inputs)
             data |= {"text": texts} if (texts := wishes.example.texts(names)) else {}
@@ -329,23 +329,28 @@ def _find_by_predicting(
         except (CallError, HarnessError) as error:
             if not (attempts and error.reason.code == "no-guess"):
                 attempts.append((endpoint, error))
+            if isinstance(error, TimedOut) and TRAITS[endpoint["protocol"]].transport == "http":
+                # The server is still busy with that request, so other guesses would tell nothing.
+                advice = "if the model is that slow, raise --timeout"
+                raise HarnessError(error.reason.within("", advice=advice)) from None
             if isinstance(error, Refused):
                 finder.refusals[endpoint["protocol"]] = error
     if doubtful:
         return doubtful[0]
     listing = ""
-    if attempts:
-        endpoint, why = max(attempts, key=lambda attempt: _how_telling(finder.url, *attempt))
-        listing = f"\n  as {endpoint['protocol']}: {why}"
     if routes := finder.other_routes():
-        listing += (
+        listing = (
             f"\n  It lists these routes; give the one that predicts: {sanitize(', '.join(routes))}"
         )
+        attempts = [each for each in attempts if not has_status(each[1], NO_SUCH_CALL)]
     elif urlsplit(finder.url).path in ("", "/"):
         listing += (
             "\n  If the model has a route of its own, such as /predict, add that to the address. "
             "Or give a call that works with --curl."
         )
+    if attempts:
+        endpoint, why = max(attempts, key=lambda attempt: _how_telling(finder.url, *attempt))
+        listing = f"\n  as {endpoint['protocol']}: {why}{listing}"
     raise finder.failure(f" that answers these rows{listing}")
 
 
@@ -354,10 +359,12 @@ def _how_telling(url: str, endpoint: Keys, error: Exception) -> float:
     if isinstance(error, RowRefused | BatchFailed):
         return 3
     is_own_route = not endpoint["url"].startswith(url) and "service" not in endpoint
+    kind = discovery_class(endpoint["protocol"])
+    if kind.takes_texts:
+        is_own_route = kind.routes(url)[0].match == Match.OWN_ROUTE
     if is_own_route and has_status(error, INVALID | CRASHED):
         return 2
-    is_long_shot = discovery_class(endpoint["protocol"]).may_take_anything
-    return isinstance(error, NoShape) * (0.5 if is_long_shot else 1)
+    return isinstance(error, NoShape) * (0.5 if kind.may_take_anything else 1)
 
 
 def _sentence(url: str, endpoint: Keys, about: Description, trial: Trial | None) -> str:
@@ -384,7 +391,7 @@ def _about_stream(found: _Findings) -> Iterator[str]:
 
 def _choices(found: _Findings, wishes: Wishes) -> list[str]:
     """What was decided for the user, and bears on what a run will verify."""
-    top = ("outputs", "batch_axis", "max_batch", "parameters", "named_columns")
+    top = ("outputs", "batch_axis", "max_batch", "parameters", "named_columns", "tolerance")
     chosen = {key: found.table.get(key) for key in top}
     chosen |= {
         key: found.data.get(key) for key in ("expected", "label", "lines", "columns", "text")

@@ -12,7 +12,7 @@ from harness.init.address import Keys
 EXPLANATIONS = {
     "model": "The model's name on the server.",
     "outputs": "The outputs to judge.",
-    "max_batch": "The most rows that the server took in one request.",
+    "max_batch": "The most rows that the server answered in one request, in good time.",
     "named_columns": "The answers changed when the columns were reordered, so their order counts.",
     "encodings": "The form in which the server took the rows.",
     "request_path": "Where the rows go in a request.",
@@ -33,6 +33,7 @@ EXPLANATIONS = {
     "batch_axis": "No axis counts rows, so each request is one row and batches are not checked.",
     "parameters": "Sent with every request.",
     "lines": "The file has no header, and each line is a value for this input.",
+    "tolerance": "The server's own answers moved by about a fifth of this when batched otherwise.",
     "dialect": "The form of its streams. MLServer's and Triton's cannot read each other.",
     "only": "Every prediction goes through the stream. A row's answer is its events, in order.",
     "join_text": "The events are pieces of one text, and that text is the row's answer.",
@@ -49,12 +50,12 @@ _DATA_OPTIONS = {
     "label": '"label"          # the column that holds the truth, for accuracy',
     "ignore": '["id"]          # columns that are not inputs',
 }
-_TABLES = ("endpoints", "data", "stream", "accuracy")
-_ENDING = """
+_TABLES = ("endpoints", "data", "stream", "accuracy", "tolerance")
+_TOLERANCE = """\
 # [tolerance]                # how far an answer may be from the right one
 # rtol = 1e-5
-# atol = 1e-6
-
+# atol = 1e-6"""
+_ENDING = """
 # [latency]                  # adds a short load test to the checks
 # objectives = ["p99<100ms"]
 # rate = 20
@@ -90,6 +91,11 @@ def render(
     elif suggested_stream:
         lines += ["", "# [stream]                   # adds the checks of streamed replies"]
         lines += [f"# {assignment(key, value)}" for key, value in suggested_stream.items()]
+    if "tolerance" in table:
+        lines += ["", *comment(EXPLANATIONS["tolerance"]), "[tolerance]"]
+        lines += _keys(table["tolerance"], folder, {})
+    else:
+        lines += ["", _TOLERANCE]
     return "\n".join(lines) + "\n" + _ENDING
 
 

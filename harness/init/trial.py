@@ -4,6 +4,7 @@ Every trial request of `harness init` is made here or in `envelope`. `discovery`
 """
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from harness.errors import (
     MalformedReply,
     Refused,
     TargetError,
+    TimedOut,
     WrongRowCount,
 )
 from harness.init.columns import other_readings
@@ -43,6 +45,9 @@ from harness.target.data import Data
 ROWS_IN_A_BATCH = 24
 _ROWS_TO_CHOOSE_FROM = 256
 _ROWS_ALONE = 8
+_GROWTH = 4
+_SHARE_OF_TIMEOUT = 1 / 3
+"""A run keeps a few requests in flight, and a server may take them in turn."""
 _MISFITS = (Refused, MalformedReply, CannotEncode, TargetError, DataError)
 
 
@@ -181,7 +186,7 @@ class _Search:
             alone = list(_ask_alone(client, rows, encoding))
             rows = rows.take(slice(len(alone)))
             per_row = self._per_row(client, data, alone)
-            if most := _batch_limit(client, data, self.about.most_rows):
+            if most := _batch_limit(client, data, encoding, self.about.most_rows):
                 draft |= Draft({"max_batch": most})
             size = min(ROWS_IN_A_BATCH, most or ROWS_IN_A_BATCH, client.max_batch(data))
             if size > 1:
@@ -197,6 +202,8 @@ class _Search:
             if not discovery.binds_by_name and _goes_by_position(client, rows, encoding):
                 draft |= Draft({"named_columns": False})
             unasked = discovery.outputs_on_request(list(answers))
+            with suppress(*_MISFITS):
+                draft |= discovery.rounding(rows, answers)
         trial = Trial(draft, rows, answers)
         return _with_text(trial if is_chosen else _with_output_meant(trial, unasked, encoding))
 
@@ -242,24 +249,51 @@ def _ask_alone(client: Client, rows: Dataset, encoding: str) -> Iterator[Predict
             ) from None
 
 
-def _batch_limit(client: Client, data: Dataset, declared: int | None) -> int | None:
+def _batch_limit(client: Client, data: Dataset, encoding: str, declared: int | None) -> int | None:
     """A number of rows that the server took, if it would not take all that a run may send.
 
     The smallest row meets a limit on the number of rows, and the largest one a limit on bytes.
     """
-    sizes, most = row_bytes(data.rows.columns), None
+    sizes = row_bytes(data.rows.columns)
+    most = _limit_in_time(client, data.take([int(sizes.argmax())]), encoding, declared)
     for place in dict.fromkeys([int(sizes.argmin()), int(sizes.argmax())]):
         row = data.take([place])
-        for encoding in client.endpoint.encodings:
+        for each in client.endpoint.encodings:
             wanted = min(client.max_batch(row), most or client.target.max_batch)
             with suppress(CallError, CannotEncode):
                 if declared and declared < wanted:
-                    if client.send(client.prepare(one_batch(row, declared), encoding)).ok:
+                    if client.send(client.prepare(one_batch(row, declared), each)).ok:
                         most = declared
                         continue
                     wanted = declared
-                most = find_batch_limit(client, row, encoding, wanted) or most
+                most = find_batch_limit(client, row, each, wanted) or most
     return most
+
+
+def _limit_in_time(client: Client, row: Dataset, encoding: str, declared: int | None) -> int | None:
+    """A number of rows that a slow model answers well within the timeout, if it needs a limit.
+
+    The batch grows by steps, since a server goes on working at a request that has timed out.
+    """
+    wanted, count, alone_s = min(client.max_batch(row), declared or client.target.max_batch), 1, 0.0
+    while count < wanted:
+        request, began = client.prepare(one_batch(row, count), encoding), time.monotonic()
+        try:
+            if not client.send(request).ok:
+                break
+        except TimedOut:
+            return max(1, count // _GROWTH)
+        except CallError:
+            break
+        seconds = time.monotonic() - began
+        alone_s = alone_s or seconds
+        spare_s = (client.target.timeout - alone_s) * _SHARE_OF_TIMEOUT
+        if seconds * wanted / count < spare_s:
+            break
+        if (seconds - alone_s) * _GROWTH > spare_s:
+            return count
+        count *= _GROWTH
+    return None
 
 
 def _per_row_in_batch(client: Client, batch: Dataset, encoding: str, names: list[str]) -> list[str]:

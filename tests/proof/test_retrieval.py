@@ -22,7 +22,13 @@ FAULTS = {
 }
 LACKING = {
     "embeddings": {"sound": "", "any_order": "", "ignores": "base64", "plain": "base64 single"},
-    "rerank": {"sound": "", "near_ties": "", "ignores": "top_n", "plain": "top_n"},
+    "rerank": {
+        "sound": "",
+        "near_ties": "",
+        "rounds_by_place": "",
+        "ignores": "top_n",
+        "plain": "top_n",
+    },
 }
 """For each legal server, the checks of the features that it lacks."""
 LEGAL = [(family, flag) for family, flags in LACKING.items() for flag in flags]

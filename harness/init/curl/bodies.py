@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 from harness._util.text import sanitize
 from harness.codecs.bodies import media_type
 from harness.data.formats.cells import is_number
+from harness.data.formats.parquet import database, quoted
 from harness.init.curl.call import CurlCall
 from harness.init.curl.words import mistake
 from harness.init.discovery.example import Example, Keys
@@ -54,10 +55,14 @@ class _Form(Example):
     def save_rows(self, folder: Path) -> Path:
         if not self._files:
             return super().save_rows(folder)
-        if len(self._files) > 1:
-            raise mistake("the form has several files", "give --data, with a column for each")
-        (file,) = self._files.values()
-        return _folder_with(file, folder)
+        if len(self._files) == 1:
+            return _folder_with(next(iter(self._files.values())), folder)
+        columns = ", ".join(f"?::BLOB AS {quoted(name)}" for name in self._files)
+        contents = [_existing(file).read_bytes() for file in self._files.values()]
+        with database() as connection:
+            connection.execute(f"CREATE TABLE sent AS SELECT {columns}", contents)
+            connection.table("sent").to_parquet(str(rows := folder / "rows.parquet"))
+        return rows
 
     def shapes(self, rows: Rows) -> Iterator[Keys]:
         free = {name: text for name, text in self._texts.items() if not find_name(name, rows.names)}
@@ -126,10 +131,14 @@ class _Raw(Example):
         return _folder_with(file, folder)
 
 
-def _folder_with(file: Path, folder: Path) -> Path:
+def _existing(file: Path) -> Path:
     if not file.is_file():
         name = sanitize(str(file), 200)
         raise mistake(f"the command sends the file {name}, which is not there", "give --data")
+    return file
+
+
+def _folder_with(file: Path, folder: Path) -> Path:
     (rows := folder / "rows").mkdir()
-    shutil.copyfile(file, rows / file.name)
+    shutil.copyfile(_existing(file), rows / file.name)
     return rows

@@ -15,6 +15,7 @@ from harness.data import Dataset
 from harness.errors import MalformedReply, Refused, Withheld
 from harness.exchange import Request, Response
 from harness.init.discovery.example import Example
+from harness.rows import Answers
 from harness.target import Target, make_target
 from harness.target.data import Input
 
@@ -182,6 +183,10 @@ class Discovery:
     def outputs_on_request(self, answered: Sequence[str]) -> list[str]:
         """Outputs that a reply may hold only if the request names them."""
         return []
+
+    def rounding(self, rows: Dataset, alone: Answers) -> Draft:
+        """A tolerance for rounding that depends on what shares a batch, where that is usual."""
+        return Draft()
 
     @classmethod
     def advice(cls, refusal: str) -> str:

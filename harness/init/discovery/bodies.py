@@ -19,6 +19,11 @@ Form = dict[str, dict[str, Any]]
 _FILE_FIELDS = ("file", "image", "data", "files", "audio", "upload", "img")
 _TEXT_FIELDS = ("text", "data")
 _QUOTED_NAME = re.compile(r"""['"`]([A-Za-z_][\w-]{0,39})\\?['"`](?!\s*:)""", re.ASCII)
+_BARE_NAME = re.compile(
+    r"(?i)\b(?:no|missing)(?: required)?(?: field)?:? ([a-z_][\w-]{0,39})"
+    r"|\b([a-z_][\w-]{0,39})(?: field| file)? is (?:required|missing)",
+    re.ASCII,
+)
 _MOST_HINTS = 4
 
 
@@ -105,8 +110,9 @@ class FormDiscovery(_BodyDiscovery):
             yield from _records(data, form, ["", *_TEXT_FIELDS])
 
     def guesses_after(self, refusal: Response, data: Dataset) -> Iterator[Draft]:
-        """A refusal usually quotes the field that it missed."""
-        names = _QUOTED_NAME.findall(refusal.body[:1000].decode(errors="replace"))
+        """A refusal usually names the field that it missed."""
+        said = refusal.body[:1000].decode(errors="replace")
+        names = [*map("".join, _BARE_NAME.findall(said)), *_QUOTED_NAME.findall(said)]
         names = [n for n in names if n not in ("body", "missing") and n not in data.rows.names]
         if _has_one_field_to_name(data) or self.endpoint.encodings[0] != "record":
             yield from (Draft(endpoint={"request_path": name}) for name in names[:_MOST_HINTS])

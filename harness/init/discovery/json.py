@@ -32,6 +32,9 @@ class JsonDiscovery(Discovery):
         # Another shape than the example's would lack its constant fields, and ask something else.
         known = about.example.shapes(data.rows) if about.example else ()
         shapes = [*page.shapes(self._path, names), *json_shapes.usual(names)]
+        listed = " ".join(page.bodies(self._path))
+        if listed and not (about.example or re.search(r"json|\*", listed)):
+            return
         for guess in [Draft(endpoint=keys) for keys in known] or map(_draft, shapes):
             yield guess | ready
 
@@ -49,7 +52,8 @@ class JsonDiscovery(Discovery):
         yield from map(_draft, json_shapes.from_validation_error(document, data.rows.names))
 
     def other_routes(self) -> list[str]:
-        return [route for route in self._openapi().routes("post") if route != self._path]
+        routes = self._openapi().routes("post")
+        return [] if self._path in routes else routes
 
     def _openapi(self) -> json_shapes.OpenApi:
         """The page nearest to the route, since an ingress may have put a prefix before both."""

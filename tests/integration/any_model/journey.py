@@ -47,11 +47,11 @@ def check_and_load(failing=()):
     return {each["endpoint"]: each["measured"]["rows"] for each in accuracy}
 
 
-def load(endpoint):
+def load(endpoint, checked_against="expected"):
     """A busy machine may leave the run inconclusive, so only its answers are judged."""
     words = ["--rate", "20", "--duration", "1s", "--warmup", "0s", "--report", endpoint]
     run = harness("load", "target.toml", "--endpoint", endpoint, *words)
     assert run.code in (0, 3), run.text
     report = report_in(endpoint)
-    assert (report["checked_against"], report["errors"], report["wrong"]) == ("expected", 0, 0)
+    assert (report["checked_against"], report["errors"], report["wrong"]) == (checked_against, 0, 0)
     assert report["verified"] > 0

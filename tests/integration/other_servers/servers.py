@@ -4,6 +4,8 @@ import contextlib
 import json
 import shutil
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 import requests
 
@@ -13,6 +15,15 @@ from harness.reference.process import Supervised, is_loopback, log_end
 from tests.integration.other_servers.builds import HERE, gguf, programs
 
 _START_S = 180
+
+
+class TorchServe(NamedTuple):
+    url: str
+    management_url: str
+    key_file: Path
+
+    def key(self, kind):
+        return json.loads(self.key_file.read_text())[kind]["key"]
 
 
 @contextlib.contextmanager
@@ -43,7 +54,7 @@ def llama_server(folder, model, mode):
 
 @contextlib.contextmanager
 def torchserve(folder, **settings):
-    """Yields the root of a server of the model `tiny`, and the file that holds its tokens."""
+    """A server of the model `tiny`."""
     model = folder / "tiny"
     (model / "MAR-INF").mkdir(parents=True)
     shutil.copy(HERE / "scripts" / "handler.py", model)
@@ -72,4 +83,5 @@ def torchserve(folder, **settings):
             return "-> WORKER_MODEL_LOADED" in log and "Model server started" in log
 
         with _running(command, folder, is_ready) as process:
-            yield settings["inference_address"], process.scratch / "key_file.json"
+            keys = process.scratch / "key_file.json"
+            yield TorchServe(settings["inference_address"], settings["management_address"], keys)

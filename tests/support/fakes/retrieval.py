@@ -7,6 +7,9 @@ import struct
 
 from tests.support.fakes.serving import Reply, http_server, json_reply
 
+_SHIFTS = {"rounds_by_place": 1e-4, "leaks": 0.05}
+"""How far each further place in a batch moves an answer."""
+
 
 def vector(text, flag=""):
     draw = random.Random("" if flag == "constant" else text)
@@ -23,6 +26,8 @@ def _embeddings(body, flag):
     if isinstance(texts, str):
         texts = [texts.upper() if flag == "single_differs" else texts]
     vectors, places = [vector(text, flag) for text in texts], list(range(len(texts)))
+    shift = _SHIFTS.get(flag, 0)
+    vectors = [[v + shift * n for v in each] for n, each in enumerate(vectors)]
     if form == "base64" and flag != "ignores":
         order = ">" if flag == "big_endian" else "<"
         vectors = [base64.b64encode(struct.pack(f"{order}{len(v)}f", *v)).decode() for v in vectors]
@@ -44,6 +49,7 @@ def _rerank(body, flag):
     scores = [random.Random(body["query"] + text).random() for text in documents]
     if flag == "near_ties":
         scores = [round(s) + 1e-9 * (n if top_n else -n) for n, s in enumerate(scores)]
+    scores = [score + _SHIFTS.get(flag, 0) * place for place, score in enumerate(scores)]
     ranked = list(enumerate([0.5] * len(scores) if flag == "constant" else scores))
     ranked = ranked if flag == "unsorted" else sorted(ranked, key=lambda pair: -pair[1])
     ranked = list(enumerate(score for _, score in ranked)) if flag == "rank_as_index" else ranked

@@ -10,6 +10,7 @@ from harness.reference.recipe import shipped_target
 from harness.suite.kit.needs import both_transports
 from harness.suite.runner.catalog import all_checks
 from harness.target.tracing import Tracing
+from tests.integration.other_servers.deviations import DEVIATIONS
 from tests.support import explored
 from tests.support.pages.table import table
 from tests.support.results import COMMAND, stored
@@ -33,6 +34,12 @@ not, but clients depend on it.
 
 Each command shows the deviation as `known`, with the request and the reply.
 `python -m tests.support.pages` writes this page from the target files.
+"""
+_OTHERS = """
+## TorchServe 0.12.0 and llama.cpp 9222
+
+These two are not reference servers. `tox -e other-servers` shows each of the following.
+
 """
 _EXPLORED = f"""
 ## Inputs that the file lacks
@@ -121,6 +128,7 @@ def findings():
             own = [k for k in shipped_target(server, variant).get("known", []) if k not in common]
             rows += _rows(f"{server}:{variant}", own)
         page += _section(target["server"], rows)
+    page += _OTHERS + table(("Server", "Deviation"), [(d.server, d.reason) for d in DEVIATIONS])
     page += _explorations()
     differences = [row for server in server_names() for row in _differences(server)]
     return page + _DIFFERENCES + table(("Server", "Stream dialect", "Trace header"), differences)

@@ -7,7 +7,8 @@ import pytest
 
 from harness.target import load_target
 from tests.support.command import harness
-from tests.support.fakes.bodies import body_server, score
+from tests.support.fakes.bodies import body_server, form_parts, score
+from tests.support.fakes.serving import Reply, http_server, json_reply
 from tests.unit.init.test_init import answered, in_empty_folder, init  # noqa: F401
 
 PICTURES = [b"\xff\xd8\xff\xe0\r\n--%d" % n for n in range(8)]
@@ -90,3 +91,30 @@ def test_the_tuned_client_verifies_every_reply(url, load, route, rows):
     init(f"{url}/{route}", "--data", rows)
     report = load(load_target("target.toml"), client="tuned")
     assert (report.wrong, report.errors, report.verified) == (0, 0, 30), report.reason
+
+
+@pytest.mark.parametrize("said", ["No picture part in the request", "picture is required"])
+def test_a_refusal_names_the_field_without_quotes(said):
+    def answer(call):
+        if b'name="picture"' not in call.body:
+            return json_reply({"error": said}, 400)
+        return json_reply({"score": score(form_parts(call)["picture"].get_payload(decode=True))})
+
+    with http_server(answer) as served:
+        init(f"{served}/up", "--data", "pictures", "--protocol", "multipart")
+    assert load_target("target.toml").endpoint().request_path == "picture"
+
+
+def test_a_curl_command_with_two_files_gives_a_row():
+    def answer(call):
+        if call.method != "POST":
+            return Reply(404)
+        parts = form_parts(call)
+        return json_reply({n: score(parts[n].get_payload(decode=True)) for n in ("left", "right")})
+
+    with http_server(answer) as served:
+        files = "-F left=@pictures/1.jpg -F right=@pictures/2.jpg"
+        Path("call.sh").write_text(f"curl {served}/pair {files}")
+        init("--curl", "call.sh")
+        answers = answered()[2]
+    assert [each.item() for each in answers.values()] == [score(PICTURES[1]), score(PICTURES[2])]

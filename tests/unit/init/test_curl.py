@@ -198,3 +198,16 @@ def test_aws_keys_sign_the_trials_and_stay_out_of_the_file():
 
 def test_an_address_and_a_command_exclude_each_other():
     assert harness("init").code == harness("init", "http://h", "--curl", "-").code == 2
+
+
+@pytest.mark.parametrize("header", ["", "review\n"])
+def test_a_file_of_texts_fills_the_body_and_a_literal_variable_stays(header):
+    def answer(call):
+        body = json.loads(call.body or "{}")
+        return json_reply({"size": len(body["review"])}) if body.get("to") == "${X}" else Reply(404)
+
+    Path("texts.txt").write_text(f"{header}good\nquite bad\n")
+    with http_server(answer) as url:
+        init(*command(url, {"review": "a fine film", "to": "${X}"}), "--data", "texts.txt")
+        _, data, answers = answered()
+    assert (len(data), answers["size"].tolist()) == (1, [4])

@@ -223,3 +223,23 @@ def test_a_missing_column_or_query_parameter_is_no_wrapper():
 
     assert Shape("trip", "record") in shapes("body", "trip")
     assert not (shapes("body", "age") or shapes("query", "key") or shapes("body", 0, "trip"))
+
+
+def test_the_refusal_with_the_fewest_errors_of_validation_is_shown(rows):
+    def predict(body):
+        if not isinstance(body, dict):
+            return json_reply({"detail": [{"type": "model_type", "loc": ["body"]}]}, 422)
+        wrong = [n for n in (*COLUMNS, "tenure") if isinstance(body.get(n, []), list | dict)]
+        return json_reply({"detail": [{"type": "bad", "loc": ["body", n]} for n in wrong]}, 422)
+
+    with app(predict, PAGES) as url:
+        text = refused(f"{url}/score", *rows)
+    assert "bare record came" in text and "tenure" in text and "/reload" not in text
+
+
+def test_the_refusal_is_of_the_content_type_that_the_page_lists(rows):
+    form = {"content": {"multipart/form-data": {"schema": {"properties": {"city": {}}}}}}
+    page = {"paths": {"/score": {"post": {"requestBody": form}}}}
+    replies = {"/openapi.json": json_reply(page), "/score": missing("x")}
+    with http_server(lambda call: replies.get(call.path, Reply(404))) as url:
+        assert "as multipart: " in refused(f"{url}/score", *rows)

@@ -31,6 +31,8 @@ _REFERENCE = "Cohere, Rerank API: https://docs.cohere.com/reference/rerank"
 _REPEATABLE = [needs.data, needs.deterministic]
 _ROWS = 4
 _FAR = 10
+_NOISE = 0.01
+"""A score that moves by less than this share of the scores' range is still its document's."""
 
 
 class _Ranked(NamedTuple):
@@ -98,10 +100,8 @@ def test_index(ctx: Context[Client]) -> None:
         if len(moved) != len(first.scores) or not _differ(ctx, moved, turned.scores):
             continue
         # A model may score a list as a whole. Only the same scores on other documents are wrong.
-        if (
-            _FAR * np.abs(first.falling - turned.falling).max()
-            < np.abs(moved - turned.scores).max()
-        ):
+        change = np.abs(moved - turned.scores).max()
+        if _FAR * np.abs(first.falling - turned.falling).max() < change:
             raise Violation(
                 Reason(
                     "wrong-index", "with the documents reversed, the same scores go to other ones"
@@ -110,7 +110,9 @@ def test_index(ctx: Context[Client]) -> None:
                 received=turned.scores.tolist(),
                 exchange=turned.response.exchange,
             )
-        raise NothingToJudge(Reason("listwise", "the scores depend on the order of the documents"))
+        if change > _NOISE * np.ptp(first.scores):
+            why = "the scores depend on the order of the documents"
+            raise NothingToJudge(Reason("listwise", why))
 
 
 @check("rerank.sorted", "required", source=_RESULTS, needs=_REPEATABLE)

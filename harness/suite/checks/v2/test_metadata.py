@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from harness.clients.status import NO_SUCH_CALL, has_status
 from harness.clients.v2 import V2Client
 from harness.codecs.strict_json import expect, optional
 from harness.codecs.tensors import DATATYPES
-from harness.errors import MalformedReply
+from harness.errors import MalformedReply, Refused
 from harness.suite.check import Context, NothingToJudge, Violation, check, needs
 from harness.suite.checks.v2.calls import (
     UNKNOWN,
@@ -35,6 +36,16 @@ _PLATFORMS = {
 def _require_strings(values: list[Any], what: str) -> None:
     for value in values:
         expect(value, str, f"an entry of {what}")
+
+
+def _if_offered(ctx: Context[V2Client]) -> dict[str, Any]:
+    """The model's metadata. A server that lacks the call is blamed for that only once."""
+    try:
+        return model_metadata(ctx)
+    except Refused as refusal:
+        if has_status(refusal, NO_SUCH_CALL):
+            raise NothingToJudge("there is no model metadata (see v2.metadata.model)") from None
+        raise
 
 
 def _declared(metadata: dict[str, Any], side: str) -> dict[str, tuple[str, list[int]]]:
@@ -80,7 +91,7 @@ def test_model(ctx: Context[V2Client]) -> None:
 def test_tensors(ctx: Context[V2Client]) -> None:
     """Each declared tensor has a `name`, a known `datatype` and a `shape`, with -1 for a dimension
     of any size."""
-    metadata = model_metadata(ctx)
+    metadata = _if_offered(ctx)
     inputs, outputs = (_declared(metadata, side) for side in _SIDES)
     if not inputs and not outputs:
         raise NothingToJudge("the metadata declares no tensor")
@@ -89,7 +100,7 @@ def test_tensors(ctx: Context[V2Client]) -> None:
 @check("v2.metadata.signature", "recommended", source=_MODEL)
 def test_signature(ctx: Context[V2Client]) -> None:
     """Model metadata declares inputs and outputs. The OpenAPI file makes them optional."""
-    metadata = model_metadata(ctx)
+    metadata = _if_offered(ctx)
     if absent := [side for side in _SIDES if not metadata.get(side)]:
         raise Violation(f"the metadata declares no {' and no '.join(absent)}")
 
@@ -97,14 +108,14 @@ def test_signature(ctx: Context[V2Client]) -> None:
 @check("v2.metadata.platform", "observed", source=rest("Platforms"))
 def test_platform(ctx: Context[V2Client]) -> None:
     """Which `platform` the metadata names. The specification lists seven, for information only."""
-    platform = str(model_metadata(ctx).get("platform"))
+    platform = str(_if_offered(ctx).get("platform"))
     ctx.note(f"the platform is {platform!r}", platform=platform, listed=platform in _PLATFORMS)
 
 
 @check("v2.metadata.replies", "recommended", source=_MODEL, needs=[needs.data])
 def test_replies_agree(ctx: Context[V2Client]) -> None:
     """Each output of a reply has the name, datatype and shape that the metadata declares."""
-    declared = _declared(model_metadata(ctx), "outputs")
+    declared = _declared(_if_offered(ctx), "outputs")
     if not declared:
         raise NothingToJudge("the metadata declares no output")
     reply = valid_request(ctx).ask()
@@ -137,7 +148,7 @@ def test_transports_agree(ctx: Context[V2Client]) -> None:
     """REST and gRPC declare the same inputs and outputs."""
 
     def declared_on(transport: Context[V2Client]) -> list[object]:
-        metadata = model_metadata(transport)
+        metadata = _if_offered(transport)
         return [_declared(metadata, side) for side in _SIDES]
 
     on_rest, on_grpc = declared_on(ctx), declared_on(ctx.other_transport())
@@ -183,6 +194,6 @@ def test_error(ctx: Context[V2Client]) -> None:
 @check("v2.metadata.nulls", "recommended", source=_MODEL, on=REST)
 def test_nulls(ctx: Context[V2Client]) -> None:
     """An optional field of the metadata is left out rather than null."""
-    metadata = model_metadata(ctx)
+    metadata = _if_offered(ctx)
     if nulls := [key for key in ("versions", *_SIDES) if metadata.get(key, "") is None]:
         raise Violation(f"`{nulls[0]}` is null, which the schema does not allow")
