@@ -11,6 +11,7 @@ import shutil
 import statistics
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .null_server import (
@@ -49,6 +50,10 @@ _PEER_IMAGES = 3000
 _MOST_OVER_IDENTICAL, _MOST_OVER_EARLIER = 1.4, 1.1
 _TRUSTED_WITHIN = 0.15
 _START_IMAGES, _START_WITHIN_S, _START_ROUNDS = 1000, 2.0, 3
+
+
+class Missed(Failed):
+    """The measurement came too late for the load."""
 
 
 @dataclass
@@ -169,10 +174,17 @@ def _cpu_s(run: Run) -> float:
     try:
         return sum(time.clock_gettime(~process.pid << 3 | 2) for process in run.tree())
     except OSError:
-        raise Failed("it ended before the measurement did") from None
+        raise Missed("it ended before the measurement did") from None
 
 
 def measure(tool: Tool, model: Model, protocol: str) -> float:
+    """One hiccup of the machine can spoil so short a run, so it gets a second try."""
+    with suppress(Missed):
+        return _measure(tool, model, protocol)
+    return _measure(tool, model, protocol)
+
+
+def _measure(tool: Tool, model: Model, protocol: str) -> float:
     tool_core, server_core, *_ = sorted(os.sched_getaffinity(0))
     with null_server(model, rows=_ROWS[model], varying=tool.varying) as server:
         os.sched_setaffinity(server.pid, {server_core})
@@ -187,7 +199,7 @@ def measure(tool: Tool, model: Model, protocol: str) -> float:
             requests_after, cpu_after = server.requests(), _cpu_s(run)
             tool.confirm(run)
             if server.requests() - requests_after <= IN_FLIGHT:
-                raise Failed("its load ended before the measurement did")
+                raise Missed("its load ended before the measurement did")
     return (cpu_after - cpu_before) / (requests_after - requests_before) * 1e6
 
 
