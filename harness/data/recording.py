@@ -253,7 +253,8 @@ class RecordingWriter:
         """orjson is several times as quick, but would write an infinity as null."""
         if all(forms.is_plain for forms in self._columns.values()):
             with suppress(orjson.JSONEncodeError):
-                return list(map(orjson.dumps, records))
+                # A quote within text is escaped, so these bytes stand only between two records.
+                return orjson.dumps(records)[1:-1].replace(b'},{"c', b'}\n{"c').split(b"\n")
         return [packing.encode(record).encode() for record in records]
 
     def write(self, path: Path, header: RecordingHeader) -> None:

@@ -59,3 +59,15 @@ def test_large_rows_are_written_in_order_and_in_small_groups(tmp_path):
     with database() as connection:
         sql = "SELECT max(row_group_num_rows) FROM parquet_metadata(?)"
         assert connection.execute(sql, [str(out)]).fetchall()[0][0] <= 20
+
+
+@pytest.mark.parametrize("last", [3.0, np.inf])
+def test_awkward_text_and_infinities_come_back(tmp_path, last):
+    texts, scores = ['},{"c0":1', "},{", "Zürich\n"], [1.0, 1e-300, last]
+    writer, out = RecordingWriter(tmp_path, None), tmp_path / "out.parquet"
+    answered = RowOutcomes([(np.arange(3), {"y": np.array(scores)})])
+    writer.add(Rows({"x": np.array(texts, object)}), None, answered)
+    source = Side(name="old", protocol="v2-rest")
+    writer.write(out, RecordingHeader(source=source, data="rows", file="rows"))
+    [rows] = ParquetTable(out).records(3)
+    assert [row[:2] for row in rows] == list(zip(texts, scores, strict=True))
