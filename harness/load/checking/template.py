@@ -1,4 +1,4 @@
-"""Reads replies that differ from an earlier one only in their numbers, their id and their tags.
+"""Reads replies that differ from an earlier one only in numbers, ids, tags and unjudged words.
 
 A template is a regular expression over the whole body, learned by altering one reply and watching
 what the client's own decoder makes of it. So it serves any protocol, and every other byte of a
@@ -127,7 +127,7 @@ def learn(
         return None
     learner = _Learner(body, decode)
     slots: list[_Slot] = []
-    for slot in sorted(learner.slots(), key=lambda slot: (slot.start, -slot.end)):
+    for slot in sorted(learner.slots(select), key=lambda slot: (slot.start, -slot.end)):
         if not slots or slots[-1].end <= slot.start:
             slots.append(slot)
         elif slot.output is not None:  # a label may lie within another, as an id within a tag
@@ -151,8 +151,8 @@ class _Learner:
             for _, run in zip(range(2 * _MOST_SLOTS), _RUN.finditer(body), strict=False)
         ]
 
-    def slots(self) -> list[_Slot]:
-        return [*self._output_slots(), *self._label_slots()]
+    def slots(self, select: Callable[[Prediction], Answers]) -> list[_Slot]:
+        return [*self._output_slots(), *self._label_slots(), *self._unjudged_slots(select)]
 
     def _output_slots(self) -> Iterator[_Slot]:
         """An output that is found nowhere, such as text, stays among the fixed bytes."""
@@ -185,6 +185,26 @@ class _Learner:
             for run in self._runs:
                 if run.count == 1 and self._relabels(run.holding(np.array([12345.5]))):
                     yield run
+
+    def _unjudged_slots(self, select: Callable[[Prediction], Answers]) -> Iterator[_Slot]:
+        """The places of quoted words in outputs that are not judged, such as a JSON reply's id."""
+        original, judged = self.prediction, select(self.prediction)
+        for name, array in original.outputs.items():
+            words = array.ravel()[:_MOST_PLACES].tolist() if array.dtype.hasobject else []
+            for text in {
+                word.encode() for word in words if isinstance(word, str) and word.isascii()
+            }:
+                is_word = re.fullmatch(_LETTER + b"+", text)
+                for start, end in self._places(b'"%b"' % text) if is_word else ():
+                    altered = self._altered([(start, end, b'"z%b"' % text)])
+                    if (
+                        altered is not None
+                        and list(altered.outputs) == list(original.outputs)
+                        and not _equal(altered.outputs, original.outputs)
+                        and _equal(altered.outputs | {name: array}, original.outputs)
+                        and _equal(select(altered), judged)
+                    ):
+                        yield _Slot(start + 1, end - 1, _LETTER + b"++")
 
     def _candidates(self, name: str, array: Array) -> Iterator[list[_Slot]]:
         """The ways in which protocols carry numbers, each as the slots that may hold this array."""

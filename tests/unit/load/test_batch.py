@@ -94,6 +94,11 @@ def records(scores, id):
     return orjson.dumps(rows, option=orjson.OPT_INDENT_2), {b"x-request-id": id.encode()}
 
 
+def records_with_id(scores, id):
+    rows = [{"id": f"{id}-{n}", "p": float(row[0]), "word": "cat"} for n, row in enumerate(scores)]
+    return orjson.dumps(rows), {}
+
+
 def predictions(scores, id):
     return orjson.dumps({"predictions": scores.tolist()}), {}
 
@@ -109,6 +114,7 @@ FORMS = [
     ("seldon-grpc", seldon_tensor, {}),
     ("seldon-grpc", seldon_values, {}),
     ("dataframe", records, {}),
+    ("json", records_with_id, {"outputs": ["p", "word"]}),
     ("mlflow", predictions, {}),
     ("v1-rest", predictions, {}),
 ]
