@@ -50,7 +50,10 @@ class Paired:
 
 def compare_quality(rows: Paired, settings: Accuracy, margins: Gate) -> Quality:
     result, margin = Quality(rows=len(rows)), fraction(margins.max_drop)
-    labelled = np.flatnonzero([] if rows.labels is None else ~by_row(missing(rows.labels)))
+    labelled = np.flatnonzero([] if rows.labels is None else _is_known(rows.labels))
+    if 0 < len(labelled) < len(rows):
+        sentence = f"{counted(len(rows) - len(labelled), 'row')} had no label, and went unscored"
+        result.notes.append(Reason("some-labels", sentence))
     if (count := len(labelled) or len(rows)) < FEWEST_ROWS:
         sentence = f"only {counted(count, 'row')} could be compared"
         advice = f"even equal answers take about {3 / (margin or 0.01):,.0f} rows to pass"
@@ -66,6 +69,11 @@ def compare_quality(rows: Paired, settings: Accuracy, margins: Gate) -> Quality:
             result.doubts.append(Reason("no-evidence", sentence, advice="add varied rows"))
         _apply(result, [*measures, *_gaps(rows, margin)], rows, [])
     return result
+
+
+def _is_known(labels: Array) -> Array:
+    is_infinite = np.isinf(np.ma.getdata(labels)) if labels.dtype.kind == "f" else False
+    return ~by_row(missing(labels) | is_infinite)
 
 
 def _with_labels(result: Quality, rows: Paired, settings: Accuracy, margin: float) -> None:

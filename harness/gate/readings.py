@@ -52,10 +52,26 @@ def readings(old: Answers, new: Answers, labels: Array, settings: Accuracy) -> l
     if not (named := [each for each in found if settings.output in (each.output, None)]):
         raise failure
     best = max(named, key=lambda r: r.skills[0] * (4 if r.given and not r.ranks else 1))
-    if best.ranks or best.errors:
+    if best.ranks:
+        renamed = (_renamed(each, labels) for each in found if each.given and not each.ranks)
+        return [best, *(each for each in renamed if each and _is_behind(best, each))]
+    if best.errors:
         return [best]
     behind = [replace(each, given=()) for each in found if each.ranks and _is_behind(each, best)]
     return [best, *sorted(behind, key=lambda each: -each.skills[0])[:1]]
+
+
+def _renamed(chosen: OutputReading, labels: Array) -> OutputReading | None:
+    """A class that the server spells in its own way, such as `fraud` where the label is 1."""
+    truth = scores.class_names(labels)
+    own, known = sorted(set(chosen.given[0]) - {None}), sorted(set(truth))
+    if not (1 < len(own) <= len(known) and set(own).isdisjoint(known)):
+        return None
+    places = np.array([own.index(name) if name in own else -1 for name in chosen.given[0]])
+    order = _likely_order(places, truth, known, len(own), is_index=True)
+    names = dict(zip(own, order, strict=True))
+    given = tuple(np.array(list(map(names.get, side)), object) for side in chosen.given)
+    return replace(chosen, given=given)
 
 
 def _is_behind(scored: OutputReading, chosen: OutputReading) -> bool:

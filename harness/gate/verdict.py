@@ -55,7 +55,8 @@ def judge(
     if not quality.overall and not quality.doubts:
         doubts.append(Reason("no-evidence", "no answers were compared"))
     found += [Judgement(Verdict.INCONCLUSIVE, doubt) for doubt in doubts]
-    rows, slices = counted(quality.rows, "row"), counted(quality.slices_judged, "slice")
+    rows = counted(quality.labelled or quality.rows, "row")
+    slices = counted(quality.slices_judged, "slice")
     sentence = f"NEW is within the margins on {rows}"
     sentence += f" and {counted(speed.requests, 'timed request')}" if speed else ""
     sentence += f", and is not shown to be worse in any of {slices}" * bool(quality.slices_judged)

@@ -55,6 +55,21 @@ def test_a_model_that_is_replaced_on_the_way_does_not_pass(old, serve):
     assert (report.verdict, "changed during the run" in report.reason) == ("inconclusive", True)
 
 
+def test_a_class_is_scored_although_the_labels_spell_it_otherwise(serve, tmp_path):
+    rows = [row | {"late": int(row["x"] > 0.5)} for row in ROWS]
+    record(serve("old", model, rows, LABELLED), old := tmp_path / "old.parquet")
+    new = serve("new", lambda row: wrong_in_lima(row) | {"risk": row["x"]}, data=LABELLED)
+    report = run_gate(old, new)
+    assert (report.verdict, "accuracy of late" in report.reason) == ("fail", True), report.reason
+
+
+def test_a_pass_counts_only_the_rows_that_have_a_label(serve, tmp_path):
+    rows = [row | {"late": None} if n < 100 else row for n, row in enumerate(ROWS)]
+    record(serve("old", model, rows, LABELLED), old := tmp_path / "old.parquet")
+    report = run_gate(old, serve("new", model, data=LABELLED))
+    assert (report.verdict, "on 500 rows" in report.reason) == ("pass", True), report.reason
+
+
 def refuse(row):
     raise Refusal(422)
 
