@@ -72,7 +72,7 @@ def measure(off: Target, on: Target, endpoint: str, pipe: Connection, count: int
     tracing = on.tracing
     assert tracing
     with connect(off, endpoint) as plain, connect(on, endpoint) as traced:
-        rows = plain.encodable(load_data(off.data_named()))
+        rows = plain.codec.encodable(load_data(off.data_named()))
         request = plain.prepare(rows.data.take([0]), rows.encoding)
         before = span_count(pipe)
         for client in (plain, traced):

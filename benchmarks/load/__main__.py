@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 
 from . import cpu, lag, memory, replay, stall
@@ -43,7 +44,7 @@ def main() -> int:
         rounds=options.rounds,
         earlier=options.earlier,
     )
-    benchmarks = {"cpu": table_of_cpu, **OTHERS}
+    benchmarks: dict[str, Callable[[], bool]] = {"cpu": table_of_cpu, **OTHERS}
     benchmarks["replay"] = partial(replay.run, min(options.rounds, lag.RUNS))
     if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2:
         parser.error("these benchmarks need Linux and two cores")
