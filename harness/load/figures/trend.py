@@ -76,7 +76,19 @@ def _queue(bins: Array) -> Queue:
         queue.state = "draining"
     elif growth + margin < STEADY:
         queue.state = "steady"
-    elif rise_s >= LEAST_RISE_S and np.polyfit(due, latency, 1)[0] > _DRIFT:
-        # A slow model gets so few requests that noise hides its rises, but not its levels.
-        queue.state = "rising" if np.corrcoef(due, latency)[0, 1] > _IN_LINE else "unclear"
+    elif rise_s >= LEAST_RISE_S and _drifts(due, latency):
+        queue.state = "rising"
     return queue
+
+
+def _drifts(due: Array, latency: Array) -> bool:
+    """A slow model gets so few requests that noise hides its rises, but not its levels.
+
+    Both halves must rise, since one step up or a latency that levels off is no queue.
+    """
+    whole, *halves = (
+        np.polyfit(due[part], latency[part], 1)[0]
+        for part in (slice(None), slice(PARTS // 2 + 1), slice(PARTS // 2 - 1, None))
+    )
+    is_in_line = np.corrcoef(due, latency)[0, 1] > _IN_LINE
+    return bool(is_in_line and whole > _DRIFT and min(halves) > whole / 4)
