@@ -64,7 +64,7 @@ SCENARIOS = [
         FAIL,
         serves_twenty_a_second,
         commands=("load",),
-        options={"load": {"rate": 60, "duration_s": 0.7}},
+        options={"load": {"rate": 60, "duration_s": 1}},
         says=("latency grew", r"replies a second: (1\d|2[0-3])\b"),
     ),
     Scenario(

@@ -15,6 +15,8 @@ from tests.support.fakes.serving import Call, Hangup
 from tests.support.load import Front
 
 CLIENTS = ["tuned", "stock"]
+UNPROBED = {"allow_cache": True}
+"""The search for a cache sends a few more requests, and a short run's times may mislead it."""
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +35,8 @@ def flags(fake):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_every_request_is_sent_once_and_verified(load, fake, protocol, client):
     before = []
-    report = load(
-        fake.target, lambda: before.append(fake.model.requests), protocol=protocol, client=client
-    )
+    keys = {"protocol": protocol, "client": client} | UNPROBED
+    report = load(fake.target, lambda: before.append(fake.model.requests), **keys)
     assert (report.verdict, report.requests, report.verified) == ("pass", 30, 30), report.reason
     assert fake.model.requests - before[0] == 30
     assert (report.settings.loop, report.checked_against) == ("open", "expected")
@@ -64,7 +65,7 @@ def test_another_rows_right_answer_is_wrong(load, tmp_path):
 
 def test_the_warm_up_is_sent_but_not_counted(load, fake):
     before = []
-    report = load(fake.target, lambda: before.append(fake.model.requests), warmup_s=0.2)
+    report = load(fake.target, lambda: before.append(fake.model.requests), warmup_s=0.2, **UNPROBED)
     assert (report.requests, fake.model.requests - before[0]) == (30, 50)
 
 
@@ -213,10 +214,10 @@ def without_expected(fake, **keys):
 
 
 def test_without_expected_answers_a_batch_is_held_to_its_rows_sent_alone(load, fake, flags):
-    assert "self-consistent only" in load(without_expected(fake), batch=4).reason
+    assert "self-consistent only" in load(without_expected(fake), batch=4, **UNPROBED).reason
     flags.add("batch_dependent")
     assert load(without_expected(fake), batch=4).wrong == 30
-    assert load(without_expected(fake, rowwise=False), batch=4).verdict == "pass"
+    assert load(without_expected(fake, rowwise=False), batch=4, **UNPROBED).verdict == "pass"
 
 
 def test_a_random_model_is_told_which_key_to_set(load, fake, flags):

@@ -159,7 +159,7 @@ def test_other_commands_blame_the_first_request_alike(tmp_path, command, statuse
     data = [{"file": "fake.csv", "ignore": ["expected", "label"]}]
     with fake_server(tmp_path, protocols=REST, wrap=Refusing(statuses), data=data, rows=8) as fake:
         url = f'"{fake.urls["v2-rest"]}"'
-        routed = fake.file.read_text().replace(url, f'{url}\nheaders = {{ x-route = "new" }}')
+        routed = fake.file.read_text().replace(url, f'{url}, headers = {{ x-route = "new" }}')
         (other := tmp_path / "new.toml").write_text(routed)
         options = {
             "load": ("--rate", "5"),
