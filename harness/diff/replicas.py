@@ -40,13 +40,17 @@ class Replicas:
             differs |= differs_again
         return new
 
-    def notes(self) -> Iterator[Reason]:
+    def faulty_connections(self) -> int:
+        """How many have more differences than chance explains."""
         requests = np.array(list(self._requests.values()))
         wrong = np.array([self._differing[connection] for connection in self._requests])
-        if count := int(clustered(wrong, requests).sum()):
+        return int(clustered(wrong, requests).sum())
+
+    def notes(self) -> Iterator[Reason]:
+        if count := self.faulty_connections():
             yield Reason(
                 "replicas",
-                f"differences cluster on {count} of NEW's {len(requests)} connections, "
+                f"differences cluster on {count} of NEW's {len(self._requests)} connections, "
                 "so one replica may be at fault",
             )
         elif self._has_disagreed:

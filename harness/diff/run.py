@@ -118,8 +118,9 @@ def run_diff(
         *uncompared_streams(before.side, after.side),
         *_notes(pair.sources[0], pair.sides, data, report.verdict),
     ]
-    if changes or any(spread.differing for spread in spreads.values()):
-        # Either would change an answer just as well as an overlap.
+    is_noisy = any(spread.differing for spread in spreads.values())
+    if changes or is_noisy or (replicas and replicas.faulty_connections()):
+        # Each would change an answer just as well as an overlap.
         report.notes = [note for note in report.notes if note.code != "concurrency"]
     return report
 

@@ -54,7 +54,7 @@ def results(tmp_path_factory):
         for fake in (apart, crossing, twins):
             text = fake.file.read_text().replace(f'"{fake.file.stem}"', f'"{fake.file.stem}_2"')
             for url in fake.urls.values():
-                by_header = f'"{url}"\nheaders = {{ x-model = "second" }}'
+                by_header = f'"{url}", headers = {{ x-model = "second" }}'
                 text = text.replace(f'"{url}"', by_header if fake is apart else f'"{url}/second"')
             (second := fake.file.with_stem(f"{fake.file.stem}_2")).write_text(text)
             targets += [fake.target, load_target(second)]

@@ -71,12 +71,12 @@ def test_load_meets_the_replicas_that_its_own_connections_missed(
     assert ("replicas may disagree" in report.reason) == (verdict == "fail")
 
 
-@pytest.mark.parametrize(("rows", "note"), [(2, "may disagree"), (64, "cluster on")])
+@pytest.mark.parametrize(("rows", "note"), [(2, "may disagree"), (1000, "cluster on")])
 def test_diff_finds_a_stale_replica(tmp_path, rows, note):
     with one_stale_of_three(tmp_path, "v2-grpc", rows=rows, max_batch=2) as (old, new):
         report = run_diff(old, new)
     assert (report.verdict, report.new.connections) == ("fail", 59)
-    assert note in " ".join(report.notes)
+    assert note in " ".join(report.notes) and "concurrency" not in " ".join(report.notes)
 
 
 def test_chance_makes_no_cluster():
@@ -109,9 +109,8 @@ def test_a_server_that_closes_each_connection_gets_none_without_a_request(tmp_pa
 
         with closing(Listener(Http1, answer_and_close)) as listener:
             target, before = aimed_at(fake.target, "127.0.0.1", listener.port), []
-            report = load(
-                target, lambda: before.append(listener.connections), rate=20, duration_s=1
-            )
+            unprobed = {"rate": 20, "duration_s": 1, "allow_cache": True}
+            report = load(target, lambda: before.append(listener.connections), **unprobed)
     assert (report.verdict, report.requests) == ("pass", 20)
     # One more shows that the address takes connections, and it is closed at once.
     assert listener.connections - before[0] == 21

@@ -45,7 +45,7 @@ class Stall:
 
 @pytest.fixture
 def stall():
-    yield (stall := Stall(after=10))
+    yield (stall := Stall(after=80))  # The first check alone tries 59 connections.
     stall.released.set()
 
 
