@@ -260,7 +260,7 @@ def test_the_command_follows_a_diff_and_can_leave_rows_out(serve, tmp_path):
     serve("new", lambda row: score(row) + (row["amount"] >= 312.07))
     files, folder = [str(tmp_path / "old.toml"), str(tmp_path / "new.toml")], tmp_path / "report"
     ended = harness("diff", *files, "--atol", "1e-4")
-    assert ended.code == 0 and f"harness explore {' '.join(files)} --atol=0.0001" in ended.text
+    assert ended.code == 0 and f"harness explore {' '.join(files)} --atol 0.0001" in ended.text
     words = ["explore", *files, "--max-findings", "1", "--report", str(folder)]
     ended = harness(*words)
     assert ended.code == 1 and "with amount = 312.07" in ended.text

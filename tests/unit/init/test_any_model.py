@@ -36,8 +36,8 @@ def save(name, records):
     return "--data", name
 
 
-def pairs(expected=None):
-    rows = [{"x": [n / 8, 1.5]} for n in range(6)]
+def pairs(expected=None, step=1 / 8):
+    rows = [{"x": [n * step, 1.5]} for n in range(6)]
     return save(
         "rows.jsonl", [r | {"expected": expected(r["x"][0])} if expected else r for r in rows]
     )
@@ -218,7 +218,6 @@ def test_an_output_is_named_as_replies_spell_it():
         ((), lambda x: 1 - x, "for the other class"),
         ((), lambda x: 0.625 - x, "in another order"),
         ((), lambda x: int(x > 0.3), "--label"),
-        ((), lambda x: round(x, 2), "set atol = 0.01"),
         ((), lambda x: x if x != 0.25 else 0.9, "such as row 3"),
         ((), lambda x: x * 3, "another version of the model"),
         (("reversed",), lambda x: x, "mixes up the rows of a batch"),
@@ -229,6 +228,14 @@ def test_wrong_answers_come_last_with_their_likely_cause(flags, expected, cause)
         *_, last, step = init(*server, *pairs(expected)).splitlines()
     assert step.startswith("Next: ")
     assert "not with the expected answers" in last and cause in last
+
+
+@pytest.mark.parametrize(("step", "is_advised"), [(1 / 7, True), (1 / 8, False)])
+def test_a_tolerance_is_advised_only_if_rounding_touches_most_rows(step, is_advised):
+    with served(FIRST) as server:
+        printed = init(*server, *pairs(lambda x: round(x, 2), step))
+    assert "not with the expected answers" in printed
+    assert ("set atol = 0.01" in printed) == is_advised
 
 
 def checksums(datatype, shape):
