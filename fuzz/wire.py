@@ -44,7 +44,7 @@ def _answers(wire: Wire[int], data: bytes, piece: int) -> dict[int, Reply]:
     try:
         for start in range(0, len(data), piece):
             wire.feed(data[start : start + piece])
-            wire.take()
+            wire.take_parts()
     except (CallError, LimitExceeded) as error:
         wire.close(error)
     else:
@@ -73,7 +73,7 @@ def _http2() -> Wire[int]:
     wire.feed(frame(http2.SETTINGS, 0, 0))
     for call, size in enumerate((1, 1, 70_000)):  # the last one waits for the window
         wire.start(call, grpc_messages.encode("http", "host", "/a.B/C", {}, bytes(size)))
-    wire.take()
+    wire.take_parts()
     return wire
 
 

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from harness.data import DataFile
 from harness.data.formats.log.records import is_log
-from harness.data.formats.log.shape import LoggedShape
+from harness.data.formats.log.shapes.base import LoggedShape
 from harness.init.address import Keys
 from harness.init.discovery.base import Draft
 from harness.init.envelope import find_envelope

@@ -36,7 +36,8 @@ def mentions(source):
 
 
 def is_shared(path):
-    belongs_to_a_family = FAMILIES & set(path.with_suffix("").parts)
+    parts = path.with_suffix("").parts
+    belongs_to_a_family = FAMILIES & set(parts) or ".".join(("harness", *parts)) in PROTOCOL_MODULES
     return not (belongs_to_a_family or path.as_posix().startswith(EXEMPT))
 
 

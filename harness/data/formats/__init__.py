@@ -84,6 +84,8 @@ def format_of(spec: Data) -> Format:
         return "lines"
     if is_delimited(path):
         return "delimited"
+    if is_parquet(path):  # A recording may have any name.
+        return "parquet"
     if ending(path) == ".json" and is_perf_analyzer(spec):
         return "perf-analyzer"
     if ending(path) in (".jsonl", ".ndjson", ".json"):
@@ -93,8 +95,6 @@ def format_of(spec: Data) -> Format:
         return "bodies" if holds_bodies(spec, first) else "records"
     if suffix == ".npz":
         return "npz"
-    if is_parquet(path):
-        return "parquet"
     raise data_error(f"cannot read {path} by its ending; {_ADVICE.get(suffix, _FORMATS)}")
 
 

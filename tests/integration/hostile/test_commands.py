@@ -130,6 +130,8 @@ def test_each_verdict_names_its_cause_in_bounded_time_and_memory(
 
 
 def _statuses(command, case):
+    if command == "record" and case in ("billions", "html", "protobuf"):  # a malformed success
+        return {FAIL}
     if case in _OUR_SIDE or command in ("init", "record"):
         return {ERROR}
     if case in (*_STALLS, "dies", "resets"):  # an error where nothing could be judged

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.codecs import envelope, fields
-from harness.data.formats.log.shape import Row
+from harness.data.formats.log.shapes.base import Row
 from harness.data.formats.log.spool import LoggedCall, temporary_database
 from harness.reasons import Reason
 from harness.rows import Array

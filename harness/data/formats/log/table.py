@@ -27,7 +27,8 @@ from harness.data.formats.base import (
 from harness.data.formats.json_lines import KeySurvey
 from harness.data.formats.log import steadiness
 from harness.data.formats.log.records import files_of
-from harness.data.formats.log.shape import MISFITS, Row, call_ids, find_shape
+from harness.data.formats.log.shapes.base import Row
+from harness.data.formats.log.shapes.finding import MISFITS, call_ids, find_shape
 from harness.data.formats.log.spool import LoggedCall, Spool
 from harness.data.formats.tensor_files import V2Requests
 from harness.reasons import Reason
@@ -88,7 +89,7 @@ class LogTable(Table):
         sample = self._sample()
         self.shape = find_shape(sample, spec)
         self._tensors, self._survey = V2Requests(spec), KeySurvey()
-        self._is_v2, self._has_labels = self.shape.protocol == "v2-rest", False
+        self._has_tensors, self._has_labels = self.shape.has_tensors, False
         self._unused = dict.fromkeys(self.shape.beside(sample[0].reply), "it is beside the answers")
         self._usual_inputs, self._replied = self._usual_names(sample)
         self._versions, self._repeats = steadiness.Versions(sample), steadiness.RepeatedRequests()
@@ -122,7 +123,7 @@ class LogTable(Table):
         size = min(size, rows_per_chunk(self.largest_row)) if pick else size
         for some in batched(self._rows(pick), size):
             places, rows, answers, labels = zip(*some, strict=True)
-            if self._is_v2:
+            if self._has_tensors:
                 names = self._inputs + [PARAMETERS] * self._tensors.has_parameters
                 columns = {name: from_values([row.get(name) for row in rows]) for name in names}
             else:
@@ -224,7 +225,7 @@ class LogTable(Table):
 
     def _measure(self, rows: list[Row], answer_bytes: int) -> None:
         if rows:
-            size = max(map(value_bytes, rows)) if self._is_v2 else self._survey.add(rows)
+            size = max(map(value_bytes, rows)) if self._has_tensors else self._survey.add(rows)
             self.largest_row = max(self.largest_row, size + answer_bytes)
             rows.clear()
 
@@ -234,7 +235,9 @@ class LogTable(Table):
             if call != held:
                 held, (_, ids, rows, answers, _) = call, self._spool.kept(call)
             row = (
-                {k: cells(v[np.newaxis])[0] for k, v in rows[n].items()} if self._is_v2 else rows[n]
+                {k: cells(v[np.newaxis])[0] for k, v in rows[n].items()}
+                if self._has_tensors
+                else rows[n]
             )
             yield steadiness.Seen(call, n, self._repeats.key(rows[n]), ids | row, answers[n])
 

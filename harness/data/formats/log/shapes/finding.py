@@ -1,88 +1,25 @@
-"""Where a log's requests hold their rows, and where its replies hold the answers."""
+"""Works out the shape of a log's bodies from a sample of its calls."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
-from harness import replies
-from harness.codecs import envelope, fields, outputs
-from harness.data.formats.bodies import SETTINGS, rows_in, rows_key
+from harness.codecs import envelope, fields
+from harness.data.formats.bodies import SETTINGS, rows_key
+from harness.data.formats.log.shapes import seldon, v2
+from harness.data.formats.log.shapes.base import LoggedShape, Row, without_ids
+from harness.data.formats.log.shapes.json import JsonShape
 from harness.data.formats.log.spool import LoggedCall
-from harness.data.formats.tensor_files import V2Requests, is_v2_request
+from harness.data.formats.tensor_files import V2Requests
 from harness.errors import CallError, CannotEncode, DataError
-from harness.protocols import TRAITS, WHOLE_MESSAGES, Protocol
-from harness.rows import cells
+from harness.protocols import TRAITS
 from harness.target.data import Data
 
-Row = dict[str, Any]
 MISFITS = (DataError, CallError, CannotEncode, ValueError, TypeError, LookupError, AttributeError)
 """What decoding raises for a body of another shape."""
-_SAVED_AS = {"split": "dataframe_split", "list": "inputs"}
 _MOST_PLACES = 30
-
-
-@dataclass(frozen=True)
-class LoggedShape:
-    """The keys of an endpoint that would send such requests and read such replies."""
-
-    protocol: Protocol
-    encoding: str
-    request_path: str = ""
-    request_fields: dict[str, Any] = field(default_factory=dict)
-    reply_path: str | None = None
-    is_bare: bool = False
-    """Whether a reply is one row's answer, with no list around it."""
-
-    def rows(self, body: Any, spec: Data, tensors: V2Requests) -> list[Row]:
-        if self.protocol == "v2-rest":
-            return tensors.rows(body)
-        held = envelope.find(body, self.request_path)
-        if self.protocol == "seldon-rest" or held is envelope.ABSENT:
-            return rows_in(_without_ids(body), spec)
-        if self.request_path:
-            around = envelope.wrap(held, self.request_path, self.request_fields)
-            if body != around and _without_ids(body) != _without_ids(around):
-                raise ValueError("its other fields differ, and may bear on the answer")
-        match self.encoding:
-            case "record":
-                return [held | {}]
-            case "row" | "value":
-                return rows_in({"instances": [held]}, spec)
-            case "index":
-                held = list(held.values())
-            case "dict":
-                held = [{n: held[n][label] for n in held} for label in next(iter(held.values()))]
-        return rows_in({_SAVED_AS.get(self.encoding, "instances"): held}, spec)
-
-    def answers(self, reply: Any, count: int, spec: Data) -> list[Row]:
-        """For each of `count` rows, the outputs that have an entry for every row."""
-        if self.protocol == "json":
-            replies.refuse_error_object(reply)
-            prediction = (
-                replies.one_row_json(reply, self.reply_path)
-                if self.is_bare
-                else replies.dataframe_json(reply, list(map(str, range(count))), self.reply_path)
-            )
-        else:
-            decode = replies.v2_json if self.protocol == "v2-rest" else replies.seldon_json
-            prediction = decode(reply)
-        found = prediction.outputs
-        if self.is_bare and self.protocol != "json":
-            found = outputs.select(prediction, {}, 1, unbatched=True, batch_axis=spec.batch_axis)
-        columns = {name: cells(a) for name, a in found.items() if a.shape[:1] == (count,)}
-        if not columns:
-            raise ValueError("it has no answer for each row")
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-    def beside(self, reply: Any) -> list[str]:
-        """The fields of a JSON reply that are outside the place of the answers."""
-        if self.protocol != "json" or not isinstance(reply, dict):
-            return []
-        usual = "predictions" if "predictions" in reply else ""
-        place = usual if self.reply_path is None else self.reply_path
-        return [path for path in fields.leaves(reply) if not path.startswith(place)]
 
 
 def find_shape(calls: Sequence[LoggedCall], spec: Data) -> LoggedShape:
@@ -99,7 +36,8 @@ def find_shape(calls: Sequence[LoggedCall], spec: Data) -> LoggedShape:
             return shape
         is_lone = shape.encoding in TRAITS[shape.protocol].one_row_encodings or not spec.batch_axis
         ways = [True] if is_lone else [False, True] if {n for _, n in answered} == {1} else [False]
-        paths = list(_places([reply for reply, _ in answered])) if shape.protocol == "json" else []
+        is_free = isinstance(shape, JsonShape)
+        paths = list(_places([reply for reply, _ in answered])) if is_free else []
         options = [replace(shape, reply_path=p, is_bare=b) for b in ways for p in [None, *paths]]
         merits = [_merit(option, answered[:: 1 + len(answered) // 16], spec) for option in options]
         if max(merits):
@@ -141,27 +79,17 @@ def _usual(values: Sequence[Any]) -> list[Any]:
     """Those of the commonest type. Objects must also have the commonest of all keys."""
     kind = Counter(map(type, values)).most_common(1)[0][0]
     values = [value for value in values if type(value) is kind]
-    if kind is dict and (keys := Counter(key for value in values for key in _without_ids(value))):
+    if kind is dict and (keys := Counter(key for value in values for key in without_ids(value))):
         commonest = keys.most_common(1)[0][0]
         return [value for value in values if commonest in value]
     return values
 
 
-def _without_ids(body: Any) -> Any:
-    if not isinstance(body, dict):
-        return body
-    return {key: value for key, value in body.items() if not fields.names_a_call(key)}
-
-
 def _request_shapes(bodies: Sequence[Any], spec: Data) -> Iterator[LoggedShape]:
     held, path = _usual(bodies), ""
     first = held[0]
-    if is_v2_request(first):
-        yield LoggedShape("v2-rest", "json")
-        return
-    if (key := rows_key(_without_ids(first))) in ("data", *WHOLE_MESSAGES):
-        encoding = key if key != "data" else "tensor" if "tensor" in first[key] else "ndarray"
-        yield LoggedShape("seldon-rest", encoding)
+    if known := v2.shape_of(first) or seldon.shape_of(first):
+        yield known
         return
     while isinstance(held[0], dict) and (key := _rows_below(held)):
         held, path = _usual([each[key] for each in held if key in each]), f"{path}.{key}"
@@ -169,7 +97,7 @@ def _request_shapes(bodies: Sequence[Any], spec: Data) -> Iterator[LoggedShape]:
     first = next(body for body in bodies if envelope.find(body, path) is held[0])
     constants = _around(first, envelope.steps(path)) if path else {}
     for encoding in _encodings(held, path, is_named=len(spec.columns) > 1):
-        yield LoggedShape("json", encoding, path, constants)
+        yield JsonShape("json", encoding, path, constants)
 
 
 def _around(body: Row, steps: Sequence[str]) -> Row:
@@ -183,7 +111,7 @@ def _rows_below(objects: Sequence[Row]) -> str | None:
     first = objects[0]
     if _is_split(first):
         return None
-    keys = list(dict.fromkeys(key for each in objects for key in _without_ids(each)))
+    keys = list(dict.fromkeys(key for each in objects for key in without_ids(each)))
     if len({rows_key(each) for each in objects} - {None}) > 1:  # One server takes several forms.
         return rows_key(first)
     varying = [key for key in keys if any(each.get(key) != first.get(key) for each in objects)]
