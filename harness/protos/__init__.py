@@ -12,14 +12,22 @@ from typing import Any
 from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory, struct_pb2
 
 
-def _load_pool() -> descriptor_pool.DescriptorPool:
+def _load_classes() -> dict[str, Any]:
+    """Every message's class, nested ones too, by its full name.
+
+    Protobuf refers to a class only weakly. Unless it is kept here, one thread may use it while
+    another collects it, which crashes the interpreter.
+    """
     pool = descriptor_pool.DescriptorPool()
-    for well_known in (any_pb2, struct_pb2):
-        pool.AddSerializedFile(well_known.DESCRIPTOR.serialized_pb)
     compiled = Path(__file__).with_name("descriptors.binpb").read_bytes()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(compiled).file:
-        pool.AddSerializedFile(file.SerializeToString())
-    return pool
+    sources = [well_known.DESCRIPTOR.serialized_pb for well_known in (any_pb2, struct_pb2)]
+    own = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
+    sources += [file.SerializeToString() for file in own]
+    files = [pool.AddSerializedFile(source) for source in sources]
+    messages = [message for file in files for message in file.message_types_by_name.values()]
+    for message in messages:
+        messages += message.nested_types
+    return {message.full_name: message_factory.GetMessageClass(message) for message in messages}
 
 
 class _Package:
@@ -29,16 +37,13 @@ class _Package:
         self._name = name
 
     def __getattr__(self, message: str) -> Any:
-        try:
-            descriptor = _POOL.FindMessageTypeByName(f"{self._name}.{message}")
-        except KeyError:
-            raise AttributeError(message) from None
-        message_class = message_factory.GetMessageClass(descriptor)
+        if (message_class := _CLASSES.get(f"{self._name}.{message}")) is None:
+            raise AttributeError(message)
         setattr(self, message, message_class)
         return message_class
 
 
-_POOL = _load_pool()
+_CLASSES = _load_classes()
 inference = _Package("inference")
 seldon = _Package("seldon.protos")
 tensorflow = _Package("tensorflow")

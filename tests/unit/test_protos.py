@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -25,3 +27,10 @@ def test_the_descriptors_are_those_of_the_proto_files(tmp_path):
 def test_the_default_pool_stays_free_for_the_users_own_stubs(message):
     with pytest.raises(KeyError):
         descriptor_pool.Default().FindMessageTypeByName(message.DESCRIPTOR.full_name)
+
+
+def test_the_class_of_a_nested_message_is_never_collected():
+    """A thread that used it during its collection would crash the interpreter."""
+    kind = weakref.ref(type(protos.inference.ModelInferRequest().inputs.add().contents))
+    gc.collect()
+    assert kind()
