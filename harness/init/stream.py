@@ -49,7 +49,10 @@ def _try_streamed(draft: Draft, about: Description) -> tuple[Trial | None, list[
     for dialect in get_args(Dialect):
         try:
             trial = try_rows(draft | _only(dialect), about)
-            if trial.is_wrong and any(answer.dtype == object for answer in trial.answers.values()):
+            # In a few rows, one event may hold the whole text by chance.
+            is_part = trial.rows.expected and trial.draft.target.get("outputs")
+            is_text = any(answer.dtype == object for answer in trial.answers.values())
+            if is_text and (trial.is_wrong or is_part):
                 whole = try_rows(draft | _only(dialect, join_text=True), about)
                 trial = trial if whole.is_wrong else whole
             return trial, []

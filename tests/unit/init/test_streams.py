@@ -42,8 +42,10 @@ def test_a_stream_with_other_answers_gets_rows_without_the_plain_ones(tmp_path):
     assert (streamed.expected, streamed.ignore) == (None, ("expected",))
 
 
+@pytest.mark.parametrize("cut", [0, 2])
 @pytest.mark.parametrize("flags", [(), ("whole_text",)], ids=["only", "beside"])
-def test_pieces_of_the_expected_text_are_joined(tmp_path, flags):
+def test_pieces_of_the_expected_text_are_joined(tmp_path, monkeypatch, flags, cut):
+    monkeypatch.setattr("tests.support.fakes.streams.random.randint", lambda low, high: cut)
     (tmp_path / "texts.csv").write_text("text,expected\na cab,A CAB\nno tip,NO TIP\n")
     data = [{"file": "texts.csv"}]
     with stream_server(tmp_path, "triton", "cuts_anywhere", *flags, data=data) as fake:
