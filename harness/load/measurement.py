@@ -59,7 +59,7 @@ class Measurement:
         self._timetable = timetable
         self._can_probe = bool(timetable and workload.novel(0))
         self.client, self._workload, self._origin, self._step = client, workload, origin, step
-        self.plan = plan = replace(plan, client="stock") if client.streams else plan
+        self.plan = plan
         self.totals = Totals(plan.parsed_objectives(), streams=client.streams)
         self._repeats = Repeats(workload.requests, workload.history, is_replay=bool(timetable))
         self._stages = StageTotals(plan, streams=client.streams)

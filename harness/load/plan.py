@@ -78,7 +78,7 @@ class Plan:
     """The fraction of the requests that carry a trace header, each with a new trace id."""
     stream: bool = False
     """Whether to use the stream that the target's `[stream]` declares. A model that only streams
-    needs no such word. Streams go through the stock clients, whatever `client` says."""
+    needs no such word."""
     replay: float | None = None
     """The speed at which a log's calls are sent, each at its own time: 2 is twice as fast.
     `duration_s` is then the length of the busiest window, in the log's own seconds. With None, a

@@ -29,8 +29,8 @@ Stream = Annotated[
     bool,
     typer.Option(
         "--stream",
-        help="Send each request as a stream, as the target declares it, and time its events. This "
-        "uses the stock clients. A model that only streams needs no flag.",
+        help="Send each request as a stream, as the target declares it, and time its events. "
+        "A model that only streams needs no flag.",
     ),
 ]
 Warmup = Annotated[

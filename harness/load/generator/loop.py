@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from time import monotonic, process_time
 
@@ -12,7 +13,7 @@ from gevent.event import Event
 
 from harness._util.text import sanitize
 from harness.clients import Client
-from harness.errors import HarnessError, TimedOut
+from harness.errors import CallError, HarnessError, TimedOut
 from harness.load.checking.batch import Batch
 from harness.load.checking.checker import Checker, StreamChecker
 from harness.load.checking.refusals import Refusals
@@ -23,8 +24,10 @@ from harness.load.generator.feedback import Feedback
 from harness.load.generator.saturation import Saturation
 from harness.load.generator.senders.base import Call, Ended, OutOfSockets, Sender, explained
 from harness.load.generator.senders.stock import StockSender
-from harness.load.generator.senders.streams import StreamSender
+from harness.load.generator.senders.stock_streams import StockStreamSender
+from harness.load.generator.senders.stream_times import StreamTimes
 from harness.load.generator.senders.tuned import TunedSender
+from harness.load.generator.senders.tuned_streams import TunedStreamSender
 from harness.load.generator.tracer import Tracer
 from harness.load.messages import SAMPLE, Job, Outcome, WorkerReport
 from harness.load.pool.repeats import rotation
@@ -54,8 +57,13 @@ class Loop:
         self._batch = Batch[tuple[Call, int]](self._checker)
         self._collector = Collector(name, self._checker)
         self._feedback = Feedback(client, job.workload) if job.feedback else None
-        self._is_stock = plan.client == "stock" or client.streams
-        kind = StreamSender if client.streams else StockSender if self._is_stock else TunedSender
+        self._is_stock = plan.client == "stock"
+        self._times = StreamTimes() if client.streams else None
+        kind: Callable[..., Sender] = StockSender if self._is_stock else TunedSender
+        if self._times:
+            with suppress(CallError, HarnessError):
+                _ = client.codec  # Events are read by the model's metadata, which this fetches.
+            kind = partial(StockStreamSender if self._is_stock else TunedStreamSender, self._times)
         self._tracer = tracer = None
         if plan.trace_share:
             propagation = trace_header(job.target)
@@ -99,8 +107,8 @@ class Loop:
             self._due_times = (round(t - plan.warmup_s, 9) + self._zero for t in times)
             self._next_due = next(self._due_times)
         self._alarm, self._saturation = Alarm(self._ring), Saturation(self._start)
-        if isinstance(self._sender, StreamSender):
-            self._sender.watch_for_stalls(self._allow)
+        if self._times:
+            self._times.watch_for_stalls(self._allow)
         try:
             report(self._progress())
             self._alarm.set(self._start)
@@ -109,6 +117,8 @@ class Loop:
         finally:
             self._alarm.close()
             self._saturation.close()
+            if self._times:
+                self._times.close()
             now = monotonic()
             for call in self._sender.close():
                 self._collector.samples += call.due, call.sent, now, 0.0, Outcome.UNFINISHED
@@ -231,10 +241,10 @@ class Loop:
 
     def _settle_streams(self, settle: Settle, ended: Ended, now: float) -> None:
         """Our small delays add up over a stream's events, so each has an allowance of its own."""
-        assert isinstance(self._sender, StreamSender)
+        assert self._times
         shared = self._lag_allowance
         for one in ended:
-            self._lag_allowance = max(shared, self._sender.reading_s.pop(one[0], 0.0))
+            self._lag_allowance = max(shared, self._times.reading_s.pop(one[0], 0.0))
             settle([one], now)
         self._lag_allowance = shared
 
@@ -281,8 +291,8 @@ class Loop:
         self._check_batch()
         progress, now = self._collector.take(self._zero), monotonic()
         progress.clock_s = now - self._zero
-        if isinstance(self._sender, StreamSender):
-            progress.waits = self._sender.take_waits(self._zero)
+        if self._times:
+            progress.waits = self._times.take_waits(self._zero)
         if not self._plan.commands and (refused := self._refusals.reason_to_stop(progress)):
             self._give_up(HarnessError(refused))
         progress.measured_s = round(max(0.0, min(now, self._end) - self._zero), 6)

@@ -2,14 +2,19 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from harness.errors import CallError, MalformedReply, too_large
 
 C = TypeVar("C")
-Reply: TypeAlias = tuple[bytes, dict[bytes, bytes]]
-"""A successful reply's body, and its headers by lower-case name. A class would be slower."""
+Head: TypeAlias = dict[bytes, bytes]
+"""A reply's headers, by lower-case name."""
+Reply: TypeAlias = tuple[bytes, Head]
+"""A successful reply's body and headers. A class would be slower."""
+Listener: TypeAlias = Callable[[C, Head, bytes], None]
+"""Is given each piece of a successful reply's body as it arrives. It must not raise."""
 Result: TypeAlias = Reply | Exception
 Parts: TypeAlias = Sequence[bytes | memoryview]
 """Bytes to send one after another. A large body stays a part of its own, so it is never copied."""
@@ -98,3 +103,21 @@ def inflate(data: bytes, reply_bytes: int) -> bytes | Exception:
             "the reply's compressed data is cut short", code="broken-compression"
         )
     )
+
+
+def inflated(pieces: Iterator[bytes], head: Head, reply_bytes: int) -> Iterator[bytes]:
+    """The pieces of a body that may be compressed. The wire finds a broken one at its end."""
+    if not is_compressed(head):
+        yield from pieces
+        return
+    inflater, room = zlib.decompressobj(zlib.MAX_WBITS | 32), reply_bytes + 1
+    for piece in pieces:
+        with suppress(zlib.error):
+            plain = inflater.decompress(piece, room)
+            if not (room := room - len(plain)):
+                raise too_large(reply_bytes)
+            yield plain
+
+
+def is_compressed(head: Head) -> bool:
+    return head.get(b"content-encoding", b"").strip().lower() not in (b"", b"identity")

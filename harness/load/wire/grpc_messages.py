@@ -1,13 +1,13 @@
 """gRPC's own layer: a request's headers and framing, and the meaning of a reply."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 from urllib.parse import unquote_to_bytes
 
 from harness._util.text import sanitize
 from harness.codecs.gateways import refusal
-from harness.load.wire.base import JOINED_BYTES, ProtocolError, Result, inflate
+from harness.load.wire.base import JOINED_BYTES, Head, ProtocolError, Result, inflate
 from harness.load.wire.header_blocks import further_fields, header_block
 
 Message: TypeAlias = tuple[bytes, bytes, memoryview | None]
@@ -53,6 +53,32 @@ def read(
             body = inflate(bytes(data), reply_bytes) if compressed else bytes(data)
             return (body, head | trailers) if isinstance(body, bytes) else body
     return ProtocolError.because("the reply is not one gRPC message", sanitize(bytes(data[:80])))
+
+
+def read_ending(head: Head, data: bytearray, trailers: Head, reply_bytes: int) -> Result:
+    """The metadata of a finished stream whose messages were read as they arrived."""
+    if (status := trailers.get(b"grpc-status")) != b"0":
+        return _failure(head.get(b":status", b""), data, status, trailers)
+    return b"", head | trailers
+
+
+def split(pieces: Iterator[bytes], reply_bytes: int) -> Iterator[bytes]:
+    """The messages in the pieces of a reply's data."""
+    data, room = bytearray(), reply_bytes
+    for piece in pieces:
+        data += piece
+        while len(data) >= _PREFIX.size:
+            compressed, size = _PREFIX.unpack_from(data)
+            if len(data) < (end := _PREFIX.size + size) or compressed > 1:
+                break
+            message = bytes(data[_PREFIX.size : end])
+            del data[:end]
+            if isinstance(plain := inflate(message, room) if compressed else message, Exception):
+                raise plain
+            room = max(room - len(plain), 1)
+            yield plain
+    if data:
+        raise ProtocolError.because("the reply has a broken message", sanitize(bytes(data[:80])))
 
 
 def _failure(

@@ -9,7 +9,16 @@ from harness._util.text import sanitize
 from harness.codecs.gateways import refusal
 from harness.errors import too_large
 from harness.exchange import ACCEPT_ENCODING
-from harness.load.wire.base import JOINED_BYTES, C, Parts, ProtocolError, Wire, inflate
+from harness.load.wire.base import (
+    JOINED_BYTES,
+    C,
+    Listener,
+    Parts,
+    ProtocolError,
+    Wire,
+    inflate,
+    is_compressed,
+)
 
 _HEAD_BYTES = 2**20
 
@@ -31,10 +40,15 @@ def _lines(headers: Mapping[str, str]) -> str:
 
 
 class Http1(Wire[C]):
-    def __init__(self, reply_bytes: int, closes_after: Container[int] = ()) -> None:
+    def __init__(
+        self,
+        reply_bytes: int,
+        closes_after: Container[int] = (),
+        listener: Listener[C] | None = None,
+    ) -> None:
         """`closes_after` holds the statuses after which the server closes without saying so."""
         super().__init__(reply_bytes)
-        self._closes_after = closes_after
+        self._closes_after, self._listener = closes_after, listener
         self.last_refusal = 0, 0
         """Which of the replies it was, counted from 1, and its status."""
         self.room, self.greeted = 1, True
@@ -45,7 +59,7 @@ class Http1(Wire[C]):
         self._call: C | None = None
         self._out: Parts = ()
         self._body = bytearray()
-        self.on_body = self._body.extend
+        self.on_body = self._pass_on if listener else self._body.extend
         self._fields: dict[bytes, bytes] = {}
         self._repeated: dict[bytes, list[bytes]] = {}
         self._in_body = False
@@ -99,6 +113,11 @@ class Http1(Wire[C]):
         digits = self._fields.get(b"content-length", b"").strip().lstrip(b"0")
         return int(digits) if self._in_body and digits.isdigit() else 0
 
+    def _pass_on(self, piece: bytes) -> None:
+        self._body += piece
+        if self._listener and self._call is not None and self._parser.get_status_code() < 300:
+            self._listener(self._call, self._fields, piece)
+
     def on_header(self, name: bytes, value: bytes) -> None:
         if self._in_body:  # the stock client ignores trailers too
             return
@@ -116,7 +135,6 @@ class Http1(Wire[C]):
     def on_message_complete(self) -> None:
         status, call, body = self._parser.get_status_code(), self._call, bytes(self._body)
         fields, self._fields = self._fields, {}
-        coding = fields.get(b"content-encoding")
         self._body.clear()
         self._in_body = False
         if status < 200:
@@ -127,7 +145,7 @@ class Http1(Wire[C]):
         result: bytes | Exception = body
         if len(body) > self.reply_bytes:
             result = too_large(self.reply_bytes)
-        elif coding and coding.strip().lower() != b"identity":
+        elif b"content-encoding" in fields and is_compressed(fields):
             result = inflate(body, self.reply_bytes)
         if status >= 300:
             result = refusal(status, fields, result if type(result) is bytes else b"")

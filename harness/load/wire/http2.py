@@ -1,4 +1,4 @@
-"""The client side of HTTP/2 (RFC 9113), as far as unary gRPC needs it."""
+"""The client side of HTTP/2 (RFC 9113), as far as gRPC calls of one request need it."""
 
 import struct
 from typing import Generic
@@ -6,7 +6,7 @@ from typing import Generic
 from harness._util.text import sanitize
 from harness.errors import ConnectionLost, too_large
 from harness.load.wire import grpc_messages
-from harness.load.wire.base import C, NotTaken, Parts, ProtocolError, Result, Wire
+from harness.load.wire.base import C, Listener, NotTaken, Parts, ProtocolError, Result, Wire
 from harness.load.wire.header_blocks import MOST_HEADER_BYTES, HeaderReader
 
 DATA, HEADERS, PRIORITY, RST_STREAM, SETTINGS, PUSH_PROMISE = range(6)
@@ -51,8 +51,11 @@ class _Stream(Generic[C]):
 
 
 class Http2(Wire[C]):
-    def __init__(self, reply_bytes: int) -> None:
+    def __init__(self, reply_bytes: int, listener: Listener[C] | None = None) -> None:
+        """With a listener, a reply may hold any number of messages."""
         super().__init__(reply_bytes)
+        self._listener = listener
+        self._read = grpc_messages.read_ending if listener else grpc_messages.read
         # No reply may be as large as these windows, so only the connection's needs topping up.
         ours = (TABLE_SIZE, 0), (ENABLE_PUSH, 0), (INITIAL_WINDOW, LARGEST)
         settings = b"".join(_SETTING.pack(*setting) for setting in ours)
@@ -194,11 +197,13 @@ class Http2(Wire[C]):
             return self._require_known(stream_id)
         if stream.head is None:
             raise ProtocolError.because("a reply's data came before its headers")
-        stream.data += _unpadded(payload) if flags & PADDED else payload
+        stream.data += (piece := _unpadded(payload) if flags & PADDED else payload)
+        if self._listener and stream.head.get(b":status") == b"200":
+            self._listener(stream.call, stream.head, piece)
         if len(stream.data) > self.reply_bytes + 5:
             self._end(stream_id, too_large(self.reply_bytes), reset=True)
         elif flags & END_STREAM:
-            self._end(stream_id, grpc_messages.read(stream.head, stream.data, {}, 0))
+            self._end(stream_id, self._read(stream.head, stream.data, {}, 0))
         return None
 
     def _on_headers(self, flags: int, stream_id: int, payload: bytes) -> None:
@@ -231,7 +236,7 @@ class Http2(Wire[C]):
             self._require_known(stream_id)
         elif flags & END_STREAM:
             head = stream.head or fields  # a failure may come as trailers alone
-            self._end(stream_id, grpc_messages.read(head, stream.data, fields, self.reply_bytes))
+            self._end(stream_id, self._read(head, stream.data, fields, self.reply_bytes))
         else:
             stream.head = fields
 

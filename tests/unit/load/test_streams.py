@@ -1,17 +1,21 @@
 """Load on streams: every event is checked and timed, and our own lag decides nothing."""
 
+import gzip
 import math
+import struct
 
 import numpy as np
 import pytest
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, LimitExceeded, MalformedReply
 from harness.load import Bounds, Fleet, Plan, find_capacity, run_load
 from harness.load.figures.totals import Totals
 from harness.load.figures.waits import reading_s, waits_of
 from harness.load.judging.objectives import Stretch, judge_objective
 from harness.load.live_metrics import LiveFigures, _Page
 from harness.load.messages import SAMPLE, WAIT, WorkerReport
+from harness.load.wire import grpc_messages
+from harness.load.wire.base import inflated
 from harness.objectives import parse_objective
 from harness.results.load import LoadReport
 from tests.support.command import harness
@@ -20,6 +24,7 @@ from tests.support.fakes.streams import DIALECTS, stream_server
 
 REST, GRPC = "v2-rest", "v2-grpc"
 everywhere = pytest.mark.parametrize("protocol", [REST, GRPC])
+either_client = pytest.mark.parametrize("client", ["tuned", "stock"])
 TEXTS = [f"cab {number} to pier" for number in range(8)]
 """Each is answered in four events."""
 
@@ -47,11 +52,13 @@ def plant(fake, *flags):
 
 
 @everywhere
+@either_client
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_every_event_is_counted_and_timed(fakes, load, dialect, protocol):
+def test_every_event_is_counted_and_timed(fakes, load, dialect, protocol, client):
     fake, goals = fakes[dialect], ("first_event.p50<9s", "gap.p50<9s", "end.p50<9s")
-    report = load(fake.target, plant(fake, "paced"), protocol=protocol, rate=40, objectives=goals)
-    assert (report.verdict, report.verified, report.settings.client) == ("pass", 12, "stock")
+    keys = {"protocol": protocol, "client": client, "rate": 40, "objectives": goals}
+    report = load(fake.target, plant(fake, "paced"), **keys)
+    assert (report.verdict, report.verified, report.settings.client) == ("pass", 12, client)
     for figures in (report.streams, report.seconds[0].streams):
         assert (figures.events, figures.first_event.count, figures.gap.count) == (48, 12, 36)
     assert 30 <= report.streams.first_event.ms.p50 <= report.latency_ms.p50 >= 120
@@ -79,9 +86,11 @@ def test_a_server_that_holds_events_back_misses_the_first_event(fakes, load, pro
         ("mlserver", GRPC, "drips", "timed out"),
     ],
 )
-def test_a_spoiled_stream_is_no_success(fakes, load, dialect, protocol, flag, kind):
+@either_client
+def test_a_spoiled_stream_is_no_success(fakes, load, dialect, protocol, flag, kind, client):
     fake, timeout_s = fakes[dialect], 0.5 if flag == "drips" else None
-    report = load(fake.target, plant(fake, flag), protocol=protocol, rate=10, timeout_s=timeout_s)
+    keys = {"protocol": protocol, "client": client, "rate": 10, "timeout_s": timeout_s}
+    report = load(fake.target, plant(fake, flag), **keys)
     assert (report.verdict, report.verified) == ("fail", 0)
     assert (report.wrong, report.errors) == ((0, 3) if kind else (3, 0))
     assert [error.kind for error in report.error_kinds] == ([kind] if kind else [])
@@ -100,6 +109,22 @@ def test_an_error_after_some_events_is_an_error(tmp_path, load, protocol, flags,
         report = load(target, protocol=protocol, rate=20)
     assert (report.verdict, report.verified, report.errors) == ("fail", 3, 3)
     assert report.error_kinds[0].kind.startswith(kind)
+
+
+def test_messages_and_compressed_events_may_be_cut_anywhere():
+    def bytewise(data):
+        return (data[at : at + 1] for at in range(len(data)))
+
+    messages, packed = [b"", b"one", bytes(300)], gzip.compress(b"two")
+    data = b"".join(struct.pack(">BI", 0, len(each)) + each for each in messages)
+    data += struct.pack(">BI", 1, len(packed)) + packed
+    assert list(grpc_messages.split(bytewise(data), 1000)) == [*messages, b"two"]
+    with pytest.raises(MalformedReply, match="broken message"):
+        list(grpc_messages.split(bytewise(data[:-1]), 1000))
+    head, body = {b"content-encoding": b"gzip"}, gzip.compress(bytes(500))
+    assert b"".join(inflated(bytewise(body), head, 500)) == bytes(500)
+    with pytest.raises(LimitExceeded):
+        list(inflated(bytewise(body), head, 499))
 
 
 def test_without_expected_streams_are_asked_again(fakes, load):
@@ -130,11 +155,12 @@ def test_waiting_for_our_connection_is_not_the_servers_time(fakes, load):
     assert "raise --connections above 1" in report.reason
 
 
-def test_no_stream_queues_unseen_behind_the_servers_limit_for_a_connection(tmp_path, load):
+@either_client
+def test_no_stream_queues_unseen_behind_the_servers_limit_for_a_connection(tmp_path, load, client):
     texts = [f"{number}" + " word" * 9 for number in range(4)]
     with stream_server(tmp_path, "triton", "one_stream_a_connection", texts=texts) as fake:
-        wide = load(fake.target, plant(fake, "paced"), protocol=GRPC, concurrency=12)
-        narrow = load(fake.target, protocol=GRPC, rate=20, connections=1)
+        wide = load(fake.target, plant(fake, "paced"), protocol=GRPC, concurrency=12, client=client)
+        narrow = load(fake.target, protocol=GRPC, rate=20, connections=1, client=client)
     assert wide.verdict == "pass" and wide.connections.used >= 12
     assert narrow.verdict == "inconclusive" and "raise --connections above 1" in narrow.reason
 

@@ -59,7 +59,7 @@ class Session:
         [self._target] = stack.enter_context(open_targets([options.target or DEFAULT_TARGET]))
         if options.stream:
             self._target = self._target.streamed()
-        if options.client == "stock" or options.feedback or self._target.streams:
+        if options.client == "stock" or options.feedback:
             let_grpc_yield()
         self._endpoint = _choose_endpoint(self._target, options.protocol, is_grpc)
         self._own_url = ours[0].host or self._endpoint.url

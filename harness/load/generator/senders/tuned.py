@@ -28,7 +28,7 @@ from harness.load.generator.senders.base import (
 from harness.load.generator.senders.connection import Connection
 from harness.load.messages import Job
 from harness.load.wire import grpc_messages, http1
-from harness.load.wire.base import NotTaken
+from harness.load.wire.base import Listener, NotTaken, Wire
 from harness.load.wire.http1 import Http1
 from harness.load.wire.http2 import Http2
 from harness.reasons import Reason
@@ -58,10 +58,11 @@ class TunedSender(Sender):
         settle: Callable[[Ended, float], None],
         give_up: Callable[[Exception], None],
         trace: TraceHeaders | None = None,
+        listener: Listener[Call] | None = None,
     ) -> None:
         super().__init__(timeout, settle, give_up)
         client.keep_codec()
-        self._trace = trace
+        self._trace, self._listener = trace, listener
         self._address, self._requests = client.address, job.workload.requests
         self._is_grpc = client.endpoint.is_grpc
         self._reply_bytes = client.target.limits.reply_bytes
@@ -305,8 +306,10 @@ class TunedSender(Sender):
     def _open(self) -> Connection | None:
         hosts = self._peers.hosts
         host = hosts[next(self._turns) % len(hosts)]
-        limit = self._reply_bytes
-        wire = Http2[Call](limit) if self._is_grpc else Http1[Call](limit, self._closes_after)
+        limit, listener = self._reply_bytes, self._listener
+        wire: Wire[Call] = (
+            Http2(limit, listener) if self._is_grpc else Http1(limit, self._closes_after, listener)
+        )
         peer, tunnel = (host, self._first_hop.port), self._address.tunnel
         connect = tunnel.tunnel_request(self._address.host_and_port) if tunnel else b""
         try:
@@ -362,6 +365,7 @@ class TunedSender(Sender):
         if self._is_grpc:
             scheme = "https" if address.secure else "http"
             metadata = {"grpc-timeout": f"{math.ceil(self.timeout)}S"} | self._headers
+            metadata |= request.headers
             self._framed[number] = grpc_messages.encode(
                 scheme, address.authority, request.path, metadata, request.body
             )
