@@ -8,9 +8,9 @@ from harness.suite.checks.model import test_accuracy as accuracy
 from harness.suite.checks.model import test_consistency as consistency
 from harness.target import Known
 from tests.support.fakes import fake_server
+from tests.support.fakes.refusing import Refusing
 from tests.support.fakes.serving import Reply
 from tests.unit.suite.running import result_of_check, results_of_checks
-from tests.unit.suite.test_outages import Refusing
 
 OPTIONS = {"protocols": ["v2-rest"], "probes": None, "rows": 12}
 

@@ -17,28 +17,12 @@ from harness.suite.kit.run import Journal, Run
 from harness.suite.runner.launcher import run_suite
 from tests.support.command import harness
 from tests.support.fakes import fake_server
+from tests.support.fakes.refusing import Refusing
 from tests.support.fakes.serving import Hangup, Reply
 
 REST, V2 = ("v2-rest",), ("v2-rest", "v2-grpc")
 INVALID, CRASH = (400, "INVALID_ARGUMENT"), (500, "INTERNAL")
 EXPIRED = (401, "UNAUTHENTICATED")
-
-
-class Refusing:
-    """Answers so many predictions, and refuses the rest with an HTTP status or a gRPC code."""
-
-    def __init__(self, statuses, after=0, times=10**6):
-        self.statuses, self.refused, self.seen = statuses, range(after, after + times), 0
-
-    def __call__(self, answer):
-        def refusing(call):
-            is_prediction = call.path.lower().endswith("infer")
-            self.seen += is_prediction
-            if is_prediction and self.seen - 1 in self.refused:
-                return Reply(self.statuses["ModelInfer" in call.path], b"no such column")
-            return answer(call)
-
-        return refusing
 
 
 class HangingAfterBadRequest:
