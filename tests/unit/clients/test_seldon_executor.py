@@ -10,6 +10,8 @@ from tests.support.command import harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.executor import Executor
 
+pytestmark = pytest.mark.slow
+
 FATAL = [
     ("v2-grpc", "inference.GRPCInferenceService/ServerLive"),
     ("v2-grpc", "inference.GRPCInferenceService/ModelConfig"),

@@ -15,6 +15,8 @@ from harness.report.redaction import without_rows
 from tests.support.diff import Refusal, risk, seeded_rows
 from tests.support.fakes import PROTOCOLS, fake_server
 
+pytestmark = pytest.mark.slow
+
 
 def score(row):
     return risk(row)

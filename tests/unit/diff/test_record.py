@@ -21,6 +21,8 @@ from tests.support.command import harness, start_harness
 from tests.support.diff import Refusal, risk
 from tests.support.fakes import fake_server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def out(tmp_path):

@@ -13,6 +13,8 @@ from tests.support.diff import risk
 from tests.support.structured import labels
 from tests.unit.diff.test_diff import drawn
 
+pytestmark = pytest.mark.slow
+
 
 def embedding(row):
     return np.random.default_rng(row["n"]).normal(size=32)

@@ -15,6 +15,8 @@ from tests.support.diff import Refusal
 from tests.support.fakes import PROTOCOLS, fake_server
 from tests.support.fakes.serving import Hangup
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [{"text": f"the parcel number {n} came {'very ' * (n % 5)}late"} for n in range(30)]
 CITIES = {"Oslo": 0.4, "Lima": -0.3}
 

@@ -18,6 +18,8 @@ from tests.support.fakes.serving import Reply, http_server, json_reply
 from tests.support.fakes.shapes import MODELS, Shaped, Strict, shaped_server
 from tests.unit.init.test_init import init, refused
 
+pytestmark = pytest.mark.slow
+
 X, Y = {"x": ("FP32", [-1, 2])}, {"y": ("FP32", [-1, 1])}
 FIRST = Shaped(X, Y, lambda x: [x[:, :1]], None)
 

@@ -11,6 +11,8 @@ from tests.support.fakes.bodies import body_server, form_parts, score
 from tests.support.fakes.serving import Reply, http_server, json_reply
 from tests.unit.init.test_init import answered, in_empty_folder, init  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 PICTURES = [b"\xff\xd8\xff\xe0\r\n--%d" % n for n in range(8)]
 
 

@@ -15,6 +15,8 @@ from tests.support.fakes.model import COLUMNS, score
 from tests.support.fakes.serving import Reply, http_server, json_reply
 from tests.unit.init.test_init import answered, in_empty_folder, init, refused  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def fake(tmp_path_factory):

@@ -15,6 +15,8 @@ from harness.data import DataFile
 from tests.unit.init.test_init import in_empty_folder, init  # noqa: F401
 from tests.unit.init.test_json_shapes import app
 
+pytestmark = pytest.mark.slow
+
 
 def write_rows(**more):
     rows = (

@@ -22,6 +22,8 @@ from tests.support.fakes import fake_server
 from tests.support.load import until
 from tests.unit.load.test_locustfiles import headless, locust
 
+pytestmark = pytest.mark.slow
+
 VARIABLE = "HARNESS_WORKER_KEY"
 KEY, OTHER_KEY = "0123456789abcdef" * 2, "fedcba9876543210" * 2
 ADVICE = f"give the master and every worker the same {VARIABLE}"

@@ -16,6 +16,8 @@ from harness.reference import ports, shipped
 from tests.support.fakes import fake_server
 from tests.support.load import Front, until
 
+pytestmark = pytest.mark.slow
+
 
 def locust(name, *arguments, folder):
     command = [sys.executable, "-m", "locust", "-f", shipped("locustfiles") / name, *arguments]

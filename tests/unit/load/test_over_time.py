@@ -17,6 +17,8 @@ from tests.support.fakes import Reply, fake_server
 from tests.support.fakes.serving import http_server
 from tests.support.load import Front
 
+pytestmark = pytest.mark.slow
+
 REST = {"protocols": ["v2-rest"]}
 N = np.arange(16)
 

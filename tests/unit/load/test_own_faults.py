@@ -24,6 +24,8 @@ from tests.support.issuer import CLIENT_SECRET, CountingDown, oauth
 from tests.support.load import Front, measured, reaching
 from tests.support.pki import certificates
 
+pytestmark = pytest.mark.slow
+
 both_clients = pytest.mark.parametrize("client", ["tuned", "stock"])
 both_transports = pytest.mark.parametrize("protocol", ["v2-rest", "v2-grpc"])
 

@@ -6,6 +6,8 @@ from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Reply, http_server
 from tests.unit.load.test_locustfiles import headless
 
+pytestmark = pytest.mark.slow
+
 IMPORTS = """
 from locust import HttpUser, LoadTestShape, constant, task
 from harness.locust import ModelUser

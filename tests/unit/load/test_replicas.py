@@ -20,6 +20,8 @@ from tests.support.balancer import aimed_at, balancer
 from tests.support.fakes import fake_server
 from tests.support.load import Front
 
+pytestmark = pytest.mark.slow
+
 PROTOCOLS = ["v2-rest", "v2-grpc"]
 
 

@@ -22,6 +22,8 @@ from tests.support.command import harness
 from tests.support.fakes import fake_server
 from tests.support.fakes.streams import DIALECTS, stream_server
 
+pytestmark = pytest.mark.slow
+
 REST, GRPC = "v2-rest", "v2-grpc"
 everywhere = pytest.mark.parametrize("protocol", [REST, GRPC])
 either_client = pytest.mark.parametrize("client", ["tuned", "stock"])

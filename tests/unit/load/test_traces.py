@@ -16,6 +16,8 @@ from tests.support.fakes import fake_server
 from tests.support.fakes.serving import Reply
 from tests.support.load import Front
 
+pytestmark = pytest.mark.slow
+
 EVERY_CLIENT = pytest.mark.parametrize(
     ("protocol", "client"), list(itertools.product(["v2-rest", "v2-grpc"], ["tuned", "stock"]))
 )

@@ -22,6 +22,8 @@ from tests.support.command import start_harness
 from tests.support.fakes import fake_server
 from tests.support.load import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):

@@ -16,6 +16,8 @@ from harness.reference.supervisor import session_members
 from tests.support.serving import serving, survivors
 from tests.unit.reference.toy import use_toy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def toy(cache, monkeypatch):

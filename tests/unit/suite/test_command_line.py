@@ -27,6 +27,8 @@ from tests.support.pki import certificates
 from tests.support.reports import result as checked
 from tests.support.reports import suite
 
+pytestmark = pytest.mark.slow
+
 needs_grpcurl = pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 CURL, GRPCURL = "curl", pytest.param("grpcurl", marks=needs_grpcurl)
 HOSTILE = """@x '; touch owned; ' "$(touch owned)" `touch owned` ${HOME} !! \\n %s [a-c] {1,2} #"""

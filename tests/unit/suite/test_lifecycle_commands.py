@@ -20,6 +20,8 @@ from harness.suite.runner.launcher import run_suite
 from harness.target import load_target
 from tests.support.command import start_harness
 
+pytestmark = pytest.mark.slow
+
 RESTARTS = [f"--harness-check=lifecycle.{c}" for c in ("ready", "shutdown", "broken_model")]
 STOP = "kill $(cat server.pid)"
 

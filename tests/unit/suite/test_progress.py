@@ -10,6 +10,8 @@ import pytest
 from tests.support.command import start_harness
 from tests.support.fakes import fake_server
 
+pytestmark = pytest.mark.slow
+
 CHECKS = '''
 from pathlib import Path
 

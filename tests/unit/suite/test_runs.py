@@ -18,6 +18,8 @@ from tests.support.fakes import fake_server
 from tests.support.fakes.lifecycle import history
 from tests.support.fakes.serving import Hangup, Reply
 
+pytestmark = pytest.mark.slow
+
 REST = ("v2-rest",)
 
 

@@ -18,6 +18,8 @@ from harness.target.model import Tolerance
 from tests.support.command import harness
 from tests.support.fakes import fake_server
 
+pytestmark = pytest.mark.slow
+
 FORMATS = ("report.json", "junit.xml", "summary.md", "report.html")
 SPOILED = range(3, 39, 3)
 """Twelve rows, each further off than the one before."""
