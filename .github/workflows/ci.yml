@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         environments:
-          - "lint,types,unit,integration"
+          - "lint,types,unit,slow,integration"
           - "lowest,newest"
           - "reference,tracing"
           - "nginx,browser"
@@ -24,7 +24,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - if: matrix.environments == 'nginx,browser'
-        run: apt-get update && apt-get install --yes --no-install-recommends nginx chromium
+        run: apt-get update && apt-get install --yes --no-install-recommends nginx haproxy tinyproxy-bin chromium
       - run: pip install tox
       - uses: ./.github/actions/cache
         with:
