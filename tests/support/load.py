@@ -11,6 +11,9 @@ from harness.load.pool.workload import build_workload, client_for
 from harness.load.run import measure
 from harness.target import Endpoint
 
+UNPROBED = {"allow_cache": True}
+"""The search for a cache sends a few more requests, and a short run's times may mislead it."""
+
 
 class Front:
     """Stands before a fake server. Once `instead` is set, it answers in the server's place."""

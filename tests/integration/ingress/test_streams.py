@@ -18,6 +18,7 @@ DIRECTIVES = {
     "buffered_1_1": "proxy_buffering on;",
     "compressed": "proxy_buffering on; gzip on; gzip_types text/event-stream;",
 }
+GZIP = {"accept-encoding": "gzip"}
 HELD = ("stream.probe.pacing", "v2-rest", "failed")
 CUT_HIDDEN = ("stream.probe.failure", "v2-rest", "failed")
 
@@ -30,12 +31,9 @@ def failed(tmp_path_factory):
         probe = direct.model_copy(update={"endpoints": direct.probe("v2-stream").endpoints})
         targets = []
         for name, directives in DIRECTIVES.items():
+            gate = Gate(directives=directives, headers=GZIP if name == "compressed" else {})
             own, probes = (
-                load_target(
-                    stack.enter_context(
-                        ingress(tmp_path_factory.mktemp(name), each, Gate(directives=directives))
-                    )
-                )
+                load_target(stack.enter_context(ingress(tmp_path_factory.mktemp(name), each, gate)))
                 for each in (direct, probe)
             )
             [ticker] = [each for each in direct.probes if each.kind == "v2-stream"]

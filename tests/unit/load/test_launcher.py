@@ -12,11 +12,9 @@ import pytest
 from harness.errors import HarnessError
 from tests.support.fakes import PROTOCOLS, Reply, fake_server
 from tests.support.fakes.serving import Call, Hangup
-from tests.support.load import Front
+from tests.support.load import UNPROBED, Front
 
 CLIENTS = ["tuned", "stock"]
-UNPROBED = {"allow_cache": True}
-"""The search for a cache sends a few more requests, and a short run's times may mislead it."""
 
 
 @pytest.fixture(scope="module")
