@@ -11,9 +11,6 @@ from harness.load.pool.workload import build_workload, client_for
 from harness.load.run import measure
 from harness.target import Endpoint
 
-UNPROBED = {"allow_cache": True}
-"""The search for a cache sends a few more requests, and a short run's times may mislead it."""
-
 
 class Front:
     """Stands before a fake server. Once `instead` is set, it answers in the server's place."""
@@ -66,7 +63,9 @@ def load(launcher):
 
     def run(target, then=lambda: None, **keys):
         loop = {} if "concurrency" in keys else {"rate": 100}
-        plan = Plan(**loop | {"duration_s": 0.3, "warmup_s": 0, "seed": 0} | keys)
+        # The search for a cache adds requests, and a busy machine can mislead it in so short a run.
+        usual = {"duration_s": 0.3, "warmup_s": 0, "seed": 0, "allow_cache": True}
+        plan = Plan(**loop | usual | keys)
         with client_for(target, plan) as client:
             workload = build_workload(client, plan)
             then()

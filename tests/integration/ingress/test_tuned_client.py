@@ -7,7 +7,7 @@ import pytest
 
 from harness import load_target
 from tests.support.fakes import Reply, fake_server
-from tests.support.load import UNPROBED, Front
+from tests.support.load import Front
 from tests.support.nginx import Gate, ingress
 
 pytestmark = pytest.mark.nginx
@@ -27,7 +27,7 @@ def behind_nginx(folder, protocol, directives, *, tls=False, wrap=None):
 def test_connections_that_last_three_requests_lose_and_repeat_none(load, tmp_path, protocol, tls):
     before = []
     with behind_nginx(tmp_path, protocol, "keepalive_requests 3;", tls=tls) as (fake, target):
-        report = load(target, lambda: before.append(fake.model.requests), rate=200, **UNPROBED)
+        report = load(target, lambda: before.append(fake.model.requests), rate=200)
         assert (report.verdict, report.verified) == ("pass", 60), report.error_kinds
         assert fake.model.requests - before[0] == 60
 
@@ -71,6 +71,6 @@ def test_messages_of_several_megabytes_pass_both_ways(load, tmp_path, protocol, 
         (tmp_path / "big.jsonl").write_text("\n".join(map(json.dumps, rows)))
         data = type(target.data[0])(file=tmp_path / "big.jsonl")
         target = target.model_copy(update={"data": (data,)})
-        report = load(target, front.then(bulky), rate=30, **UNPROBED)
+        report = load(target, front.then(bulky), rate=30)
     assert (report.verdict, report.verified) == ("pass", 9), report.error_kinds
     assert len(sizes) == 9 + report.pool.asked_again and min(sizes) > 3 * 2**20

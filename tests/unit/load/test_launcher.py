@@ -12,7 +12,7 @@ import pytest
 from harness.errors import HarnessError
 from tests.support.fakes import PROTOCOLS, Reply, fake_server
 from tests.support.fakes.serving import Call, Hangup
-from tests.support.load import UNPROBED, Front
+from tests.support.load import Front
 
 CLIENTS = ["tuned", "stock"]
 
@@ -33,7 +33,7 @@ def flags(fake):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_every_request_is_sent_once_and_verified(load, fake, protocol, client):
     before = []
-    keys = {"protocol": protocol, "client": client} | UNPROBED
+    keys = {"protocol": protocol, "client": client}
     report = load(fake.target, lambda: before.append(fake.model.requests), **keys)
     assert (report.verdict, report.requests, report.verified) == ("pass", 30, 30), report.reason
     assert fake.model.requests - before[0] == 30
@@ -63,7 +63,7 @@ def test_another_rows_right_answer_is_wrong(load, tmp_path):
 
 def test_the_warm_up_is_sent_but_not_counted(load, fake):
     before = []
-    report = load(fake.target, lambda: before.append(fake.model.requests), warmup_s=0.2, **UNPROBED)
+    report = load(fake.target, lambda: before.append(fake.model.requests), warmup_s=0.2)
     assert (report.requests, fake.model.requests - before[0]) == (30, 50)
 
 
@@ -171,7 +171,7 @@ def test_a_server_that_closes_unannounced_is_not_blamed(load, tmp_path, head, re
             report = load(fake.target, concurrency=2)
         finally:
             server.shutdown()
-    assert (report.verdict, report.errors) == ("pass", 0), report.error_kinds
+    assert (report.verdict, report.errors) == ("pass", 0), report.reason
 
 
 @pytest.mark.parametrize("protocol", ["v2-rest", "v2-grpc"])
@@ -212,10 +212,10 @@ def without_expected(fake, **keys):
 
 
 def test_without_expected_answers_a_batch_is_held_to_its_rows_sent_alone(load, fake, flags):
-    assert "self-consistent only" in load(without_expected(fake), batch=4, **UNPROBED).reason
+    assert "self-consistent only" in load(without_expected(fake), batch=4).reason
     flags.add("batch_dependent")
     assert load(without_expected(fake), batch=4).wrong == 30
-    assert load(without_expected(fake, rowwise=False), batch=4, **UNPROBED).verdict == "pass"
+    assert load(without_expected(fake, rowwise=False), batch=4).verdict == "pass"
 
 
 def test_a_random_model_is_told_which_key_to_set(load, fake, flags):

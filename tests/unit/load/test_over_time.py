@@ -73,7 +73,7 @@ def test_a_cache_that_holds_the_whole_file_does_not_pass(tmp_path, load, is_cach
         return front.answer(call)
 
     with fake_server(tmp_path, rows=40, wrap=front, **REST) as fake:
-        cold, warm = (load(fake.target, front.then(server)) for _ in range(2))
+        cold, warm = (load(fake.target, front.then(server), allow_cache=False) for _ in range(2))
     assert (cold.verdict, cold.pool.warm) == ("pass", 0), cold.reason
     assert warm.verdict == ("inconclusive" if is_cached else "pass"), warm.reason
     assert ("were in it before the run" in warm.reason) == is_cached

@@ -111,8 +111,9 @@ def test_a_server_that_closes_each_connection_gets_none_without_a_request(tmp_pa
 
         with closing(Listener(Http1, answer_and_close)) as listener:
             target, before = aimed_at(fake.target, "127.0.0.1", listener.port), []
-            unprobed = {"rate": 20, "duration_s": 1, "allow_cache": True}
-            report = load(target, lambda: before.append(listener.connections), **unprobed)
+            report = load(
+                target, lambda: before.append(listener.connections), rate=20, duration_s=1
+            )
     assert (report.verdict, report.requests) == ("pass", 20)
     # One more shows that the address takes connections, and it is closed at once.
     assert listener.connections - before[0] == 21
