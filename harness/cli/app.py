@@ -54,7 +54,7 @@ class _Commands(TyperGroup):
 
 def help_row(parameter: Any, ctx: Any) -> tuple[str, str]:
     """What a user types and what it means, without Python's types and ranges."""
-    if not isinstance(parameter, TyperOption):
+    if parameter.param_type_name == "argument":
         return parameter.metavar, parameter.help
     usage = (parameter.get_help_record(ctx) or ("",))[0]
     meaning = f"{parameter.help}{' Required.' * parameter.required}"
@@ -67,7 +67,7 @@ def help_row(parameter: Any, ctx: Any) -> tuple[str, str]:
 
 class _Command(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        arguments = [each for each in self.params if not isinstance(each, TyperOption)]
+        arguments = [each for each in self.params if each.param_type_name == "argument"]
         return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
