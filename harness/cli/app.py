@@ -55,7 +55,7 @@ class _Commands(TyperGroup):
 def help_row(parameter: Any, ctx: Any) -> tuple[str, str]:
     """What a user types and what it means, without Python's types and ranges."""
     if parameter.param_type_name == "argument":
-        return parameter.metavar, parameter.help
+        return parameter.metavar, parameter.help or ""  # An old typer loses it on a new click.
     usage = (parameter.get_help_record(ctx) or ("",))[0]
     meaning = f"{parameter.help}{' Required.' * parameter.required}"
     if not parameter.is_flag and parameter.default is not None:
