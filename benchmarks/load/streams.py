@@ -1,4 +1,4 @@
-"""The generator's CPU for each event of a stream, beside a bare reader on the same libraries.
+"""The generator's CPU for each event of a stream, beside a bare reader on the stock clients.
 
 Events come one at a time, as a model's do, so each costs a wake-up and a read. The bare reader
 parses every event, but neither times nor checks it.
