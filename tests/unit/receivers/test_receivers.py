@@ -1,5 +1,6 @@
 """The span receivers read each format, and survive whatever else is sent to them."""
 
+import gc
 import gzip
 import random
 import socket
@@ -103,6 +104,7 @@ def test_a_damaged_message_is_counted_and_raises_nothing(read, sound):
         at = rng.randrange(len(sound))
         store.take(sound[:at] + rng.randbytes(rng.randrange(4)) + sound[at + 1 :], read)
     assert store.unreadable > 100
+    gc.collect()  # Another test's finalizer would fail if it ran at the recursion limit.
     for endless in (sound[:14] + b"\x1c" * 60_000, b"[" * 60_000, b"[]", b"null"):
         store.take(endless, read)
 
