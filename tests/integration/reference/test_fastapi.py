@@ -55,4 +55,4 @@ def test_from_init_to_load(tmp_path, page, ready_path):
     endpoint = target.endpoint()
     assert (endpoint.protocol, endpoint.encodings) == ("json", ("record",))
     assert (endpoint.request_path, endpoint.ready_path) == ("customer", ready_path)
-    assert list(target.outputs) == ["risk"]
+    assert list(target.outputs) == ["risk", "high"]
